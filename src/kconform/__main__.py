@@ -1,0 +1,7 @@
+"""`python -m kconform`."""
+
+import sys
+
+from kconform.cli import main
+
+sys.exit(main())

@@ -1,0 +1,147 @@
+"""A case: Python source that builds a Keras model. Only a worker ever runs it."""
+
+from __future__ import annotations
+
+import ast
+import importlib.util
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from kconform.errors import InputError
+from kconform.sites import Site
+
+MAX_BYTES = 16 * 2**20
+_FLAGS: dict[str, tuple[object, ...]] = {
+    "KERAS": (2, 3),
+    "GRAPH_MODE": (True, False),
+    "CONVERT_ONLY": (True, False),
+}
+
+
+class Cuttable(Protocol):
+    """The graph behind a generated case, which sees inside its loops and subclassed models."""
+
+    def sites(self) -> Sequence[Site]: ...
+
+    def without(self, keys: frozenset[str]) -> Case | None:
+        """The case with these sites cut out, or None if that leaves nothing to check."""
+
+    def up_to(self, keys: frozenset[str]) -> Case | None:
+        """The case that ends at these sites, or None if nothing comes after them."""
+
+    def as_functional(self) -> Case:
+        """The same nodes in a Functional model, which a worker can take apart."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the user says about a model, beside its source."""
+
+    function: str = "build"
+    #: The path of an .npz or .npy file.
+    inputs: str | None = None
+    #: Sizes by input name. The name may be empty if the model has one input.
+    shapes: tuple[tuple[str, tuple[int | None, ...]], ...] = ()
+    random_weights: bool = False
+    #: The saved model that the source loads, as the user wrote its path.
+    model_file: str | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    source: str = field(repr=False)
+    family: str = "pinned"
+    path: str | None = None
+    keras: int = 3
+    graph_mode: bool = False
+    convert_only: bool = False
+    #: Sites that the worker cuts out of the built model, one group after another.
+    cuts: tuple[tuple[str, ...], ...] = ()
+    #: Sites whose results become the model's outputs, after the cuts.
+    taps: tuple[str, ...] = ()
+    setup: Setup = Setup()
+    #: Whether a strategy or the sweep made it, so that its graph knows its sites.
+    generated: bool = False
+    graph: Cuttable | None = field(default=None, compare=False, repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {key: value for key, value in vars(self).items() if key != "graph"}
+        return {**fields, "setup": asdict(self.setup)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Case:
+        fields = {key: _frozen(value) for key, value in data.items()}
+        setup = Setup(**{key: _frozen(value) for key, value in data["setup"].items()})
+        return cls(**{**fields, "setup": setup})
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def load_case(path: Path, function: str = "build") -> Case:
+    """Read a case file without running it."""
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder; give a case file (Python that defines build())")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, the limit for a case file")
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    source = _decode(data, path)
+    try:
+        module = ast.parse(source, str(path))
+    except SyntaxError as error:
+        raise InputError(f"{path}, line {error.lineno}: not valid Python: {error.msg}") from None
+    if not any(_binds(node, function) for node in ast.walk(module)):
+        raise InputError(f"{path} does not define {function}(), which must return a Keras model")
+    flags = _flags(module, path)
+    case = Case(
+        name=path.stem,
+        source=source,
+        path=str(path.resolve()),
+        keras=flags.get("KERAS", 3),
+        graph_mode=flags.get("GRAPH_MODE", False),
+        convert_only=flags.get("CONVERT_ONLY", False),
+        setup=Setup(function),
+    )
+    if case.graph_mode and case.keras != 2:
+        raise InputError(f"{path}: Keras 3 has no graph mode; set KERAS = 2 beside GRAPH_MODE")
+    return case
+
+
+def _decode(data: bytes, path: Path) -> str:
+    try:
+        if b"\0" not in data:
+            return importlib.util.decode_source(data)
+    except (SyntaxError, UnicodeDecodeError):
+        pass
+    raise InputError(f"{path} is not UTF-8 text; give a case file (Python that defines build())")
+
+
+def _binds(node: ast.AST, name: str) -> bool:
+    if isinstance(node, ast.alias):
+        return (node.asname or node.name) in (name, "*")
+    if isinstance(node, ast.Name):
+        return node.id == name and isinstance(node.ctx, ast.Store)
+    return isinstance(node, ast.FunctionDef) and node.name == name
+
+
+def _flags(module: ast.Module, path: Path) -> dict[str, Any]:
+    """The flags choose the worker, so they must be readable before any code has run."""
+    flags: dict[str, Any] = {}
+    for node in module.body:
+        if not isinstance(node, (ast.Assign, ast.AnnAssign)):
+            continue
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            if isinstance(target, ast.Name) and target.id in _FLAGS:
+                allowed = _FLAGS[target.id]
+                if not isinstance(node.value, ast.Constant) or node.value.value not in allowed:
+                    choices = " or ".join(map(repr, allowed))
+                    raise InputError(f"{path}, line {node.lineno}: {target.id} must be {choices}")
+                flags[target.id] = node.value.value
+    return flags

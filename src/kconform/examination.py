@@ -1,0 +1,175 @@
+"""Checks one model of the user's. Both `kconform check` and the Python API come here."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from kconform import devices
+from kconform.case import Case
+from kconform.checker import Checked, Checker
+from kconform.errors import InputError, WorkerLost
+from kconform.explain.explainer import Explainer, Policy
+from kconform.explain.explanation import Explanation
+from kconform.files.arrays import checked_arrays
+from kconform.files.artifacts import artifact_route
+from kconform.files.models import model_case
+from kconform.known.files import load_known_issues
+from kconform.known.issue import KnownIssue
+from kconform.pool import Conditions
+from kconform.report.directory import ReportDirectory, check_writable, describe_run
+from kconform.results import Kind, Status
+from kconform.routes import DRIVERS, ROUTES, Route, select_routes
+from kconform.stack import probe
+
+Shapes = tuple[tuple[str, tuple[int | None, ...]], ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    conditions: Conditions
+    policy: Policy
+    routes: Sequence[str] = ()
+    devices: Sequence[str] = ()
+    inputs: Path | None = None
+    against: Path | None = None
+    shapes: Shapes = ()
+    custom: Sequence[str] = ()
+    ignore: Collection[Kind] = ()
+    allow_code: bool = False
+    random_weights: bool = False
+    python: str | None = None
+    known: Sequence[Path] = ()
+    #: Without one, nothing is written, and so nothing is reproduced.
+    report_dir: Path | None = None
+
+
+@dataclass
+class Examination:
+    versions: Mapping[str, str]
+    issues: Mapping[str, KnownIssue]
+    report_dir: Path | None
+    results: list[Checked] = field(default_factory=list)
+    explanations: dict[str, Explanation] = field(default_factory=dict)
+
+    @property
+    def status(self) -> Status:
+        """FAIL on any finding, and INCONCLUSIVE if nothing passed."""
+        statuses = {result.verdict.status for result in self.results}
+        return next((s for s in (Status.FAIL, Status.PASS) if s in statuses), Status.INCONCLUSIVE)
+
+
+def examine(request: Request, progress: Callable[[str], None] = lambda text: None) -> Examination:
+    if request.against and request.routes:
+        raise InputError("--against judges a file that is already converted, so leave --route out")
+    devices.check_names(request.devices)
+    issues = load_known_issues(request.known)
+    if request.report_dir:
+        check_writable(request.report_dir)
+    stack = probe(request.python)
+    with tempfile.TemporaryDirectory(prefix="kconform-") as staging:
+        routes = select_routes(request.routes) or [r for r in ROUTES.values() if r.main]
+        if request.against:
+            routes = [artifact_route(request.against, Path(staging))]
+            # Nodes cannot be cut out of the user's file, so no operator's issue can be confirmed.
+            issues = [issue for issue in issues if issue.operator is None]
+        case = model_case(request.model, request.custom, request.allow_code, stack, Path(staging))
+        inputs = checked_arrays(request.inputs) if request.inputs else None
+        setup = replace(
+            case.setup, inputs=inputs, shapes=request.shapes, random_weights=request.random_weights
+        )
+        with contextlib.closing(Checker(stack, issues, request.conditions)) as checker:
+            checker.discovery.require(request.devices, request.conditions.export_device, routes)
+            return _Examiner(request, checker, progress).examine(replace(case, setup=setup), routes)
+
+
+class _Examiner:
+    def __init__(self, request: Request, checker: Checker, progress: Callable[[str], None]) -> None:
+        self._request = request
+        self._checker = checker
+        self._progress = progress
+        self._found = Examination(checker.stack.versions, checker.issues, request.report_dir)
+
+    def examine(self, case: Case, routes: Sequence[Route]) -> Examination:
+        request, results = self._request, self._found.results
+        if request.against:
+            case = self._fitted_to(routes[0], case)
+        places = list(self._places(routes))
+        try:
+            for number, (route, device) in enumerate(places, 1):
+                self._progress(f"[{number}/{len(places)}] {route.name}/{device}")
+                results.append(_without(self._checker.check(case, route, device), request.ignore))
+            # Only now, so that a slow explanation keeps no route waiting.
+            if request.report_dir and not request.against:
+                self._explain([route for route, _ in places])
+        except KeyboardInterrupt:
+            self._write(complete=False)
+            raise
+        self._write(complete=True)
+        return self._found
+
+    def _places(self, routes: Sequence[Route]) -> Iterator[tuple[Route, str]]:
+        for route in routes:
+            names = devices.chosen(route.runtime, self._request.devices, self._checker.stack)
+            yield from ((route, name) for name in names)
+
+    def _fitted_to(self, route: Route, case: Case) -> Case:
+        """An artifact that takes one size only is judged at that size."""
+        if self._checker.why_skipped(case, route, route.devices[0]):
+            return case
+        self._progress("reading the model and the artifact")
+        arguments = {"case": case.to_json(), "driver": route.driver, "target": route.target}
+        try:
+            shapes = self._checker.pool.ask(
+                f"{DRIVERS}.against:fixed_shapes",
+                arguments | {"device": route.devices[0]},
+                case.keras,
+            )
+        except WorkerLost:
+            # The check itself will say what happens to it.
+            return case
+        fixed = tuple((name, tuple(sizes)) for name, sizes in shapes)
+        return replace(case, setup=replace(case.setup, shapes=case.setup.shapes + fixed))
+
+    def _explain(self, routes: Sequence[Route]) -> None:
+        explainer, found = Explainer(self._checker, self._request.policy), self._found
+        for index, (result, route) in enumerate(zip(found.results, routes, strict=True)):
+            if result.verdict.findings:
+                self._progress(f"looking into the findings of {route.name}/{result.device}")
+                found.results[index] = explainer.explained(result, route, found.issues)
+                causes = filter(None, found.results[index].causes)
+                found.explanations |= {cause: explainer[cause] for cause in causes}
+
+    def _write(self, complete: bool) -> None:
+        request, found = self._request, self._found
+        if request.report_dir is None or not found.results:
+            return
+        run = describe_run(
+            found.versions,
+            command="check",
+            opset=request.conditions.opset,
+            export_device=request.conditions.export_device,
+            against=request.against and request.against.name,
+        )
+        report = ReportDirectory(request.report_dir, run, found.issues.values())
+        for explanation in found.explanations.values():
+            report.explain(explanation)
+        for result in found.results:
+            report.add(result)
+        report.finish(complete)
+
+
+def _without(result: Checked, kinds: Collection[Kind]) -> Checked:
+    old = result.verdict
+    verdict = replace(
+        old,
+        findings=tuple(finding for finding in old.findings if finding.kind not in kinds),
+        aspects={kind: status for kind, status in old.aspects.items() if kind not in kinds},
+    )
+    if verdict.status is Status.SKIPPED and verdict.reason is None:
+        verdict = replace(verdict, reason="all that it showed is ignored")
+    return replace(result, verdict=verdict)

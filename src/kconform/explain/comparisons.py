@@ -1,0 +1,83 @@
+"""The last lines of a reproduction: print expected against actual, and exit 1 if they differ."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+
+from kconform.results import Finding, Kind, Locus
+
+#: The exit status of a script that cannot get at the value on this machine.
+CANNOT_TELL = 2
+_PRINT = 'print("expected", expected, "\\nactual  ", actual)'
+
+
+@dataclass(frozen=True)
+class Ending:
+    #: The variable of a route's step that the lines read.
+    needs: str
+    lines: tuple[str, ...]
+
+
+def ending(finding: Finding, argument: str, runtime: str, device: str) -> Ending:
+    locus, kind = finding.locus, finding.kind
+    key = json.dumps(locus.key, ensure_ascii=False)
+    keras = f"np.array(tf.nest.flatten(model({argument}, training=False))[{locus.output}])"
+    if kind is Kind.LOSSES:
+        setup = [
+            f"model({argument}, training=False)",
+            "expected, actual = (sorted(map(float, each)) for each in (model.losses, losses))",
+        ]
+        wrong = "len(actual) != len(expected) or not np.allclose(actual, expected, rtol=1e-5)"
+        return _ending("losses", setup, wrong)
+    if kind is Kind.STRUCTURE:
+        return _ending("loops", [f"expected, actual = {locus.count}, loops"], "actual < expected")
+    if locus.side and locus.count is not None:
+        setup = [f'expected, actual = {locus.count}, names["{locus.side}"]']
+        return _ending("names", setup, "len(actual) != expected")
+    if locus.side:
+        promised = json.dumps(list(locus.names), ensure_ascii=False)
+        setup = [f'expected, actual = {promised}, names["{locus.side}"]']
+        return _ending("names", setup, "not set(expected) <= set(actual)")
+    if kind is Kind.DTYPE and runtime == "coreml":
+        setup = [
+            f"expected = {keras}.dtype.name",
+            f"[port] = [p for p in saved.get_spec().description.output if p.name == {key}]",
+            "array = port.type.multiArrayType",
+            "actual = array.ArrayDataType.Name(array.dataType).lower()",
+        ]
+        return _ending("saved", setup, "actual != expected")
+    if locus.declared:
+        setup = [
+            f"expected, sizes = {keras}.shape, declared[{key}].dimensions",
+            'actual = tuple(d.constant.size if d.HasField("constant") else None for d in sizes)',
+        ]
+        fits = "all(a in (None, e) for a, e in zip(actual, expected))"
+        return _ending("declared", setup, f"len(actual) != len(expected) or not {fits}")
+    setup = [f"expected = {keras}", f"actual = np.array(outputs[{key}])"]
+    if device == "evaluator":
+        setup += [
+            "if actual.dtype == object:",
+            '    print("coremltools cannot infer this value; on macOS, use predict")',
+            f"    raise SystemExit({CANNOT_TELL})",
+        ]
+    if kind in (Kind.SHAPE, Kind.DTYPE):
+        setup.append(f"expected, actual = expected.{kind}, actual.{kind}")
+        return _ending("outputs", setup, "actual != expected")
+    if locus.index is not None:
+        at = ", ".join(map(str, locus.index)) or "()"
+        setup.append(f"expected, actual = expected[{at}], actual[{at}]")
+    # Flat, since NumPy gives each row a line of its own.
+    flat = 'print("expected", expected.ravel(), "\\nactual  ", actual.ravel())'
+    return _ending("outputs", setup, _differs(locus), flat)
+
+
+def _differs(locus: Locus) -> str:
+    if not locus.allowance:
+        return "not np.array_equal(actual, expected, equal_nan=True)"
+    close = f"np.allclose(actual, expected, 0, {locus.allowance:.2g}, equal_nan=True)"
+    return f"actual.shape != expected.shape or not {close}"
+
+
+def _ending(needs: str, setup: list[str], wrong: str, shown: str = _PRINT) -> Ending:
+    return Ending(needs, (*setup, shown, f"raise SystemExit(int({wrong}))"))

@@ -1,0 +1,76 @@
+"""All that is known about one cause of findings. docs/results.md describes its format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from enum import Enum
+from typing import Any
+
+from kconform.results import Finding, Margin
+
+
+class Part(str, Enum):
+    EXPORT = "export"
+    CONVERTER = "converter"
+    OPTIMIZER = "optimizer"
+    RUNTIME = "runtime"
+    DELEGATE = "delegate"
+    UNDETERMINED = "undetermined"
+
+
+class Reproduction(str, Enum):
+    #: The script showed the fault in a fresh process.
+    VERIFIED = "verified"
+    NOT_REPRODUCED = "not reproduced"
+    NOT_WRITTEN = "not written"
+
+
+@dataclass(frozen=True)
+class Blame:
+    part: Part
+    #: The package whose tracker should hear of it.
+    package: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    id: str
+    route: str
+    device: str
+    #: As the reduced model shows it.
+    finding: Finding
+    #: The case that it was first seen in.
+    seen_in: str
+    ops: tuple[str, ...]
+    #: The reduced case.
+    source: str
+    log: str = ""
+    blame: Blame | None = None
+    #: The first layer that diverges, and each probed layer's error against its allowance.
+    first_layer: str | None = None
+    layers: tuple[Margin, ...] = ()
+    script: str = ""
+    reproduction: Reproduction = Reproduction.NOT_WRITTEN
+    #: What the script printed.
+    output: str = ""
+    remarks: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        blame = self.blame and {**asdict(self.blame), "part": self.blame.part.value}
+        words = {"blame": blame, "reproduction": self.reproduction.value}
+        return {**asdict(self), "finding": self.finding.to_json(), **words}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Explanation:
+        blame = data["blame"]
+        parsed = {
+            "finding": Finding.from_json(data["finding"]),
+            "ops": tuple(data["ops"]),
+            "blame": blame and Blame(Part(blame["part"]), blame["package"], blame["why"]),
+            "layers": tuple(Margin(**each) for each in data["layers"]),
+            "reproduction": Reproduction(data["reproduction"]),
+            "remarks": tuple(data["remarks"]),
+        }
+        return cls(**{**data, **parsed})

@@ -1,0 +1,1 @@
+"""Files as people have them: told apart by content, and refused with a reason."""

@@ -1,0 +1,132 @@
+"""Rows in topological order, each with its producers and consumers."""
+
+from __future__ import annotations
+
+import heapq
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, MutableMapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kconform.errors import InputError
+from kconform.inspection.graph import INPUT, Graph, Operation, Tensor
+
+
+@dataclass
+class Node:
+    name: str
+    op: str
+    position: str
+    inputs: list[str]
+    shapes: list[Any]
+    dtypes: list[str | None]
+    params: int
+    #: The loop or branch that it is inside, which of its bodies, and how deep.
+    parent: str | None
+    body: str | None
+    depth: int
+    label: str | None = None
+    consumers: list[str] = field(default_factory=list)
+    #: The names under which its results leave its graph.
+    outputs: list[str] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self)
+
+
+def link(graph: Graph) -> list[Node]:
+    return _Linker().rows(graph, {}, {}, None, None)
+
+
+def needs(operation: Operation) -> Iterator[str]:
+    """Its inputs, and what its bodies take from around them."""
+    yield from operation.inputs
+    for body in operation.bodies.values():
+        own = {*body.inputs, *(name for op in body.operations for name in op.outputs)}
+        taken = (name for op in body.operations for name in needs(op))
+        yield from (name for name in (*taken, *body.outputs) if name not in own)
+
+
+def ordered(graph: Graph) -> list[Operation]:
+    """The file's own order, as far as the dependencies allow."""
+    operations = graph.operations
+    maker = {name: i for i, op in enumerate(operations) for name in op.outputs}
+    waiting = [
+        {maker[name] for name in needs(op) if name in maker} - {i}
+        for i, op in enumerate(operations)
+    ]
+    users: dict[int, list[int]] = {}
+    for i, producers in enumerate(waiting):
+        for producer in producers:
+            users.setdefault(producer, []).append(i)
+    ready, order = [i for i, producers in enumerate(waiting) if not producers], []
+    while ready:
+        order.append(done := heapq.heappop(ready))
+        for user in users.get(done, ()):
+            waiting[user].remove(done)
+            if not waiting[user]:
+                heapq.heappush(ready, user)
+    if len(order) < len(operations):
+        raise InputError("the graph has a cycle, so the file is damaged; export it again")
+    return [operations[i] for i in order]
+
+
+def _position(operation: Operation, leaves: bool) -> str:
+    if operation.op == INPUT:
+        return "input"
+    return "output" if leaves else "hidden"
+
+
+class _Linker:
+    def __init__(self) -> None:
+        self._names: dict[str, int] = {}
+        #: Weights that several nodes share count for the first.
+        self._counted: set[int] = set()
+
+    def rows(
+        self,
+        graph: Graph,
+        outer_makers: MutableMapping[str, Node],
+        outer_tensors: MutableMapping[str, Tensor],
+        parent: Node | None,
+        body: str | None,
+    ) -> list[Node]:
+        makers = ChainMap({}, outer_makers)
+        tensors = ChainMap(graph.tensors, outer_tensors)
+        sources = [Operation(name, INPUT, [], [name]) for name in graph.inputs]
+        rows = []
+        for operation in (*sources, *ordered(graph)):
+            results = [tensors.get(name, Tensor()) for name in operation.outputs]
+            producers = {id(makers[n]): makers[n] for n in operation.inputs if n in makers}.values()
+            leaving = [name for name in operation.outputs if name in graph.outputs]
+            node = Node(
+                self._unique(operation.name),
+                operation.op,
+                "hidden" if parent else _position(operation, bool(leaving)),
+                [producer.name for producer in producers],
+                [result.shape for result in results],
+                [result.dtype for result in results],
+                self._params(operation, tensors),
+                parent.name if parent else None,
+                body,
+                parent.depth + 1 if parent else 0,
+                label=operation.label,
+                outputs=leaving,
+            )
+            for producer in producers:
+                producer.consumers.append(node.name)
+            rows.append(node)
+            for name, inner in operation.bodies.items():
+                rows += self.rows(inner, makers, tensors, node, name)
+            makers.update(dict.fromkeys(operation.outputs, node))
+        return rows
+
+    def _unique(self, name: str) -> str:
+        self._names[name] = self._names.get(name, 0) + 1
+        return name if self._names[name] == 1 else f"{name}#{self._names[name]}"
+
+    def _params(self, operation: Operation, tensors: Mapping[str, Tensor]) -> int:
+        weights = {id(t): t for name in operation.inputs if (t := tensors.get(name)) and t.params}
+        fresh = weights.keys() - self._counted
+        self._counted |= fresh
+        return sum(weights[key].params for key in fresh)

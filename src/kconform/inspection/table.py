@@ -1,0 +1,75 @@
+"""Nodes as plain text, one to a line, so that grep and a pager work on it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+from kconform.errors import InputError
+from kconform.inspection.graph import INPUT
+from kconform.inspection.nodes import Node
+
+#: Longer cells overflow their column, which keeps one long name from widening every row.
+_WIDEST = 48
+
+
+def _shape(shape: Any) -> str:
+    if shape is None:
+        return "?"
+    return "(" + ", ".join("?" if size is None else str(size) for size in shape) + ")"
+
+
+def _name(node: Node) -> str:
+    return "  " * node.depth + (f"{node.body}: " if node.body else "") + node.name
+
+
+def _consumers(node: Node) -> str:
+    return ", ".join([*node.consumers, *(f"[{name}]" for name in node.outputs)])
+
+
+COLUMNS: dict[str, Callable[[Node], str]] = {
+    "position": lambda node: node.position,
+    "name": _name,
+    "op": lambda node: node.label or node.op,
+    "shapes": lambda node: " ".join(map(_shape, node.shapes)),
+    "dtype": lambda node: ", ".join(dict.fromkeys(dtype or "?" for dtype in node.dtypes)),
+    "params": lambda node: f"{node.params:,}" if node.params else "",
+    "producers": lambda node: ", ".join(node.inputs),
+    "consumers": _consumers,
+}
+
+
+def columns_from(names: Sequence[str] | None) -> list[str]:
+    for name in names or ():
+        if name not in COLUMNS:
+            raise InputError(f"unknown column {name!r}; choose from {', '.join(COLUMNS)}")
+    return list(names or COLUMNS)
+
+
+def printable(text: str) -> str:
+    """Names come from files, and must not steer the terminal."""
+    return text if text.isprintable() else "".join(_visible(c) for c in text)
+
+
+def _visible(character: str) -> str:
+    return character if character.isprintable() else repr(character)[1:-1]
+
+
+def table(nodes: Sequence[Node], columns: Sequence[str]) -> str:
+    rows = [list(columns), *([printable(COLUMNS[c](node)) for c in columns] for node in nodes)]
+    widths = [min(max(map(cell_len, cells)), _WIDEST) for cells in zip(*rows, strict=True)]
+
+    def padded(column: str, cell: str, width: int) -> str:
+        gap = " " * (width - cell_len(cell))
+        return gap + cell if column == "params" else cell + gap
+
+    return "\n".join("  ".join(map(padded, columns, row, widths)).rstrip() for row in rows)
+
+
+def totals(nodes: Sequence[Node]) -> str:
+    counts = Counter(node.op for node in nodes if node.op != INPUT)
+    ops = ", ".join(f"{printable(op)} {count}" for op, count in counts.most_common())
+    return f"{counts.total()} nodes, {sum(node.params for node in nodes):,} parameters: {ops}"

@@ -1,0 +1,1 @@
+"""Compares what a route gave with the reference. Needs NumPy alone."""

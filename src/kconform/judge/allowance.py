@@ -1,0 +1,37 @@
+"""From the spread of noisy runs to an allowance for each element."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kconform.judge.evidence import Array
+
+#: The allowance is this many times the largest deviation seen under noise.
+MARGIN = 4.0
+
+
+class Unmeasurable(Exception):
+    """The model cannot be run with noise."""
+
+
+def same(a: Array, b: Array) -> Array:
+    """Equality in which NaN equals NaN."""
+    return np.asarray((a == b) | ((a != a) & (b != b)))
+
+
+def allowance(clean: Array, noisy: Sequence[Array]) -> Array | None:
+    """Infinite where rounding decides the result, and None if it decides even the shape."""
+    if any(run.shape != clean.shape for run in noisy):
+        return None
+    runs = np.stack(list(noisy))
+    if clean.dtype.kind not in "fc":
+        return np.where(same(runs, clean).all(axis=0), 0.0, np.inf)
+    with np.errstate(invalid="ignore", over="ignore"):
+        deviation = np.abs(runs.astype(np.result_type(clean.dtype, np.float64)) - clean)
+        deviation = np.where(
+            same(runs, clean), 0.0, np.where(np.isnan(deviation), np.inf, deviation)
+        )
+        # Runtimes may flush subnormal numbers to zero.
+        return np.asarray(np.maximum(MARGIN * deviation.max(axis=0), np.finfo(clean.dtype).tiny))

@@ -1,0 +1,117 @@
+"""Works out which port of an artifact stands for which input or output of the model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from kconform.judge.evidence import Port, Slot
+
+#: From a slot's index to its port's.
+Binding = dict[int, int]
+
+_NUMBERED = re.compile(r"(?:output|Identity)(?:_(\d+))?(?::0)?")
+
+
+def number(port: Port) -> int | None:
+    """N, for a port that a converter has called `output_N` or `Identity_N`."""
+    matches = (_NUMBERED.fullmatch(name) for name in port.names if name != "output")
+    return next((int(match[1] or 0) for match in matches if match), None)
+
+
+def all_numbered(ports: Sequence[Port]) -> bool:
+    return {number(port) for port in ports} == set(range(len(ports)))
+
+
+def signature_order(names: Iterable[str]) -> list[str]:
+    """A signature is a dict. Its only positions are the numbers in `output_N`."""
+    ports = [Port((name,)) for name in sorted(names)]
+    if all_numbered(ports):
+        ports.sort(key=lambda port: number(port) or 0)
+    return [port.names[0] for port in ports]
+
+
+def respelled(name: str, port: Port) -> bool:
+    """Whether a port has this name but for case, punctuation and what converters affix."""
+    letters = re.sub(r"[^a-z0-9]", "", name.lower())
+    pattern = rf"(?:tensor|var|arg|inputs?)?{letters}\d?"
+    return bool(letters) and any(
+        re.fullmatch(pattern, re.sub(r"[^a-z0-9]", "", other.lower())) for other in port.names
+    )
+
+
+def bind_inputs(slots: Sequence[Slot], ports: Sequence[Port]) -> Binding:
+    return _bind(
+        len(slots),
+        len(ports),
+        lambda s, p: slots[s].label in ports[p].names,
+        lambda s, p: _plain(slots[s].label) in map(_plain, ports[p].names),
+        lambda s, p: respelled(slots[s].label, ports[p]),
+        lambda s, p: _fits(slots[s], ports[p]),
+        lambda s, p: True,
+    )
+
+
+def bind_outputs(slots: Sequence[Slot], ports: Sequence[Port]) -> Binding:
+    """By name where names survive, else by the route's convention."""
+    if all_numbered(ports) and len(ports) == len(slots):
+        # Comes first, since an author's name may equal one that the converter made up.
+        return _bind(len(slots), len(ports), lambda s, p: number(ports[p]) == s)
+    binding = _bind(
+        len(slots),
+        len(ports),
+        lambda s, p: any(name in ports[p].names for name in slots[s].promised),
+        lambda s, p: slots[s].layer in ports[p].names,
+        lambda s, p: number(ports[p]) == s,
+        lambda s, p: any(respelled(name, ports[p]) for name in slots[s].promised),
+        lambda s, p: True,
+    )
+    # One port may answer to the names of several outputs.
+    for s in sorted(set(range(len(slots))) - set(binding)):
+        for p, port in enumerate(ports):
+            if set(port.names) & {*slots[s].promised, f"output_{s}"}:
+                binding[s] = p
+    return binding
+
+
+def rebind(binding: Binding, slots: int, agrees: Callable[[int, int], bool]) -> Binding:
+    """Move outputs that disagree with their port to another such port that they agree with."""
+    misfits = [s for s in range(slots) if s not in binding or not agrees(s, binding[s])]
+    kept = {s: p for s, p in binding.items() if s not in misfits}
+    free = [binding[s] for s in misfits if s in binding]
+    moved = _pair(misfits, free, agrees)
+    stayed = _pair(
+        [s for s in misfits if s in binding and s not in moved],
+        [p for p in free if p not in moved.values()],
+        lambda s, p: binding[s] == p,
+        lambda s, p: True,
+    )
+    return {**kept, **moved, **stayed}
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\W", "_", name.removesuffix(":0")).lower()
+
+
+def _fits(slot: Slot, port: Port) -> bool:
+    if slot.shape is None or port.shape is None or len(slot.shape) != len(port.shape):
+        return False
+    return all(a == b or None in (a, b) for a, b in zip(slot.shape, port.shape, strict=True))
+
+
+def _bind(slots: int, ports: int, *rules: Callable[[int, int], bool]) -> Binding:
+    return _pair(range(slots), range(ports), *rules)
+
+
+def _pair(
+    slots: Iterable[int], ports: Iterable[int], *rules: Callable[[int, int], bool]
+) -> Binding:
+    """Pair slots with ports, each at most once, applying the rules in turn."""
+    waiting, free = list(slots), list(ports)
+    binding: Binding = {}
+    for rule in rules:
+        for s in waiting:
+            if s not in binding and (p := next((p for p in free if rule(s, p)), None)) is not None:
+                binding[s] = p
+                free.remove(p)
+    return binding

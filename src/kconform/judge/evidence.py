@@ -1,0 +1,85 @@
+"""What the judge is given: the reference, and what came out of a route."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from kconform.sites import Shape
+
+Array = NDArray[Any]
+Feed = Mapping[str, Array]
+
+
+class NotJudged(Exception):
+    """What an artifact would give cannot be known here. The message says why."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An input or output of the Keras model. Outputs are kept in flattened order."""
+
+    #: How messages refer to it.
+    label: str
+    shape: Shape | None = None
+    dtype: str | None = None
+    #: The names that keep the author's promise, the plainest first. Empty if there is none.
+    promised: tuple[str, ...] = ()
+    #: The name of the layer behind an output, whoever chose it.
+    layer: str | None = None
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output of an artifact. Its place in its list is the position that users see."""
+
+    names: tuple[str, ...]
+    value: Array | None = None
+    #: As the artifact declares them.
+    shape: Shape | None = None
+    dtype: str | None = None
+    #: Where an output is in what the runtime returns.
+    key: str | int | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One run of an artifact."""
+
+    outputs: Sequence[Port]
+    #: None unless the route claims to keep a trainable model.
+    losses: Sequence[Array] | None = None
+
+
+@dataclass(frozen=True)
+class Expected:
+    """One tensor of the reference."""
+
+    value: Array
+    #: Its allowance, measured with few runs or, to confirm an alarm, with many.
+    allowance: Callable[[bool], Array | None]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One run of the reference."""
+
+    feed: Feed
+    outputs: Sequence[Expected]
+    losses: Sequence[Expected] = ()
+    #: Ends the detail of a finding that shows only in this run.
+    where: str = ""
+
+
+@dataclass(frozen=True)
+class Reference:
+    inputs: Sequence[Slot]
+    outputs: Sequence[Slot]
+    #: Whether the outputs are a plain list, whose positions are a promise.
+    ordered: bool
+    samples: Sequence[Sample]
+    #: Why equal values would prove nothing, if that is so.
+    doubt: str | None = None

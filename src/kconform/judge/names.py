@@ -1,0 +1,60 @@
+"""The names and order aspects."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from kconform.judge.binding import Binding, all_numbered, number, respelled
+from kconform.judge.evidence import Port, Slot
+from kconform.results import Finding, Kind, Locus, Stage
+
+#: Enough for a reproduction to tell one output from another.
+_ROUGHLY = 1e-4
+
+
+def wrong_names(
+    side: str, slots: Sequence[Slot], ports: Sequence[Port], binding: Binding
+) -> Iterator[Finding]:
+    """One finding for each way in which names went wrong, so that each has its own signature."""
+    changes: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for s, p in sorted(binding.items()):
+        slot, port = slots[s], ports[p]
+        if slot.promised and not set(slot.promised) & set(port.names):
+            how, name = _change(slot, port, slots, ports)
+            changes[how].append((slot.promised[0], name))
+    for how, pairs in changes.items():
+        promised, observed = zip(*pairs, strict=True)
+        detail = f"{side} {list(promised)} are {how} {list(observed)}"
+        locus = Locus(side=side, names=promised)
+        if how == "found under each other's names" and side == "outputs":
+            # The names are all there, so only their values can show it.
+            s = next(s for s in binding if slots[s].promised[:1] == promised[:1])
+            named = [port.key for port in ports if promised[0] in port.names]
+            locus = Locus(output=s, key=named[0], allowance=_ROUGHLY) if named else locus
+        yield Finding(Kind.NAMES, Stage.COMPARE, detail, locus=locus)
+
+
+def _change(
+    slot: Slot, port: Port, slots: Sequence[Slot], ports: Sequence[Port]
+) -> tuple[str, str]:
+    name = port.names[0] if port.names else ""
+    if all_numbered(ports):
+        return "renamed", name
+    if slot.layer and re.fullmatch(rf"{re.escape(slot.layer)}(_\d+)?", name):
+        return "named after their layers", name
+    if any(name in other.promised for other in slots):
+        return "found under each other's names", name
+    if respelled(slot.promised[0], port) and number(port) is None:
+        return "respelled", name
+    return "renamed", name
+
+
+def wrong_order(ports: Sequence[Port], binding: Binding) -> Iterator[Finding]:
+    order = sorted(binding, key=binding.__getitem__)
+    if order != sorted(order):
+        s = next(s for s in sorted(order) if order[s:][:1] != [s])
+        locus = Locus(output=s, key=ports[min(s, len(ports) - 1)].key, allowance=_ROUGHLY)
+        detail = f"the list of outputs comes back as {order}"
+        yield Finding(Kind.ORDER, Stage.COMPARE, detail, locus=locus)

@@ -1,0 +1,104 @@
+"""Compares one tensor with the reference."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kconform.judge.allowance import Unmeasurable, same
+from kconform.judge.evidence import Array, Expected
+from kconform.results import Kind
+
+#: Without an allowance nothing inexact passes, and only this share of the signal is a finding.
+GROSS_ERROR = 0.01
+
+
+@dataclass(frozen=True)
+class Comparison:
+    #: SHAPE or VALUES, if the tensors differ.
+    mismatch: Kind | None = None
+    #: Follows the tensor's label in a finding.
+    detail: str = ""
+    judged: int = 0
+    unjudged: int = 0
+    #: Why the tensor can be neither passed nor failed.
+    doubt: str | None = None
+    #: The error and allowance of the element that is farthest out.
+    error: float | None = 0.0
+    allowance: float = 0.0
+    #: For a script that shows the mismatch: the element to compare, if not all, and its allowance.
+    index: tuple[int, ...] | None = None
+    tolerance: float = 0.0
+
+
+def compare(expected: Expected, actual: Array) -> Comparison:
+    reference = expected.value
+    if actual.shape == reference.shape and same(reference, actual).all():
+        return Comparison(judged=reference.size)
+    try:
+        comparison = _within(reference, actual, expected.allowance(False))
+        if comparison.mismatch:
+            comparison = _within(reference, actual, expected.allowance(True))
+    except Unmeasurable as error:
+        gross = GROSS_ERROR * _signal(reference) if reference.dtype.kind in "fc" else 0.0
+        comparison = _within(reference, actual, np.full(reference.shape, gross))
+        if not comparison.mismatch:
+            return Comparison(unjudged=reference.size, doubt=f"no allowance: {error}")
+    return comparison
+
+
+def _within(reference: Array, actual: Array, allowance: Array | None) -> Comparison:
+    if allowance is None:
+        return Comparison(unjudged=reference.size, doubt="rounding decides an output's shape")
+    if actual.shape != reference.shape:
+        return Comparison(Kind.SHAPE, f": expected shape {reference.shape}, got {actual.shape}")
+    judged = np.isfinite(allowance)
+    wrong = ~same(reference, actual) & judged
+    error = _error(reference, actual)
+    if reference.dtype.kind in "fc":
+        wrong &= error > allowance
+        exact = allowance <= np.finfo(reference.dtype).tiny
+        judged = exact | (allowance < _signal(reference))
+    comparison = Comparison(judged=int(judged.sum()), unjudged=int((~judged).sum()))
+    if not (judged | wrong).any():
+        return comparison
+    with np.errstate(all="ignore"):
+        shares = np.where((judged | wrong) & (error > 0), error / allowance, 0)
+    worst = np.unravel_index(np.argmax(shares), shares.shape)
+    size = float(error[worst]) if np.isfinite(error[worst]) else None
+    comparison = replace(comparison, error=size, allowance=_shown(allowance[worst]))
+    if not wrong.any():
+        return comparison
+    index = tuple(int(i) for i in np.argwhere(wrong)[0])
+    place = f"[{','.join(map(str, index))}]" if index else ""
+    limit = f"allowance {allowance[index]:.2g}" if _shown(allowance[index]) else "must be exact"
+    detail = (
+        f"{place}: expected {reference[index]!s}, got {actual[index]!s} "
+        f"({limit}; {int(wrong.sum())} of {wrong.size} elements wrong)"
+    )
+    comparison = replace(comparison, mismatch=Kind.VALUES, detail=detail)
+    if error[wrong].max() > 2 * allowance.max():
+        return replace(comparison, tolerance=_shown(allowance.max()))
+    return replace(comparison, index=tuple(map(int, worst)), tolerance=_shown(allowance[worst]))
+
+
+def _error(reference: Array, actual: Array) -> Array:
+    """Infinite where a NaN or an infinity is on one side only."""
+    equal = same(reference, actual)
+    if reference.dtype.kind not in "biufc":
+        return np.where(equal, 0.0, np.inf)
+    with np.errstate(invalid="ignore", over="ignore"):
+        error = np.abs(actual.astype(np.result_type(actual.dtype, np.float64)) - reference)
+    # Integers past 2**53 can differ where their doubles do not.
+    error = np.maximum(error, reference.dtype.kind in "iu")
+    return np.where(equal, 0.0, np.where(np.isnan(error), np.inf, error))
+
+
+def _shown(allowance: float) -> float:
+    """The allowance for flushing subnormal numbers counts as none."""
+    return float(allowance) if allowance > 1e-37 else 0.0
+
+
+def _signal(reference: Array) -> float:
+    return float(np.abs(reference[np.isfinite(reference)]).max(initial=0))

@@ -1,0 +1,215 @@
+"""Judges every aspect by itself, so that a fault in one never hides a fault in another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from kconform.judge.binding import Binding, bind_inputs, bind_outputs, rebind
+from kconform.judge.evidence import Answer, Array, Expected, Port, Reference, Sample, Slot
+from kconform.judge.names import wrong_names, wrong_order
+from kconform.judge.values import Comparison, compare
+from kconform.results import Finding, Kind, Locus, Margin, Stage, Status, Verdict
+from kconform.sites import Shape
+
+#: A finding's detail, and where it shows.
+_Fault = tuple[str, Locus]
+
+
+@dataclass(frozen=True)
+class Observation:
+    """All that a route showed."""
+
+    inputs: Sequence[Port]
+    #: The outputs as the artifact declares them, if it does.
+    declared: Sequence[Port] | None
+    #: One for each of the reference's samples, until a run broke down.
+    answers: Sequence[Answer] = ()
+    breakdown: Finding | None = None
+    #: Why the artifact was not run, if values were wanted.
+    not_run: str | None = None
+    #: Loops in the model and in the artifact, where the format can show them.
+    loops: tuple[int, int] | None = None
+
+
+def judge(reference: Reference, seen: Observation) -> Verdict:
+    return _Judge(reference, seen).verdict()
+
+
+class _Judge:
+    def __init__(self, reference: Reference, seen: Observation) -> None:
+        self.reference = reference
+        self.seen = seen
+        self.runs = list(zip(reference.samples, seen.answers, strict=False))
+        self.ports = seen.answers[0].outputs if seen.answers else seen.declared
+        self.findings: list[Finding] = [seen.breakdown] if seen.breakdown else []
+        self.aspects: dict[Kind, Status] = {}
+        self.comparisons = cache(self._comparisons)
+        self.reason: str | None = None
+        self.unjudged = 0
+        self.margins: list[Margin] = []
+
+    def verdict(self) -> Verdict:
+        if self.ports is not None:
+            slots = self.reference.outputs
+            binding = bind_outputs(slots, self.ports)
+            if self.runs:
+                binding = rebind(binding, len(slots), self._agrees)
+            self._labels(self.ports, binding)
+            self._record(Kind.SHAPE, self._shapes(self.ports, binding))
+            self._record(Kind.DTYPE, self._dtypes(self.ports, binding))
+            if self.runs:
+                self._values(binding)
+        if self.seen.not_run and self.aspects.get(Kind.VALUES) is not Status.FAIL:
+            self._doubt(self.seen.not_run)
+        if any(a.losses is not None and (a.losses or s.losses) for s, a in self.runs):
+            self._record(Kind.LOSSES, self._losses())
+        if self.seen.loops and self.seen.loops[0]:
+            self._record(Kind.STRUCTURE, _structure(*self.seen.loops))
+        findings, margins = tuple(self.findings), tuple(self.margins)
+        return Verdict(findings, self.aspects, self.reason, self.unjudged, margins)
+
+    def _record(self, kind: Kind, faults: Iterator[_Fault]) -> None:
+        self._file(kind, [Finding(kind, Stage.COMPARE, text, locus=at) for text, at in faults])
+
+    def _file(self, kind: Kind, findings: Sequence[Finding]) -> None:
+        self.findings += findings
+        self.aspects[kind] = Status.FAIL if findings else Status.PASS
+
+    def _doubt(self, reason: str) -> None:
+        self.aspects[Kind.VALUES] = Status.INCONCLUSIVE
+        self.reason = reason
+
+    def _comparisons(self, s: int, p: int) -> list[Comparison]:
+        return [compare(sample.outputs[s], _value(answer, p)) for sample, answer in self.runs]
+
+    def _agrees(self, s: int, p: int) -> bool:
+        return not any(comparison.mismatch for comparison in self.comparisons(s, p))
+
+    def _labels(self, ports: Sequence[Port], binding: Binding) -> None:
+        inputs, outputs = self.reference.inputs, self.reference.outputs
+        if any(slot.promised for slot in (*inputs, *outputs)):
+            fed = bind_inputs(inputs, self.seen.inputs)
+            self._file(
+                Kind.NAMES,
+                [
+                    *wrong_names("inputs", inputs, self.seen.inputs, fed),
+                    *wrong_names("outputs", outputs, ports, binding),
+                ],
+            )
+        if self.reference.ordered and len(outputs) > 1:
+            self._file(Kind.ORDER, list(wrong_order(ports, binding)))
+
+    def _mismatches(self, kind: Kind, binding: Binding) -> Iterator[_Fault]:
+        for s, p in sorted(binding.items()):
+            for run, comparison in enumerate(self.comparisons(s, p)):
+                if comparison.mismatch is kind:
+                    sample, answer = self.runs[run]
+                    slot, declared = self.reference.outputs[s], self.seen.declared
+                    # What the file itself says is easier to show than what it computes.
+                    written = bool(
+                        declared and any(_declared_shape(slot, s, declared[p], [sample]))
+                    )
+                    yield (
+                        f"{self.reference.outputs[s].label}{comparison.detail}{sample.where}",
+                        Locus(
+                            run,
+                            s,
+                            answer.outputs[p].key,
+                            comparison.index,
+                            comparison.tolerance,
+                            written,
+                        ),
+                    )
+                    break
+
+    def _shapes(self, ports: Sequence[Port], binding: Binding) -> Iterator[_Fault]:
+        slots = self.reference.outputs
+        if len(binding) < len(slots) or len(set(binding.values())) < len(ports):
+            lost = [slot.label for s, slot in enumerate(slots) if s not in binding]
+            missing = f"; missing {lost}" if lost else ""
+            locus = Locus(side="outputs", count=len(slots))
+            yield f"expected {len(slots)} outputs, got {len(ports)}{missing}", locus
+        if self.runs:
+            yield from self._mismatches(Kind.SHAPE, binding)
+        if not self.runs or self.seen.not_run:
+            for s, p in sorted(binding.items()):
+                port = (self.seen.declared or ports)[p]
+                yield from _declared_shape(slots[s], s, port, self.reference.samples)
+
+    def _dtypes(self, ports: Sequence[Port], binding: Binding) -> Iterator[_Fault]:
+        for s, p in sorted(binding.items()):
+            slot, port = self.reference.outputs[s], ports[p]
+            dtype = port.dtype if port.value is None else port.value.dtype.name
+            if dtype and slot.dtype and dtype != slot.dtype:
+                locus = Locus(output=s, key=port.key, declared=port.value is None)
+                yield f"{slot.label}: expected {slot.dtype}, got {dtype}", locus
+
+    def _values(self, binding: Binding) -> None:
+        self._record(Kind.VALUES, self._mismatches(Kind.VALUES, binding))
+        comparisons = [c for s, p in binding.items() for c in self.comparisons(s, p)]
+        self.unjudged = sum(comparison.unjudged for comparison in comparisons)
+        for s, p in sorted(binding.items()):
+            label = self.reference.outputs[s].label
+            compared = [c for c in self.comparisons(s, p) if c.judged or c.mismatch]
+            margins = [
+                Margin(label, None if c.mismatch is Kind.SHAPE else c.error, c.allowance)
+                for c in compared
+            ]
+            self.margins += sorted(margins, key=lambda margin: margin.share)[-1:]
+        if self.aspects[Kind.VALUES] is Status.FAIL:
+            return
+        if self.aspects[Kind.SHAPE] is Status.FAIL or self.seen.breakdown:
+            self._doubt("some values could not be compared")
+        elif doubt := next((c.doubt for c in comparisons if c.doubt), self.reference.doubt):
+            self._doubt(doubt)
+        elif self.unjudged and not any(comparison.judged for comparison in comparisons):
+            self._doubt("no element's allowance is narrower than the signal")
+
+    def _losses(self) -> Iterator[_Fault]:
+        for run, (sample, answer) in enumerate(self.runs):
+            if detail := _wrong_losses(sample.losses, answer.losses or ()):
+                yield detail, Locus(run)
+                return
+
+
+def _value(answer: Answer, p: int) -> Array:
+    value = answer.outputs[p].value
+    assert value is not None
+    return value
+
+
+def _declared_shape(slot: Slot, s: int, port: Port, samples: Sequence[Sample]) -> Iterator[_Fault]:
+    """A dimension that the artifact fixes must be right for every sample."""
+    if port.shape is None:
+        return
+    shapes: list[Shape | None] = [sample.outputs[s].value.shape for sample in samples]
+    for run, shape in enumerate(shapes or [slot.shape]):
+        if shape is not None and (
+            len(shape) != len(port.shape)
+            or any(a != b and None not in (a, b) for a, b in zip(shape, port.shape, strict=True))
+        ):
+            detail = f"{slot.label}: expected shape {tuple(shape)}, declared {tuple(port.shape)}"
+            yield detail, Locus(run, s, port.key, declared=True)
+            return
+
+
+def _wrong_losses(expected: Sequence[Expected], actual: Sequence[Array]) -> str | None:
+    """Training adds the penalties up, so their order is no promise."""
+    ranked = sorted(expected, key=lambda loss: float(np.sum(loss.value)))
+    found = sorted(actual, key=lambda loss: float(np.sum(loss)))
+    if len(ranked) == len(found) and not any(
+        compare(loss, value).mismatch for loss, value in zip(ranked, found, strict=True)
+    ):
+        return None
+    shown = [", ".join(f"{np.sum(v):.7g}" for v in vs) for vs in ([e.value for e in ranked], found)]
+    return f"expected {len(ranked)} losses [{shown[0]}], got {len(found)} [{shown[1]}]"
+
+
+def _structure(in_model: int, in_artifact: int) -> Iterator[_Fault]:
+    if in_artifact < in_model:
+        detail = f"the model runs {in_model} loops, and the artifact holds {in_artifact}"
+        yield detail, Locus(count=in_model)

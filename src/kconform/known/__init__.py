@@ -1,0 +1,1 @@
+"""Known issues: faults of the toolchains, kept as data."""

@@ -1,0 +1,48 @@
+"""What stays the same between two sightings of one error."""
+
+from __future__ import annotations
+
+import re
+
+#: Begins the detail of a finding that only the rest of a model showed.
+CUT = "with the nodes of a known issue cut out: "
+#: How toolchains say that they lack an op. The group is the op's name.
+_REFUSALS = (
+    r"No Op registered for (\w+)",
+    r"Conversion for TF op '(\w+)' not implemented",
+    r"No conversion rule found for operations: (\w+)",
+    r"'tf\.(\w+)' op is neither a custom op nor a flex op",
+    r"Could not find an implementation for (\w+)",
+)
+#: What differs between two sightings of one error: paths, quoted names, lists and numbers.
+_VARYING = (
+    r"""[\w.:-]*/[\w./:-]*|"[^"]*"|'[^']*[/\d][^']*'|\[[\d, ?.-]*\]|\([\d, ?-]*\)|\w*\d\w*"""
+    r"| at the second batch size| in batch \d+"
+)
+_LENGTH = 160
+
+
+def _refusal(detail: str) -> re.Match[str] | None:
+    return next(filter(None, (re.search(pattern, detail) for pattern in _REFUSALS)), None)
+
+
+def refused_op(detail: str) -> str | None:
+    """The op that a toolchain says it has no support for, if that is what the error is."""
+    match = _refusal(detail)
+    return match[1] if match else None
+
+
+def signature(detail: str) -> str:
+    """A regular expression for this error."""
+    if match := _refusal(detail):
+        return _escaped(match[0]) + r"\b" * match[0][-1].isalnum()
+    pieces, length = [], 0
+    for piece in re.split(_VARYING, detail.split(" ... ")[0]):
+        if length < _LENGTH and len(piece.strip()) > 3:
+            pieces.append(_escaped(piece.strip()[: _LENGTH - length].strip()))
+            length += len(piece)
+    return ".*".join(pieces)
+
+
+def _escaped(text: str) -> str:
+    return re.escape(text).replace("\\ ", " ").replace("\\-", "-")

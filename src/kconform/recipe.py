@@ -1,0 +1,39 @@
+"""What a worker writes down of a check, so that a script can repeat it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Step:
+    """One of a route's steps, as statements."""
+
+    gives: str
+    code: str
+    imports: tuple[str, ...] = ()
+    definitions: tuple[str, ...] = ()
+    #: Whether it only looks at the artifact.
+    optional: bool = False
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Step:
+        parts = tuple(data["imports"]), tuple(data["definitions"])
+        return cls(data["gives"], data["code"], *parts, data["optional"])
+
+
+@dataclass
+class Recipe:
+    steps: list[Step] = field(default_factory=list)
+    #: Expressions for the input signature, and for the model's argument in terms of `data`.
+    specs: str = ""
+    argument: str = ""
+    #: An expression for the inputs, where `inputs()` does not give them as they are.
+    data: str = "inputs()"
+    #: The inputs with a dynamic batch.
+    dynamic: list[str] = field(default_factory=list)
+    custom_objects: list[str] = field(default_factory=list)
+    #: For each input of the artifact, in order: its name, and the model's input that it takes.
+    feed: list[tuple[str, str]] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""What a run leaves behind: on the terminal and in the report folder."""

@@ -1,0 +1,95 @@
+"""issue.md: a finding under the headings that the blamed project's tracker asks for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from kconform.explain.explanation import Explanation, Part, Reproduction
+from kconform.known.signatures import CUT
+from kconform.results import BREAKDOWNS
+from kconform.routes import ROUTES
+
+_COMMON = ("Description", "Standalone code", "Output", "Versions", "Operating system")
+_TENSORFLOW = (*_COMMON[:3], "Expected behaviour", "Reproduced on nightly", *_COMMON[3:])
+#: Each package's repository on GitHub, and its headings.
+TRACKERS: dict[str, tuple[str, tuple[str, ...]]] = {
+    "keras": ("keras-team/keras", _COMMON),
+    "tf-keras": ("keras-team/tf-keras", _COMMON),
+    "tensorflow": ("tensorflow/tensorflow", _TENSORFLOW),
+    "ai-edge-litert": ("google-ai-edge/LiteRT", _TENSORFLOW),
+    "tf2onnx": ("onnx/tensorflow-onnx", (*_COMMON, "Urgency", "ONNX opset")),
+    "onnxruntime": (
+        "microsoft/onnxruntime",
+        (*_COMMON, "Urgency", "API", "Architecture", "Execution provider"),
+    ),
+    "coremltools": ("apple/coremltools", (*_COMMON[:3], "Stack trace", *_COMMON[3:])),
+    "openvino": ("openvinotoolkit/openvino", (*_COMMON, "Device", "Framework")),
+}
+
+
+def title(explanation: Explanation) -> str:
+    finding = explanation.finding
+    what = str(finding.kind) if finding.kind in BREAKDOWNS else f"wrong {finding.kind}"
+    ops = ", ".join(explanation.ops[:4]) + ", ..." * (len(explanation.ops) > 4)
+    return f"{ops or 'a model'}: {what} on {explanation.route}/{explanation.device}"
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def issue_text(explanation: Explanation, run: Mapping[str, Any]) -> str:
+    package = explanation.blame.package if explanation.blame else ""
+    repository, headings = TRACKERS.get(package, ("the route's own project", _COMMON))
+    fields = _fields(explanation, run)
+    sections = [f"### {heading}\n\n{fields[heading]}" for heading in headings]
+    note = f"<!-- For the tracker of {repository}. Search it for a duplicate first. -->"
+    return "\n\n".join([f"# {title(explanation)}", note, *sections]) + "\n"
+
+
+def _fields(explanation: Explanation, run: Mapping[str, Any]) -> dict[str, str]:
+    versions = run["versions"]
+    route = ROUTES.get(explanation.route)
+    shown = ["python", "tensorflow", "keras", "numpy", *(route.needs if route else ())]
+    shown += ["onnx"] * ("tf2onnx" in shown) + ["tf-keras"] * ("KERAS = 2" in explanation.script)
+    traceback = explanation.log.partition("Traceback (most recent call last):")
+    nightly = "dev" in versions.get("tensorflow", "")
+    return {
+        "Description": _description(explanation, run),
+        "Standalone code": fenced(explanation.script, "python"),
+        "Output": fenced(explanation.output or "(none)"),
+        "Expected behaviour": "The converted model gives what Keras gives: `expected` above.",
+        "Reproduced on nightly": "Yes" if nightly else "Not tried",
+        "Versions": "\n".join(f"- {name} {versions[name]}" for name in shown if name in versions),
+        "Operating system": run["platform"],
+        "Urgency": "No deadline",
+        "ONNX opset": str(run.get("opset") or "tf2onnx's default"),
+        "API": "Python, from a released package",
+        "Architecture": "".join(re.findall(r"x86_64|aarch64|arm64", run["platform"])[:1])
+        or "Other",
+        "Execution provider": explanation.device,
+        "Stack trace": fenced("".join(traceback[1:])) if traceback[1] else "None: nothing raises.",
+        "Device": explanation.device.upper(),
+        "Framework": "Keras on TensorFlow, through a SavedModel",
+    }
+
+
+def _description(explanation: Explanation, run: Mapping[str, Any]) -> str:
+    finding, blame = explanation.finding, explanation.blame
+    known = run["known_issues"].get(finding.known) or {}
+    lines = [known["summary"]] if known else []
+    lines += [f"At the {finding.stage} stage:", fenced(finding.detail.removeprefix(CUT))]
+    if blame and blame.part is Part.UNDETERMINED:
+        lines.append(f"The part at fault is undetermined: {blame.why}.")
+    elif blame:
+        lines.append(f"The fault appears to be in the {blame.part.value}: {blame.why}.")
+    if explanation.reproduction is Reproduction.VERIFIED:
+        lines.append("The script below was run in a fresh process, and showed it.")
+    lines += explanation.remarks
+    lines += [
+        f"{key.title()}: {known[key]}" for key in ("workaround", "upstream") if known.get(key)
+    ]
+    return "\n\n".join(lines)

@@ -1,0 +1,50 @@
+"""The Markdown summary that GitHub Actions shows for a step."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from kconform.report.directory import Report
+from kconform.report.issue_text import title
+from kconform.report.tally import OUTCOMES, Tally
+
+#: GitHub drops a summary of over 1 MiB.
+_MOST_FINDINGS = 100
+
+
+def escaped(text: str) -> str:
+    """Text from a model, made safe for a Markdown table."""
+    return re.sub(r"[\\`*_\[\]<>|&~#!]", r"\\\g<0>", " ".join(text.split()))
+
+
+def markdown(report: Report) -> str:
+    tally = Tally()
+    for result in report.results:
+        tally.add(result)
+    new = [each for each in report.explanations.values() if each.finding.known is None]
+    state = f"{len(new)} new finding" + "s" * (len(new) > 1) if new else "no new finding"
+    state = state if tally.judged else "nothing was judged"
+    lines = [f"## kconform: {state}" + " (incomplete)" * (not report.run["complete"]), ""]
+    lines += [f"{len(report.results)} checks, seed {report.run['seed']}.", ""]
+    if new:
+        lines += ["| Finding | What | Detail | Fault in |", "|---|---|---|---|"]
+        for each in new[:_MOST_FINDINGS]:
+            part = f"{each.blame.part.value}, {each.blame.package}" if each.blame else ""
+            cells = (each.id, title(each), each.finding.detail[:200], part)
+            lines.append(f"| {' | '.join(map(escaped, cells))} |")
+        lines += [f"\nThe other {len(new) - _MOST_FINDINGS} are in index.html."] * (
+            len(new) > _MOST_FINDINGS
+        )
+    lines += ["", f"Each cell: {'/'.join(OUTCOMES)}."]
+    for header, *rows in tally.grids():
+        lines += ["", f"| {' | '.join(map(str, header))} |", "|---" * len(header) + "|"]
+        lines += [f"| {' | '.join(escaped(str(cell)) for cell in row)} |" for row in rows]
+    return "\n".join(lines) + "\n\n"
+
+
+def append_step_summary(text: str) -> None:
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(path).open("a", encoding="utf-8", errors="replace") as file:
+            file.write(text)

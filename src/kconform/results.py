@@ -1,0 +1,225 @@
+"""The outcome of one check: one case, on one route and device."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from enum import Enum
+from typing import Any
+
+from kconform.sites import Site
+
+
+class _Word(str, Enum):
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Kind(_Word):
+    """An aspect that the judge looks at, or a way for a route to give no answer."""
+
+    NAMES = "names"
+    ORDER = "order"
+    SHAPE = "shape"
+    DTYPE = "dtype"
+    LOSSES = "losses"
+    STRUCTURE = "structure"
+    VALUES = "values"
+    ERROR = "error"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+
+
+#: The route gave no answer.
+BREAKDOWNS = frozenset({Kind.ERROR, Kind.CRASH, Kind.TIMEOUT})
+#: The outputs are there, but labelled or placed wrongly.
+LABELS = frozenset({Kind.NAMES, Kind.ORDER})
+#: The route gave a wrong model and no error.
+SILENT = frozenset(Kind) - BREAKDOWNS - LABELS
+
+
+#: How the reason of a run that its device did not take begins.
+FELL_BACK = "fell back to the CPU"
+IGNORES_INPUTS = "the model has weights, but its outputs ignore its inputs"
+#: How the note of a check begins in which Apple's runtime and the evaluator differ.
+DISAGREEMENT = "the evaluator disagrees with Core ML"
+
+
+class Stage(_Word):
+    EXPORT = "export"
+    CONVERT = "convert"
+    LOAD = "load"
+    RUN = "run"
+    COMPARE = "compare"
+
+
+class Status(_Word):
+    PASS = "pass"
+    FAIL = "fail"
+    INCONCLUSIVE = "inconclusive"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Locus:
+    """Where a finding shows, in enough detail for a script to look there again."""
+
+    sample: int = 0
+    #: The output's position among Keras' flattened outputs, and its key among the route's.
+    output: int | None = None
+    key: str | int | None = None
+    #: The one element to compare, where no single allowance suits the whole tensor.
+    index: Sequence[int] | None = None
+    allowance: float = 0.0
+    #: Whether it is in what the artifact declares, not in what it gave.
+    declared: bool = False
+    #: For names and counts: `inputs` or `outputs`, and what that side should have.
+    side: str | None = None
+    names: Sequence[str] = ()
+    count: int | None = None
+
+
+@dataclass(frozen=True)
+class Margin:
+    """The element of an output that is farthest out, for its allowance."""
+
+    output: str
+    #: None where NaN or an infinity disagrees.
+    error: float | None
+    #: 0 where it must be exact, or where equal values left nothing to measure.
+    allowance: float
+
+    @property
+    def share(self) -> float:
+        if self.error is None or (self.error and not self.allowance):
+            return math.inf
+        return self.error and self.error / self.allowance
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    stage: Stage
+    detail: str
+    known: str | None = None
+    locus: Locus = field(default=Locus(), compare=False, repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind.value,
+            "stage": self.stage.value,
+            "detail": self.detail,
+            "known": self.known,
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Finding:
+        locus = Locus(**data.get("locus", {}))
+        return cls(Kind(data["kind"]), Stage(data["stage"]), data["detail"], data["known"], locus)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the judge concluded. An aspect that is not in `aspects` was not looked at."""
+
+    findings: tuple[Finding, ...] = ()
+    aspects: Mapping[Kind, Status] = field(default_factory=dict)
+    #: Why the check is inconclusive or skipped.
+    reason: str | None = None
+    #: Elements that rounding alone can change beyond recognition.
+    unjudged: int = 0
+    margins: tuple[Margin, ...] = ()
+    #: What else the user should know, such as nodes that the device left to the CPU.
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def inconclusive(cls, reason: str) -> Verdict:
+        return cls(aspects={Kind.VALUES: Status.INCONCLUSIVE}, reason=reason)
+
+    @property
+    def status(self) -> Status:
+        if self.findings:
+            return Status.FAIL
+        if Status.INCONCLUSIVE in self.aspects.values():
+            return Status.INCONCLUSIVE
+        return Status.PASS if Status.PASS in self.aspects.values() else Status.SKIPPED
+
+    @property
+    def new(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.known is None)
+
+    @property
+    def worst(self) -> Margin | None:
+        return max(self.margins, key=lambda margin: margin.share, default=None)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "status": self.status.value,
+            "findings": [finding.to_json() for finding in self.findings],
+            "aspects": {kind.value: status.value for kind, status in self.aspects.items()},
+            "reason": self.reason,
+            "unjudged": self.unjudged,
+            "worst": asdict(self.worst) if self.worst else None,
+            "notes": list(self.notes),
+        }
+
+    def to_message(self) -> dict[str, Any]:
+        """The whole verdict, for the way from a worker to its controller."""
+        findings = [{**f.to_json(), "locus": asdict(f.locus)} for f in self.findings]
+        return {**self.to_json(), "findings": findings, "margins": list(map(asdict, self.margins))}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Verdict:
+        return cls(
+            tuple(Finding.from_json(finding) for finding in data["findings"]),
+            {Kind(kind): Status(status) for kind, status in data["aspects"].items()},
+            data["reason"],
+            data["unjudged"],
+            tuple(Margin(**each) for each in data.get("margins", [data["worst"]]) if each),
+            tuple(data["notes"]),
+        )
+
+
+@dataclass(frozen=True)
+class Result:
+    case: str
+    family: str
+    ops: tuple[str, ...]
+    route: str
+    device: str
+    verdict: Verdict
+    #: For each finding, the id of its cause if that has a folder under findings/.
+    causes: tuple[str | None, ...] = ()
+    #: The operators that the findings are put down to.
+    suspects: tuple[str, ...] = ()
+    #: The model's operators with their facts, kept only beside a new finding.
+    sites: tuple[Site, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        """One line of results.jsonl."""
+        line = {
+            "case": self.case,
+            "family": self.family,
+            "ops": list(self.ops),
+            "route": self.route,
+            "device": self.device,
+            **self.verdict.to_json(),
+        }
+        extras = {"causes": self.causes, "suspects": self.suspects}
+        line |= {name: list(items) for name, items in extras.items() if any(items)}
+        return line | ({"sites": list(map(asdict, self.sites))} if self.sites else {})
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Result:
+        return cls(
+            data["case"],
+            data["family"],
+            tuple(data["ops"]),
+            data["route"],
+            data["device"],
+            Verdict.from_json(data),
+            tuple(data.get("causes", ())),
+            tuple(data.get("suspects", ())),
+            tuple(map(Site.from_json, data.get("sites", ()))),
+        )

@@ -1,0 +1,179 @@
+"""Source text for live functions and classes, so that a script can stand without their modules."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import sys
+import sysconfig
+import textwrap
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+_Edit = tuple[tuple[int, int], tuple[int, int], str]
+
+
+@dataclass
+class Prelude:
+    """The imports and top-level statements that some code needs."""
+
+    imports: list[str] = field(default_factory=list)
+    definitions: list[str] = field(default_factory=list)
+    _seen: set[tuple[str, str]] = field(default_factory=set)
+
+    def define(self, thing: Any) -> None:
+        """Add a function or class. Raises OSError or TypeError if its source is not at hand."""
+        module = sys.modules[thing.__module__]
+        if "<locals>" not in thing.__qualname__:
+            self.need([thing.__qualname__.split(".")[0]], module)
+        elif (source := textwrap.dedent(inspect.getsource(thing)).rstrip()) not in self.definitions:
+            self.need(names_in(source), module)
+            self.definitions.append(source)
+
+    def need(self, names: Iterable[str], module: ModuleType) -> None:
+        """Add whatever binds these names at the top level of a module."""
+        for name in names:
+            if (module.__name__, name) not in self._seen:
+                self._seen.add((module.__name__, name))
+                for statement, source in _bindings(inspect.getsource(module)).get(name, ()):
+                    self._add(name, statement, source, module)
+
+    def _add(self, name: str, statement: ast.stmt, source: str, module: ModuleType) -> None:
+        if isinstance(statement, (ast.Import, ast.ImportFrom)):
+            alias = next(alias for alias in statement.names if _bound(alias) == name)
+            line = f"import {ast.unparse(alias)}"
+            if isinstance(statement, ast.ImportFrom):
+                origin = sys.modules.get(statement.module or "")
+                if origin and not alias.asname and not statement.level and _is_local(origin):
+                    self.need([name], origin)
+                    return
+                line = f"from {'.' * statement.level}{statement.module or ''} {line}"
+            self.imports += [line] * (line not in self.imports)
+            return
+        if _is_ours(module):
+            source = _edited(source, _annotations(ast.parse(source)))
+        self.need(names_in(source), module)
+        self.definitions += [source] * (source not in self.definitions)
+
+
+def names_in(source: str) -> list[str]:
+    """The names that the source reads and does not bind inside a function of its own."""
+    names: list[str] = []
+
+    def visit(node: ast.AST, local: frozenset[str]) -> None:
+        if isinstance(node, (ast.FunctionDef, ast.Lambda)):
+            inner = list(ast.walk(node))
+            local |= {n.arg for n in inner if isinstance(n, ast.arg)}
+            local |= {n.id for n in inner if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
+        if isinstance(node, ast.Name) and type(node.ctx) is ast.Load and node.id not in local:
+            names.append(node.id)
+        for child in ast.iter_child_nodes(node):
+            visit(child, local)
+
+    visit(ast.parse(source), frozenset())
+    return list(dict.fromkeys(names))
+
+
+def inlined(
+    function: Callable[..., Any], result: str, literals: Mapping[str, object], prelude: Prelude
+) -> str:
+    """A function's body as statements that assign what it returns to `result`.
+
+    Parameters become variables of the same names, unless `literals` has values for them.
+    """
+    source = textwrap.dedent(inspect.getsource(function))
+    definition = ast.parse(source).body[0]
+    assert isinstance(definition, ast.FunctionDef)
+    body = definition.body[ast.get_docstring(definition) is not None :]
+    edits = [edit for statement in body for edit in _annotations(statement)]
+    for node in (node for statement in body for node in ast.walk(statement)):
+        if isinstance(node, ast.Name) and node.id in literals:
+            edits.append((_start(node), _end(node), repr(literals[node.id]).replace("'", '"')))
+    last = body[-1]
+    assert isinstance(last, ast.Return), f"{function.__name__} must end with its only return"
+    line, column = _start(last)
+    edits.append(((line, column), (line, column + len("return")), f"{result} ="))
+    lines = _edited(source, edits).splitlines()
+    first = body[0].lineno - 1
+    while lines[first - 1].lstrip().startswith("#"):
+        first -= 1
+    text = textwrap.dedent("\n".join(lines[first:]))
+    local = {*function.__code__.co_varnames, *function.__code__.co_cellvars}
+    names = [name for name in names_in(text) if name not in local]
+    prelude.need(names, sys.modules[function.__module__])
+    return "\n".join(line for line in text.splitlines() if line and line != f"{result} = {result}")
+
+
+@cache
+def _bindings(source: str) -> dict[str, list[tuple[ast.stmt, str]]]:
+    lines = source.splitlines()
+    found: dict[str, list[tuple[ast.stmt, str]]] = {}
+    for statement in ast.parse(source).body:
+        first = min(n.lineno for n in (statement, *getattr(statement, "decorator_list", ())))
+        for name in bound_by(statement):
+            text = "\n".join(lines[first - 1 : statement.end_lineno])
+            found.setdefault(name, []).append((statement, text))
+    return found
+
+
+def bound_by(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
+        return [statement.name]
+    if isinstance(statement, (ast.Import, ast.ImportFrom)):
+        return [_bound(alias) for alias in statement.names]
+    if isinstance(statement, (ast.Assign, ast.AnnAssign)):
+        names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+        return [node.id for node in names if isinstance(node.ctx, ast.Store)]
+    return []
+
+
+def _bound(alias: ast.alias) -> str:
+    return alias.asname or alias.name.split(".")[0]
+
+
+def _is_ours(module: ModuleType) -> bool:
+    return module.__name__.startswith("kconform.")
+
+
+def _is_local(module: ModuleType) -> bool:
+    """Whether a reader of the script could not simply import it."""
+    path = getattr(module, "__file__", None) or ""
+    installed = "-packages" in path or path.startswith(sysconfig.get_path("stdlib"))
+    return _is_ours(module) or (path.endswith(".py") and "__init__" not in path and not installed)
+
+
+def _annotations(tree: ast.AST) -> list[_Edit]:
+    """Edits that take annotations out. They are in kconform's terms, which a script lacks."""
+    edits: list[_Edit] = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg) and node.annotation:
+            edits.append((_start(node), _end(node), node.arg))
+        elif isinstance(node, ast.FunctionDef) and node.returns:
+            line, column = _start(node.returns)
+            edits.append(((line, column - len(" -> ")), _end(node.returns), ""))
+        elif isinstance(node, ast.AnnAssign):
+            edits.append((_end(node.target), _end(node.annotation), ""))
+    return edits
+
+
+def _start(node: Any) -> tuple[int, int]:
+    return node.lineno, node.col_offset
+
+
+def _end(node: Any) -> tuple[int, int]:
+    return node.end_lineno, node.end_col_offset
+
+
+def _edited(source: str, edits: Iterable[_Edit]) -> str:
+    # Columns count bytes.
+    data = source.encode()
+    offsets = [0]
+    for line in data.splitlines(keepends=True):
+        offsets.append(offsets[-1] + len(line))
+    for (line1, column1), (line2, column2), text in sorted(edits, reverse=True):
+        start, end = offsets[line1 - 1] + column1, offsets[line2 - 1] + column2
+        data = data[:start] + text.encode() + data[end:]
+    return data.decode()

@@ -1,0 +1,202 @@
+"""Describes a built model in the terms that results and known issues use."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.judge.evidence import Slot
+from kconform.sites import Fact, Site, slice_facts, tensor_facts
+from kconform.worker import interface
+from kconform.worker.loading import keras
+from kconform.worker.network import Call, Network, Ref, network_of, refs_in
+from kconform.worker.runtimes.tensorflow import on_cpu
+from kconform.worker.subject import Subject
+
+#: Stands for a dynamic dimension when deciding whether a slice's bound is out of range.
+_LARGE = 2**30
+#: Keras builds one operation for each of these pairs. The catalogue uses the shorter name.
+_ALIASES = {"ops.absolute": "ops.abs", "ops.true_divide": "ops.divide"}
+
+
+def op_names(model: Any) -> Iterator[str]:
+    network = network_of(model)
+    for operation in [call.operation for call in network.calls] if network else model.layers:
+        if isinstance(operation, keras.Model):
+            yield from op_names(operation)
+        elif type(operation).__name__ != "InputLayer":
+            yield op_name(operation)
+
+
+@cache
+def _public_functions(module_name: str) -> dict[str, str]:
+    modules = {"ops.image": keras.ops.image, "ops": keras.ops}
+    if "activations" in module_name:
+        modules["activations"] = keras.activations
+    return {
+        name.replace("_", ""): f"{prefix}.{name}"
+        for prefix, module in modules.items()
+        for name in dir(module)
+    }
+
+
+def op_name(operation: Any) -> str:
+    cls = type(operation)
+    name = cls.__name__
+    if name in ("GetItem", "SlicingOpLambda"):
+        return "getitem"
+    if name == "TFOpLambda":
+        return f"tf.{operation.symbol}"
+    if getattr(keras.layers, name, None) is cls:
+        return f"layers.{name}"
+    if cls.__module__.startswith(("keras.src.ops", "keras.src.activations")):
+        public = _public_functions(cls.__module__).get(name.lower(), name)
+        return _ALIASES.get(public, public)
+    return name
+
+
+def sites(subject: Subject) -> list[Site]:
+    network = network_of(subject.model)
+    if network is None:
+        return []
+    values = {} if subject.case.generated else _values(subject, network)
+    made_by = {ref: str(i) for i, call in enumerate(network.calls) for ref in call.results}
+    return [
+        Site(
+            str(i),
+            op_name(call.operation),
+            _call_facts(call, values),
+            tuple(made_by[ref] for ref in call.operands if ref in made_by),
+        )
+        for i, call in enumerate(network.calls)
+    ]
+
+
+def _values(subject: Subject, network: Network) -> Mapping[Ref, Any]:
+    """Every tensor's value, if Keras can compute them."""
+    if subject.case.convert_only:
+        return {}
+    try:
+        with on_cpu(subject.model):
+            return network.run(map(tf.constant, subject.arrays(subject.feeds[0])))
+    except Exception:
+        return {}
+    finally:
+        subject.reset()
+
+
+def _call_facts(call: Call, values: Mapping[Ref, Any]) -> dict[str, Fact]:
+    operation, operand, result = call.operation, call.operands[0], call.results[0]
+    facts = _config_facts(getattr(operation, "forward_layer", operation))
+    facts["name"] = operation.name
+    if type(operation).__name__ == "Cast":
+        facts["to"] = result.dtype
+    facts.update(tensor_facts(operand.dtype, operand.shape, result.shape))
+    facts["highest_rank"] = max(len(ref.shape) for ref in (*call.operands, *call.results))
+    facts["broadcasts"] = len({tuple(ref.shape) for ref in call.operands}) > 1
+    if values:
+        facts["values"] = _class_of([np.asarray(values[ref]) for ref in call.operands])
+    if constants := [arg for arg in call.args if isinstance(arg, (int, float))]:
+        facts["constant"] = constants[0]
+    if isinstance(operation, (keras.layers.RNN, keras.layers.Bidirectional)):
+        facts["masked"] = call.kwargs.get("mask") is not None
+        facts["initial_state"] = call.kwargs.get("initial_state") is not None
+    if "groups" in facts:
+        facts["grouped"] = facts["groups"] != 1
+    if type(operation).__name__ == "GetItem" and not refs_in(key := call.args[1]):
+        sizes = [_LARGE if n is None else n for n in operand.shape]
+        parts = key if isinstance(key, (tuple, list)) else (key,)
+        if all(
+            part in (None, ...) or isinstance(part, (int, slice)) for part in map(_plain, parts)
+        ):
+            facts.update(slice_facts(parts, operand.shape, sizes))
+    return facts
+
+
+def _plain(part: Any) -> Any:
+    """Arrays do not compare as a whole."""
+    return "array" if hasattr(part, "shape") else part
+
+
+def _class_of(operands: Sequence[Any]) -> str:
+    """The class of the sweep's values that the most extreme operand belongs to."""
+    floats = [np.abs(a.astype(np.float64)) for a in operands if a.dtype.kind == "f" and a.size]
+    integers = [np.abs(a.astype(np.float64)) for a in operands if a.dtype.kind in "iu" and a.size]
+    most = max((float(a.max()) for a in floats), default=1.0)
+    if not all(np.isfinite(a).all() for a in floats):
+        return "nonfinite"
+    if most >= 2**23:
+        return "huge"
+    if most >= 20 or any(a.max() > 2**24 for a in integers):
+        return "large"
+    return "tiny" if most <= 1e-3 else "ordinary"
+
+
+def _config_facts(operation: Any) -> dict[str, Fact]:
+    facts: dict[str, Fact] = {}
+    # A custom layer need not have a config; it then has only the facts about its tensors.
+    with contextlib.suppress(Exception):
+        for name, value in operation.get_config().items():
+            if name.endswith("_regularizer"):
+                facts[name] = value["class_name"] if value else "none"
+            elif isinstance(value, (str, int, float)):
+                facts[name] = value
+            elif isinstance(value, (tuple, list)) and value:
+                # Keras spells out `strides=2` as (2, 2).
+                same = name != "axis" and all(item == value[0] for item in value)
+                facts[name] = value[0] if same and type(value[0]) is int else str(tuple(value))
+    return facts
+
+
+def model_facts(
+    model: Any, inputs: Sequence[Slot], outputs: Sequence[Slot], layout: str
+) -> dict[str, Fact]:
+    """Facts about the model's form."""
+    tensors = interface.symbolic(model)
+    if isinstance(model, keras.Sequential):
+        form = "sequential"
+    else:
+        form = "functional" if tensors else "subclassed"
+    layers = list(model._flatten_layers(include_self=False))
+    names = [slot.promised[0] for slot in outputs if slot.promised]
+    taken = {slot.promised[-1] if slot.promised else slot.label for slot in inputs}
+    return {
+        "form": form,
+        "nested": any(isinstance(layer, keras.Model) for layer in layers),
+        "weights": bool(model.weights),
+        "inputs": interface.layout(tensors[0]) if tensors else ("single", "dict")[len(inputs) > 1],
+        "outputs": layout,
+        "over_ten_outputs": len(outputs) > 10,
+        "dynamic": any(None in (slot.shape or ()) for slot in inputs),
+        "empty_input": any(0 in (slot.shape or ()) for slot in inputs),
+        "scalar_input": any(slot.shape == () for slot in inputs),
+        "odd_input_name": any(_odd(slot.label) for slot in inputs),
+        "odd_output_name": any(map(_odd, names)),
+        "odd_layer_name": any(_odd(layer.name) for layer in layers if interface.authored(layer)),
+        "passes_input_through": any(slot.layer in taken for slot in outputs),
+        "inputs_differ_in_case": len({name.lower() for name in taken}) < len(taken),
+        "output_named_as_input": any(slot.label in names for slot in inputs),
+    }
+
+
+def _odd(name: str) -> bool:
+    return re.fullmatch(r"[a-z][a-z0-9_]*", name) is None
+
+
+def public_names() -> list[str]:
+    """Every layer, activation and op that Keras exports."""
+    layers = [n for n, c in vars(keras.layers).items() if isinstance(c, type) and c.__name__ == n]
+    modules = {"activations": keras.activations, "ops": keras.ops, "ops.image": keras.ops.image}
+    functions = [
+        f"{prefix}.{name}"
+        for prefix, module in modules.items()
+        for name, item in vars(module).items()
+        if callable(item) and name not in ("get", "serialize", "deserialize")
+    ]
+    return sorted([f"layers.{name}" for name in layers] + functions)

@@ -1,0 +1,79 @@
+"""One check inside the worker: build the case, follow the route, judge what came out."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from kconform.case import Case
+from kconform.judge.binding import bind_inputs
+from kconform.judge.verdict import judge
+from kconform.results import Kind, Verdict
+from kconform.worker import reference
+from kconform.worker.job import Breakdown, Driver, Job, NotApplicable
+from kconform.worker.observation import logged, observe, with_placement, with_second_opinion
+from kconform.worker.prepared import Prepared, prepare
+from kconform.worker.recording import recipe_for
+from kconform.worker.server import imported
+from kconform.worker.surgery import NothingLeft
+
+
+def check(
+    case: dict[str, Any],
+    driver: str,
+    target: str | None,
+    device: str,
+    opset: int | None,
+    record: bool,
+    emit: Callable[..., None],
+) -> dict[str, Any]:
+    drive = partial(imported(driver), target) if target else imported(driver)
+    emit("reference")
+    try:
+        prepared = prepare(Case.from_json(case))
+    except NothingLeft:
+        return Verdict(reason="nothing is left of the model").to_message()
+    emit("model", **prepared.description)
+    if record:
+        emit("recipe", **recipe_for(prepared.subject))
+    with tempfile.TemporaryDirectory() as folder:
+        job = Job(prepared.subject, Path(folder), emit, device, opset, set() if record else None)
+        try:
+            return _verdict(prepared, drive, job).to_message()
+        except NotApplicable as reason:
+            return Verdict(reason=str(reason)).to_message()
+        except Breakdown as breakdown:
+            return Verdict((logged(breakdown),)).to_message()
+
+
+def _verdict(prepared: Prepared, drive: Driver, job: Job) -> Verdict:
+    artifact = drive(job)
+    expected, sensitivity = prepared.reference, prepared.sensitivity
+    if artifact.half:
+        expected = reference.in_half_precision(expected, sensitivity)
+    if job.recorded is not None:
+        bound = sorted((p, s) for s, p in bind_inputs(expected.inputs, artifact.inputs).items())
+        feed = [(artifact.inputs[p].names[0], expected.inputs[s].label) for p, s in bound]
+        job.emit("recipe", feed=feed)
+    seen = observe(artifact, expected, run=not job.subject.case.convert_only)
+    job.emit("judging")
+    sensitivity.on_progress = partial(job.emit, "judging")
+    if artifact.loops is not None and expected.samples:
+        seen = replace(seen, loops=(sensitivity.loops(len(expected.outputs)), artifact.loops))
+    verdict = judge(expected, seen)
+    if artifact.half and any(finding.kind is Kind.VALUES for finding in verdict.findings):
+        verdict = _with_overflow(verdict, sensitivity.overflow())
+    verdict = with_second_opinion(verdict, artifact, expected, seen)
+    return verdict if seen.breakdown else with_placement(verdict, artifact)
+
+
+def _with_overflow(verdict: Verdict, overflow: str | None) -> Verdict:
+    findings = [
+        replace(f, detail=f"{f.detail}; {overflow}") if overflow and f.kind is Kind.VALUES else f
+        for f in verdict.findings
+    ]
+    return replace(verdict, findings=tuple(findings))

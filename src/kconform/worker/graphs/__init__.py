@@ -1,0 +1,1 @@
+"""Reads each format's graph for `kconform inspect`. Only `keras` here needs TensorFlow."""

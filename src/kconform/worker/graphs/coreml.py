@@ -1,0 +1,54 @@
+"""The graph of a saved ML Program."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import MutableMapping
+from typing import Any
+
+from kconform.inspection.graph import Graph, Operation, Tensor
+from kconform.worker.mil.program import Block
+from kconform.worker.opening import coreml_program
+
+_BODIES = {"while_loop": ("cond", "body"), "cond": ("then", "else")}
+_ATTRIBUTES = {"perm": "perm", "kernel_sizes": "kernel", "strides": "strides", "groups": "groups"}
+
+
+def read(path: str) -> dict[str, Any]:
+    return _graph(coreml_program(path)[1], {}).to_json()
+
+
+def _graph(block: Block, outer: MutableMapping[str, Any]) -> Graph:
+    values = ChainMap({}, outer)
+    tensors = {
+        name: Tensor(None if each.shape is None else [*each.shape], each.dtype or "list")
+        for name, each in block.variables().items()
+    }
+    operations = []
+    for op in block.operations:
+        outputs = [variable.name for variable in op.outputs]
+        if op.type == "const":
+            values[outputs[0]], tensor = op.value, tensors[outputs[0]]
+            tensor.constant = True
+            if op.value is not None and op.value.ndim and op.value.dtype.kind == "f":
+                tensor.params = op.value.size
+            continue
+        # The operand comes first, as in the other formats.
+        given = sorted(op.inputs.items(), key=lambda item: item[0] != "x")
+        inputs = [item for _, items in given for item in items if isinstance(item, str)]
+        constants: dict[str, Any] = {
+            name: values.get(items[0]) for name, items in given if isinstance(items[0], str)
+        }
+        attrs = {
+            key: constants[name].tolist()
+            for name, key in _ATTRIBUTES.items()
+            if constants.get(name) is not None
+        }
+        if op.type.startswith("conv") and constants.get("weight") is not None:
+            attrs |= {"channels_first": True, "kernel": constants["weight"].shape[2:]}
+        labels = _BODIES.get(op.type) or [f"block{i}" for i in range(len(op.blocks))]
+        bodies = {name: _graph(each, values) for name, each in zip(labels, op.blocks, strict=True)}
+        operations.append(Operation(outputs[0], op.type, inputs, outputs, attrs, bodies))
+    return Graph(
+        [variable.name for variable in block.inputs], [*block.outputs], operations, tensors
+    )

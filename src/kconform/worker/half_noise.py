@@ -1,0 +1,80 @@
+"""Noise for devices that compute in fp16: every float is rounded to fp16, up or down at random.
+
+Scaling the fp32 noise to fp16's ulp would allow more than the signal. Here inputs and weights
+are rounded too, so their errors add up in sums as they do on the device, and need no bound.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.judge.evidence import Array
+from kconform.worker.interpreter import Op, Value
+from kconform.worker.noise import Noise, op_names
+
+LARGEST = float(np.finfo(np.float16).max)
+SMALLEST_NORMAL = float(np.finfo(np.float16).tiny)
+#: On top of the rounding, for ops that a device approximates or splits into several.
+_APPROXIMATION = 2.0**-11
+_APPROXIMATED = op_names("""
+    Cos Elu Erf Exp FusedBatchNormV3 Log LogSoftmax Pow RealDiv Reciprocal ResizeBilinear Rsqrt
+    Selu Sigmoid Sin Softmax Softplus Softsign Sqrt Tanh
+""")
+
+
+class HalfNoise:
+    """A hook for the interpreter. Run 0 rounds every number up, run 1 down, the rest at random."""
+
+    def __init__(self, run: int) -> None:
+        self._run = run
+        self._rng = np.random.default_rng(run)
+        self._single = Noise(run)
+
+    def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
+        if not results or results[0].dtype not in (tf.float32, tf.float64):
+            return None
+        value = np.asarray((self._single(op, operands, results) or results)[0])
+        if (
+            np.array_equal(_nearest(np.asarray(results[0])), results[0])
+            and op.type not in _APPROXIMATED
+        ):
+            return None
+        # Moving a whole weight matrix one way would be a bias that no rounding has.
+        stored = not operands or op.type == "ReadVariableOp"
+        up = self._run == 0 if self._run < 2 and not stored else self._rng.random(value.shape) < 0.5
+        if op.type in _APPROXIMATED:
+            value = value * np.where(up, 1 + _APPROXIMATION, 1 - _APPROXIMATION).astype(value.dtype)
+        return [tf.convert_to_tensor(_rounded(value, up)), *results[1:]]
+
+
+def _nearest(value: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return value.astype(np.float16)
+
+
+def _rounded(value: Array, up: Any) -> Array:
+    """Out of range, a number stays as it is: an overflow is a finding, not noise."""
+    near = _nearest(value)
+    with np.errstate(all="ignore"):
+        beyond = np.nextafter(near, np.where(up, np.inf, -np.inf).astype(np.float16))
+    chosen = np.where(np.where(up, near >= value, near <= value), near, beyond)
+    return np.asarray(np.where(np.abs(value) < LARGEST, chosen, value), value.dtype)
+
+
+class RangeWatch:
+    """A hook that changes nothing, and notes the first number that fp16 cannot hold."""
+
+    overflow: str | None = None
+
+    def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> None:
+        if self.overflow is None and results and results[0].dtype.is_floating:
+            sizes = np.abs(np.asarray(results[0], np.float64))
+            if (most := sizes[np.isfinite(sizes)].max(initial=0)) > LARGEST:
+                self.overflow = (
+                    f"the model overflows fp16's range: {op.type} reaches {most:.3g}, "
+                    f"past {LARGEST:.0f}"
+                )

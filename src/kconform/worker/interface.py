@@ -1,0 +1,122 @@
+"""A model's inputs and outputs, and the names that its author promised."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.judge.evidence import Slot
+from kconform.sites import Shape
+
+TreePath = tuple[str | int, ...]
+
+
+def leaves(tree: Any, path: TreePath = ()) -> Iterator[tuple[TreePath, Any]]:
+    """The tensors of a nest in the order of `tf.nest.flatten`: dicts go by sorted key."""
+    if isinstance(tree, Mapping):
+        for key in sorted(tree):
+            yield from leaves(tree[key], (*path, str(key)))
+    elif isinstance(tree, (list, tuple)):
+        for index, item in enumerate(tree):
+            yield from leaves(item, (*path, index))
+    elif tree is not None:
+        yield path, tree
+
+
+def flatten(tree: Any) -> list[Any]:
+    return [leaf for _, leaf in leaves(tree)]
+
+
+def layout(tree: Any) -> str:
+    paths = [path for path, _ in leaves(tree)]
+    if any(len(path) > 1 for path in paths):
+        return "nested"
+    if isinstance(tree, Mapping):
+        return "dict"
+    return "list" if len(paths) > 1 else "single"
+
+
+def symbolic(model: Any) -> tuple[Any, Any] | None:
+    """The nests of input and output tensors, which a subclassed model does not have."""
+    if not getattr(model, "inputs", None):
+        return None
+    # Keras 3 builds a Sequential model on a Functional one.
+    graph = getattr(model, "_functional", None) or model
+    return graph.input, graph.output
+
+
+def source_layer(tensor: Any) -> Any:
+    return tensor._keras_history[0]
+
+
+def dtype_name(tensor: Any) -> str:
+    if isinstance(tensor, np.ndarray) and tensor.dtype.kind in "OSU":
+        return "string"
+    return str(tf.as_dtype(tensor.dtype).name)
+
+
+def authored(layer: Any) -> bool:
+    """False for the names that Keras makes up from a layer's class."""
+    squeezed = type(layer).__name__.lower().replace("_", "")
+    made_up = (
+        rf"(?:{squeezed}|private{squeezed}|input|functional|model|kerastensor(?:\d+CLONE)?)\d*"
+    )
+    if re.fullmatch(made_up, layer.name.replace("_", "")):
+        # Keras 2 numbers every input, and Keras 3 says `input_layer`.
+        return bool(layer.name == "input")
+    return not layer.name.startswith(("tf.", "tf_op_layer_"))
+
+
+def input_slots(tree: Any) -> list[Slot]:
+    slots = []
+    for path, tensor in leaves(tree):
+        layer = source_layer(tensor)
+        key = path[-1] if len(path) == 1 and isinstance(path[-1], str) else None
+        promised: tuple[str, ...] = (layer.name,) if authored(layer) else ()
+        if key is not None and key != layer.name:
+            promised = (key, *promised)
+        slots.append(Slot(key or layer.name, tuple(tensor.shape), dtype_name(tensor), promised))
+    return slots
+
+
+def output_slots(tree: Any, tensors: Any = None) -> list[Slot]:
+    """Slots for a nest of outputs. `tensors` are the model's symbolic outputs, if it has any."""
+    found = list(leaves(tree))
+    layers = [source_layer(tensor) for tensor in flatten(tensors)] or [None] * len(found)
+    claims = [_claim(path, layer) for (path, _), layer in zip(found, layers, strict=True)]
+    # A name that two outputs share can identify neither.
+    shared = {name for name, count in Counter(claims).items() if count > 1}
+    slots = []
+    for (path, tensor), layer, claim in zip(found, layers, claims, strict=True):
+        promised = [] if claim is None or claim in shared else [claim]
+        if len(path) > 1 and isinstance(path[-1], str):
+            promised += [separator.join(map(str, path)) for separator in "./_"]
+        slots.append(
+            Slot(
+                label=promised[0] if promised else "output" + "".join(f"[{p!r}]" for p in path),
+                shape=_shape(tensor),
+                dtype=dtype_name(tensor) if hasattr(tensor, "dtype") else None,
+                promised=tuple(promised),
+                layer=layer.name if layer is not None else None,
+            )
+        )
+    return slots
+
+
+def _shape(tensor: Any) -> Shape | None:
+    shape = tf.TensorShape(getattr(tensor, "shape", None))
+    return None if shape.rank is None else tuple(shape)
+
+
+def _claim(path: TreePath, layer: Any) -> str | None:
+    if path and isinstance(path[-1], str):
+        return path[-1]
+    # An input that is passed through has its name as an input; an artifact cannot use it twice.
+    if layer is not None and type(layer).__name__ != "InputLayer" and authored(layer):
+        return str(layer.name)
+    return None

@@ -1,0 +1,240 @@
+"""Runs a traced function one op at a time, through its loops, branches and calls.
+
+That puts a hook after every op for the price of one trace, however many runs follow.
+"""
+
+from __future__ import annotations
+
+import graphlib
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.framework import op_def_registry
+
+LOOPS = frozenset({"While", "StatelessWhile"})
+_IFS = frozenset({"If", "StatelessIf"})
+_CASES = frozenset({"Case", "StatelessCase"})
+_CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+_PASS_THROUGH = frozenset({"Identity", "IdentityN", "StopGradient", "Snapshot"})
+_SHAPE_ONLY = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
+
+
+class TooLong(Exception):
+    """The run went past its budget of ops."""
+
+
+@dataclass(frozen=True)
+class Value:
+    tensor: Any
+    #: Whether it depends on the function's inputs.
+    fed: bool = False
+    #: The loops that it needed, outermost only. Loops with equal results count as one.
+    loops: frozenset[int] = frozenset()
+
+
+@dataclass
+class Op:
+    type: str
+    node: Any
+    #: References to the operands, in the function's own notation.
+    operands: list[str]
+    results: list[str]
+    attrs: dict[str, Any]
+    _arguments: list[tuple[str, int | None]] = field(default_factory=list)
+
+    def __call__(self, tensors: Sequence[Any], as_type: str | None = None) -> list[Any]:
+        arguments, rest = dict(self.attrs), list(tensors)
+        for name, count in self._arguments:
+            arguments[name] = rest.pop(0) if count is None else [rest.pop(0) for _ in range(count)]
+        function = getattr(tf.raw_ops, as_type or self.type)
+        if self.type in ("Conv2D", "Conv3D") and arguments.get("data_format", b"").startswith(
+            b"NC"
+        ):
+            return [_channels_last(function, arguments)]
+        made = function(**arguments)
+        return list(tf.nest.flatten(made)) if self.results else []
+
+
+def _channels_last(convolution: Any, arguments: dict[str, Any]) -> Any:
+    """The CPU has a channels-first convolution only through XLA."""
+    rank = arguments["input"].shape.rank
+    order = [0, *range(2, rank), 1]
+    moved = {name: [arguments[name][axis] for axis in order] for name in ("strides", "dilations")}
+    name = "NHWC" if rank == 4 else "NDHWC"
+    layout = {"input": tf.transpose(arguments["input"], order), "data_format": name}
+    result = convolution(**arguments | moved | layout)
+    return tf.transpose(result, [0, rank - 1, *range(1, rank - 1)])
+
+
+_INPUT = Op("Input", None, [], [], {})
+#: Takes an op, its operands and its results, and gives other results, or None to keep them.
+Hook = Callable[[Op, Sequence[Value], list[Any]], list[Any] | None]
+
+
+class Program:
+    def __init__(self, function: Any) -> None:
+        self._main = function.function_def
+        self._captures = [Value(tensor) for tensor in function.captured_inputs]
+        library = function.graph.as_graph_def().library
+        self._library = {fdef.signature.name: fdef for fdef in (*library.function, self._main)}
+        self._plans: dict[str, list[Op]] = {}
+        self._hook: Hook | None = None
+        self._budget = float("inf")
+        #: How many ops the last run took, and how many elements they gave.
+        self.steps = self.elements = 0
+
+    def has_loops(self) -> bool:
+        return any(node.op in LOOPS for fdef in self._library.values() for node in fdef.node_def)
+
+    def run(
+        self, inputs: Sequence[Any], hook: Hook | None = None, budget: float = float("inf")
+    ) -> list[Value]:
+        self._hook, self._budget, self.steps, self.elements = hook, budget, 0, 0
+        fed = [Value(tf.convert_to_tensor(value), fed=True) for value in inputs]
+        given = [self._entering(_INPUT, value) for value in fed + self._captures]
+        return self._call(self._main.signature.name, given)
+
+    def _entering(self, op: Op, value: Value) -> Value:
+        changed = self._hook(op, [], [value.tensor]) if self._hook else None
+        return replace(value, tensor=changed[0]) if changed else value
+
+    def _call(self, name: str, arguments: Sequence[Value]) -> list[Value]:
+        fdef = self._library[name]
+        if name not in self._plans:
+            self._plans[name] = _plan(fdef)
+        values = dict(zip((arg.name for arg in fdef.signature.input_arg), arguments, strict=True))
+        for op in self._plans[name]:
+            self.steps += 1
+            if self.steps > self._budget:
+                raise TooLong
+            results = self._apply(op, [values[operand] for operand in op.operands])
+            values.update(zip(op.results, results, strict=True))
+        return [values[fdef.ret[arg.name]] for arg in fdef.signature.output_arg]
+
+    def _apply(self, op: Op, operands: list[Value]) -> list[Value]:
+        attr = op.node.attr
+        if op.type in _PASS_THROUGH:
+            return operands
+        if op.type == "Const":
+            return [self._entering(op, op.attrs["value"])]
+        if op.type in _CALLS:
+            return self._call(attr["f"].func.name, operands)
+        if op.type in _IFS:
+            branch = "then_branch" if _truth(operands[0]) else "else_branch"
+            return self._call(attr[branch].func.name, operands[1:])
+        if op.type in _CASES:
+            branches, index = attr["branches"].list.func, int(operands[0].tensor)
+            return self._call(
+                branches[index if 0 <= index < len(branches) else -1].name, operands[1:]
+            )
+        if op.type in LOOPS:
+            return self._loop(attr["cond"].func.name, attr["body"].func.name, operands)
+        tensors = op([operand.tensor for operand in operands])
+        if op.type in _SHAPE_ONLY:
+            return [Value(tensor) for tensor in tensors]
+        self.elements += sum(tensor.shape.num_elements() or 0 for tensor in tensors)
+        changed = self._hook(op, operands, tensors) if self._hook else None
+        fed = any(operand.fed for operand in operands)
+        loops = _loops_of(operands)
+        return [
+            Value(tensor) if 0 in tuple(tensor.shape) else Value(tensor, fed, loops)
+            for tensor in changed or tensors
+        ]
+
+    def _loop(self, cond: str, body: str, start: list[Value]) -> list[Value]:
+        state, trips = start, 0
+        while _truth(self._call(cond, state)[0]):
+            state, trips = self._call(body, state), trips + 1
+        if trips < 2:
+            # A converter may rightly replace a loop that does not repeat.
+            return state
+        computed = [v for v in state if v.fed and not any(v is given for given in start)]
+        numbers = [v.tensor.numpy().tobytes() for v in computed if v.tensor.dtype.is_floating]
+        loops = _loops_of(start) | {hash(tuple(numbers))}
+        return [replace(v, loops=loops) if any(v is c for c in computed) else v for v in state]
+
+
+def _loops_of(values: Iterable[Value]) -> frozenset[int]:
+    return frozenset().union(*(value.loops for value in values))
+
+
+def _truth(value: Value) -> bool:
+    return (
+        bool(value.tensor) if value.tensor.shape.rank == 0 else 0 not in tuple(value.tensor.shape)
+    )
+
+
+def _plan(fdef: Any) -> list[Op]:
+    """The ops that the function's results and side effects need, in an order that works."""
+    nodes = {node.name: node for node in fdef.node_def}
+
+    def producers(references: Iterable[str]) -> list[str]:
+        names = (ref.lstrip("^").split(":")[0] for ref in references if ":" in ref or "^" in ref)
+        return [name for name in names if name in nodes]
+
+    needs: dict[str, list[str]] = {}
+    waiting = [*producers(fdef.ret.values()), *fdef.control_ret.values()]
+    while waiting:
+        if (name := waiting.pop()) not in needs:
+            needs[name] = producers(nodes[name].input)
+            waiting += needs[name]
+    order = graphlib.TopologicalSorter(dict(sorted(needs.items()))).static_order()
+    return [_op(nodes[name]) for name in order if nodes[name].op != "NoOp"]
+
+
+def _op(node: Any) -> Op:
+    definition = op_def_registry.get(node.op)
+
+    def count(arg: Any) -> int | None:
+        if arg.number_attr:
+            return int(node.attr[arg.number_attr].i)
+        return len(node.attr[arg.type_list_attr].list.type) if arg.type_list_attr else None
+
+    results = [
+        f"{node.name}:{arg.name}:{index}"
+        for arg in definition.output_arg
+        for index in range(1 if count(arg) is None else count(arg) or 0)
+    ]
+    operands = [reference for reference in node.input if not reference.startswith("^")]
+    if node.op == "Const":
+        value = node.attr["value"].tensor
+        constant = Value(tf.constant(tf.make_ndarray(value), dtype=value.dtype))
+        return Op(node.op, node, operands, results, {"value": constant})
+    if node.op in LOOPS | _IFS | _CASES | _CALLS:
+        return Op(node.op, node, operands, results, {})
+    parameters = _parameters(node.op)
+    attrs = {
+        parameters[attr.name]: _attribute(node.attr[attr.name], attr.type)
+        for attr in definition.attr
+        if attr.name in node.attr and attr.name in parameters
+    }
+    arguments = [(parameters[arg.name], count(arg)) for arg in definition.input_arg]
+    return Op(node.op, node, operands, results, attrs, arguments)
+
+
+@cache
+def _parameters(op_type: str) -> dict[str, str]:
+    """`tf.raw_ops` renames some arguments, but keeps them in a fixed order."""
+    definition = op_def_registry.get(op_type)
+    inputs = definition.input_arg
+    inferred = {name for a in inputs for name in (a.type_attr, a.number_attr, a.type_list_attr)}
+    attrs = [attr for attr in definition.attr if attr.name not in inferred]
+    attrs.sort(key=lambda attr: attr.HasField("default_value"))
+    parameters = list(inspect.signature(getattr(tf.raw_ops, op_type)).parameters)[:-1]
+    return dict(zip((item.name for item in (*inputs, *attrs)), parameters, strict=True))
+
+
+_FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b", "type": "type", "shape": "shape"}
+
+
+def _attribute(value: Any, attr_type: str) -> Any:
+    item_type = attr_type.removeprefix("list(").removesuffix(")")
+    converters: dict[str, Callable[[Any], Any]] = {"type": tf.as_dtype, "shape": tf.TensorShape}
+    convert = converters.get(item_type, lambda item: item)
+    if attr_type.startswith("list("):
+        return [convert(item) for item in getattr(value.list, _FIELDS[item_type])]
+    return convert(getattr(value, _FIELDS[item_type]))

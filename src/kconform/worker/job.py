@@ -1,0 +1,166 @@
+"""What a route's driver is given, and what it gives back."""
+
+from __future__ import annotations
+
+import inspect
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from kconform.judge.evidence import Answer, Array, NotJudged, Port
+from kconform.recipe import Step
+from kconform.results import Finding, Kind, Stage
+from kconform.source import Prelude, inlined
+from kconform.worker.messages import origin, summarize
+
+if TYPE_CHECKING:
+    from kconform.worker.subject import Subject
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: Variables that a reproduction defines by itself.
+_GIVEN = frozenset({"model", "specs", "folder", "feed", "custom_objects"})
+_RESULTS: dict[Callable[..., Any], str] = {}
+
+
+def gives(variable: str) -> Callable[[F], F]:
+    """Marks a step. Its body goes into reproductions, with its result in this variable.
+
+    So its parameters are named after earlier steps' variables, or else take plain literals.
+    """
+
+    def mark(function: F) -> F:
+        _RESULTS[function] = variable
+        return function
+
+    return mark
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a runtime says that it ran a model."""
+
+    used_device: bool
+    #: What to tell the user, if the device did not run all of it.
+    note: str | None = None
+
+    @classmethod
+    def counted(cls, device: str, taken: int, left: int) -> Placement:
+        note = f"{device} took {taken} of {taken + left} nodes"
+        return cls(taken > 0, note if left or not taken else None)
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A converted model, loaded and ready."""
+
+    inputs: Sequence[Port]
+    #: None if they are only known after a run.
+    outputs: Sequence[Port] | None
+    #: Takes an array for each of `inputs`, and raises NotJudged if it cannot know the result.
+    #: None if the device would not take the model.
+    run: Callable[[Sequence[Array]], Answer] | None
+    #: None if the format makes no promise about loops.
+    loops: int | None = None
+    #: Whether it computes in half precision.
+    half: bool = False
+    #: To be asked after the runs. None where there is nothing to fall back on.
+    placement: Callable[[], Placement] | None = None
+    #: Another way to run it, which must agree: Core ML's evaluator.
+    second_opinion: Callable[[Sequence[Array]], Answer] | None = None
+
+
+class Breakdown(Exception):
+    """A toolchain raised."""
+
+    def __init__(self, stage: Stage, error: BaseException) -> None:
+        self.finding = Finding(Kind.ERROR, stage, f"{summarize(error)} [in {origin(error)}]")
+        self.traceback = "".join(traceback.format_exception(error))
+
+
+class NotApplicable(Exception):
+    """The route's documentation rules this model out."""
+
+
+@dataclass(frozen=True)
+class Job:
+    subject: Subject
+    #: An empty folder, removed after the check.
+    folder: Path
+    emit: Callable[..., None]
+    device: str = "cpu"
+    #: The ONNX opset, or None for the converter's default.
+    opset: int | None = None
+    #: The variables of the steps so far, if they are being written down for a reproduction.
+    recorded: set[str] | None = None
+
+    def step(self, stage: Stage, function: Callable[..., T], *args: Any) -> T:
+        """Call the toolchain. Only what goes wrong in here can become a finding."""
+        self.record(function, *args)
+        return self.attempt(stage, function, *args)
+
+    def attempt(self, stage: Stage, function: Callable[..., T], *args: Any) -> T:
+        """Like `step`, for a call that is no part of a reproduction."""
+        self.emit("stage", stage=stage.value)
+        try:
+            return function(*args)
+        except NotJudged:
+            raise
+        except (Exception, SystemExit) as error:
+            raise Breakdown(stage, error) from None
+
+    def shared_step(self, stage: Stage, function: Callable[..., T], *args: Any) -> T:
+        """A step that several routes or devices need, done once for each model."""
+        self.record(function, *args)
+        shared = self.subject.shared
+        key = (function, *(arg for arg in args if isinstance(arg, (str, int, type(None)))))
+        if key not in shared:
+            try:
+                shared[key] = self.attempt(stage, function, *args)
+            except Breakdown as breakdown:
+                shared[key] = breakdown
+        if isinstance(shared[key], Breakdown):
+            raise shared[key]
+        result: T = shared[key]
+        return result
+
+    def view(self, function: Callable[..., T], *args: Any) -> T:
+        """Look at an artifact. A reproduction does so only if its finding is about that."""
+        self.record(function, *args, optional=True)
+        return function(*args)
+
+    def record_table(self, variable: str, functions: Mapping[str, Callable[..., Any]]) -> None:
+        """Gives a reproduction a dict of these functions, with their source."""
+        if self.recorded is None or variable in self.recorded:
+            return
+        prelude = Prelude()
+        for function in functions.values():
+            prelude.define(function)
+        items = ", ".join(f'"{name}": {function.__name__}' for name, function in functions.items())
+        self.recorded.add(variable)
+        parts = tuple(prelude.imports), tuple(prelude.definitions)
+        self.emit("step", **asdict(Step(variable, f"{variable} = {{{items}}}", *parts)))
+
+    def record(self, function: Callable[..., Any], *args: Any, optional: bool = False) -> None:
+        if self.recorded is None or function not in _RESULTS:
+            return
+        if function.__qualname__ in self.recorded:
+            return
+        named = zip(inspect.signature(function).parameters, args, strict=False)
+        literals = {name: v for name, v in named if name not in _GIVEN | self.recorded}
+        prelude, variable = Prelude(), _RESULTS[function]
+        code = inlined(function, variable, literals, prelude)
+        self.recorded.update((variable, function.__qualname__))
+        step = Step(variable, code, tuple(prelude.imports), tuple(prelude.definitions), optional)
+        self.emit("step", **asdict(step))
+
+
+Driver = Callable[[Job], Artifact]
+
+
+def require_keras_3(job: Job) -> None:
+    if job.subject.case.keras != 3:
+        raise NotApplicable("model.export takes a format only in Keras 3")

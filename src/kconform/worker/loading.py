@@ -1,0 +1,103 @@
+"""Runs a case's source and gets a model and inputs from it."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import re
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.case import Case
+from kconform.errors import InputError
+from kconform.judge.evidence import Feed
+from kconform.worker.messages import summarize
+
+#: Keras 2 or Keras 3, as the pool chose for this process.
+keras: Any = tf.keras
+_UNKNOWN = (
+    r"(?:Could not (?:locate|deserialize) (?:class|function)|Unknown (?:layer|\w+ function|object):"
+    r"|Could not interpret \w+ function identifier:) '?([\w>.]+)"
+)
+
+
+@contextlib.contextmanager
+def blamed_on(case: Case, what: str) -> Iterator[None]:
+    """An exception from the case's own code is bad input, not a finding."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        traceback.print_exc()
+        if case.setup.model_file:
+            raise InputError(f"{label(case)}: {_why_not_loaded(error)}") from None
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if Path(frame.filename).name == "case.py"]
+        where = f", line {lines[-1]}" if lines else ""
+        raise InputError(f"{label(case)}{where}: {what} raised {summarize(error)}") from None
+
+
+def _why_not_loaded(error: BaseException) -> str:
+    if unknown := re.search(_UNKNOWN, "".join(traceback.format_exception(error))):
+        return (
+            f"it needs {unknown[1]!r}, which is no part of Keras; "
+            "name the file or module that defines it with --custom"
+        )
+    return f"Keras cannot load it ({summarize(error)[:300]}); if it is damaged, save it again"
+
+
+def label(case: Case) -> str:
+    return case.setup.model_file or case.path or case.name
+
+
+def load_module(case: Case, folder: Path) -> ModuleType:
+    # AutoGraph reads the source back, so it has to be in a file.
+    path = folder / "case.py"
+    path.write_text(case.source, encoding="utf-8")
+    spec = importlib.util.spec_from_file_location(f"case_{folder.name}", path)
+    assert spec is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if case.path:
+        # As for a script: it finds the modules and data files beside it.
+        module.__file__ = case.path
+        if (beside := str(Path(case.path).parent)) not in sys.path:
+            sys.path.append(beside)
+    with blamed_on(case, "importing it"):
+        exec(compile(case.source, str(path), "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def build_model(case: Case, module: ModuleType) -> Any:
+    name = case.setup.function
+    if not callable(getattr(module, name, None)):
+        raise InputError(f"{label(case)} does not define {name}(), which must return a Keras model")
+    with blamed_on(case, f"{name}()"):
+        model = getattr(module, name)()
+    if isinstance(model, keras.Model):
+        return model
+    packages = {
+        cls.__module__.split(".")[0] for cls in type(model).__mro__ if cls.__name__ == "Model"
+    }
+    if case.keras == 2 and "keras" in packages:
+        problem = "a Keras 3 model, but KERAS = 2; use `from tensorflow import keras`"
+    elif "tf_keras" in packages:
+        problem = "a Keras 2 model; set KERAS = 2 in the file"
+    else:
+        problem = f"{type(model).__name__}, not a Keras model"
+    raise InputError(f"{label(case)}: {name}() returned {problem}")
+
+
+def given_inputs(case: Case, module: ModuleType) -> Feed | None:
+    if not hasattr(module, "inputs"):
+        return None
+    with blamed_on(case, "inputs()"):
+        given = module.inputs()
+        if isinstance(given, Mapping) and given and all(isinstance(key, str) for key in given):
+            return {name: np.asarray(value) for name, value in given.items()}
+    raise InputError(f"{label(case)}: inputs() must return a dict of arrays, keyed by input name")

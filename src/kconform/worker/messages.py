@@ -1,0 +1,40 @@
+"""Boils a toolchain's exception down to one line that a known issue can match."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+import traceback
+
+LIMIT = 700
+
+_NOISE = [
+    r"\x1b\[[0-9;]*m",
+    # Stack frames that AutoGraph, Keras and TensorFlow put into their messages.
+    r'(?m)^\s*File "[^\n]*", line \d+.*(?:\n {8}.*)?$',
+    r"in user code:|Detected at node .* defined at \(most recent call last\):",
+    r"<stack traces unavailable>|Exception encountered when calling [\w.]+\(\)\.",
+    r"(?s)Arguments received by .*",
+    r"(?s)Full object config: .*",
+    # MLIR's source locations.
+    r"(?m)^<unknown>:0: note: .*$",
+    r"(?m)loc\(.*\):(?= )|<unknown>:0:",
+    r"\{\{function_node \S+\}\}",
+]
+
+
+def summarize(error: BaseException) -> str:
+    message = str(error)
+    for pattern in _NOISE:
+        message = re.sub(pattern, " ", message)
+    message = re.sub(re.escape(tempfile.gettempdir()) + r"(/tmp\w+)*", "<tmp>", message)
+    message = " ".join(message.split())
+    if len(message) > LIMIT:
+        message = f"{message[: LIMIT // 2]} ... {message[-LIMIT // 2 :]}"
+    prefix = f"{type(error).__name__}: "
+    return (prefix + message.removeprefix(prefix)).removesuffix(": ")
+
+
+def origin(error: BaseException) -> str:
+    """The function that raised. It tells one bare IndexError from another."""
+    return traceback.extract_tb(error.__traceback__)[-1].name

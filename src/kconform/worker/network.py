@@ -1,0 +1,134 @@
+"""A Functional or Sequential model as one flat list of calls, nested models included."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from kconform.sites import Shape
+from kconform.worker import interface
+from kconform.worker.loading import keras
+
+
+@dataclass(frozen=True, eq=False)
+class Ref:
+    """A symbolic tensor. A nested model that is called twice has two of each of its own."""
+
+    shape: Shape
+    dtype: str
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    operation: Any
+    #: As it was called, with a Ref for each symbolic tensor.
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+    results: tuple[Ref, ...]
+
+    @property
+    def operands(self) -> list[Ref]:
+        return refs_in((self.args, self.kwargs))
+
+    def apply(self, values: dict[Ref, Any], **extra: Any) -> None:
+        """Call it on symbolic or real tensors, and add its results to them."""
+        args, kwargs = mapped((self.args, self.kwargs), Ref, values.__getitem__)
+        made = self.operation(*args, **{**kwargs, **extra})
+        values.update(zip(self.results, interface.flatten(made), strict=True))
+
+
+@dataclass(frozen=True)
+class Network:
+    #: Nests of Refs.
+    inputs: Any
+    outputs: Any
+    calls: tuple[Call, ...]
+
+    def run(self, inputs: Iterable[Any]) -> dict[Ref, Any]:
+        """Every tensor's value at inference."""
+        values = dict(zip(interface.flatten(self.inputs), inputs, strict=True))
+        for call in self.calls:
+            takes_mode = "training" in inspect.signature(call.operation.call).parameters
+            call.apply(values, **({"training": False} if takes_mode else {}))
+        return values
+
+
+def mapped(tree: Any, kind: type | Callable[[Any], bool], change: Callable[[Any], Any]) -> Any:
+    """A nest of lists, tuples, dicts and slices, with the leaves of one kind changed."""
+    if isinstance(tree, kind) if isinstance(kind, type) else kind(tree):
+        return change(tree)
+    if isinstance(tree, Mapping):
+        return {key: mapped(item, kind, change) for key, item in tree.items()}
+    if isinstance(tree, (list, tuple)):
+        items = [mapped(item, kind, change) for item in tree]
+        return items if isinstance(tree, list) else tuple(items)
+    if isinstance(tree, slice):
+        return slice(*mapped((tree.start, tree.stop, tree.step), kind, change))
+    return tree
+
+
+def refs_in(tree: Any) -> list[Ref]:
+    found: list[Ref] = []
+    mapped(tree, Ref, found.append)
+    return found
+
+
+def _is_symbolic(item: Any) -> bool:
+    return type(item).__name__.endswith("KerasTensor")
+
+
+def _ref(tensor: Any) -> Ref:
+    shape = tuple(tensor.shape) if getattr(tensor.shape, "rank", 0) is not None else ()
+    return Ref(shape, interface.dtype_name(tensor))
+
+
+def network_of(model: Any) -> Network | None:
+    """None for a subclassed model, and for one that was built with eager execution off."""
+    tensors = interface.symbolic(model)
+    if tensors is None or not all(map(_is_symbolic, interface.flatten(tensors))):
+        return None
+    inputs = mapped(tensors[0], _is_symbolic, _ref)
+    calls: list[Call] = []
+    outputs = _inline(model, interface.flatten(inputs), calls)
+    return Network(inputs, outputs, tuple(calls))
+
+
+def _inline(model: Any, given: list[Ref], calls: list[Call]) -> Any:
+    """Append a model's calls, and give its outputs."""
+    graph = getattr(model, "_functional", None) or model
+    refs = dict(zip(map(id, interface.flatten(graph.input)), given, strict=True))
+
+    def resolved(tree: Any) -> Any:
+        return mapped(tree, _is_symbolic, lambda tensor: refs[id(tensor)])
+
+    by_depth = graph._nodes_by_depth
+    for node in (node for depth in sorted(by_depth, reverse=True) for node in by_depth[depth]):
+        if node.is_input:
+            continue
+        if hasattr(node, "operation"):
+            operation, args, kwargs = node.operation, node.arguments.args, node.arguments.kwargs
+        else:
+            operation, args, kwargs = node.layer, node.call_args, node.call_kwargs
+        args, kwargs = resolved((tuple(args), kwargs))
+        tensors = interface.flatten(node.outputs)
+        if _can_inline(operation, args, kwargs):
+            made = interface.flatten(_inline(operation, interface.flatten(args[0]), calls))
+        else:
+            made = [_ref(tensor) for tensor in tensors]
+            calls.append(Call(operation, args, kwargs, tuple(made)))
+        refs.update(zip(map(id, tensors), made, strict=True))
+    return resolved(graph.output)
+
+
+def _can_inline(operation: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
+    tensors = interface.symbolic(operation) if isinstance(operation, keras.Model) else None
+    # A mask that is handed to a model reaches its layers in a way that the graph does not show.
+    if tensors is None or len(args) != 1 or refs_in(kwargs):
+        return False
+    given, taken = (dict(interface.leaves(tree)) for tree in (args[0], tensors[0]))
+    return (len(given) == 1 == len(taken) or given.keys() == taken.keys()) and all(
+        isinstance(a, Ref) and (a.dtype, len(a.shape)) == (interface.dtype_name(b), len(b.shape))
+        for a, b in zip(given.values(), taken.values(), strict=True)
+    )

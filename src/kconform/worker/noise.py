@@ -1,0 +1,163 @@
+"""Rounding-sized noise for the result of each inexact TensorFlow op."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.judge.evidence import Array
+from kconform.worker.interpreter import Op, Value
+
+ULPS = 4.0
+#: Runtimes approximate saturating functions to an absolute error, that of a result this large.
+SATURATION_FLOOR = 0.25
+
+
+def op_names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+#: These move, choose or round their operands. Any op not listed here gets noise.
+_EXACT = op_names("""
+    Abs BatchToSpaceND Bitcast BroadcastTo Ceil CheckNumerics ClipByValue ConcatV2 Const
+    DepthToSpace Input
+    Diag DiagPart DynamicPartition DynamicStitch EnsureShape ExpandDims ExtractImagePatches Fill
+    Floor GatherNd GatherV2 MatrixBandPart MatrixDiagPartV3 MatrixDiagV3 MatrixSetDiagV3 Max
+    MaxPool MaxPool3D MaxPoolV2 Maximum Min Minimum MirrorPad Neg OneHot Pack Pad PadV2
+    ReadVariableOp Relu Relu6 Reshape ResizeNearestNeighbor ResourceGather ResourceGatherNd
+    ReverseSequence ReverseV2 Rint Roll Round Select SelectV2 Sign Slice SpaceToBatchND
+    SpaceToDepth Split SplitV Squeeze StridedSlice TensorListConcatV2 TensorListGather
+    TensorListGetItem TensorListPopBack TensorListStack TensorScatterUpdate Tile TopKV2 Transpose
+    Unique Unpack
+""")
+#: Terms can cancel in these, so their error scales with the op on absolute values.
+_SUMS = op_names("""
+    Add AddN AddV2 AvgPool AvgPool3D BatchMatMul BatchMatMulV2 BatchMatMulV3 BiasAdd Conv2D
+    Conv2DBackpropInput Conv3D Conv3DBackpropInputV2 Cumsum DepthwiseConv2dNative Einsum MatMul
+    Mean ResizeArea ScatterNd SegmentSum Sub Sum TensorScatterAdd
+    UnsortedSegmentSum
+""")
+_POSITIVE = op_names("Erfc Sigmoid Softmax Softplus")
+_UNIT_RANGE = op_names("Cos Erf Sigmoid Sin Softmax Softsign Tanh")
+_SATURATING = (
+    _POSITIVE
+    | _UNIT_RANGE
+    | op_names("""
+    Acos Acosh Asin Asinh Atan Atanh Elu Expm1 Log Log1p LogSoftmax Selu Sinh Tan
+""")
+)
+#: On short numbers, such as a loop's float counter, these have nothing to round.
+_ARITHMETIC = op_names("Add AddV2 Mul Square Sub")
+#: These round a quotient, which may fall on either side of a whole number: 0.5 // 0.1 is 4 or 5.
+_DIVISIONS = op_names("FloorDiv FloorMod Mod TruncateMod")
+#: Whether a result below the smallest normal number is kept or flushed to zero is left open.
+_UNDERFLOWING = op_names("Exp Mul Pow RealDiv Square")
+#: TensorFlow takes bicubic weights from a table of this many steps; others compute them.
+_BICUBIC_STEPS = 1024
+#: In elements.
+_LARGE = 2**14
+
+
+class Noise:
+    """A hook for the interpreter. Run 0 moves every result up, run 1 down, the rest at random."""
+
+    def __init__(self, run: int) -> None:
+        self._run = run
+        self._rng = np.random.default_rng(run)
+
+    def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
+        if op.type in _EXACT or not results or not results[0].dtype.is_floating:
+            return None
+        if op.type == "Cast" and not _narrows(operands[0].tensor.dtype, results[0].dtype):
+            return None
+        clean = np.asarray(results[0])
+        if "Random" in op.type or "TruncatedNormal" in op.type:
+            # No route promises TensorFlow's random stream.
+            noisy = self._rng.random(clean.shape)
+        else:
+            tensors = [operand.tensor for operand in operands]
+            with np.errstate(all="ignore"):
+                noisy = self._disturb(op, tensors, results)
+                if op.type in _ARITHMETIC | _DIVISIONS:
+                    noisy = np.where(_short([*tensors, results[0]]), clean, noisy)
+        with np.errstate(over="ignore"):
+            return [tf.convert_to_tensor(np.asarray(noisy, clean.dtype)), *results[1:]]
+
+    def _disturb(self, op: Op, operands: list[Any], results: list[Any]) -> Array:
+        clean = _wide(results[0])
+        if self._run < 2:
+            sign: Any = 1 - 2 * self._run
+        else:
+            kind: Any = np.int8 if clean.size > _LARGE else np.int64
+            sign = 1 - 2 * self._rng.integers(0, 2, clean.shape, kind)
+        share = ULPS * _epsilon(results[0].dtype)
+        if op.type in _DIVISIONS:
+            moved = (_wide(operands[0]) * (1 + sign * share)).astype(np.asarray(results[0]).dtype)
+            return _wide(op([tf.convert_to_tensor(moved), operands[1]])[0])
+        step = share * _scale(op, operands, results)
+        noisy = np.where(np.isfinite(step), clean + sign * step, clean)
+        if op.type in _UNDERFLOWING:
+            tiny = np.finfo(np.float32).tiny
+            nonzero = functools.reduce(np.logical_and, (_wide(t) != 0 for t in operands))
+            noisy = np.where(nonzero & (np.abs(clean) < tiny), tiny * (sign > 0), noisy)
+        # Noise must not take a function out of its range: log(sigmoid(x)) stays finite.
+        if op.type in _POSITIVE:
+            noisy = np.maximum(noisy, clean / 4)
+        return np.clip(noisy, -1, 1) if op.type in _UNIT_RANGE else noisy
+
+
+def _scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
+    """The magnitude whose rounding error the result inherits."""
+    size = np.abs(_wide(results[0]))
+    if op.type in _SUMS:
+        absolute = [tf.abs(t) if t.dtype.is_floating else t for t in operands]
+        total = op(absolute, as_type="AddV2" if op.type == "Sub" else None)[0]
+        return np.maximum(size, np.abs(_wide(total)))
+    if op.type.startswith("FusedBatchNorm"):
+        return _batch_norm_scale(op, operands, results)
+    if op.type in ("ResizeBilinear", "ResizeBicubic", "ScaleAndTranslate"):
+        # The sample's position is rounded too, so even a neighbour with no weight counts.
+        image = np.abs(_wide(operands[0]))
+        coarse = 1 / (2 * _BICUBIC_STEPS * ULPS * _epsilon(results[0].dtype))
+        factor = coarse if op.type == "ResizeBicubic" else max(1, max(image.shape[1:3]) / ULPS)
+        return factor * image.max(axis=(1, 2), keepdims=True, initial=0)
+    if op.type == "Exp":
+        return size * np.maximum(1, np.abs(_wide(operands[0])))
+    if op.type == "Pow":
+        return size * np.maximum(1, np.abs(np.log(size)))
+    return np.maximum(size, SATURATION_FLOOR) if op.type in _SATURATING else size
+
+
+def _batch_norm_scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
+    x = _wide(operands[0])
+    statistics = results[1:3] if op.attrs.get("is_training", True) else operands[3:5]
+    shape = [-1] + [1] * (x.ndim - 2) if op.attrs.get("data_format", b"")[:2] == b"NC" else [-1]
+    gamma, beta, mean, variance = (_wide(t).reshape(shape) for t in (*operands[1:3], *statistics))
+    deviation = np.sqrt(variance + op.attrs.get("epsilon", 1e-4))
+    return (np.abs(x) + np.abs(mean)) * np.abs(gamma) / deviation + np.abs(beta)
+
+
+def _short(tensors: Sequence[Any]) -> Any:
+    """Where all use at most half of the significand. Noise makes a number long."""
+    low = (1 << int(-np.log2(_epsilon(tensors[0].dtype)) + 2) // 2) - 1
+    arrays = (np.asarray(tensor) for tensor in tensors)
+    masks = ((array.view(f"u{array.itemsize}") & low) == 0 for array in arrays)
+    return functools.reduce(np.logical_and, masks)
+
+
+def _narrows(source: Any, target: Any) -> bool:
+    return bool(source.is_floating and _epsilon(target) > _epsilon(source))
+
+
+def _epsilon(dtype: Any) -> float:
+    return 2.0**-7 if dtype == tf.bfloat16 else float(np.finfo(dtype.as_numpy_dtype).eps)
+
+
+def _wide(tensor: Any) -> Array:
+    """Doubles, unless the tensor is so large that they would make a deep network too slow."""
+    array = np.asarray(tensor)
+    return array if array.size > _LARGE and array.dtype == np.float32 else array.astype(np.float64)

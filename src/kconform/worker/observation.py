@@ -1,0 +1,81 @@
+"""Runs an artifact on the reference's inputs, and adds to a verdict how it ran."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+
+from kconform.judge.binding import bind_inputs
+from kconform.judge.evidence import Answer, Expected, NotJudged, Reference
+from kconform.judge.values import compare
+from kconform.judge.verdict import Observation
+from kconform.results import DISAGREEMENT, FELL_BACK, Finding, Kind, Locus, Stage, Status, Verdict
+from kconform.worker.job import Artifact, Breakdown
+
+
+def observe(artifact: Artifact, expected: Reference, run: bool = True) -> Observation:
+    seen = Observation(artifact.inputs, artifact.outputs)
+    if not run or artifact.run is None:
+        return seen
+    if not expected.samples:
+        return replace(seen, not_run=expected.doubt)
+    slots = {
+        p: expected.inputs[s] for s, p in bind_inputs(expected.inputs, artifact.inputs).items()
+    }
+    if len(slots) < len(artifact.inputs):
+        names = [port.names[0] for port in artifact.inputs]
+        detail = f"expected {len(expected.inputs)} inputs, got {len(names)}: {names}"
+        locus = Locus(side="inputs", count=len(expected.inputs))
+        return replace(seen, breakdown=Finding(Kind.SHAPE, Stage.LOAD, detail, locus=locus))
+    answers: list[Answer] = []
+    for number, sample in enumerate(expected.samples):
+        # Copies, since a runtime may write into the memory that it is given.
+        arrays = [sample.feed[slots[p].label].copy() for p in range(len(slots))]
+        try:
+            answers.append(artifact.run(arrays))
+        except NotJudged as reason:
+            return replace(seen, answers=answers, not_run=str(reason))
+        except Breakdown as breakdown:
+            finding = logged(breakdown)
+            finding = replace(finding, detail=finding.detail + sample.where, locus=Locus(number))
+            return replace(seen, answers=answers, breakdown=finding)
+    return replace(seen, answers=answers)
+
+
+def logged(breakdown: Breakdown) -> Finding:
+    print(breakdown.traceback, file=sys.stderr)
+    return breakdown.finding
+
+
+def with_placement(verdict: Verdict, artifact: Artifact) -> Verdict:
+    """A run that fell back on the CPU passes nothing for its device. Its findings stand."""
+    if artifact.placement is None:
+        return verdict
+    placement = artifact.placement()
+    if placement.used_device:
+        return replace(verdict, notes=(*verdict.notes, *filter(None, [placement.note])))
+    failed = {kind: status for kind, status in verdict.aspects.items() if status is Status.FAIL}
+    reason = f"{FELL_BACK}: {placement.note or 'the device did not take the model'}"
+    return Verdict(verdict.findings, failed, reason)
+
+
+def with_second_opinion(
+    verdict: Verdict, artifact: Artifact, expected: Reference, seen: Observation
+) -> Verdict:
+    """Hold the evaluator to what Apple's runtime gave, within the model's own allowance."""
+    if artifact.second_opinion is None or not seen.answers:
+        return verdict
+    other = observe(replace(artifact, run=artifact.second_opinion), expected)
+    if other.breakdown:
+        return replace(verdict, notes=(f"{DISAGREEMENT}: {other.breakdown.detail}",))
+    for sample, real, evaluated in zip(expected.samples, seen.answers, other.answers, strict=False):
+        for promised, port, twin in zip(
+            sample.outputs, real.outputs, evaluated.outputs, strict=False
+        ):
+            assert port.value is not None and twin.value is not None
+            if port.value.shape == promised.value.shape:
+                comparison = compare(Expected(port.value, promised.allowance), twin.value)
+                if comparison.mismatch:
+                    note = f"{DISAGREEMENT}: {port.names[0]}{comparison.detail}"
+                    return replace(verdict, notes=(note,))
+    return verdict

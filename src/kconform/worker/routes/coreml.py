@@ -1,0 +1,55 @@
+"""The `coreml` and `coreml_fp16` routes: an ML Program, judged as it was saved."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import coremltools as ct
+
+from kconform.results import Stage
+from kconform.worker.job import Artifact, Job, gives
+from kconform.worker.routes.functions import shared_function
+from kconform.worker.runtimes.coreml import artifact
+from kconform.worker.tracing import trace
+
+
+@gives("types")
+def bounded(traced: Any) -> Any:
+    # Left to itself, the converter bounds dynamic dimensions at 2.
+    return [
+        ct.TensorType(t.op.name, [ct.RangeDim(1, 4096) if n is None else n for n in t.shape])
+        for t in traced.inputs[: len(traced.inputs) - len(traced.captured_inputs)]
+    ]
+
+
+@gives("types")
+def inferred() -> Any:
+    return None
+
+
+@gives("package")
+def convert(traced: Any, types: Any, precision: str, folder: Path) -> str:
+    options = {"compute_precision": ct.precision[precision], "skip_model_load": True}
+    converted = ct.convert([traced], "tensorflow", types, convert_to="mlprogram", **options)
+    converted.save(package := f"{folder}/" + precision + ".mlpackage")
+    return package
+
+
+def coreml(job: Job) -> Artifact:
+    return _converted(job, "FLOAT32")
+
+
+def coreml_fp16(job: Job) -> Artifact:
+    return _converted(job, "FLOAT16")
+
+
+def _converted(job: Job, precision: str) -> Artifact:
+    subject = job.subject
+    traced = trace(shared_function(job))
+    if any(None in (slot.shape or ()) for slot in subject.inputs):
+        types = job.step(Stage.CONVERT, bounded, traced)
+    else:
+        types = job.step(Stage.CONVERT, inferred)
+    package = job.shared_step(Stage.CONVERT, convert, traced, types, precision, subject.folder)
+    return artifact(job, package)

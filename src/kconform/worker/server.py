@@ -1,0 +1,73 @@
+"""The worker's main loop: one JSON request in, a few JSON events out."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import inspect
+import json
+import os
+import pkgutil
+import queue
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TextIO
+
+from kconform.errors import InputError
+
+_PR_SET_PDEATHSIG = 1
+
+
+def serve() -> None:
+    requests, replies = _take_pipes()
+
+    def emit(event: str, **content: Any) -> None:
+        replies.write(json.dumps({"event": event, **content}) + "\n")
+        replies.flush()
+
+    while True:
+        request = json.loads(requests.get())
+        try:
+            task, arguments = imported(request["task"]), request["arguments"]
+            if "emit" in inspect.signature(task).parameters:
+                arguments["emit"] = emit
+            emit("started")
+            emit("answer", value=task(**arguments))
+        except InputError as error:
+            emit("bad input", message=str(error))
+        except Exception:
+            emit("bug", message=traceback.format_exc())
+
+
+@cache
+def imported(path: str) -> Callable[..., Any]:
+    try:
+        function: Callable[..., Any] = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"{sys.executable} cannot import {path}: {error}") from None
+    # Converters collect garbage often, and each pass would walk all the imported objects.
+    gc.freeze()
+    return function
+
+
+def _take_pipes() -> tuple[queue.Queue[str], TextIO]:
+    """Move the protocol off the standard streams, which toolchains and cases use freely."""
+    incoming, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    requests: queue.Queue[str] = queue.Queue()
+
+    def listen() -> None:
+        for line in incoming:
+            requests.put(line)
+        os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    if sys.platform == "linux":
+        # A native loop that holds the GIL would keep `listen` from seeing the controller die.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    return requests, replies

@@ -1,0 +1,186 @@
+"""Python source for arrays, layers and calls of a built model."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import math
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.judge.evidence import Array
+from kconform.source import Prelude
+from kconform.worker.anatomy import op_name
+from kconform.worker.loading import keras
+from kconform.worker.network import Call, Ref
+
+#: A larger constant inside a model is data, which has no place in a short script.
+_MOST_CONSTANT_ELEMENTS = 256
+
+
+class Unspellable(Exception):
+    """Some part of the model has no short source."""
+
+
+def spell_array(array: Array) -> str:
+    if array.dtype.kind not in "biuf":
+        raise Unspellable(f"an array of {array.dtype}")
+    if not array.size:
+        return f'np.zeros({array.shape}, "{array.dtype}")'
+
+    def nested(item: Any) -> str:
+        if np.ndim(item):
+            return f"[{', '.join(map(nested, item))}]"
+        # NumPy prints the fewest digits that give the same number in its dtype.
+        return str(item).replace("inf", "np.inf").replace("nan", "np.nan")
+
+    return f'np.array({nested(array[()])}, "{array.dtype}")'
+
+
+class Speller:
+    def __init__(self, prelude: Prelude) -> None:
+        self._prelude = prelude
+        self.variables: dict[Ref, str] = {}
+
+    def value(self, value: Any) -> str:
+        if isinstance(value, Ref):
+            return self.variables[value]
+        if isinstance(value, str):
+            return json.dumps(value, ensure_ascii=False)
+        if isinstance(value, float) and not math.isfinite(value):
+            return f'float("{value}")'
+        if value is None or value is Ellipsis or isinstance(value, (bool, int, float)):
+            return "..." if value is Ellipsis else str(value)
+        if isinstance(value, Mapping):
+            return self._serialized(value) if "class_name" in value else self._dict(value)
+        if isinstance(value, (list, tuple)):
+            items = ", ".join(map(self.value, value))
+            return (
+                f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+            )
+        if isinstance(value, tf.DType):
+            return f'"{value.name}"'
+        constant = isinstance(value, (np.ndarray, np.generic, tf.Tensor))
+        if constant and np.size(value) <= _MOST_CONSTANT_ELEMENTS:
+            return spell_array(np.asarray(value))
+        raise Unspellable(f"an argument of the type {type(value).__name__}")
+
+    def _dict(self, value: Mapping[Any, Any]) -> str:
+        return "{" + ", ".join(f"{self.value(k)}: {self.value(v)}" for k, v in value.items()) + "}"
+
+    def _serialized(self, value: Mapping[str, Any]) -> str:
+        """An object inside a layer's config."""
+        kind, config = value["class_name"], value.get("config")
+        if kind.endswith("Policy") and isinstance(config, Mapping):
+            return self.value(config["name"])
+        if kind == "__tuple__" and isinstance(config, Mapping):
+            return self.value(tuple(config["value"]))
+        if isinstance(config, Mapping) and hasattr(keras.regularizers, kind):
+            return f"keras.regularizers.{kind}({self._keywords(config)})"
+        if kind not in ("function", "__lambda__"):
+            try:
+                return self.layer(keras.layers.deserialize(dict(value)))
+            except (TypeError, ValueError):
+                pass
+        raise Unspellable(f"a {kind} in a layer's config")
+
+    def _keywords(self, arguments: Mapping[str, Any]) -> str:
+        return ", ".join(f"{name}={self.value(value)}" for name, value in arguments.items())
+
+    def layer(self, layer: Any, name: str | None = None) -> str:
+        cls = type(layer)
+        maker = f"layers.{cls.__name__}"
+        try:
+            if getattr(keras.layers, cls.__name__, None) is not cls:
+                maker = self._maker(cls)
+            config = _needed(layer)
+        except (OSError, TypeError, ValueError, NotImplementedError) as error:
+            raise Unspellable(f"{cls.__name__}: {error}") from None
+        return f"{maker}({self._keywords(config | ({'name': name} if name else {}))})"
+
+    def _maker(self, cls: type) -> str:
+        if cls.__module__.split(".")[0] in ("keras", "tf_keras"):
+            raise Unspellable(f"{cls.__name__} is no public layer")
+        self._prelude.define(cls)
+        return cls.__name__
+
+    def arguments(self, call: Call) -> str:
+        kwargs = {name: value for name, value in call.kwargs.items() if value is not None}
+        return ", ".join(filter(None, [*map(self.value, call.args), self._keywords(kwargs)]))
+
+    def operation(self, call: Call) -> str | None:
+        """The expression for a call that is no layer to a user, else None."""
+        name = op_name(call.operation)
+        if name == "getitem":
+            key = call.args[1]
+            parts = key if isinstance(key, (tuple, list)) else (key,)
+            lone = "," * (len(parts) == 1 and not isinstance(parts[0], int))
+            return f"{self.value(call.args[0])}[{', '.join(map(self._index, parts))}{lone}]"
+        if name.startswith("tf."):
+            return f"{name}({self.arguments(call)})"
+        if isinstance(call.operation, keras.layers.Layer):
+            return None
+        if not name.startswith(("ops.", "activations.")):
+            raise Unspellable(f"{name} is no public operation")
+        return f"{name}({self._function_arguments(call, pkgutil.resolve_name(f'keras.{name}'))})"
+
+    def _index(self, part: Any) -> str:
+        if isinstance(part, Mapping):
+            part = slice(part["start"], part["stop"], part["step"])
+        if not isinstance(part, slice):
+            return self.value(part)
+        bounds = ("" if n is None else self.value(n) for n in (part.start, part.stop, part.step))
+        return ":".join(bounds).removesuffix(":")
+
+    def _function_arguments(self, call: Call, function: Any) -> str:
+        """An operation keeps some of its function's arguments, and is called with the others."""
+        operation = call.operation
+        bound = inspect.signature(operation.call).bind(*call.args, **call.kwargs).arguments
+        try:
+            kept = operation.get_config()
+        except NotImplementedError:
+            kept = {}
+        parameters = inspect.signature(function).parameters
+        given = {**kept, **vars(operation), **bound}
+        # `call` need not name its tensors as the function does.
+        unclaimed = [value for name, value in bound.items() if name not in parameters]
+        parts: list[str] = []
+        for name, parameter in parameters.items():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                parts += map(self.value, given[name] if name in given else unclaimed.pop(0))
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                continue
+            elif parameter.default is parameter.empty:
+                if name not in given and not unclaimed:
+                    raise Unspellable(f"{function.__name__} without its argument {name}")
+                parts.append(self.value(given[name] if name in given else unclaimed.pop(0)))
+            elif name in given and self.value(given[name]) != self.value(parameter.default):
+                parts.append(f"{name}={self.value(given[name])}")
+        return ", ".join(parts)
+
+
+def _needed(layer: Any) -> dict[str, Any]:
+    """The arguments that make a difference. Weights are set afterwards, so initializers do not."""
+
+    def essence(config: Any) -> Any:
+        if isinstance(config, Mapping):
+            skipped = ("name", "trainable", "shared_object_id", "build_config", "batch_input_shape")
+            keys = (k for k in config if k not in skipped and not k.endswith("_initializer"))
+            return {key: essence(config[key]) for key in keys}
+        return list(map(essence, config)) if isinstance(config, (list, tuple)) else config
+
+    config = layer.get_config()
+    whole = repr(essence(config))
+    needed = {key: config[key] for key in essence(config)}
+    for key in list(needed):
+        rest = {name: value for name, value in needed.items() if name != key}
+        try:
+            same = repr(essence(type(layer).from_config(dict(rest)).get_config())) == whole
+        except Exception:
+            same = False
+        needed = rest if same else needed
+    return needed

@@ -1,0 +1,176 @@
+"""Writes a built model, cuts and all, as a case that stands by itself."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from kconform.case import Case
+from kconform.judge.evidence import Array, Slot
+from kconform.source import Prelude
+from kconform.worker import interface
+from kconform.worker.loading import keras
+from kconform.worker.network import Network, network_of
+from kconform.worker.prepared import prepare
+from kconform.worker.spelling import Speller, Unspellable, spell_array
+from kconform.worker.subject import Subject
+from kconform.worker.surgery import ADDED, NothingLeft
+
+#: Stand-ins for inputs, by the classes of values at which faults tend to show.
+STAND_INS: dict[str, dict[str, str]] = {
+    "ordinary": {"f": "[0.5, -1.25, 2.0, -0.3, 1.1, -1.9, 0.7]", "i": "[1, 0, 2, 1, 1]"},
+    "edges": {"f": "[0.0, 0.5, -0.5, 2.5, 2.5, -1.0, 7.0]", "i": "[-7, 2, 7, -3, 6, 5, -2]"},
+    "large": {"f": "[-30.0, 89.0, -20.0, 110.0, -110.0]", "i": "[16777217, -2147483647, 3]"},
+    "huge": {"f": "[3e38, 3e9, -8388609.0]", "i": "[3000000000, -9007199254740993, 2147483649]"},
+    "tiny": {"f": "[1e-12, -1e-6, 1e-30]", "i": "[0, 1, 0]"},
+    "nonfinite": {"f": "[np.nan, 1.0, np.inf, -2.0, -np.inf]", "i": "[255, 200, 3]"},
+}
+_RANDOM_WEIGHTS = """\
+rng = np.random.default_rng(0)
+for w in model.weights:
+    w.assign(rng.uniform(0.5 if "variance" in w.name else -1, 1, w.shape))"""
+
+
+def transcribe(case: dict[str, Any], weights: str, inputs: str, most: int) -> dict[str, Any]:
+    """Each of `weights` and `inputs` is `original`, which writes up to `most` numbers, or not."""
+    try:
+        subject = prepare(Case.from_json(case)).subject
+        network = network_of(subject.model)
+        if network is None:
+            raise Unspellable("a subclassed model")
+        return {"source": _Transcript(subject, network, most).source(weights, inputs)}
+    except (Unspellable, NothingLeft) as why:
+        return {"problem": str(why)}
+
+
+class _Transcript:
+    def __init__(self, subject: Subject, network: Network, most: int) -> None:
+        self._subject = subject
+        self._network = network
+        self._most = most
+        self._prelude = Prelude()
+        self._speller = Speller(self._prelude)
+        self._counts: Counter[str] = Counter()
+        # What surgery added gets plainer names.
+        taken = {slot.label for slot in subject.inputs}
+        free = (name for n in range(99) if (name := f"x{n or ''}") not in taken)
+        self._labels = {
+            s.label: next(free) if s.label.startswith(ADDED) else s.label for s in subject.inputs
+        }
+
+    def source(self, weights: str, inputs: str) -> str:
+        subject = self._subject
+        entries = [
+            f'    "{self._labels[slot.label]}": {self._input(slot, number, inputs)},'
+            for number, slot in enumerate(subject.inputs)
+        ]
+        line = " ".join(entry.strip() for entry in entries).removesuffix(",")
+        if len(entries) == 1 or len(line) < 100:
+            feed = [f"return {{{line}}}"]
+        else:
+            feed = ["return {", *entries, "}"]
+        functions = [_function("build", self._build(weights)), _function("inputs", feed)]
+        body = "\n\n\n".join([*self._prelude.definitions, *functions])
+        return f"{self._header(body)}\n\n\n{body}\n"
+
+    def _header(self, body: str) -> str:
+        used = [m for m in ("activations", "layers", "ops") if re.search(rf"(?<![\w.]){m}\.", body)]
+        lines = ["import keras", "import numpy as np"]
+        lines += ["import tensorflow as tf"] * bool(re.search(r"\btf\.", body))
+        package = "keras"
+        if self._subject.case.keras == 2:
+            lines[0], package = "from tensorflow import keras", "tensorflow.keras"
+        lines += [f"from {package} import {', '.join(used)}"] * bool(used)
+        covered = {f"from {package} import {module}" for module in used}
+        lines += [line for line in self._prelude.imports if line not in (*lines, *covered)]
+        return "\n".join(lines) + "\n\nKERAS = 2" * (self._subject.case.keras == 2)
+
+    def _variable(self, stem: str) -> str:
+        self._counts[stem] += 1
+        return f"{stem}{self._counts[stem] - 1 or ''}"
+
+    def _build(self, weights: str) -> list[str]:
+        subject, network, speller = self._subject, self._network, self._speller
+        lines = []
+        for ref, slot in zip(interface.flatten(network.inputs), subject.inputs, strict=True):
+            speller.variables[ref] = variable = self._variable("x")
+            lines.append(f"{variable} = {_declaration(slot, self._labels[slot.label])}")
+        ends = set(interface.flatten(network.outputs))
+        uses = Counter(id(call.operation) for call in network.calls)
+        held: dict[int, tuple[str, Any]] = {}
+        chain = []
+        for call in network.calls:
+            layer = call.operation
+            expression = speller.operation(call)
+            if expression is None:
+                named = ends.intersection(call.results) and interface.authored(layer)
+                made = speller.layer(layer, layer.name if named else None)
+                if uses[id(layer)] > 1 or (weights == "original" and layer.weights):
+                    if id(layer) not in held:
+                        held[id(layer)] = self._variable("layer"), layer
+                        lines.append(f"{held[id(layer)][0]} = {made}")
+                    made = held[id(layer)][0]
+                chain.append(made)
+                expression = f"{made}({speller.arguments(call)})"
+            for ref in call.results:
+                speller.variables[ref] = self._variable("y" if ref in ends else "h")
+            lines.append(f"{', '.join(map(speller.value, call.results))} = {expression}")
+        model = f"keras.Model({speller.value(network.inputs)}, {speller.value(self._outputs())})"
+        if isinstance(subject.model, keras.Sequential) and len(chain) == len(network.calls):
+            lines = [line for line in lines if line.startswith(("x", "layer"))]
+            model = f"keras.Sequential([x, {', '.join(chain)}])"
+        if not subject.model.weights:
+            return [*lines, f"return {model}"]
+        if weights != "original":
+            return [*lines, f"model = {model}", _RANDOM_WEIGHTS, "return model"]
+        self._limit(subject.model.get_weights())
+        for variable, layer in held.values():
+            if arrays := ", ".join(map(spell_array, layer.get_weights())):
+                lines.append(f"{variable}.set_weights([{arrays}])")
+        builds = [line for line in lines if ".set_weights(" not in line]
+        return [*builds, f"model = {model}", *lines[len(builds) :], "return model"]
+
+    def _outputs(self) -> Any:
+        outputs = self._network.outputs
+        if not isinstance(outputs, dict):
+            return outputs
+        free = (name for n in range(99) if (name := f"y{n or ''}") not in outputs)
+        return {next(free) if key.startswith(ADDED) else key: v for key, v in outputs.items()}
+
+    def _limit(self, arrays: list[Array]) -> None:
+        if sum(array.size for array in arrays) > self._most:
+            raise Unspellable("too many numbers")
+
+    def _input(self, slot: Slot, number: int, choice: str) -> str:
+        value = self._subject.feeds[0][slot.label]
+        if choice == "original":
+            self._limit(list(self._subject.feeds[0].values()))
+            return spell_array(value)
+        if value.dtype.kind not in "biuf":
+            raise Unspellable(f"an input of {value.dtype}")
+        if choice == "random":
+            draw = f"uniform(-2, 2, {value.shape})"
+            draw = draw if value.dtype.kind == "f" else f"integers(0, 2, {value.shape})"
+            return f'np.random.default_rng({number}).{draw}.astype("{value.dtype}")'
+        pool = STAND_INS[choice]["f" if value.dtype.kind == "f" else "i"]
+        # Operands that differ, or a difference would be zero and a quotient one.
+        pool = f"np.roll({pool}, {-number})" if number else pool
+        source = f'np.resize({pool}, {value.shape}).astype("{value.dtype}")'
+        if value.size > 12:
+            return source
+        return spell_array(eval(source, {"np": np}))
+
+
+def _declaration(slot: Slot, name: str) -> str:
+    shape = tuple(slot.shape or ())
+    parts = [str(shape[1:]) if shape[:1] == (None,) else f"batch_shape={shape}"]
+    parts += [f'dtype="{slot.dtype}"'] * (slot.dtype != "float32")
+    return f'keras.Input({", ".join(parts)}, name="{name}")'
+
+
+def _function(name: str, lines: list[str]) -> str:
+    return f"def {name}():\n" + textwrap.indent("\n".join(lines), "    ")
