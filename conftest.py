@@ -1,0 +1,28 @@
+"""Sets Hypothesis up for the suite, and loads the fixtures."""
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+
+from fixtures.tuning import tune_generation
+from kconform.plugin.settings import SETTINGS
+
+pytest_plugins = ["fixtures.matrix", "fixtures.conformance"]
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if SETTINGS not in config.stash:
+        return
+    settings.register_profile(
+        "kconform",
+        # Not the profile that Hypothesis loads under CI, which would ignore the seed.
+        parent=settings.get_profile("default"),
+        max_examples=config.stash[SETTINGS].profile.examples,
+        phases=(Phase.explicit, Phase.generate, Phase.shrink),
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        # `conforms` is meant to last through all of a test's examples.
+        suppress_health_check=(HealthCheck.function_scoped_fixture, HealthCheck.too_slow),
+    )
+    settings.load_profile("kconform")
+    tune_generation()

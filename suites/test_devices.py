@@ -1,0 +1,12 @@
+"""A device that is present takes a plain model, so its other results are really its own."""
+
+import pytest
+
+from kconform.case import load_case
+from kconform.layout import CASES
+
+pytestmark = [pytest.mark.every_device, pytest.mark.main_routes]
+
+
+def test_device_runs_a_plain_model(conforms):
+    conforms.on_the_device(load_case(CASES / "control_plain_static.py"))
