@@ -1,0 +1,206 @@
+"""Routes with planted faults. Workers import this module; `onnx__swapped` is onnx with `swapped`.
+
+A fault either changes the model before a real route gets it, or changes what the route gives.
+"""
+
+import ctypes
+import importlib
+import os
+import re
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.judge.evidence import Answer, Port
+from kconform.results import Stage
+from kconform.routes import ROUTES
+from kconform.worker import anatomy
+from kconform.worker.network import network_of, refs_in
+from kconform.worker.runtimes import tensorflow as tensorflow_runtime
+from kconform.worker.subject import Subject
+
+
+def __getattr__(name):
+    route, _, fault = name.partition("__")
+    if route not in ROUTES:
+        raise AttributeError(name)
+    module, _, function = ROUTES[route].driver.partition(":")
+    driver = getattr(importlib.import_module(module), function)
+    return lambda job: globals()[fault](job, driver)
+
+
+def _answers(change):
+    def fault(job, driver):
+        artifact = driver(job)
+        return replace(artifact, run=lambda arrays: change(artifact.run(arrays)))
+
+    return fault
+
+
+def _values(change):
+    def changed(answer):
+        values = change([port.value for port in answer.outputs])
+        ports = [
+            replace(port, value=value) for port, value in zip(answer.outputs, values, strict=False)
+        ]
+        return Answer(ports, answer.losses)
+
+    return _answers(changed)
+
+
+def _source(pattern, replacement):
+    def fault(job, driver):
+        case = job.subject.case
+        edited = replace(case, source=re.sub(pattern, replacement, case.source))
+        return driver(replace(job, subject=Subject(edited)))
+
+    return fault
+
+
+def _scaled(value):
+    return value * np.float32(1.001) if value.dtype.kind == "f" else value
+
+
+swapped = _values(lambda values: values[::-1])
+tenth_of_a_percent = _values(lambda values: [_scaled(value) for value in values])
+five_percent = _values(lambda values: [value * 1.05 for value in values])
+one_ulp = _values(lambda values: [np.nextafter(value, np.float32(9)) for value in values])
+widened = _values(lambda values: [value.astype("float64") for value in values])
+last_output_lost = _values(lambda values: values[:-1])
+batch_of_two_only = _values(lambda values: [value[:2] for value in values])
+lost_penalty = _answers(lambda answer: replace(answer, losses=answer.losses[:-1]))
+halved_penalty = _answers(lambda answer: replace(answer, losses=[x / 2 for x in answer.losses]))
+renamed = _answers(
+    lambda answer: replace(
+        answer, outputs=[Port(("out",), answer.outputs[0].value), *answer.outputs[1:]]
+    )
+)
+trip_too_few = _source(r"i < (\d+)", lambda match: f"i < {int(match[1]) - 1}")
+slice_off_by_one = _source(r"\[:, 1:3\]", "[:, 2:4]")
+unrolled = _source(r"unroll=False", "unroll=True")
+
+
+def renamed_input(job, driver):
+    artifact = driver(job)
+    return replace(artifact, inputs=[Port(("arg0",)), *artifact.inputs[1:]])
+
+
+def _ops(job):
+    return [site.op for site in anatomy.sites(job.subject)]
+
+
+def sine_off(job, driver):
+    """As if the converter had a poor sine."""
+    with mock.patch.object(tf.math, "sin", lambda x: tf.raw_ops.Sin(x=x) * 1.01):
+        return driver(replace(job, subject=Subject(job.subject.case)))
+
+
+def no_softmax(job, driver):
+    def refuse():
+        if "layers.Softmax" in _ops(job):
+            raise ValueError("No Op registered for Softmax")
+
+    job.step(Stage.CONVERT, refuse)
+    return driver(job)
+
+
+def bad_fusion(job, driver):
+    """Wrong only where a cosine feeds a Dense layer and is no output itself."""
+    network = network_of(job.subject.model)
+    cosines = {c.results[0] for c in network.calls if anatomy.op_name(c.operation) == "ops.cos"}
+    hidden = cosines - set(refs_in(network.outputs))
+    fused = any(hidden & set(c.operands) for c in network.calls if hasattr(c.operation, "units"))
+    return five_percent(job, driver) if fused else driver(job)
+
+
+def claims_fp32(job, driver):
+    return replace(driver(job), half=False)
+
+
+def cpu_as_gpu(job, driver):
+    artifact = driver(replace(job, subject=Subject(job.subject.case)))
+    with mock.patch.object(tensorflow_runtime, "GPU", "CPU:0"):
+        return tensorflow_runtime.placed(replace(job, device="gpu"), artifact)
+
+
+def absent_gpu(job, driver):
+    return driver(replace(job, device="gpu"))
+
+
+def apple(job, driver, factor=1):
+    """A stand-in for Core ML's `predict`, which takes its numbers from Keras."""
+    from kconform.worker.runtimes import coreml
+
+    def load(package, unit):
+        saved = coreml.read(package)
+        saved.predict = lambda feed: {"Identity": job.subject.model(feed["x"])["y"] * factor}
+        return saved
+
+    with mock.patch.object(coreml, "load", load):
+        return driver(replace(job, device="cpu"))
+
+
+def apple_off(job, driver):
+    return apple(job, driver, 1.01)
+
+
+def output_types(sources):
+    """Not a fault: the shapes and dtypes that Keras gives for each case."""
+    types = []
+    for source in sources:
+        case = {}
+        exec(source, case)
+        model, feed = case["build"](), case["inputs"]()
+        given = [tf.constant(feed[tensor.name]) for tensor in model.inputs]
+        outputs = model(given if len(given) > 1 else given[0], training=False)
+        types.append([[list(t.shape), t.dtype.name] for t in tf.nest.flatten(outputs)])
+    return types
+
+
+def dropped_bias(job, driver):
+    subject = Subject(job.subject.case)
+    for weight in subject.model.weights:
+        if weight.name == "bias":
+            weight.assign(np.zeros(weight.shape))
+    return driver(replace(job, subject=subject))
+
+
+def crash(job, driver):
+    print("last words of the converter")
+    job.step(Stage.CONVERT, ctypes.string_at, 0)
+
+
+def crash_in_a_used_worker(job, driver):
+    if os.environ.get("USED"):
+        os.abort()
+    os.environ["USED"] = "1"
+    return driver(job)
+
+
+def wrong_in_a_used_worker(job, driver):
+    used, os.environ["SOILED"] = os.environ.get("SOILED"), "1"
+    return tenth_of_a_percent(job, driver) if used else driver(job)
+
+
+def hang(job, driver):
+    artifact = driver(job)
+    print(f"pid {os.getpid()}")
+    # Holds the GIL and ignores signal handlers, like a runaway loop in a runtime.
+    sleep = ctypes.PyDLL(None).sleep
+    return replace(artifact, run=lambda arrays: job.step(Stage.RUN, sleep, 3600))
+
+
+def other_error(job, driver):
+    job.step(Stage.LOAD, int, "not the recorded error")
+
+
+def own_bug(job, driver):
+    return {}["a bug in a driver, outside any step"]
+
+
+def environment(job, driver):
+    """Not a fault: it shows what the toolchains saw."""
+    seen = [os.environ[name] for name in ("ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT")]
+    job.step(Stage.LOAD, int, f"telemetry off: {seen}")

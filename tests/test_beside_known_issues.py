@@ -1,0 +1,88 @@
+"""A known issue excuses itself and nothing else."""
+
+import pytest
+from hypothesis import find
+from hypothesis import strategies as st
+
+from fixtures.builder import Builder
+from fixtures.generated import as_case
+from fixtures.graph import Form, Graph
+from fixtures.ops import core
+from fixtures.strategies.growth import keyed_sinks
+from kconform.case import load_case
+from kconform.layout import CASES
+from kconform.results import Kind
+from kconform.routes import ROUTES
+
+pytestmark = pytest.mark.xdist_group("planted")
+
+GELU = """
+def build():
+    x = keras.Input((3,), name="x")
+    y = layers.Dense(2)(layers.Activation("gelu")(layers.Dense(3)(x)))
+    return keras.Model(x, {"y": y})
+"""
+FLOOR_DIVIDE = """
+def build():
+    a, b = (keras.Input((2,), dtype="int32", name=name) for name in "ab")
+    y = ops.cast(ops.floor_divide(a, b), "float32") * 0.3
+    return keras.Model([a, b], {"y": y})
+
+def inputs():
+    return {"a": np.array([[-7, 7]]), "b": np.array([[2, 2]])}
+"""
+
+
+def kinds(findings):
+    return {finding.kind for finding in findings}
+
+
+@pytest.mark.parametrize(
+    ("source", "issue"), [(GELU, "onnx-exact-gelu"), (FLOOR_DIVIDE, "onnx-floor-divide-truncates")]
+)
+def test_a_fault_beside_a_known_operator_is_new(real_checker, make_case, planted, source, issue):
+    case = make_case(source)
+    alone = real_checker.check(case, ROUTES["onnx"]).verdict
+    assert [finding.known for finding in alone.findings] == [issue]
+    both = real_checker.check(case, planted("onnx", "tenth_of_a_percent")).verdict
+    assert both.new == both.findings
+    assert any(f.kind is Kind.VALUES and "cut out" in f.detail for f in both.new)
+
+
+def test_another_error_at_a_known_operator_is_new(real_checker, make_case, planted):
+    verdict = real_checker.check(make_case(GELU), planted("onnx", "other_error")).verdict
+    assert kinds(verdict.new) == {Kind.ERROR}
+
+
+def test_lost_names_excuse_no_wrong_value(real_checker, planted):
+    case = load_case(CASES / "named_list_outputs.py")
+    verdict = real_checker.check(case, planted("litert", "dropped_bias")).verdict
+    assert kinds(verdict.new) == {Kind.VALUES}
+    assert kinds(verdict.findings) == {Kind.VALUES, Kind.NAMES}
+
+
+def test_lost_names_excuse_no_other_wrong_name(real_checker, planted):
+    case = load_case(CASES / "named_list_outputs.py")
+    verdict = real_checker.check(case, planted("litert", "renamed")).verdict
+    assert kinds(verdict.new) == {Kind.NAMES}
+
+
+def gelu_between_dense_layers(form):
+    @st.composite
+    def graphs(draw):
+        b = Builder(draw)
+        b.apply(core.dense)
+        b.layer("Activation", b.tensors[-1:], b.tensors[-1:], {"activation": "gelu"})
+        b.apply(core.dense)
+        return Graph("mixed", tuple(b.inputs), tuple(b.nodes), keyed_sinks(b), form)
+
+    return as_case(find(graphs(), lambda graph: graph.inputs[0].tensor.dims[0].dynamic))
+
+
+@pytest.mark.parametrize("form", [Form.FUNCTIONAL, Form.NESTED, Form.SUBCLASSED])
+def test_generated_models_are_cut_in_every_form(real_checker, planted, form):
+    case = gelu_between_dense_layers(form)
+    alone = real_checker.check(case, ROUTES["onnx"]).verdict
+    assert [finding.known for finding in alone.findings] == ["onnx-exact-gelu"]
+    both = real_checker.check(case, planted("onnx", "dropped_bias")).verdict
+    assert kinds(both.new) == {Kind.ERROR, Kind.VALUES}

@@ -1,0 +1,113 @@
+"""`kconform check`: its exit codes, its report, and its answers to bad input."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from kconform.case import load_case
+from kconform.layout import CASES
+
+GOOD = CASES / "dict_outputs_unsorted.py"
+
+
+@pytest.fixture
+def check(command):
+    return lambda *args: command("check", *args, "--no-repro")
+
+
+def test_a_known_finding_still_exits_1_and_is_reported(check, tmp_path):
+    code, out, err = check(CASES / "int_floordiv_negative.py", "--route=onnx", "--route=concrete")
+    assert code == 1
+    assert "y[0,0]: expected -4, got -3" in out
+    assert "known issue onnx-floor-divide-truncates" in out
+    assert err.splitlines()[:2] == ["[1/2] onnx/cpu", "[2/2] concrete/cpu"]
+    report = tmp_path / "reports" / "latest"
+    onnx, concrete = map(json.loads, (report / "results.jsonl").read_text().splitlines())
+    assert concrete["status"] == "pass"
+    assert [onnx[key] for key in ("case", "ops", "route", "device", "status")] == [
+        *("int_floordiv_negative", ["ops.floor_divide"], "onnx", "cpu", "fail")
+    ]
+    assert set(onnx["findings"][0]) == {"kind", "stage", "detail", "known"}
+    run = json.loads((report / "run.json").read_text())
+    assert (run["format"], run["complete"]) == (1, True)
+    assert {"tensorflow", "tf2onnx"} <= set(run["versions"])
+
+
+def test_an_ignored_kind_leaves_the_others_judged(check):
+    assert check(CASES / "named_list_outputs.py", "--route=concrete", "--ignore=names")[0] == 0
+
+
+def test_nothing_judged_exits_2(check):
+    code, out, err = check(CASES / "founding_loop_on_input.py", "--route=litert")
+    assert code == 2
+    assert "skipped" in out
+    assert "nothing could be judged" in err
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"import os", "does not define build()"),
+        (b"def build(:\n", "line 1: not valid Python"),
+        (b'x = "\xe9"', "not UTF-8 text"),
+        (b"KERAS = 4\ndef build(): ...", "line 1: KERAS must be 2 or 3"),
+        (b"GRAPH_MODE = True\ndef build(): ...", "set KERAS = 2"),
+    ],
+)
+def test_a_bad_case_file_gets_one_line(check, tmp_path, content, message):
+    (tmp_path / "case.py").write_bytes(content)
+    code, out, err = check("case.py")
+    assert (code, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["absent.py"], "cannot read absent.py"),
+        (["."], "is a folder"),
+        ([GOOD, "--route=tflite"], "unknown route 'tflite'; choose from concrete"),
+        ([GOOD, "--device=tpu"], "unknown device 'tpu'"),
+        ([GOOD, "--python=absent"], "no such program"),
+        ([GOOD, "--python=true"], "not a working Python"),
+        ([GOOD, "--known=absent.toml"], "cannot read absent.toml"),
+        ([GOOD, f"--report-dir={GOOD}/x"], "is not a folder"),
+    ],
+)
+def test_a_bad_argument_gets_one_line(check, args, message):
+    code, _, err = check(*args)
+    assert (code, err.count("\n")) == (2, 1)
+    assert message in err
+
+
+def test_files_that_are_no_report_are_never_overwritten(check, tmp_path):
+    (tmp_path / "findings").mkdir()
+    code, _, err = check(GOOD, "--report-dir=.")
+    assert code == 2
+    assert "would be overwritten" in err
+    assert (tmp_path / "findings").is_dir()
+
+
+def test_a_case_saved_on_windows_reads_the_same(tmp_path):
+    path = tmp_path / "größe 1.PY"
+    path.write_bytes(GOOD.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
+    assert load_case(path).source == load_case(GOOD).source
+
+
+def test_only_workers_import_a_toolchain():
+    script = """
+import pkgutil, sys, fixtures, kconform
+for package in (kconform, fixtures):
+    for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
+        if not module.name.startswith(("kconform.worker", "kconform.__main__")):
+            __import__(module.name)
+assert "fixtures.strategies.mixed" in sys.modules
+print(sorted({"tensorflow", "keras", "onnxruntime", "openvino", "coremltools"} & set(sys.modules)))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=CASES.parents[1], capture_output=True, text=True
+    )
+    assert done.stdout == "[]\n", done.stderr

@@ -1,0 +1,43 @@
+"""The fp16 allowance passes what is right, and is still narrow enough to catch something."""
+
+import pytest
+
+from fixtures.generated import as_case
+from kconform.case import load_case
+from kconform.layout import CASES
+from kconform.results import Kind, Status
+from kconform.routes import ROUTES
+from test_strategies import sample
+
+pytestmark = pytest.mark.xdist_group("devices")
+
+MODELS = [
+    load_case(CASES / "control_plain_static.py"),
+    *map(as_case, sample("training_only")[30:38]),
+]
+
+
+@pytest.mark.parametrize("case", MODELS, ids=lambda case: case.name)
+def test_a_right_model_passes_and_five_percent_is_caught(real_checker, planted, case):
+    right = real_checker.check(case, ROUTES["coreml_fp16"]).verdict
+    wrong = real_checker.check(case, planted("coreml_fp16", "five_percent")).verdict
+    assert right.aspects[Kind.VALUES] is Status.PASS
+    assert [finding.kind for finding in wrong.new][:1] == [Kind.VALUES]
+
+
+def test_fp16_errors_would_not_pass_in_fp32(real_checker, planted):
+    verdict = real_checker.check(MODELS[0], planted("coreml_fp16", "claims_fp32")).verdict
+    assert verdict.aspects[Kind.VALUES] is Status.FAIL
+
+
+def test_an_overflow_says_so(real_checker, make_case):
+    case = make_case("""
+        def build():
+            x = keras.Input((2,), name="x")
+            return keras.Model(x, ops.sqrt(ops.square(x) + 1))
+        def inputs():
+            return {"x": np.array([[3, 300]])}
+    """)
+    [finding] = real_checker.check(case, ROUTES["coreml_fp16"]).verdict.findings
+    assert "overflows fp16's range: Square reaches 9e+04" in finding.detail
+    assert real_checker.check(case, ROUTES["coreml"]).verdict.status is Status.PASS

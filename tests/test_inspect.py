@@ -1,0 +1,88 @@
+"""`kconform inspect` on each format."""
+
+import json
+from pathlib import Path
+
+import onnx
+import pytest
+from onnx import parser
+
+pytestmark = pytest.mark.xdist_group("files")
+
+FORMATS = ("onnx", "tflite", "mlpackage")
+
+
+@pytest.fixture
+def nodes(command):
+    def nodes(*args):
+        code, out, err = command("inspect", *args, "--json")
+        assert code == 0, err
+        return json.loads(out)["nodes"]
+
+    return nodes
+
+
+@pytest.mark.parametrize("suffix", [*FORMATS, "keras", "h5"])
+def test_every_format_shows_the_same_dense_layer(nodes, samples, suffix):
+    rows = nodes(samples / f"dense.{suffix}")
+    assert {"name", "op", "inputs", "consumers", "shapes", "params"} <= set(rows[0])
+    assert (rows[0]["name"], rows[0]["position"], rows[-1]["position"]) == ("x", "input", "output")
+    assert sum(row["params"] for row in rows) == 55
+    assert rows[-1]["shapes"][0][1:] == [5]
+    for number, row in enumerate(rows):
+        earlier = {each["name"]: each for each in rows[:number]}
+        assert all(row["name"] in earlier[name]["consumers"] for name in row["inputs"])
+    [layer] = [row for row in nodes(samples / f"dense.{suffix}", "--layers") if row["params"]]
+    assert (layer["label"], layer["params"]) == ("Dense(10 -> 5, sigmoid)", 55)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_convolution_is_folded_with_its_layout_changes(nodes, samples, suffix):
+    rows = [row for row in nodes(samples / f"conv.{suffix}", "--layers") if row["op"] != "cast"]
+    assert [row["label"] for row in rows[1:]] == ["Conv2D(3 -> 4, 3x3, stride 2, relu)"]
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_loops_body_is_nested_and_counts_for_allow(nodes, command, samples, suffix):
+    rows = nodes(samples / f"loop.{suffix}")
+    [sine] = [row for row in rows if row["op"].lower() == "sin"]
+    [loop] = [row for row in rows if row["name"] == sine["parent"]]
+    assert (loop["op"].lower(), sine["depth"]) in {("loop", 1), ("while", 1), ("while_loop", 1)}
+    others = ",".join({row["op"] for row in rows} - {sine["op"]})
+    code, out, _ = command("inspect", samples / f"loop.{suffix}", "--allow", others)
+    assert code == 1
+    assert out.splitlines()[-1].startswith(f"not allowed: '{sine['op']}', in 1 of")
+    assert command("inspect", samples / f"loop.{suffix}", f"--allow={others},{sine['op']}")[0] == 0
+
+
+def test_rows_are_sorted_columns_chosen_and_names_harmless(command):
+    proto = parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 15]> g (float[N,2] x) => (float[N,2] y) '
+        "{ y = Relu(h) h = Neg(x) }"
+    )
+    proto.graph.node[0].name = "\x1b[2J"
+    onnx.save(proto, "unsorted.onnx")
+    assert command("inspect", "unsorted.onnx", "--columns=op,name,shapes")[1].splitlines() == [
+        "op     name     shapes",
+        "Input  x        (N, 2)",
+        "Neg    h        (N, 2)",
+        "Relu   \\x1b[2J  (N, 2)",
+        "",
+        "2 nodes, 0 parameters: Neg 1, Relu 1",
+    ]
+    assert "unknown column 'size'" in command("inspect", "unsorted.onnx", "--columns=size")[2]
+
+
+def test_a_file_that_carries_code_is_not_run_to_inspect_it(command, samples):
+    code, _, err = command("inspect", samples / "lambda.h5")
+    assert code == 2
+    assert "--allow-code" in err
+
+
+def test_onnx_is_inspected_without_tensorflow(fresh_command, tmp_path, monkeypatch):
+    (tmp_path / "tensorflow.py").write_text("raise SystemExit('imported')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    model = Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx"
+    code, out, _ = fresh_command("inspect", model, "--layers")
+    assert code == 0
+    assert "Conv2D(3 -> 64, 7x7, stride 2)" in out

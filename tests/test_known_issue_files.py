@@ -1,0 +1,123 @@
+"""Reading known issues, and what an entry matches."""
+
+import pytest
+
+from kconform.errors import InputError
+from kconform.known.files import load_known_issues, read_file
+from kconform.layout import CASES
+from kconform.results import Finding, Kind, Stage
+from kconform.sites import Site
+
+ENTRY = {
+    "id": '"an-issue"',
+    "summary": '"It breaks."',
+    "routes": '["onnx"]',
+    "versions": '{ tf2onnx = ">=1.16,<1.18" }',
+    "kind": '"error"',
+    "stage": '"load"',
+    "detail": "'No Op registered for Erfc'",
+    "op": '"layers.Dense"',
+    "witness": f'"{CASES / "gelu_exact.py"}"',
+}
+
+
+def text(**changes):
+    lines = [f"{key} = {value}" for key, value in (ENTRY | changes).items() if value is not None]
+    return "format = 1\n[[issue]]\n" + "\n".join(lines) + "\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        path = tmp_path / "known.toml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_file(path)
+
+    return read
+
+
+def test_a_bom_and_crlf_change_nothing(read):
+    assert read(text().replace("\n", "\r\n").encode("utf-8-sig")) == read(text())
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no format line"),
+        (text().replace("format = 1", "format = 2"), "reads `format = 1`"),
+        (text().replace("[[issue]]", "[[issues]]"), "under an"),
+        (text().encode("utf-16"), "not UTF-8"),
+        (text(kind="error"), "not valid TOML"),
+        (text(kind='"wrong"'), "unknown kind 'wrong'"),
+        (text(routes='["onx"]'), "unknown route 'onx'"),
+        (text(devices='"tpu"'), "unknown device 'tpu'"),
+        (text(id='"../up"'), "names a folder"),
+        (text(routes="[]"), "routes is empty"),
+        (text(rout='"onnx"'), "unknown key 'rout'"),
+        (text(witness=None), "missing witness"),
+        (text(witness='"absent.py"'), "cannot read"),
+        (text(summary='" "'), "summary is empty"),
+        (text(versions='{ tf2onnx = "1.17" }'), "Invalid specifier"),
+        (text(versions='{ tf2onx = ">=1" }'), "unknown package"),
+        (text(detail="'('"), "unterminated"),
+        (text(detail=None), "give `detail`"),
+        (text(detail="'.*'"), "matches even an empty message"),
+        (text(op=None, when="{ units = 2 }"), "need an `op`"),
+        (text(op=None, kind='"values"'), "excuses them all"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_an_id_is_used_once(tmp_path):
+    (tmp_path / "a.toml").write_text(text(id=f'"{load_known_issues()[0].id}"'))
+    with pytest.raises(InputError, match="already taken"):
+        load_known_issues([tmp_path / "a.toml"])
+
+
+def test_an_entry_holds_only_for_its_versions(read):
+    [issue] = read(text())
+    versions = ["1.15", "1.17.0", "1.17.1.dev0", "1.18.0"]
+    assert [issue.applies_to({"tf2onnx": v}) for v in versions] == [False, True, True, False]
+    assert not issue.applies_to({})
+
+
+def test_route_kind_stage_and_error_must_all_match(read):
+    [issue] = read(text())
+    detail = "InvalidGraph: No Op registered for Erfc"
+    assert issue.describes(Finding(Kind.ERROR, Stage.LOAD, detail))
+    assert issue.covers("onnx", "cuda")
+    assert not issue.covers("litert", "cpu")
+    assert not read(text(devices='"cpu"'))[0].covers("onnx", "cuda")
+    assert not issue.describes(Finding(Kind.CRASH, Stage.LOAD, detail))
+    assert not issue.describes(Finding(Kind.ERROR, Stage.RUN, detail))
+    assert not issue.describes(Finding(Kind.ERROR, Stage.LOAD, "No Op registered for Abs"))
+
+
+SITES = [
+    Site("0", "ops.abs", {}),
+    Site("1", "layers.Dense", {"units": 2}, ("0",)),
+    Site("2", "layers.Dense", {"units": 3}, ("1",)),
+]
+
+
+@pytest.mark.parametrize(
+    ("changes", "keys"),
+    [
+        ({}, {"1", "2"}),
+        ({"when": "{ units = [3, 4] }"}, {"2"}),
+        ({"when": "[{ units = 2 }, { units = 3 }]"}, {"1", "2"}),
+        ({"when": "{ absent = false }"}, set()),
+        ({"after": '{ op = "ops.abs" }'}, {"0", "1"}),
+        ({"after": '{ op = "ops.abs" }', "when": "{ units = 3 }"}, set()),
+    ],
+)
+def test_an_entry_locates_its_nodes(read, changes, keys):
+    assert read(text(**changes))[0].locate(SITES) == keys
+
+
+def test_every_witness_file_is_in_use():
+    used = {case.path for issue in load_known_issues() for case in (issue.witness, *issue.cases)}
+    assert {str(path) for path in (CASES / "witnesses").glob("*.py")} <= used

@@ -1,0 +1,127 @@
+"""The interpreter computes what TensorFlow does, and noise lands only where rounding does."""
+
+import numpy as np
+import pytest
+
+from kconform.judge.allowance import allowance
+from kconform.worker import interpreter, noise
+
+pytestmark = pytest.mark.xdist_group("tensorflow")
+
+tf = interpreter.tf
+X = np.random.default_rng(0).uniform(-2, 2, (2, 4, 3)).astype("float32")
+EPS = np.finfo("float32").eps
+
+
+def program(function, x=X):
+    return interpreter.Program(tf.function(function).get_concrete_function(x))
+
+
+def measured(function, x=X):
+    traced = program(function, x)
+    clean = np.array(traced.run([x])[0].tensor)
+    runs = [np.array(traced.run([x], noise.Noise(n))[0].tensor) for n in range(8)]
+    return clean, allowance(clean, runs)
+
+
+def loop(x, trips=3):
+    return tf.while_loop(lambda i, h: i < trips, lambda i, h: (i + 1, tf.sin(h)), (0, x))[1]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        loop,
+        lambda x: tf.scan(lambda h, row: tf.tanh(h + row), x, reverse=True),
+        lambda x: tf.cond(tf.reduce_sum(x) > 0, lambda: x * 2, lambda: tf.function(tf.exp)(x)),
+        lambda x: tf.switch_case(tf.argmax(x[0, 0], output_type=tf.int32), [lambda: -x, lambda: x]),
+        lambda x: tf.squeeze(tf.reduce_mean(tf.split(x, 2, axis=1)[1], 0, keepdims=True), 0),
+        lambda x: tf.nn.conv1d(x, tf.ones((2, 3, 2)), 2, "SAME"),
+        lambda x: tf.math.top_k(tf.einsum("abc,adc->abd", x, x), 2).indices,
+    ],
+)
+def test_interpreter_agrees_with_eager_execution(function):
+    np.testing.assert_array_equal(program(function).run([X])[0].tensor, function(tf.constant(X)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: tf.transpose(x)[::-1],
+        lambda x: tf.round(x),
+        lambda x: tf.where(x > 0, x, -x),
+        lambda x: tf.reduce_max(tf.nn.relu(x), 1),
+        lambda x: tf.cast(x, tf.int32) // 2,
+        lambda x: tf.floor(tf.round(x) * 0.5 + 1.0),
+    ],
+)
+def test_exact_results_get_no_allowance(function):
+    assert measured(function)[1].max() <= np.finfo("float32").tiny
+
+
+def test_a_channels_first_convolution_runs_without_xla():
+    kernel = X[:, :3, :2, None] * np.ones(2, "float32")
+    image = X.reshape(1, 2, 4, 3)
+    traced = program(lambda x: tf.nn.conv2d(x, kernel, [1, 1, 2, 1], "SAME", "NCHW"), image)
+    expected = tf.nn.conv2d(image.transpose(0, 2, 3, 1), kernel, [1, 2, 1, 1], "SAME")
+    np.testing.assert_array_equal(
+        traced.run([image])[0].tensor, tf.transpose(expected, (0, 3, 1, 2))
+    )
+
+
+def test_an_ordinary_result_gets_a_few_ulps():
+    clean, allowed = measured(lambda x: x * 1.1)
+    np.testing.assert_allclose(allowed / np.abs(clean) / EPS, 16, rtol=0.2)
+
+
+def test_cancellation_widens_the_allowance_only_where_it_happens():
+    x = np.array([[1000.1, -1000.1, 0.3], [0.1, 0.1, 0.1]], "float32")
+    _, (cancelling, plain) = measured(lambda x: tf.reduce_sum(x, 1), x)
+    assert cancelling > 1000 * plain
+
+
+def test_a_rounded_quotient_is_open_only_near_a_whole_number():
+    x = np.float32([0.5, 0.55, 6.0])
+    _, allowed = measured(lambda x: x // np.float32([0.1, 0.1, 3.0]), x)
+    assert (allowed >= 1).tolist() == [True, False, False]
+
+
+def test_an_underflow_may_or_may_not_be_flushed():
+    _, allowed = measured(lambda x: tf.math.log(tf.exp(x)), np.float32([-89, -20]))
+    assert np.isinf(allowed).tolist() == [True, False]
+
+
+def test_noise_reaches_into_loops():
+    def doubling(trips):
+        def body(i, h):
+            return i + 1, h * 2.1 - 1.1
+
+        return lambda x: tf.while_loop(lambda i, h: i < trips, body, (0, x))[1]
+
+    x = np.float32([1.0])
+    assert measured(doubling(12), x)[1] > 1000 * measured(doubling(1), x)[1] > 0
+
+
+def test_a_saturated_function_stays_in_its_range():
+    _, allowed = measured(lambda x: tf.math.log(tf.sigmoid(x)), np.float32([-30]))
+    assert np.isfinite(allowed).all()
+
+
+@pytest.mark.parametrize(
+    ("function", "loops"),
+    [
+        (loop, 1),
+        (lambda x: loop(loop(x)), 2),
+        (lambda x: loop(x) + loop(x), 1),
+        (lambda x: loop(x, trips=1), 0),
+        (lambda x: loop(x)[:0], 0),
+        (lambda x: x + loop(tf.ones(3)), 0),
+    ],
+)
+def test_only_loops_that_a_converter_must_keep_are_counted(function, loops):
+    assert len(program(function).run([X])[0].loops) == loops
+
+
+def test_a_run_stops_at_its_budget():
+    with pytest.raises(interpreter.TooLong):
+        program(lambda x: loop(x, trips=10**6)).run([X], budget=500)

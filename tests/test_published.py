@@ -1,0 +1,34 @@
+"""What reports/ publishes agrees with the known issues and the catalogue."""
+
+import re
+
+from fixtures.catalogue import CATALOGUE
+from kconform.case import load_case
+from kconform.known.files import load_known_issues
+from scripts.publish import FAULTS, SUPPORT
+from scripts.support_table import issue_table
+
+ISSUES = load_known_issues()
+SCRIPTS = {path.stem: path for path in FAULTS.glob("*.py")}
+STALE = "run `python -m scripts.publish`"
+
+
+def test_the_support_table_has_todays_known_issues_and_operators():
+    text = SUPPORT.read_text(encoding="utf-8")
+    assert issue_table(ISSUES, SCRIPTS) + "\n\n" in text, STALE
+    rows = dict(re.findall(r"(?m)^\| `([\w.]+)` \|.*\| (.*) \|$", text))
+    assert set(rows) == {entry.op for entry in CATALOGUE.values()}, STALE
+    cited = {name for names in rows.values() for name in names.split(", ") if name}
+    assert cited <= {issue.id for issue in ISSUES}, STALE
+
+
+def test_every_silent_fault_that_any_cpu_shows_has_a_script_without_kconform():
+    silent = {issue.id: issue for issue in ISSUES if issue.silent}
+    anywhere = {
+        n for n, each in silent.items() if "gpu" not in each.devices and not each.processors
+    }
+    assert anywhere <= set(SCRIPTS), STALE
+    for name, path in SCRIPTS.items():
+        source = load_case(path).source
+        assert source.startswith(f'"""{silent[name].routes[0]}/'), STALE
+        assert "kconform" not in source

@@ -1,0 +1,114 @@
+"""Workers are killed on a timeout and replaced after a crash, and neither costs the next check."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from kconform.case import load_case
+from kconform.checker import Checker
+from kconform.errors import InternalError
+from kconform.layout import CASES
+from kconform.pool import Conditions
+from kconform.results import Kind, Stage, Status
+from kconform.routes import ROUTES
+from kconform.stack import probe
+
+PLAIN = load_case(CASES / "dict_outputs_unsorted.py")
+
+
+@pytest.fixture
+def impatient(tmp_path, monkeypatch):
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    with contextlib.closing(Checker(probe(), [], Conditions(timeout=6))) as checker:
+        yield checker
+    assert list((tmp_path / "tmp").iterdir()) == []
+
+
+def running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
+    except OSError:
+        return False
+
+
+def test_a_crash_is_a_finding_with_its_stage_and_log(impatient, planted):
+    result = impatient.check(PLAIN, planted("concrete", "crash"))
+    [finding] = result.verdict.findings
+    assert (finding.kind, finding.stage) == (Kind.CRASH, Stage.CONVERT)
+    assert "SIGSEGV" in finding.detail
+    assert "last words of the converter" in result.log
+    assert impatient.check(PLAIN, ROUTES["concrete"]).verdict.status is Status.PASS
+
+
+def test_a_crash_that_a_new_worker_does_not_repeat_is_no_finding(impatient, planted):
+    for _ in range(2):
+        result = impatient.check(PLAIN, planted("concrete", "crash_in_a_used_worker"))
+        assert result.verdict.status is Status.PASS
+
+
+def test_a_finding_that_a_new_worker_does_not_repeat_is_inconclusive(impatient, planted):
+    route = planted("concrete", "wrong_in_a_used_worker")
+    cases = (PLAIN, load_case(CASES / "gelu_exact.py"))
+    first, second = (impatient.confirmed(case, route).verdict for case in cases)
+    assert (first.status, second.status) == (Status.PASS, Status.INCONCLUSIVE)
+    assert "did not repeat" in second.reason
+
+
+def test_a_hang_is_a_timeout_and_its_process_is_gone(impatient, planted):
+    result = impatient.check(PLAIN, planted("concrete", "hang"))
+    [finding] = result.verdict.findings
+    assert (finding.kind, finding.stage) == (Kind.TIMEOUT, Stage.RUN)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(re.search(r"pid (\d+)", result.log)[1]), 0)
+    assert impatient.check(PLAIN, ROUTES["concrete"]).verdict.status is Status.PASS
+
+
+def test_a_model_that_hangs_in_keras_is_no_fault_of_a_route(impatient, make_case):
+    case = make_case("import time\ndef build():\n    time.sleep(3600)")
+    for route in ("concrete", "onnx"):
+        verdict = impatient.check(case, ROUTES[route]).verdict
+        assert verdict.status is Status.INCONCLUSIVE
+        assert verdict.reason.startswith("no reference")
+
+
+def test_a_bug_of_our_own_is_never_a_finding(real_checker, planted):
+    with pytest.raises(InternalError, match="a bug in a driver"):
+        real_checker.check(PLAIN, planted("concrete", "own_bug"))
+
+
+def test_telemetry_is_off_whatever_the_caller_set(impatient, planted, monkeypatch):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "0")
+    monkeypatch.setenv("OPENVINO_TELEMETRY_OPTOUT", "0")
+    [finding] = impatient.check(PLAIN, planted("concrete", "environment")).verdict.findings
+    assert "telemetry off: ['1', '1']" in finding.detail
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_worker_dies_with_its_controller(write_case, tmp_path):
+    note = tmp_path / "pid"
+    case = write_case(f"""
+        import ctypes, os, pathlib
+        def build():
+            pathlib.Path({str(note)!r}).write_text(str(os.getpid()))
+            ctypes.PyDLL(None).sleep(3600)
+    """)
+    command = [sys.executable, "-m", "kconform", "check", case]
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"TMPDIR": str(tmp_path)}) as cli:
+        while cli.poll() is None and not (note.exists() and note.read_text()):
+            time.sleep(0.1)
+        cli.send_signal(signal.SIGKILL)
+    for _ in range(300):
+        if not running(note.read_text()):
+            return
+        time.sleep(0.1)
+    os.kill(int(note.read_text()), signal.SIGKILL)
+    pytest.fail("the worker outlived its controller")
