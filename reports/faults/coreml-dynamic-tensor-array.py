@@ -1,0 +1,52 @@
+"""coreml/evaluator: shape at compare. Exits 1 while the fault is there, and 0 once it is fixed."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+
+@keras.saving.register_keras_serializable()
+class Iterates(keras.layers.Layer):
+    def call(self, x):
+        def body(i, h, array):
+            h = tf.tanh(h) + 0.5
+            return i + 1, h, array.write(i, h)
+
+        array = tf.TensorArray(tf.float32, size=0, dynamic_size=True)
+        _, last, array = tf.while_loop(lambda i, h, array: i < 4, body, (0, x, array))
+        return last, array.stack()
+
+
+def build():
+    x = keras.Input(batch_shape=(2, 3), name="x")
+    y, y1 = Iterates()(x)
+    return keras.Model(x, {"last": y, "steps": y1})
+
+
+def inputs():
+    return {"x": np.array([[-2.0, 0.0, 1.0], [3.0, -0.5, 0.25]], "float32")}
+
+
+if __name__ == "__main__":
+    import coremltools as ct
+    import tempfile
+
+    model, data = build(), inputs()
+    specs = tf.TensorSpec((2, 3), "float32", "x")
+    folder = tempfile.mkdtemp()
+    def call(*inputs):
+        return model(tf.nest.pack_sequence_as(specs, inputs), training=False)
+    function = tf.function(call, input_signature=tf.nest.flatten(specs))
+    traced = function.get_concrete_function()
+    types = None
+    options = {"compute_precision": ct.precision["FLOAT32"], "skip_model_load": True}
+    converted = ct.convert([traced], "tensorflow", types, convert_to="mlprogram", **options)
+    converted.save(package := f"{folder}/" + "FLOAT32" + ".mlpackage")
+    saved = ct.models.MLModel(package, skip_model_load=True)
+    main = saved.get_spec().mlProgram.functions["main"]
+    made = [v for op in main.block_specializations[main.opset].operations for v in op.outputs]
+    declared = {v.name: v.type.tensorType for v in made}
+    expected, sizes = np.array(tf.nest.flatten(model(data["x"], training=False))[1]).shape, declared["Identity_1"].dimensions
+    actual = tuple(d.constant.size if d.HasField("constant") else None for d in sizes)
+    print("expected", expected, "\nactual  ", actual)
+    raise SystemExit(int(len(actual) != len(expected) or not all(a in (None, e) for a, e in zip(actual, expected))))

@@ -1,0 +1,44 @@
+"""coreml/evaluator: dtype at compare. Exits 1 while the fault is there, and 0 once it is fixed."""
+
+import keras
+import numpy as np
+from keras import ops
+
+
+def build():
+    x = keras.Input((2,), dtype="uint8", name="x")
+    y = ops.add(x, x)
+    return keras.Model(x, {"y": y})
+
+
+def inputs():
+    return {"x": np.array([[200, 1]], "uint8")}
+
+
+if __name__ == "__main__":
+    import coremltools as ct
+    import tempfile
+    import tensorflow as tf
+
+    model, data = build(), inputs()
+    specs = tf.TensorSpec((None, 2), "uint8", "x")
+    folder = tempfile.mkdtemp()
+    def call(*inputs):
+        return model(tf.nest.pack_sequence_as(specs, inputs), training=False)
+    function = tf.function(call, input_signature=tf.nest.flatten(specs))
+    traced = function.get_concrete_function()
+    # Left to itself, the converter bounds dynamic dimensions at 2.
+    types = [
+        ct.TensorType(t.op.name, [ct.RangeDim(1, 4096) if n is None else n for n in t.shape])
+        for t in traced.inputs[: len(traced.inputs) - len(traced.captured_inputs)]
+    ]
+    options = {"compute_precision": ct.precision["FLOAT32"], "skip_model_load": True}
+    converted = ct.convert([traced], "tensorflow", types, convert_to="mlprogram", **options)
+    converted.save(package := f"{folder}/" + "FLOAT32" + ".mlpackage")
+    saved = ct.models.MLModel(package, skip_model_load=True)
+    expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0]).dtype.name
+    [port] = [p for p in saved.get_spec().description.output if p.name == "Identity"]
+    array = port.type.multiArrayType
+    actual = array.ArrayDataType.Name(array.dataType).lower()
+    print("expected", expected, "\nactual  ", actual)
+    raise SystemExit(int(actual != expected))

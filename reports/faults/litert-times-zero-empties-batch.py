@@ -1,0 +1,32 @@
+"""litert/xnnpack: error at run. Exits 1 while the fault is there, and 0 once it is fixed."""
+
+import keras
+import numpy as np
+from keras import ops
+
+
+def build():
+    x = keras.Input((3,), name="x")
+    y = ops.multiply(x, 0.0)
+    return keras.Model(x, {"y": y})
+
+
+def inputs():
+    return {"x": np.array([[0.0, 1.0, 2.0], [3.0, 4.0, 5.0]], "float32")}
+
+
+if __name__ == "__main__":
+    import tempfile
+    import tensorflow as tf
+    from ai_edge_litert.interpreter import Interpreter
+
+    model, data = build(), inputs()
+    feed = {"x": data["x"]}
+    folder = tempfile.mkdtemp()
+    print("expected no error")
+    model.export(saved_model := f"{folder}/saved_model")
+    flatbuffer = tf.lite.TFLiteConverter.from_saved_model(saved_model, ["serving_default"]).convert()
+    interpreter = Interpreter(model_content=flatbuffer)
+    runner = interpreter.get_signature_runner("serving_default")
+    outputs = runner(**feed)
+    print("actual   no error")

@@ -1,0 +1,1 @@
+"""Commands for maintainers. Run them from the clone's root, as `python -m scripts.NAME`."""

@@ -1,0 +1,25 @@
+"""A pytest plugin for `measure_judge`: every model is checked, and none is shrunk."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytest
+
+from fixtures.generated import as_case
+from kconform.plugin.ledger import LEDGER
+from kconform.routes import ROUTES, Route
+
+PLANTED = "planted"
+ROUTES[PLANTED] = Route(PLANTED, "scripts.planted_error:planted")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> None:
+    given: dict[str, Any] = pyfuncitem.funcargs
+    checker, route, device = given["checker"], given["route"], given["device"]
+    ledger = pyfuncitem.stash[LEDGER]
+    check = checker.check if route.name == PLANTED else checker.confirmed
+    given["conforms"] = lambda graph: ledger.results.append(check(as_case(graph), route, device))
+    if route.name == PLANTED:
+        ledger.explain = str
