@@ -65,6 +65,8 @@ class Case:
     setup: Setup = Setup()
     #: Whether a strategy or the sweep made it, so that its graph knows its sites.
     generated: bool = False
+    #: Why this run's Keras cannot build it, if that is known without trying.
+    unavailable: str | None = None
     graph: Cuttable | None = field(default=None, compare=False, repr=False)
 
     def to_json(self) -> dict[str, Any]:

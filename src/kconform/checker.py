@@ -42,6 +42,8 @@ class Checker:
     def why_skipped(self, case: Case, route: Route, device: str) -> str | None:
         if missing := [name for name in route.needs if name not in self.stack.versions]:
             return f"not installed: {', '.join(missing)}"
+        if case.unavailable:
+            return case.unavailable
         if not self.stack.has_keras(case.keras):
             return "not installed: " + ("tf-keras" if case.keras == 2 else "Keras 3")
         if case.graph_mode and not route.graph_mode:

@@ -36,6 +36,11 @@ def add_shared_options(add: Callable[..., Any], default_routes: str) -> None:
         default="cpu",
         help="whether TensorFlow sees its GPUs while it exports (default: cpu)",
     )
+    add(
+        "--allow-listening",
+        action="store_true",
+        help="run the tff routes even without a private network; their port is then open to all",
+    )
     add("--no-repro", action="store_true", help="do not shrink, blame or reproduce findings")
     add("--opset", type=count, metavar="N", help="the ONNX opset (default: tf2onnx's own)")
     add_python_option(add)

@@ -39,6 +39,8 @@ class Conditions:
     timeout: float
     opset: int | None = None
     export_device: str = "cpu"
+    #: Whether a route that listens may run where it cannot have a private network.
+    allow_listening: bool = False
 
 
 @dataclass

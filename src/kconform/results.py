@@ -132,6 +132,8 @@ class Verdict:
     margins: tuple[Margin, ...] = ()
     #: What else the user should know, such as nodes that the device left to the CPU.
     notes: tuple[str, ...] = ()
+    #: What the artifact calls each of Keras' outputs, in Keras' order. None for one that is lost.
+    outputs: tuple[str | None, ...] = ()
 
     @classmethod
     def inconclusive(cls, reason: str) -> Verdict:
@@ -162,6 +164,7 @@ class Verdict:
             "unjudged": self.unjudged,
             "worst": asdict(self.worst) if self.worst else None,
             "notes": list(self.notes),
+            "outputs": list(self.outputs),
         }
 
     def to_message(self) -> dict[str, Any]:
@@ -178,6 +181,7 @@ class Verdict:
             data["unjudged"],
             tuple(Margin(**each) for each in data.get("margins", [data["worst"]]) if each),
             tuple(data["notes"]),
+            tuple(data.get("outputs", ())),
         )
 
 
@@ -195,12 +199,15 @@ class Result:
     suspects: tuple[str, ...] = ()
     #: The model's operators with their facts, kept only beside a new finding.
     sites: tuple[Site, ...] = ()
+    #: Whether a seed chose the model, so that another run need not have it.
+    drawn: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """One line of results.jsonl."""
         line = {
             "case": self.case,
             "family": self.family,
+            "drawn": self.drawn,
             "ops": list(self.ops),
             "route": self.route,
             "device": self.device,
@@ -222,4 +229,5 @@ class Result:
             tuple(data.get("causes", ())),
             tuple(data.get("suspects", ())),
             tuple(map(Site.from_json, data.get("sites", ()))),
+            data.get("drawn", False),
         )

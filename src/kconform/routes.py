@@ -27,6 +27,8 @@ class Route:
     graph_mode: bool = False
     #: Whether even the quick profile runs it.
     quick: bool = True
+    #: Whether it opens a port on every interface. Such a route runs only when it is named.
+    listens: bool = False
     #: The route whose artifact it converts, if it starts from one.
     base: str | None = None
     #: The driver's first argument: another package's function, or the file for `--against`.

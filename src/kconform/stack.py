@@ -27,6 +27,7 @@ PACKAGES = {
     "onnxruntime-ep-webgpu": ("onnxruntime-ep-webgpu",),
     "coremltools": ("coremltools",),
     "openvino": ("openvino",),
+    "tensorflow-federated": ("tensorflow-federated",),
 }
 
 _PROBE = """
@@ -60,6 +61,12 @@ class Stack:
     def bundles_keras_2(self) -> bool:
         """Up to TensorFlow 2.15, `keras` is itself Keras 2."""
         return self.versions.get("keras", "").startswith("2.")
+
+    @property
+    def default_keras(self) -> int:
+        """The generation that `tf.keras` is."""
+        legacy = os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
+        return 2 if self.bundles_keras_2 or legacy else 3
 
     def has_keras(self, generation: int) -> bool:
         if self.bundles_keras_2:

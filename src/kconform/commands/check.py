@@ -28,7 +28,9 @@ def run(options: argparse.Namespace) -> int:
         ignore={Kind(kind) for kind in options.ignore},
         allow_code=options.allow_code,
         random_weights=options.random_weights,
-        conditions=Conditions(options.timeout, options.opset, options.export_device),
+        conditions=Conditions(
+            options.timeout, options.opset, options.export_device, options.allow_listening
+        ),
         python=options.python,
         known=options.known,
         report_dir=options.report_dir,

@@ -51,6 +51,7 @@ class _Judge:
         self.reason: str | None = None
         self.unjudged = 0
         self.margins: list[Margin] = []
+        self.names: tuple[str | None, ...] = ()
 
     def verdict(self) -> Verdict:
         if self.ports is not None:
@@ -58,6 +59,8 @@ class _Judge:
             binding = bind_outputs(slots, self.ports)
             if self.runs:
                 binding = rebind(binding, len(slots), self._agrees)
+            names = {s: min(self.ports[p].names, default=None) for s, p in binding.items()}
+            self.names = tuple(map(names.get, range(len(slots))))
             self._labels(self.ports, binding)
             self._record(Kind.SHAPE, self._shapes(self.ports, binding))
             self._record(Kind.DTYPE, self._dtypes(self.ports, binding))
@@ -70,7 +73,9 @@ class _Judge:
         if self.seen.loops and self.seen.loops[0]:
             self._record(Kind.STRUCTURE, _structure(*self.seen.loops))
         findings, margins = tuple(self.findings), tuple(self.margins)
-        return Verdict(findings, self.aspects, self.reason, self.unjudged, margins)
+        return Verdict(
+            findings, self.aspects, self.reason, self.unjudged, margins, outputs=self.names
+        )
 
     def _record(self, kind: Kind, faults: Iterator[_Fault]) -> None:
         self._file(kind, [Finding(kind, Stage.COMPARE, text, locus=at) for text, at in faults])

@@ -31,6 +31,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--rounds", type=count, metavar="N", help="rounds of generated models (default: by profile)"
     )
+    add(
+        "--keras",
+        type=int,
+        choices=[2, 3],
+        help="the Keras generation to generate models for (default: the one that tf.keras is)",
+    )
+    add(
+        "--stack-name",
+        metavar="NAME",
+        help="what reports call this environment (default: from its versions)",
+    )
     add("--strict-known", action="store_true", help="fail if a known issue's witness passes")
     add("--repro-known", action="store_true", help="write a reproduction for each known issue too")
     add_shared_options(add, default_routes="by profile")
@@ -53,7 +64,11 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     settings = node.config.stash[SETTINGS]
-    node.workerinput["kconform"] = {"seed": settings.seed, "devices": settings.devices}
+    node.workerinput["kconform"] = {
+        "seed": settings.seed,
+        "devices": settings.devices,
+        "keras": settings.keras,
+    }
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:

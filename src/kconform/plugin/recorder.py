@@ -24,6 +24,8 @@ class Recorder:
         run = describe_run(
             settings.stack.versions,
             command="run",
+            stack=settings.stack_name,
+            keras=settings.keras,
             profile=settings.profile.name,
             seed=settings.seed,
             rounds=settings.rounds,

@@ -58,6 +58,9 @@ class Settings:
     named_devices: bool
     conditions: Conditions
     stack: Stack
+    stack_name: str
+    #: The Keras generation that the models are written for.
+    keras: int
     issues: list[KnownIssue]
     strict_known: bool
     reproduce: bool
@@ -77,8 +80,15 @@ def read_settings(config: pytest.Config) -> Settings:
     if seed is None:
         seed = secrets.randbelow(10**9) if profile.fresh_seed else DEFAULT_SEED
     chosen, stack = select_routes(option.route), probe(option.python)
-    routes = chosen or [route for route in ROUTES.values() if route.quick or profile.thorough]
-    conditions = Conditions(option.timeout, option.opset, option.export_device)
+    unasked = [route for route in ROUTES.values() if not route.listens]
+    routes = chosen or [route for route in unasked if route.quick or profile.thorough]
+    conditions = Conditions(
+        option.timeout, option.opset, option.export_device, option.allow_listening
+    )
+    keras = shared.get("keras") or option.keras or stack.default_keras
+    if not stack.has_keras(keras):
+        missing = "tf-keras" if keras == 2 else "Keras 3"
+        raise InputError(f"cannot generate for Keras {keras}: {stack.python} has no {missing}")
     devices.check_names(option.device)
     if option.no_repro and option.repro_known:
         raise InputError("--no-repro and --repro-known rule each other out")
@@ -99,6 +109,8 @@ def read_settings(config: pytest.Config) -> Settings:
         named_devices=bool(option.device),
         conditions=conditions,
         stack=stack,
+        stack_name=option.stack_name or f"tensorflow {stack.versions['tensorflow']}, Keras {keras}",
+        keras=keras,
         issues=load_known_issues(option.known),
         strict_known=option.strict_known,
         reproduce=not option.no_repro,
