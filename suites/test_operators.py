@@ -2,9 +2,12 @@
 
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
 from fixtures import sweep
+from fixtures.generations import catalogue_of, keras_2_of
 from fixtures.strategies import operators
+from kconform.plugin.settings import SETTINGS
 
 pytestmark = pytest.mark.main_routes
 
@@ -17,6 +20,11 @@ def test_pairs(producer, conforms):
     conforms.each(sweep.pairs(producer))
 
 
-@given(graph=operators.graphs())
-def test_operator_graphs(graph, conforms):
-    conforms(graph)
+@pytest.fixture
+def catalogue(pytestconfig):
+    return catalogue_of(keras_2_of(pytestconfig.stash[SETTINGS]))
+
+
+@given(data=st.data())
+def test_operator_graphs(data, catalogue, conforms):
+    conforms(data.draw(operators.graphs(catalogue)))

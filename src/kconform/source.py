@@ -13,7 +13,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-_Edit = tuple[tuple[int, int], tuple[int, int], str]
+Edit = tuple[tuple[int, int], tuple[int, int], str]
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Prelude:
             self.imports += [line] * (line not in self.imports)
             return
         if _is_ours(module):
-            source = _edited(source, _annotations(ast.parse(source)))
+            source = edited(source, _annotations(ast.parse(source)))
         self.need(names_in(source), module)
         self.definitions += [source] * (source not in self.definitions)
 
@@ -91,12 +91,12 @@ def inlined(
     edits = [edit for statement in body for edit in _annotations(statement)]
     for node in (node for statement in body for node in ast.walk(statement)):
         if isinstance(node, ast.Name) and node.id in literals:
-            edits.append((_start(node), _end(node), repr(literals[node.id]).replace("'", '"')))
+            edits.append((start_of(node), end_of(node), repr(literals[node.id]).replace("'", '"')))
     last = body[-1]
     assert isinstance(last, ast.Return), f"{function.__name__} must end with its only return"
-    line, column = _start(last)
+    line, column = start_of(last)
     edits.append(((line, column), (line, column + len("return")), f"{result} ="))
-    lines = _edited(source, edits).splitlines()
+    lines = edited(source, edits).splitlines()
     first = body[0].lineno - 1
     while lines[first - 1].lstrip().startswith("#"):
         first -= 1
@@ -145,29 +145,29 @@ def _is_local(module: ModuleType) -> bool:
     return _is_ours(module) or (path.endswith(".py") and "__init__" not in path and not installed)
 
 
-def _annotations(tree: ast.AST) -> list[_Edit]:
+def _annotations(tree: ast.AST) -> list[Edit]:
     """Edits that take annotations out. They are in kconform's terms, which a script lacks."""
-    edits: list[_Edit] = []
+    edits: list[Edit] = []
     for node in ast.walk(tree):
         if isinstance(node, ast.arg) and node.annotation:
-            edits.append((_start(node), _end(node), node.arg))
+            edits.append((start_of(node), end_of(node), node.arg))
         elif isinstance(node, ast.FunctionDef) and node.returns:
-            line, column = _start(node.returns)
-            edits.append(((line, column - len(" -> ")), _end(node.returns), ""))
+            line, column = start_of(node.returns)
+            edits.append(((line, column - len(" -> ")), end_of(node.returns), ""))
         elif isinstance(node, ast.AnnAssign):
-            edits.append((_end(node.target), _end(node.annotation), ""))
+            edits.append((end_of(node.target), end_of(node.annotation), ""))
     return edits
 
 
-def _start(node: Any) -> tuple[int, int]:
+def start_of(node: Any) -> tuple[int, int]:
     return node.lineno, node.col_offset
 
 
-def _end(node: Any) -> tuple[int, int]:
+def end_of(node: Any) -> tuple[int, int]:
     return node.end_lineno, node.end_col_offset
 
 
-def _edited(source: str, edits: Iterable[_Edit]) -> str:
+def edited(source: str, edits: Iterable[Edit]) -> str:
     # Columns count bytes.
     data = source.encode()
     offsets = [0]

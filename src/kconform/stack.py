@@ -68,6 +68,12 @@ class Stack:
         legacy = os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
         return 2 if self.bundles_keras_2 or legacy else 3
 
+    def versions_for(self, generation: int) -> Mapping[str, str]:
+        """The versions, with `keras` for the Keras that builds this generation's models."""
+        if generation == 2 and "tf-keras" in self.versions and not self.bundles_keras_2:
+            return {**self.versions, "keras": self.versions["tf-keras"]}
+        return self.versions
+
     def has_keras(self, generation: int) -> bool:
         if self.bundles_keras_2:
             return generation == 2

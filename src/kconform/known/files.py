@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-import tomllib
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +18,11 @@ from kconform.layout import KNOWN_ISSUES
 from kconform.results import BREAKDOWNS, Kind, Stage
 from kconform.routes import select_routes
 from kconform.stack import PACKAGES
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 FORMAT = 1
 _REQUIRED = {"id", "summary", "routes", "versions", "kind", "stage", "witness"}

@@ -88,8 +88,11 @@ class KnownIssue:
         )
 
     def lists(self, case: Case) -> bool:
+        """By its path, a file is still listed once it is translated for Keras 2."""
         return not (case.cuts or case.taps) and any(
-            case.source == listed.source for listed in (self.witness, *self.cases)
+            case.source == listed.source
+            or (case.keras != listed.keras and case.path == listed.path)
+            for listed in (self.witness, *self.cases)
         )
 
     def fits(self, model: Facts) -> bool:

@@ -21,6 +21,12 @@ def save(model: Any, folder: Path, suffix: str) -> str:
     return path
 
 
+@gives("path")
+def save_as_zip(model: Any, folder: Path, suffix: str) -> str:
+    model.save(path := f"{folder}/model" + suffix, save_format="keras_v3")
+    return path
+
+
 @gives("loaded")
 def load(path: str, custom_objects: Mapping[str, Any]) -> Any:
     # The file was written a moment ago, by this very process.
@@ -69,7 +75,11 @@ def names(loaded: Any, tree: Any) -> Any:
 
 
 def keras_file(job: Job) -> Artifact:
-    return _round_trip(job, ".keras", load)
+    release = tuple(map(int, tf.__version__.split(".")[:2]))
+    if release < (2, 12):
+        raise NotApplicable("the .keras format came with Keras 2.12")
+    # Unless it is told otherwise, 2.12 writes HDF5 under that suffix.
+    return _round_trip(job, ".keras", load, save_as_zip if release == (2, 12) else save)
 
 
 def h5(job: Job) -> Artifact:
@@ -83,8 +93,8 @@ def config(job: Job) -> Artifact:
     return _artifact(job, job.step(Stage.LOAD, from_config, saved, job.subject.custom_objects))
 
 
-def _round_trip(job: Job, suffix: str, loader: Any) -> Artifact:
-    path = job.step(Stage.EXPORT, save, job.subject.model, job.folder, suffix)
+def _round_trip(job: Job, suffix: str, loader: Any, saver: Any = save) -> Artifact:
+    path = job.step(Stage.EXPORT, saver, job.subject.model, job.folder, suffix)
     return _artifact(job, job.step(Stage.LOAD, loader, path, job.subject.custom_objects))
 
 

@@ -39,6 +39,19 @@ def export_keras_2_with_signature(model: Any, specs: Any, folder: Path) -> str:
     return saved_model
 
 
+@gives("saved_model")
+def save_with_signature(model: Any, specs: Any, folder: Path) -> str:
+    serve = tf.function(lambda inputs: model(inputs, training=False), input_signature=[specs])
+    tf.saved_model.save(model, saved_model := f"{folder}/saved_model", serve)
+    return saved_model
+
+
+@gives("saved_model")
+def save(model: Any, folder: Path) -> str:
+    model.save(saved_model := f"{folder}/saved_model", save_format="tf")
+    return saved_model
+
+
 @gives("loaded")
 def load(saved_model: str) -> Any:
     return tf.saved_model.load(saved_model)
@@ -69,10 +82,16 @@ def shared_export(job: Job) -> str:
     """Without a signature, `export` makes every batch dynamic and names no subclass's inputs."""
     subject = job.subject
     dynamic = all(slot.shape and slot.shape[0] is None for slot in subject.inputs)
+    plain, with_signature = export, export_with_signature
+    if not hasattr(subject.model, "export"):
+        # Before Keras 2.12.
+        plain, with_signature = save, save_with_signature
+    elif subject.case.keras == 2:
+        with_signature = export_keras_2_with_signature
     if subject.symbolic and dynamic and not subject.case.setup.shapes:
-        return job.shared_step(Stage.EXPORT, export, subject.model, subject.folder)
-    step = export_with_signature if subject.case.keras == 3 else export_keras_2_with_signature
-    return job.shared_step(Stage.EXPORT, step, subject.model, subject.specs, subject.folder)
+        return job.shared_step(Stage.EXPORT, plain, subject.model, subject.folder)
+    model, specs = subject.model, subject.specs
+    return job.shared_step(Stage.EXPORT, with_signature, model, specs, subject.folder)
 
 
 def _input_name(key: str, name: str) -> str:
