@@ -39,6 +39,21 @@ def real_checker():
 
 
 @pytest.fixture
+def new_workers(real_checker):
+    """Makes a checker with workers of its own, forked from the session's templates."""
+    made = []
+
+    def make(timeout=120):
+        made.append(Checker(real_checker.stack, [], Conditions(timeout)))
+        made[-1].pool._launchers = real_checker.pool._launchers
+        return made[-1]
+
+    yield make
+    for checker in made:
+        checker.pool.renew()
+
+
+@pytest.fixture
 def fresh_command(tmp_path, monkeypatch, capfd):
     """`kconform ARGS` in an empty folder. Gives the exit code, the output and the errors."""
     monkeypatch.chdir(tmp_path)
@@ -52,7 +67,8 @@ def command(fresh_command, real_checker, monkeypatch):
 
     def borrowing(pool, *args):
         start(pool, *args)
-        pool._workers, pool.close = real_checker.pool._workers, lambda: None
+        pool._workers, pool._launchers = real_checker.pool._workers, real_checker.pool._launchers
+        pool.close = lambda: None
 
     # Started here, so that they do not outlive this test's folder inside it.
     with contextlib.chdir(ROOT):

@@ -17,6 +17,7 @@ from kconform.judge.evidence import Answer, Port
 from kconform.results import Stage
 from kconform.routes import ROUTES
 from kconform.worker import anatomy
+from kconform.worker.job import Placement
 from kconform.worker.network import network_of, refs_in
 from kconform.worker.runtimes import tensorflow as tensorflow_runtime
 from kconform.worker.subject import Subject
@@ -190,6 +191,19 @@ def hang(job, driver):
     # Holds the GIL and ignores signal handlers, like a runaway loop in a runtime.
     sleep = ctypes.PyDLL(None).sleep
     return replace(artifact, run=lambda arrays: job.step(Stage.RUN, sleep, 3600))
+
+
+def killed(job, driver):
+    """The case's `moment` function may end the process, as somebody else could."""
+    moment = job.subject.module.moment
+    job.step(Stage.CONVERT, moment, "convert")
+    artifact = driver(job)
+
+    def placement():
+        moment("judging")
+        return Placement(True)
+
+    return replace(artifact, placement=placement)
 
 
 def other_error(job, driver):

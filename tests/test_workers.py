@@ -3,12 +3,6 @@
 import contextlib
 import os
 import re
-import signal
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
 
 import pytest
 
@@ -25,19 +19,8 @@ PLAIN = load_case(CASES / "dict_outputs_unsorted.py")
 
 
 @pytest.fixture
-def impatient(tmp_path, monkeypatch):
-    (tmp_path / "tmp").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
-    with contextlib.closing(Checker(probe(), [], Conditions(timeout=6))) as checker:
-        yield checker
-    assert list((tmp_path / "tmp").iterdir()) == []
-
-
-def running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
-    except OSError:
-        return False
+def impatient(new_workers):
+    return new_workers(timeout=6)
 
 
 def test_a_crash_is_a_finding_with_its_stage_and_log(impatient, planted):
@@ -85,30 +68,9 @@ def test_a_bug_of_our_own_is_never_a_finding(real_checker, planted):
         real_checker.check(PLAIN, planted("concrete", "own_bug"))
 
 
-def test_telemetry_is_off_whatever_the_caller_set(impatient, planted, monkeypatch):
+def test_telemetry_is_off_whatever_the_caller_set(planted, monkeypatch):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "0")
     monkeypatch.setenv("OPENVINO_TELEMETRY_OPTOUT", "0")
-    [finding] = impatient.check(PLAIN, planted("concrete", "environment")).verdict.findings
+    with contextlib.closing(Checker(probe(), [], Conditions(120))) as checker:
+        [finding] = checker.check(PLAIN, planted("concrete", "environment")).verdict.findings
     assert "telemetry off: ['1', '1']" in finding.detail
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_a_worker_dies_with_its_controller(write_case, tmp_path):
-    note = tmp_path / "pid"
-    case = write_case(f"""
-        import ctypes, os, pathlib
-        def build():
-            pathlib.Path({str(note)!r}).write_text(str(os.getpid()))
-            ctypes.PyDLL(None).sleep(3600)
-    """)
-    command = [sys.executable, "-m", "kconform", "check", case]
-    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"TMPDIR": str(tmp_path)}) as cli:
-        while cli.poll() is None and not (note.exists() and note.read_text()):
-            time.sleep(0.1)
-        cli.send_signal(signal.SIGKILL)
-    for _ in range(300):
-        if not running(note.read_text()):
-            return
-        time.sleep(0.1)
-    os.kill(int(note.read_text()), signal.SIGKILL)
-    pytest.fail("the worker outlived its controller")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from rich.console import Console
 
+from kconform.custody import scratch_folder
 from kconform.errors import InputError
 from kconform.examination import Examination, Request, examine
 from kconform.explain.explainer import Policy
@@ -74,17 +74,17 @@ def check(
     """
     if not timeout > 0:
         raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
-    with tempfile.TemporaryDirectory(prefix="kconform-") as folder:
+    with scratch_folder() as folder:
         modules = _words(custom)
         if not isinstance(model, (str, os.PathLike)):
-            modules += _definitions(model, Path(folder))
+            modules += _definitions(model, folder)
             # It is the caller's own object, so its code is trusted already.
-            model, allow_code = _saved(model, Path(folder)), True
+            model, allow_code = _saved(model, folder), True
         request = Request(
             model=os.fspath(model),
             routes=_words(routes),
             devices=_words(devices),
-            inputs=_inputs(inputs, Path(folder)),
+            inputs=_inputs(inputs, folder),
             against=None if against is None else Path(against),
             shapes=tuple((name, tuple(sizes)) for name, sizes in (shapes or {}).items()),
             custom=modules,

@@ -88,7 +88,7 @@ class Checker:
         result = self.check(case, route, device)
         if all(finding.kind is Kind.ERROR for finding in result.verdict.new):
             return result
-        self.pool.close()
+        self.pool.renew()
         again = self.check(case, route, device)
         if again.verdict.findings:
             return again

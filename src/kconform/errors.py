@@ -5,6 +5,10 @@ class InputError(Exception):
     """Something that the user gave is unusable. The message names the cause and the fix."""
 
 
+class DiskFull(InputError):
+    """The temporary disk has no room. Nothing that failed meanwhile is a finding."""
+
+
 class WorkerLost(Exception):
     """A worker died or ran out of time in a task that is not a check. The message says how."""
 

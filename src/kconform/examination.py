@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from kconform import devices
 from kconform.case import Case
 from kconform.checker import Checked, Checker
+from kconform.custody import scratch_folder
 from kconform.errors import InputError, WorkerLost
 from kconform.explain.explainer import Explainer, Policy
 from kconform.explain.explanation import Explanation
@@ -71,13 +71,13 @@ def examine(request: Request, progress: Callable[[str], None] = lambda text: Non
     if request.report_dir:
         check_writable(request.report_dir)
     stack = probe(request.python)
-    with tempfile.TemporaryDirectory(prefix="kconform-") as staging:
+    with scratch_folder() as staging:
         routes = select_routes(request.routes) or [r for r in ROUTES.values() if r.main]
         if request.against:
-            routes = [artifact_route(request.against, Path(staging))]
+            routes = [artifact_route(request.against, staging)]
             # Nodes cannot be cut out of the user's file, so no operator's issue can be confirmed.
             issues = [issue for issue in issues if issue.operator is None]
-        case = model_case(request.model, request.custom, request.allow_code, stack, Path(staging))
+        case = model_case(request.model, request.custom, request.allow_code, stack, staging)
         inputs = checked_arrays(request.inputs) if request.inputs else None
         setup = replace(
             case.setup, inputs=inputs, shapes=request.shapes, random_weights=request.random_weights

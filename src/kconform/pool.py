@@ -5,20 +5,20 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from kconform import disk
 from kconform.case import Case
+from kconform.custody import TRIES
 from kconform.devices import GPU_VARIABLE
-from kconform.errors import InputError, InternalError, WorkerLost
-from kconform.process import WorkerProcess
+from kconform.errors import DiskFull, InputError, InternalError, WorkerLost
+from kconform.launcher import Launcher
+from kconform.process import IMPORT_TIMEOUT, WorkerProcess
 from kconform.recipe import Recipe, Step
 from kconform.results import Finding, Kind, Stage, Verdict
 from kconform.routes import Route
 from kconform.sites import Facts, Site
 from kconform.stack import Stack
-
-#: Seconds for importing the toolchains, which the check's own timeout does not count.
-IMPORT_TIMEOUT = 600.0
 
 _ENVIRONMENT = {
     "KERAS_BACKEND": "tensorflow",
@@ -28,8 +28,21 @@ _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     "TQDM_DISABLE": "1",
 }
-#: A Keras generation, and whether TensorFlow may see the GPUs.
-_Flavour = tuple[int, bool]
+#: What a runtime's routes import, besides TensorFlow.
+_MODULES = {
+    "litert": ("ai_edge_litert.interpreter",),
+    "onnxruntime": ("tf2onnx", "onnxruntime"),
+    "coreml": ("coremltools",),
+    "openvino": ("openvino",),
+}
+#: Kills before a worker has begun on its task cost little and say nothing about the model.
+_STARTS = 10
+
+
+class _Flavour(NamedTuple):
+    keras: int
+    #: Whether TensorFlow may see the GPUs.
+    gpu: bool
 
 
 @dataclass(frozen=True)
@@ -57,12 +70,28 @@ class Outcome:
     remainder: Case | None = None
 
 
+@dataclass
+class _Attempt:
+    """One request to one worker."""
+
+    #: The last thing that the worker began: a route's stage, or one of its own events.
+    doing: Stage | str = "import"
+    outcome: Outcome = field(default_factory=Outcome)
+    #: The worker's last message. Without one, it was lost.
+    reply: Mapping[str, Any] | None = None
+    death: Kind = Kind.CRASH
+    how: str = ""
+    #: Whether it was ended from outside.
+    killed: bool = False
+
+
 class Pool:
     """One worker for each flavour, started when it is first needed."""
 
     def __init__(self, stack: Stack, conditions: Conditions) -> None:
         self._stack = stack
         self._conditions = conditions
+        self._launchers: dict[_Flavour, Launcher] = {}
         self._workers: dict[_Flavour, WorkerProcess] = {}
         self._without_reference: dict[Case, Outcome] = {}
 
@@ -71,8 +100,8 @@ class Pool:
         if case in self._without_reference:
             return self._without_reference[case]
         on_gpu = (route.runtime, device) == ("tensorflow", "gpu")
-        flavour = case.keras, on_gpu or self._conditions.export_device == "gpu"
-        worker = self._take(flavour, fresh=case.graph_mode)
+        flavour = _Flavour(case.keras, on_gpu or self._conditions.export_device == "gpu")
+        self._launcher(flavour).expect(("tensorflow", *_MODULES.get(route.runtime, ())))
         arguments = {
             "case": case.to_json(),
             "driver": route.driver,
@@ -81,109 +110,151 @@ class Pool:
             "opset": self._conditions.opset,
             "record": record,
         }
-        reusable = False
-        try:
-            worker.send({"task": "kconform.worker.check:check", "arguments": arguments})
-            outcome, death = self._follow(worker, case, route)
-            # Graph mode cannot be switched back off.
-            reusable = death is None and not case.graph_mode
-        except InputError:
-            reusable = not case.graph_mode
-            raise
-        finally:
-            self._give_back(flavour, worker, reusable)
-        if death is Kind.CRASH and worker.requests > 1:
-            # An earlier model may have damaged the process. Only a crash in a new one counts.
-            self._without_reference.pop(case, None)
-            return self.run(case, route, device, record)
+        # Graph mode cannot be switched back off.
+        attempts = self._persist(flavour, "kconform.worker.check:check", arguments, case.graph_mode)
+        last = attempts[-1]
+        outcome, doing, how = last.outcome, last.doing, last.how
+        if last.reply:
+            outcome.verdict = Verdict.from_json(_answer(last.reply, f"{case.name} on {route.name}"))
+            return outcome
+        if doing == "reference":
+            outcome.verdict = Verdict.inconclusive(f"no reference: Keras itself {how}")
+        elif doing == "judging":
+            reason = f"while measuring the allowance, the judge {how}"
+            outcome.verdict = Verdict.inconclusive(reason)
+        elif isinstance(doing, Stage):
+            outcome.verdict = Verdict((Finding(last.death, doing, f"the worker {how}"),))
+        elif not last.killed:
+            raise InternalError(f"the worker {how} before {route.name} began:\n{outcome.log}")
+        if last.killed:
+            outcome.verdict = Verdict.inconclusive(f"the worker {_gave_up(attempts)}")
+        if doing == "reference" and (not last.killed or all(a.doing == doing for a in attempts)):
+            # No route is to blame, and every other route would wait for the same end.
+            self._without_reference[case] = outcome
         return outcome
 
     def ask(
         self, task: str, arguments: Mapping[str, Any], keras: int = 3, gpu: bool = False
     ) -> Any:
         """Call `module:function` in a worker, for anything that is not a check."""
-        flavour = keras, gpu or self._conditions.export_device == "gpu"
-        worker, reusable = self._take(flavour), False
-        try:
-            worker.send({"task": task, "arguments": arguments})
-            message = worker.receive(IMPORT_TIMEOUT)
-            while message["event"] == "started":
-                message = worker.receive(self._conditions.timeout)
-            reusable = True
-        except TimeoutError:
-            raise WorkerLost(f"gave no answer within {self._conditions.timeout:g} s") from None
-        except EOFError:
-            raise WorkerLost(worker.cause_of_death()) from None
-        finally:
-            self._give_back(flavour, worker, reusable)
-        return _answer(message, task)
+        flavour = _Flavour(keras, gpu or self._conditions.export_device == "gpu")
+        attempts = self._persist(flavour, task, arguments)
+        last = attempts[-1]
+        if last.reply is None:
+            raise WorkerLost(_gave_up(attempts) if last.killed else last.how)
+        return _answer(last.reply, task)
 
-    def close(self) -> None:
+    def renew(self) -> None:
+        """Let new workers take whatever comes next."""
         while self._workers:
             self._workers.popitem()[1].kill()
 
-    def _take(self, flavour: _Flavour, fresh: bool = False) -> WorkerProcess:
+    def close(self) -> None:
+        self.renew()
+        while self._launchers:
+            self._launchers.popitem()[1].close()
+
+    def _launcher(self, flavour: _Flavour) -> Launcher:
+        if flavour not in self._launchers:
+            legacy = flavour.keras == 2 and not self._stack.bundles_keras_2
+            choices = {"TF_USE_LEGACY_KERAS": legacy, GPU_VARIABLE: flavour.gpu}
+            environment = _ENVIRONMENT | {name: str(int(on)) for name, on in choices.items()}
+            self._launchers[flavour] = Launcher(self._stack.python, environment, not flavour.gpu)
+        return self._launchers[flavour]
+
+    def _persist(
+        self, flavour: _Flavour, task: str, arguments: Mapping[str, Any], throwaway: bool = False
+    ) -> list[_Attempt]:
+        """Repeat a request until it ends in a way that counts, which the last attempt has."""
+        attempts: list[_Attempt] = []
+        while len(attempts) < _STARTS and sum(a.doing != "import" for a in attempts) < TRIES:
+            worker, attempt = self._take(flavour, throwaway), _Attempt()
+            # An earlier model may have damaged the process, or filled the disk with its exports.
+            used, reusable = worker.requests > 0, False
+            try:
+                worker.send({"task": task, "arguments": arguments})
+                self._follow(worker, attempt)
+                _require_room(attempt)
+                reusable = attempt.reply is not None and not throwaway
+            except DiskFull:
+                if used:
+                    continue
+                raise
+            finally:
+                if reusable:
+                    self._workers[flavour] = worker
+                else:
+                    worker.kill()
+            if attempt.reply or attempt.death is Kind.TIMEOUT:
+                return [attempt]
+            if attempt.killed:
+                attempts.append(attempt)
+            elif not used:
+                return [attempt]
+        return attempts
+
+    def _take(self, flavour: _Flavour, fresh: bool) -> WorkerProcess:
         if not fresh and (worker := self._workers.pop(flavour, None)):
             if worker.alive:
                 return worker
             worker.kill()
-        keras, gpu = flavour
-        legacy = keras == 2 and not self._stack.bundles_keras_2
-        choices = {"TF_USE_LEGACY_KERAS": str(int(legacy)), GPU_VARIABLE: str(int(gpu))}
-        return WorkerProcess(self._stack.python, _ENVIRONMENT | choices)
+        return self._launcher(flavour).start()
 
-    def _give_back(self, flavour: _Flavour, worker: WorkerProcess, reusable: bool) -> None:
-        if reusable:
-            self._workers[flavour] = worker
-        else:
-            worker.kill()
-
-    def _follow(
-        self, worker: WorkerProcess, case: Case, route: Route
-    ) -> tuple[Outcome, Kind | None]:
-        """Follow one check. Also says how the worker was lost, if it was."""
-        outcome, timeout = Outcome(), self._conditions.timeout
-        doing: Stage | str = "import"
+    def _follow(self, worker: WorkerProcess, attempt: _Attempt) -> None:
+        outcome, timeout = attempt.outcome, self._conditions.timeout
         deadline = time.monotonic() + IMPORT_TIMEOUT
-        while True:
+        while attempt.reply is None:
             try:
                 message = worker.receive(deadline - time.monotonic())
             except TimeoutError:
-                death, how = Kind.TIMEOUT, f"gave no answer within {timeout:g} s"
+                attempt.death, attempt.how = Kind.TIMEOUT, f"gave no answer within {timeout:g} s"
                 break
             except EOFError:
-                death, how = Kind.CRASH, worker.cause_of_death()
+                attempt.how, attempt.killed = worker.cause_of_death(), worker.killed
                 break
             event = message.pop("event")
             if event == "stage":
-                doing = Stage(message["stage"])
+                attempt.doing = Stage(message["stage"])
             elif event == "step":
                 outcome.recipe.steps.append(Step.from_json(message))
             elif event == "recipe":
                 vars(outcome.recipe).update(message)
-            elif event in ("reference", "model", "judging"):
+            elif event == "import":
+                attempt.doing, deadline = event, time.monotonic() + IMPORT_TIMEOUT
+            elif event in ("started", "reference", "model", "judging"):
                 # Keras, the route and the judge each get the whole timeout.
-                doing, deadline = event, time.monotonic() + timeout
+                attempt.doing, deadline = event, time.monotonic() + timeout
                 if event == "model":
                     outcome.ops, outcome.facts = tuple(message["ops"]), message["facts"]
                     outcome.sites = tuple(map(Site.from_json, message["sites"]))
-            elif event != "started":
-                answer = _answer({"event": event, **message}, f"{case.name} on {route.name}")
-                outcome.verdict, outcome.log = Verdict.from_json(answer), worker.log()
-                return outcome, None
+            else:
+                attempt.reply = {"event": event, **message}
         outcome.log = worker.log()
-        if isinstance(doing, Stage):
-            outcome.verdict = Verdict((Finding(death, doing, f"the worker {how}"),))
-        elif doing == "reference":
-            # No route is to blame, and every other route would wait for the same end.
-            outcome.verdict = Verdict.inconclusive(f"no reference: Keras itself {how}")
-            self._without_reference[case] = outcome
-        elif doing == "judging":
-            reason = f"while measuring the allowance, the judge {how}"
-            outcome.verdict = Verdict.inconclusive(reason)
-        elif death is Kind.TIMEOUT or worker.requests == 1:
-            raise InternalError(f"the worker {how} before {route.name} began:\n{outcome.log}")
-        return outcome, death
+
+
+def _require_room(attempt: _Attempt) -> None:
+    """On a full disk a toolchain, a case or kconform itself can fail in any way at all."""
+    reply = attempt.reply or {"event": "lost", "message": ""}
+    if reply["event"] == "disk full":
+        raise DiskFull(reply["message"])
+    if reply["event"] != "answer":
+        disk.require_room(reply["message"] + attempt.outcome.log)
+
+
+def _gave_up(attempts: list[_Attempt]) -> str:
+    last = attempts[-1]
+    places = {
+        "import": "while importing",
+        "reference": "while Keras ran the model",
+        "judging": "while judging",
+    }
+    where = (
+        f"at {last.doing}" if isinstance(last.doing, Stage) else places.get(last.doing, "at work")
+    )
+    return (
+        f"{last.how} from outside in each of {len(attempts)} tries, last {where}; "
+        "the machine may be out of memory"
+    )
 
 
 def _answer(message: Mapping[str, Any], about: str) -> Any:

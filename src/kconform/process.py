@@ -6,18 +6,19 @@ import contextlib
 import json
 import os
 import queue
-import shutil
 import signal
-import subprocess
-import tempfile
+import socket
 import threading
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from kconform import disk
+from kconform.custody import Custody, from_outside
 from kconform.layout import PACKAGE
 
 LOG_LIMIT = 20_000
+#: Seconds for importing the toolchains, which the check's own timeout does not count.
+IMPORT_TIMEOUT = 600.0
 
 # Loads this package by its path. Putting its parent on sys.path instead would mix the
 # controller's site-packages into the environment that --python names.
@@ -27,31 +28,43 @@ sys.path[:] = [entry for entry in sys.path if entry]
 spec = importlib.util.spec_from_file_location("kconform", sys.argv.pop(1))
 sys.modules["kconform"] = package = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(package)
-from kconform.worker.server import serve
+from kconform.worker.{module} import serve
 serve()
 """
 
 
+def command_for(python: str, module: str) -> list[str]:
+    """Runs `serve` of a module in `kconform.worker`."""
+    return [python, "-u", "-c", _BOOTSTRAP.format(module=module), str(PACKAGE / "__init__.py")]
+
+
 class WorkerProcess:
-    def __init__(self, python: str, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        python: str,
+        environment: Mapping[str, str],
+        wrapper: Sequence[str] = (),
+        fork: Callable[[socket.socket], None] | None = None,
+    ) -> None:
         self.requests = 0
-        # The worker's temporary files go here too, so that a kill leaves nothing behind.
-        self._folder = Path(tempfile.mkdtemp(prefix="kconform-"))
-        self._log = (self._folder / "log").open("a+b", buffering=0)
-        self._process = subprocess.Popen(
-            [python, "-u", "-c", _BOOTSTRAP, str(PACKAGE / "__init__.py")],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env={**os.environ, **environment, "TMPDIR": str(self._folder)},
-            start_new_session=True,
-        )
+        self._log = disk.nameless_file()
+        (their_input, requests), (replies, their_output) = os.pipe(), os.pipe()
+        self._requests, self._replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
         self._messages: queue.Queue[dict[str, Any] | None] = queue.Queue()
         threading.Thread(target=self._read, daemon=True).start()
+        streams = their_input, their_output, self._log.fileno()
+        try:
+            command = command_for(python, "server")
+            self._custody = Custody(command, streams, environment, wrapper=wrapper, fork=fork)
+        except BaseException:
+            self._close()
+            raise
+        finally:
+            os.close(their_input)
+            os.close(their_output)
 
     def _read(self) -> None:
-        assert self._process.stdout is not None
-        with self._process.stdout as lines:
+        with self._replies as lines:
             for line in lines:
                 # Anything else is from the interpreter's start-up, or was cut short by a crash.
                 with contextlib.suppress(ValueError):
@@ -61,17 +74,16 @@ class WorkerProcess:
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        return self._custody.wait(0) is None
 
     def send(self, request: Mapping[str, Any]) -> None:
-        assert self._process.stdin is not None
         if self.requests:
             self._log.truncate(0)
         self.requests += 1
         # If the worker is gone, receive() says so.
         with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.write(json.dumps(request).encode() + b"\n")
-            self._process.stdin.flush()
+            self._requests.write(json.dumps(request).encode() + b"\n")
+            self._requests.flush()
 
     def receive(self, timeout: float) -> dict[str, Any]:
         """The next message. Raises TimeoutError, or EOFError if the worker has died."""
@@ -88,22 +100,26 @@ class WorkerProcess:
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - LOG_LIMIT))
         return self._log.read().decode(errors="replace")
 
+    @property
+    def killed(self) -> bool:
+        """After its death: whether that came from outside."""
+        return from_outside(self._custody.wait(10))
+
     def cause_of_death(self) -> str:
-        try:
-            code = self._process.wait(timeout=10)
-        except subprocess.TimeoutExpired:
+        code = self._custody.wait(10)
+        if code is None:
             return "closed its pipe"
         if code < 0:
-            return f"was killed by {signal.Signals(-code).name}"
+            names = {each.value: each.name for each in signal.Signals}
+            return f"was killed by {names.get(-code, f'signal {-code}')}"
         return f"exited with status {code}"
 
     def kill(self) -> None:
-        """End the worker and its children. A runaway native loop ignores anything gentler."""
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        assert self._process.stdin is not None
+        """End the worker and its descendants, and remove their temporary files."""
+        self._custody.end()
+        self._close()
+
+    def _close(self) -> None:
         with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.close()
+            self._requests.close()
         self._log.close()
-        shutil.rmtree(self._folder, ignore_errors=True)

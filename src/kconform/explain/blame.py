@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from kconform.case import Case
-from kconform.errors import InputError
+from kconform.errors import DiskFull, InputError
 from kconform.explain.explanation import Blame, Part
 from kconform.explain.trial import Trial
 from kconform.results import BREAKDOWNS, LABELS, Kind, Stage, Status, Verdict
@@ -37,6 +37,8 @@ def blame(trial: Trial, case: Case) -> Blame:
     def opinion(device: str, other: Route = route) -> _Opinion:
         try:
             return _opinion(trial, trial.checker.pool.run(case, other, device).verdict)
+        except DiskFull:
+            raise
         except InputError:
             return "none"
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kconform.case import Case
-from kconform.errors import InputError, WorkerLost
+from kconform.errors import DiskFull, InputError, WorkerLost
 from kconform.explain.trial import Trial
 from kconform.sites import Site
 
@@ -61,6 +61,8 @@ def written(trial: Trial, case: Case, private: bool) -> Written:
             answer = trial.checker.pool.ask(
                 "kconform.worker.transcription:transcribe", arguments, case.keras
             )
+        except DiskFull:
+            raise
         except (InputError, WorkerLost) as error:
             answer = {"problem": str(error)}
         if "problem" in answer:

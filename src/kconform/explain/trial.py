@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from kconform.case import Case
 from kconform.checker import Checker
-from kconform.errors import InputError
+from kconform.errors import DiskFull, InputError
 from kconform.explain.fault import Fault
 from kconform.known.issue import KnownIssue
 from kconform.pool import Outcome
@@ -28,6 +28,8 @@ class Trial:
         if case not in self._outcomes:
             try:
                 self._outcomes[case] = self.checker.pool.run(case, self.route, self.device, True)
+            except DiskFull:
+                raise
             except InputError:
                 self._outcomes[case] = Outcome()
         return self._outcomes[case]

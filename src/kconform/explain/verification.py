@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-import tempfile
 from pathlib import Path
 
+from kconform.custody import TRIES, Custody, from_outside, scratch_folder
+from kconform.disk import nameless_file, require_room
 from kconform.explain.comparisons import CANNOT_TELL
 from kconform.explain.script import START_SECONDS
 from kconform.known.signatures import CUT
@@ -18,22 +19,19 @@ _LIMIT = 3000
 
 def verify(script: str, finding: Finding, python: str, timeout: float) -> tuple[str | None, str]:
     """Why the script does not reproduce the finding (None if it does), and what it printed."""
-    inherited = {k: v for k, v in os.environ.items() if k != "TF_USE_LEGACY_KERAS"}
-    with tempfile.TemporaryDirectory(prefix="kconform-") as folder:
-        Path(folder, "repro.py").write_text(script, encoding="utf-8")
-        try:
-            done = subprocess.run(
-                [python, "repro.py"],
-                cwd=folder,
-                env=inherited | {"TMPDIR": folder, "PYTHONHASHSEED": "0", "NO_COLOR": "1"},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=timeout + 2 * START_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            return "it did not end in time", ""
+    with scratch_folder() as place:
+        folder = str(place)
+        (place / "repro.py").write_text(script, encoding="utf-8")
+        for _ in range(TRIES):
+            done = _run(place, python, timeout + 2 * START_SECONDS)
+            if done is None:
+                return "it did not end in time", ""
+            # The script of a crash or a hang does its work in a child.
+            child = re.search(r"(?m)^actual +exit status (-\d+)$", done.stdout)
+            if not from_outside(int(child[1]) if child else done.returncode):
+                break
+        else:
+            return f"it was killed from outside {TRIES} times, perhaps for lack of memory", ""
     sides = re.split(r"(?m)^(?=actual )", "".join(re.findall(r"(?ms)^expected .*", done.stdout)))
     printed = "\n".join(side.strip()[: _LIMIT // 2] for side in sides)
     _, raised, traceback = done.stderr.partition("Traceback (most recent call last):")
@@ -51,6 +49,26 @@ def verify(script: str, finding: Finding, python: str, timeout: float) -> tuple[
     if finding.kind is Kind.CRASH and "exit status -" not in printed:
         return "its process is not killed", printed
     return None, printed
+
+
+def _run(folder: Path, python: str, timeout: float) -> subprocess.CompletedProcess[str] | None:
+    """None if it runs out of time."""
+    inherited = {k: v for k, v in os.environ.items() if k != "TF_USE_LEGACY_KERAS"}
+    environment = inherited | {"PYTHONHASHSEED": "0", "NO_COLOR": "1"}
+    command = [python, "repro.py"]
+    with Path(os.devnull).open() as nothing, nameless_file() as out, nameless_file() as err:
+        streams = [stream.fileno() for stream in (nothing, out, err)]
+        custody = Custody(command, streams, environment, cwd=folder)
+        try:
+            status = custody.wait(timeout)
+            out.seek(0)
+            err.seek(0)
+            stdout, stderr = (stream.read().decode(errors="replace") for stream in (out, err))
+            require_room(stderr)
+        finally:
+            custody.end()
+    stderr = stderr.replace(str(custody.folder), ".")
+    return None if status is None else subprocess.CompletedProcess(command, status, stdout, stderr)
 
 
 def _mentions(traceback: str, detail: str) -> bool:

@@ -9,10 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from kconform import disk
 from kconform.case import Case
 from kconform.judge.binding import bind_inputs
 from kconform.judge.verdict import judge
-from kconform.results import Kind, Verdict
+from kconform.results import Kind, Status, Verdict
 from kconform.worker import reference
 from kconform.worker.job import Breakdown, Driver, Job, NotApplicable
 from kconform.worker.observation import logged, observe, with_placement, with_second_opinion
@@ -31,6 +32,7 @@ def check(
     record: bool,
     emit: Callable[..., None],
 ) -> dict[str, Any]:
+    emit("import")
     drive = partial(imported(driver), target) if target else imported(driver)
     emit("reference")
     try:
@@ -43,11 +45,15 @@ def check(
     with tempfile.TemporaryDirectory() as folder:
         job = Job(prepared.subject, Path(folder), emit, device, opset, set() if record else None)
         try:
-            return _verdict(prepared, drive, job).to_message()
+            verdict = _verdict(prepared, drive, job)
         except NotApplicable as reason:
-            return Verdict(reason=str(reason)).to_message()
+            verdict = Verdict(reason=str(reason))
         except Breakdown as breakdown:
-            return Verdict((logged(breakdown),)).to_message()
+            verdict = Verdict((logged(breakdown),))
+        if verdict.status in (Status.FAIL, Status.INCONCLUSIVE):
+            # Now, while the route's files still take up their room.
+            disk.require_room(str(verdict))
+        return verdict.to_message()
 
 
 def _verdict(prepared: Prepared, drive: Driver, job: Job) -> Verdict:

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from kconform import disk
 from kconform.judge.evidence import Answer, Array, NotJudged, Port
 from kconform.recipe import Step
 from kconform.results import Finding, Kind, Stage
@@ -110,6 +111,7 @@ class Job:
         except NotJudged:
             raise
         except (Exception, SystemExit) as error:
+            disk.require_room(str(error))
             raise Breakdown(stage, error) from None
 
     def shared_step(self, stage: Stage, function: Callable[..., T], *args: Any) -> T:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import gc
 import inspect
 import json
@@ -17,12 +16,12 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TextIO
 
-from kconform.errors import InputError
-
-_PR_SET_PDEATHSIG = 1
+from kconform.errors import DiskFull, InputError
 
 
 def serve() -> None:
+    # Python's own handler would make it an exception in the middle of a route.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     requests, replies = _take_pipes()
 
     def emit(event: str, **content: Any) -> None:
@@ -37,6 +36,8 @@ def serve() -> None:
                 arguments["emit"] = emit
             emit("started")
             emit("answer", value=task(**arguments))
+        except DiskFull as error:
+            emit("disk full", message=str(error))
         except InputError as error:
             emit("bad input", message=str(error))
         except Exception:
@@ -67,7 +68,4 @@ def _take_pipes() -> tuple[queue.Queue[str], TextIO]:
         os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    if sys.platform == "linux":
-        # A native loop that holds the GIL would keep `listen` from seeing the controller die.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     return requests, replies
