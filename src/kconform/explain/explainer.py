@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kconform.case import Case
@@ -39,24 +39,43 @@ class Policy:
     private: bool = False
 
 
+@dataclass(frozen=True)
+class _Met:
+    """A cause, as one scope's models show it."""
+
+    toolchain: str
+    fault: Fault
+    explanation: Explanation
+
+
 class Explainer:
     def __init__(self, checker: Checker, policy: Policy) -> None:
         self._checker = checker
         self._policy = policy
         self._explained: dict[str, Explanation] = {}
-        self._faults: dict[str, tuple[str, Fault]] = {}
+        self._met: dict[Hashable, dict[str, _Met]] = {}
+        self._remarks: tuple[str, ...] = ()
+        #: Names the models that are checked in one process and one order, however a run is split.
+        #: Only their causes are taken as hints, so no id depends on what else the process has seen.
+        self.scope: Hashable = None
 
     def __getitem__(self, cause: str) -> Explanation:
         return self._explained[cause]
 
+    def hurry(self, why: str) -> None:
+        """From now on only group, since the run has to end."""
+        if self._policy.reproduce:
+            self._policy = replace(self._policy, reproduce=False)
+            self._remarks = (f"It was not cut down or reproduced, since {why}.",)
+
     def likely(self, route: Route, fault: Fault, ops: Collection[str]) -> list[Explanation]:
         """The causes so far that a finding may well have, so that shrinking it is a waste."""
         return [
-            self._explained[cause]
-            for cause, (toolchain, other) in self._faults.items()
-            if fault == other
-            and (fault.kind is Kind.ERROR or toolchain == route.toolchain)
-            and (fault.mark or set(self._explained[cause].ops) <= set(ops))
+            met.explanation
+            for met in self._met.get(self.scope, {}).values()
+            if fault == met.fault
+            and (fault.kind is Kind.ERROR or met.toolchain == route.toolchain)
+            and (fault.mark or set(met.explanation.ops) <= set(ops))
         ]
 
     def explained(self, result: Checked, route: Route, known: Collection[str] = ()) -> Checked:
@@ -77,7 +96,8 @@ class Explainer:
             if key not in causes:
                 causes[key] = self._cause(result, route, finding)
             assigned[original] = causes[key]
-        new = (self[cause] for (_, issue), cause in causes.items() if issue is None)
+        met = self._met.get(self.scope, {})
+        new = (met[cause].explanation for (_, issue), cause in causes.items() if issue is None)
         suspects = [op for each in new if each.finding.kind not in LABELS for op in each.ops]
         suspects = list(dict.fromkeys([*result.suspects, *suspects]))
         return replace(result, causes=tuple(map(assigned.get, findings)), suspects=tuple(suspects))
@@ -101,14 +121,15 @@ class Explainer:
             *(route.name, result.device, finding, result.case, result.ops),
             "" if self._policy.private else result.witness.source,
             result.log,
+            remarks=self._remarks,
         )
         if self._policy.reproduce:
             trial = Trial(self._checker, route, result.device, fault, issue)
             explanation = self._investigated(explanation, trial, result.witness, earlier)
-        if explanation.id not in self._explained:
-            self._explained[explanation.id] = explanation
-            if issue is None:
-                self._faults[explanation.id] = route.toolchain, fault
+        self._explained.setdefault(explanation.id, explanation)
+        if issue is None:
+            met = _Met(route.toolchain, fault, explanation)
+            self._met.setdefault(self.scope, {}).setdefault(explanation.id, met)
         return explanation.id
 
     def _investigated(
@@ -132,7 +153,7 @@ class Explainer:
         verdict = blame(trial, small)
         cause = trial.issue.id if trial.issue else trial.fault.name(verdict.package, ops, finding)
         if cause in self._explained:
-            return self[cause]
+            return replace(self[cause], ops=ops, finding=finding)
         first = trace.first or (kept[0] if len(kept) < len(sites) or len(kept) == 1 else None)
         explanation = replace(
             start,

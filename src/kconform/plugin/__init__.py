@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+import gc
+import importlib
+import platform
+import signal
+import sys
+import threading
 from collections.abc import Generator
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from kconform.errors import InputError
 from kconform.options import add_shared_options, count
-from kconform.plugin.ledger import LEDGER, Nonconformance
+from kconform.plugin import calls, laps
+from kconform.plugin.budget import minutes
+from kconform.plugin.hosts import Hosts
+from kconform.plugin.progress import Progress
 from kconform.plugin.recorder import Recorder
 from kconform.plugin.settings import DEFAULT_SEED, PROFILES, SETTINGS, read_settings
+from kconform.plugin.shard import shard
+
+_PROBLEM = pytest.StashKey[str]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,6 +46,21 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--rounds", type=count, metavar="N", help="rounds of generated models (default: by profile)"
     )
     add(
+        "--budget",
+        type=minutes,
+        metavar="MINUTES",
+        help=f"stop after this long (default: none; for nightly, {PROFILES['nightly'].minutes:g})",
+    )
+    add(
+        "--replay",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="DIR",
+        help="first run the failures of this earlier report again; repeatable",
+    )
+    add("--shard", type=shard, metavar="I/N", help="run only the Ith of N parts, counting from 1")
+    add(
         "--keras",
         type=int,
         choices=[2, 3],
@@ -48,59 +77,92 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Saves over a second of the time to the end of collection."""
+    # Nearly all that is made until then stays, so looking for garbage is a waste.
+    gc.disable()
+    early_config.add_cleanup(gc.enable)
+    # pytest would rewrite every assert in Hypothesis, since that comes with a plugin.
+    finders = sys.meta_path[:]
+    sys.meta_path[:] = [each for each in finders if not hasattr(each, "mark_rewrite")]
+    try:
+        importlib.import_module("hypothesis.strategies")
+    finally:
+        sys.meta_path[:0] = [each for each in finders if each not in sys.meta_path]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
+    # `./run` and `kconform run` give `-n auto`, with which xdist would ignore the hosts.
+    if config.getoption("tx", None) and config.option.numprocesses == "auto":
+        config.option.numprocesses = None
+    return (yield)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "main_routes: by default, run on the main routes only")
     config.addinivalue_line("markers", "every_device: collect absent devices too, as skips")
     if config.option.help:
         return
+    worker = hasattr(config, "workerinput")
     try:
         config.stash[SETTINGS] = settings = read_settings(config)
     except InputError as error:
-        raise pytest.UsageError(str(error)) from None
-    if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Recorder(settings), "kconform-recorder")
+        if not worker:
+            raise pytest.UsageError(str(error)) from None
+        config.stash[_PROBLEM] = str(error)
+        return
+    register = config.pluginmanager.register
+    register(calls)
+    register(laps)
+    # xdist ends a worker whose controller is gone with SIGINT, which a background job ignores.
+    _interrupt_on(config, [signal.SIGINT] if worker else [signal.SIGINT, signal.SIGTERM])
+    if not worker:
+        progress = Progress(settings.budget)
+        register(progress)
+        register(Recorder(settings, progress), calls.RECORDER)
+        if config.getoption("tx", None):
+            register(Hosts(config))
 
 
-@pytest.hookimpl(optionalhook=True)
-def pytest_configure_node(node: Any) -> None:
-    settings = node.config.stash[SETTINGS]
-    node.workerinput["kconform"] = {
-        "seed": settings.seed,
-        "devices": settings.devices,
-        "keras": settings.keras,
-    }
+def _interrupt_on(config: pytest.Config, signals: list[signal.Signals]) -> None:
+    """Make each act as Ctrl-C does, which leaves a report and no worker."""
+    if threading.current_thread() is threading.main_thread():
+        for each in signals:
+            before = signal.signal(each, signal.default_int_handler)
+            config.add_cleanup(partial(_restore, each, before))
+
+
+def _restore(number: signal.Signals, handler: Any) -> None:
+    signal.signal(number, handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection(session: pytest.Session) -> Generator[None, object, object]:
+    # xdist passes a worker's usage error on only once the session has begun.
+    if problem := session.config.stash.get(_PROBLEM, None):
+        raise pytest.UsageError(f"on the worker's host, {platform.node()}: {problem}")
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
     settings = config.stash[SETTINGS]
     versions = ", ".join(f"{name} {version}" for name, version in settings.stack.versions.items())
-    return [
-        f"kconform: profile {settings.profile.name}, seed {settings.seed}",
-        f"stack: {versions}",
-    ]
+    return [f"kconform: {settings.title}", f"stack: {versions}"]
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    __tracebackhide__ = True
-    ledger = item.stash.get(LEDGER, None)
-    if ledger is None:
-        return (yield)
-    try:
-        yield
-    except Nonconformance as failure:
-        raise Nonconformance(ledger.explain() or str(failure)) from None
-    finally:
-        item.user_properties += ledger.properties()
-    return ledger.conclude()
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(
-    item: pytest.Item, call: pytest.CallInfo[None]
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
-    if call.when == "call" and LEDGER in item.stash:
-        item.stash[LEDGER].attach(report, call)
-        del item.stash[LEDGER]
-    return report
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """A fresh seed is shown at once, even without a header: the run may never reach its summary."""
+    config = session.config
+    terminal = config.pluginmanager.getplugin("terminalreporter")
+    if not isinstance(terminal, pytest.TerminalReporter) or hasattr(config, "workerinput"):
+        return
+    settings = config.stash[SETTINGS]
+    if settings.profile.nightly and (terminal.no_header or not terminal.showheader):
+        terminal.write_line(f"kconform: {settings.title}")
+        terminal.flush()

@@ -1,20 +1,27 @@
-"""The results of one test. They travel on its report, so they survive xdist."""
+"""The results of one test. They travel on its report, so they need no shared disk."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import pytest
 
 from kconform.checker import Checked
 from kconform.explain.explanation import Explanation
+from kconform.plugin.budget import OUT_OF_TIME
+from kconform.replay import Failure
 from kconform.results import Status
 
 
 class Nonconformance(AssertionError):
     """A new finding. Its message is the whole story, so the traceback is left out."""
+
+
+class Abort(BaseException):
+    """The run cannot go on. Not an Exception, which Hypothesis would set about shrinking."""
 
 
 @dataclass
@@ -25,11 +32,25 @@ class Ledger:
     fixed: list[str] = field(default_factory=list)
     #: Explains the findings once the shrinking is over, and gives the failure's text.
     explain: Callable[[], str] = str
+    #: Makes `explain` quick, for a run that has to end. Takes the reason.
+    hurry: Callable[[str], object] = str
+    #: By the name of its case: how to run a check with a new finding again.
+    failures: dict[str, Failure] = field(default_factory=dict)
+    #: Whether the results are of an earlier run's failure.
+    replayed: bool = False
+    #: Whether the budget ended the test.
+    cut: bool = False
+    #: Why the whole run cannot go on.
+    abort: str | None = None
 
     def conclude(self) -> None:
-        """A test that raised nothing passes only if one of its checks did."""
-        self.explain()
+        """A test that raised nothing passes only if it ended, and one of its checks passed."""
+        text = self.explain()
         verdicts = [result.verdict for result in self.results]
+        if self.cut and any(verdict.new for verdict in verdicts):
+            raise Nonconformance(text)
+        if self.cut:
+            pytest.skip(OUT_OF_TIME)
         if self.fixed or not verdicts or any(v.status is Status.PASS for v in verdicts):
             return
         known = {finding.known for v in verdicts for finding in v.findings if finding.known}
@@ -42,12 +63,26 @@ class Ledger:
         counts = Counter(result.verdict.status for result in self.results)
         return [(f"checks_{status}", count) for status, count in sorted(counts.items())]
 
-    def attach(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
-        vars(report)["kconform"] = {
-            "results": [result.to_json() for result in self.results],
+    def to_json(self) -> dict[str, Any]:
+        def row(result: Checked) -> dict[str, Any]:
+            failure = self.failures.get(result.case) if result.verdict.new else None
+            return {
+                "result": result.to_json(),
+                "keras": result.witness and result.witness.keras,
+                "failure": failure and failure.to_json(),
+            }
+
+        return {
+            "rows": list(map(row, self.results)),
             "explanations": [each.to_json() for each in self.explanations.values()],
             "fixed": self.fixed,
+            "replayed": self.replayed,
+            "cut": self.cut,
+            "abort": self.abort,
         }
+
+    def attach(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
+        vars(report)["kconform"] = self.to_json()
         if call.excinfo and isinstance(call.excinfo.value, Nonconformance):
             report.longrepr = str(call.excinfo.value)
         if logs := [result.log for result in self.results if result.verdict.new and result.log]:

@@ -1,26 +1,31 @@
-"""Gathers the results on pytest's controller, writes the report and prints the summary."""
+"""Gathers the results on pytest's controller, and writes the report as they come."""
 
 from __future__ import annotations
 
-import io
+import contextlib
+import json
+import sys
+import zlib
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
 
 import pytest
-from rich.console import Console
-from rich.table import Table
 
 from kconform.errors import InputError
 from kconform.explain.explanation import Explanation
+from kconform.plugin.progress import Progress
 from kconform.plugin.settings import Settings
-from kconform.report.directory import ReportDirectory, describe_run
-from kconform.report.issue_text import title
+from kconform.plugin.summary import write_summary
+from kconform.replay import Backlog, Failure
+from kconform.report.directory import Report, ReportDirectory, describe_run
 from kconform.report.step_summary import append_step_summary, markdown
-from kconform.report.tally import OUTCOMES, Tally
-from kconform.results import DISAGREEMENT, Result
+from kconform.results import Result, Status
 
 
 class Recorder:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, progress: Progress) -> None:
         self._settings = settings
+        self._progress = progress
         run = describe_run(
             settings.stack.versions,
             command="run",
@@ -28,75 +33,143 @@ class Recorder:
             keras=settings.keras,
             profile=settings.profile.name,
             seed=settings.seed,
-            rounds=settings.rounds,
+            rounds=None if settings.rounds_in_a_lap else len(settings.rounds),
+            shard=settings.shard and list(settings.shard),
+            budget=settings.budget.seconds,
             opset=settings.conditions.opset,
             export_device=settings.conditions.export_device,
         )
-        self._report = ReportDirectory(settings.report_dir, run, settings.issues)
-        self._tally = Tally()
-        self._seen: set[tuple[str, ...]] = set()
+        self._directory = ReportDirectory(settings.report_dir, run, settings.issues)
+        self._backlog = Backlog(settings.report_dir, settings.carried)
+        #: For each check that has a result: its standing, and a checksum of its line.
+        self._seen: dict[str, tuple[tuple[int, ...], int]] = {}
         self._fixed: set[str] = set()
-        self._new: dict[str, Explanation] = {}
-        self._disagreements = 0
-        #: False for a run of other tests, such as kconform's own.
-        self._active = False
+        self._running = self._begun = self._judged = False
+        self._report: Report | None = None
+        #: Why the run could not go on.
+        self._problem: str | None = None
+        self._closing: list[tuple[str, bool]] = []
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        self._running = not (session.config.option.collectonly or session.config.option.setuponly)
+        return (yield)
+
+    def pytest_runtest_logstart(self) -> None:
+        # From now on, the folder must not pass an earlier run off as this one.
+        if self._running and self._progress.of_the_suite and not self._begun:
+            with self._or_exit():
+                self._begin()
+
+    @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if (ledger := getattr(report, "kconform", None)) is None:
-            return
-        self._active = True
+        # Taken off, since pytest keeps every report to the end of the night.
+        if (ledger := vars(report).pop("kconform", None)) is not None:
+            with self._or_exit():
+                self.record(ledger)
+                self._directory.refresh()
+
+    def record(self, ledger: Mapping[str, Any]) -> None:
+        self._begin()
         self._fixed.update(ledger["fixed"])
-        explanations = [Explanation.from_json(each) for each in ledger["explanations"]]
-        self._new = {each.id: each for each in explanations if not each.finding.known} | self._new
-        try:
-            for explanation in explanations:
-                self._report.explain(explanation)
-            for result in map(Result.from_json, ledger["results"]):
-                self._add(result)
-        except InputError as error:
-            self._active = False
-            pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
+        for explanation in ledger["explanations"]:
+            self._directory.explain(Explanation.from_json(explanation))
+        for row in ledger["rows"]:
+            self._add(row, ledger["replayed"])
+        if ledger["abort"]:
+            raise InputError(ledger["abort"])
 
-    def _add(self, result: Result) -> None:
-        key = (result.family, result.case, result.route, result.device)
-        if key not in self._seen:
-            self._seen.add(key)
-            self._tally.add(result)
-            self._disagreements += any(n.startswith(DISAGREEMENT) for n in result.verdict.notes)
-            self._report.add(result)
+    def _begin(self) -> None:
+        if not self._begun:
+            self._begun = True
+            with self._directory.writing():
+                self._backlog.write()
+            self._directory.refresh()
 
-    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        if not self._active:
+    def _add(self, row: Mapping[str, Any], replayed: bool) -> None:
+        """Several tests can make one check. Which result stands must not depend on their order."""
+        result = Result.from_json(row["result"])
+        key = " ".join((result.family, result.case, result.route, result.device))
+        status = result.verdict.status
+        causes = sum(map(bool, result.causes))
+        standing = status is not Status.SKIPPED, not replayed, not result.drawn, causes
+        earlier = self._seen.get(key)
+        if earlier and earlier[0] >= standing:
             return
-        ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
-        report = self._report.finish(ended and not (session.shouldfail or session.shouldstop))
-        append_step_summary(markdown(report))
-        if exitstatus == pytest.ExitCode.OK and not self._tally.judged:
-            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+        checksum = zlib.crc32(json.dumps(row["result"]).encode())
+        self._seen[key] = standing, checksum
+        self._judged |= status in (Status.PASS, Status.FAIL)
+        with self._directory.writing():
+            failure = row["failure"] and Failure.from_json(row["failure"])
+            self._backlog.update(result, row["keras"], failure)
+        if earlier is None:
+            self._directory.add(result)
+        elif earlier[1] != checksum:
+            self._directory.supersede(result)
+
+    @contextlib.contextmanager
+    def _or_exit(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._problem = str(error)
+            pytest.exit("kconform cannot go on", pytest.ExitCode.USAGE_ERROR)
+
+    # Before the workers are wound up, which a second signal may not wait for.
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        progress, codes = self._progress, pytest.ExitCode
+        stopped = progress.stopped(session, exitstatus)
+        empty_shard = bool(progress.elsewhere and not session.testscollected)
+        ours = self._running and (progress.of_the_suite or empty_shard)
+        if not (self._begun or (ours and stopped != "interrupted")):
+            return
+        try:
+            self._begin()
+            with self._directory.writing():
+                self._backlog.write()
+            self._report = self._directory.finish(stopped != "interrupted", stopped == "budget")
+            append_step_summary(markdown(self._report))
+        except InputError as error:
+            self._problem = self._problem or str(error)
+        except OSError as error:
+            self._problem = f"cannot write to GITHUB_STEP_SUMMARY: {error.strerror}"
+        if self._problem:
+            session.exitstatus = codes.USAGE_ERROR
+        elif empty_shard:
+            session.exitstatus = codes.OK
+        elif exitstatus == codes.OK and stopped == "interrupted":
+            session.exitstatus = codes.INTERRUPTED
+        elif exitstatus == codes.OK and not self._judged:
+            session.exitstatus = codes.NO_TESTS_COLLECTED
+        self._closing = list(self._last_words(stopped, empty_shard))
+
+    def _last_words(self, stopped: str | None, empty_shard: bool) -> Iterator[tuple[str, bool]]:
+        """Each line, and whether it is bad news."""
+        settings = self._settings
+        if carried := len(self._backlog):
+            yield f"failures kept for replay: {carried}", False
+        if stopped == "budget":
+            unfinished = self._progress.unfinished
+            rest = f", with {unfinished} tests unfinished besides the generated ones"
+            yield "stopped at the budget" + rest * bool(unfinished), False
+        place = f"report: {settings.report_dir / 'index.html'}"
+        yield f"{len(self._seen)} checks, {settings.title}; {place}", False
+        if stopped == "interrupted":
+            yield "the run was cut short, so the report is incomplete", True
+        elif empty_shard:
+            yield f"all the selected tests belong to other shards than {settings.shard}", False
+        elif not self._judged:
+            yield "nothing was judged, so this run is not green", True
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if not self._active:
-            return
-        write = terminalreporter.write_line
-        terminalreporter.section("conformance")
-        write("each cell: " + "/".join(OUTCOMES))
-        for header, *rows in self._tally.grids():
-            table, text = Table(*map(str, header), box=None, pad_edge=False), io.StringIO()
-            for row in rows:
-                table.add_row(*row)
-            Console(file=text, width=200, force_terminal=terminalreporter.hasmarkup).print(table)
-            write("\n" + "\n".join(line.rstrip() for line in text.getvalue().splitlines()))
-        write("")
-        for cause, explanation in sorted(self._new.items()):
-            write(f"new: {cause}: {title(explanation)}", red=True)
-        for fixed in sorted(self._fixed):
-            write(f"fixed: {fixed}", green=True)
-        if self._disagreements:
-            write(f"{DISAGREEMENT} in {self._disagreements} checks; see their notes", yellow=True)
-        settings = self._settings
-        write(
-            f"{self._tally.statuses.total()} checks, profile {settings.profile.name}, "
-            f"seed {settings.seed}; report: {settings.report_dir / 'index.html'}"
-        )
-        if not self._tally.judged:
-            write("nothing was judged, so this run is not green", red=True, bold=True)
+        if self._report is not None and not self._problem:
+            terminalreporter.section("conformance")
+            write_summary(terminalreporter, self._report, self._fixed)
+            for line, bad in self._closing:
+                terminalreporter.write_line(line, red=bad, bold=bad)
+
+    def pytest_unconfigure(self, config: pytest.Config) -> None:
+        # Last, and also where pytest leaves its summary out.
+        if self._problem:
+            print(f"ERROR: {self._problem}", file=sys.stderr)

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import pickle
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from kconform import devices
 from kconform.discovery import Discovery
 from kconform.errors import InputError
-from kconform.known.files import load_known_issues
+from kconform.known.files import load_known_issues, read_file
 from kconform.known.issue import KnownIssue
+from kconform.plugin.budget import Budget
+from kconform.plugin.shard import WHOLE, Shard
 from kconform.pool import Conditions, Pool
-from kconform.report.directory import check_writable
+from kconform.replay import Failure, read_failures
+from kconform.report.directory import check_writable, is_report
 from kconform.routes import ROUTES, Route, select_routes
 from kconform.stack import Stack, probe
 
@@ -31,7 +38,11 @@ class Profile:
     examples: int
     #: Whether it runs every route, the whole sweep, all pairs and every witness.
     thorough: bool = True
-    fresh_seed: bool = False
+    #: Whether it takes a fresh seed, replays the report that it replaces, and goes on with more
+    #: rounds until its budget ends.
+    nightly: bool = False
+    #: Its budget, unless the run names one.
+    minutes: float | None = None
 
 
 PROFILES = {
@@ -39,7 +50,7 @@ PROFILES = {
     for profile in (
         Profile("quick", rounds=1, examples=12, thorough=False),
         Profile("full", rounds=2, examples=25),
-        Profile("nightly", rounds=8, examples=25, fresh_seed=True),
+        Profile("nightly", rounds=2, examples=25, nightly=True, minutes=60),
     )
 }
 
@@ -48,7 +59,16 @@ PROFILES = {
 class Settings:
     profile: Profile
     seed: int
-    rounds: int
+    #: The numbers of the rounds to collect.
+    rounds: range
+    #: If the run fills its budget: what each later lap adds to those numbers. Otherwise 0.
+    rounds_in_a_lap: int
+    budget: Budget
+    shard: Shard | None
+    #: The failures to run again.
+    replays: list[Failure]
+    #: Those, and the ones that are only handed on.
+    carried: list[Failure]
     routes: list[Route]
     #: The routes for the operator catalogue: the main ones, unless the run names its own.
     main_routes: list[Route]
@@ -67,18 +87,44 @@ class Settings:
     reproduce_known: bool
     report_dir: Path
 
+    @property
+    def title(self) -> str:
+        shard = f", shard {self.shard}" if self.shard else ""
+        return f"profile {self.profile.name}, seed {self.seed}{shard}"
+
 
 SETTINGS = pytest.StashKey[Settings]()
+
+
+def briefing(config: pytest.Config) -> bytes:
+    """For an xdist worker: what the controller chose, or read from files that only it may have.
+
+    Workers must collect the same tests, even on hosts with other hardware.
+    """
+    settings = config.stash[SETTINGS]
+    return pickle.dumps(
+        {
+            "seed": settings.seed,
+            "devices": settings.devices,
+            "keras": settings.keras,
+            "versions": dict(settings.stack.versions),
+            "seconds": settings.budget.seconds and settings.budget.left,
+            "issues": [issue for path in config.option.known for issue in read_file(path)],
+            "replays": settings.replays,
+        }
+    )
 
 
 def read_settings(config: pytest.Config) -> Settings:
     option = config.option
     profile = PROFILES[option.profile]
-    # xdist's workers must collect the same tests, even on hosts with other hardware.
-    shared = getattr(config, "workerinput", {}).get("kconform", {})
+    worker = getattr(config, "workerinput", None)
+    shared = pickle.loads(worker["kconform"]) if worker else {}
+    minutes = option.budget or profile.minutes
+    budget = Budget(shared["seconds"] if worker else minutes and minutes * 60)
     seed = shared.get("seed", option.seed)
     if seed is None:
-        seed = secrets.randbelow(10**9) if profile.fresh_seed else DEFAULT_SEED
+        seed = _fresh_seed(option.shard) if profile.nightly else DEFAULT_SEED
     chosen, stack = select_routes(option.route), probe(option.python)
     unasked = [route for route in ROUTES.values() if not route.listens]
     routes = chosen or [route for route in unasked if route.quick or profile.thorough]
@@ -92,16 +138,30 @@ def read_settings(config: pytest.Config) -> Settings:
     devices.check_names(option.device)
     if option.no_repro and option.repro_known:
         raise InputError("--no-repro and --repro-known rule each other out")
-    if not shared:
+    if worker:
+        _check_same_stack(stack.versions, shared["versions"])
+        issues = [*load_known_issues(), *shared["issues"]]
+        replays = carried = shared["replays"]
+    else:
         check_writable(option.report_dir)
+        issues = load_known_issues(option.known)
+        replays, carried = _failures(option, profile)
         if all(spec.split("*")[-1].startswith("popen") for spec in config.getoption("tx", [])):
             with contextlib.closing(Pool(stack, conditions)) as pool:
                 Discovery(stack, pool).require(option.device, option.export_device, routes)
     runtimes = {route.runtime for route in ROUTES.values()}
+    # Where there is no end to the rounds, the shards take them in turns.
+    endless, shard = profile.nightly and not option.rounds, option.shard or WHOLE
+    first = profile.rounds * (shard.number - 1) if endless else 0
     return Settings(
         profile=profile,
         seed=seed,
-        rounds=option.rounds or profile.rounds,
+        rounds=range(first, first + (option.rounds or profile.rounds)),
+        rounds_in_a_lap=profile.rounds * shard.of if endless else 0,
+        budget=budget,
+        shard=option.shard,
+        replays=replays,
+        carried=carried,
         routes=routes,
         main_routes=chosen or [route for route in ROUTES.values() if route.main],
         devices=shared.get("devices")
@@ -111,9 +171,33 @@ def read_settings(config: pytest.Config) -> Settings:
         stack=stack,
         stack_name=option.stack_name or f"tensorflow {stack.versions['tensorflow']}, Keras {keras}",
         keras=keras,
-        issues=load_known_issues(option.known),
+        issues=issues,
         strict_known=option.strict_known,
         reproduce=not option.no_repro,
         reproduce_known=option.repro_known,
         report_dir=option.report_dir,
     )
+
+
+def _fresh_seed(shard: Shard | None) -> int:
+    """Shards cannot ask each other, so they take what they have in common: the date."""
+    if shard and shard.of > 1:
+        return int(datetime.now(timezone.utc).strftime("%Y%m%d"))
+    return secrets.randbelow(10**9)
+
+
+def _failures(option: Any, profile: Profile) -> tuple[list[Failure], list[Failure]]:
+    """Those to replay, and those to carry. Any run keeps the ones of the report it replaces."""
+    replaced = [option.report_dir] if is_report(option.report_dir) else []
+    carried = read_failures([*replaced, *option.replay])
+    return (carried if profile.nightly else read_failures(option.replay)), carried
+
+
+def _check_same_stack(here: Mapping[str, str], there: Mapping[str, str]) -> None:
+    """A report has one list of versions. A package that a host lacks only makes it skip."""
+    for package in sorted((here.keys() & there.keys()) - {"python"}):
+        if here[package] != there[package]:
+            raise InputError(
+                f"{package} is {here[package]}, but the controller has {there[package]}; "
+                "install the same pins on both"
+            )

@@ -7,8 +7,9 @@ import json
 import os
 import platform
 import shutil
+import time
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,10 @@ from kconform.report.issue_text import issue_text
 from kconform.results import Finding, Result
 
 FORMAT = 1
-_OURS = ("run.json", "results.jsonl", "findings", "index.html")
+REPLAY = "replay.jsonl"
+_OURS = ("run.json", "results.jsonl", "findings", "index.html", REPLAY)
+#: While a run goes on, its page is redrawn at most this often, and for this share of the time.
+_REFRESH_SECONDS, _REFRESH_SHARE = 2.0, 0.01
 
 
 @dataclass(frozen=True)
@@ -33,29 +37,38 @@ class Report:
 
 def check_writable(path: Path) -> None:
     """Fail before the work is done, and never overwrite what is not a report."""
-    existing = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+    existing = next(folder for folder in (path, *path.absolute().parents) if _exists(folder))
     if not existing.is_dir():
         raise InputError(f"cannot write a report to {path}: {existing} is not a folder")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"cannot write a report to {path}: {existing} is not writable")
     taken = [name for name in _OURS if (path / name).exists()]
-    if taken and not _is_report(path):
+    if taken and not is_report(path):
         raise InputError(
             f"{path / taken[0]} is not part of a kconform report and would be overwritten; "
             "choose another --report-dir"
         )
 
 
-def _is_report(path: Path) -> bool:
+def _exists(path: Path) -> bool:
+    """False too behind a folder that cannot be entered."""
+    return os.path.lexists(path)
+
+
+def is_report(path: Path) -> bool:
     try:
         return "kconform" in json.loads((path / "run.json").read_bytes())
     except (OSError, ValueError, TypeError):
         return False
 
 
-def read_report(path: Path) -> Report:
-    if not _is_report(path):
+def require_report(path: Path) -> None:
+    if not is_report(path):
         raise InputError(f"{path} is not a kconform report; give the folder that holds run.json")
+
+
+def read_report(path: Path) -> Report:
+    require_report(path)
     try:
         run = json.loads((path / "run.json").read_bytes())
         if run["format"] != FORMAT:
@@ -76,6 +89,8 @@ def describe_run(versions: Mapping[str, str], **fields: Any) -> dict[str, Any]:
         "kconform": __version__,
         "started": datetime.now(timezone.utc).isoformat(timespec="seconds"),
         "seed": None,
+        "shard": None,
+        "budget": None,
         **fields,
         "platform": platform.platform(),
         "versions": dict(versions),
@@ -84,44 +99,77 @@ def describe_run(versions: Mapping[str, str], **fields: Any) -> dict[str, Any]:
 
 
 class ReportDirectory:
-    """An earlier report in the folder stays until the first result replaces it."""
+    """An earlier report in the folder stays until something is written."""
 
     def __init__(self, path: Path, run: Mapping[str, Any], issues: Iterable[KnownIssue]) -> None:
         self.path = path
         self._run = {**run, "known_issues": dict(run["known_issues"])}
         self._issues = {issue.id: issue for issue in issues}
-        self._written: set[str] = set()
+        #: The causes that have a folder, and whether it holds a script.
+        self._written: dict[str, bool] = {}
         self._started = False
+        self._next_refresh = 0.0
 
     def explain(self, explanation: Explanation) -> None:
         """Comes before the results that name it, so that a kill leaves none without its cause."""
-        with self._writing():
+        with self.writing():
             self._note([explanation.finding])
-            if explanation.id not in self._written:
+            scripted = self._written.get(explanation.id)
+            if scripted is None or (explanation.script and not scripted):
                 self._write_finding(explanation)
 
     def add(self, result: Result) -> None:
-        with self._writing():
+        with self.writing():
             self._note(result.verdict.findings)
             with (self.path / "results.jsonl").open("a", encoding="utf-8") as lines:
                 lines.write(json.dumps(result.to_json()) + "\n")
 
-    def finish(self, complete: bool) -> Report:
+    def supersede(self, result: Result) -> None:
+        """Put a result in the place of the one that its check has."""
+        new, file = result.to_json(), self.path / "results.jsonl"
+
+        def same(line: str) -> bool:
+            old = json.loads(line) if json.dumps(result.case) in line else {}
+            return all(old.get(key) == new[key] for key in ("family", "case", "route", "device"))
+
+        with self.writing():
+            self._note(result.verdict.findings)
+            with file.open(encoding="utf-8") as lines:
+                text = "".join(json.dumps(new) + "\n" if same(line) else line for line in lines)
+            write_whole(file, text)
+
+    def refresh(self) -> None:
+        """Draw the page if it is due, so that even a run that is killed leaves one."""
+        began = time.monotonic()
+        if began >= self._next_refresh:
+            with self.writing():
+                self._write_page(read_report(self.path))
+            took = time.monotonic() - began
+            # The first page has no results, and its time goes into imports.
+            pause = max(_REFRESH_SECONDS, took / _REFRESH_SHARE) if self._next_refresh else 0
+            self._next_refresh = began + pause
+
+    def finish(self, complete: bool, at_budget: bool = False) -> Report:
+        with self.writing():
+            run = self._described(complete, at_budget)
+            report = replace(read_report(self.path), run=run)
+            self._write_page(report)
+            # Last, so that a report is never complete with a part missing.
+            _write_json(self.path / "run.json", run)
+        return report
+
+    def _write_page(self, report: Report) -> None:
         # Imported here, since collection has no use for a template engine.
         from kconform.report.page import page
 
-        with self._writing():
-            self._write_run(complete)
-            report = read_report(self.path)
-            (self.path / "index.html").write_text(page(report), "utf-8", errors="replace")
-        return report
+        write_whole(self.path / "index.html", page(report))
 
     def _note(self, findings: Iterable[Finding]) -> None:
         """A report says what its known issues are, since later entries may differ."""
         met = (self._issues.get(finding.known or "") for finding in findings)
         if fresh := [i for i in met if i and i.id not in self._run["known_issues"]]:
             self._run["known_issues"] |= {issue.id: issue.to_json() for issue in fresh}
-            self._write_run(complete=False)
+            self._write_run()
 
     def _write_finding(self, explanation: Explanation) -> None:
         folder = self.path / "findings" / explanation.id
@@ -137,14 +185,15 @@ class ReportDirectory:
         for name, text in files.items():
             (folder / name).write_text(text, "utf-8", errors="replace")
         _write_json(folder / "finding.json", explanation.to_json())
-        self._written.add(explanation.id)
+        self._written[explanation.id] = bool(explanation.script)
 
     @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
+        """For all that writes to the folder. The first time, it clears the earlier report."""
         try:
             if not self._started:
                 self.path.mkdir(parents=True, exist_ok=True)
-                self._write_run(complete=False)
+                self._write_run()
                 shutil.rmtree(self.path / "findings", ignore_errors=True)
                 (self.path / "index.html").unlink(missing_ok=True)
                 (self.path / "results.jsonl").write_bytes(b"")
@@ -153,12 +202,25 @@ class ReportDirectory:
         except OSError as error:
             raise InputError(f"cannot write a report to {self.path}: {error.strerror}") from None
 
-    def _write_run(self, complete: bool) -> None:
-        _write_json(self.path / "run.json", {**self._run, "complete": complete})
+    def _write_run(self) -> None:
+        """As a kill would leave it."""
+        _write_json(self.path / "run.json", self._described(complete=False))
+
+    def _described(self, complete: bool, at_budget: bool = False) -> dict[str, Any]:
+        stopped = ("budget" if at_budget else None) if complete else "interrupted"
+        return {**self._run, "complete": complete, "stopped": stopped}
 
 
 def _write_json(path: Path, content: Mapping[str, Any]) -> None:
-    # Renamed into place, so that a kill never leaves half a file.
+    write_whole(path, json.dumps(content, indent=2) + "\n")
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Renamed into place, so that neither a kill nor a full disk leaves half a file."""
     draft = path.with_name(f".{path.name}.tmp")
-    draft.write_text(json.dumps(content, indent=2) + "\n")
-    draft.replace(path)
+    try:
+        draft.write_text(text, "utf-8", errors="replace")
+        draft.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,1 @@
+"""A long nightly run whose workers are killed at random. docs/nightly.md describes it."""

@@ -1,0 +1,48 @@
+"""A pytest plugin that notes each check before it starts, apart from the suite's own books."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+
+from kconform.case import Case
+from kconform.checker import Checked, Checker
+from kconform.routes import Route
+
+FOLDER_VARIABLE = "KCONFORM_SOAK_JOURNAL"
+#: Family, case, route and device.
+Check = tuple[str, ...]
+
+
+def pytest_configure() -> None:
+    journal = Path(os.environ[FOLDER_VARIABLE], str(os.getpid()))
+    journal.touch()
+    confirmed = Checker.confirmed
+
+    def noted(self: Checker, case: Case, route: Route, device: str | None = None) -> Checked:
+        check = case.family, case.name, route.name, device or route.devices[0]
+        with journal.open("a", encoding="utf-8") as lines:
+            lines.write(json.dumps(check) + "\n")
+        return confirmed(self, case, route, device)
+
+    Checker.confirmed = noted  # type: ignore[method-assign]
+
+
+def started_checks(folder: Path) -> set[Check]:
+    lines = (line for file in folder.iterdir() for line in file.read_text("utf-8").splitlines())
+    return {tuple(json.loads(line)) for line in lines}
+
+
+def any_ended(folder: Path) -> bool:
+    """Whether some process has gone on to a second check."""
+    for file in folder.iterdir():
+        with file.open("rb") as lines:
+            if lines.readline() and lines.readline():
+                return True
+    return False
+
+
+def pids(folder: Path) -> set[int]:
+    """Of the controller and of xdist's processes."""
+    return {int(file.name) for file in folder.iterdir()}

@@ -1,0 +1,107 @@
+"""Starts xdist's workers, which need not share a disk with the controller."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from kconform import __version__
+from kconform.layout import ROOT
+from kconform.plugin.settings import SETTINGS, briefing
+
+# xdist refuses arguments that name the controller's files, so they go by another way.
+_PREPARE = """
+import os
+arguments, elsewhere = channel.receive()
+os.environ["PYTEST_ADDOPTS"] = arguments
+try:
+    import kconform.layout
+except ImportError:
+    channel.send(None)
+else:
+    if elsewhere:
+        os.chdir(kconform.layout.ROOT)
+    channel.send(kconform.__version__)
+"""
+
+
+def _is_elsewhere(spec: Any) -> bool:
+    return bool(not spec.popen or spec.chdir or spec.via)
+
+
+class Hosts:
+    """A plugin for the controller."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._session: pytest.Session | None = None
+        self._arguments: list[str] | None = None
+        settings = config.stash[SETTINGS]
+        if settings.replays or settings.budget.seconds:
+            config.option.loadscopereorder = False
+        # A socket server that has died takes no new connection.
+        if config.option.maxworkerrestart is None and any("socket=" in s for s in config.option.tx):
+            config.option.maxworkerrestart = "0"
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> Generator[None, None, None]:
+        import execnet
+
+        self._session = session
+        try:
+            return (yield)
+        except (OSError, EOFError, execnet.HostNotFound) as error:
+            specs = ", ".join(dict.fromkeys(self._config.option.tx))
+            raise pytest.UsageError(f"cannot start a worker of {specs}: {error}") from None
+
+    def pytest_xdist_setupnodes(self, config: pytest.Config, specs: Sequence[Any]) -> None:
+        if not any(map(_is_elsewhere, specs)):
+            return
+        given = config.invocation_params
+        self._arguments = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *given.args]
+        config.invocation_params = replace(given, args=())
+        if not config.option.rsyncdir:
+            # A host that has kconform has pytest, so there is nothing to copy.
+            distributed: Any = config.pluginmanager.getplugin("dsession")
+            distributed.nodemanager.roots = []
+
+    def pytest_configure_node(self, node: Any) -> None:
+        if self._arguments is not None:
+            self._prepare(node.gateway, self._arguments)
+        node.workerinput["kconform"] = briefing(self._config)
+
+    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
+        if config.stash[SETTINGS].budget.seconds is None:
+            return None
+        from kconform.plugin.scheduling import BudgetScheduling
+
+        assert self._session is not None
+        return BudgetScheduling(self._session, log)
+
+    def _prepare(self, gateway: Any, arguments: list[str]) -> None:
+        elsewhere = _is_elsewhere(gateway.spec)
+        if elsewhere:
+            arguments = [*map(self._portable, arguments), "-c", "pyproject.toml", "--rootdir=."]
+        channel = gateway.remote_exec(_PREPARE)
+        channel.send((shlex.join(arguments), elsewhere))
+        version = channel.receive()
+        channel.waitclose()
+        if version != __version__:
+            raise pytest.UsageError(
+                f"the worker {gateway.id} has {f'kconform {version}' if version else 'no kconform'}"
+                f"; install kconform {__version__} there"
+            )
+
+    def _portable(self, argument: str) -> str:
+        """A part of the suite, as the other host finds it in its own copy."""
+        path, mark, test = argument.partition("::")
+        whole = Path(self._config.invocation_params.dir, path).resolve()
+        if argument in self._config.args and whole.is_relative_to(ROOT):
+            return f"{whole.relative_to(ROOT)}{mark}{test}"
+        return argument

@@ -1,0 +1,84 @@
+"""Fills a budget with fresh rounds, whose tests are made only when their turn comes.
+
+A lap is all the generated tests that were collected, again, with later round numbers. The tests
+of the laps are numbered on from the end of the collection, and that is how xdist asks for them.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import pytest
+
+from kconform.plugin.settings import SETTINGS, Settings
+
+#: How the xdist group of a generated test begins.
+FRESH = "fresh "
+
+
+class Endless(list[pytest.Item]):
+    """The collected tests. An index beyond them gives a test of a later lap."""
+
+    def __init__(self, items: list[pytest.Item], rounds_in_a_lap: int) -> None:
+        super().__init__(items)
+        self.fresh = [item for item in items if _group(item).startswith(FRESH)]
+        self._rounds = rounds_in_a_lap
+        # pytest knows a test and the next one by their identity.
+        self._later = lru_cache(maxsize=4)(self._make)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, int) and index >= len(self) and self.fresh:
+            return self._later(index - len(self))
+        return super().__getitem__(index)
+
+    def _make(self, index: int) -> pytest.Item:
+        laps_before, position = divmod(index, len(self.fresh))
+        first = self.fresh[position]
+        assert isinstance(first, pytest.Function)
+        old: Any = first.callspec.params["draws"]
+        new = old + (laps_before + 1) * self._rounds
+        return pytest.Function.from_parent(
+            first.parent,
+            name=first.name.replace(f"[round{old}-", f"[round{new}-"),
+            callspec=replace(first.callspec, params={**first.callspec.params, "draws": new}),
+            originalname=first.originalname,
+        )
+
+
+def _group(item: pytest.Item) -> str:
+    marker = item.get_closest_marker("xdist_group")
+    return str(marker.args[0]) if marker and marker.args else ""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session: pytest.Session) -> bool | None:
+    config = session.config
+    settings = config.stash[SETTINGS]
+    if settings.budget.seconds is None or config.pluginmanager.has_plugin("dsession"):
+        return None
+    if settings.rounds_in_a_lap:
+        session.items = Endless(session.items, settings.rounds_in_a_lap)
+    broken = session.testsfailed and not config.option.continue_on_collection_errors
+    if hasattr(config, "workerinput") or config.option.collectonly or broken:
+        return None
+    _run_until_spent(session, settings)
+    return True
+
+
+def _run_until_spent(session: pytest.Session, settings: Settings) -> None:
+    items = session.items
+    lap = len(items.fresh) if isinstance(items, Endless) else 0
+    for index in itertools.count() if lap else range(len(items)):
+        if settings.budget.spent:
+            return
+        if index == session.testscollected:
+            session.testscollected += lap
+        following = items[index + 1] if lap or index + 1 < len(items) else None
+        session.config.hook.pytest_runtest_protocol(item=items[index], nextitem=following)
+        if session.shouldfail:
+            raise session.Failed(session.shouldfail)
+        if session.shouldstop:
+            raise session.Interrupted(session.shouldstop)

@@ -1,0 +1,51 @@
+"""xdist's scheduling by group, with an end at the budget and with laps until then."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytest
+from xdist.scheduler import LoadGroupScheduling  # type: ignore[import-untyped]
+
+from kconform.plugin.laps import FRESH
+from kconform.plugin.settings import SETTINGS
+
+
+class BudgetScheduling(LoadGroupScheduling):  # type: ignore[misc]
+    def __init__(self, session: pytest.Session, log: Any) -> None:
+        super().__init__(session.config, log)
+        self._session = session
+        self._settings = session.config.stash[SETTINGS]
+        #: Stand-ins for the ids of the laps' tests, in the order in which `Endless` makes them.
+        self._later: list[str] = []
+
+    def _reschedule(self, node: Any) -> None:
+        if self._settings.budget.spent:
+            self.workqueue.clear()
+        else:
+            self._refill()
+        super()._reschedule(node)
+        # xdist ends the run as soon as it sees an empty queue.
+        self._refill()
+
+    def _assign_work_unit(self, node: Any) -> None:
+        known = self.registered_collections[node]
+        known += self._later[len(known) - len(self.collection) :]
+        super()._assign_work_unit(node)
+
+    def schedule(self) -> None:
+        super().schedule()
+        self._session.testscollected = len(self.collection or ()) + len(self._later)
+
+    def _refill(self) -> None:
+        if self.workqueue or not self._settings.rounds_in_a_lap or self._settings.budget.spent:
+            return
+        fresh = [each for each in self.collection if self._split_scope(each).startswith(FRESH)]
+        lap = fresh and 1 + len(self._later) // len(fresh)
+        for first in fresh:
+            name, _, group = first.rpartition("@")
+            # What was split off to run early goes with the rest of its round again.
+            group = f"{group.partition(',')[0]}, lap {lap}"
+            self._later.append(f"{name} in lap {lap}@{group}")
+            self.workqueue.setdefault(group, {})[self._later[-1]] = False
+        self._session.testscollected = len(self.collection) + len(self._later)

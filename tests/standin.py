@@ -1,0 +1,43 @@
+"""A pytest plugin with which the real suite runs on real workers, but without any toolchain.
+
+Each of these variables is a pattern, and acts on the checks whose "NAME ROUTE SOURCE" has it:
+STANDIN_WRONG gives wrong values, STANDIN_HANG never answers, and STANDIN_DIE ends the pytest
+process that asks, once, leaving the file STANDIN_MARK. A hang leaves that file too.
+"""
+
+import os
+import re
+import signal
+import time
+from pathlib import Path
+
+
+def _matches(variable, text):
+    return variable in os.environ and re.search(os.environ[variable], text)
+
+
+def is_wrong(text):
+    """In the worker."""
+    if _matches("STANDIN_HANG", text):
+        Path(os.environ["STANDIN_MARK"]).touch()
+        time.sleep(3600)
+    return bool(_matches("STANDIN_WRONG", text))
+
+
+def pytest_configure():
+    from kconform.plugin import budget
+    from kconform.pool import Outcome, Pool
+    from kconform.results import Finding, Kind, Stage, Status, Verdict
+
+    def run(pool, case, route, device, record=False):
+        text = f"{case.name} {route.name} {case.source}"
+        if _matches("STANDIN_DIE", text) and not Path(os.environ["STANDIN_MARK"]).exists():
+            Path(os.environ["STANDIN_MARK"]).touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        if pool.ask("standin:is_wrong", {"text": text}):
+            finding = Finding(Kind.VALUES, Stage.COMPARE, "y[0]: expected 1, got 2")
+            return Outcome(Verdict((finding,), {Kind.VALUES: Status.FAIL}))
+        return Outcome(Verdict(aspects={Kind.VALUES: Status.PASS}))
+
+    Pool.run = run
+    budget.GRACE_SECONDS = float(os.environ.get("STANDIN_GRACE", budget.GRACE_SECONDS))
