@@ -30,6 +30,12 @@ class Site:
         return cls(data["key"], data["op"], data["facts"], tuple(data["producers"]))
 
 
+def shapes_agree(one: Shape, other: Shape) -> bool:
+    """Whether they can be the same, where None stands for any size."""
+    same_rank = len(one) == len(other)
+    return same_rank and all(a == b or None in (a, b) for a, b in zip(one, other, strict=True))
+
+
 def tensor_facts(dtype: str, operand: Shape, result: Shape) -> dict[str, Fact]:
     """Facts about an operator's first operand and first result."""
     return {

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from kconform.judge.evidence import Port, Slot
+from kconform.sites import shapes_agree
 
 #: From a slot's index to its port's.
 Binding = dict[int, int]
@@ -94,9 +95,9 @@ def _plain(name: str) -> str:
 
 
 def _fits(slot: Slot, port: Port) -> bool:
-    if slot.shape is None or port.shape is None or len(slot.shape) != len(port.shape):
-        return False
-    return all(a == b or None in (a, b) for a, b in zip(slot.shape, port.shape, strict=True))
+    return (
+        slot.shape is not None and port.shape is not None and shapes_agree(slot.shape, port.shape)
+    )
 
 
 def _bind(slots: int, ports: int, *rules: Callable[[int, int], bool]) -> Binding:

@@ -13,7 +13,7 @@ from kconform.judge.evidence import Answer, Array, Expected, Port, Reference, Sa
 from kconform.judge.names import wrong_names, wrong_order
 from kconform.judge.values import Comparison, compare
 from kconform.results import Finding, Kind, Locus, Margin, Stage, Status, Verdict
-from kconform.sites import Shape
+from kconform.sites import Shape, shapes_agree
 
 #: A finding's detail, and where it shows.
 _Fault = tuple[str, Locus]
@@ -193,10 +193,7 @@ def _declared_shape(slot: Slot, s: int, port: Port, samples: Sequence[Sample]) -
         return
     shapes: list[Shape | None] = [sample.outputs[s].value.shape for sample in samples]
     for run, shape in enumerate(shapes or [slot.shape]):
-        if shape is not None and (
-            len(shape) != len(port.shape)
-            or any(a != b and None not in (a, b) for a, b in zip(shape, port.shape, strict=True))
-        ):
+        if shape is not None and not shapes_agree(shape, port.shape):
             detail = f"{slot.label}: expected shape {tuple(shape)}, declared {tuple(port.shape)}"
             yield detail, Locus(run, s, port.key, declared=True)
             return

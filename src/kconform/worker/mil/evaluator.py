@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from kconform.judge.evidence import Array, NotJudged
+from kconform.sites import shapes_agree
 from kconform.worker.mil import elementwise, lists, movement, reductions, resizing, windows
 from kconform.worker.mil.program import Block, Operation, Variable
 from kconform.worker.mil.semantics import OPS, InvalidProgram, Open, Undocumented
@@ -114,7 +115,4 @@ def _stored(operation: Operation, variable: Variable, value: Any) -> Any:
 
 
 def _fits(variable: Variable, value: Array) -> bool:
-    return variable.shape is None or (
-        len(variable.shape) == value.ndim
-        and all(a in (None, b) for a, b in zip(variable.shape, value.shape, strict=True))
-    )
+    return variable.shape is None or shapes_agree(variable.shape, value.shape)

@@ -14,6 +14,7 @@ from kconform.case import Case
 from kconform.errors import InputError
 from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import Answer, Array, NotJudged, Port, Slot
+from kconform.sites import shapes_agree
 from kconform.worker import opening
 from kconform.worker.job import Artifact, Breakdown, Job
 from kconform.worker.prepared import prepare
@@ -70,12 +71,7 @@ def _is_transposed(slot: Slot, port: Port) -> bool:
     if slot.shape is None or port.shape is None or not len(slot.shape) == 4 == len(port.shape):
         return False
     moved = [slot.shape[axis] for axis in _TO_CHANNELS_FIRST]
-    return not _fits(slot.shape, port.shape) and _fits(moved, port.shape)
-
-
-def _fits(one: Sequence[int | None], other: Sequence[int | None]) -> bool:
-    same_rank = len(one) == len(other)
-    return same_rank and all(a == b or None in (a, b) for a, b in zip(one, other, strict=True))
+    return not shapes_agree(slot.shape, port.shape) and shapes_agree(moved, port.shape)
 
 
 def _adapted(job: Job, artifact: Artifact, quantized: bool = False) -> Artifact:
@@ -111,7 +107,7 @@ def fixed_shapes(case: dict[str, Any], driver: str, target: str, device: str) ->
         slot, sizes = subject.inputs[s], list(ports[p].shape or ())
         if _is_transposed(slot, ports[p]):
             sizes = [sizes[0], *sizes[2:], sizes[1]]
-        if slot.shape is not None and _fits(slot.shape, sizes):
+        if slot.shape is not None and shapes_agree(slot.shape, sizes):
             merged = [
                 new if old is None else old for old, new in zip(slot.shape, sizes, strict=True)
             ]
