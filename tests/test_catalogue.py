@@ -48,7 +48,7 @@ def test_keras_gives_the_declared_shapes_and_dtypes_in_drawn_graphs(real_checker
 
     @seed(0)
     @settings(max_examples=150)
-    @given(operators.graphs())
+    @given(operators.graphs(list(CATALOGUE.values())))
     def collect(graph):
         graphs.append(graph)
 
