@@ -8,6 +8,7 @@ process that asks, once, leaving the file STANDIN_MARK. A hang leaves that file 
 import os
 import re
 import signal
+import tempfile
 import time
 from pathlib import Path
 
@@ -21,6 +22,8 @@ def is_wrong(text):
     if _matches("STANDIN_HANG", text):
         Path(os.environ["STANDIN_MARK"]).touch()
         time.sleep(3600)
+    with tempfile.TemporaryFile() as export:
+        export.write(bytes(100_000))
     return bool(_matches("STANDIN_WRONG", text))
 
 

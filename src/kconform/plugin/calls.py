@@ -10,7 +10,7 @@ import pytest
 
 from kconform.errors import InputError
 from kconform.plugin.budget import OUT_OF_TIME, OutOfTime
-from kconform.plugin.ledger import LEDGER, Abort, Ledger, Nonconformance
+from kconform.plugin.ledger import LEDGER, Abort, Ledger, Nonconformance, SmallEnough
 from kconform.plugin.settings import SETTINGS
 
 RECORDER = "kconform-recorder"
@@ -32,7 +32,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     try:
         try:
             yield
-        except Nonconformance as failure:
+        except (Nonconformance, SmallEnough) as failure:
             raise Nonconformance(ledger.explain() or str(failure)) from None
         except OutOfTime:
             ledger.cut = True

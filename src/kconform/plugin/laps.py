@@ -40,10 +40,12 @@ class Endless(list[pytest.Item]):
         assert isinstance(first, pytest.Function)
         old: Any = first.callspec.params["draws"]
         new = old + (laps_before + 1) * self._rounds
+        ids = [f"round{new}" if each == f"round{old}" else each for each in first.callspec._idlist]
+        call = replace(first.callspec, params={**first.callspec.params, "draws": new}, _idlist=ids)
         return pytest.Function.from_parent(
             first.parent,
-            name=first.name.replace(f"[round{old}-", f"[round{new}-"),
-            callspec=replace(first.callspec, params={**first.callspec.params, "draws": new}),
+            name=f"{first.originalname}[{call.id}]",
+            callspec=call,
             originalname=first.originalname,
         )
 

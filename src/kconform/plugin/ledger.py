@@ -20,6 +20,10 @@ class Nonconformance(AssertionError):
     """A new finding. Its message is the whole story, so the traceback is left out."""
 
 
+class SmallEnough(BaseException):
+    """Ends Hypothesis' shrinking, which would go on after an Exception. The test has failed."""
+
+
 class Abort(BaseException):
     """The run cannot go on. Not an Exception, which Hypothesis would set about shrinking."""
 

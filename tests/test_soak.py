@@ -1,0 +1,95 @@
+"""The soak, and that each thing it checks can fail."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from kconform.layout import ROOT
+from kconform.results import Finding, Kind, Result, Stage, Status, Verdict
+from nights import PATIENCE, environment
+from scripts.soak.verdicts import MB, Evidence, verdicts
+from scripts.soak.watch import Sample
+
+RESULT = Result("a", "mixed", (), "onnx", "cpu", Verdict(aspects={Kind.VALUES: Status.PASS}))
+STARTED = {("mixed", "a", "onnx", "cpu")}
+LEVEL = Sample(2000 * MB, 200 * MB, 20 * MB)
+STEADY = Evidence(0, {"complete": True}, STARTED, [RESULT], 5, [LEVEL] * 60, [], [])
+CRASH = Finding(Kind.CRASH, Stage.CONVERT, "the worker was killed by SIGKILL", "an-issue")
+NO_REFERENCE = Verdict.inconclusive("no reference: Keras itself was killed by SIGTERM")
+
+
+def growing(field, step):
+    return [replace(LEVEL, **{field: getattr(LEVEL, field) + i * step * MB}) for i in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("change", "claim"),
+    [
+        ({"exit_status": 1}, "good order"),
+        ({"run": {"complete": False}}, "good order"),
+        ({"kills": 0}, "were killed"),
+        ({"results": []}, "exactly one"),
+        ({"results": [RESULT, RESULT]}, "exactly one"),
+        ({"results": [RESULT, replace(RESULT, case="b")]}, "exactly one"),
+        ({"results": [], "started": set()}, "exactly one"),
+        ({"results": [replace(RESULT, verdict=Verdict((CRASH,)))]}, "blamed"),
+        ({"results": [replace(RESULT, verdict=NO_REFERENCE)]}, "blamed"),
+        ({"samples": growing("memory", 30)}, "memory of all"),
+        ({"samples": growing("pytest_memory", 6)}, "memory of pytest"),
+        ({"samples": growing("temporary", 2)}, "temporary folder"),
+        ({"processes_left": ["python 7"]}, "no process"),
+        ({"files_left": ["kconform-1"]}, "no temporary file"),
+    ],
+)
+def test_each_check_can_fail(change, claim):
+    assert all(verdict.holds for verdict in verdicts(STEADY))
+    [failed] = [each for each in verdicts(replace(STEADY, **change)) if not each.holds]
+    assert claim in failed.claim
+
+
+CARELESS = """
+import subprocess, sys, tempfile, time
+from pathlib import Path
+import pytest
+from kconform.plugin.ledger import LEDGER
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    Path(tempfile.gettempdir(), "forgotten").touch()
+    subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    answer = yield
+    pyfuncitem.stash[LEDGER].results.pop()
+    # Until the soak has shown that it is watching.
+    for worker in list(pyfuncitem.funcargs["checker"].pool._workers.values()):
+        while worker.alive:
+            time.sleep(0.1)
+    return answer
+"""
+
+
+def test_the_soak_kills_workers_and_sees_what_a_careless_run_loses_and_leaves(tmp_path):
+    (tmp_path / "careless.py").write_text(CARELESS)
+    env = environment(tmp_path / "tmp")
+    env["PYTHONPATH"] += f":{tmp_path}"
+    work = ("suites/test_slicing.py", "-k", "bounds", "--route=concrete", "--rounds=1")
+    done = subprocess.run(
+        [sys.executable, "-m", "scripts.soak", "--kills=20", "-pstandin", "-pcareless", *work],
+        cwd=ROOT,
+        env=env,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert done.returncode == 1, done.stdout + done.stderr
+    for line in (
+        "ok      the run ended in good order",
+        "ok      workers were killed",
+        "ok      no death from outside was blamed",
+        "FAILED  every started check has exactly one result: 25 started, 24 results, 1 without",
+        "FAILED  no process is left: 1 (sleep ",
+        "FAILED  no temporary file is left: 1 (forgotten)",
+    ):
+        assert line in done.stdout
+    assert not list((tmp_path / "tmp").iterdir())
