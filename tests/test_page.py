@@ -138,3 +138,75 @@ def test_fifty_thousand_results_make_a_small_page_that_draws_few_elements(browse
     )
     assert listed == 200
     assert elements < 2000
+
+
+def stack(name, verdicts, **fields):
+    results = [
+        Result(f"case{i}", "loops", (f"op{i % 300}",), route, "cpu", verdict, causes)
+        for i, (route, verdict) in enumerate(verdicts)
+        for causes in [("z-new",) * bool(verdict.new)]
+    ]
+    explanations = {
+        cause: Explanation(cause, r.route, "cpu", r.verdict.new[0], r.case, r.ops, "")
+        for r in results
+        for cause in r.causes
+    }
+    run = describe_run({"keras": name}, stack=name, **fields) | {"complete": True}
+    return Report(run, results, explanations)
+
+
+def test_stacks_side_by_side_and_filtered(browse):
+    bad, absent = failed(Kind.VALUES, "off"), Verdict(reason="absent")
+    content = page(
+        stack("old", [("onnx", PASS), ("litert", PASS), ("onnx", absent)]),
+        stack(HOSTILE, [("onnx", bad), ("litert", PASS), ("onnx", PASS)], stopped="budget"),
+        stack("next", [("onnx", bad)]),
+    )
+    seen = browse(
+        content,
+        """
+        const texts = (selector) => all(selector).map((each) => each.textContent.trim());
+        const seen = {stacks: texts("#matrix thead th"), cells: texts("#matrix td")};
+        set("columns", "both");
+        seen.both = texts("#matrix thead small");
+        set("rows", "case");
+        byId("differing").click();
+        seen.differing = [texts("#matrix tbody th"), texts("#matrix td")];
+        set("stack", "next");
+        all("#matrix button")[0].click();
+        seen.listed = texts("#checks .stack");
+        byId("cell").close();
+        byId("stacks").open = true;
+        return {
+            ...seen, shown: texts(".finding .stack"), gaps: texts(".gap"),
+            images: all("img").length,
+            versions: texts("#stacks tbody tr:nth-child(2) td"), width: document.body.scrollWidth,
+        };
+        """,
+        width=360,
+    )
+    assert seen["stacks"][1:] == seen["versions"] == ["old", HOSTILE, "next"]
+    assert seen["cells"] == ["✓ 2○ 1", "✗ 1✓ 2", "✗ 1"]
+    assert seen["both"] == ["old", HOSTILE, "old", HOSTILE, "next"]
+    assert seen["differing"] == [["case0"], ["✓ 1", "✗ 1", "✗ 1"]]
+    assert (seen["listed"], seen["shown"]) == (["next"], [f"{HOSTILE} 1", "next 1"])
+    assert [gap.split(HOSTILE)[1] for gap in seen["gaps"]] == [" stopped at its time budget."]
+    assert (seen["images"], seen["width"] <= 360) == (0, True)
+
+
+def test_many_stacks_draw_their_rows_a_part_at_a_time(browse):
+    verdicts = [(("onnx", "litert", "coreml")[i % 3], PASS) for i in range(6250)]
+    content = page(*(stack(f"stack{i}", verdicts) for i in range(8)))
+    assert len(content) < 3 * 2**20
+    first, second = browse(
+        content,
+        """
+        set("rows", "case");
+        set("columns", "both");
+        const first = all("#matrix td").length;
+        byId("more-rows").click();
+        return [first, all("#matrix td").length];
+        """,
+    )
+    assert 0 < first < 2500
+    assert second == 2 * first

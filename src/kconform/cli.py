@@ -67,6 +67,18 @@ def _parser() -> argparse.ArgumentParser:
         )
     )
     _inspect(command("inspect", "list what is inside a Keras, ONNX, LiteRT or Core ML model"))
+    _diff(
+        command(
+            "diff",
+            "list what broke, was fixed, was renamed or drifted between two reports",
+            "Exits 1 on a regression, 0 otherwise, and 2 if the input is bad.",
+        )
+    )
+    report = command("report", "merge the reports of shards and stacks into one")
+    report.add_argument("reports", nargs="+", type=Path, metavar="DIR")
+    report.add_argument(
+        "--report-dir", required=True, type=Path, metavar="OUT", help="may be one of the DIRs"
+    )
     add_python_option(command("devices", "list the devices, and why some are absent").add_argument)
     draft = command("draft", "write known issues, with witnesses, for a report's new findings")
     draft.add_argument("report", type=Path, metavar="REPORT_DIR")
@@ -118,6 +130,26 @@ def _inspect(parser: argparse.ArgumentParser) -> None:
     )
     _loading(parser)
     add_python_option(add)
+
+
+def _diff(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("old", type=Path, metavar="OLD", help="a report folder, merged or not")
+    add("new", type=Path, metavar="NEW")
+    add("--format", choices=["text", "markdown", "json"], default="text", help="default: text")
+    add("--json", action="store_const", dest="format", const="json", help="--format json")
+    add("--all", action="store_true", help="do not shorten long lists")
+    add("--old-stack", metavar="NAME", help="only this stack of OLD")
+    add("--new-stack", metavar="NAME", help="only this stack of NEW")
+    others = ["vanished", "fixed", "renamed", "drifted", "changed", "added", "partial"]
+    add(
+        "--fail-on",
+        action="append",
+        default=[],
+        choices=others,
+        metavar="WORD",
+        help=f"also exit 1 on this; repeatable. One of {', '.join(others)}",
+    )
 
 
 def _loading(parser: argparse.ArgumentParser) -> None:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from kconform.explain.explanation import Explanation
 from kconform.layout import PACKAGE
 from kconform.report.chart import chart
 from kconform.report.directory import Report
+from kconform.report.extent import shortfalls
 from kconform.report.issue_text import title
+from kconform.report.stacks import stack_name
 from kconform.report.tally import STATES, column_order, state
 from kconform.results import Kind, Result
 
@@ -24,7 +28,17 @@ class _Interned(dict[Any, int]):
         return self[key]
 
 
-def page(report: Report) -> str:
+@dataclass(frozen=True)
+class _Card:
+    """A cause, with the reproduction of the first stack that shows it."""
+
+    explanation: Explanation
+    #: For each stack, how many of its checks show it.
+    checks: Counter[str]
+
+
+def page(*reports: Report) -> str:
+    """Each report is one stack."""
     environment = Environment(
         loader=FileSystemLoader(PACKAGE / "report" / "templates"),
         autoescape=True,
@@ -33,43 +47,69 @@ def page(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    results, explanations = report.results, report.explanations
-    seen = Counter(cause for result in results for cause in set(result.causes))
-    findings = sorted(explanations.values(), key=lambda each: (bool(each.finding.known), each.id))
-    met = Counter(k for r in results for k in {finding.known for finding in r.verdict.findings})
+    environment.globals |= {"title": title, "chart_of": chart, "shortfalls": shortfalls}
+    stacks = {stack_name(report.run): report for report in reports}
+    results = [result for report in reports for result in report.results]
+    cards = _cards(stacks)
     return environment.get_template("index.html").render(
-        run=report.run,
+        stacks=stacks,
+        run=reports[0].run,
+        packages=list(dict.fromkeys(name for each in reports for name in each.run["versions"])),
         checks=len(results),
         judged=any(result.verdict.status in ("pass", "fail") for result in results),
         unexplained=any(result.verdict.new and not any(result.causes) for result in results),
-        findings=[(each, title(each), seen[each.id], chart(each.layers)) for each in findings],
-        new=sum(each.finding.known is None for each in findings),
-        known=report.run["known_issues"],
-        met=met,
+        cards=cards,
+        new=sum(card.explanation.finding.known is None for card in cards),
+        known={k: v for report in reports for k, v in report.run["known_issues"].items()},
+        met=_by_stack(stacks, lambda result: (f.known for f in result.verdict.findings)),
         states=STATES,
-        data=_data(results),
+        data=_data(stacks),
     )
 
 
-def _data(results: Sequence[Result]) -> dict[str, Any]:
+def _by_stack(
+    stacks: Mapping[str, Report], ids: Callable[[Result], Iterable[str | None]]
+) -> dict[str | None, Counter[str]]:
+    counts: dict[str | None, Counter[str]] = defaultdict(Counter)
+    for name, report in stacks.items():
+        for result in report.results:
+            for each in set(ids(result)):
+                counts[each][name] += 1
+    return counts
+
+
+def _cards(stacks: Mapping[str, Report]) -> list[_Card]:
+    seen = _by_stack(stacks, lambda result: result.causes)
+    first = {
+        k: v for report in reversed(list(stacks.values())) for k, v in report.explanations.items()
+    }
+    ordered = sorted(first.values(), key=lambda each: (bool(each.finding.known), each.id))
+    return [_Card(each, seen[each.id]) for each in ordered]
+
+
+def _data(stacks: Mapping[str, Report]) -> dict[str, Any]:
     texts, lists = _Interned(), _Interned()
-    places = column_order(results)
+    places = column_order(result for report in stacks.values() for result in report.results)
     columns = {place: number for number, place in enumerate(places)}
+    states = {name: number for number, name in enumerate(STATES)}
     rows = [
         [
             columns[result.route, result.device],
             texts[result.family],
             texts[result.case],
-            *(list(STATES).index(state(result.verdict, a)) for a in (Kind.VALUES, Kind.NAMES)),
+            *(states[state(result.verdict, aspect)] for aspect in (Kind.VALUES, Kind.NAMES)),
             lists[tuple(texts[op] for op in result.ops)],
             lists[tuple(texts[op] for op in result.suspects)],
             lists[tuple(texts[line] for line in _details(result))],
             lists[tuple(texts[cause] for cause in dict.fromkeys(result.causes) if cause)],
+            stack,
         ]
-        for result in results
+        for stack, report in enumerate(stacks.values())
+        for result in report.results
     ]
     return {
         "columns": places,
+        "stacks": list(stacks),
         "states": list(STATES.items()),
         "texts": list(texts),
         "lists": list(lists),

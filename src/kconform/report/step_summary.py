@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from kconform.report.directory import Report
+from kconform.report.extent import out_of_time
 from kconform.report.issue_text import title
 from kconform.report.tally import OUTCOMES, Tally
 
@@ -27,7 +28,8 @@ def markdown(report: Report) -> str:
     state = f"{len(new)} new finding" + "s" * (len(new) > 1) if new else "no new finding"
     state = state if tally.judged else "nothing was judged"
     lines = [f"## kconform: {state}" + " (incomplete)" * (not report.run["complete"]), ""]
-    lines += [f"{len(report.results)} checks, seed {report.run['seed']}.", ""]
+    gap = " The run stopped at its time budget." * out_of_time(report.run)
+    lines += [f"{len(report.results)} checks, seed {report.run['seed']}.{gap}", ""]
     if new:
         lines += ["| Finding | What | Detail | Fault in |", "|---|---|---|---|"]
         for each in new[:_MOST_FINDINGS]:

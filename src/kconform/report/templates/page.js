@@ -1,8 +1,10 @@
 // Text from models reaches the page only through textContent.
 "use strict";
-const { columns, states, texts, lists, rows } = JSON.parse(byId("data").textContent);
-const [COLUMN, FAMILY, CASE, VALUES, NAMES, OPS, SUSPECTS, DETAILS, CAUSES] = Array(9).keys();
-const PAGE = 100;
+const { columns, stacks, states, texts, lists, rows } = JSON.parse(byId("data").textContent);
+const [COLUMN, FAMILY, CASE, VALUES, NAMES, OPS, SUSPECTS, DETAILS, CAUSES, STACK] = Array(10).keys();
+// How many checks are listed, and how many cells are drawn, at a time.
+const [PAGE, CELLS] = [100, 2000];
+const SKIPPED = states.findIndex(([name]) => name === "skipped");
 const failing = states.map(([name]) => ["new", "known", "unsupported"].includes(name));
 let listed = [];
 
@@ -22,8 +24,8 @@ function stateOf() {
   return (row) => row[field];
 }
 
-function labelsOf(row, state, byOperator) {
-  if (!byOperator) return [row[FAMILY]];
+function labelsOf(row, state, by) {
+  if (by !== "op") return [row[by === "case" ? CASE : FAMILY]];
   const ops = lists[row[OPS]];
   return failing[state] && ops.length > 1 ? lists[row[SUSPECTS]] : ops;
 }
@@ -38,17 +40,40 @@ function searcher() {
     inText[label] || inText[row[CASE]] || inList[row[DETAILS]] || (!byOperator && inList[row[OPS]]);
 }
 
-function gather() {
+// How a row's column is numbered, and what that column is called.
+const AXES = {
+  route: { of: (row) => row[COLUMN], words: (place) => columns[place] },
+  stack: { of: (row) => row[STACK], words: (place) => [stacks[place]] },
+  both: {
+    of: (row) => row[COLUMN] * stacks.length + row[STACK],
+    words: (place) => [columns[Math.floor(place / stacks.length)].join("/"), stacks[place % stacks.length]],
+  },
+};
+
+function differing(state) {
+  if (!byId("differing").checked) return () => true;
+  const check = (row) => row[CASE] * columns.length + row[COLUMN];
+  const outcomes = new Map();
+  for (const row of rows) {
+    if (state(row) !== SKIPPED) outcomes.set(check(row), outcomes.get(check(row)) | (1 << state(row)));
+  }
+  // More than one bit is set.
+  return (row) => outcomes.get(check(row)) & (outcomes.get(check(row)) - 1);
+}
+
+function gather(axis) {
   const shown = [...document.getElementsByName("state")].map((box) => box.checked);
-  const route = byId("route").value;
-  const [state, matches, byOperator] = [stateOf(), searcher(), byId("rows").value === "op"];
+  const [route, stack, by] = [byId("route").value, byId("stack").selectedIndex - 1, byId("rows").value];
+  const [state, matches] = [stateOf(), searcher()];
+  const differs = differing(state);
   const [cells, places, totals] = [new Map(), new Set(), states.map(() => 0)];
   for (const row of rows) {
     if (route && columns[row[COLUMN]][0] !== route) continue;
+    if ((stack >= 0 && row[STACK] !== stack) || !differs(row)) continue;
     totals[state(row)]++;
     if (!shown[state(row)]) continue;
-    const place = row[COLUMN];
-    for (const label of labelsOf(row, state(row), byOperator)) {
+    const place = axis.of(row);
+    for (const label of labelsOf(row, state(row), by)) {
       if (!matches(row, label)) continue;
       places.add(place);
       if (!cells.has(label)) cells.set(label, []);
@@ -59,28 +84,39 @@ function gather() {
 }
 
 function draw() {
-  const { cells, totals, places } = gather();
+  const axis = AXES[byId("columns").value];
+  const { cells, totals, places } = gather(axis);
   const state = stateOf();
   totals.forEach((total, index) => (byId(`total-${index}`).textContent = total.toLocaleString("en")));
   const table = byId("matrix");
   table.replaceChildren();
   const head = add(add(table, "thead"), "tr");
   add(head, "th", cells.size ? "" : "No check matches the filters.");
-  for (const place of places) {
-    const [route, device] = columns[place];
-    const heading = Object.assign(add(head, "th", route), { scope: "col" });
-    add(heading, "small", device);
-  }
+  const words = places.map(axis.words);
+  const edges = words.map(([first], i) => (axis === AXES.both && first !== words[i - 1]?.[0] ? "edge" : ""));
+  words.forEach(([first, second], index) => {
+    const heading = Object.assign(add(head, "th", first, edges[index]), { scope: "col" });
+    if (second) add(heading, "small", second);
+  });
   const body = add(table, "tbody");
-  for (const label of [...cells.keys()].sort((a, b) => texts[a].localeCompare(texts[b]))) {
-    const line = add(body, "tr");
-    add(line, "th", texts[label]).scope = "row";
-    for (const place of places) {
-      const cell = add(line, "td");
-      const checks = cells.get(label)[place];
-      if (checks) fill(add(cell, "button"), `${texts[label]} on ${columns[place].join("/")}`, checks, state);
+  const { compare } = new Intl.Collator();
+  const labels = [...cells.keys()].sort((a, b) => compare(texts[a], texts[b]));
+  const more = byId("more-rows");
+  more.onclick = () => {
+    for (const label of labels.splice(0, Math.ceil(CELLS / places.length))) {
+      const line = add(body, "tr");
+      add(line, "th", texts[label]).scope = "row";
+      places.forEach((place, index) => {
+        const cell = add(line, "td", "", edges[index]);
+        const checks = cells.get(label)[place];
+        const name = `${texts[label]} on ${words[index].join(axis === AXES.both ? ", " : "/")}`;
+        if (checks) fill(add(cell, "button"), name, checks, state);
+      });
     }
-  }
+    more.textContent = `Show more rows (${labels.length.toLocaleString("en")} left)`;
+    more.hidden = !labels.length;
+  };
+  more.onclick();
 }
 
 function fill(button, name, checks, state) {
@@ -106,6 +142,10 @@ function showMore() {
     const [name, mark] = states[state(row)];
     add(item, "span", `${mark} ${name} `, name);
     add(item, "code", texts[row[CASE]]);
+    if (stacks.length > 1) {
+      add(item, "span", ` ${columns[row[COLUMN]].join("/")} `);
+      add(item, "span", stacks[row[STACK]], "stack");
+    }
     add(item, "span", " " + lists[row[OPS]].map((index) => texts[index]).join(", "), "quiet");
     for (const index of lists[row[DETAILS]]) add(item, "p", texts[index], "detail");
     for (const index of lists[row[CAUSES]]) {
@@ -121,6 +161,7 @@ function showMore() {
 }
 
 for (const route of new Set(columns.map(([name]) => name))) add(byId("route"), "option", route);
+for (const stack of stacks) add(byId("stack"), "option", stack);
 byId("filters").oninput = draw;
 byId("filters").onsubmit = (event) => event.preventDefault();
 byId("more").onclick = showMore;

@@ -1,0 +1,1 @@
+"""What changed between two runs. docs/comparing.md has the rules."""

@@ -1,0 +1,91 @@
+"""What makes a finding the same in two runs that drew different models."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from kconform.diff.changes import cause_of
+from kconform.explain.fault import Fault
+from kconform.report.directory import Report
+from kconform.results import Finding, Kind, Result
+from kconform.routes import ROUTES
+
+
+def fault_of(finding: Finding) -> Fault:
+    try:
+        return Fault.of(finding)
+    except IndexError:
+        # Another version of kconform worded it.
+        return Fault(finding.kind, finding.stage, finding.detail)
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A folder's name will not do: it depends on which model and route met the fault first."""
+
+    known: str | None
+    fault: Fault
+    toolchain: str
+    #: The operators that were left when the model was cut down.
+    ops: frozenset[str]
+    folder: str | None = field(compare=False)
+
+    def accounts_for(self, later: Cause) -> bool:
+        """A new finding may since have been recorded. A known issue excuses no other finding."""
+        if self.known:
+            return self.known == later.known
+        if self.fault != later.fault:
+            return False
+        # One error comes through every route that shares the step that raises it.
+        shared = self.fault.kind is Kind.ERROR and self.fault.mark
+        if self.toolchain != later.toolchain:
+            return bool(shared or (self.folder and self.folder == later.folder))
+        # Cutting down stops at different sizes, so either model may hold more than it needs.
+        nested = self.ops <= later.ops or later.ops <= self.ops
+        return bool(self.fault.mark) or (nested and bool(self.ops) == bool(later.ops))
+
+
+class Causes:
+    """A run's causes, each with the first check that shows it."""
+
+    def __init__(self, report: Report) -> None:
+        self._explanations = report.explanations
+        self.first: dict[Cause, tuple[Result, Finding]] = {}
+        self.known: set[str] = set()
+        self._new: set[Cause] = set()
+        for result in report.results:
+            for finding in result.verdict.findings:
+                if finding.known not in self.known:
+                    self._add(result, finding)
+
+    def _add(self, result: Result, finding: Finding) -> None:
+        cause = self.of(result, finding)
+        self.first.setdefault(cause, (result, finding))
+        if finding.known:
+            self.known.add(finding.known)
+        else:
+            self._new.add(cause)
+
+    def of(self, result: Result, finding: Finding) -> Cause:
+        folder = cause_of(result, finding)
+        explained = None if finding.known else self._explanations.get(folder or "")
+        return Cause(
+            finding.known,
+            fault_of(explained.finding if explained else finding),
+            ROUTES[result.route].toolchain if result.route in ROUTES else result.route,
+            frozenset(explained.ops if explained else result.suspects or result.ops),
+            folder,
+        )
+
+    def adopt(self, cause: Cause) -> None:
+        """A new finding's cause that the run is known to have had, in other words or unchecked."""
+        self._new.add(cause)
+
+    def account_for(self, later: Cause) -> bool:
+        return later.known in self.known or any(each.accounts_for(later) for each in self._new)
+
+    def absent_from(self, later: Causes) -> Iterator[Cause]:
+        for cause in self.first:
+            if cause.known not in later.known and not any(map(cause.accounts_for, later.first)):
+                yield cause

@@ -1,0 +1,160 @@
+"""One check against itself in an earlier run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from kconform.diff.causes import fault_of
+from kconform.diff.changes import Category, Change, cause_of, change, label
+from kconform.report.chart import spelled
+from kconform.results import BREAKDOWNS, LABELS, Finding, Kind, Margin, Result, Status, Verdict
+
+#: An error has drifted if it moved by this factor, to or from this share of its allowance.
+DRIFT_FACTOR, DRIFT_SHARE = 4, 0.2
+#: Below that share, where one rounding step more or less doubles it, it takes this factor.
+SMALL_DRIFT_FACTOR = 30
+#: The numbers in these names are positions, which callers rely on.
+_POSITIONAL = re.compile(r"(Identity|output)(_\d+)?(:\d+)?")
+#: Other numbers count the layers, functions or nodes that the process has made so far.
+_COUNTER = re.compile(r"(_\d+)+(?=$|[/:.;])")
+
+
+def judged(verdict: Verdict) -> bool:
+    return verdict.status in (Status.PASS, Status.FAIL)
+
+
+def worked(verdict: Verdict) -> bool:
+    """Whether it passed, or did but for a finding that left its values right."""
+    passed = verdict.aspects.get(Kind.VALUES) is Status.PASS
+    return verdict.status is Status.PASS or (passed and not _broke_down(verdict))
+
+
+def summary(verdict: Verdict) -> str:
+    return ", ".join(dict.fromkeys(map(label, verdict.findings))) or verdict.status.value
+
+
+def compare_check(
+    old: Result, new: Result, familiar: Callable[[Result, Finding], bool]
+) -> Iterator[Change]:
+    """`familiar` tells whether the earlier run had a finding's cause in any other check."""
+    was, now = old.verdict, new.verdict
+    if was == now:
+        return
+    fresh = [f for f in now.findings if not any(same_finding(each, f) for each in was.findings)]
+    gone = [f for f in was.findings if not any(same_finding(f, each) for each in now.findings)]
+    found = []
+    for finding in fresh:
+        news = finding.known is None and (judged(was) or not familiar(new, finding))
+        broken = news or _worsens(was, finding)
+        other = Category.CHANGED if judged(was) else Category.ADDED
+        found.append(
+            change(
+                *(Category.BROKEN if broken else other, new, _about(was, finding), label(finding)),
+                regression=broken,
+                detail=finding.detail,
+                cause=cause_of(new, finding),
+            )
+        )
+    for finding in gone:
+        if _cured(finding, now):
+            words = label(finding), _about(now, finding)
+            cause = cause_of(old, finding)
+            found.append(change(Category.FIXED, new, *words, detail=finding.detail, cause=cause))
+    found = found or list(_coverage(old, new, bool(gone)))
+    # Several outputs can have the same thing wrong with them.
+    yield from {(each.category, each.before, each.after): each for each in found[::-1]}.values()
+    if _renamed(was, now):
+        yield change(Category.RENAMED, new, _names(was.outputs), _names(now.outputs))
+    if worked(was) and worked(now) and was.worst and now.worst and _drifted(was.worst, now.worst):
+        yield change(Category.DRIFTED, new, spelled(was.worst), spelled(now.worst))
+
+
+def _coverage(old: Result, new: Result, lost_findings: bool) -> Iterator[Change]:
+    """For a check in which nothing broke and nothing was cured."""
+    was, now = old.verdict, new.verdict
+    if (worked(was) and not worked(now)) or (judged(was) and not judged(now)):
+        after = "values not judged" if judged(now) else summary(now)
+        more = {"regression": worked(was), "detail": now.reason or ""}
+        yield change(Category.VANISHED, new, summary(was), after, **more)
+    elif worked(now) and not worked(was):
+        before = "values not judged" if judged(was) else summary(was)
+        yield change(Category.ADDED, new, before, summary(now), detail=was.reason or "")
+    elif lost_findings:
+        yield change(Category.CHANGED, new, summary(was), summary(now))
+
+
+def same_finding(old: Finding, new: Finding) -> bool:
+    if old.known and old.known == new.known:
+        # One issue may crash today and give wrong values tomorrow.
+        return True
+    if fault_of(old) != fault_of(new):
+        return False
+    # Where an entry has stopped matching, only the same symptom shows that nothing else happened.
+    return not old.known or new.kind is Kind.ERROR or old.detail == new.detail or bool(new.known)
+
+
+def _broke_down(verdict: Verdict) -> bool:
+    return any(finding.kind in BREAKDOWNS for finding in verdict.findings)
+
+
+def _usable(verdict: Verdict) -> bool:
+    """Whether the route gave a model, with nothing seen to be wrong but its labels."""
+    sound = all(finding.kind in LABELS for finding in verdict.findings)
+    return sound and Status.PASS in verdict.aspects.values()
+
+
+def _worsens(was: Verdict, finding: Finding) -> bool:
+    if was.status is Status.PASS:
+        return True
+    if finding.kind in BREAKDOWNS:
+        return worked(was) or _usable(was)
+    # A wrong model with no error is worse than the refusal that it replaces.
+    silenced = _broke_down(was) and finding.kind not in LABELS and finding.kind not in was.aspects
+    return silenced or was.aspects.get(finding.kind) is Status.PASS
+
+
+def _cured(finding: Finding, now: Verdict) -> bool:
+    """A fault that could not show is not cured."""
+    if now.status is Status.PASS:
+        return True
+    if finding.kind in BREAKDOWNS:
+        return worked(now)
+    return now.aspects.get(finding.kind) is Status.PASS
+
+
+def _about(verdict: Verdict, finding: Finding) -> str:
+    """What the other run says of the finding's aspect."""
+    if verdict.status is Status.PASS or not verdict.findings:
+        return summary(verdict)
+    aspect = Kind.VALUES if finding.kind in BREAKDOWNS else finding.kind
+    passed = verdict.aspects.get(aspect) is Status.PASS and not _broke_down(verdict)
+    return f"{aspect} pass" if passed else summary(verdict)
+
+
+def _renamed(was: Verdict, now: Verdict) -> bool:
+    if not was.outputs or not now.outputs or was.outputs == now.outputs:
+        return False
+    # Names that pass are the author's, if there are any, and their numbers are meant.
+    if was.aspects.get(Kind.NAMES) != now.aspects.get(Kind.NAMES):
+        return True
+    return list(map(_uncounted, was.outputs)) != list(map(_uncounted, now.outputs))
+
+
+def _uncounted(name: str | None) -> str | None:
+    return name if name is None or _POSITIONAL.fullmatch(name) else _COUNTER.sub("", name)
+
+
+def _names(outputs: Sequence[str | None]) -> str:
+    return ", ".join("(no name)" if name is None else name for name in outputs)
+
+
+def _drifted(old: Margin, new: Margin) -> bool:
+    small, large = sorted((old, new), key=lambda margin: margin.share)
+    if small.error is None or not large.error:
+        return False
+    if large.share < DRIFT_SHARE and not small.error:
+        return False
+    factor = DRIFT_FACTOR if large.share >= DRIFT_SHARE else SMALL_DRIFT_FACTOR
+    # Either alone can move just because another element, of another size, is now the worst.
+    return large.error >= factor * small.error and large.share >= factor * small.share

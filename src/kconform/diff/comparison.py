@@ -1,0 +1,221 @@
+"""Two reports, compared stack by stack."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from kconform.diff.causes import Cause, Causes
+from kconform.diff.changes import Category, Change, cause_of, change, label
+from kconform.diff.checks import compare_check, judged, same_finding, summary, worked
+from kconform.diff.evidence import Evidence
+from kconform.diff.scope import Scope, finished, key_of, undrawn
+from kconform.report.extent import cut_short, missing_shards, out_of_time, shards_of, shortfalls
+from kconform.report.stacks import StackReport
+from kconform.results import Finding, Result
+
+_SETTINGS = ("profile", "seed", "rounds", "keras", "opset", "export_device", "platform", "kconform")
+Pair = tuple[object, object]
+
+
+@dataclass
+class Comparison:
+    """Of one stack. `old` or `new` is None if only the other report has it."""
+
+    old: str | None
+    new: str | None
+    versions: dict[str, Pair] = field(default_factory=dict)
+    settings: dict[str, Pair] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+    #: How many checks both runs have.
+    compared: int = 0
+    #: The judged checks that only one run came to, counted by why the other did not.
+    not_compared: Counter[str] = field(default_factory=Counter)
+    #: Causes that one run's drawn models met and the other's did not, which may be chance.
+    only_old: list[str] = field(default_factory=list)
+    only_new: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    #: Whether NEW left work undone, so that a regression may have gone unseen.
+    partial: bool = False
+
+
+@dataclass(frozen=True)
+class Diff:
+    stacks: list[Comparison]
+
+    @property
+    def changes(self) -> list[Change]:
+        return [each for stack in self.stacks for each in stack.changes]
+
+    @property
+    def regressions(self) -> int:
+        return sum(each.regression for each in self.changes)
+
+    @property
+    def partial(self) -> bool:
+        return any(stack.partial for stack in self.stacks)
+
+    def has(self, words: Collection[str]) -> bool:
+        """Whether it has a change of one of these categories, or is `partial`."""
+        named = any(each.category.value in words for each in self.changes)
+        return named or ("partial" in words and self.partial)
+
+
+def compare_by_name(old: Sequence[StackReport], new: Sequence[StackReport]) -> Diff:
+    earlier, evidence = {stack.name: stack for stack in old}, Evidence()
+    stacks = [compare(earlier.pop(stack.name, None), stack, evidence) for stack in new]
+    note = "NEW lacks this stack, so none of its checks was compared."
+    return Diff([*stacks, *(Comparison(n, None, notes=[note], partial=True) for n in earlier)])
+
+
+def compare(old: StackReport | None, new: StackReport, evidence: Evidence) -> Comparison:
+    """Without an earlier run, each new finding is news and nothing else is."""
+    return _Comparer(old, new, evidence).comparison()
+
+
+class _Comparer:
+    def __init__(self, old: StackReport | None, new: StackReport, evidence: Evidence) -> None:
+        self._first_run = old is None
+        self._old = finished(old) if old else StackReport(new.run, [], {})
+        self._new = finished(new)
+        self._earlier = {key_of(result): result for result in self._old.results}
+        self._evidence = evidence
+        self._old_causes, self._new_causes = Causes(self._old), Causes(new)
+        self._made = Comparison(old.name if old else None, new.name)
+        #: The causes that a change already stands for.
+        self._broken: list[Cause] = []
+        self._settled: list[Cause] = []
+
+    def comparison(self) -> Comparison:
+        made, old, new = self._made, self._old.run, self._new.run
+        packages = {**old["versions"], **new["versions"]}
+        versions = {p: (old["versions"].get(p), new["versions"].get(p)) for p in packages}
+        made.versions = {name: pair for name, pair in versions.items() if pair[0] != pair[1]}
+        settings = {key: (old[key], new[key]) for key in _SETTINGS if key in old and key in new}
+        made.settings = {name: pair for name, pair in settings.items() if pair[0] != pair[1]}
+        if not self._first_run:
+            self._recognize()
+            made.changes += [*self._in_both(), *self._vanished(), *self._added()]
+        made.changes += [*self._arrivals(), *self._departures()]
+        order = list(Category)
+        made.changes.sort(key=lambda c: (order.index(c.category), c.route, c.device, c.case))
+        self._describe_gaps()
+        return made
+
+    def _recognize(self) -> None:
+        """A check may have failed alike before, or still have been waiting for its replay."""
+        waiting = {(each.case.name, each.route, each.device) for each in self._old.failing}
+        for new in (result for result in self._new.results if result.verdict.new):
+            old = self._earlier.get(key_of(new))
+            unchecked = key_of(new) in waiting and not (old and judged(old.verdict))
+            before = old.verdict.findings if old else ()
+            for finding in new.verdict.new:
+                if unchecked or any(same_finding(each, finding) for each in before):
+                    self._old_causes.adopt(self._new_causes.of(new, finding))
+
+    def _familiar(self, result: Result, finding: Finding) -> bool:
+        return self._old_causes.account_for(self._new_causes.of(result, finding))
+
+    def _in_both(self) -> Iterator[Change]:
+        for new in self._new.results:
+            if (old := self._earlier.get(key_of(new))) is None:
+                continue
+            self._made.compared += 1
+            for each in compare_check(old, new, self._familiar):
+                if each.category is Category.FIXED:
+                    self._settled += _behind(each.before, old, self._old_causes)
+                elif each.category in (Category.BROKEN, Category.CHANGED):
+                    self._broken += _behind(each.after, new, self._new_causes)
+                yield each
+
+    def _only_in(self, report: StackReport, other: StackReport, side: str) -> Iterator[Result]:
+        """The judged checks that the run on this side should have too."""
+        scope, keys = Scope(other, report), set(map(key_of, other.results))
+        for result in undrawn(report):
+            if key_of(result) in keys or not judged(result.verdict):
+                continue
+            if why := scope.why_not_run(result):
+                self._made.not_compared[f"{side} {why}"] += 1
+                self._made.partial |= side == "NEW"
+            else:
+                yield result
+
+    def _vanished(self) -> Iterator[Change]:
+        for result in self._only_in(self._old, self._new, "NEW"):
+            before, lost = summary(result.verdict), worked(result.verdict)
+            yield change(Category.VANISHED, result, before, "absent", regression=lost)
+
+    def _added(self) -> Iterator[Change]:
+        for result in self._only_in(self._new, self._old, "OLD"):
+            news = [f for f in result.verdict.new if not self._familiar(result, f)]
+            if not news:
+                yield change(Category.ADDED, result, "absent", summary(result.verdict))
+            for cause, finding in {self._new_causes.of(result, f): f for f in news}.items():
+                self._broken.append(cause)
+                yield _with_finding(Category.BROKEN, result, finding, "absent", by_cause=False)
+
+    def _arrivals(self) -> Iterator[Change]:
+        for cause, (result, finding) in self._new_causes.first.items():
+            told = any(each.accounts_for(cause) for each in self._broken)
+            if told or self._old_causes.account_for(cause):
+                continue
+            why = self._absence(cause, result, self._old) if cause.known else "not met"
+            if why:
+                self._broken.append(cause)
+                yield _with_finding(Category.BROKEN, result, finding, why, by_cause=True)
+            elif result.drawn and cause.known and not self._first_run:
+                self._made.only_new.append(cause.known)
+        self._made.only_new.sort()
+
+    def _departures(self) -> Iterator[Change]:
+        unmet = set()
+        keys = set(map(key_of, self._new.results))
+        for cause in self._old_causes.absent_from(self._new_causes):
+            result, finding = self._old_causes.first[cause]
+            if any(each.accounts_for(cause) for each in self._settled):
+                continue
+            if why := self._absence(cause, result, self._new):
+                yield _with_finding(Category.FIXED, result, finding, why, by_cause=True)
+            elif result.drawn and key_of(result) not in keys:
+                unmet.add(cause.folder or f"{finding.kind} in {result.case}")
+        self._made.only_old = sorted(unmet)
+
+    def _absence(self, cause: Cause, sighting: Result, report: StackReport) -> str | None:
+        # The same packages have the same faults, whichever of them a seed runs into.
+        if not (cause.known and sighting.drawn and self._made.versions):
+            return None
+        return self._evidence.of_absence(cause.known, sighting, report)
+
+    def _describe_gaps(self) -> None:
+        made, run = self._made, self._new.run
+        if self._first_run:
+            made.notes.append("There is no earlier run of this stack, so each new finding is news.")
+        for side, report in (("OLD", self._old), ("NEW", self._new))[self._first_run :]:
+            made.notes += [f"{side} {phrase}." for phrase in shortfalls(report.run)]
+            if any("drawn" not in line for line in report.lines):
+                made.notes.append(
+                    f"{side} does not say which models were drawn, so a swept operator's check "
+                    "that only it has is not listed."
+                )
+        # One shard against the same shard leaves out nothing that was asked for.
+        other_shards = self._first_run or shards_of(run) != shards_of(self._old.run)
+        stopped = cut_short(run) or out_of_time(run)
+        made.partial |= stopped or (bool(missing_shards(run)) and other_shards)
+        if not any(judged(result.verdict) for result in self._new.results):
+            made.notes.append("NEW judged nothing.")
+            made.partial = True
+
+
+def _behind(words: str, result: Result, causes: Causes) -> list[Cause]:
+    return [causes.of(result, f) for f in result.verdict.findings if label(f) == words]
+
+
+def _with_finding(
+    category: Category, result: Result, finding: Finding, other: str, by_cause: bool
+) -> Change:
+    """`other` is what the run without the finding has to say."""
+    broken = category is Category.BROKEN
+    before, after = (other, label(finding)) if broken else (label(finding), other)
+    more = {"detail": finding.detail, "cause": cause_of(result, finding), "by_cause": by_cause}
+    return change(category, result, before, after, regression=broken, **more)

@@ -1,0 +1,59 @@
+"""Which checks a run was to do, so that one that it never came to has not vanished."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kconform.plugin.budget import OUT_OF_TIME
+from kconform.report.extent import shortfalls
+from kconform.report.stacks import StackReport
+from kconform.results import Result
+
+Key = tuple[str, str, str]
+
+
+def key_of(result: Result) -> Key:
+    return result.case, result.route, result.device
+
+
+def finished(report: StackReport) -> StackReport:
+    """Without the checks that the budget ended in, which are no more than not reached."""
+    reasons = (result.verdict.reason or "" for result in report.results)
+    kept = [index for index, reason in enumerate(reasons) if not reason.startswith(OUT_OF_TIME)]
+    results, lines = [report.results[i] for i in kept], [report.lines[i] for i in kept]
+    return replace(report, results=results, lines=lines)
+
+
+def undrawn(report: StackReport) -> Iterator[Result]:
+    """The checks that a run has whatever its seed."""
+    for result, line in zip(report.results, report.lines, strict=True):
+        # Without the field, a swept operator cannot be told from a drawn one.
+        guess = result.family != "pairs" and re.search(r"_[0-9a-f]{12}$", result.case)
+        if not line.get("drawn", guess):
+            yield result
+
+
+class Scope:
+    def __init__(self, report: StackReport, other: StackReport) -> None:
+        self._places = {(result.route, result.device) for result in report.results}
+        self._families = {(result.family, result.route) for result in report.results}
+        self._other_routes = {r.route for r in other.results} != {r for r, _ in self._places}
+        run = report.run
+        # Even against the same shard: one more test in the suite moves others to the next.
+        self._excuse = " and ".join(shortfalls(run))
+        if not self._excuse and run.get("profile") == "quick" != other.run.get("profile"):
+            self._excuse = "has the quick profile"
+
+    def why_not_run(self, result: Result) -> str | None:
+        """For a check that only the other run has. None if this run should have had it too."""
+        if self._excuse:
+            return self._excuse
+        # A route that cannot run is there as skipped checks. One that is not there was left out.
+        if (result.route, result.device) not in self._places:
+            return f"did not run {result.route}/{result.device}"
+        # Naming a route also gives it the operator catalogue.
+        if self._other_routes and (result.family, result.route) not in self._families:
+            return f"did not run {result.family} on {result.route}"
+        return None

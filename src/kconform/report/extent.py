@@ -1,0 +1,42 @@
+"""How much of its work a run did, from its run.json."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+Run = Mapping[str, Any]
+
+
+def parts_of(run: Run) -> list[Run]:
+    """The runs of pytest behind a report: itself, unless it was merged."""
+    return list(run.get("parts") or [run])
+
+
+def shards_of(run: Run) -> tuple[frozenset[int], int]:
+    """The shards that a report has, and how many there are. A whole run is 1 of 1."""
+    shards = [part.get("shard") or (1, 1) for part in parts_of(run)]
+    return frozenset(index for index, _ in shards), shards[0][1]
+
+
+def missing_shards(run: Run) -> list[int]:
+    present, count = shards_of(run)
+    return [index for index in range(1, count + 1) if index not in present]
+
+
+def cut_short(run: Run) -> bool:
+    return not all(part.get("complete") for part in parts_of(run))
+
+
+def out_of_time(run: Run) -> bool:
+    """A night that says it left no check unreached has only stopped drawing models."""
+    return any(p.get("stopped") == "budget" and p.get("unreached") != 0 for p in parts_of(run))
+
+
+def shortfalls(run: Run) -> list[str]:
+    """Why checks may be missing. Each phrase follows the run's name."""
+    phrases = ["was cut short"] * cut_short(run) + ["stopped at its time budget"] * out_of_time(run)
+    if missing := missing_shards(run):
+        numbers = ", ".join(map(str, missing))
+        phrases.append(f"lacks shard{'s' * (len(missing) > 1)} {numbers} of {shards_of(run)[1]}")
+    return phrases

@@ -1,0 +1,132 @@
+"""Writes a merged report into a folder that may hold one of its inputs, or an earlier report."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import shutil
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from kconform import __version__
+from kconform.errors import InputError
+from kconform.replay import write_failures
+from kconform.report.directory import FORMAT, REPLAY, check_writable
+from kconform.report.extent import Run
+from kconform.report.merging import common, own_parts
+from kconform.report.page import page
+from kconform.report.stacks import (
+    OTHER_STACKS,
+    REPLAYS,
+    Line,
+    StackReport,
+    folder_name,
+    read_stacks,
+)
+
+#: run.json is the last to arrive and the first to leave, so half a report is never read as one.
+_ENTRIES = ("results.jsonl", REPLAY, REPLAYS, "findings", "index.html", "run.json")
+
+
+def write_merged(stacks: Sequence[StackReport], path: Path) -> Path | None:
+    """Gives the folder that an earlier report was moved to, if it had more than the merge has."""
+    check_writable(path)
+    if (path / REPLAYS).exists() and not (path / "run.json").exists():
+        raise InputError(f"{path / REPLAYS} would be overwritten; choose another --report-dir")
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".merging-", dir=path) as name:
+            draft = Path(name)
+            _write(stacks, draft)
+            superseded = _supersedes(stacks, draft, path)
+            earlier = _set_aside(path)
+            _move(draft, path, _ENTRIES)
+        if earlier and superseded:
+            shutil.rmtree(earlier)
+            return None
+    except OSError as error:
+        raise InputError(f"cannot write a report to {path}: {error.strerror or error}") from None
+    return earlier
+
+
+def _write(stacks: Sequence[StackReport], path: Path) -> None:
+    if len(stacks) == 1:
+        _write_lines(path / "results.jsonl", stacks[0].lines)
+        _write_lines(path / REPLAY, stacks[0].replays)
+    else:
+        lines = ({**line, "stack": stack.name} for stack in stacks for line in stack.lines)
+        _write_lines(path / "results.jsonl", lines)
+        # What passes on one stack must not settle another's failure.
+        write_failures(path, (failure for stack in stacks for failure in stack.failing))
+        for stack in (stack for stack in stacks if stack.replays):
+            _write_lines(path / REPLAYS / f"{folder_name(stack.name)}.jsonl", stack.replays)
+    for stack in stacks:
+        for cause, source in stack.folders.items():
+            folder = path / "findings" / cause
+            folder = folder / OTHER_STACKS / folder_name(stack.name) if folder.exists() else folder
+            shutil.copytree(source, folder, ignore=shutil.ignore_patterns(OTHER_STACKS))
+    (path / "index.html").write_text(page(*stacks), "utf-8", errors="replace")
+    (path / "run.json").write_text(json.dumps(_run(stacks), indent=2) + "\n")
+
+
+def _write_lines(file: Path, lines: Iterable[Line]) -> None:
+    file.parent.mkdir(exist_ok=True)
+    with file.open("w", encoding="utf-8") as opened:
+        opened.writelines(json.dumps(line) + "\n" for line in lines)
+
+
+def _run(stacks: Sequence[StackReport]) -> Run:
+    runs = [stack.run for stack in stacks]
+    if len(runs) == 1:
+        return runs[0]
+    shared, versions = common(runs), common([run["versions"] for run in runs])
+    return {
+        "format": FORMAT,
+        "kconform": __version__,
+        "command": "report",
+        "started": min(run["started"] for run in runs),
+        **{key: shared.get(key) for key in ("seed", "profile", "platform")},
+        "versions": {name: version for name, version in versions.items() if version},
+        "known_issues": {k: v for run in runs for k, v in run["known_issues"].items()},
+        "complete": all(run.get("complete") for run in runs),
+        "stacks": [{**stack.run, "findings": list(stack.folders)} for stack in stacks],
+    }
+
+
+def _supersedes(stacks: Sequence[StackReport], draft: Path, path: Path) -> bool:
+    """Whether the merge has every run, line and file of the report that is in the folder."""
+    try:
+        earlier = read_stacks(path)
+    except InputError:
+        return False
+
+    def facts(stack: StackReport) -> set[str]:
+        items = (*own_parts(stack.run), *stack.lines, *stack.replays)
+        return {json.dumps({**item, "stack": stack.name}, sort_keys=True) for item in items}
+
+    def files(folder: Path) -> set[bytes]:
+        return {file.read_bytes() for file in folder.glob("findings/**/*") if file.is_file()}
+
+    own = {f"{folder_name(stack.name)}.jsonl" for stack in earlier if len(earlier) > 1}
+    if any(file.name not in own for file in path.glob(f"{REPLAYS}/*")):
+        return False
+
+    merged = {fact for stack in stacks for fact in facts(stack)}
+    return all(facts(stack) <= merged for stack in earlier) and files(path) <= files(draft)
+
+
+def _set_aside(path: Path) -> Path | None:
+    if not (path / "run.json").exists():
+        return None
+    folders = (path / f"earlier-{number}" for number in itertools.count(1))
+    earlier = next(folder for folder in folders if not folder.exists())
+    earlier.mkdir()
+    _move(path, earlier, reversed(_ENTRIES))
+    return earlier
+
+
+def _move(source: Path, target: Path, names: Iterable[str]) -> None:
+    for name in names:
+        if (source / name).exists():
+            (source / name).rename(target / name)

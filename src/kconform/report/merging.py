@@ -1,0 +1,157 @@
+"""Joins the reports of one stack's shards, or of several runs of it, into one."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kconform.errors import InputError
+from kconform.explain.explanation import Explanation, Reproduction
+from kconform.report.extent import Run, cut_short, missing_shards, parts_of, shortfalls
+from kconform.report.stacks import Line, StackReport
+from kconform.results import Result, Status
+
+#: Under one stack's name these must agree, or one check would have two meanings.
+_CONDITIONS = ("keras", "opset", "export_device")
+#: These choose the tests, so shards that differ in them do not add up to a run.
+_CHOICES = ("profile", "seed", "rounds")
+_SEVERITY = [Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.SKIPPED]
+
+
+@dataclass(frozen=True)
+class Merge:
+    stacks: list[StackReport]
+    #: What the user should know: gaps, repeats and disagreements.
+    remarks: list[str]
+
+
+def merge(reports: Iterable[StackReport]) -> Merge:
+    groups: dict[str, list[StackReport]] = {}
+    for report in reports:
+        groups.setdefault(report.name, []).append(report)
+    stacks, remarks = [], []
+    for name, group in groups.items():
+        said: list[str] = []
+        stacks.append(_joined(name, group, said))
+        remarks += [f"{name} {phrase}" for phrase in (*shortfalls(stacks[-1].run), *said)]
+    return Merge(stacks, remarks)
+
+
+def common(values: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Every key of the first, with None where the others differ from it."""
+    return {
+        key: value if all(other.get(key) == value for other in values) else None
+        for key, value in values[0].items()
+    }
+
+
+def _joined(name: str, group: Sequence[StackReport], said: list[str]) -> StackReport:
+    run = _run(name, group, said)
+    checks: dict[tuple[str, ...], tuple[Result, Line]] = {}
+    disputed: set[tuple[str, ...]] = set()
+    for report in group:
+        for result, line in zip(report.results, report.lines, strict=True):
+            # A file can be a pinned case in one shard and a witness in another.
+            key = result.family, result.case, result.route, result.device
+            kept, _ = checks.setdefault(key, (result, line))
+            if kept is not result:
+                ran = Status.SKIPPED not in (kept.verdict.status, result.verdict.status)
+                if ran and _outcome(kept) != _outcome(result):
+                    disputed.add(key)
+                checks[key] = min(checks[key], (result, line), key=_preference)
+    if disputed:
+        _, case, route, device = min(disputed)
+        said.append(
+            f"has two outcomes for {len(disputed)} of its checks, such as {case} on "
+            f"{route}/{device}; the worse of each is kept"
+        )
+    ordered = [checks[key] for key in sorted(checks)]
+    causes = sorted({cause for report in group for cause in report.explanations})
+    best = {cause: _best_source(cause, group) for cause in causes}
+    replays = {json.dumps(line, sort_keys=True): line for each in group for line in each.replays}
+    return replace(
+        group[0],
+        run=run,
+        results=[result for result, _ in ordered],
+        lines=[line for _, line in ordered],
+        explanations={cause: report.explanations[cause] for cause, report in best.items()},
+        folders={cause: report.folders[cause] for cause, report in best.items()},
+        replays=[replays[key] for key in sorted(replays)],
+    )
+
+
+def _outcome(result: Result) -> tuple[Status, set[tuple[str, str | None]]]:
+    return result.verdict.status, {(f.kind, f.known) for f in result.verdict.findings}
+
+
+def _preference(check: tuple[Result, Line]) -> tuple[Any, ...]:
+    """The worse outcome first. The last item makes the choice the same in any order of inputs."""
+    result, line = check
+    severity = _SEVERITY.index(result.verdict.status)
+    causes = sum(map(bool, result.causes))
+    return not result.verdict.new, severity, result.drawn, -causes, json.dumps(line)
+
+
+def _best_source(cause: str, group: Sequence[StackReport]) -> StackReport:
+    def rank(each: Explanation) -> tuple[bool, bool, int, str]:
+        verified = each.reproduction is Reproduction.VERIFIED
+        return not verified, not each.script, len(each.source), each.seen_in
+
+    having = (report for report in group if cause in report.explanations)
+    return min(having, key=lambda report: rank(report.explanations[cause]))
+
+
+def own_parts(run: Run) -> list[Run]:
+    """What tells one run of pytest from another. The stack keeps the words of known issues."""
+    return [{k: v for k, v in part.items() if k != "known_issues"} for part in parts_of(run)]
+
+
+def _run(name: str, group: Sequence[StackReport], said: list[str]) -> Run:
+    parts: list[Run] = []
+    for part in (part for report in group for part in own_parts(report.run)):
+        if part not in parts:
+            parts.append(part)
+        elif part.get("shard"):
+            said.append("was given shard {} of {} twice; it counts once".format(*part["shard"]))
+    _check_fit(name, parts)
+    parts.sort(key=lambda part: (part.get("shard") or [], part["started"]))
+    known = {k: v for report in group for k, v in report.run["known_issues"].items()}
+    run = {**common(parts), "stack": name, "known_issues": dict(sorted(known.items()))}
+    if len(parts) == 1 and not parts[0].get("shard"):
+        return run
+    run |= {"parts": parts, "shard": None, "started": min(part["started"] for part in parts)}
+    stops = [word for word in ("interrupted", "budget") for p in parts if p.get("stopped") == word]
+    return run | {
+        "platform": ", ".join(dict.fromkeys(str(part.get("platform")) for part in parts)),
+        "complete": not cut_short(run) and not missing_shards(run),
+        "stopped": stops[0] if stops else None,
+    }
+
+
+def _check_fit(name: str, parts: Sequence[Run]) -> None:
+    def refuse_differences(values: Sequence[Run], keys: Iterable[str], advice: str) -> None:
+        for key in keys:
+            if len(found := list(dict.fromkeys(str(each.get(key)) for each in values))) > 1:
+                raise InputError(
+                    f"the reports of the stack {name!r} differ in {key} "
+                    f"({' and '.join(found)}); {advice}"
+                )
+
+    rename = "give each its own --stack-name"
+    versions = [part["versions"] for part in parts]
+    refuse_differences(versions, sorted({package for v in versions for package in v}), rename)
+    refuse_differences(parts, _CONDITIONS, rename)
+    shards = [part["shard"] for part in parts if part.get("shard")]
+    if not shards:
+        return
+    counts = [{"their number of shards": (part.get("shard") or [1, 1])[1]} for part in parts]
+    refuse_differences(counts, counts[0], "merge the shards of one run")
+    refuse_differences(parts, _CHOICES, "all shards of a run need the same")
+    for index, count in shards:
+        if shards.count([index, count]) > 1:
+            raise InputError(
+                f"two different runs are shard {index} of {count} of the stack {name!r}; "
+                "leave one out"
+            )
