@@ -3,12 +3,18 @@
     python -m scripts.publish
 
 It runs the full profile, then the silent faults' witnesses with their reproductions. With
-`--from FULL WITNESSES`, it reads the reports of two such runs instead.
+`--from FULL WITNESSES...`, it reads the reports of such runs instead. Routes that listen run in a
+stack of their own, whose report can be a further WITNESSES.
+
+    python -m scripts.publish --stacks [DIR...]
+
+writes only reports/stacks.md, by default from the reports that `tox` left.
 """
 
 from __future__ import annotations
 
 import argparse
+import configparser
 import contextlib
 import subprocess
 import sys
@@ -16,6 +22,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from kconform.errors import InputError
 from kconform.explain.explanation import Reproduction
 from kconform.known.files import load_known_issues
 from kconform.known.issue import KnownIssue
@@ -23,12 +30,17 @@ from kconform.layout import ROOT
 from kconform.options import DEFAULT_TIMEOUT
 from kconform.pool import Conditions, Pool
 from kconform.report.directory import Report, read_report
+from kconform.report.extent import shortfalls
+from kconform.report.merging import merge
+from kconform.report.stacks import read_stacks
 from kconform.routes import ROUTES
 from kconform.stack import probe
+from scripts.stack_table import stack_table
 from scripts.support_table import support_table
 
 FAULTS = ROOT / "reports" / "faults"
 SUPPORT = ROOT / "reports" / "support.md"
+STACKS = ROOT / "reports" / "stacks.md"
 
 
 def _run(folder: Path, *args: str) -> Path:
@@ -38,40 +50,74 @@ def _run(folder: Path, *args: str) -> Path:
     return folder
 
 
-def _write_faults(witnesses: Report, issues: Sequence[KnownIssue]) -> None:
-    """A fault that needs other hardware keeps the script that was verified there."""
+def _write_faults(witnesses: Sequence[Report], issues: Sequence[KnownIssue]) -> None:
+    """A fault that needs other hardware or another stack keeps the script verified there."""
     silent = {issue.id for issue in issues if issue.silent}
     FAULTS.mkdir(exist_ok=True)
     for path in FAULTS.glob("*.py"):
         if path.stem not in silent:
             path.unlink()
     for name in sorted(silent):
-        found = witnesses.explanations.get(name)
-        if found and found.reproduction is Reproduction.VERIFIED:
-            (FAULTS / f"{name}.py").write_text(found.script, encoding="utf-8")
+        found = [each.explanations[name] for each in witnesses if name in each.explanations]
+        if verified := [each for each in found if each.reproduction is Reproduction.VERIFIED]:
+            (FAULTS / f"{name}.py").write_text(verified[0].script, encoding="utf-8")
         else:
-            print(f"{name}: not verified here.", *(found.remarks if found else ()))
+            print(f"{name}: not verified here.", *(r for each in found for r in each.remarks))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Regenerate the published reports.")
-    parser.add_argument("--from", dest="given", nargs=2, type=Path, metavar=("FULL", "WITNESSES"))
-    given = parser.parse_args().given
-    every_route = [f"--route={name}" for name in ROUTES]
+def _require_green(name: str, report: Report) -> None:
+    problems = shortfalls(report.run)
+    problems += ["has new findings"] * any(result.verdict.new for result in report.results)
+    if problems:
+        raise InputError(f"{name} {' and '.join(problems)}")
+
+
+def _publish_support(given: Sequence[Path] | None) -> None:
+    every_route = [f"--route={route.name}" for route in ROUTES.values() if not route.listens]
     with tempfile.TemporaryDirectory() as folder:
         paths = given or (
             _run(Path(folder, "full"), "--profile=full"),
             _run(Path(folder, "witnesses"), "-k", "test_witness", "--repro-known", *every_route),
         )
-        full, witnesses = map(read_report, paths)
-    if not full.run["complete"] or any(result.verdict.new for result in full.results):
-        sys.exit("the run is incomplete or has new findings, so nothing was published")
+        full, *witnesses = map(read_report, paths)
+    _require_green("the full run", full)
     issues = load_known_issues()
     _write_faults(witnesses, issues)
     with contextlib.closing(Pool(probe(), Conditions(DEFAULT_TIMEOUT))) as pool:
         public = pool.ask("kconform.worker.anatomy:public_names", {})
     scripts = {path.stem for path in FAULTS.glob("*.py")}
     SUPPORT.write_text(support_table(full, issues, public, scripts), encoding="utf-8")
+
+
+def tox_environments() -> list[str]:
+    settings = configparser.ConfigParser(interpolation=None)
+    settings.read(ROOT / "tox.ini", encoding="utf-8")
+    return settings["tox"]["env_list"].replace(",", " ").split()
+
+
+def _publish_stacks(given: Sequence[Path]) -> None:
+    paths = given or [ROOT / ".tox" / name / "report" for name in tox_environments()]
+    stacks = merge(stack for path in paths for stack in read_stacks(path)).stacks
+    for stack in stacks:
+        _require_green(stack.name, stack)
+    STACKS.write_text(stack_table(stacks), encoding="utf-8")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description="Regenerate the published reports.")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--from", dest="given", nargs="+", type=Path, metavar=("FULL", "WITNESSES"))
+    add("--stacks", nargs="*", type=Path, metavar="DIR", help="write only reports/stacks.md")
+    options = parser.parse_args(argv)
+    if options.given and len(options.given) < 2:
+        parser.error("--from takes the full run's report, then at least one of witnesses")
+    try:
+        if options.stacks is None:
+            _publish_support(options.given)
+        else:
+            _publish_stacks(options.stacks)
+    except InputError as error:
+        sys.exit(f"nothing was published: {error}")
 
 
 if __name__ == "__main__":
