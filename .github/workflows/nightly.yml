@@ -1,0 +1,132 @@
+name: Nightly
+
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+    inputs:
+      seed:
+        description: Seed (default is a fresh one)
+      budget:
+        description: Minutes for each job (default is 90)
+      stacks:
+        description: Stacks, with spaces between them (default is all)
+
+permissions:
+  contents: read
+
+# Each night starts from the baseline that the one before left.
+concurrency:
+  group: nightly-${{ github.ref }}
+
+jobs:
+  plan:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    outputs:
+      plan: ${{ steps.plan.outputs.plan }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      # A cache, since a pull request cannot write this branch's, and replays are code.
+      - uses: actions/cache/restore@v4
+        with:
+          path: night/next
+          key: baseline-${{ github.run_id }}
+          restore-keys: baseline-
+      - id: plan
+        name: Choose the seed and the jobs
+        env:
+          SEED: ${{ inputs.seed }}
+          BUDGET: ${{ inputs.budget }}
+          STACKS: ${{ inputs.stacks }}
+          GPU_RUNNER: ${{ vars.KCONFORM_GPU_RUNNER }}
+        run: |
+          mkdir -p night/next
+          mv night/next night/baseline
+          python3 .github/plan.py --seed="$SEED" --budget="$BUDGET" --stacks="$STACKS" \
+              --gpu-runner="$GPU_RUNNER" >night/plan.json
+          echo "plan=$(cat night/plan.json)" | tee -a "$GITHUB_OUTPUT"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: start
+          path: night
+          overwrite: true
+          retention-days: 7
+
+  suite:
+    name: ${{ matrix.id }}
+    needs: plan
+    strategy:
+      fail-fast: false
+      matrix:
+        include: ${{ fromJSON(needs.plan.outputs.plan).jobs }}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: ${{ matrix.timeout }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: python -m pip install tox tox-uv
+      - name: Allow a private network for TensorFlow Federated's worker
+        if: matrix.env == 'tff'
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - uses: actions/download-artifact@v4
+        with:
+          name: start
+          path: night
+      - name: Run the suite
+        env:
+          JOB: ${{ matrix.id }}
+        run: .github/job.sh night "$JOB"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: job-${{ matrix.id }}
+          # The wildcard keeps the job's own folder in the artifact.
+          path: night/jobs/*
+          overwrite: true
+          retention-days: 7
+
+  conclude:
+    needs: [plan, suite]
+    if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: astral-sh/setup-uv@v6
+        with:
+          cache-dependency-glob: requirements/latest.txt
+      - run: ./run --setup
+      - uses: actions/download-artifact@v4
+        with:
+          name: start
+          path: night
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: job-*
+          merge-multiple: true
+          path: night/jobs
+      - name: Merge, and compare with the baseline
+        run: .venv/bin/python .github/conclude.py night
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: report
+          path: night/report
+          overwrite: true
+      - uses: actions/cache/save@v4
+        if: ${{ !cancelled() && hashFiles('night/next/*/run.json') != '' }}
+        with:
+          path: night/next
+          key: baseline-${{ github.run_id }}-${{ github.run_attempt }}
