@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from kconform.report.stacks import StackReport
 from kconform.report.step_summary import escaped
 from kconform.report.tally import STATES, column_order, state
-from kconform.results import Kind, Result
+from kconform.results import Kind, Result, Status, Verdict
 from scripts.support_table import table
 
 _MARKS = """\
@@ -17,7 +17,8 @@ _MARKS = """\
 was not run. A route's devices are counted together, and `coreml` is kconform's evaluator."""
 _FOUNDING = """\
 A cell has ✓, or each kind of finding: `names` alone means that the values are right. ? is
-inconclusive, and ○ is skipped, as where a Keras generation cannot build the model."""
+for values that were not judged, and ○ is skipped, as where a Keras generation cannot build the
+model. A slash sets apart devices that differ."""
 _ISSUES = """\
 How many checks showed each. An empty cell is no proof that the stack is free of it, since a profile
 may run only a sample."""
@@ -76,13 +77,16 @@ def _by_route(results: Iterable[Result]) -> dict[str, list[Result]]:
 
 def _outcome(results: Sequence[Result]) -> str:
     """Devices that differ are set apart by a slash. One that was skipped says nothing."""
-    marks = {"pass": "passed", "inconclusive": "inconclusive", "skipped": "skipped"}
-    words = {
-        ", ".join(dict.fromkeys(f.kind.value for f in result.verdict.findings))
-        or STATES[marks[result.verdict.status]]
-        for result in results
-    }
+    words = {_words(result.verdict) for result in results}
     return " / ".join(sorted(words - {STATES["skipped"]} or words))
+
+
+def _words(verdict: Verdict) -> str:
+    kinds = [*dict.fromkeys(finding.kind.value for finding in verdict.findings)]
+    values = state(verdict, Kind.VALUES)
+    if not kinds:
+        return STATES["passed" if verdict.status is Status.PASS else verdict.status.value]
+    return ", ".join(kinds + [STATES["inconclusive"]] * (values in ("inconclusive", "skipped")))
 
 
 def _counts(

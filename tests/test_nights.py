@@ -1,6 +1,7 @@
 """The commands behind the nightly workflow, over several nights."""
 
 import json
+import os
 import runpy
 import shutil
 import subprocess
@@ -31,6 +32,25 @@ def test_the_plan_has_every_tox_environment_and_one_fresh_seed():
     [job] = json.loads(plan("--gpu-runner=big", "--stacks=gpu").stdout)["jobs"]
     assert (job["runner"], job["args"].split()[-1]) == ("big", "--device=gpu")
     assert {plan(bad).returncode for bad in ("--stacks=gpu", "--seed=1 -x", "--budget=0")} == {2}
+
+
+def test_a_job_gives_tox_its_shard_and_its_baseline_and_records_the_exit_code(tmp_path):
+    tox = tmp_path / "tox"
+    tox.write_text('#!/bin/sh\nprintf "%s\\n" "$@"\nexit 3\n')
+    tox.chmod(0o755)
+    folder = tmp_path.resolve() / "a night"
+    baseline = write_report(folder / "baseline" / "tf29", [check("a")])
+    (folder / "plan.json").write_text(plan("--seed=7").stdout)
+    env = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    first, unknown = (
+        subprocess.run([GITHUB / "job.sh", folder, name], env=env, capture_output=True, text=True)
+        for name in ("tf29-2", "tf29-3")
+    )
+    args = first.stdout.splitlines()
+    assert (first.returncode, args[:3]) == (0, ["-e", "tf29", "--"])
+    assert {"--shard=2/2", "--seed=7", f"--replay={baseline}"} <= set(args)
+    assert (folder / "jobs" / "tf29-2" / "exit-code").read_text() == "3\n"
+    assert (unknown.returncode, "no such job" in unknown.stderr) == (1, True)
 
 
 @pytest.fixture

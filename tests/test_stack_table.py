@@ -7,7 +7,17 @@ import pytest
 from kconform.explain.explanation import Explanation, Reproduction
 from kconform.known.files import load_known_issues
 from kconform.report.directory import Report
-from made_reports import SKIPPED, VERSIONS, check, drawn, misnamed, raised, write_report, wrong
+from made_reports import (
+    SKIPPED,
+    VERSIONS,
+    check,
+    drawn,
+    misnamed,
+    raised,
+    unsure,
+    write_report,
+    wrong,
+)
 from scripts import publish
 
 
@@ -26,6 +36,7 @@ def test_the_table_by_stack(stacks, tmp_path):
     old = [
         check("founding_a", raised(known="refusal")),
         check("founding_a", SKIPPED, "litert"),
+        check("founding_b", unsure(misnamed("Identity", "other"))),
         drawn(1),
         drawn(2, raised(known="refusal")),
     ]
@@ -35,11 +46,12 @@ def test_the_table_by_stack(stacks, tmp_path):
         write_report(tmp_path / "new", new),
     )
     for part in [
+        "| onnx | names, ? |  |",
         "| keras | 2.15.0 | 3.16.0 |",
         "### founding_a\n\n| Route | tf215 | latest |",
         "| litert | ○ | ✓ |\n| onnx | error | names |",
         "| --- |\n| onnx | ▲1 ✓1 | ✓1 |",
-        "| lost-names |  | 1 |\n| refusal | 2 |  |",
+        "| lost-names |  | 1 |\n| other | 1 |  |\n| refusal | 2 |  |",
     ]:
         assert part in text
 
