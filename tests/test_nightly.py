@@ -11,7 +11,8 @@ import pytest
 
 from kconform.plugin import budget
 from kconform.plugin.shard import shard
-from kconform.report.directory import read_report
+from kconform.report.directory import ReportDirectory, describe_run, read_report
+from kconform.results import Result, Verdict
 from nights import KCONFORM_RUN, PYTEST, Night, wait_until
 
 ENDLESS = ("suites/test_slicing.py", "-k", "bounds", "--profile=nightly", "--route=concrete")
@@ -81,6 +82,14 @@ def test_the_budget_ends_a_check_that_hangs_and_that_is_no_pass(tmp_path, option
     }
     assert night.results or not night.mark.exists()
     assert not list(night.temporary.iterdir())
+
+
+def test_a_long_night_still_redraws_its_page(tmp_path, monkeypatch):
+    monkeypatch.setattr("kconform.report.directory._MANY_BYTES", 0)
+    directory = ReportDirectory(tmp_path, describe_run({}), [])
+    directory.add(Result("the_latest_case", "mixed", (), "onnx", "cpu", Verdict()))
+    directory.refresh()
+    assert "the_latest_case" in (tmp_path / "index.html").read_text()
 
 
 def test_the_grace_ends_a_wait(monkeypatch):

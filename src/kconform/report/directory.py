@@ -7,6 +7,8 @@ import json
 import os
 import platform
 import shutil
+import subprocess
+import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -26,6 +28,9 @@ REPLAY = "replay.jsonl"
 _OURS = ("run.json", "results.jsonl", "findings", "index.html", REPLAY)
 #: While a run goes on, its page is redrawn at most this often, and for this share of the time.
 _REFRESH_SECONDS, _REFRESH_SHARE = 2.0, 0.01
+#: With more results than this, another process draws it, so that this one does not grow all night.
+_MANY_BYTES = 2**21
+_REDRAW = "import sys; from kconform.report.directory import redraw; redraw(sys.argv[1])"
 
 
 @dataclass(frozen=True)
@@ -143,7 +148,11 @@ class ReportDirectory:
         began = time.monotonic()
         if began >= self._next_refresh:
             with self.writing():
-                self._write_page(read_report(self.path))
+                if (self.path / "results.jsonl").stat().st_size < _MANY_BYTES:
+                    redraw(self.path)
+                else:
+                    # If it fails for lack of room, so will the next result.
+                    subprocess.run([sys.executable, "-c", _REDRAW, self.path], capture_output=True)
             took = time.monotonic() - began
             # The first page has no results, and its time goes into imports.
             pause = max(_REFRESH_SECONDS, took / _REFRESH_SHARE) if self._next_refresh else 0
@@ -153,16 +162,10 @@ class ReportDirectory:
         with self.writing():
             run = self._described(complete, at_budget)
             report = replace(read_report(self.path), run=run)
-            self._write_page(report)
+            _write_page(self.path, report)
             # Last, so that a report is never complete with a part missing.
             _write_json(self.path / "run.json", run)
         return report
-
-    def _write_page(self, report: Report) -> None:
-        # Imported here, since collection has no use for a template engine.
-        from kconform.report.page import page
-
-        write_whole(self.path / "index.html", page(report))
 
     def _note(self, findings: Iterable[Finding]) -> None:
         """A report says what its known issues are, since later entries may differ."""
@@ -209,6 +212,17 @@ class ReportDirectory:
     def _described(self, complete: bool, at_budget: bool = False) -> dict[str, Any]:
         stopped = ("budget" if at_budget else None) if complete else "interrupted"
         return {**self._run, "complete": complete, "stopped": stopped}
+
+
+def redraw(folder: Path | str) -> None:
+    _write_page(Path(folder), read_report(Path(folder)))
+
+
+def _write_page(folder: Path, report: Report) -> None:
+    # Imported here, since collection has no use for a template engine.
+    from kconform.report.page import page
+
+    write_whole(folder / "index.html", page(report))
 
 
 def _write_json(path: Path, content: Mapping[str, Any]) -> None:
