@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from packaging.specifiers import SpecifierSet
 
 from kconform.case import Case
+from kconform.known.synonyms import synonyms
 from kconform.results import SILENT, Finding, Kind, Stage
 from kconform.sites import Fact, Facts, Site
 
@@ -28,8 +29,7 @@ class OperatorMatch:
     when: tuple[Conditions, ...] = ({},)
 
     def matches(self, site: Site) -> bool:
-        # In a built model, most activations cannot be told from the ops of the same names.
-        names = (site.op, site.op.replace("ops.", "activations."))
+        names = synonyms(site.op)
         named = any(fnmatchcase(name, pattern) for name in names for pattern in self.ops)
         return named and any(_hold(when, site.facts) for when in self.when)
 

@@ -95,7 +95,9 @@ def _call_facts(call: Call, values: Mapping[Ref, Any]) -> dict[str, Fact]:
     operation, operand, result = call.operation, call.operands[0], call.results[0]
     facts = _config_facts(getattr(operation, "forward_layer", operation))
     facts["name"] = operation.name
-    if type(operation).__name__ == "Cast":
+    if type(operation).__name__ == "TFOpLambda":
+        facts |= {k: v for k, v in call.kwargs.items() if isinstance(v, (str, int, float))}
+    if op_name(operation) in ("ops.cast", "tf.cast"):
         facts["to"] = result.dtype
     facts.update(tensor_facts(operand.dtype, operand.shape, result.shape))
     facts["highest_rank"] = max(len(ref.shape) for ref in (*call.operands, *call.results))
@@ -109,18 +111,28 @@ def _call_facts(call: Call, values: Mapping[Ref, Any]) -> dict[str, Fact]:
         facts["initial_state"] = call.kwargs.get("initial_state") is not None
     if "groups" in facts:
         facts["grouped"] = facts["groups"] != 1
-    if type(operation).__name__ == "GetItem" and not refs_in(key := call.args[1]):
-        sizes = [_LARGE if n is None else n for n in operand.shape]
-        parts = key if isinstance(key, (tuple, list)) else (key,)
-        if all(
-            part in (None, ...) or isinstance(part, (int, slice)) for part in map(_plain, parts)
-        ):
-            facts.update(slice_facts(parts, operand.shape, sizes))
+    if op_name(operation) == "getitem":
+        facts.update(_key_facts(call.kwargs.get("slice_spec", call.args[-1]), operand))
     return facts
 
 
+def _key_facts(key: Any, operand: Ref) -> dict[str, Fact]:
+    parts = list(map(_plain, key if isinstance(key, (tuple, list)) else (key,)))
+    if not all(part in (None, ...) or isinstance(part, (int, slice)) for part in parts):
+        return {}
+    sizes = [_LARGE if n is None else n for n in operand.shape]
+    if not refs_in(parts):
+        return slice_facts(parts, operand.shape, sizes)
+    whole = [slice(None) if refs_in(part) else part for part in parts]
+    steps = [part.step for part in parts if isinstance(part, slice)]
+    bounds = {"tensor_bounds": True, "tensor_step": bool(refs_in(steps))}
+    return slice_facts(whole, operand.shape, sizes) | bounds
+
+
 def _plain(part: Any) -> Any:
-    """Arrays do not compare as a whole."""
+    """Keras 2 keeps a range as a dict. Arrays do not compare as a whole."""
+    if isinstance(part, Mapping):
+        return slice(part["start"], part["stop"], part["step"])
     return "array" if hasattr(part, "shape") else part
 
 
