@@ -7,16 +7,24 @@ import ctypes
 import importlib
 import os
 import re
+import signal
+import socket
+import subprocess
+import sys
+import time
 from dataclasses import replace
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import tensorflow as tf
 
+from kconform import keeper
 from kconform.judge.evidence import Answer, Port
+from kconform.judge.training import Trained
 from kconform.results import Stage
 from kconform.routes import ROUTES
-from kconform.worker import anatomy
+from kconform.worker import anatomy, training
 from kconform.worker.job import Placement
 from kconform.worker.network import network_of, refs_in
 from kconform.worker.runtimes import tensorflow as tensorflow_runtime
@@ -218,3 +226,61 @@ def environment(job, driver):
     """Not a fault: it shows what the toolchains saw."""
     seen = [os.environ[name] for name in ("ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT")]
     job.step(Stage.LOAD, int, f"telemetry off: {seen}")
+
+
+def listener(job):
+    """A route that, like TFF, leaves a child listening. It refuses to outside a private network."""
+    network = str(Path("/proc/self/ns/net").readlink())
+    if network == os.environ["OUTER_NETWORK"]:
+        raise RuntimeError("no private network")
+    serve = (
+        "import socket, time\n"
+        "with socket.create_server(('', 0)) as server:\n"
+        "    print(server.getsockname()[1], flush=True)\n"
+        "    time.sleep(600)"
+    )
+    child = subprocess.Popen([sys.executable, "-c", serve], stdout=-1, start_new_session=True)
+    socket.create_connection(("127.0.0.1", int(child.stdout.readline()))).close()
+    return job.step(Stage.RUN, int, network)
+
+
+def by_keras(job, change=lambda model: None, rate=1.0):
+    """Federated averaging with Keras' own `train_on_batch`, which needs no TFF."""
+    lesson, average = training.lesson_for(job), 0
+    rows = [len(x) for x, _ in lesson.clients]
+    for (x, labels), count in zip(lesson.clients, rows, strict=True):
+        model = Subject(job.subject.case).model
+        change(model)
+        loss = lambda _, y, labels=labels: training.SquaredError()(labels, y)  # noqa: E731
+        optimizer = tf.keras.optimizers.legacy.SGD(training.RATE * rate)
+        model.compile(optimizer, loss, run_eagerly=True)
+        model.train_on_batch(x, np.zeros(count))
+        weights = np.empty(len(model.trainable_weights), object)
+        weights[:] = [weight.numpy() for weight in model.trainable_weights]
+        average += weights * (count / sum(rows))
+    return Trained(lesson.step, list(average))
+
+
+def by_keras_too_fast(job):
+    return by_keras(job, rate=1.001)
+
+
+def by_keras_less_one_penalty(job):
+    return by_keras(job, lambda model: model.layers[-1]._callable_losses.clear())
+
+
+def overshoot(job, driver):
+    trained = driver(job)
+    pairs = zip(trained.step.before, trained.weights, strict=True)
+    return replace(trained, weights=[new + (new - old) / 1000 for old, new in pairs])
+
+
+def executor_killed(job, driver):
+    """Once, TFF's executor is killed while the route waits."""
+    trained, note = driver(job), Path(os.environ["NOTE"])
+    if not note.exists():
+        note.touch()
+        [executor] = keeper._children()
+        os.kill(executor, signal.SIGKILL)
+        job.step(Stage.RUN, time.sleep, 3600)
+    return trained

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from kconform.case import Case
 from kconform.devices import devices_of
 from kconform.discovery import Discovery
 from kconform.known.issue import KnownIssue
 from kconform.known.triage import triaged
+from kconform.layout import CASES
 from kconform.pool import Conditions, Outcome, Pool
 from kconform.results import Kind, Result, Verdict
 from kconform.routes import Route
@@ -48,6 +50,8 @@ class Checker:
             return "not installed: " + ("tf-keras" if case.keras == 2 else "Keras 3")
         if case.graph_mode and not route.graph_mode:
             return "the route needs eager execution, and the case sets GRAPH_MODE"
+        if route.trains and (why := _why_not_trained(case)):
+            return why
         [found] = [each for each in devices_of(route.runtime) if each.name == device]
         why = self.discovery.absence(found)
         return why and f"the device is absent: {why}"
@@ -99,3 +103,14 @@ class Checker:
         issues = (self.issues[finding.known] for finding in verdict.findings if finding.known)
         keys = {key for issue in issues for key in issue.locate(sites)}
         return tuple(dict.fromkeys(site.op for site in sites if site.key in keys))
+
+
+def _why_not_trained(case: Case) -> str | None:
+    """A round of training takes seconds, so the suite spends them where penalties can go wrong."""
+    if case.keras != 2:
+        return "the route takes only Keras 2 models"
+    if case.generated and case.family != "regularizers":
+        return "of the generated families, the route trains only the regularizers"
+    if case.path and Path(case.path).is_relative_to(CASES) and "unroll=True" in case.source:
+        return "the suite does not train its unrolled networks, which take minutes to trace"
+    return None

@@ -78,6 +78,7 @@ DEVICES = (
     Device("coreml", "gpu", "Core ML on the CPU and GPU", _MACOS),
     Device("coreml", "npu", "Core ML on the CPU and Neural Engine", _MACOS),
     Device("coreml", "all_units", "Core ML on any compute unit", _MACOS),
+    Device("tff", "cpu", "TensorFlow Federated's local executor"),
 )
 NAMES = tuple(dict.fromkeys(device.name for device in DEVICES))
 

@@ -11,7 +11,12 @@ from kconform.routes import Route
 from kconform.stack import Stack
 
 #: The package that each runtime is, where that is not its name.
-_PACKAGES = {"keras": "tensorflow", "litert": "ai-edge-litert", "coreml": "coremltools"}
+_PACKAGES = {
+    "keras": "tensorflow",
+    "litert": "ai-edge-litert",
+    "coreml": "coremltools",
+    "tff": "tensorflow-federated",
+}
 
 
 class Discovery:
@@ -40,7 +45,13 @@ class Discovery:
         return self._answers[device]
 
     def require(self, names: Sequence[str], exporter: str, routes: Sequence[Route]) -> None:
-        """Each device that the user named must work on at least one of the routes."""
+        """Each device that the user named must work on at least one of the routes.
+
+        And each of the routes that listens must have a private network, or leave to do without.
+        """
+        for route in routes:
+            if all(package in self._stack.versions for package in route.needs):
+                self._pool.require_privacy(route)
         runtimes = dict.fromkeys(route.runtime for route in routes)
         for name in (name for name in names if name != ALL):
             found = [d for runtime in runtimes for d in devices_of(runtime) if d.name == name]

@@ -103,22 +103,29 @@ def _watch(child: int, control: socket.socket, wake: int) -> int:
 
 def _end_orphans() -> None:
     """Descendants that left the process group become this process's children, level by level."""
-    with contextlib.suppress(OSError):
-        # In a namespace, /proc may hold another one's ids. There the kernel ends what is left.
-        while Path("/proc/self").readlink().name == str(os.getpid()):
+    with contextlib.suppress(OSError, KeyError):
+        while True:
             if not os.waitpid(-1, os.WNOHANG)[0]:
-                for pid in _children():
+                if not (children := _children()):
+                    return
+                for pid in children:
                     os.kill(pid, signal.SIGKILL)
                 os.wait()
 
 
 def _children() -> list[int]:
-    found = []
-    for stat in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError, IndexError):
-            if int((stat / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(stat.name))
+    """/proc may belong to an outer namespace. It then lists an id for each level down to this."""
+    own, found = _status(Path("/proc/self"))["NSpid"], []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (status := _status(process))["PPid"] == own[:1]:
+                found.append(int(status["NSpid"][len(own) - 1]))
     return found
+
+
+def _status(process: Path) -> dict[str, list[str]]:
+    lines = (process / "status").read_text(errors="replace").splitlines()
+    return {name: words.split() for name, _, words in (line.partition(":") for line in lines)}
 
 
 def _prctl(option: int, value: int) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from kconform import disk
+from kconform import disk, isolation
 from kconform.case import Case
 from kconform.custody import TRIES
 from kconform.devices import GPU_VARIABLE
@@ -43,6 +43,8 @@ class _Flavour(NamedTuple):
     keras: int
     #: Whether TensorFlow may see the GPUs.
     gpu: bool
+    #: Whether its routes open a port on every interface.
+    listens: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,9 @@ class Pool:
         if case in self._without_reference:
             return self._without_reference[case]
         on_gpu = (route.runtime, device) == ("tensorflow", "gpu")
-        flavour = _Flavour(case.keras, on_gpu or self._conditions.export_device == "gpu")
+        on_gpu |= self._conditions.export_device == "gpu"
+        self.require_privacy(route)
+        flavour = _Flavour(case.keras, on_gpu, route.listens)
         self._launcher(flavour).expect(("tensorflow", *_MODULES.get(route.runtime, ())))
         arguments = {
             "case": case.to_json(),
@@ -144,6 +148,14 @@ class Pool:
             raise WorkerLost(_gave_up(attempts) if last.killed else last.how)
         return _answer(last.reply, task)
 
+    def require_privacy(self, route: Route) -> None:
+        if route.listens and not self._conditions.allow_listening and isolation.obstacle():
+            raise InputError(
+                f"the route {route.name} listens on every interface, and this system gives it no "
+                f"private network ({isolation.obstacle()}); --allow-listening runs it anyway, "
+                "with its port open to anyone who can reach this machine"
+            )
+
     def renew(self) -> None:
         """Let new workers take whatever comes next."""
         while self._workers:
@@ -159,7 +171,11 @@ class Pool:
             legacy = flavour.keras == 2 and not self._stack.bundles_keras_2
             choices = {"TF_USE_LEGACY_KERAS": legacy, GPU_VARIABLE: flavour.gpu}
             environment = _ENVIRONMENT | {name: str(int(on)) for name, on in choices.items()}
-            self._launchers[flavour] = Launcher(self._stack.python, environment, not flavour.gpu)
+            wrapper = isolation.WRAPPER if flavour.listens and not isolation.obstacle() else ()
+            if flavour.listens:
+                environment["no_grpc_proxy"] = "localhost"
+            fork = not (flavour.gpu or flavour.listens)
+            self._launchers[flavour] = Launcher(self._stack.python, environment, fork, wrapper)
         return self._launchers[flavour]
 
     def _persist(

@@ -29,6 +29,8 @@ class Route:
     quick: bool = True
     #: Whether it opens a port on every interface. Such a route runs only when it is named.
     listens: bool = False
+    #: Whether it trains the model, and is judged by the weights and not by the outputs.
+    trains: bool = False
     #: The route whose artifact it converts, if it starts from one.
     base: str | None = None
     #: The driver's first argument: another package's function, or the file for `--against`.
@@ -55,6 +57,11 @@ def _route(driver: str, runtime: str, **record: Any) -> Route:
     return Route(name, f"{DRIVERS}.{driver}", runtime, needs.get(runtime, ()), **record)
 
 
+def _federated(name: str, function: str) -> Route:
+    driver, needs = f"{DRIVERS}.federated:{function}", ("tensorflow-federated",)
+    return Route(name, driver, "tff", needs, quick=False, listens=True, trains=True)
+
+
 DRIVERS = "kconform.worker.routes"
 _BUILT_IN = (
     _route("functions:concrete", "tensorflow", main=True),
@@ -74,6 +81,8 @@ _BUILT_IN = (
     _route("coreml:coreml", "coreml", main=True, base="concrete"),
     _route("coreml:coreml_fp16", "coreml", quick=False, base="concrete"),
     _route("openvino:openvino", "openvino", main=True, base="saved_model"),
+    _federated("tff", "tff_variables"),
+    _federated("tff_functional", "tff_functional"),
 )
 
 

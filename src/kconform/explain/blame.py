@@ -18,6 +18,7 @@ _PACKAGES = {
     "onnxruntime": ("tf2onnx", "onnxruntime"),
     "coreml": ("coremltools", "coremltools"),
     "openvino": ("openvino", "openvino"),
+    "tff": ("tensorflow-federated", "tensorflow-federated"),
 }
 #: These are written into the artifact, whatever runs it.
 _DECLARED = LABELS | {Kind.DTYPE, Kind.STRUCTURE}
@@ -46,6 +47,9 @@ def blame(trial: Trial, case: Case) -> Blame:
         return Blame(Part.UNDETERMINED, route.name, "another package's route has no second opinion")
     if fault.stage is Stage.EXPORT:
         return Blame(Part.EXPORT, keras, "it fails before any converter is called")
+    if route.trains:
+        why = "Keras takes the same step without it, traced and on a clone"
+        return Blame(Part.CONVERTER, converter_of(route), why)
     if route.runtime == "keras":
         return Blame(Part.EXPORT, keras, "only Keras' own saving and loading take part")
     if route.base and not case.graph_mode and opinion("cpu", ROUTES[route.base]) == "same":

@@ -64,12 +64,25 @@ def ending(finding: Finding, argument: str, runtime: str, device: str) -> Ending
     if kind in (Kind.SHAPE, Kind.DTYPE):
         setup.append(f"expected, actual = expected.{kind}, actual.{kind}")
         return _ending("outputs", setup, "actual != expected")
+    return _elementwise("outputs", setup, locus)
+
+
+def weights_ending(finding: Finding) -> Ending:
+    """For a route that trains. Each pair is a weight after Keras' step and after the route's."""
+    if finding.kind is Kind.SHAPE:
+        setup = ["expected, actual = ([pair[side].shape for pair in pairs] for side in (0, 1))"]
+        return _ending("pairs", setup, "actual != expected")
+    setup = [f"expected, actual = pairs[{finding.locus.output}]"]
+    return _elementwise("pairs", setup, finding.locus)
+
+
+def _elementwise(needs: str, setup: list[str], locus: Locus) -> Ending:
     if locus.index is not None:
         at = ", ".join(map(str, locus.index)) or "()"
         setup.append(f"expected, actual = expected[{at}], actual[{at}]")
     # Flat, since NumPy gives each row a line of its own.
     flat = 'print("expected", expected.ravel(), "\\nactual  ", actual.ravel())'
-    return _ending("outputs", setup, _differs(locus), flat)
+    return _ending(needs, setup, _differs(locus), flat)
 
 
 def _differs(locus: Locus) -> str:

@@ -9,12 +9,13 @@ import textwrap
 from collections.abc import Sequence
 
 from kconform.case import Case
-from kconform.explain.comparisons import Ending, ending
+from kconform.explain.comparisons import Ending, ending, weights_ending
+from kconform.isolation import isolate
 from kconform.pool import Outcome
 from kconform.recipe import Recipe, Step
 from kconform.results import BREAKDOWNS, Finding, Kind
 from kconform.routes import Route
-from kconform.source import bound_by, names_in
+from kconform.source import Prelude, bound_by, names_in
 
 _TELEMETRY = {"onnxruntime": "ORT_DISABLE_TELEMETRY", "openvino": "OPENVINO_TELEMETRY_OPTOUT"}
 _IMPORTS = {
@@ -23,6 +24,7 @@ _IMPORTS = {
     "tempfile": "import tempfile",
     "tf": "import tensorflow as tf",
 }
+_MAIN_GUARD = 'if __name__ == "__main__":\n'
 _IN_A_CHILD = """\
 if __name__ == "__main__":
     import multiprocessing
@@ -44,6 +46,8 @@ def script(
     recipe = outcome.recipe
     if finding.kind in BREAKDOWNS:
         end = Ending("", ('print("actual   no error")',) * (finding.kind is Kind.ERROR))
+    elif route.trains:
+        end = weights_ending(finding)
     else:
         end = ending(finding, recipe.argument, route.runtime, device)
     steps = _needed(recipe.steps, end.needs)
@@ -61,10 +65,20 @@ def script(
         child = _IN_A_CHILD.format(seconds=timeout + START_SECONDS)
         main = f"def main():\n{textwrap.indent(body, '    ')}\n\n\n{child}"
     else:
-        main = f'if __name__ == "__main__":\n{textwrap.indent(body, "    ")}'
+        main = _MAIN_GUARD + textwrap.indent(body, "    ")
+    if route.listens:
+        main = main.replace(_MAIN_GUARD, _MAIN_GUARD + _isolation(), 1)
     if case.keras == 2:
         head += 'import os\n\nos.environ.setdefault("TF_USE_LEGACY_KERAS", "1")\n\n'
     return f"{_docstring(route, device, finding)}\n\n{head}{source}\n\n\n{main}\n"
+
+
+def _isolation() -> str:
+    """Lines that keep a script from opening a port to the world unasked."""
+    prelude = Prelude()
+    prelude.define(isolate)
+    parts = ["\n".join(sorted(prelude.imports)), *prelude.definitions, "isolate()"]
+    return textwrap.indent("\n\n".join(parts), "    ") + "\n\n"
 
 
 def _needed(steps: Sequence[Step], variable: str) -> list[Step]:

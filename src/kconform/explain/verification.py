@@ -17,13 +17,16 @@ from kconform.results import Finding, Kind
 _LIMIT = 3000
 
 
-def verify(script: str, finding: Finding, python: str, timeout: float) -> tuple[str | None, str]:
+def verify(
+    script: str, finding: Finding, python: str, timeout: float, allow_listening: bool = False
+) -> tuple[str | None, str]:
     """Why the script does not reproduce the finding (None if it does), and what it printed."""
+    command = [python, "repro.py", *["--allow-listening"] * allow_listening]
     with scratch_folder() as place:
         folder = str(place)
         (place / "repro.py").write_text(script, encoding="utf-8")
         for _ in range(TRIES):
-            done = _run(place, python, timeout + 2 * START_SECONDS)
+            done = _run(place, command, timeout + 2 * START_SECONDS)
             if done is None:
                 return "it did not end in time", ""
             # The script of a crash or a hang does its work in a child.
@@ -37,6 +40,8 @@ def verify(script: str, finding: Finding, python: str, timeout: float) -> tuple[
     _, raised, traceback = done.stderr.partition("Traceback (most recent call last):")
     if done.returncode == CANNOT_TELL and "cannot infer" in done.stdout:
         return "it needs macOS, since coremltools cannot infer this value", ""
+    if done.returncode == CANNOT_TELL and "no private network" in done.stdout:
+        return "it needs a private network, or --allow-listening", ""
     if done.returncode != 1:
         return f"it exits with status {done.returncode}", printed
     if finding.kind is Kind.ERROR:
@@ -51,11 +56,12 @@ def verify(script: str, finding: Finding, python: str, timeout: float) -> tuple[
     return None, printed
 
 
-def _run(folder: Path, python: str, timeout: float) -> subprocess.CompletedProcess[str] | None:
+def _run(
+    folder: Path, command: list[str], timeout: float
+) -> subprocess.CompletedProcess[str] | None:
     """None if it runs out of time."""
     inherited = {k: v for k, v in os.environ.items() if k != "TF_USE_LEGACY_KERAS"}
     environment = inherited | {"PYTHONHASHSEED": "0", "NO_COLOR": "1"}
-    command = [python, "repro.py"]
     with Path(os.devnull).open() as nothing, nameless_file() as out, nameless_file() as err:
         streams = [stream.fileno() for stream in (nothing, out, err)]
         custody = Custody(command, streams, environment, cwd=folder)

@@ -12,6 +12,8 @@ from typing import Any
 from kconform import disk
 from kconform.case import Case
 from kconform.judge.binding import bind_inputs
+from kconform.judge.evidence import NotJudged
+from kconform.judge.training import Trained, judge_training
 from kconform.judge.verdict import judge
 from kconform.results import Kind, Status, Verdict
 from kconform.worker import reference
@@ -48,6 +50,8 @@ def check(
             verdict = _verdict(prepared, drive, job)
         except NotApplicable as reason:
             verdict = Verdict(reason=str(reason))
+        except NotJudged as reason:
+            verdict = Verdict.inconclusive(str(reason))
         except Breakdown as breakdown:
             verdict = Verdict((logged(breakdown),))
         if verdict.status in (Status.FAIL, Status.INCONCLUSIVE):
@@ -58,6 +62,9 @@ def check(
 
 def _verdict(prepared: Prepared, drive: Driver, job: Job) -> Verdict:
     artifact = drive(job)
+    if isinstance(artifact, Trained):
+        job.emit("judging")
+        return judge_training(artifact)
     expected, sensitivity = prepared.reference, prepared.sensitivity
     if artifact.half:
         expected = reference.in_half_precision(expected, sensitivity)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from kconform import disk
 from kconform.judge.evidence import Answer, Array, NotJudged, Port
+from kconform.judge.training import Trained
 from kconform.recipe import Step
 from kconform.results import Finding, Kind, Stage
 from kconform.source import Prelude, inlined
@@ -160,7 +161,7 @@ class Job:
         self.emit("step", **asdict(step))
 
 
-Driver = Callable[[Job], Artifact]
+Driver = Callable[[Job], Artifact | Trained]
 
 
 def require_keras_3(job: Job) -> None:

@@ -1,0 +1,134 @@
+"""Judges the weights that a route trained, against the step that Keras takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kconform.judge.allowance import Unmeasurable
+from kconform.judge.evidence import Array, Expected
+from kconform.judge.values import Comparison, compare
+from kconform.results import Finding, Kind, Locus, Margin, Stage, Status, Verdict
+
+#: A part of the step counts as checked if it moves some weight by this many allowances.
+CLEARANCE = 2.0
+
+
+@dataclass(frozen=True)
+class Step:
+    """Keras' step. Each sequence has an entry for each trainable weight."""
+
+    names: Sequence[str]
+    before: Sequence[Array]
+    after: Sequence[Expected]
+    #: The length of `model.losses`.
+    penalties: int
+    #: The weights after the same step, less the penalties at these positions.
+    without: Callable[[Container[int]], Sequence[Array]]
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What a route that trains gives in place of an artifact."""
+
+    step: Step
+    weights: Sequence[Array]
+
+
+def judge_training(trained: Trained) -> Verdict:
+    step, weights = trained.step, trained.weights
+    shapes = [[value.shape for value in side] for side in (step.before, weights)]
+    if shapes[0] != shapes[1]:
+        detail = f"expected weights of shapes {shapes[0]}, got {shapes[1]}"
+        return Verdict((Finding(Kind.SHAPE, Stage.COMPARE, detail),), {Kind.SHAPE: Status.FAIL})
+    try:
+        if lost := _lost_penalties(step, weights):
+            return lost
+        doubt = next(_blind_spots(step), None)
+    except Unmeasurable as error:
+        doubt = f"no allowance: {error}"
+    comparisons = list(map(compare, step.after, weights))
+    verdict = _measured(step, comparisons)
+    if wrong := [i for i, comparison in enumerate(comparisons) if comparison.mismatch]:
+        finding = _finding(Kind.VALUES, step, comparisons, wrong[0])
+        return replace(verdict, findings=(finding,), aspects={Kind.VALUES: Status.FAIL})
+    if doubt := doubt or next((each.doubt for each in comparisons if each.doubt), None):
+        return replace(verdict, aspects={Kind.VALUES: Status.INCONCLUSIVE}, reason=doubt)
+    # A penalty on what no weight affects leaves no trace in a step.
+    kinds = [Kind.VALUES] + [Kind.LOSSES] * _matter(step, range(step.penalties))
+    return replace(verdict, aspects=dict.fromkeys(kinds, Status.PASS))
+
+
+def _lost_penalties(step: Step, weights: Sequence[Array]) -> Verdict | None:
+    """The finding, if the weights are wrong but would be right with fewer penalties."""
+    count = step.penalties
+    if not count or not any(each.mismatch for each in _first_look(step, _values(step), weights)):
+        return None
+    guesses: dict[str, Container[int]] = {f"all penalties (of {count})": range(count)}
+    guesses |= {f"model.losses[{i}] (of {count})": [i] for i in range(count) if count > 1}
+    for what, left_out in guesses.items():
+        rest = _first_look(step, step.without(left_out), weights)
+        if not any(each.mismatch for each in rest):
+            comparisons = _first_look(step, _values(step), weights)
+            index = next(i for i, each in enumerate(comparisons) if each.mismatch)
+            finding = _finding(Kind.LOSSES, step, comparisons, index)
+            detail = f"the weights are those of a step without {what}: {finding.detail}"
+            aspects = {Kind.VALUES: Status.PASS, Kind.LOSSES: Status.FAIL}
+            findings = (replace(finding, detail=detail),)
+            return replace(_measured(step, rest), findings=findings, aspects=aspects)
+    return None
+
+
+def _blind_spots(step: Step) -> Iterator[str]:
+    """The parts of the step that a route could leave out unnoticed."""
+    bare = step.without(range(step.penalties)) if step.penalties else _values(step)
+    if not _apart(step, step.before, _values(step)):
+        yield "the step moves no weight by more than its allowance"
+    elif not all(map(np.array_equal, step.before, bare)) and not _apart(step, step.before, bare):
+        yield "beside the penalties, the loss moves no weight by more than its allowance"
+    for index in range(step.penalties):
+        if _matter(step, [index]) and not _apart(step, step.without([index]), _values(step)):
+            yield f"model.losses[{index}] moves no weight by more than its allowance"
+
+
+def _values(step: Step) -> list[Array]:
+    return [expected.value for expected in step.after]
+
+
+def _matter(step: Step, penalties: Sequence[int]) -> bool:
+    return bool(penalties) and not all(map(np.array_equal, step.without(penalties), _values(step)))
+
+
+def _apart(step: Step, one: Sequence[Array], other: Sequence[Array]) -> bool:
+    allowances = (expected.allowance(False) for expected in step.after)
+    return any(
+        allowed is not None and (np.abs(a - b) > CLEARANCE * allowed).any()
+        for a, b, allowed in zip(one, other, allowances, strict=True)
+    )
+
+
+def _first_look(step: Step, wanted: Sequence[Array], weights: Sequence[Array]) -> list[Comparison]:
+    """Within the allowance from few runs. Weights that fit another step need no confirming."""
+
+    def look(expected: Expected, value: Array, actual: Array) -> Comparison:
+        allowed = expected.allowance(False)
+        return compare(Expected(value, lambda confirm: allowed), actual)
+
+    return list(map(look, step.after, wanted, weights))
+
+
+def _finding(kind: Kind, step: Step, comparisons: Sequence[Comparison], index: int) -> Finding:
+    wrong = comparisons[index]
+    locus = Locus(output=index, index=wrong.index, allowance=wrong.tolerance)
+    return Finding(kind, Stage.COMPARE, step.names[index] + wrong.detail, locus=locus)
+
+
+def _measured(step: Step, comparisons: Sequence[Comparison]) -> Verdict:
+    margins = (
+        Margin(name, each.error, each.allowance)
+        for name, each in zip(step.names, comparisons, strict=True)
+        if each.judged or each.mismatch
+    )
+    return Verdict(unjudged=sum(each.unjudged for each in comparisons), margins=tuple(margins))

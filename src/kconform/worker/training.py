@@ -1,0 +1,213 @@
+"""The reference for a route that trains: the step that Keras takes on the same batches."""
+
+from __future__ import annotations
+
+import contextlib
+import traceback
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.judge.allowance import Unmeasurable, allowance
+from kconform.judge.evidence import Array, Expected, NotJudged
+from kconform.judge.training import Step
+from kconform.worker.interpreter import Program, TooLong
+from kconform.worker.job import Job, NotApplicable, gives
+from kconform.worker.loading import keras
+from kconform.worker.messages import summarize
+from kconform.worker.noise import Noise
+from kconform.worker.runtimes.tensorflow import on_cpu
+from kconform.worker.sensitivity import CONFIRMING_RUNS, RUNS
+from kconform.worker.subject import Subject
+
+#: The loss is divided by as much, so that a small penalty stands out from its rounding errors.
+RATE = 64.0
+#: One batch for each client: the model's inputs, and a label for each float that it gives.
+Clients = list[tuple[Any, Array]]
+
+
+def floats(outputs: Any) -> Any:
+    kept = [y for y in tf.nest.flatten(outputs) if y.dtype.is_floating]
+    return tf.concat([tf.reshape(tf.cast(y, "float32"), [-1]) for y in kept], 0)
+
+
+class SquaredError(tf.keras.losses.Loss):  # type: ignore[misc]
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        return tf.reduce_mean(tf.square(floats(y_pred) - y_true)) / RATE
+
+
+@gives("clients")
+def two_clients(model: Any, specs: Any, feed: Mapping[str, Array]) -> Clients:
+    # Where the batch is dynamic the second has one more row, and so more say in the average.
+    more = [int(spec.shape[0] is None) for spec in tf.nest.flatten(specs)]
+    first = tuple(feed.values())
+    second = tuple(np.concatenate([first[i][::-1], first[i][:n]]) for i, n in enumerate(more))
+    batches = [x if len(x) > 1 else x[0] for x in (first, second)]
+    sizes = [len(floats(model(x, training=False))) for x in batches]
+    rng = np.random.default_rng(0)
+    return [(x, rng.uniform(-1, 1, sizes[i]).astype("float32")) for i, x in enumerate(batches)]
+
+
+def keras_step(model: Any, clients: Clients, without: Container[int] = ()) -> list[Any]:
+    """The trainable weights after one step of SGD on each batch, averaged by batch size."""
+    rows = [len(tf.nest.flatten(x)[0]) for x, _ in clients]
+    weights = [tf.identity(w) for w in model.trainable_weights]
+    for client, (x, labels) in enumerate(clients):
+        with tf.GradientTape() as tape:
+            outputs = model(tf.nest.map_structure(tf.constant, x), training=True)
+            penalties = [tf.reduce_sum(p) for i, p in enumerate(model.losses) if i not in without]
+            loss = SquaredError()(labels, outputs) + sum(tf.cast(p, "float32") for p in penalties)
+        slopes = tape.gradient(loss, model.trainable_weights, unconnected_gradients="zero")
+        rate = RATE * rows[client] / sum(rows)
+        weights = [w - rate * tf.convert_to_tensor(slopes[i]) for i, w in enumerate(weights)]
+    return weights
+
+
+def back_to_eager(model: Any) -> None:
+    """Making a layer in a graph turns its class into a TF 1 class, until one is made outside."""
+    tf.keras.models.clone_model(model)
+
+
+@gives("pairs")
+def beside_keras(model: Any, clients: Clients, trained: Sequence[Array]) -> list[Any]:
+    back_to_eager(model)
+    return [(w.numpy(), trained[i]) for i, w in enumerate(keras_step(model, clients))]
+
+
+class Lesson:
+    """What Keras makes of one model's clients. It serves all the routes that train."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._model = model = subject.model
+        self._noisy: dict[int, list[Array] | None] = {}
+        #: Called before each noisy run, so that only a run that hangs counts as a timeout.
+        self.on_progress: Callable[[], None] = lambda: None
+        _require_trainable(subject)
+        self.feed = {slot.label: subject.feeds[0][slot.label] for slot in subject.inputs}
+        try:
+            with self._unchanged():
+                self.clients = two_clients(model, subject.specs, self.feed)
+                self._require_repeatable()
+                weights = self._weights(model)
+                penalties = len(model.losses)
+        except NotApplicable:
+            raise
+        except Exception as error:
+            traceback.print_exc()
+            raise NotJudged(f"no reference: in training, Keras raised {summarize(error)}") from None
+        if not all(np.isfinite(value).all() for value in weights):
+            raise NotJudged("no reference: Keras' own step gives weights that are not finite")
+        self._require_clonable(weights)
+        self.step = Step(
+            [weight.name.removesuffix(":0") for weight in model.trainable_weights],
+            [weight.numpy() for weight in model.trainable_weights],
+            [Expected(value, partial(self._allowance, i)) for i, value in enumerate(weights)],
+            penalties,
+            partial(self._weights, model),
+        )
+
+    def _weights(self, model: Any, without: Container[int] = ()) -> list[Array]:
+        with self._unchanged():
+            return [np.array(weight) for weight in keras_step(model, self.clients, without)]
+
+    @contextlib.contextmanager
+    def _unchanged(self) -> Iterator[None]:
+        """Training moves batch statistics, and other routes share this model."""
+        state = [(weight, weight.numpy()) for weight in self._model.non_trainable_weights]
+        try:
+            with on_cpu(self._model):
+                yield
+        finally:
+            for weight, value in state:
+                weight.assign(value)
+
+    def _require_repeatable(self) -> None:
+        for x, _ in self.clients:
+            rows, first = len(tf.nest.flatten(x)[0]), tf.nest.flatten(self._model(x))[0]
+            if not rows or first.shape[:1] != [rows]:
+                raise NotApplicable("the first output needs one row for each example")
+        graph = self._traced.graph.as_graph_def()
+        nodes = [*graph.node, *(n for f in graph.library.function for n in f.node_def)]
+        if any("Random" in node.op or "TruncatedNormal" in node.op for node in nodes):
+            raise NotApplicable("it draws random numbers in training, so no two steps agree")
+
+    def _require_clonable(self, weights: Sequence[Array]) -> None:
+        """Each client gets a clone. What Keras loses in cloning is no fault of a route."""
+        try:
+            twin = keras.models.clone_model(self._model)
+            twin.set_weights(self._model.get_weights())
+            again = self._weights(twin)
+        except Exception as error:
+            raise NotApplicable(f"Keras cannot clone it: {summarize(error)}") from None
+        if len(again) != len(weights) or not all(map(np.array_equal, again, weights)):
+            raise NotApplicable("Keras' own clone of it trains differently")
+
+    @cached_property
+    def _traced(self) -> Any:
+        step = tf.function(lambda: keras_step(self._model, self.clients))
+        return step.get_concrete_function()
+
+    @cached_property
+    def _program(self) -> tuple[Program, list[Array], int]:
+        program = Program(self._traced)
+        return program, [np.array(value.tensor) for value in program.run([])], program.steps
+
+    def _allowance(self, index: int, confirm: bool) -> Array | None:
+        try:
+            runs = [self._noisy_run(n) for n in range(CONFIRMING_RUNS if confirm else RUNS)]
+        except Exception as error:
+            traceback.print_exc()
+            raise Unmeasurable(summarize(error)) from None
+        if not (finished := [run[index] for run in runs if run is not None]):
+            raise Unmeasurable("no run with noise came to an end")
+        return allowance(self._program[1][index], finished)
+
+    def _noisy_run(self, number: int) -> list[Array] | None:
+        if number not in self._noisy:
+            self.on_progress()
+            self._noisy[number] = None
+            with self._unchanged():
+                program, _, steps = self._program
+                with contextlib.suppress(TooLong, tf.errors.InvalidArgumentError):
+                    values = program.run([], Noise(number), 10 * steps + 1000)
+                    self._noisy[number] = [np.array(value.tensor) for value in values]
+        return self._noisy[number]
+
+
+def _require_trainable(subject: Subject) -> None:
+    model = subject.model
+    if subject.case.convert_only:
+        raise NotApplicable("the case sets CONVERT_ONLY, and a round has to run it")
+    if not model.trainable_weights:
+        raise NotApplicable("the model has no trainable weights")
+    if subject.symbolic is None:
+        raise NotApplicable("the route takes no subclassed model")
+    if not any(tf.as_dtype(y.dtype).is_floating for y in tf.nest.flatten(subject.symbolic[1])):
+        raise NotApplicable("the model has no float output to train on")
+    if any(not slot.shape for slot in subject.inputs):
+        raise NotApplicable("each input needs one row for each example")
+    if any(getattr(layer, "stateful", False) for layer in model._flatten_layers()):
+        raise NotApplicable("a stateful layer would carry one client's state to the next")
+
+
+def lesson_for(job: Job) -> Lesson:
+    """Raises NotApplicable or NotJudged if Keras takes no step that a route could be held to."""
+    job.emit("judging")
+    shared, key = job.subject.shared, (Lesson,)
+    if key not in shared:
+        try:
+            shared[key] = Lesson(job.subject)
+        except (NotApplicable, NotJudged) as refusal:
+            shared[key] = refusal
+    lesson: Lesson | Exception = shared[key]
+    if isinstance(lesson, Exception):
+        raise lesson
+    lesson.on_progress = partial(job.emit, "judging")
+    if job.recorded is not None:
+        job.emit("recipe", feed=[(label, label) for label in lesson.feed])
+    job.record(two_clients, job.subject.model, job.subject.specs, lesson.feed)
+    return lesson
