@@ -293,6 +293,8 @@ def test_the_real_toolchains_are_safe_to_fork(new_workers, mortal):
             verdict = checker.check(case, ROUTES[route]).verdict
             assert verdict.aspects[Kind.VALUES] is Status.PASS
     assert [each.unsafe for each in checker.pool._launchers.values() if each.unsafe] == []
+    # In a worker, which has run ops, a template's own test finds forking unsafe.
+    assert checker.pool.ask("kconform.worker.template:_started_tensorflow", {})
 
 
 @pytest.mark.parametrize("when", ["reference", "convert"])

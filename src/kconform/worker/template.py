@@ -62,11 +62,15 @@ def _load(module: str) -> str | None:
     os.waitpid(child, 0)
     if len(list(Path("/proc/self/task").iterdir())) > 1:
         return "it starts threads"
-    eager = sys.modules.get("tensorflow.python.eager.context")
-    context = eager and eager.context_safe()
-    if context and (context._initialized or context._physical_devices is not None):
+    if _started_tensorflow():
         return "it starts TensorFlow's runtime"
     for link in Path("/proc/self/fd").iterdir():
         if os.path.realpath(link).startswith(("/dev/nvidia", "/dev/dri", "/dev/kfd", "/dev/dxg")):
             return "it opens a GPU"
     return None
+
+
+def _started_tensorflow() -> bool:
+    eager = sys.modules.get("tensorflow.python.eager.context")
+    context = eager and eager.context_safe()
+    return bool(context and (context._initialized or context._physical_devices is not None))
