@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from kconform.judge.allowance import Unmeasurable, allowance
 from kconform.judge.evidence import Answer, Expected, Port, Reference, Sample, Slot
+from kconform.judge.values import compare
 from kconform.judge.verdict import Observation, judge
 from kconform.results import Finding, Kind, Stage, Status
 
@@ -159,3 +160,44 @@ def test_allowance_is_a_multiple_of_the_largest_deviation():
     assert allowance(clean, runs).tolist() == [tiny, 2.0, INF, tiny, INF]
     assert allowance(np.array([1, 2]), [np.array([1, 3])]).tolist() == [0, INF]
     assert allowance(clean, [floats(1)]) is None
+
+
+@pytest.mark.parametrize(
+    ("actual", "preview", "mismatch", "measured"),
+    [
+        (1.0002, 1e-3, None, False),
+        # Inside the preview, but only by its margin.
+        (1.0009, 1e-3, None, True),
+        (1.0002, INF, None, True),
+        (1.0002, None, None, True),
+        (1.0030, 1e-3, Kind.VALUES, True),
+        (NAN, 1e-3, Kind.VALUES, True),
+    ],
+)
+def test_a_preview_settles_only_a_plain_pass(actual, preview, mismatch, measured):
+    asked = []
+
+    def in_full(confirm):
+        asked.append(confirm)
+        return np.full(1, 2e-3)
+
+    expected = Expected(floats(1), in_full, lambda: [preview and np.full(1, preview)])
+    assert (compare(expected, floats(actual)).mismatch, bool(asked)) == (mismatch, measured)
+
+
+@pytest.mark.parametrize(
+    ("ports", "found"),
+    [
+        ([("box", "box"), ("score", "score")], []),
+        ([("box", 0), ("score", 1)], [Kind.ORDER]),
+        ([("output_0", "output_0"), ("output_1", "output_1")], [Kind.NAMES, Kind.ORDER]),
+    ],
+)
+def test_a_dict_of_outputs_has_no_order_unless_it_is_numbered(ports, found):
+    expected = {"score": floats(1), "box": floats(2)}
+    slots = [Slot(name, (1,), "float32", (name,)) for name in expected]
+    sample = Sample({}, [Expected(value, lambda _: np.zeros(1)) for value in expected.values()])
+    swapped = zip(ports, [floats(2), floats(1)], strict=True)
+    answer = Answer([Port((name,), value, key=key) for (name, key), value in swapped])
+    seen = Observation([], None, [answer])
+    assert kinds(judge(Reference([], slots, True, [sample], None), seen)) == found

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +61,8 @@ class Expected:
     value: Array
     #: Its allowance, measured with few runs or, to confirm an alarm, with many.
     allowance: Callable[[bool], Array | None]
+    #: Allowances from the first of those runs, and so never wider. They are much cheaper.
+    previews: Callable[[], Iterable[Array | None]] = tuple
 
 
 @dataclass(frozen=True)

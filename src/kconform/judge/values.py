@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kconform.judge.allowance import Unmeasurable, same
+from kconform.judge.allowance import MARGIN, Unmeasurable, same
 from kconform.judge.evidence import Array, Expected
 from kconform.results import Kind
 
@@ -37,6 +37,10 @@ def compare(expected: Expected, actual: Array) -> Comparison:
     if actual.shape == reference.shape and same(reference, actual).all():
         return Comparison(judged=reference.size)
     try:
+        for preview in expected.previews():
+            comparison = _within(reference, actual, preview)
+            if _is_plain_pass(comparison):
+                return comparison
         comparison = _within(reference, actual, expected.allowance(False))
         if comparison.mismatch:
             comparison = _within(reference, actual, expected.allowance(True))
@@ -46,6 +50,13 @@ def compare(expected: Expected, actual: Array) -> Comparison:
         if not comparison.mismatch:
             return Comparison(unjudged=reference.size, doubt=f"no allowance: {error}")
     return comparison
+
+
+def _is_plain_pass(comparison: Comparison) -> bool:
+    """Every element is judged, and is no farther out than the noise itself, with no margin."""
+    if comparison.mismatch or comparison.unjudged or comparison.error is None:
+        return False
+    return comparison.error * MARGIN <= comparison.allowance
 
 
 def _within(reference: Array, actual: Array, allowance: Array | None) -> Comparison:

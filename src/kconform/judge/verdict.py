@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from kconform.judge.binding import Binding, bind_inputs, bind_outputs, rebind
+from kconform.judge.binding import Binding, all_numbered, bind_inputs, bind_outputs, rebind
 from kconform.judge.evidence import Answer, Array, Expected, Port, Reference, Sample, Slot
 from kconform.judge.names import wrong_names, wrong_order
 from kconform.judge.values import Comparison, compare
@@ -105,7 +105,9 @@ class _Judge:
                     *wrong_names("outputs", outputs, ports, binding),
                 ],
             )
-        if self.reference.ordered and len(outputs) > 1:
+        # Outputs that come in a dict have no positions, unless their names are numbers.
+        positional = all_numbered(ports) or not all(isinstance(port.key, str) for port in ports)
+        if self.reference.ordered and len(outputs) > 1 and positional:
             self._file(Kind.ORDER, list(wrong_order(ports, binding)))
 
     def _mismatches(self, kind: Kind, binding: Binding) -> Iterator[_Fault]:

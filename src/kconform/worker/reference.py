@@ -39,10 +39,14 @@ def compute(subject: Subject, sensitivity: Sensitivity) -> tuple[Reference, str]
         finally:
             subject.reset()
         expected = [
-            Expected(value, partial(sensitivity.allowance, number, index, False))
+            Expected(
+                value,
+                partial(sensitivity.allowance, number, index, False),
+                partial(sensitivity.previews, number, index),
+            )
             for index, value in enumerate(interface.flatten(outputs) + losses)
         ]
-        count = len(expected) - len(losses)
+        count, sensitivity.has_losses = len(expected) - len(losses), bool(losses)
         where = f" in batch {number + 1}" if subject.chunked else " at the second batch size"
         samples.append(Sample(feed, expected[:count], expected[count:], where * bool(number)))
         tree = tree if number else outputs

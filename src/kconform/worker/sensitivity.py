@@ -22,6 +22,8 @@ from kconform.worker.runtimes.tensorflow import on_cpu
 from kconform.worker.subject import Subject
 
 RUNS = 8
+#: Most results are settled by this many of them.
+PREVIEW_RUNS = (1, 3)
 #: An alarm stands only if it survives this many.
 CONFIRMING_RUNS = 48
 #: A large model gets fewer of those, so that they compute no more elements than this.
@@ -33,6 +35,7 @@ class Sensitivity:
         self._subject = subject
         #: Called before each noisy run, so that only a run that hangs counts as a timeout.
         self.on_progress: Callable[[], None] = lambda: None
+        self.has_losses = True
         self._elements = 1
         self._clean: dict[int, tuple[list[Value], int]] = {}
         self._noisy: dict[tuple[int, int, bool], list[Array] | None] = {}
@@ -53,6 +56,14 @@ class Sensitivity:
             return np.asarray(np.maximum(allowed, SMALLEST_NORMAL))
         return allowed
 
+    def previews(self, sample: int, tensor: int) -> Iterator[Array | None]:
+        for count in PREVIEW_RUNS:
+            with self._measuring():
+                clean = to_numpy(self._clean_run(sample)[0][tensor].tensor)
+                runs = [self._noisy_run(sample, number, False) for number in range(count)]
+            if finished := [run[tensor] for run in runs if run is not None]:
+                yield allowance(clean, finished)
+
     def overflow(self) -> str | None:
         """Says where the model first leaves the range of fp16, if it does."""
         watch = RangeWatch()
@@ -72,7 +83,11 @@ class Sensitivity:
     @cached_property
     def _program(self) -> Program | Exception:
         subject = self._subject
+        # Without losses, the trace that the routes share is the same graph.
+        shared = None if self.has_losses else subject.shared.get((tracing.trace,))
         try:
+            if hasattr(shared, "function_def"):
+                return Program(shared)
             return Program(tracing.trace(tracing.with_losses(subject.model, subject.specs)))
         except Exception as error:
             return error

@@ -122,5 +122,5 @@ def artifact(job: Job, path: str) -> Artifact:
         Port((name,), shape=None if s.shape.rank is None else tuple(s.shape), dtype=s.dtype.name)
         for name, s in specs.items()
     ]
-    ports = [Port((name,)) for name in outputs]
+    ports = [Port((name,), key=name) for name in outputs]
     return placed(job, Artifact(inputs, ports, run, job.view(loops, signature)))

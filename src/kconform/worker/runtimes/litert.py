@@ -111,7 +111,7 @@ def artifact(job: Job, flatbuffer: bytes) -> Artifact:
     delegated = job.device in ("xnnpack", "delegate")
     return Artifact(
         [_input(name, details) for name, details in inputs.items()],
-        [Port((name,)) for name in outputs],
+        [Port((name,), key=name) for name in outputs],
         run,
         loops=job.view(loops, flatbuffer),
         half=computes_in_half(flatbuffer),
