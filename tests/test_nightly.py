@@ -81,6 +81,7 @@ def test_the_budget_ends_a_check_that_hangs_and_that_is_no_pass(tmp_path, option
         "the budget ran out during this check"
     }
     assert night.results or not night.mark.exists()
+    assert night.run["unreached"] == 0
     assert not list(night.temporary.iterdir())
 
 

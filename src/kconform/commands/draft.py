@@ -14,6 +14,8 @@ from kconform.report.directory import read_report
 def run(options: argparse.Namespace) -> int:
     report, output = options.report, options.output
     read = read_report(report)
+    if "stacks" in read.run:
+        raise InputError(f"{report} merges several stacks; draft from the report of one")
     found = drafts(read.results, read.explanations, read.run["versions"])
     if not found:
         print(f"{report} has no new finding")

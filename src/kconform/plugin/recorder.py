@@ -128,7 +128,9 @@ class Recorder:
             self._begin()
             with self._directory.writing():
                 self._backlog.write()
-            self._report = self._directory.finish(stopped != "interrupted", stopped == "budget")
+            self._report = self._directory.finish(
+                stopped != "interrupted", stopped == "budget", progress.unfinished
+            )
             append_step_summary(markdown(self._report))
         except InputError as error:
             self._problem = self._problem or str(error)

@@ -158,9 +158,9 @@ class ReportDirectory:
             pause = max(_REFRESH_SECONDS, took / _REFRESH_SHARE) if self._next_refresh else 0
             self._next_refresh = began + pause
 
-    def finish(self, complete: bool, at_budget: bool = False) -> Report:
+    def finish(self, complete: bool, at_budget: bool = False, unreached: int = 0) -> Report:
         with self.writing():
-            run = self._described(complete, at_budget)
+            run = {**self._described(complete, at_budget), "unreached": unreached}
             report = replace(read_report(self.path), run=run)
             _write_page(self.path, report)
             # Last, so that a report is never complete with a part missing.
