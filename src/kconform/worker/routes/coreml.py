@@ -24,6 +24,19 @@ def bounded(traced: Any) -> Any:
 
 
 @gives("types")
+def bounded_and_typed(traced: Any) -> Any:
+    # Before coremltools 7, an input that is described without a dtype is a float.
+    return [
+        ct.TensorType(
+            t.op.name,
+            [ct.RangeDim(1, 4096) if n is None else n for n in t.shape],
+            t.dtype.as_numpy_dtype,
+        )
+        for t in traced.inputs[: len(traced.inputs) - len(traced.captured_inputs)]
+    ]
+
+
+@gives("types")
 def inferred() -> Any:
     return None
 
@@ -48,7 +61,8 @@ def _converted(job: Job, precision: str) -> Artifact:
     subject = job.subject
     traced = trace(shared_function(job))
     if any(None in (slot.shape or ()) for slot in subject.inputs):
-        types = job.step(Stage.CONVERT, bounded, traced)
+        old = int(ct.__version__.split(".")[0]) < 7
+        types = job.step(Stage.CONVERT, bounded_and_typed if old else bounded, traced)
     else:
         types = job.step(Stage.CONVERT, inferred)
     package = job.shared_step(Stage.CONVERT, convert, traced, types, precision, subject.folder)
