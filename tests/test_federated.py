@@ -85,6 +85,11 @@ def test_the_reference_is_the_step_that_keras_itself_takes(by_keras):
     assert by_keras(PLAIN).aspects == {Kind.VALUES: Status.PASS}
 
 
+def test_the_gradient_of_fused_batch_normalization_has_an_allowance(by_keras):
+    case = chain("layers.Dense(8)", "layers.Reshape((2, 2, 2))", "layers.BatchNormalization()")
+    assert by_keras(case).status is Status.PASS
+
+
 def test_the_smallest_penalty_is_missed_beside_the_largest(by_keras):
     [finding] = by_keras(PENALIZED, "by_keras_less_one_penalty").findings
     assert finding.kind is Kind.LOSSES

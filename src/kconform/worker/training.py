@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import traceback
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,7 +15,7 @@ import tensorflow as tf
 from kconform.judge.allowance import Unmeasurable, allowance
 from kconform.judge.evidence import Array, Expected, NotJudged
 from kconform.judge.training import Step
-from kconform.worker.interpreter import Program, TooLong
+from kconform.worker.interpreter import Op, Program, TooLong, Value
 from kconform.worker.job import Job, NotApplicable, gives
 from kconform.worker.loading import keras
 from kconform.worker.messages import summarize
@@ -75,6 +76,13 @@ def back_to_eager(model: Any) -> None:
 def beside_keras(model: Any, clients: Clients, trained: Sequence[Array]) -> list[Any]:
     back_to_eager(model)
     return [(w.numpy(), trained[i]) for i, w in enumerate(keras_step(model, clients))]
+
+
+class _TrainingNoise(Noise):
+    def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
+        # The rule for batch normalization is about the operands of its forward pass.
+        plain = replace(op, type="Gradient") if op.type.startswith("FusedBatchNormGrad") else op
+        return super().__call__(plain, operands, results)
 
 
 class Lesson:
@@ -173,7 +181,7 @@ class Lesson:
             with self._unchanged():
                 program, _, steps = self._program
                 with contextlib.suppress(TooLong, tf.errors.InvalidArgumentError):
-                    values = program.run([], Noise(number), 10 * steps + 1000)
+                    values = program.run([], _TrainingNoise(number), 10 * steps + 1000)
                     self._noisy[number] = [np.array(value.tensor) for value in values]
         return self._noisy[number]
 
