@@ -33,7 +33,11 @@ class Checker:
     def __init__(self, stack: Stack, issues: Sequence[KnownIssue], conditions: Conditions) -> None:
         self.stack = stack
         self.conditions = conditions
-        self.issues = {issue.id: issue for issue in issues if issue.applies_to(stack.versions)}
+        self._issues_of = {
+            keras: [issue for issue in issues if issue.applies_to(stack.versions_for(keras))]
+            for keras in (2, 3)
+        }
+        self.issues = {issue.id: issue for each in self._issues_of.values() for issue in each}
         self.pool = Pool(stack, conditions)
         self.discovery = Discovery(stack, self.pool)
         self._files: dict[tuple[Case, Route, str], Checked] = {}
@@ -62,7 +66,7 @@ class Checker:
         if reason := self.why_skipped(case, route, device):
             outcome = Outcome(Verdict(reason=reason))
         else:
-            issues = [issue for issue in self.issues.values() if issue.covers(route.name, device)]
+            issues = [i for i in self._issues_of[case.keras] if i.covers(route.name, device)]
             outcome = triaged(case, issues, partial(self.pool.run, route=route, device=device))
         verdict = outcome.verdict
         sites = tuple(case.graph.sites()) if case.graph else outcome.sites

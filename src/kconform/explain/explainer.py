@@ -185,8 +185,9 @@ class Explainer:
                 remarks.append(
                     "The script reads your own file, so it cannot be passed on as it is."
                 )
-        text = script(case, trial.route, trial.device, outcome, finding, checker.conditions.timeout)
-        problem, output = verify(text, finding, checker.stack.python, checker.conditions.timeout)
+        timeout, listening = checker.conditions.timeout, checker.conditions.allow_listening
+        text = script(case, trial.route, trial.device, outcome, finding, timeout)
+        problem, output = verify(text, finding, checker.stack.python, timeout, listening)
         remarks += [f"The script does not reproduce it: {problem}."] * bool(problem)
         return replace(
             start,

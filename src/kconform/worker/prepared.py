@@ -7,7 +7,7 @@ from collections import OrderedDict
 from dataclasses import asdict
 
 from kconform.case import Case
-from kconform.worker import anatomy, reference
+from kconform.worker import anatomy, memory, reference
 from kconform.worker.sensitivity import Sensitivity
 from kconform.worker.subject import Subject
 
@@ -41,6 +41,13 @@ def prepare(case: Case) -> Prepared:
     while len(_kept) > KEPT_MODELS or (
         len(_kept) > 2 and sum(each.parameters for each in _kept.values()) > KEPT_PARAMETERS
     ):
-        _kept.popitem(last=False)[1].subject.close()
+        _drop_oldest()
+    memory.settle()
     _kept[case].subject.reset()
     return _kept[case]
+
+
+def _drop_oldest() -> None:
+    _, oldest = _kept.popitem(last=False)
+    oldest.subject.close()
+    memory.note_dropped(oldest.parameters)

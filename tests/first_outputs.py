@@ -1,0 +1,18 @@
+"""Runs in a worker, for either Keras."""
+
+import numpy as np
+
+from kconform.case import Case
+from kconform.worker import eager, interface
+from kconform.worker.subject import Subject
+
+
+def first_outputs(cases):
+    found = []
+    for case in cases:
+        subject = Subject(Case.from_json(case))
+        outputs, _ = eager.call(subject.model, subject.pack(subject.arrays(subject.feeds[0])))
+        first = interface.flatten(outputs)[0]
+        found.append((first.dtype.name, first.astype(np.float64).tolist()))
+        subject.close()
+    return found
