@@ -1,0 +1,106 @@
+"""python -m scripts.benchmark PART...
+
+A rate leaves out start-up: it is the difference between a long run and one of a single model.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from kconform.options import count
+from scripts.benchmark import sides
+from scripts.benchmark.cost import Cost, measure
+
+
+def _rate(name: str, run: Callable[[int], Cost], size: int) -> Cost:
+    start_up = run(1)
+    total = run(size)
+    rest = total - start_up
+    print(
+        f"  {name:<24} start-up {start_up.cpu:5.1f} CPU-s; then {rest.checks} checks in "
+        f"{rest.cpu:.1f} CPU-s: {rest.checks / rest.cpu:.2f} per CPU-s, "
+        f"{rest.checks / rest.wall:.2f} per s; "
+        f"with start-up {total.checks / total.cpu:.2f} per CPU-s",
+        flush=True,
+    )
+    return rest
+
+
+def _ratio(ours: Cost, theirs: Cost) -> None:
+    print(f"  ratio {ours.checks / ours.cpu / (theirs.checks / theirs.cpu):.2f}")
+
+
+def plain(options: argparse.Namespace) -> None:
+    whole = options.whole_catalogue
+    theirs = _rate("plain script", lambda n: sides.plain(n, whole), options.models)
+    _ratio(_rate("kconform", lambda n: sides.kconform(n, [], 5, whole), options.models), theirs)
+
+
+def nnsmith(options: argparse.Namespace) -> None:
+    if not (options.nnsmith_python and options.python):
+        sys.exit("nnsmith needs --nnsmith-python and --python, with one TensorFlow in both")
+    sides.nnsmith(options.nnsmith_python, 1)
+    theirs = _rate("NNSmith", lambda n: sides.nnsmith(options.nnsmith_python, n), options.models)
+    args = ["--route=litert", "--device=xnnpack", f"--python={options.python}"]
+    whole = options.whole_catalogue
+    _ratio(_rate("kconform", lambda n: sides.kconform(n, args, 5, whole), options.models), theirs)
+
+
+def workers(options: argparse.Namespace) -> None:
+    one = _rate("1 worker", lambda n: sides.kconform(n, ["-n1"]), options.models)
+    two = _rate("2 workers", lambda n: sides.kconform(n, ["-n2"]), 2 * options.models)
+    print(f"  ratio {two.checks / two.wall / (one.checks / one.wall):.2f}")
+
+
+def growth(options: argparse.Namespace) -> None:
+    start_up, few = sides.kconform(1, []), max(options.models // 4, 2)
+    for models, layers in ((few, 5), (10 * few, 5), (few, 50)):
+        cost = sides.kconform(models, [], layers) - start_up
+        print(
+            f"  {models} models of {layers} layers: {1000 * cost.cpu / cost.checks:.0f} CPU-ms "
+            f"for a check; at most {cost.memory / 2**20:.0f} MiB",
+            flush=True,
+        )
+
+
+def feel(options: argparse.Namespace) -> None:
+    command = str(Path(sys.executable).with_name("kconform"))
+    print(f"  kconform --help: {min(measure([command, '--help']).wall for _ in range(5)):.2f} s")
+    with tempfile.TemporaryDirectory() as folder:
+        suite = [*sides.PYTEST, f"--report-dir={folder}"]
+        for profile in ("quick", "full", "nightly"):
+            cost = measure([*suite, "--collect-only", "-qq", f"--profile={profile}"])
+            print(f"  collection, {profile}: {cost.wall:.1f} s")
+        results = Path(folder, "results.jsonl")
+        cost = measure(
+            [*suite, "-nauto", "--budget=0.4"],
+            watch=lambda: results.exists() and results.stat().st_size > 0,
+        )
+    print("  first result:", f"{cost.first:.1f} s" if cost.first else "none in the budget")
+
+
+PARTS = {part.__name__: part for part in (plain, nnsmith, workers, growth, feel)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Measure kconform beside the alternatives.")
+    add = parser.add_argument
+    add("parts", nargs="+", choices=PARTS, metavar="PART", help=", ".join(PARTS))
+    add("--models", type=count, default=40, metavar="N", help="for NNSmith, seconds (default: 40)")
+    add("--whole-catalogue", action="store_true", help="draw from all operators, not common layers")
+    add("--nnsmith-python", metavar="PATH", help="an environment that has NNSmith")
+    add("--python", metavar="PATH", help="kconform's stack for the comparison with NNSmith")
+    options = parser.parse_args()
+    if sys.platform != "linux" or options.models < 2:
+        parser.error("the benchmark needs Linux, and at least 2 models")
+    for name in options.parts:
+        print(name, flush=True)
+        PARTS[name](options)
+
+
+if __name__ == "__main__":
+    main()
