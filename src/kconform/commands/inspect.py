@@ -6,12 +6,12 @@ import argparse
 import contextlib
 import json
 import sys
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from kconform.custody import scratch_folder
 from kconform.errors import InputError, WorkerLost
 from kconform.files.artifacts import as_its_runtime_expects
 from kconform.files.formats import Format, identify
@@ -69,16 +69,16 @@ def _read(options: argparse.Namespace) -> Graph:
         )
     stack = probe(options.python)
     with (
-        tempfile.TemporaryDirectory(prefix="kconform-") as staging,
+        scratch_folder() as staging,
         contextlib.closing(Pool(stack, Conditions(DEFAULT_TIMEOUT))) as pool,
     ):
         arguments: dict[str, Any]
         if file.format in _READERS:
             reader, keras = _READERS[file.format], 3
-            arguments = {"path": str(as_its_runtime_expects(file, Path(staging)))}
+            arguments = {"path": str(as_its_runtime_expects(file, staging))}
         else:
             trust = options.custom, options.allow_code
-            case = model_case(options.artifact, *trust, stack, Path(staging))
+            case = model_case(options.artifact, *trust, stack, staging)
             reader, keras, arguments = "keras", case.keras, {"case": case.to_json()}
         try:
             return Graph.from_json(

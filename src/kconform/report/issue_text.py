@@ -18,6 +18,7 @@ TRACKERS: dict[str, tuple[str, tuple[str, ...]]] = {
     "keras": ("keras-team/keras", _COMMON),
     "tf-keras": ("keras-team/tf-keras", _COMMON),
     "tensorflow": ("tensorflow/tensorflow", _TENSORFLOW),
+    "tensorflow-federated": ("google-parfait/tensorflow-federated", _COMMON),
     "ai-edge-litert": ("google-ai-edge/LiteRT", _TENSORFLOW),
     "tf2onnx": ("onnx/tensorflow-onnx", (*_COMMON, "Urgency", "ONNX opset")),
     "onnxruntime": (
