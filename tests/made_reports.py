@@ -66,7 +66,7 @@ def write_report(path, results, versions=VERSIONS, complete=True, reduced=None, 
                     Explanation(cause, *place, finding, result.case, ops, script, script=script)
                 )
         directory.add(result)
-    directory.finish(complete)
+    directory.finish(complete, unreached=int(fields.get("stopped") == "budget"))
     edit_run(path, **fields)
     return path
 

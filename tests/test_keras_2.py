@@ -98,13 +98,15 @@ def test_every_operator_computes_in_keras_2_what_it_does_in_keras_3(real_checker
         )
         for release in (None, LATEST)
     )
-    different = set()
+    different = {}
     for entry, (dtype3, values3), (dtype2, values2) in zip(entries, three, two, strict=True):
         assert (dtype2, np.shape(values2)) == (dtype3, np.shape(values3)), entry
         if not np.allclose(values2, values3, rtol=1e-3, atol=1e-4, equal_nan=True):
-            different.add(entry.op)
-    # Keras 3 changed its slope.
-    assert different == {"activations.hard_sigmoid"}
+            different[entry.op] = np.array(values2), np.array(values3), dtype3
+    # Keras 3 changed the slope of one, and floors the exact quotient in the other: 1 // 0.1 is 9.
+    assert set(different) == {"activations.hard_sigmoid", "ops.floor_divide"}
+    rounded, exact, dtype = different["ops.floor_divide"]
+    assert (dtype, set((rounded - exact).flat)) == ("float32", {0, 1})
 
 
 @pytest.mark.parametrize("name", STRATEGIES)

@@ -98,7 +98,7 @@ def test_reports_that_do_not_fit_are_refused(merge, shards, tmp_path, fields, wo
 
 
 def test_a_shard_that_stopped_marks_the_whole(merge, shards, tmp_path):
-    edit_run(shards[1], stopped="budget")
+    edit_run(shards[1], stopped="budget", unreached=3)
     assert "stopped at its time budget" in merge(*shards)[1]
     assert [read_run(tmp_path / "out")[key] for key in ("complete", "stopped")] == [True, "budget"]
     edit_run(shards[0], complete=False)
@@ -132,6 +132,15 @@ def test_stacks_keep_their_own_results_scripts_and_replays(merge, tmp_path):
     assert [each.case.name for each in read_failures([tmp_path / "again"])] == ["a"]
     assert len(read_report(tmp_path / "again").results) == 2 + 3 + 4
     assert {line["stack"] for line in read_lines(tmp_path / "again")} == set(names)
+
+
+def test_nothing_is_drafted_from_several_stacks(merge, fresh_command, tmp_path):
+    for name in ("tf215", "latest"):
+        write_report(tmp_path / name, RESULTS, stack=name)
+    merge("tf215", "latest")
+    code, _, error = fresh_command("draft", "out", "new.toml")
+    assert (code, "draft from the report of one" in error) == (2, True)
+    assert not (tmp_path / "new.toml").exists()
 
 
 def test_the_output_may_be_an_input(merge, tmp_path):
