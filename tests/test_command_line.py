@@ -7,7 +7,9 @@ import sys
 import pytest
 
 from kconform.case import load_case
+from kconform.checker import Checker
 from kconform.layout import CASES
+from kconform.report.directory import read_report
 
 GOOD = CASES / "dict_outputs_unsorted.py"
 
@@ -33,6 +35,31 @@ def test_a_known_finding_still_exits_1_and_is_reported(check, tmp_path):
     run = json.loads((report / "run.json").read_text())
     assert (run["format"], run["complete"]) == (1, True)
     assert {"tensorflow", "tf2onnx"} <= set(run["versions"])
+
+
+def test_each_result_is_on_disk_before_the_next_check_starts(check, tmp_path, monkeypatch):
+    real, seen = Checker.check, []
+
+    def spying(self, case, route, device):
+        if route.name == "saved_model":
+            seen.append(read_report(tmp_path / "reports" / "latest"))
+        return real(self, case, route, device)
+
+    monkeypatch.setattr(Checker, "check", spying)
+    assert check(GOOD, "--route=concrete", "--route=saved_model")[0] == 0
+    assert ([each.route for each in seen[0].results], seen[0].run["complete"]) == (
+        ["concrete"],
+        False,
+    )
+
+
+def test_a_bad_model_leaves_the_earlier_report(check, write_case, tmp_path):
+    check(GOOD, "--route=concrete")
+    broken = write_case("def build(): raise ValueError")
+    assert check(broken, "--route=tff", "--route=concrete")[0] == 2
+    assert [each.case for each in read_report(tmp_path / "reports" / "latest").results] == [
+        GOOD.stem
+    ]
 
 
 def test_an_ignored_kind_leaves_the_others_judged(check):

@@ -165,6 +165,14 @@ def test_a_known_issue_first_drawn_is_broken_only_if_the_old_stack_was_free_of_i
     assert (code, stack["broken"][0]["before"]) == (1, "its witness passes")
 
 
+def test_a_keras_2_issue_is_held_against_the_keras_that_built_the_models(diff):
+    met = [drawn(1, raised(known="onnx-keras2-nested-outputs-prefixed"))]
+    both = VERSIONS | {"tf-keras": "2.22.0"}
+    older = {"versions": both | {"numpy": "2.0"}}
+    assert diff([], met, old_run=older | {"keras": 2}, versions=both, keras=2)[:2] == (0, [])
+    assert diff([], met, old_run=older | {"keras": 3}, versions=both, keras=2)[0] == 1
+
+
 @pytest.mark.parametrize(
     ("run", "why"),
     [

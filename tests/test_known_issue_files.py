@@ -84,6 +84,21 @@ def test_an_entry_holds_only_for_its_versions(read):
     assert not issue.applies_to({})
 
 
+@pytest.mark.parametrize(
+    ("wanted", "inside", "outside"),
+    [
+        (">=1.17", "1.17.0.dev20261110", "1.16.9.dev1"),
+        (">=1.16,<1.17", "1.16.0rc1", "1.17.0.dev20261110"),
+        ("==1.17.*", "1.17.0.dev1", "1.18.0.dev1"),
+        (">=1.17.0.dev5", "1.17.0.dev5", "1.17.0.dev4"),
+        (">=1.17,<1.17.0.dev5", "1.17.0.dev4", "1.17.0.dev5"),
+    ],
+)
+def test_a_nightly_counts_as_the_release_that_it_leads_to(read, wanted, inside, outside):
+    [issue] = read(text(versions=f'{{ tf2onnx = "{wanted}" }}'))
+    assert [issue.applies_to({"tf2onnx": v}) for v in (inside, outside)] == [True, False]
+
+
 def test_route_kind_stage_and_error_must_all_match(read):
     [issue] = read(text())
     detail = "InvalidGraph: No Op registered for Erfc"

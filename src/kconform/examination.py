@@ -93,6 +93,16 @@ class _Examiner:
         self._checker = checker
         self._progress = progress
         self._found = Examination(checker.stack.versions, checker.issues, request.report_dir)
+        run = describe_run(
+            checker.stack.versions,
+            command="check",
+            opset=request.conditions.opset,
+            export_device=request.conditions.export_device,
+            against=request.against and request.against.name,
+        )
+        folder = request.report_dir
+        self._report = ReportDirectory(folder, run, checker.issues.values()) if folder else None
+        self._written = 0
 
     def examine(self, case: Case, routes: Sequence[Route]) -> Examination:
         request, results = self._request, self._found.results
@@ -103,13 +113,17 @@ class _Examiner:
             for number, (route, device) in enumerate(places, 1):
                 self._progress(f"[{number}/{len(places)}] {route.name}/{device}")
                 results.append(_without(self._checker.check(case, route, device), request.ignore))
+                # A skip does not show that the input is good, and bad input replaces no report.
+                if results[-1].verdict.status is not Status.SKIPPED:
+                    self._write_results()
+            self._write_results()
             # Only now, so that a slow explanation keeps no route waiting.
-            if request.report_dir and not request.against:
-                self._explain([route for route, _ in places])
+            if self._report and not request.against:
+                self._explain([route for route, _ in places], self._report)
         except KeyboardInterrupt:
-            self._write(complete=False)
+            self._finish(complete=False)
             raise
-        self._write(complete=True)
+        self._finish(complete=True)
         return self._found
 
     def _places(self, routes: Sequence[Route]) -> Iterator[tuple[Route, str]]:
@@ -135,32 +149,26 @@ class _Examiner:
         fixed = tuple((name, tuple(sizes)) for name, sizes in shapes)
         return replace(case, setup=replace(case.setup, shapes=case.setup.shapes + fixed))
 
-    def _explain(self, routes: Sequence[Route]) -> None:
+    def _explain(self, routes: Sequence[Route], report: ReportDirectory) -> None:
         explainer, found = Explainer(self._checker, self._request.policy), self._found
         for index, (result, route) in enumerate(zip(found.results, routes, strict=True)):
             if result.verdict.findings:
                 self._progress(f"looking into the findings of {route.name}/{result.device}")
                 found.results[index] = explainer.explained(result, route, found.issues)
-                causes = filter(None, found.results[index].causes)
-                found.explanations |= {cause: explainer[cause] for cause in causes}
+                for cause in filter(None, found.results[index].causes):
+                    found.explanations[cause] = explainer[cause]
+                    report.explain(explainer[cause])
+                report.supersede(found.results[index])
 
-    def _write(self, complete: bool) -> None:
-        request, found = self._request, self._found
-        if request.report_dir is None or not found.results:
-            return
-        run = describe_run(
-            found.versions,
-            command="check",
-            opset=request.conditions.opset,
-            export_device=request.conditions.export_device,
-            against=request.against and request.against.name,
-        )
-        report = ReportDirectory(request.report_dir, run, found.issues.values())
-        for explanation in found.explanations.values():
-            report.explain(explanation)
-        for result in found.results:
-            report.add(result)
-        report.finish(complete)
+    def _write_results(self) -> None:
+        if self._report:
+            for result in self._found.results[self._written :]:
+                self._report.add(result)
+                self._written += 1
+
+    def _finish(self, complete: bool) -> None:
+        if self._report and self._written:
+            self._report.finish(complete)
 
 
 def _without(result: Checked, kinds: Collection[Kind]) -> Checked:

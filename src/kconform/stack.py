@@ -69,15 +69,23 @@ class Stack:
         return 2 if self.bundles_keras_2 or legacy else 3
 
     def versions_for(self, generation: int) -> Mapping[str, str]:
-        """The versions, with `keras` for the Keras that builds this generation's models."""
-        if generation == 2 and "tf-keras" in self.versions and not self.bundles_keras_2:
-            return {**self.versions, "keras": self.versions["tf-keras"]}
-        return self.versions
+        return versions_for(self.versions, generation)
 
     def has_keras(self, generation: int) -> bool:
         if self.bundles_keras_2:
             return generation == 2
         return ("tf-keras" if generation == 2 else "keras") in self.versions
+
+
+def versions_for(versions: Mapping[str, str], generation: int) -> Mapping[str, str]:
+    """The versions, with `keras` for the Keras that builds this generation's models."""
+    if (
+        generation == 2
+        and "tf-keras" in versions
+        and not versions.get("keras", "").startswith("2.")
+    ):
+        return {**versions, "keras": versions["tf-keras"]}
+    return versions
 
 
 def probe(python: str | None = None) -> Stack:

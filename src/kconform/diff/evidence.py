@@ -9,6 +9,7 @@ from kconform.known.files import load_known_issues
 from kconform.known.issue import KnownIssue
 from kconform.report.directory import Report
 from kconform.results import BREAKDOWNS, Result, Status
+from kconform.stack import versions_for
 
 
 class Evidence:
@@ -30,6 +31,7 @@ class Evidence:
                 return "its witness passes"
         # An operator that this Keras lacks is outside the range too, but it never worked there.
         ops = {op for result in sound for op in result.ops}
-        if sound and set(sighting.suspects) <= ops and not issue.applies_to(report.run["versions"]):
+        versions = versions_for(report.run["versions"], report.run.get("keras", 3))
+        if sound and set(sighting.suspects) <= ops and not issue.applies_to(versions):
             return "outside the issue's versions"
         return None

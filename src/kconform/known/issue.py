@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from kconform.case import Case
 from kconform.known.synonyms import synonyms
@@ -20,6 +21,19 @@ Conditions = Mapping[str, tuple[Fact, ...]]
 
 def _hold(conditions: Conditions, facts: Facts) -> bool:
     return all(name in facts and facts[name] in values for name, values in conditions.items())
+
+
+def _within(version: Version, wanted: SpecifierSet) -> bool:
+    """A nightly counts as the release that it leads to, except for a bound that is one itself."""
+    return all(
+        bound.contains(
+            version
+            if Version(bound.version.removesuffix(".*")).is_prerelease
+            else version.base_version,
+            prereleases=True,
+        )
+        for bound in wanted
+    )
 
 
 @dataclass(frozen=True)
@@ -73,7 +87,7 @@ class KnownIssue:
 
     def applies_to(self, versions: Mapping[str, str]) -> bool:
         return all(
-            package in versions and wanted.contains(versions[package], prereleases=True)
+            package in versions and _within(Version(versions[package]), wanted)
             for package, wanted in self.versions.items()
         )
 
