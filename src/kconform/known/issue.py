@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import Version
 
 from kconform.case import Case
@@ -23,17 +23,10 @@ def _hold(conditions: Conditions, facts: Facts) -> bool:
     return all(name in facts and facts[name] in values for name, values in conditions.items())
 
 
-def _within(version: Version, wanted: SpecifierSet) -> bool:
+def _meets(version: str, bound: Specifier) -> bool:
     """A nightly counts as the release that it leads to, except for a bound that is one itself."""
-    return all(
-        bound.contains(
-            version
-            if Version(bound.version.removesuffix(".*")).is_prerelease
-            else version.base_version,
-            prereleases=True,
-        )
-        for bound in wanted
-    )
+    exact = bound.operator == "===" or Version(bound.version.removesuffix(".*")).is_prerelease
+    return bound.contains(version if exact else Version(version).base_version, prereleases=True)
 
 
 @dataclass(frozen=True)
@@ -87,7 +80,7 @@ class KnownIssue:
 
     def applies_to(self, versions: Mapping[str, str]) -> bool:
         return all(
-            package in versions and _within(Version(versions[package]), wanted)
+            package in versions and all(_meets(versions[package], bound) for bound in wanted)
             for package, wanted in self.versions.items()
         )
 
