@@ -269,6 +269,11 @@ def by_keras_less_one_penalty(job):
     return by_keras(job, lambda model: model.layers[-1]._callable_losses.clear())
 
 
+def old_onnx(job, driver):
+    with mock.patch.dict(sys.modules, {"onnx.reference": None}):
+        return driver(job)
+
+
 def overshoot(job, driver):
     trained = driver(job)
     pairs = zip(trained.step.before, trained.weights, strict=True)

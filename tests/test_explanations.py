@@ -82,6 +82,12 @@ def test_other_parts(explain, unverified, name, route, part):
     assert explain(load_case(CASES / f"{name}.py"), route).blame.part is part
 
 
+def test_a_second_opinion_that_the_stack_lacks_blames_nobody(explain, unverified, planted):
+    found = explain(load_case(CASES / "int_floordiv_negative.py"), planted("onnx", "old_onnx"))
+    assert found.blame.part is Part.UNDETERMINED
+    assert "no answer from onnx's reference evaluator" in found.blame.why
+
+
 def test_a_script_needs_no_kconform_is_a_case_and_passes_once_fixed(
     explain, unverified, real_checker, tmp_path
 ):

@@ -17,7 +17,7 @@ from onnx import parser
 
 from kconform.judge.evidence import Answer, Array, Port
 from kconform.results import Stage
-from kconform.worker.job import Artifact, Job, Placement, gives
+from kconform.worker.job import Artifact, Job, NotApplicable, Placement, gives
 from kconform.worker.messages import summarize
 
 #: Each device's provider, with the options that keep it to fp32.
@@ -137,6 +137,8 @@ def artifact(job: Job, onnx_model: bytes | str) -> Artifact:
 
 def _session(job: Job, onnx_model: bytes | str) -> Any:
     if job.device == "reference":
+        if importlib.util.find_spec("onnx.reference") is None:
+            raise NotApplicable("onnx has had a reference evaluator only since 1.13")
         from onnx.reference import ReferenceEvaluator
 
         return job.attempt(Stage.LOAD, ReferenceEvaluator, onnx_model)
