@@ -18,7 +18,7 @@ was not run. A route's devices are counted together, and `coreml` is kconform's 
 _FOUNDING = """\
 A cell has ✓, or each kind of finding: `names` alone means that the values are right. ? is
 for values that were not judged, and ○ is skipped, as where a Keras generation cannot build the
-model. A slash sets apart devices that differ."""
+model. A slash sets apart devices that differ. Routes that every stack skipped are left out."""
 _ISSUES = """\
 How many checks showed each. An empty cell is no proof that the stack is free of it, since a profile
 may run only a sample."""
@@ -43,7 +43,8 @@ def stack_table(stacks: Sequence[StackReport]) -> str:
     for case in sorted({r.case for r in everything if r.case.startswith("founding_")}):
         groups = [_by_route(r for r in stack.results if r.case == case) for stack in stacks]
         rows = ([route, *(_outcome(g[route]) for g in groups)] for route in routes)
-        parts += [f"### {case}", table(["Route", *names], (row for row in rows if any(row[1:])))]
+        ran = (row for row in rows if set(row[1:]) - {"", STATES["skipped"]})
+        parts += [f"### {case}", table(["Route", *names], ran)]
     parts += ["## Families", f"Each cell counts checks by their values: {_MARKS}"]
     for family in sorted({result.family for result in everything}):
         groups = [_by_route(r for r in stack.results if r.family == family) for stack in stacks]
