@@ -349,3 +349,8 @@ def test_a_tie_matters_only_where_the_indices_are_used(run):
 def test_a_program_that_no_runtime_could_run_is_invalid(run):
     with pytest.raises(InvalidProgram, match=r"reshape: cannot make \[5\]"):
         run(lambda x: mb.reshape(x=X, shape=x), np.int32([5]))
+
+
+def test_a_slice_with_too_few_bounds_is_invalid():
+    with pytest.raises(InvalidProgram, match="2 bounds or masks for an operand of rank 3"):
+        OPS["slice_by_index"](np.zeros((1, 1, 3)), np.array([0, 1]), np.array([1, 1, 3]))

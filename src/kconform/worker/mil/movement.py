@@ -128,16 +128,19 @@ def slice_by_index(
     squeeze_mask: Any = None,
 ) -> Any:
     def at(vector: Any, axis: int, default: int) -> int:
-        return default if vector is None else int(vector[axis])
+        if vector is None:
+            return default
+        valid(axis < len(vector), f"{len(vector)} bounds or masks for an operand of rank {x.ndim}")
+        return int(vector[axis])
 
     key: list[int | slice] = []
     for axis, size in enumerate(x.shape):
-        start = None if at(begin_mask, axis, 0) else int(begin[axis])
+        start = None if at(begin_mask, axis, 0) else at(begin, axis, 0)
         if at(squeeze_mask, axis, 0):
             valid(-size <= (start or 0) < size, f"the index {start} is outside an axis of {size}")
             key.append(start or 0)
         else:
-            stop = None if at(end_mask, axis, 0) else int(end[axis])
+            stop = None if at(end_mask, axis, 0) else at(end, axis, 0)
             key.append(slice(start, stop, at(stride, axis, 1)))
     return x[tuple(key)]
 
