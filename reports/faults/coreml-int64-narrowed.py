@@ -6,13 +6,13 @@ from keras import ops
 
 
 def build():
-    x = keras.Input((3,), dtype="int64", name="x")
-    y = ops.add(x, 1)
+    x = keras.Input((3,), name="x")
+    y = ops.cast(x, "int64")
     return keras.Model(x, {"y": y})
 
 
 def inputs():
-    return {"x": np.array([[3000000000, 5, -3000000000]], "int64")}
+    return {"x": np.array([[1.0, -2.0, 3.0]], "float32")}
 
 
 if __name__ == "__main__":
@@ -21,7 +21,7 @@ if __name__ == "__main__":
     import tensorflow as tf
 
     model, data = build(), inputs()
-    specs = tf.TensorSpec((None, 3), "int64", "x")
+    specs = tf.TensorSpec((None, 3), "float32", "x")
     folder = tempfile.mkdtemp()
     def call(*inputs):
         return model(tf.nest.pack_sequence_as(specs, inputs), training=False)

@@ -1,0 +1,54 @@
+"""coreml/evaluator: shape at compare. Exits 1 while the fault is there, and 0 once it is fixed."""
+
+import os
+
+os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+
+from tensorflow import keras
+import numpy as np
+
+KERAS = 2
+
+
+def build():
+    x = keras.Input((3,), name="x")
+    y = x[:, 1:4]
+    return keras.Model(x, {"y": y})
+
+
+def inputs():
+    return {"x": np.array([[0.54784673, -0.92085314, -1.836106], [-1.9338895, 1.253081, 1.6510223]], "float32")}
+
+
+if __name__ == "__main__":
+    import coremltools as ct
+    import tempfile
+    import tensorflow as tf
+
+    model, data = build(), inputs()
+    specs = tf.TensorSpec((None, 3), "float32", "x")
+    folder = tempfile.mkdtemp()
+    def call(*inputs):
+        return model(tf.nest.pack_sequence_as(specs, inputs), training=False)
+    function = tf.function(call, input_signature=tf.nest.flatten(specs))
+    traced = function.get_concrete_function()
+    # Before coremltools 7, an input that is described without a dtype is a float.
+    types = [
+        ct.TensorType(
+            t.op.name,
+            [ct.RangeDim(1, 4096) if n is None else n for n in t.shape],
+            t.dtype.as_numpy_dtype,
+        )
+        for t in traced.inputs[: len(traced.inputs) - len(traced.captured_inputs)]
+    ]
+    options = {"compute_precision": ct.precision["FLOAT32"], "skip_model_load": True}
+    converted = ct.convert([traced], "tensorflow", types, convert_to="mlprogram", **options)
+    converted.save(package := f"{folder}/" + "FLOAT32" + ".mlpackage")
+    saved = ct.models.MLModel(package, skip_model_load=True)
+    main = saved.get_spec().mlProgram.functions["main"]
+    made = [v for op in main.block_specializations[main.opset].operations for v in op.outputs]
+    declared = {v.name: v.type.tensorType for v in made}
+    expected, sizes = np.array(tf.nest.flatten(model(data["x"], training=False))[0]).shape, declared["Identity"].dimensions
+    actual = tuple(d.constant.size if d.HasField("constant") else None for d in sizes)
+    print("expected", expected, "\nactual  ", actual)
+    raise SystemExit(int(len(actual) != len(expected) or not all(a in (None, e) for a, e in zip(actual, expected))))

@@ -1,0 +1,43 @@
+"""openvino/cpu: values at compare. Exits 1 while the fault is there, and 0 once it is fixed."""
+
+import os
+
+os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+
+from tensorflow import keras
+import numpy as np
+import tensorflow as tf
+
+KERAS = 2
+
+
+def build():
+    x = keras.Input((3,), name="x")
+    x1 = keras.Input((3,), name="x1")
+    y = tf.compat.v1.floor_div(x, y=x1)
+    return keras.Model([x, x1], {"y": y})
+
+
+def inputs():
+    return {"x": np.array([[40.0, 41.0, 47.0]], "float32"), "x1": np.array([[40.0, 41.0, 47.0]], "float32")}
+
+
+if __name__ == "__main__":
+    import os
+    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+    import openvino as ov
+    import tempfile
+
+    model, data = build(), inputs()
+    feed = {"x": data["x"], "x1": data["x1"]}
+    folder = tempfile.mkdtemp()
+    model.export(saved_model := f"{folder}/saved_model")
+    ov_model = ov.convert_model(saved_model)
+    # Left alone, OpenVINO computes in bf16 or f16 where the hardware has them.
+    compiled = ov.compile_model(ov_model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    results = compiled(list(feed.values()))
+    outputs = [np.array(results[index]) for index in range(len(compiled.outputs))]
+    expected = np.array(tf.nest.flatten(model([data["x"], data["x1"]], training=False))[0])
+    actual = np.array(outputs[0])
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
+    raise SystemExit(int(not np.array_equal(actual, expected, equal_nan=True)))
