@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, seed, settings
 
+from drawn_graphs import STRATEGIES, draw
 from fixtures import sweep
 from fixtures.catalogue import CATALOGUE
 from fixtures.generated import as_case
 from fixtures.generations import catalogue_of, ported
 from fixtures.keras2.translation import Untranslatable, translated
-from fixtures.strategies import families, mixed, names
 from kconform.case import load_case
 from kconform.known.files import load_known_issues
 from kconform.layout import CASES
@@ -22,30 +21,7 @@ from kconform.stack import Stack
 
 pytestmark = pytest.mark.xdist_group("keras 2")
 LATEST = (2, 22)
-STRATEGIES = {
-    "control_flow": families.control_flow(),
-    "recurrent": families.recurrent_layers(),
-    "penalties": families.penalties(),
-    "training_only": families.training_only_layers(),
-    "indexing": families.basic_indexing(),
-    "bounds": families.computed_bounds(),
-    "names": names.graphs(),
-    "mixed": mixed.graphs(),
-}
-
-
-@functools.cache
-def sample(name):
-    graphs = []
-
-    @seed(0)
-    @settings(max_examples=60)
-    @given(STRATEGIES[name])
-    def collect(graph):
-        graphs.append(graph)
-
-    collect()
-    return graphs
+sample = functools.partial(draw, count=60)
 
 
 def expression(text, release=LATEST):

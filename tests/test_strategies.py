@@ -5,38 +5,16 @@ import functools
 
 import numpy as np
 import pytest
-from hypothesis import find, given, seed, settings
+from hypothesis import find, settings
 
+from drawn_graphs import STRATEGIES, draw
 from fixtures.generated import as_case, cut
 from fixtures.graph import Form, Keyed, Tensor, tensors_in
-from fixtures.strategies import families, mixed, names
+from fixtures.strategies import families, mixed
 from kconform.results import Status
 from kconform.routes import ROUTES
 
-STRATEGIES = {
-    "control_flow": families.control_flow(),
-    "recurrent": families.recurrent_layers(),
-    "penalties": families.penalties(),
-    "training_only": families.training_only_layers(),
-    "indexing": families.basic_indexing(),
-    "bounds": families.computed_bounds(),
-    "names": names.graphs(),
-    "mixed": mixed.graphs(),
-}
-
-
-@functools.cache
-def sample(name):
-    graphs = []
-
-    @seed(0)
-    @settings(max_examples=250)
-    @given(STRATEGIES[name])
-    def collect(graph):
-        graphs.append(graph)
-
-    collect()
-    return graphs
+sample = functools.partial(draw, count=250)
 
 
 def facts(name):
