@@ -14,11 +14,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from kconform.core.errors import InputError
 from kconform.diff.checks import judged
 from kconform.diff.comparison import Diff, compare_by_name
 from kconform.diff.rendering import as_json, as_markdown, as_text, headline
 from kconform.diff.scope import finished, key_of, undrawn
-from kconform.errors import InputError
 from kconform.report.extent import cut_short, missing_shards, out_of_time
 from kconform.report.merged_directory import write_merged
 from kconform.report.merging import merge

@@ -17,9 +17,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from kconform.layout import ROOT
+from kconform.core.finding import Kind
+from kconform.core.paths import ROOT
+from kconform.core.result import Result, Status
 from kconform.report.directory import read_report
-from kconform.results import Kind, Result, Status
 from kconform.routes import ROUTES
 from scripts.survey import PLANTED
 

@@ -22,11 +22,12 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
+from kconform.core.paths import ROOT
+from kconform.core.stack import probe
 from kconform.explain.explanation import Reproduction
 from kconform.known.files import load_known_issues
 from kconform.known.issue import KnownIssue
-from kconform.layout import ROOT
 from kconform.options import DEFAULT_TIMEOUT
 from kconform.pool import Conditions, Pool
 from kconform.report.directory import Report, read_report
@@ -34,7 +35,6 @@ from kconform.report.extent import shortfalls
 from kconform.report.merging import merge
 from kconform.report.stacks import read_stacks
 from kconform.routes import ROUTES
-from kconform.stack import probe
 from scripts.stack_table import stack_table
 from scripts.support_table import support_table
 

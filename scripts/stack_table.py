@@ -6,10 +6,11 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from kconform.core.finding import Kind
+from kconform.core.result import Result, Status, Verdict
 from kconform.report.stacks import StackReport
 from kconform.report.step_summary import escaped
 from kconform.report.tally import STATES, column_order, state
-from kconform.results import Kind, Result, Status, Verdict
 from scripts.support_table import table
 
 _MARKS = """\

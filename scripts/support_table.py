@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from fixtures.catalogue import CATALOGUE
+from kconform.core.finding import Kind
+from kconform.core.result import Result
 from kconform.known.issue import KnownIssue
 from kconform.report.directory import Report
 from kconform.report.step_summary import escaped
 from kconform.report.tally import STATES, counted, state
-from kconform.results import Kind, Result
 from kconform.routes import ROUTES
 
 _MAIN = [route.name for route in ROUTES.values() if route.main and not route.target]

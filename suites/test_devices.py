@@ -2,8 +2,8 @@
 
 import pytest
 
-from kconform.case import load_case
-from kconform.layout import CASES
+from kconform.core.case import load_case
+from kconform.core.paths import CASES
 
 pytestmark = [pytest.mark.every_device, pytest.mark.main_routes]
 

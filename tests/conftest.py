@@ -9,14 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from kconform.case import load_case
 from kconform.checker import Checker
 from kconform.cli import main
+from kconform.core.case import load_case
+from kconform.core.paths import ROOT
+from kconform.core.stack import probe
 from kconform.known.files import load_known_issues
-from kconform.layout import ROOT
 from kconform.pool import Conditions, Pool
 from kconform.routes import ROUTES
-from kconform.stack import probe
 
 HEADER = (
     "import keras\nimport numpy as np\nimport tensorflow as tf\nfrom keras import layers, ops\n"

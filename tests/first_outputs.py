@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kconform.case import Case
+from kconform.core.case import Case
 from kconform.worker import eager, interface
 from kconform.worker.subject import Subject
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-from kconform.layout import ROOT
+from kconform.core.paths import ROOT
 from scripts.soak.watch import Tree
 
 #: Only so that a broken run fails its test instead of hanging it.

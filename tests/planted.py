@@ -20,9 +20,9 @@ import numpy as np
 import tensorflow as tf
 
 from kconform import keeper
+from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Port
 from kconform.judge.training import Trained
-from kconform.results import Stage
 from kconform.routes import ROUTES
 from kconform.worker import anatomy, training
 from kconform.worker.job import Placement

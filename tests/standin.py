@@ -28,9 +28,10 @@ def is_wrong(text):
 
 
 def pytest_configure():
+    from kconform.core.finding import Finding, Kind, Stage
+    from kconform.core.result import Status, Verdict
     from kconform.plugin import budget
     from kconform.pool import Outcome, Pool
-    from kconform.results import Finding, Kind, Stage, Status, Verdict
 
     def run(pool, case, route, device, record=False):
         text = f"{case.name} {route.name} {case.source}"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import kconform
-from kconform.layout import CASES
+from kconform.core.paths import CASES
 
 USERS_TESTS = """
 import keras
@@ -47,7 +47,7 @@ def test_the_plugin_changes_nothing_where_it_is_not_used(tmp_path):
     source = """import sys
 def test_nothing(request):
     ours = {name for name in sys.modules if name.startswith("kconform")}
-    assert ours == {"kconform", "kconform.errors", "kconform.testing"}
+    assert ours == {"kconform", "kconform.core", "kconform.core.errors", "kconform.testing"}
     assert not hasattr(request.config.option, "route")
 """
     assert "1 passed in" in run_pytest(tmp_path, source)

@@ -9,9 +9,9 @@ from fixtures.generated import as_case
 from fixtures.graph import Form, Graph
 from fixtures.ops import core
 from fixtures.strategies.growth import keyed_sinks
-from kconform.case import load_case
-from kconform.layout import CASES
-from kconform.results import Kind
+from kconform.core.case import load_case
+from kconform.core.finding import Kind
+from kconform.core.paths import CASES
 from kconform.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("planted")

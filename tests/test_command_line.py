@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from kconform.case import load_case
 from kconform.checker import Checker
-from kconform.layout import CASES
+from kconform.core.case import load_case
+from kconform.core.paths import CASES
 from kconform.report.directory import read_report
 
 GOOD = CASES / "dict_outputs_unsorted.py"

@@ -5,12 +5,13 @@ import re
 import pytest
 
 from kconform import devices
-from kconform.case import load_case
 from kconform.cli import main
-from kconform.layout import CASES
-from kconform.results import Kind, Status
+from kconform.core.case import load_case
+from kconform.core.finding import Kind
+from kconform.core.paths import CASES
+from kconform.core.result import Status
+from kconform.core.stack import Stack
 from kconform.routes import ROUTES
-from kconform.stack import Stack
 
 pytestmark = pytest.mark.xdist_group("devices")
 

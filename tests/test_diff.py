@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from kconform.core.result import OUT_OF_TIME, Verdict
 from kconform.diff.changes import Category
 from kconform.known.files import load_known_issues
-from kconform.plugin.budget import OUT_OF_TIME
 from kconform.replay import write_failures
-from kconform.results import Verdict
 from made_reports import (
     SKIPPED,
     VERSIONS,

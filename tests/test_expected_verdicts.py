@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from kconform.case import load_case
+from kconform.core.case import load_case
+from kconform.core.finding import Kind
+from kconform.core.paths import CASES
+from kconform.core.result import Status
 from kconform.devices import chosen
-from kconform.layout import CASES
-from kconform.results import Kind, Status
 from kconform.routes import ROUTES
 
 EXPECTED = json.loads((CASES / "expected.json").read_text())

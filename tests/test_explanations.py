@@ -7,13 +7,13 @@ import sys
 
 import pytest
 
-from kconform.case import load_case
+from kconform.core.case import load_case
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.paths import CASES
 from kconform.explain.explainer import Explainer, Policy
 from kconform.explain.explanation import Part, Reproduction
 from kconform.explain.verification import verify
-from kconform.layout import CASES
 from kconform.report.issue_text import issue_text
-from kconform.results import Finding, Kind, Stage
 from kconform.routes import ROUTES
 
 TEN = """

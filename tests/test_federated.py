@@ -9,17 +9,18 @@ import numpy as np
 import pytest
 
 from kconform import isolation
-from kconform.case import Case, load_case
 from kconform.checker import Checker
+from kconform.core.case import Case, load_case
+from kconform.core.finding import Kind, Stage
+from kconform.core.paths import CASES
+from kconform.core.result import Status
+from kconform.core.stack import probe
 from kconform.explain.explainer import Explainer, Policy
 from kconform.explain.explanation import Reproduction
 from kconform.judge.evidence import Expected
 from kconform.judge.training import Step, Trained, judge_training
-from kconform.layout import CASES
 from kconform.pool import Conditions
-from kconform.results import Kind, Stage, Status
 from kconform.routes import ROUTES
-from kconform.stack import probe
 
 BOTH = pytest.mark.parametrize("route", ["tff", "tff_functional"])
 SOURCE = """

@@ -3,9 +3,10 @@
 import pytest
 
 from fixtures.generated import as_case
-from kconform.case import load_case
-from kconform.layout import CASES
-from kconform.results import Kind, Status
+from kconform.core.case import load_case
+from kconform.core.finding import Kind
+from kconform.core.paths import CASES
+from kconform.core.result import Status
 from kconform.routes import ROUTES
 from test_strategies import sample
 

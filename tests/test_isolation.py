@@ -12,15 +12,15 @@ from pathlib import Path
 import pytest
 
 from kconform import isolation
-from kconform.case import Case, load_case
 from kconform.checker import Checker
-from kconform.errors import InputError
+from kconform.core.case import Case, load_case
+from kconform.core.errors import InputError
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.paths import CASES
+from kconform.core.recipe import Recipe, RecordedStep
 from kconform.explain.script import script
 from kconform.explain.verification import verify
-from kconform.layout import CASES
 from kconform.pool import Conditions, Outcome
-from kconform.recipe import Recipe, Step
-from kconform.results import Finding, Kind, Stage
 from kconform.routes import ROUTES
 
 PLAIN = load_case(CASES / "dict_outputs_unsorted.py")
@@ -120,7 +120,7 @@ def test_no_listener_outlives_its_controller(tmp_path, forbidding, private, end)
     controller = f"""if True:
         import os, sys
         from kconform.pool import Conditions, Pool, _Flavour
-        from kconform.stack import Stack
+        from kconform.core.stack import Stack
         pool = Pool(Stack(sys.executable, {{}}), Conditions(120, allow_listening=True))
         [attempt] = pool._persist(_Flavour(2, False, listens=True), "child:listen", {{}})
         print(attempt.reply["value"], flush=True)
@@ -139,7 +139,9 @@ def test_no_listener_outlives_its_controller(tmp_path, forbidding, private, end)
 def repro(tmp_path):
     """The script of a finding on a route that listens."""
     source = CHILD.format(own=False) + "def build():\n    pass\n"
-    outcome = Outcome(recipe=Recipe([Step("port", "raise KeyError('heard on ' + listen())")]))
+    outcome = Outcome(
+        recipe=Recipe([RecordedStep("port", "raise KeyError('heard on ' + listen())")])
+    )
     finding = Finding(Kind.ERROR, Stage.RUN, "KeyError: 'heard on' [in run]")
     text = script(Case("case", source), LISTENER, "cpu", outcome, finding, 60)
     (tmp_path / "repro.py").write_text(text)

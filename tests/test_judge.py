@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.result import Status
 from kconform.judge.allowance import Unmeasurable, allowance
 from kconform.judge.evidence import Answer, Expected, Port, Reference, Sample, Slot
 from kconform.judge.values import compare
 from kconform.judge.verdict import Observation, judge
-from kconform.results import Finding, Kind, Stage, Status
 
 NAN, INF = float("nan"), float("inf")
 

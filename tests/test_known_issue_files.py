@@ -2,11 +2,11 @@
 
 import pytest
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.paths import CASES
+from kconform.core.sites import Site
 from kconform.known.files import load_known_issues, read_file
-from kconform.layout import CASES
-from kconform.results import Finding, Kind, Stage
-from kconform.sites import Site
 
 ENTRY = {
     "id": '"an-issue"',

@@ -8,10 +8,11 @@ import subprocess
 
 import pytest
 
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.result import Margin, Result, Status, Verdict
 from kconform.explain.explanation import Blame, Explanation, Part
 from kconform.report.directory import Report, describe_run
 from kconform.report.page import page
-from kconform.results import Finding, Kind, Margin, Result, Stage, Status, Verdict
 
 BROWSER = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None

@@ -2,7 +2,8 @@
 
 import pytest
 
-from kconform.results import Kind, Status
+from kconform.core.finding import Kind
+from kconform.core.result import Status
 from kconform.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("planted")

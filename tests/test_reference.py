@@ -2,8 +2,9 @@
 
 import pytest
 
-from kconform.errors import InputError
-from kconform.results import Kind, Status
+from kconform.core.errors import InputError
+from kconform.core.finding import Kind
+from kconform.core.result import Status
 from kconform.routes import ROUTES
 
 

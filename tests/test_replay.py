@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 from fixtures.generations import case_for
 from fixtures.stored import replayed, restored, stored
 from fixtures.strategies import families, mixed, names
-from kconform.case import Case
-from kconform.errors import InputError
+from kconform.core.case import Case
+from kconform.core.errors import InputError
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.result import Result, Status, Verdict
+from kconform.core.stack import probe
 from kconform.plugin.settings import Settings
 from kconform.replay import Backlog, Failure, read_failures, write_failures
 from kconform.report.directory import ReportDirectory, describe_run, read_report
-from kconform.results import Finding, Kind, Result, Stage, Status, Verdict
-from kconform.stack import probe
 from nights import Night
 
 PASSED = Verdict(aspects={Kind.VALUES: Status.PASS})

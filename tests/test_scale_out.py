@@ -8,13 +8,14 @@ from dataclasses import replace
 
 import pytest
 
-from kconform.case import Case
 from kconform.checker import Checked
+from kconform.core.case import Case
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.paths import CASES
+from kconform.core.result import Verdict
 from kconform.explain.explainer import Explainer, Policy
 from kconform.explain.fault import Fault
-from kconform.layout import CASES
 from kconform.replay import read_failures
-from kconform.results import Finding, Kind, Stage, Verdict
 from kconform.routes import ROUTES
 from nights import KCONFORM_RUN, Night, check_of, environment
 

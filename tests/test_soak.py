@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from kconform.layout import ROOT
-from kconform.results import Finding, Kind, Result, Stage, Status, Verdict
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.paths import ROOT
+from kconform.core.result import Result, Status, Verdict
 from nights import PATIENCE, environment
 from scripts.soak.verdicts import MB, Evidence, verdicts
 from scripts.soak.watch import Sample

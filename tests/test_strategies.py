@@ -11,7 +11,7 @@ from drawn_graphs import STRATEGIES, draw
 from fixtures.generated import as_case, cut
 from fixtures.graph import Form, Keyed, Tensor, tensors_in
 from fixtures.strategies import families, mixed
-from kconform.results import Status
+from kconform.core.result import Status
 from kconform.routes import ROUTES
 
 sample = functools.partial(draw, count=250)

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from kconform.layout import CASES
+from kconform.core.paths import CASES
 
 STALE = f"""
 format = 1

@@ -2,8 +2,9 @@
 
 import pytest
 
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.result import Status, Verdict
 from kconform.report.tally import outcome
-from kconform.results import Finding, Kind, Stage, Status, Verdict
 
 PASS, FAIL, DOUBT = Status.PASS, Status.FAIL, Status.INCONCLUSIVE
 

@@ -13,12 +13,13 @@ from pathlib import Path
 
 import pytest
 
+from kconform.core.errors import DiskFull, WorkerLost
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.result import Status
 from kconform.custody import TRIES
-from kconform.errors import DiskFull, WorkerLost
 from kconform.explain.verification import verify
 from kconform.launcher import Launcher
 from kconform.pool import Conditions, Pool
-from kconform.results import Finding, Kind, Stage, Status
 from kconform.routes import ROUTES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

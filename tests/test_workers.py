@@ -6,14 +6,15 @@ import re
 
 import pytest
 
-from kconform.case import load_case
 from kconform.checker import Checker
-from kconform.errors import InternalError
-from kconform.layout import CASES
+from kconform.core.case import load_case
+from kconform.core.errors import InternalError
+from kconform.core.finding import Kind, Stage
+from kconform.core.paths import CASES
+from kconform.core.result import Status
+from kconform.core.stack import probe
 from kconform.pool import Conditions
-from kconform.results import Kind, Stage, Status
 from kconform.routes import ROUTES
-from kconform.stack import probe
 
 PLAIN = load_case(CASES / "dict_outputs_unsorted.py")
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 
 import psutil
 
-from kconform.layout import ROOT
+from kconform.core.paths import ROOT
 
 _PR_SET_CHILD_SUBREAPER = 36
 

@@ -17,8 +17,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from kconform.errors import InputError
-from kconform.layout import ROOT
+from kconform.core.errors import InputError
+from kconform.core.paths import ROOT
 from kconform.options import count
 from kconform.plugin.budget import minutes
 from kconform.report.directory import Report, read_report

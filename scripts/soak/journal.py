@@ -6,8 +6,8 @@ import json
 import os
 from pathlib import Path
 
-from kconform.case import Case
 from kconform.checker import Checked, Checker
+from kconform.core.case import Case
 from kconform.routes import Route
 
 FOLDER_VARIABLE = "KCONFORM_SOAK_JOURNAL"

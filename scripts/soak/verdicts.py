@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from kconform.results import Result
+from kconform.core.result import Result
 from scripts.soak.journal import Check
 from scripts.soak.watch import SIGNALS, Sample
 

@@ -8,7 +8,7 @@ PYTEST_DONT_REWRITE
 
 from typing import TYPE_CHECKING, Any
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
 
 if TYPE_CHECKING:
     from kconform.api import Finding, Report, check

@@ -13,15 +13,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from rich.console import Console
 
+from kconform.core.errors import InputError
+from kconform.core.finding import Kind
+from kconform.core.result import Status
+from kconform.core.source import Prelude
 from kconform.custody import scratch_folder
-from kconform.errors import InputError
 from kconform.examination import Examination, Request, examine
 from kconform.explain.explainer import Policy
 from kconform.options import DEFAULT_TIMEOUT
 from kconform.pool import Conditions
 from kconform.report.verdicts import show
-from kconform.results import Kind, Status
-from kconform.source import Prelude
 
 StrPath = str | os.PathLike[str]
 

@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from kconform.case import Case
+from kconform.core.case import Case
+from kconform.core.finding import Kind
+from kconform.core.paths import CASES
+from kconform.core.result import Result, Verdict
+from kconform.core.sites import Site
+from kconform.core.stack import Stack
 from kconform.devices import devices_of
 from kconform.discovery import Discovery
 from kconform.known.issue import KnownIssue
 from kconform.known.triage import triaged
-from kconform.layout import CASES
 from kconform.pool import Conditions, Outcome, Pool
-from kconform.results import Kind, Result, Verdict
 from kconform.routes import Route
-from kconform.sites import Site
-from kconform.stack import Stack
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kconform import __version__
-from kconform.errors import InputError, InternalError
+from kconform.core.errors import InputError, InternalError
+from kconform.core.finding import Kind
 from kconform.options import add_python_option, add_shared_options
-from kconform.results import Kind
 
 
 def main(argv: Sequence[str] | None = None) -> int:

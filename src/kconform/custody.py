@@ -17,8 +17,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kconform import disk, keeper
-from kconform.errors import InternalError
+from kconform import keeper
+from kconform.core import disk
+from kconform.core.errors import InternalError
 
 #: Seconds for a keeper to answer. It does next to nothing, but the machine may be swapping.
 _PATIENCE = 60.0

@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from kconform.errors import InputError
-from kconform.stack import Stack
+from kconform.core.errors import InputError
+from kconform.core.stack import Stack
 
 #: Names a delegate library for LiteRT to load.
 DELEGATE_VARIABLE = "KCONFORM_LITERT_DELEGATE"

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from kconform.core.errors import InputError, WorkerLost
+from kconform.core.stack import Stack
 from kconform.devices import ALL, Device, devices_of
-from kconform.errors import InputError, WorkerLost
 from kconform.pool import Pool
 from kconform.routes import Route
-from kconform.stack import Stack
 
 #: The package that each runtime is, where that is not its name.
 _PACKAGES = {

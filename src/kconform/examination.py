@@ -8,10 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kconform import devices
-from kconform.case import Case
 from kconform.checker import Checked, Checker
+from kconform.core.case import Case
+from kconform.core.errors import InputError, WorkerLost
+from kconform.core.finding import Kind
+from kconform.core.result import Status
+from kconform.core.stack import probe
 from kconform.custody import scratch_folder
-from kconform.errors import InputError, WorkerLost
 from kconform.explain.explainer import Explainer, Policy
 from kconform.explain.explanation import Explanation
 from kconform.files.arrays import checked_arrays
@@ -21,9 +24,7 @@ from kconform.known.files import load_known_issues
 from kconform.known.issue import KnownIssue
 from kconform.pool import Conditions
 from kconform.report.directory import ReportDirectory, check_writable, describe_run
-from kconform.results import Kind, Status
 from kconform.routes import DRIVERS, ROUTES, Route, select_routes
-from kconform.stack import probe
 
 Shapes = tuple[tuple[str, tuple[int | None, ...]], ...]
 

@@ -9,7 +9,7 @@ import socket
 import sys
 from collections.abc import Mapping, Sequence
 
-from kconform import disk
+from kconform.core import disk
 from kconform.custody import Custody, from_outside
 from kconform.process import IMPORT_TIMEOUT, WorkerProcess, command_for
 

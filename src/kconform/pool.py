@@ -7,18 +7,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from kconform import disk, isolation
-from kconform.case import Case
+from kconform import isolation
+from kconform.core import disk
+from kconform.core.case import Case
+from kconform.core.errors import DiskFull, InputError, InternalError, WorkerLost
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.recipe import Recipe, RecordedStep
+from kconform.core.result import Verdict
+from kconform.core.sites import Facts, Site
+from kconform.core.stack import Stack
 from kconform.custody import TRIES
 from kconform.devices import GPU_VARIABLE
-from kconform.errors import DiskFull, InputError, InternalError, WorkerLost
 from kconform.launcher import Launcher
 from kconform.process import IMPORT_TIMEOUT, WorkerProcess
-from kconform.recipe import Recipe, Step
-from kconform.results import Finding, Kind, Stage, Verdict
 from kconform.routes import Route
-from kconform.sites import Facts, Site
-from kconform.stack import Stack
 
 _ENVIRONMENT = {
     "KERAS_BACKEND": "tensorflow",
@@ -232,7 +234,7 @@ class Pool:
             if event == "stage":
                 attempt.doing = Stage(message["stage"])
             elif event == "step":
-                outcome.recipe.steps.append(Step.from_json(message))
+                outcome.recipe.steps.append(RecordedStep.from_json(message))
             elif event == "recipe":
                 vars(outcome.recipe).update(message)
             elif event == "import":

@@ -12,9 +12,9 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from kconform import disk
+from kconform.core import disk
+from kconform.core.paths import PACKAGE
 from kconform.custody import Custody, from_outside
-from kconform.layout import PACKAGE
 
 LOG_LIMIT = 20_000
 #: Seconds for importing the toolchains, which the check's own timeout does not count.

@@ -9,10 +9,10 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from kconform.case import Case
-from kconform.errors import InputError
+from kconform.core.case import Case
+from kconform.core.errors import InputError
+from kconform.core.result import Result, Status
 from kconform.report.directory import REPLAY, require_report, write_whole
-from kconform.results import Result, Status
 
 FORMAT = 1
 #: A check: family, case, route, device and Keras generation.

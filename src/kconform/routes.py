@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import Any
 
+from kconform.core.errors import InputError
 from kconform.devices import devices_of
-from kconform.errors import InputError
 
 
 @dataclass(frozen=True)

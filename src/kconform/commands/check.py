@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.text import Text
 
+from kconform.core.finding import Kind
+from kconform.core.result import Status
 from kconform.examination import Request, examine
 from kconform.explain.explainer import Policy
 from kconform.pool import Conditions
 from kconform.report.verdicts import show
-from kconform.results import Kind, Status
 
 
 def run(options: argparse.Namespace) -> int:

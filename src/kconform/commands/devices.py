@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 import contextlib
 
+from kconform.core.stack import probe
 from kconform.devices import DEVICES
 from kconform.discovery import Discovery
 from kconform.options import DEFAULT_TIMEOUT
 from kconform.pool import Conditions, Pool
 from kconform.routes import ROUTES
-from kconform.stack import probe
 
 
 def run(options: argparse.Namespace) -> int:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from kconform.core.errors import InputError
 from kconform.diff.comparison import Diff, compare, compare_by_name
 from kconform.diff.evidence import Evidence
 from kconform.diff.rendering import as_json, as_markdown, as_text
-from kconform.errors import InputError
 from kconform.report.stacks import StackReport, read_stacks
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
 from kconform.known.drafting import drafts
 from kconform.known.files import FORMAT
 from kconform.report.directory import read_report

@@ -10,18 +10,18 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from kconform.core.errors import InputError, WorkerLost
+from kconform.core.model_graph import INPUT, ModelGraph
+from kconform.core.stack import probe
 from kconform.custody import scratch_folder
-from kconform.errors import InputError, WorkerLost
 from kconform.files.artifacts import as_its_runtime_expects
 from kconform.files.formats import Format, identify
 from kconform.files.models import is_keras_model, model_case, split_function
 from kconform.inspection.folding import folded
-from kconform.inspection.graph import INPUT, Graph
-from kconform.inspection.nodes import Node, link
+from kconform.inspection.nodes import Row, link
 from kconform.inspection.table import columns_from, table, totals
 from kconform.options import DEFAULT_TIMEOUT
 from kconform.pool import Conditions, Pool
-from kconform.stack import probe
 
 FORMAT = 1
 _READERS = {Format.ONNX: "onnx", Format.LITERT: "litert", Format.COREML: "coreml"}
@@ -51,7 +51,7 @@ def run(options: argparse.Namespace) -> int:
     return int(bool(others))
 
 
-def _others(nodes: Sequence[Node], allowed: set[str] | None) -> dict[str, list[str]]:
+def _others(nodes: Sequence[Row], allowed: set[str] | None) -> dict[str, list[str]]:
     others: dict[str, list[str]] = {}
     for node in nodes:
         if allowed is not None and node.op not in allowed and node.op != INPUT:
@@ -59,7 +59,7 @@ def _others(nodes: Sequence[Node], allowed: set[str] | None) -> dict[str, list[s
     return dict(sorted(others.items()))
 
 
-def _read(options: argparse.Namespace) -> Graph:
+def _read(options: argparse.Namespace) -> ModelGraph:
     file = identify(split_function(options.artifact)[0])
     if file.format not in _READERS and not is_keras_model(file):
         raise InputError(
@@ -80,7 +80,7 @@ def _read(options: argparse.Namespace) -> Graph:
             case = model_case(options.artifact, *trust, stack, staging)
             reader, keras, arguments = "keras", case.keras, {"case": case.to_json()}
         try:
-            return Graph.from_json(
+            return ModelGraph.from_json(
                 pool.ask(f"kconform.worker.graphs.{reader}:read", arguments, keras)
             )
         except WorkerLost as how:

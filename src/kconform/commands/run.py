@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import pytest
 
-from kconform.layout import ROOT
+from kconform.core.paths import ROOT
 
 
 def run(args: Sequence[str]) -> int:

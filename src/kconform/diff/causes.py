@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from kconform.core.finding import Finding, Kind
+from kconform.core.result import Result
 from kconform.diff.changes import cause_of
 from kconform.explain.fault import Fault
 from kconform.report.directory import Report
-from kconform.results import Finding, Kind, Result
 from kconform.routes import ROUTES
 
 

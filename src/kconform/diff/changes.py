@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from kconform.results import Finding, Result
+from kconform.core.finding import Finding
+from kconform.core.result import Result
 
 
 class Category(str, Enum):

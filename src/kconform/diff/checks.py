@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
+from kconform.core.result import Margin, Result, Status, Verdict
 from kconform.diff.causes import fault_of
 from kconform.diff.changes import Category, Change, cause_of, change, label
 from kconform.report.chart import spelled
-from kconform.results import BREAKDOWNS, LABELS, Finding, Kind, Margin, Result, Status, Verdict
 
 #: An error has drifted if it moved by this factor, to or from this share of its allowance.
 DRIFT_FACTOR, DRIFT_SHARE = 4, 0.2

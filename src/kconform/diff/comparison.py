@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from kconform.core.finding import Finding
+from kconform.core.result import Result
 from kconform.diff.causes import Cause, Causes
 from kconform.diff.changes import Category, Change, cause_of, change, label
 from kconform.diff.checks import compare_check, judged, same_finding, summary, worked
@@ -13,7 +15,6 @@ from kconform.diff.evidence import Evidence
 from kconform.diff.scope import Scope, finished, key_of, undrawn
 from kconform.report.extent import cut_short, missing_shards, out_of_time, shards_of, shortfalls
 from kconform.report.stacks import StackReport
-from kconform.results import Finding, Result
 
 _SETTINGS = ("profile", "seed", "rounds", "keras", "opset", "export_device", "platform", "kconform")
 Pair = tuple[object, object]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from kconform.core.finding import BREAKDOWNS
+from kconform.core.result import Result, Status
+from kconform.core.stack import versions_for
 from kconform.diff.checks import worked
 from kconform.known.files import load_known_issues
 from kconform.known.issue import KnownIssue
 from kconform.report.directory import Report
-from kconform.results import BREAKDOWNS, Result, Status
-from kconform.stack import versions_for
 
 
 class Evidence:

@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kconform.plugin.budget import OUT_OF_TIME
+from kconform.core.result import OUT_OF_TIME, Result
 from kconform.report.extent import shortfalls
 from kconform.report.stacks import StackReport
-from kconform.results import Result
 
 Key = tuple[str, str, str]
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal
 
-from kconform.case import Case
-from kconform.errors import DiskFull, InputError
+from kconform.core.case import Case
+from kconform.core.errors import DiskFull, InputError
+from kconform.core.finding import BREAKDOWNS, LABELS, Kind, Stage
+from kconform.core.result import Status, Verdict
 from kconform.explain.explanation import Blame, Part
 from kconform.explain.trial import Trial
-from kconform.results import BREAKDOWNS, LABELS, Kind, Stage, Status, Verdict
 from kconform.routes import ROUTES, Route
 
 #: Each runtime's converter, and its own package.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 
-from kconform.results import Finding, Kind, Locus
+from kconform.core.finding import Finding, Kind, Locus
 
 #: The exit status of a script that cannot get at the value on this machine.
 CANNOT_TELL = 2

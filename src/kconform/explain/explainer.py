@@ -8,8 +8,10 @@ import time
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from kconform.case import Case
 from kconform.checker import Checked, Checker
+from kconform.core.case import Case
+from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
+from kconform.core.sites import Site
 from kconform.explain import tracing
 from kconform.explain.blame import blame, converter_of
 from kconform.explain.explanation import Explanation, Reproduction
@@ -20,9 +22,7 @@ from kconform.explain.trial import Trial
 from kconform.explain.verification import verify
 from kconform.known.issue import KnownIssue
 from kconform.known.signatures import CUT
-from kconform.results import BREAKDOWNS, LABELS, Finding, Kind
 from kconform.routes import Route
-from kconform.sites import Site
 
 #: For cutting one cause's model down, as for Hypothesis' shrinking before it.
 SHRINK_SECONDS = 60.0

@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass
 from enum import Enum
 from typing import Any
 
-from kconform.results import Finding, Margin
+from kconform.core.finding import Finding
+from kconform.core.result import Margin
 
 
 class Part(str, Enum):

@@ -7,9 +7,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.result import Verdict
 from kconform.known.issue import KnownIssue
 from kconform.known.signatures import CUT, refused_op, signature
-from kconform.results import Finding, Kind, Stage, Verdict
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from kconform.case import Case
-from kconform.errors import DiskFull, InputError, WorkerLost
+from kconform.core.case import Case
+from kconform.core.errors import DiskFull, InputError, WorkerLost
+from kconform.core.sites import Site
 from kconform.explain.trial import Trial
-from kconform.sites import Site
 
 #: Numbers that a script spells out by choice, and at most.
 _FEW, _MOST = 32, 20_000

@@ -8,14 +8,14 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from kconform.case import Case
+from kconform.core.case import Case
+from kconform.core.finding import BREAKDOWNS, Finding, Kind
+from kconform.core.recipe import Recipe, RecordedStep
+from kconform.core.source import Prelude, bound_by, names_in
 from kconform.explain.comparisons import Ending, ending, weights_ending
 from kconform.isolation import isolate
 from kconform.pool import Outcome
-from kconform.recipe import Recipe, Step
-from kconform.results import BREAKDOWNS, Finding, Kind
 from kconform.routes import Route
-from kconform.source import Prelude, bound_by, names_in
 
 _TELEMETRY = {"onnxruntime": "ORT_DISABLE_TELEMETRY", "openvino": "OPENVINO_TELEMETRY_OPTOUT"}
 _IMPORTS = {
@@ -81,7 +81,7 @@ def _isolation() -> str:
     return textwrap.indent("\n\n".join(parts), "    ") + "\n\n"
 
 
-def _needed(steps: Sequence[Step], variable: str) -> list[Step]:
+def _needed(steps: Sequence[RecordedStep], variable: str) -> list[RecordedStep]:
     """The steps that the variable depends on, or for a breakdown all that began."""
     if not variable:
         return [step for step in steps if not step.optional or step.gives == "outputs"]

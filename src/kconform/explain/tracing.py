@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from kconform.case import Case
+from kconform.core.case import Case
+from kconform.core.result import Margin
+from kconform.core.sites import Site
 from kconform.explain.trial import Trial
-from kconform.results import Margin
-from kconform.sites import Site
 
 #: Each tap is kept for every noisy run, so a deep model is sampled and then looked at closely.
 MOST_TAPS = 24

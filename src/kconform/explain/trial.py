@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from kconform.case import Case
 from kconform.checker import Checker
-from kconform.errors import DiskFull, InputError
+from kconform.core.case import Case
+from kconform.core.errors import DiskFull, InputError
+from kconform.core.finding import Finding
 from kconform.explain.fault import Fault
 from kconform.known.issue import KnownIssue
 from kconform.pool import Outcome
-from kconform.results import Finding
 from kconform.routes import Route
 
 

@@ -7,12 +7,12 @@ import re
 import subprocess
 from pathlib import Path
 
+from kconform.core.disk import nameless_file, require_room
+from kconform.core.finding import Finding, Kind
 from kconform.custody import TRIES, Custody, from_outside, scratch_folder
-from kconform.disk import nameless_file, require_room
 from kconform.explain.comparisons import CANNOT_TELL
 from kconform.explain.script import START_SECONDS
 from kconform.known.signatures import CUT
-from kconform.results import Finding, Kind
 
 _LIMIT = 3000
 

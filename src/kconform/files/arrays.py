@@ -10,7 +10,7 @@ from typing import IO
 
 from numpy.lib import format as npy
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
 from kconform.files.formats import Format, identify, truncated
 
 MOST_BYTES = 256 * 2**20

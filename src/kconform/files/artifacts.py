@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
 from kconform.files.formats import File, Format, identify
 from kconform.files.models import with_suffix
 from kconform.routes import DRIVERS, ROUTES, Route

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
 from kconform.files.formats import File, Format, truncated, weights_only
 
 _MOST_CONFIG_BYTES = 64 * 2**20

@@ -9,7 +9,7 @@ from enum import Enum
 from pathlib import Path
 from typing import BinaryIO
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
 
 #: Protocol buffers and flatbuffers, and so most converters, end here.
 MOST_BYTES = 2 * 2**30

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kconform.case import Case, Setup, load_case
-from kconform.errors import InputError
+from kconform.core.case import Case, Setup, load_case
+from kconform.core.errors import InputError
+from kconform.core.stack import Stack
 from kconform.files.contents import contents
 from kconform.files.formats import File, Format, identify
-from kconform.stack import Stack
 
 _KERAS_MODULES = ("keras", "tf_keras", "tensorflow", "builtins", "__main__")
 _LOADER = """\

@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, MutableMapping
 from dataclasses import replace
 
-from kconform.inspection.graph import Graph, Operation, Tensor
+from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph
 from kconform.inspection.nodes import needs, ordered
 
 
@@ -40,16 +40,16 @@ _WEIGHTED = ("Dense", "Conv", "DepthwiseConv", "ConvTranspose")
 _LAYOUT_CHANGES = ([0, 3, 1, 2], [0, 2, 3, 1], [0, 4, 1, 2, 3], [0, 2, 3, 4, 1])
 
 
-def _key(operation: Operation) -> str:
+def _key(operation: GraphOp) -> str:
     return operation.op.lower().replace("_", "")
 
 
-def folded(graph: Graph, outer: MutableMapping[str, Tensor] | None = None) -> Graph:
+def folded(graph: ModelGraph, outer: MutableMapping[str, GraphTensor] | None = None) -> ModelGraph:
     return _Folder(graph, ChainMap(graph.tensors, outer or {})).graph()
 
 
 class _Folder:
-    def __init__(self, graph: Graph, tensors: MutableMapping[str, Tensor]) -> None:
+    def __init__(self, graph: ModelGraph, tensors: MutableMapping[str, GraphTensor]) -> None:
         self._graph = graph
         self._tensors = tensors
         #: For a tensor that is computed from constants alone: those constants.
@@ -62,23 +62,23 @@ class _Folder:
                 self._made_of |= {name: [*sources, name] for name in op.outputs}
             else:
                 self._operations.append(op)
-        self._users: dict[str, list[Operation]] = {}
+        self._users: dict[str, list[GraphOp]] = {}
         for op in self._operations:
             for name in dict.fromkeys(needs(op)):
                 self._users.setdefault(name, []).append(op)
         self._taken: set[int] = set()
 
-    def graph(self) -> Graph:
+    def graph(self) -> ModelGraph:
         layers = [self._layer(op) for op in self._operations if id(op) not in self._taken]
         return replace(self._graph, operations=layers)
 
-    def _users_of(self, op: Operation) -> list[Operation]:
+    def _users_of(self, op: GraphOp) -> list[GraphOp]:
         """Empty if a result leaves the graph, since then it cannot be folded away."""
         if len(op.outputs) != 1 or op.outputs[0] in self._graph.outputs:
             return []
         return [user for user in self._users.get(op.outputs[0], ()) if id(user) not in self._taken]
 
-    def _extend(self, chain: list[Operation], fits: Callable[[Operation], object]) -> bool:
+    def _extend(self, chain: list[GraphOp], fits: Callable[[GraphOp], object]) -> bool:
         """Add the last op's one consumer, if it fits and takes only constants besides."""
         users = self._users_of(chain[-1])
         alone = len(self._users.get(chain[-1].outputs[0], ())) == 1 if users else False
@@ -87,15 +87,15 @@ class _Folder:
             return True
         return False
 
-    def _variables(self, op: Operation) -> list[str]:
+    def _variables(self, op: GraphOp) -> list[str]:
         return [name for name in op.inputs if name not in self._made_of]
 
-    def _kind(self, op: Operation) -> str | None:
+    def _kind(self, op: GraphOp) -> str | None:
         kind = _LAYERS.get(_key(op))
         constants = len(op.inputs) - len(self._variables(op))
         return None if kind in _WEIGHTED and not constants else kind
 
-    def _layer(self, first: Operation) -> Operation:
+    def _layer(self, first: GraphOp) -> GraphOp:
         chain = [first]
         if _changes_layout(first):
             self._extend(chain, lambda op: self._kind(op) not in (None, "Dense"))
@@ -115,7 +115,7 @@ class _Folder:
         self._taken.update(map(id, chain))
         inner = {name for op in chain for name in op.outputs}
         inputs = [s for op in chain for n in op.inputs if n not in inner for s in self._sources(n)]
-        return Operation(
+        return GraphOp(
             core.name,
             (kind and self._name(kind, core)) or core.op,
             inputs,
@@ -127,11 +127,11 @@ class _Folder:
     def _sources(self, name: str) -> list[str]:
         return self._made_of.get(name, [name])
 
-    def _has_weights(self, op: Operation) -> bool:
+    def _has_weights(self, op: GraphOp) -> bool:
         sources = (source for name in op.inputs for source in self._made_of.get(name, ()))
-        return any(self._tensors.get(source, Tensor()).params for source in sources)
+        return any(self._tensors.get(source, GraphTensor()).params for source in sources)
 
-    def _gated(self, chain: list[Operation]) -> str | None:
+    def _gated(self, chain: list[GraphOp]) -> str | None:
         """x * sigmoid(x), and its hard form."""
         gate, users = chain[-1], self._users_of(chain[-1])
         name = {"sigmoid": "silu", "hard_sigmoid": "hard_silu"}.get(_ACTIVATIONS[_key(gate)])
@@ -142,9 +142,9 @@ class _Folder:
         return None
 
     def _shape(self, name: str) -> list[int | str | None]:
-        return self._tensors.get(name, Tensor()).shape or []
+        return self._tensors.get(name, GraphTensor()).shape or []
 
-    def _name(self, kind: str, core: Operation) -> str:
+    def _name(self, kind: str, core: GraphOp) -> str:
         rank = len(self._shape(core.outputs[0])) - 2
         if rank < 1 or not ("Conv" in kind or "Pooling" in kind):
             return kind
@@ -152,13 +152,13 @@ class _Folder:
             kind = "DepthwiseConv"
         return f"Conv{rank}DTranspose" if kind == "ConvTranspose" else f"{kind}{rank}D"
 
-    def _channels(self, core: Operation) -> list[int | str | None]:
+    def _channels(self, core: GraphOp) -> list[int | str | None]:
         """Of its operand and of its result."""
         axis = 1 if core.attrs.get("channels_first") else -1
         shapes = map(self._shape, (self._variables(core)[0], core.outputs[0]))
         return [shape[axis] if len(shape) > 1 else None for shape in shapes]
 
-    def _label(self, kind: str | None, core: Operation, activation: str | None) -> str | None:
+    def _label(self, kind: str | None, core: GraphOp, activation: str | None) -> str | None:
         parts = []
         if kind in _WEIGHTED:
             parts.append(" -> ".join(str(size or "?") for size in self._channels(core)))
@@ -172,9 +172,9 @@ class _Folder:
         )
 
 
-def _changes_layout(op: Operation) -> bool:
+def _changes_layout(op: GraphOp) -> bool:
     return _key(op) == "transpose" and op.attrs.get("perm") in _LAYOUT_CHANGES
 
 
-def _activates(op: Operation) -> bool:
+def _activates(op: GraphOp) -> bool:
     return _key(op) in _ACTIVATIONS

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from kconform.errors import InputError
-from kconform.inspection.graph import INPUT, Graph, Operation, Tensor
+from kconform.core.errors import InputError
+from kconform.core.model_graph import INPUT, GraphOp, GraphTensor, ModelGraph
 
 
 @dataclass
-class Node:
+class Row:
     name: str
     op: str
     position: str
@@ -34,11 +34,11 @@ class Node:
         return vars(self)
 
 
-def link(graph: Graph) -> list[Node]:
+def link(graph: ModelGraph) -> list[Row]:
     return _Linker().rows(graph, {}, {}, None, None)
 
 
-def needs(operation: Operation) -> Iterator[str]:
+def needs(operation: GraphOp) -> Iterator[str]:
     """Its inputs, and what its bodies take from around them."""
     yield from operation.inputs
     for body in operation.bodies.values():
@@ -47,7 +47,7 @@ def needs(operation: Operation) -> Iterator[str]:
         yield from (name for name in (*taken, *body.outputs) if name not in own)
 
 
-def ordered(graph: Graph) -> list[Operation]:
+def ordered(graph: ModelGraph) -> list[GraphOp]:
     """The file's own order, as far as the dependencies allow."""
     operations = graph.operations
     maker = {name: i for i, op in enumerate(operations) for name in op.outputs}
@@ -71,7 +71,7 @@ def ordered(graph: Graph) -> list[Operation]:
     return [operations[i] for i in order]
 
 
-def _position(operation: Operation, leaves: bool) -> str:
+def _position(operation: GraphOp, leaves: bool) -> str:
     if operation.op == INPUT:
         return "input"
     return "output" if leaves else "hidden"
@@ -85,21 +85,21 @@ class _Linker:
 
     def rows(
         self,
-        graph: Graph,
-        outer_makers: MutableMapping[str, Node],
-        outer_tensors: MutableMapping[str, Tensor],
-        parent: Node | None,
+        graph: ModelGraph,
+        outer_makers: MutableMapping[str, Row],
+        outer_tensors: MutableMapping[str, GraphTensor],
+        parent: Row | None,
         body: str | None,
-    ) -> list[Node]:
+    ) -> list[Row]:
         makers = ChainMap({}, outer_makers)
         tensors = ChainMap(graph.tensors, outer_tensors)
-        sources = [Operation(name, INPUT, [], [name]) for name in graph.inputs]
+        sources = [GraphOp(name, INPUT, [], [name]) for name in graph.inputs]
         rows = []
         for operation in (*sources, *ordered(graph)):
-            results = [tensors.get(name, Tensor()) for name in operation.outputs]
+            results = [tensors.get(name, GraphTensor()) for name in operation.outputs]
             producers = {id(makers[n]): makers[n] for n in operation.inputs if n in makers}.values()
             leaving = [name for name in operation.outputs if name in graph.outputs]
-            node = Node(
+            node = Row(
                 self._unique(operation.name),
                 operation.op,
                 "hidden" if parent else _position(operation, bool(leaving)),
@@ -125,7 +125,7 @@ class _Linker:
         self._names[name] = self._names.get(name, 0) + 1
         return name if self._names[name] == 1 else f"{name}#{self._names[name]}"
 
-    def _params(self, operation: Operation, tensors: Mapping[str, Tensor]) -> int:
+    def _params(self, operation: GraphOp, tensors: Mapping[str, GraphTensor]) -> int:
         weights = {id(t): t for name in operation.inputs if (t := tensors.get(name)) and t.params}
         fresh = weights.keys() - self._counted
         self._counted |= fresh

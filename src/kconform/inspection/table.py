@@ -8,9 +8,9 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from kconform.errors import InputError
-from kconform.inspection.graph import INPUT
-from kconform.inspection.nodes import Node
+from kconform.core.errors import InputError
+from kconform.core.model_graph import INPUT
+from kconform.inspection.nodes import Row
 
 #: Longer cells overflow their column, which keeps one long name from widening every row.
 _WIDEST = 48
@@ -22,15 +22,15 @@ def _shape(shape: Any) -> str:
     return "(" + ", ".join("?" if size is None else str(size) for size in shape) + ")"
 
 
-def _name(node: Node) -> str:
+def _name(node: Row) -> str:
     return "  " * node.depth + (f"{node.body}: " if node.body else "") + node.name
 
 
-def _consumers(node: Node) -> str:
+def _consumers(node: Row) -> str:
     return ", ".join([*node.consumers, *(f"[{name}]" for name in node.outputs)])
 
 
-COLUMNS: dict[str, Callable[[Node], str]] = {
+COLUMNS: dict[str, Callable[[Row], str]] = {
     "position": lambda node: node.position,
     "name": _name,
     "op": lambda node: node.label or node.op,
@@ -58,7 +58,7 @@ def _visible(character: str) -> str:
     return character if character.isprintable() else repr(character)[1:-1]
 
 
-def table(nodes: Sequence[Node], columns: Sequence[str]) -> str:
+def table(nodes: Sequence[Row], columns: Sequence[str]) -> str:
     rows = [list(columns), *([printable(COLUMNS[c](node)) for c in columns] for node in nodes)]
     widths = [min(max(map(cell_len, cells)), _WIDEST) for cells in zip(*rows, strict=True)]
 
@@ -69,7 +69,7 @@ def table(nodes: Sequence[Node], columns: Sequence[str]) -> str:
     return "\n".join("  ".join(map(padded, columns, row, widths)).rstrip() for row in rows)
 
 
-def totals(nodes: Sequence[Node]) -> str:
+def totals(nodes: Sequence[Row]) -> str:
     counts = Counter(node.op for node in nodes if node.op != INPUT)
     ops = ", ".join(f"{printable(op)} {count}" for op, count in counts.most_common())
     return f"{counts.total()} nodes, {sum(node.params for node in nodes):,} parameters: {ops}"

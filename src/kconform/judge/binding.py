@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 
+from kconform.core.sites import shapes_agree
 from kconform.judge.evidence import Port, Slot
-from kconform.sites import shapes_agree
 
 #: From a slot's index to its port's.
 Binding = dict[int, int]

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from kconform.sites import Shape
+from kconform.core.sites import Shape
 
 Array = NDArray[Any]
 Feed = Mapping[str, Array]

@@ -6,9 +6,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from kconform.core.finding import Finding, Kind, Locus, Stage
 from kconform.judge.binding import Binding, all_numbered, number, respelled
 from kconform.judge.evidence import Port, Slot
-from kconform.results import Finding, Kind, Locus, Stage
 
 #: Enough for a reproduction to tell one output from another.
 _ROUGHLY = 1e-4

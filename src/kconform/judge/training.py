@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kconform.core.finding import Finding, Kind, Locus, Stage
+from kconform.core.result import Margin, Status, Verdict
 from kconform.judge.allowance import Unmeasurable
 from kconform.judge.evidence import Array, Expected
 from kconform.judge.values import Comparison, compare
-from kconform.results import Finding, Kind, Locus, Margin, Stage, Status, Verdict
 
 #: A part of the step counts as checked if it moves some weight by this many allowances.
 CLEARANCE = 2.0

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kconform.core.finding import Kind
 from kconform.judge.allowance import MARGIN, Unmeasurable, same
 from kconform.judge.evidence import Array, Expected
-from kconform.results import Kind
 
 #: Without an allowance nothing inexact passes, and only this share of the signal is a finding.
 GROSS_ERROR = 0.01

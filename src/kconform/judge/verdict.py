@@ -8,12 +8,13 @@ from functools import cache
 
 import numpy as np
 
+from kconform.core.finding import Finding, Kind, Locus, Stage
+from kconform.core.result import Margin, Status, Verdict
+from kconform.core.sites import Shape, shapes_agree
 from kconform.judge.binding import Binding, all_numbered, bind_inputs, bind_outputs, rebind
 from kconform.judge.evidence import Answer, Array, Expected, Port, Reference, Sample, Slot
 from kconform.judge.names import wrong_names, wrong_order
 from kconform.judge.values import Comparison, compare
-from kconform.results import Finding, Kind, Locus, Margin, Stage, Status, Verdict
-from kconform.sites import Shape, shapes_agree
 
 #: A finding's detail, and where it shows.
 _Fault = tuple[str, Locus]

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kconform.core.finding import BREAKDOWNS, Kind
+from kconform.core.result import Result
 from kconform.explain.explanation import Explanation, Part
 from kconform.known.signatures import CUT, refused_op, signature
-from kconform.results import BREAKDOWNS, Kind, Result
 from kconform.routes import ROUTES
 
 

@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 
 from packaging.specifiers import SpecifierSet
 
-from kconform.case import Case, load_case
+from kconform.core.case import Case, load_case
+from kconform.core.errors import InputError
+from kconform.core.finding import BREAKDOWNS, Kind, Stage
+from kconform.core.paths import KNOWN_ISSUES
+from kconform.core.stack import PACKAGES
 from kconform.devices import NAMES
-from kconform.errors import InputError
 from kconform.known.issue import Conditions, KnownIssue, OperatorMatch
-from kconform.layout import KNOWN_ISSUES
-from kconform.results import BREAKDOWNS, Kind, Stage
 from kconform.routes import select_routes
-from kconform.stack import PACKAGES
 
 if sys.version_info >= (3, 11):
     import tomllib

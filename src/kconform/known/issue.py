@@ -10,10 +10,10 @@ from fnmatch import fnmatchcase
 from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import Version
 
-from kconform.case import Case
+from kconform.core.case import Case
+from kconform.core.finding import SILENT, Finding, Kind, Stage
+from kconform.core.sites import Fact, Facts, Site
 from kconform.known.synonyms import synonyms
-from kconform.results import SILENT, Finding, Kind, Stage
-from kconform.sites import Fact, Facts, Site
 
 #: For each fact, the values that match.
 Conditions = Mapping[str, tuple[Fact, ...]]

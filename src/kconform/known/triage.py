@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from kconform.case import Case
+from kconform.core.case import Case
+from kconform.core.finding import LABELS, Finding, Kind
 from kconform.known.issue import KnownIssue
 from kconform.known.signatures import CUT
 from kconform.pool import Outcome
-from kconform.results import LABELS, Finding, Kind
 
 
 def triaged(case: Case, issues: Sequence[KnownIssue], check: Callable[[Case], Outcome]) -> Outcome:

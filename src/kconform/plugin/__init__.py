@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
 from kconform.options import add_shared_options, count
 from kconform.plugin import calls, laps
 from kconform.plugin.budget import minutes

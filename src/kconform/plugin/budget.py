@@ -13,7 +13,6 @@ from typing import NoReturn
 
 #: How long work that began within the budget may go on after it.
 GRACE_SECONDS = 30.0
-OUT_OF_TIME = "the budget ran out"
 #: The most that a timer takes everywhere.
 _LONGEST_TIMER = 10**8
 

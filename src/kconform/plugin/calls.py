@@ -8,8 +8,9 @@ from typing import Any
 
 import pytest
 
-from kconform.errors import InputError
-from kconform.plugin.budget import OUT_OF_TIME, OutOfTime
+from kconform.core.errors import InputError
+from kconform.core.result import OUT_OF_TIME
+from kconform.plugin.budget import OutOfTime
 from kconform.plugin.ledger import LEDGER, Abort, Ledger, Nonconformance, SmallEnough
 from kconform.plugin.settings import SETTINGS
 

@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from kconform import __version__
-from kconform.layout import ROOT
+from kconform.core.paths import ROOT
 from kconform.plugin.settings import SETTINGS, briefing
 
 # xdist refuses arguments that name the controller's files, so they go by another way.
@@ -21,12 +21,12 @@ import os
 arguments, elsewhere = channel.receive()
 os.environ["PYTEST_ADDOPTS"] = arguments
 try:
-    import kconform.layout
+    import kconform.core.paths
 except ImportError:
     channel.send(None)
 else:
     if elsewhere:
-        os.chdir(kconform.layout.ROOT)
+        os.chdir(kconform.core.paths.ROOT)
     channel.send(kconform.__version__)
 """
 

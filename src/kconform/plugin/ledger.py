@@ -10,10 +10,9 @@ from typing import Any
 import pytest
 
 from kconform.checker import Checked
+from kconform.core.result import OUT_OF_TIME, Status
 from kconform.explain.explanation import Explanation
-from kconform.plugin.budget import OUT_OF_TIME
 from kconform.replay import Failure
-from kconform.results import Status
 
 
 class Nonconformance(AssertionError):

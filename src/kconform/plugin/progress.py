@@ -6,7 +6,8 @@ from typing import Any
 
 import pytest
 
-from kconform.plugin.budget import OUT_OF_TIME, Budget
+from kconform.core.result import OUT_OF_TIME
+from kconform.plugin.budget import Budget
 from kconform.plugin.settings import SETTINGS
 
 #: How the ids of the suite's tests begin.

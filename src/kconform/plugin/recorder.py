@@ -11,7 +11,8 @@ from typing import Any
 
 import pytest
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
+from kconform.core.result import Result, Status
 from kconform.explain.explanation import Explanation
 from kconform.plugin.progress import Progress
 from kconform.plugin.settings import Settings
@@ -19,7 +20,6 @@ from kconform.plugin.summary import write_summary
 from kconform.replay import Backlog, Failure
 from kconform.report.directory import Report, ReportDirectory, describe_run
 from kconform.report.step_summary import append_step_summary, markdown
-from kconform.results import Result, Status
 
 
 class Recorder:

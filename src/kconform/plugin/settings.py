@@ -14,8 +14,9 @@ from typing import Any
 import pytest
 
 from kconform import devices
+from kconform.core.errors import InputError
+from kconform.core.stack import Stack, probe
 from kconform.discovery import Discovery
-from kconform.errors import InputError
 from kconform.known.files import load_known_issues, read_file
 from kconform.known.issue import KnownIssue
 from kconform.plugin.budget import Budget
@@ -24,7 +25,6 @@ from kconform.pool import Conditions, Pool
 from kconform.replay import Failure, read_failures
 from kconform.report.directory import check_writable, is_report
 from kconform.routes import ROUTES, Route, select_routes
-from kconform.stack import Stack, probe
 
 DEFAULT_SEED = 1
 

@@ -9,10 +9,10 @@ import pytest
 from rich.console import Console
 from rich.table import Table
 
+from kconform.core.result import DISAGREEMENT
 from kconform.report.directory import Report
 from kconform.report.issue_text import title
 from kconform.report.tally import OUTCOMES, Tally
-from kconform.results import DISAGREEMENT
 
 
 def write_summary(

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kconform.results import Margin
+from kconform.core.result import Margin
 
 #: The axis runs over these powers of ten of error / allowance.
 _LOW, _HIGH = -3, 6

@@ -17,11 +17,12 @@ from pathlib import Path
 from typing import Any
 
 from kconform import __version__
-from kconform.errors import InputError
+from kconform.core.errors import InputError
+from kconform.core.finding import Finding
+from kconform.core.result import Result
 from kconform.explain.explanation import Explanation
 from kconform.known.issue import KnownIssue
 from kconform.report.issue_text import issue_text
-from kconform.results import Finding, Result
 
 FORMAT = 1
 REPLAY = "replay.jsonl"

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from kconform import __version__
-from kconform.errors import InputError
+from kconform.core.errors import InputError
 from kconform.replay import write_failures
 from kconform.report.directory import FORMAT, REPLAY, check_writable
 from kconform.report.extent import Run

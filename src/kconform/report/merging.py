@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
+from kconform.core.result import Result, Status
 from kconform.explain.explanation import Explanation, Reproduction
 from kconform.report.extent import Run, cut_short, missing_shards, parts_of, shortfalls
 from kconform.report.stacks import Line, StackReport
-from kconform.results import Result, Status
 
 #: Under one stack's name these must agree, or one check would have two meanings.
 _CONDITIONS = ("keras", "opset", "export_device")

@@ -9,15 +9,16 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from kconform.core.finding import Kind
+from kconform.core.paths import PACKAGE
+from kconform.core.result import Result
 from kconform.explain.explanation import Explanation
-from kconform.layout import PACKAGE
 from kconform.report.chart import chart
 from kconform.report.directory import Report
 from kconform.report.extent import shortfalls
 from kconform.report.issue_text import title
 from kconform.report.stacks import stack_name
 from kconform.report.tally import STATES, column_order, state
-from kconform.results import Kind, Result
 
 
 class _Interned(dict[Any, int]):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
 from kconform.explain.explanation import Explanation
 from kconform.replay import Failure
 from kconform.report.directory import REPLAY, Report, read_report

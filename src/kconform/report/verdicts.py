@@ -8,11 +8,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from kconform.core.finding import Finding, Kind
+from kconform.core.result import IGNORES_INPUTS, Result, Status
 from kconform.examination import Examination
 from kconform.inspection.table import printable
 from kconform.report.chart import spelled
 from kconform.report.failure import conclusions
-from kconform.results import IGNORES_INPUTS, Finding, Kind, Result, Status
 
 _COLOURS = {Status.PASS: "green", Status.FAIL: "red"}
 _HINTS = {

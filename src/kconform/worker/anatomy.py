@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from kconform.core.sites import Fact, Site, slice_facts, tensor_facts
 from kconform.judge.evidence import Slot
-from kconform.sites import Fact, Site, slice_facts, tensor_facts
 from kconform.worker import interface
 from kconform.worker.loading import keras
 from kconform.worker.network import Call, Network, Ref, network_of, refs_in

@@ -9,13 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kconform import disk
-from kconform.case import Case
+from kconform.core import disk
+from kconform.core.case import Case
+from kconform.core.finding import Kind
+from kconform.core.result import Status, Verdict
 from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import NotJudged
 from kconform.judge.training import Trained, judge_training
 from kconform.judge.verdict import judge
-from kconform.results import Kind, Status, Verdict
 from kconform.worker import reference
 from kconform.worker.job import Breakdown, Driver, Job, NotApplicable
 from kconform.worker.observation import logged, observe, with_placement, with_second_opinion

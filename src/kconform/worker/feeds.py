@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from kconform.case import Case
-from kconform.errors import InputError
+from kconform.core.case import Case
+from kconform.core.errors import InputError
 from kconform.judge.evidence import Array, Feed, Slot
 from kconform.worker import interface
 from kconform.worker.loading import label

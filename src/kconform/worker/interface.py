@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from kconform.core.sites import Shape
 from kconform.judge.evidence import Slot
-from kconform.sites import Shape
 
 TreePath = tuple[str | int, ...]
 

@@ -9,12 +9,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from kconform import disk
+from kconform.core import disk
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.recipe import RecordedStep
+from kconform.core.source import Prelude, inlined
 from kconform.judge.evidence import Answer, Array, NotJudged, Port
 from kconform.judge.training import Trained
-from kconform.recipe import Step
-from kconform.results import Finding, Kind, Stage
-from kconform.source import Prelude, inlined
 from kconform.worker.messages import origin, summarize
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ class Job:
         items = ", ".join(f'"{name}": {function.__name__}' for name, function in functions.items())
         self.recorded.add(variable)
         parts = tuple(prelude.imports), tuple(prelude.definitions)
-        self.emit("step", **asdict(Step(variable, f"{variable} = {{{items}}}", *parts)))
+        self.emit("step", **asdict(RecordedStep(variable, f"{variable} = {{{items}}}", *parts)))
 
     def record(self, function: Callable[..., Any], *args: Any, optional: bool = False) -> None:
         if self.recorded is None or function not in _RESULTS:
@@ -157,7 +157,9 @@ class Job:
         prelude, variable = Prelude(), _RESULTS[function]
         code = inlined(function, variable, literals, prelude)
         self.recorded.update((variable, function.__qualname__))
-        step = Step(variable, code, tuple(prelude.imports), tuple(prelude.definitions), optional)
+        step = RecordedStep(
+            variable, code, tuple(prelude.imports), tuple(prelude.definitions), optional
+        )
         self.emit("step", **asdict(step))
 
 

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from kconform.case import Case
-from kconform.errors import InputError
+from kconform.core.case import Case
+from kconform.core.errors import InputError
 from kconform.judge.evidence import Feed
 from kconform.worker.messages import summarize
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from kconform.sites import Shape
+from kconform.core.sites import Shape
 from kconform.worker import interface
 from kconform.worker.loading import keras
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import sys
 from dataclasses import replace
 
+from kconform.core.finding import Finding, Kind, Locus, Stage
+from kconform.core.result import DISAGREEMENT, FELL_BACK, Status, Verdict
 from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import Answer, Expected, NotJudged, Reference
 from kconform.judge.values import compare
 from kconform.judge.verdict import Observation
-from kconform.results import DISAGREEMENT, FELL_BACK, Finding, Kind, Locus, Stage, Status, Verdict
 from kconform.worker.job import Artifact, Breakdown
 
 

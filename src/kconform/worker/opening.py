@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
 from kconform.worker.messages import summarize
 
 

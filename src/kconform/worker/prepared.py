@@ -6,7 +6,7 @@ import math
 from collections import OrderedDict
 from dataclasses import asdict
 
-from kconform.case import Case
+from kconform.core.case import Case
 from kconform.worker import anatomy, memory, reference
 from kconform.worker.sensitivity import Sensitivity
 from kconform.worker.subject import Subject

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from kconform.core.source import Prelude
 from kconform.judge.evidence import Array
-from kconform.source import Prelude
 from kconform.worker.network import Ref
 from kconform.worker.spelling import Speller
 from kconform.worker.subject import Subject

@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
+from kconform.core.result import IGNORES_INPUTS
 from kconform.judge.evidence import Array, Expected, Feed, Reference, Sample
-from kconform.results import IGNORES_INPUTS
 from kconform.worker import eager, interface, loading
 from kconform.worker.messages import summarize
 from kconform.worker.sensitivity import Sensitivity

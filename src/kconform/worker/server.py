@@ -16,7 +16,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TextIO
 
-from kconform.errors import DiskFull, InputError
+from kconform.core.errors import DiskFull, InputError
 
 
 def serve() -> None:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from kconform.core.source import Prelude
 from kconform.judge.evidence import Array
-from kconform.source import Prelude
 from kconform.worker.anatomy import op_name
 from kconform.worker.loading import keras
 from kconform.worker.network import Call, Ref

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from kconform.case import Case
+from kconform.core.case import Case
+from kconform.core.source import Prelude
 from kconform.judge.evidence import Array, Slot
-from kconform.source import Prelude
 from kconform.worker import interface
 from kconform.worker.loading import keras
 from kconform.worker.network import Network, network_of

@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import MutableMapping
 from typing import Any
 
-from kconform.inspection.graph import Graph, Operation, Tensor
+from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph
 from kconform.worker.mil.program import Block
 from kconform.worker.opening import coreml_program
 
@@ -18,10 +18,10 @@ def read(path: str) -> dict[str, Any]:
     return _graph(coreml_program(path)[1], {}).to_json()
 
 
-def _graph(block: Block, outer: MutableMapping[str, Any]) -> Graph:
+def _graph(block: Block, outer: MutableMapping[str, Any]) -> ModelGraph:
     values = ChainMap({}, outer)
     tensors = {
-        name: Tensor(None if each.shape is None else [*each.shape], each.dtype or "list")
+        name: GraphTensor(None if each.shape is None else [*each.shape], each.dtype or "list")
         for name, each in block.variables().items()
     }
     operations = []
@@ -48,7 +48,7 @@ def _graph(block: Block, outer: MutableMapping[str, Any]) -> Graph:
             attrs |= {"channels_first": True, "kernel": constants["weight"].shape[2:]}
         labels = _BODIES.get(op.type) or [f"block{i}" for i in range(len(op.blocks))]
         bodies = {name: _graph(each, values) for name, each in zip(labels, op.blocks, strict=True)}
-        operations.append(Operation(outputs[0], op.type, inputs, outputs, attrs, bodies))
-    return Graph(
+        operations.append(GraphOp(outputs[0], op.type, inputs, outputs, attrs, bodies))
+    return ModelGraph(
         [variable.name for variable in block.inputs], [*block.outputs], operations, tensors
     )

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from kconform.case import Case
-from kconform.inspection.graph import Graph, Operation, Tensor
+from kconform.core.case import Case
+from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph
 from kconform.worker import interface, loading
 from kconform.worker.anatomy import op_name
 from kconform.worker.network import Ref, network_of
@@ -22,8 +22,8 @@ def read(case: dict[str, Any]) -> dict[str, Any]:
         ).to_json()
 
 
-def _graph(model: Any) -> Graph:
-    graph, network = Graph([], [], [], {}), network_of(model)
+def _graph(model: Any) -> ModelGraph:
+    graph, network = ModelGraph([], [], [], {}), network_of(model)
     tensors = interface.symbolic(model)
     if network is None or tensors is None:
         # How a subclassed model connects its layers is only in its code.
@@ -40,7 +40,7 @@ def _graph(model: Any) -> Graph:
     def name(ref: Ref, stem: str) -> str:
         wanted = keys[ref] if keyed and ref in keys else stem
         names.setdefault(ref, f"{wanted}#{len(names)}" if wanted in graph.tensors else wanted)
-        graph.tensors[names[ref]] = Tensor([*ref.shape], ref.dtype)
+        graph.tensors[names[ref]] = GraphTensor([*ref.shape], ref.dtype)
         return names[ref]
 
     for ref in list(names):
@@ -53,13 +53,15 @@ def _graph(model: Any) -> Graph:
     return graph
 
 
-def _operation(graph: Graph, layer: Any, inputs: list[str], outputs: list[str]) -> Operation:
+def _operation(graph: ModelGraph, layer: Any, inputs: list[str], outputs: list[str]) -> GraphOp:
     op = op_name(layer).removeprefix("layers.")
     if isinstance(layer, loading.keras.Model):
-        return Operation(layer.name, op, inputs, outputs, bodies={"model": _graph(layer)})
+        return GraphOp(layer.name, op, inputs, outputs, bodies={"model": _graph(layer)})
     weights = {f"weight {id(weight)}": weight for weight in getattr(layer, "weights", ())}
     for key, weight in weights.items():
-        graph.tensors[key] = Tensor([*weight.shape], constant=True, params=math.prod(weight.shape))
+        graph.tensors[key] = GraphTensor(
+            [*weight.shape], constant=True, params=math.prod(weight.shape)
+        )
     attrs: dict[str, Any] = {
         "channels_first": getattr(layer, "data_format", "") == "channels_first"
     }
@@ -68,4 +70,4 @@ def _operation(graph: Graph, layer: Any, inputs: list[str], outputs: list[str]) 
         attrs |= {"kernel": window, "strides": getattr(layer, "strides", None)}
     activation = getattr(getattr(layer, "activation", None), "__name__", "linear")
     attrs |= {} if activation == "linear" else {"activation": activation}
-    return Operation(layer.name, op, [*inputs, *weights], outputs, attrs)
+    return GraphOp(layer.name, op, [*inputs, *weights], outputs, attrs)

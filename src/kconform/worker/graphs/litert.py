@@ -8,7 +8,7 @@ from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
 
-from kconform.inspection.graph import Graph, Operation, Tensor
+from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph
 from kconform.worker.opening import reading
 
 
@@ -31,10 +31,10 @@ def read(path: str) -> dict[str, Any]:
         return _graph(model, signature.subgraphIndex if signature else 0, known).to_json()
 
 
-def _graph(model: Any, index: int, known: dict[int, str]) -> Graph:
+def _graph(model: Any, index: int, known: dict[int, str]) -> ModelGraph:
     graph = model.subgraphs[index]
     names: dict[int, str] = {}
-    tensors: dict[str, Tensor] = {}
+    tensors: dict[str, GraphTensor] = {}
     for number, tensor in enumerate(graph.tensors or ()):
         # A fused op's result is named after all that went into it.
         name = known.get(number) or (tensor.name or b"").decode().split(";")[0] or "tensor"
@@ -53,30 +53,30 @@ def _graph(model: Any, index: int, known: dict[int, str]) -> Graph:
         options = op.builtinOptions or op.builtinOptions2
         bodies = {name: getattr(options, f"{name}SubgraphIndex", None) for name in _BODIES}
         operations.append(
-            Operation(
+            GraphOp(
                 *((outputs or [kind.lower()])[0], kind, inputs, outputs),
                 _attributes(kind, options, [tensors[name] for name in inputs]),
                 {name: _graph(model, i, {}) for name, i in bodies.items() if i is not None},
             )
         )
-    return Graph(named(graph.inputs), named(graph.outputs), operations, tensors)
+    return ModelGraph(named(graph.inputs), named(graph.outputs), operations, tensors)
 
 
 def _list(array: Any) -> list[int]:
     return [] if array is None else [int(item) for item in array]
 
 
-def _tensor(model: Any, tensor: Any) -> Tensor:
+def _tensor(model: Any, tensor: Any) -> GraphTensor:
     shape, dtype = _list(tensor.shape), _TYPES.get(tensor.type, "?").lower()
     buffer = model.buffers[tensor.buffer]
     constant = (buffer.data is not None and len(buffer.data) > 0) or buffer.offset > 1
     quantized = tensor.quantization is not None and tensor.quantization.scale is not None
     weights = constant and bool(shape) and ("float" in dtype or quantized)
     sizes = [None if size < 0 else size for size in _list(tensor.shapeSignature) or shape]
-    return Tensor([*sizes], dtype, bool(constant), math.prod(shape) * weights)
+    return GraphTensor([*sizes], dtype, bool(constant), math.prod(shape) * weights)
 
 
-def _attributes(kind: str, options: Any, inputs: list[Tensor]) -> dict[str, Any]:
+def _attributes(kind: str, options: Any, inputs: list[GraphTensor]) -> dict[str, Any]:
     attrs: dict[str, Any] = {}
     if fused := getattr(options, "fusedActivationFunction", 0):
         attrs["activation"] = _ACTIVATIONS[fused].lower()

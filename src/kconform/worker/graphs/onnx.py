@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx
 
-from kconform.inspection.graph import Graph, Operation, Tensor
+from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph
 from kconform.worker.opening import onnx_proto
 
 _TYPES = onnx.TensorProto
@@ -33,19 +33,19 @@ def read(path: str) -> dict[str, Any]:
     return _graph(proto.graph, functions).to_json()
 
 
-def _graph(graph: Any, functions: Mapping[tuple[str, str], Any]) -> Graph:
+def _graph(graph: Any, functions: Mapping[tuple[str, str], Any]) -> ModelGraph:
     tensors = {v.name: _declared(v.type) for v in (*graph.input, *graph.value_info, *graph.output)}
     constants = {tensor.name: _constant(tensor) for tensor in graph.initializer}
     inputs = [value.name for value in graph.input if value.name not in constants]
     tensors |= constants
     operations = [_operation(node, tensors, functions) for node in graph.node]
-    return Graph(inputs, [value.name for value in graph.output], operations, tensors)
+    return ModelGraph(inputs, [value.name for value in graph.output], operations, tensors)
 
 
 def _operation(
-    node: Any, tensors: dict[str, Tensor], functions: Mapping[tuple[str, str], Any]
-) -> Operation:
-    operation = Operation(
+    node: Any, tensors: dict[str, GraphTensor], functions: Mapping[tuple[str, str], Any]
+) -> GraphOp:
+    operation = GraphOp(
         node.name or next(filter(None, node.output), node.op_type),
         node.op_type,
         [name for name in node.input if name],
@@ -61,12 +61,14 @@ def _operation(
             tensors[node.output[0]] = _constant(attribute.t)
     if function := functions.get((node.domain, node.op_type)):
         others = {key: each for key, each in functions.items() if each is not function}
-        inner: dict[str, Tensor] = {}
+        inner: dict[str, GraphTensor] = {}
         steps = [_operation(each, inner, others) for each in function.node]
-        operation.bodies["function"] = Graph([*function.input], [*function.output], steps, inner)
+        operation.bodies["function"] = ModelGraph(
+            [*function.input], [*function.output], steps, inner
+        )
     if node.op_type == "ConstantOfShape" and node.input[0] in tensors:
         # The light models of onnx's own tests make their weights this way.
-        made = tensors.get(node.output[0], Tensor())
+        made = tensors.get(node.output[0], GraphTensor())
         sizes = [size for size in made.shape or () if isinstance(size, int)]
         if tensors[node.input[0]].constant and "float" in str(made.dtype) and sizes == made.shape:
             made.params = math.prod(sizes) if sizes else 0
@@ -78,12 +80,12 @@ def _dtype(code: int) -> str | None:
     return {"float": "float32", "double": "float64", "undefined": None}.get(name, name)
 
 
-def _declared(kind: Any) -> Tensor:
+def _declared(kind: Any) -> GraphTensor:
     if not kind.HasField("tensor_type"):
-        return Tensor(dtype=(kind.WhichOneof("value") or "").removesuffix("_type") or None)
+        return GraphTensor(dtype=(kind.WhichOneof("value") or "").removesuffix("_type") or None)
     tensor = kind.tensor_type
     sizes = [_size(dim) for dim in tensor.shape.dim] if tensor.HasField("shape") else None
-    return Tensor(sizes, _dtype(tensor.elem_type))
+    return GraphTensor(sizes, _dtype(tensor.elem_type))
 
 
 def _size(dim: Any) -> int | str | None:
@@ -92,6 +94,8 @@ def _size(dim: Any) -> int | str | None:
     return dim.dim_param if dim.dim_param and not dim.dim_param.startswith("unk__") else None
 
 
-def _constant(tensor: Any) -> Tensor:
+def _constant(tensor: Any) -> GraphTensor:
     weights = bool(tensor.dims) and tensor.data_type not in _NOT_WEIGHTS
-    return Tensor([*tensor.dims], _dtype(tensor.data_type), True, math.prod(tensor.dims) * weights)
+    return GraphTensor(
+        [*tensor.dims], _dtype(tensor.data_type), True, math.prod(tensor.dims) * weights
+    )

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from kconform.core.sites import shapes_agree
 from kconform.judge.evidence import Array, NotJudged
-from kconform.sites import shapes_agree
 from kconform.worker.mil import elementwise, lists, movement, reductions, resizing, windows
 from kconform.worker.mil.program import Block, Operation, Variable
 from kconform.worker.mil.semantics import OPS, InvalidProgram, Open, Undocumented

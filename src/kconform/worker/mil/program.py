@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from kconform.core.sites import Shape
 from kconform.judge.evidence import Array
-from kconform.sites import Shape
 
 _BLOB_HEADER = struct.Struct("<IIQQ")
 _BLOB_MARK = 0xDEADBEEF

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from kconform.case import Case
-from kconform.errors import InputError
+from kconform.core.case import Case
+from kconform.core.errors import InputError
+from kconform.core.sites import shapes_agree
 from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import Answer, Array, NotJudged, Port, Slot
-from kconform.sites import shapes_agree
 from kconform.worker import opening
 from kconform.worker.job import Artifact, Breakdown, Job
 from kconform.worker.prepared import prepare

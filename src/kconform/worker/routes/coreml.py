@@ -7,7 +7,7 @@ from typing import Any
 
 import coremltools as ct
 
-from kconform.results import Stage
+from kconform.core.finding import Stage
 from kconform.worker.job import Artifact, Job, gives
 from kconform.worker.routes.functions import shared_function
 from kconform.worker.runtimes.coreml import artifact

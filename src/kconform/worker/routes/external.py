@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
+from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Array, Port
-from kconform.results import Stage
 from kconform.worker.job import Artifact, Job, gives
 
 

@@ -14,9 +14,9 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_federated as tff
 
+from kconform.core.finding import Stage
 from kconform.judge.evidence import Array
 from kconform.judge.training import Trained
-from kconform.results import Stage
 from kconform.worker.job import Job, NotApplicable, gives
 from kconform.worker.training import (
     RATE,

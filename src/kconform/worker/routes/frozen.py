@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
+from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Array, Port
-from kconform.results import Stage
 from kconform.worker import interface
 from kconform.worker.job import Artifact, Job, gives
 from kconform.worker.routes.functions import count_loops

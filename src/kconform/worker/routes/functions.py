@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Array, Port
-from kconform.results import Stage
 from kconform.worker import interface
 from kconform.worker.eager import to_numpy
 from kconform.worker.job import Artifact, Job, gives

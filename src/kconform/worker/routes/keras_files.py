@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Array, Port, Slot
-from kconform.results import Stage
 from kconform.worker import interface
 from kconform.worker.job import Artifact, Job, NotApplicable, gives
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from kconform.results import Stage
+from kconform.core.finding import Stage
 from kconform.worker.job import Artifact, Job, gives, require_keras_3
 from kconform.worker.routes.functions import shared_function
 from kconform.worker.routes.saved_model import shared_export

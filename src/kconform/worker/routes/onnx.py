@@ -7,7 +7,7 @@ from typing import Any
 
 import tf2onnx
 
-from kconform.results import Stage
+from kconform.core.finding import Stage
 from kconform.worker.job import Artifact, Job, gives, require_keras_3
 from kconform.worker.routes.functions import shared_function
 from kconform.worker.runtimes.onnxruntime import artifact

@@ -6,7 +6,7 @@ from typing import Any
 
 import openvino as ov
 
-from kconform.results import Stage
+from kconform.core.finding import Stage
 from kconform.worker.job import Artifact, Job, gives
 from kconform.worker.routes.saved_model import shared_export
 from kconform.worker.runtimes.openvino import artifact

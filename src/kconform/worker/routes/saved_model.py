@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from kconform.core.finding import Stage
 from kconform.judge.binding import signature_order
 from kconform.judge.evidence import Answer, Array, Port
-from kconform.results import Stage
 from kconform.worker.job import Artifact, Job, gives
 from kconform.worker.routes.functions import count_loops
 from kconform.worker.runtimes.tensorflow import placed

@@ -12,9 +12,9 @@ from coremltools.converters.mil.frontend.milproto.load import load as load_progr
 from coremltools.converters.mil.mil import Builder, Function
 from coremltools.converters.mil.mil.types import nptype_from_builtin
 
+from kconform.core.finding import Stage
 from kconform.judge.binding import signature_order
 from kconform.judge.evidence import Answer, Array, Port
-from kconform.results import Stage
 from kconform.worker.job import Artifact, Breakdown, Job, Placement, gives
 from kconform.worker.mil.evaluator import evaluate
 from kconform.worker.mil.program import Block, read_program

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegate
 
+from kconform.core.finding import Stage
 from kconform.devices import DELEGATE_VARIABLE
 from kconform.judge.binding import signature_order
 from kconform.judge.evidence import Answer, Array, Port
-from kconform.results import Stage
 from kconform.worker.job import Artifact, Job, Placement, gives
 from kconform.worker.runtimes.flatbuffer import computes_in_half, count_loops
 

@@ -10,9 +10,9 @@ from ai_edge_litert.compiled_model import CompiledModel
 from ai_edge_litert.hardware_accelerator import HardwareAccelerator
 from ai_edge_litert.options import Options
 
+from kconform.core.finding import Stage
 from kconform.judge.binding import signature_order
 from kconform.judge.evidence import Answer, Array, Port
-from kconform.results import Stage
 from kconform.worker.job import Artifact, Breakdown, Job, Placement, gives
 from kconform.worker.messages import summarize
 from kconform.worker.runtimes import flatbuffer as flat

@@ -15,8 +15,8 @@ import onnx
 import onnxruntime as ort
 from onnx import parser
 
+from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Array, Port
-from kconform.results import Stage
 from kconform.worker.job import Artifact, Job, NotApplicable, Placement, gives
 from kconform.worker.messages import summarize
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import openvino as ov
 
+from kconform.core.finding import Stage
 from kconform.judge.binding import number
 from kconform.judge.evidence import Answer, Array, NotJudged, Port
-from kconform.results import Stage
 from kconform.worker.job import Artifact, Job, Placement, gives
 
 

@@ -3,41 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from enum import Enum
 from typing import Any
 
-from kconform.sites import Site
-
-
-class _Word(str, Enum):
-    def __str__(self) -> str:
-        return str(self.value)
-
-
-class Kind(_Word):
-    """An aspect that the judge looks at, or a way for a route to give no answer."""
-
-    NAMES = "names"
-    ORDER = "order"
-    SHAPE = "shape"
-    DTYPE = "dtype"
-    LOSSES = "losses"
-    STRUCTURE = "structure"
-    VALUES = "values"
-    ERROR = "error"
-    CRASH = "crash"
-    TIMEOUT = "timeout"
-
-
-#: The route gave no answer.
-BREAKDOWNS = frozenset({Kind.ERROR, Kind.CRASH, Kind.TIMEOUT})
-#: The outputs are there, but labelled or placed wrongly.
-LABELS = frozenset({Kind.NAMES, Kind.ORDER})
-#: The route gave a wrong model and no error.
-SILENT = frozenset(Kind) - BREAKDOWNS - LABELS
-
+from kconform.core.finding import Finding, Kind, Word
+from kconform.core.sites import Site
 
 #: How the reason of a run that its device did not take begins.
 FELL_BACK = "fell back to the CPU"
@@ -46,38 +17,15 @@ IGNORES_INPUTS = "the model has weights, but its outputs ignore its inputs"
 DISAGREEMENT = "the evaluator disagrees with Core ML"
 
 
-class Stage(_Word):
-    EXPORT = "export"
-    CONVERT = "convert"
-    LOAD = "load"
-    RUN = "run"
-    COMPARE = "compare"
+#: How the reason of a check begins that the time budget ended.
+OUT_OF_TIME = "the budget ran out"
 
 
-class Status(_Word):
+class Status(Word):
     PASS = "pass"
     FAIL = "fail"
     INCONCLUSIVE = "inconclusive"
     SKIPPED = "skipped"
-
-
-@dataclass(frozen=True)
-class Locus:
-    """Where a finding shows, in enough detail for a script to look there again."""
-
-    sample: int = 0
-    #: The output's position among Keras' flattened outputs, and its key among the route's.
-    output: int | None = None
-    key: str | int | None = None
-    #: The one element to compare, where no single allowance suits the whole tensor.
-    index: Sequence[int] | None = None
-    allowance: float = 0.0
-    #: Whether it is in what the artifact declares, not in what it gave.
-    declared: bool = False
-    #: For names and counts: `inputs` or `outputs`, and what that side should have.
-    side: str | None = None
-    names: Sequence[str] = ()
-    count: int | None = None
 
 
 @dataclass(frozen=True)
@@ -95,28 +43,6 @@ class Margin:
         if self.error is None or (self.error and not self.allowance):
             return math.inf
         return self.error and self.error / self.allowance
-
-
-@dataclass(frozen=True)
-class Finding:
-    kind: Kind
-    stage: Stage
-    detail: str
-    known: str | None = None
-    locus: Locus = field(default=Locus(), compare=False, repr=False)
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind.value,
-            "stage": self.stage.value,
-            "detail": self.detail,
-            "known": self.known,
-        }
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Finding:
-        locus = Locus(**data.get("locus", {}))
-        return cls(Kind(data["kind"]), Stage(data["stage"]), data["detail"], data["known"], locus)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a worker writes down of a check, so that a script can repeat it."""
+"""The calls that a worker records during a check, from which repro.py is written."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Step:
+class RecordedStep:
     """One of a route's steps, as statements."""
 
     gives: str
@@ -19,14 +19,14 @@ class Step:
     optional: bool = False
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Step:
+    def from_json(cls, data: Mapping[str, Any]) -> RecordedStep:
         parts = tuple(data["imports"]), tuple(data["definitions"])
         return cls(data["gives"], data["code"], *parts, data["optional"])
 
 
 @dataclass
 class Recipe:
-    steps: list[Step] = field(default_factory=list)
+    steps: list[RecordedStep] = field(default_factory=list)
     #: Expressions for the input signature, and for the model's argument in terms of `data`.
     specs: str = ""
     argument: str = ""

@@ -1,4 +1,4 @@
-"""A model's graph as a worker reads it, the same for every format."""
+"""The graph inside a model file, in one form for every format. `kconform inspect` shows it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ INPUT = "Input"
 
 
 @dataclass
-class Tensor:
+class GraphTensor:
     #: None if even the rank is unknown. An axis is a size, a symbol's name, or None.
     shape: list[int | str | None] | None = None
     dtype: str | None = None
@@ -21,33 +21,33 @@ class Tensor:
 
 
 @dataclass
-class Operation:
+class GraphOp:
     name: str
     op: str
     inputs: list[str]
     outputs: list[str]
     #: The few attributes that folding needs, such as a fused activation.
     attrs: dict[str, Any] = field(default_factory=dict)
-    bodies: dict[str, Graph] = field(default_factory=dict)
+    bodies: dict[str, ModelGraph] = field(default_factory=dict)
     #: What a person would call it, where that says more than its op.
     label: str | None = None
 
 
 @dataclass
-class Graph:
+class ModelGraph:
     inputs: list[str]
     outputs: list[str]
-    operations: list[Operation]
+    operations: list[GraphOp]
     #: A body also sees the tensors of the graphs around it.
-    tensors: dict[str, Tensor]
+    tensors: dict[str, GraphTensor]
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Graph:
+    def from_json(cls, data: Mapping[str, Any]) -> ModelGraph:
         operations = [
-            Operation(**{**op, "bodies": {k: cls.from_json(v) for k, v in op["bodies"].items()}})
+            GraphOp(**{**op, "bodies": {k: cls.from_json(v) for k, v in op["bodies"].items()}})
             for op in data["operations"]
         ]
-        tensors = {name: Tensor(**tensor) for name, tensor in data["tensors"].items()}
+        tensors = {name: GraphTensor(**tensor) for name, tensor in data["tensors"].items()}
         return cls(data["inputs"], data["outputs"], operations, tensors)
 
     def to_json(self) -> dict[str, Any]:

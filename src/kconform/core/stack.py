@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from kconform.errors import InputError
+from kconform.core.errors import InputError
 
 #: Each package, with the distributions that can provide it.
 PACKAGES = {

@@ -1,4 +1,4 @@
-"""Tells a full temporary disk from a toolchain's fault."""
+"""Detects a full temporary disk, so that it is not mistaken for a toolchain's fault."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
-from kconform.errors import DiskFull
+from kconform.core.errors import DiskFull
 
 #: With fewer bytes or files free than this, no failure can be held against a toolchain.
 LEAST_BYTES = 1 << 20

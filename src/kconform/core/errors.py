@@ -1,4 +1,4 @@
-"""What can go wrong that is not a toolchain's fault."""
+"""The errors that are not a toolchain's fault."""
 
 
 class InputError(Exception):

@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from kconform.errors import InputError
-from kconform.sites import Site
+from kconform.core.errors import InputError
+from kconform.core.sites import Site
 
 MAX_BYTES = 16 * 2**20
 _FLAGS: dict[str, tuple[object, ...]] = {

@@ -1,4 +1,4 @@
-"""Source text for live functions and classes, so that a script can stand without their modules."""
+"""Extracts the source of functions and classes, with the imports that they need."""
 
 from __future__ import annotations
 
