@@ -24,12 +24,12 @@ from pathlib import Path
 
 from kconform.core.errors import InputError
 from kconform.core.paths import ROOT
-from kconform.core.stack import probe
 from kconform.explain.explanation import Reproduction
 from kconform.known.files import load_known_issues
 from kconform.known.issue import KnownIssue
 from kconform.options import DEFAULT_TIMEOUT
-from kconform.pool import Conditions, Pool
+from kconform.processes.pool import Conditions, Pool
+from kconform.processes.probe import probe
 from kconform.report.directory import Report, read_report
 from kconform.report.extent import shortfalls
 from kconform.report.merging import merge

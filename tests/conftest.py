@@ -13,9 +13,9 @@ from kconform.checker import Checker
 from kconform.cli import main
 from kconform.core.case import load_case
 from kconform.core.paths import ROOT
-from kconform.core.stack import probe
 from kconform.known.files import load_known_issues
-from kconform.pool import Conditions, Pool
+from kconform.processes.pool import Conditions, Pool
+from kconform.processes.probe import probe
 from kconform.routes import ROUTES
 
 HEADER = (
@@ -40,7 +40,7 @@ def real_checker():
 
 @pytest.fixture
 def new_workers(real_checker):
-    """Makes a checker with workers of its own, forked from the session's templates."""
+    """Makes a checker with workers of its own, forked from the session's fork servers."""
     made = []
 
     def make(timeout=120):

@@ -19,10 +19,10 @@ from unittest import mock
 import numpy as np
 import tensorflow as tf
 
-from kconform import keeper
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Port
 from kconform.judge.training import Trained
+from kconform.processes import supervisor_main
 from kconform.routes import ROUTES
 from kconform.worker import anatomy, training
 from kconform.worker.job import Placement
@@ -285,7 +285,7 @@ def executor_killed(job, driver):
     trained, note = driver(job), Path(os.environ["NOTE"])
     if not note.exists():
         note.touch()
-        [executor] = keeper._children()
+        [executor] = supervisor_main._children()
         os.kill(executor, signal.SIGKILL)
         job.step(Stage.RUN, time.sleep, 3600)
     return trained

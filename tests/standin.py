@@ -31,7 +31,7 @@ def pytest_configure():
     from kconform.core.finding import Finding, Kind, Stage
     from kconform.core.result import Status, Verdict
     from kconform.plugin import budget
-    from kconform.pool import Outcome, Pool
+    from kconform.processes.pool import Outcome, Pool
 
     def run(pool, case, route, device, record=False):
         text = f"{case.name} {route.name} {case.source}"

@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kconform import isolation
 from kconform.checker import Checker
 from kconform.core.case import Case, load_case
 from kconform.core.finding import Kind, Stage
 from kconform.core.paths import CASES
 from kconform.core.result import Status
-from kconform.core.stack import probe
 from kconform.explain.explainer import Explainer, Policy
 from kconform.explain.explanation import Reproduction
 from kconform.judge.evidence import Expected
 from kconform.judge.training import Step, Trained, judge_training
-from kconform.pool import Conditions
+from kconform.processes import isolation
+from kconform.processes.pool import Conditions
+from kconform.processes.probe import probe
 from kconform.routes import ROUTES
 
 BOTH = pytest.mark.parametrize("route", ["tff", "tff_functional"])

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from kconform import isolation
 from kconform.checker import Checker
 from kconform.core.case import Case, load_case
 from kconform.core.errors import InputError
@@ -20,7 +19,8 @@ from kconform.core.paths import CASES
 from kconform.core.recipe import Recipe, RecordedStep
 from kconform.explain.script import script
 from kconform.explain.verification import verify
-from kconform.pool import Conditions, Outcome
+from kconform.processes import isolation
+from kconform.processes.pool import Conditions, Outcome
 from kconform.routes import ROUTES
 
 PLAIN = load_case(CASES / "dict_outputs_unsorted.py")
@@ -119,10 +119,10 @@ def test_no_listener_outlives_its_controller(tmp_path, forbidding, private, end)
     (tmp_path / "child.py").write_text(CHILD.format(own=True))
     controller = f"""if True:
         import os, sys
-        from kconform.pool import Conditions, Pool, _Flavour
+        from kconform.processes.pool import Conditions, Pool, _WorkerType
         from kconform.core.stack import Stack
         pool = Pool(Stack(sys.executable, {{}}), Conditions(120, allow_listening=True))
-        [attempt] = pool._persist(_Flavour(2, False, listens=True), "child:listen", {{}})
+        [attempt] = pool._persist(_WorkerType(2, False, listens=True), "child:listen", {{}})
         print(attempt.reply["value"], flush=True)
         {end}
     """

@@ -15,8 +15,8 @@ from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.result import Result, Status, Verdict
-from kconform.core.stack import probe
 from kconform.plugin.settings import Settings
+from kconform.processes.probe import probe
 from kconform.replay import Backlog, Failure, read_failures, write_failures
 from kconform.report.directory import ReportDirectory, describe_run, read_report
 from nights import Night

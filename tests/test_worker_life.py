@@ -16,10 +16,10 @@ import pytest
 from kconform.core.errors import DiskFull, WorkerLost
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.result import Status
-from kconform.custody import TRIES
 from kconform.explain.verification import verify
-from kconform.launcher import Launcher
-from kconform.pool import Conditions, Pool
+from kconform.processes.launcher import Launcher
+from kconform.processes.pool import Conditions, Pool
+from kconform.processes.supervisor import TRIES
 from kconform.routes import ROUTES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -192,8 +192,8 @@ def test_a_killed_controller_leaves_no_process_and_no_folder(module, tmp_path, f
     )
     script = f"""if True:
         import sys
-        from kconform.custody import scratch_folder
-        from kconform.launcher import Launcher
+        from kconform.processes.supervisor import scratch_folder
+        from kconform.processes.launcher import Launcher
         launcher = Launcher(sys.executable, {{}}, {fork})
         launcher.expect(["messy"])
         with scratch_folder():
@@ -239,7 +239,7 @@ TRAITS = """
 """
 
 
-def test_a_forked_worker_is_as_clean_as_a_spawned_one_and_outlives_its_template(module):
+def test_a_forked_worker_is_as_clean_as_a_spawned_one_and_outlives_its_fork_server(module):
     module("probe", TRAITS)
     with contextlib.ExitStack() as stack:
 
@@ -256,11 +256,11 @@ def test_a_forked_worker_is_as_clean_as_a_spawned_one_and_outlives_its_template(
         assert call(first, "probe:traits") == call(second, "probe:traits") == expected
         assert first.log() == "in the log\n"
         assert len({call(each, "tempfile:gettempdir") for each in (first, second)}) == 2
-        template = parent(call(first, "os:getppid"))
-        os.kill(template, signal.SIGKILL)
-        assert eventually(lambda: not Path(f"/proc/{template}").exists())
+        fork_server = parent(call(first, "os:getppid"))
+        os.kill(fork_server, signal.SIGKILL)
+        assert eventually(lambda: not Path(f"/proc/{fork_server}").exists())
         assert call(first, "probe:traits")["soiled"] == 2
-        assert eventually(lambda: not forking._template.alive)
+        assert eventually(lambda: not forking._server.alive)
         assert call(start(forking), "probe:traits") == expected
 
 
@@ -272,7 +272,7 @@ def test_a_forked_worker_is_as_clean_as_a_spawned_one_and_outlives_its_template(
         ("import os; os.abort()", "crashes"),
     ],
 )
-def test_a_template_does_without_a_module_that_makes_forking_unsafe(module, source, why):
+def test_a_fork_server_does_without_a_module_that_makes_forking_unsafe(module, source, why):
     module("probe", TRAITS)
     module("unsafe", source)
     for order, forked in ((["probe", "unsafe"], True), (["unsafe", "probe"], False)):
@@ -294,8 +294,8 @@ def test_the_real_toolchains_are_safe_to_fork(new_workers, mortal):
             verdict = checker.check(case, ROUTES[route]).verdict
             assert verdict.aspects[Kind.VALUES] is Status.PASS
     assert [each.unsafe for each in checker.pool._launchers.values() if each.unsafe] == []
-    # In a worker, which has run ops, a template's own test finds forking unsafe.
-    assert checker.pool.ask("kconform.worker.template:_started_tensorflow", {})
+    # In a worker, which has run ops, a fork server's own test finds forking unsafe.
+    assert checker.pool.ask("kconform.processes.fork_server:_started_tensorflow", {})
 
 
 @pytest.mark.parametrize("when", ["reference", "convert"])

@@ -73,7 +73,7 @@ def _parent(process: psutil.Process) -> psutil.Process | None:
 def _is_worker_code(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.Error, OSError):
         leads = os.getsid(process.pid) == process.pid
-        return leads and any("from kconform.worker." in word for word in process.cmdline())
+        return leads and any("\nfrom kconform." in word for word in process.cmdline())
     return False
 
 

@@ -17,11 +17,11 @@ from kconform.core.errors import InputError
 from kconform.core.finding import Kind
 from kconform.core.result import Status
 from kconform.core.source import Prelude
-from kconform.custody import scratch_folder
 from kconform.examination import Examination, Request, examine
 from kconform.explain.explainer import Policy
 from kconform.options import DEFAULT_TIMEOUT
-from kconform.pool import Conditions
+from kconform.processes.pool import Conditions
+from kconform.processes.supervisor import scratch_folder
 from kconform.report.verdicts import show
 
 StrPath = str | os.PathLike[str]

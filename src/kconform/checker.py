@@ -17,7 +17,7 @@ from kconform.devices import devices_of
 from kconform.discovery import Discovery
 from kconform.known.issue import KnownIssue
 from kconform.known.triage import triaged
-from kconform.pool import Conditions, Outcome, Pool
+from kconform.processes.pool import Conditions, Outcome, Pool
 from kconform.routes import Route
 
 

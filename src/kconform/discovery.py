@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.stack import Stack
 from kconform.devices import ALL, Device, devices_of
-from kconform.pool import Pool
+from kconform.processes.pool import Pool
 from kconform.routes import Route
 
 #: The package that each runtime is, where that is not its name.

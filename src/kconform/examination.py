@@ -13,8 +13,6 @@ from kconform.core.case import Case
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.finding import Kind
 from kconform.core.result import Status
-from kconform.core.stack import probe
-from kconform.custody import scratch_folder
 from kconform.explain.explainer import Explainer, Policy
 from kconform.explain.explanation import Explanation
 from kconform.files.arrays import checked_arrays
@@ -22,7 +20,9 @@ from kconform.files.artifacts import artifact_route
 from kconform.files.models import model_case
 from kconform.known.files import load_known_issues
 from kconform.known.issue import KnownIssue
-from kconform.pool import Conditions
+from kconform.processes.pool import Conditions
+from kconform.processes.probe import probe
+from kconform.processes.supervisor import scratch_folder
 from kconform.report.directory import ReportDirectory, check_writable, describe_run
 from kconform.routes import DRIVERS, ROUTES, Route, select_routes
 

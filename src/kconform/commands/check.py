@@ -13,7 +13,7 @@ from kconform.core.finding import Kind
 from kconform.core.result import Status
 from kconform.examination import Request, examine
 from kconform.explain.explainer import Policy
-from kconform.pool import Conditions
+from kconform.processes.pool import Conditions
 from kconform.report.verdicts import show
 
 

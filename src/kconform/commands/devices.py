@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import contextlib
 
-from kconform.core.stack import probe
 from kconform.devices import DEVICES
 from kconform.discovery import Discovery
 from kconform.options import DEFAULT_TIMEOUT
-from kconform.pool import Conditions, Pool
+from kconform.processes.pool import Conditions, Pool
+from kconform.processes.probe import probe
 from kconform.routes import ROUTES
 
 

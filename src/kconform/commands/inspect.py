@@ -12,8 +12,6 @@ from typing import Any
 
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.model_graph import INPUT, ModelGraph
-from kconform.core.stack import probe
-from kconform.custody import scratch_folder
 from kconform.files.artifacts import as_its_runtime_expects
 from kconform.files.formats import Format, identify
 from kconform.files.models import is_keras_model, model_case, split_function
@@ -21,7 +19,9 @@ from kconform.inspection.folding import folded
 from kconform.inspection.nodes import Row, link
 from kconform.inspection.table import columns_from, table, totals
 from kconform.options import DEFAULT_TIMEOUT
-from kconform.pool import Conditions, Pool
+from kconform.processes.pool import Conditions, Pool
+from kconform.processes.probe import probe
+from kconform.processes.supervisor import scratch_folder
 
 FORMAT = 1
 _READERS = {Format.ONNX: "onnx", Format.LITERT: "litert", Format.COREML: "coreml"}

@@ -13,8 +13,8 @@ from kconform.core.finding import BREAKDOWNS, Finding, Kind
 from kconform.core.recipe import Recipe, RecordedStep
 from kconform.core.source import Prelude, bound_by, names_in
 from kconform.explain.comparisons import Ending, ending, weights_ending
-from kconform.isolation import isolate
-from kconform.pool import Outcome
+from kconform.processes.isolation import isolate
+from kconform.processes.pool import Outcome
 from kconform.routes import Route
 
 _TELEMETRY = {"onnxruntime": "ORT_DISABLE_TELEMETRY", "openvino": "OPENVINO_TELEMETRY_OPTOUT"}

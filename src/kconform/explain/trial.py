@@ -10,7 +10,7 @@ from kconform.core.errors import DiskFull, InputError
 from kconform.core.finding import Finding
 from kconform.explain.fault import Fault
 from kconform.known.issue import KnownIssue
-from kconform.pool import Outcome
+from kconform.processes.pool import Outcome
 from kconform.routes import Route
 
 

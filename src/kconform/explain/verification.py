@@ -9,10 +9,10 @@ from pathlib import Path
 
 from kconform.core.disk import nameless_file, require_room
 from kconform.core.finding import Finding, Kind
-from kconform.custody import TRIES, Custody, from_outside, scratch_folder
 from kconform.explain.comparisons import CANNOT_TELL
 from kconform.explain.script import START_SECONDS
 from kconform.known.signatures import CUT
+from kconform.processes.supervisor import TRIES, Supervisor, from_outside, scratch_folder
 
 _LIMIT = 3000
 
@@ -64,16 +64,16 @@ def _run(
     environment = inherited | {"PYTHONHASHSEED": "0", "NO_COLOR": "1"}
     with Path(os.devnull).open() as nothing, nameless_file() as out, nameless_file() as err:
         streams = [stream.fileno() for stream in (nothing, out, err)]
-        custody = Custody(command, streams, environment, cwd=folder)
+        supervisor = Supervisor(command, streams, environment, cwd=folder)
         try:
-            status = custody.wait(timeout)
+            status = supervisor.wait(timeout)
             out.seek(0)
             err.seek(0)
             stdout, stderr = (stream.read().decode(errors="replace") for stream in (out, err))
             require_room(stderr)
         finally:
-            custody.end()
-    stderr = stderr.replace(str(custody.folder), ".")
+            supervisor.end()
+    stderr = stderr.replace(str(supervisor.folder), ".")
     return None if status is None else subprocess.CompletedProcess(command, status, stdout, stderr)
 
 

@@ -14,9 +14,9 @@ from kconform.core.case import Case, load_case
 from kconform.core.errors import InputError
 from kconform.core.finding import BREAKDOWNS, Kind, Stage
 from kconform.core.paths import KNOWN_ISSUES
-from kconform.core.stack import PACKAGES
 from kconform.devices import NAMES
 from kconform.known.issue import Conditions, KnownIssue, OperatorMatch
+from kconform.processes.probe import PACKAGES
 from kconform.routes import select_routes
 
 if sys.version_info >= (3, 11):

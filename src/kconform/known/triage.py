@@ -9,7 +9,7 @@ from kconform.core.case import Case
 from kconform.core.finding import LABELS, Finding, Kind
 from kconform.known.issue import KnownIssue
 from kconform.known.signatures import CUT
-from kconform.pool import Outcome
+from kconform.processes.pool import Outcome
 
 
 def triaged(case: Case, issues: Sequence[KnownIssue], check: Callable[[Case], Outcome]) -> Outcome:

@@ -15,13 +15,14 @@ import pytest
 
 from kconform import devices
 from kconform.core.errors import InputError
-from kconform.core.stack import Stack, probe
+from kconform.core.stack import Stack
 from kconform.discovery import Discovery
 from kconform.known.files import load_known_issues, read_file
 from kconform.known.issue import KnownIssue
 from kconform.plugin.budget import Budget
 from kconform.plugin.shard import WHOLE, Shard
-from kconform.pool import Conditions, Pool
+from kconform.processes.pool import Conditions, Pool
+from kconform.processes.probe import probe
 from kconform.replay import Failure, read_failures
 from kconform.report.directory import check_writable, is_report
 from kconform.routes import ROUTES, Route, select_routes

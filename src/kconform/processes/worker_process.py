@@ -14,7 +14,7 @@ from typing import Any
 
 from kconform.core import disk
 from kconform.core.paths import PACKAGE
-from kconform.custody import Custody, from_outside
+from kconform.processes.supervisor import Supervisor, from_outside
 
 LOG_LIMIT = 20_000
 #: Seconds for importing the toolchains, which the check's own timeout does not count.
@@ -28,13 +28,13 @@ sys.path[:] = [entry for entry in sys.path if entry]
 spec = importlib.util.spec_from_file_location("kconform", sys.argv.pop(1))
 sys.modules["kconform"] = package = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(package)
-from kconform.worker.{module} import serve
+from kconform.{module} import serve
 serve()
 """
 
 
 def command_for(python: str, module: str) -> list[str]:
-    """Runs `serve` of a module in `kconform.worker`."""
+    """Runs `serve` of a module of kconform."""
     return [python, "-u", "-c", _BOOTSTRAP.format(module=module), str(PACKAGE / "__init__.py")]
 
 
@@ -54,8 +54,8 @@ class WorkerProcess:
         threading.Thread(target=self._read, daemon=True).start()
         streams = their_input, their_output, self._log.fileno()
         try:
-            command = command_for(python, "server")
-            self._custody = Custody(command, streams, environment, wrapper=wrapper, fork=fork)
+            command = command_for(python, "worker.server")
+            self._supervisor = Supervisor(command, streams, environment, wrapper=wrapper, fork=fork)
         except BaseException:
             self._close()
             raise
@@ -74,7 +74,7 @@ class WorkerProcess:
 
     @property
     def alive(self) -> bool:
-        return self._custody.wait(0) is None
+        return self._supervisor.wait(0) is None
 
     def send(self, request: Mapping[str, Any]) -> None:
         if self.requests:
@@ -103,10 +103,10 @@ class WorkerProcess:
     @property
     def killed(self) -> bool:
         """After its death: whether that came from outside."""
-        return from_outside(self._custody.wait(10))
+        return from_outside(self._supervisor.wait(10))
 
     def cause_of_death(self) -> str:
-        code = self._custody.wait(10)
+        code = self._supervisor.wait(10)
         if code is None:
             return "closed its pipe"
         if code < 0:
@@ -116,7 +116,7 @@ class WorkerProcess:
 
     def kill(self) -> None:
         """End the worker and its descendants, and remove their temporary files."""
-        self._custody.end()
+        self._supervisor.end()
         self._close()
 
     def _close(self) -> None:

@@ -1,4 +1,4 @@
-"""Starts workers. On Linux they are forked from a template that has done their imports."""
+"""Starts workers. On Linux they are forked from a fork server that has done their imports."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from kconform.core import disk
-from kconform.custody import Custody, from_outside
-from kconform.process import IMPORT_TIMEOUT, WorkerProcess, command_for
+from kconform.processes.supervisor import Supervisor, from_outside
+from kconform.processes.worker_process import IMPORT_TIMEOUT, WorkerProcess, command_for
 
 #: Set to 0, it has every worker start as a new interpreter.
 FORK_VARIABLE = "KCONFORM_FORK"
@@ -27,9 +27,9 @@ class Launcher:
         self._environment = {**os.environ, **environment}
         self._wrapper = wrapper
         self._fork = fork and sys.platform == "linux" and os.environ.get(FORK_VARIABLE) != "0"
-        self._template: _Template | None = None
+        self._server: _ForkServer | None = None
         self._wanted: dict[str, None] = {}
-        #: The modules that a template must not import, each with the reason.
+        #: The modules that a fork server must not import, each with the reason.
         self.unsafe: dict[str, str] = {}
 
     def expect(self, modules: Sequence[str]) -> None:
@@ -37,76 +37,76 @@ class Launcher:
         self._wanted |= dict.fromkeys(modules)
 
     def start(self) -> WorkerProcess:
-        template = self._prepared()
-        fork = template.fork if template else None
+        server = self._prepared()
+        fork = server.fork if server else None
         return WorkerProcess(self._python, self._environment, self._wrapper, fork)
 
     def close(self) -> None:
-        if self._template:
-            self._template.end()
-            self._template = None
+        if self._server:
+            self._server.end()
+            self._server = None
 
-    def _prepared(self) -> _Template | None:
-        """None where spawning is the way, which it is this once if the template gets killed."""
-        if self._template and not self._template.alive:
+    def _prepared(self) -> _ForkServer | None:
+        """None where spawning is the way, which it is this once if the fork server gets killed."""
+        if self._server and not self._server.alive:
             self.close()
         while self._fork and self._wanted and next(iter(self._wanted)) not in self.unsafe:
-            template = self._template = self._template or _Template(self._python, self._environment)
-            missing = [m for m in self._wanted if m not in (*self.unsafe, *template.modules)]
+            server = self._server = self._server or _ForkServer(self._python, self._environment)
+            missing = [m for m in self._wanted if m not in (*self.unsafe, *server.modules)]
             if not missing:
-                return template
+                return server
             try:
-                problem = template.load(missing[0])
+                problem = server.load(missing[0])
             except BaseException as error:
                 self.close()
                 if isinstance(error, _Killed):
                     return None
                 raise
             if problem:
-                # An import cannot be undone, so the next template does without it.
+                # An import cannot be undone, so the next fork server does without it.
                 self.unsafe[missing[0]] = problem
                 self.close()
         return None
 
 
 class _Killed(Exception):
-    """The template was ended from outside, which says nothing about what it was importing."""
+    """The fork server was ended from outside, which says nothing about what it was importing."""
 
 
-class _Template:
+class _ForkServer:
     def __init__(self, python: str, environment: Mapping[str, str]) -> None:
         self.modules: list[str] = []
         self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._requests.settimeout(IMPORT_TIMEOUT)
         with theirs, disk.nameless_file() as log:
             streams = theirs.fileno(), log.fileno(), log.fileno()
-            # Its workers have keepers of their own, and go on if it dies.
-            command = command_for(python, "template")
-            self._custody = Custody(command, streams, environment, adopt=False)
+            # Its workers have supervisors of their own, and go on if it dies.
+            command = command_for(python, "processes.fork_server")
+            self._supervisor = Supervisor(command, streams, environment, adopt=False)
 
     @property
     def alive(self) -> bool:
-        return self._custody.wait(0) is None
+        return self._supervisor.wait(0) is None
 
     def load(self, module: str) -> str | None:
-        """Import a module. Says why the template is now unfit for forking, if it is."""
+        """Import a module. Says why the fork server is now unfit for forking, if it is."""
         with contextlib.suppress(OSError):
             self._requests.send(module.encode(), socket.MSG_NOSIGNAL)
             if reply := self._requests.recv(4096):
                 self.modules.append(module)
                 problem: str | None = json.loads(reply)
                 return problem
-        if from_outside(self._custody.wait(10)):
+        if from_outside(self._supervisor.wait(10)):
             raise _Killed
         return "importing it crashes or hangs"
 
     def fork(self, control: socket.socket) -> None:
-        # If the template has just died, the socket closes, and the worker counts as killed.
+        # If the fork server has just died, the socket closes, and the worker counts as killed.
         with contextlib.suppress(OSError):
             socket.send_fds(self._requests, [b"fork"], [control.fileno()])
 
     def end(self) -> None:
         self._requests.close()
-        # It reaps its keepers first, or their workers' CPU time would be counted nowhere.
-        self._custody.wait(1)
-        self._custody.end()
+        # It reaps its supervisors first, or their workers' CPU time would be counted nowhere.
+        self._supervisor.wait(1)
+        self._supervisor.end()

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from kconform import isolation
 from kconform.core import disk
 from kconform.core.case import Case
 from kconform.core.errors import DiskFull, InputError, InternalError, WorkerLost
@@ -16,10 +15,11 @@ from kconform.core.recipe import Recipe, RecordedStep
 from kconform.core.result import Verdict
 from kconform.core.sites import Facts, Site
 from kconform.core.stack import Stack
-from kconform.custody import TRIES
 from kconform.devices import GPU_VARIABLE
-from kconform.launcher import Launcher
-from kconform.process import IMPORT_TIMEOUT, WorkerProcess
+from kconform.processes import isolation
+from kconform.processes.launcher import Launcher
+from kconform.processes.supervisor import TRIES
+from kconform.processes.worker_process import IMPORT_TIMEOUT, WorkerProcess
 from kconform.routes import Route
 
 _ENVIRONMENT = {
@@ -41,7 +41,7 @@ _MODULES = {
 _STARTS = 10
 
 
-class _Flavour(NamedTuple):
+class _WorkerType(NamedTuple):
     keras: int
     #: Whether TensorFlow may see the GPUs.
     gpu: bool
@@ -90,13 +90,13 @@ class _Attempt:
 
 
 class Pool:
-    """One worker for each flavour, started when it is first needed."""
+    """One worker of each type, started when it is first needed."""
 
     def __init__(self, stack: Stack, conditions: Conditions) -> None:
         self._stack = stack
         self._conditions = conditions
-        self._launchers: dict[_Flavour, Launcher] = {}
-        self._workers: dict[_Flavour, WorkerProcess] = {}
+        self._launchers: dict[_WorkerType, Launcher] = {}
+        self._workers: dict[_WorkerType, WorkerProcess] = {}
         self._without_reference: dict[Case, Outcome] = {}
 
     def run(self, case: Case, route: Route, device: str, record: bool = False) -> Outcome:
@@ -106,8 +106,8 @@ class Pool:
         on_gpu = (route.runtime, device) == ("tensorflow", "gpu")
         on_gpu |= self._conditions.export_device == "gpu"
         self.require_privacy(route)
-        flavour = _Flavour(case.keras, on_gpu, route.listens)
-        self._launcher(flavour).expect(("tensorflow", *_MODULES.get(route.runtime, ())))
+        kind = _WorkerType(case.keras, on_gpu, route.listens)
+        self._launcher(kind).expect(("tensorflow", *_MODULES.get(route.runtime, ())))
         arguments = {
             "case": case.to_json(),
             "driver": route.driver,
@@ -117,7 +117,7 @@ class Pool:
             "record": record,
         }
         # Graph mode cannot be switched back off.
-        attempts = self._persist(flavour, "kconform.worker.check:check", arguments, case.graph_mode)
+        attempts = self._persist(kind, "kconform.worker.check:check", arguments, case.graph_mode)
         last = attempts[-1]
         outcome, doing, how = last.outcome, last.doing, last.how
         if last.reply:
@@ -143,8 +143,8 @@ class Pool:
         self, task: str, arguments: Mapping[str, Any], keras: int = 3, gpu: bool = False
     ) -> Any:
         """Call `module:function` in a worker, for anything that is not a check."""
-        flavour = _Flavour(keras, gpu or self._conditions.export_device == "gpu")
-        attempts = self._persist(flavour, task, arguments)
+        kind = _WorkerType(keras, gpu or self._conditions.export_device == "gpu")
+        attempts = self._persist(kind, task, arguments)
         last = attempts[-1]
         if last.reply is None:
             raise WorkerLost(_gave_up(attempts) if last.killed else last.how)
@@ -168,25 +168,25 @@ class Pool:
         while self._launchers:
             self._launchers.popitem()[1].close()
 
-    def _launcher(self, flavour: _Flavour) -> Launcher:
-        if flavour not in self._launchers:
-            legacy = flavour.keras == 2 and not self._stack.bundles_keras_2
-            choices = {"TF_USE_LEGACY_KERAS": legacy, GPU_VARIABLE: flavour.gpu}
+    def _launcher(self, kind: _WorkerType) -> Launcher:
+        if kind not in self._launchers:
+            legacy = kind.keras == 2 and not self._stack.bundles_keras_2
+            choices = {"TF_USE_LEGACY_KERAS": legacy, GPU_VARIABLE: kind.gpu}
             environment = _ENVIRONMENT | {name: str(int(on)) for name, on in choices.items()}
-            wrapper = isolation.WRAPPER if flavour.listens and not isolation.obstacle() else ()
-            if flavour.listens:
+            wrapper = isolation.WRAPPER if kind.listens and not isolation.obstacle() else ()
+            if kind.listens:
                 environment["no_grpc_proxy"] = "localhost"
-            fork = not (flavour.gpu or flavour.listens)
-            self._launchers[flavour] = Launcher(self._stack.python, environment, fork, wrapper)
-        return self._launchers[flavour]
+            fork = not (kind.gpu or kind.listens)
+            self._launchers[kind] = Launcher(self._stack.python, environment, fork, wrapper)
+        return self._launchers[kind]
 
     def _persist(
-        self, flavour: _Flavour, task: str, arguments: Mapping[str, Any], throwaway: bool = False
+        self, kind: _WorkerType, task: str, arguments: Mapping[str, Any], throwaway: bool = False
     ) -> list[_Attempt]:
         """Repeat a request until it ends in a way that counts, which the last attempt has."""
         attempts: list[_Attempt] = []
         while len(attempts) < _STARTS and sum(a.doing != "import" for a in attempts) < TRIES:
-            worker, attempt = self._take(flavour, throwaway), _Attempt()
+            worker, attempt = self._take(kind, throwaway), _Attempt()
             # An earlier model may have damaged the process, or filled the disk with its exports.
             used, reusable = worker.requests > 0, False
             try:
@@ -200,7 +200,7 @@ class Pool:
                 raise
             finally:
                 if reusable:
-                    self._workers[flavour] = worker
+                    self._workers[kind] = worker
                 else:
                     worker.kill()
             if attempt.reply or attempt.death is Kind.TIMEOUT:
@@ -211,12 +211,12 @@ class Pool:
                 return [attempt]
         return attempts
 
-    def _take(self, flavour: _Flavour, fresh: bool) -> WorkerProcess:
-        if not fresh and (worker := self._workers.pop(flavour, None)):
+    def _take(self, kind: _WorkerType, fresh: bool) -> WorkerProcess:
+        if not fresh and (worker := self._workers.pop(kind, None)):
             if worker.alive:
                 return worker
             worker.kill()
-        return self._launcher(flavour).start()
+        return self._launcher(kind).start()
 
     def _follow(self, worker: WorkerProcess, attempt: _Attempt) -> None:
         outcome, timeout = attempt.outcome, self._conditions.timeout

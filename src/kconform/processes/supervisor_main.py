@@ -1,7 +1,8 @@
-"""The parent of every process that kconform starts. Nothing that it keeps outlives the controller.
+"""The supervisor process: the parent of every process that kconform starts.
 
-It takes one order from a socket, makes the temporary folder and starts the process. When the socket
-closes, as it does however the controller ends, it kills all that is left and removes the folder.
+It reads one request from a socket, makes a temporary folder and starts the child. The socket closes
+however the controller ends. The supervisor then kills all that is left and removes the folder.
+
 It runs as a script, so it imports only the standard library.
 """
 
@@ -26,25 +27,25 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def keep(control: socket.socket) -> dict[str, Any]:
-    """Carry out an order. This returns only in the kept process, and gives it the order."""
+def supervise(control: socket.socket) -> dict[str, Any]:
+    """Serve one request. This returns only in the child process, and gives it the request."""
     text, streams, _, _ = socket.recv_fds(control, 1 << 16, 3)
     while not text.endswith(b"\n"):
         text += control.recv(1 << 16) or os._exit(0)
-    order: dict[str, Any] = json.loads(text)
+    request: dict[str, Any] = json.loads(text)
     wake, alarm = os.pipe()
     os.set_blocking(alarm, False)
     signal.set_wakeup_fd(alarm)
     for number in _WATCHED:
         signal.signal(number, lambda *_: None)
-    if order["adopt"]:
+    if request["adopt"]:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    keeper, child = os.getpid(), None
+    supervisor, child = os.getpid(), None
     try:
-        Path(order["folder"]).mkdir(0o700)
+        Path(request["folder"]).mkdir(0o700)
         child = os.fork() if streams else None
     except OSError as error:
-        _say(control, failed=str(error))
+        _send(control, failed=str(error))
     else:
         if child == 0:
             signal.set_wakeup_fd(-1)
@@ -53,33 +54,33 @@ def keep(control: socket.socket) -> dict[str, Any]:
             os.close(wake)
             os.close(alarm)
             control.close()
-            _settle(order, streams, keeper)
-            return order
+            _set_up_child(request, streams, supervisor)
+            return request
         for stream in streams:
             os.close(stream)
-        _say(control, pid=child)
+        _send(control, pid=child)
         if child:
-            _say(control, status=_watch(child, control, wake))
+            _send(control, status=_watch(child, control, wake))
             _end_orphans()
         # The controller may still want to look at the folder.
         with contextlib.suppress(OSError):
             control.recv(1)
-    shutil.rmtree(order["folder"], ignore_errors=True)
+    shutil.rmtree(request["folder"], ignore_errors=True)
     os._exit(0)
 
 
-def _settle(order: dict[str, Any], streams: list[int], keeper: int) -> None:
+def _set_up_child(request: dict[str, Any], streams: list[int], supervisor: int) -> None:
     """Give the new process its own session, streams and temporary folder."""
     os.setsid()
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != keeper:
+    if os.getppid() != supervisor:
         os.kill(os.getpid(), signal.SIGKILL)
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)
-    os.environ["TMPDIR"] = order["folder"]
+    os.environ["TMPDIR"] = request["folder"]
     with contextlib.suppress(OSError):
-        os.chdir(order["cwd"])
+        os.chdir(request["cwd"])
 
 
 def _watch(child: int, control: socket.socket, wake: int) -> int:
@@ -133,11 +134,11 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
-def _say(control: socket.socket, **news: Any) -> None:
+def _send(control: socket.socket, **message: Any) -> None:
     with contextlib.suppress(OSError):
-        control.sendall(json.dumps(news).encode() + b"\n")
+        control.sendall(json.dumps(message).encode() + b"\n")
 
 
 if __name__ == "__main__":
-    _command = keep(socket.socket(fileno=os.dup(0)))["command"]
+    _command = supervise(socket.socket(fileno=os.dup(0)))["command"]
     os.execv(_command[0], _command)

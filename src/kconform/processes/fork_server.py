@@ -1,4 +1,4 @@
-"""A process that only imports toolchains, and forks workers that so need not import them."""
+"""A process that imports the toolchains once, and forks workers that start with them loaded."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from kconform import keeper
+from kconform.processes import supervisor_main
 from kconform.worker import server
 
 
 def serve() -> None:
-    """A request names a module to import, or carries the socket for a new keeper and its worker."""
+    """A request names a module to import, or carries the socket for a new worker's supervisor."""
     requests = socket.socket(fileno=os.dup(0))
     nothing = os.open(os.devnull, os.O_RDONLY)
     os.dup2(nothing, 0)
@@ -34,7 +34,7 @@ def serve() -> None:
         elif not os.fork():
             requests.close()
             os.setsid()
-            keeper.keep(socket.socket(fileno=controls[0]))
+            supervisor_main.supervise(socket.socket(fileno=controls[0]))
             tempfile.tempdir = None
             server.serve()
         else:

@@ -1,4 +1,4 @@
-"""The controller's side of a keeper: a process and a folder that cannot be left behind."""
+"""Runs a process under a supervisor, so that neither it nor its files outlive the controller."""
 
 from __future__ import annotations
 
@@ -17,18 +17,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kconform import keeper
 from kconform.core import disk
 from kconform.core.errors import InternalError
+from kconform.processes import supervisor_main
 
-#: Seconds for a keeper to answer. It does next to nothing, but the machine may be swapping.
-_PATIENCE = 60.0
+#: Seconds for a supervisor to answer. It does next to nothing, but the machine may be swapping.
+_REPLY_SECONDS = 60.0
 #: How often something is tried that is killed from outside each time.
 TRIES = 3
 
 
-class Custody:
-    """A process under a keeper, from its start until `end`."""
+class Supervisor:
+    """A process under a supervisor, from its start until `end`."""
 
     def __init__(
         self,
@@ -44,22 +44,22 @@ class Custody:
         """Without `streams` there is only the folder.
 
         With `adopt`, descendants that leave the process group are ended too. `wrapper` is a command
-        that runs the keeper in namespaces of its own. `fork` has a template start it instead.
+        that runs the supervisor in namespaces of its own. `fork` has a template start it instead.
         """
         self.folder = disk.temporary_root() / f"kconform-{secrets.token_hex(6)}"
-        self._news: dict[str, Any] = {}
+        self._messages: dict[str, Any] = {}
         self._unread = b""
         self._wrapped = bool(wrapper)
-        self._keeper: subprocess.Popen[bytes] | None = None
+        self._process: subprocess.Popen[bytes] | None = None
         self._control, theirs = socket.socketpair()
-        order = {"command": command, "folder": str(self.folder), "adopt": adopt}
-        order["cwd"] = str(cwd or _current_folder())
+        request = {"command": command, "folder": str(self.folder), "adopt": adopt}
+        request["cwd"] = str(cwd or _current_folder())
         with theirs:
             if fork:
                 fork(theirs)
             else:
-                self._keeper = subprocess.Popen(
-                    [*wrapper, sys.executable, "-I", "-S", keeper.__file__],
+                self._process = subprocess.Popen(
+                    [*wrapper, sys.executable, "-I", "-S", supervisor_main.__file__],
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=streams[2] if streams else subprocess.DEVNULL,
@@ -68,11 +68,11 @@ class Custody:
                 )
         try:
             with contextlib.suppress(ConnectionError):
-                send = json.dumps(order).encode() + b"\n"
+                send = json.dumps(request).encode() + b"\n"
                 sent = socket.send_fds(self._control, [send[:1]], streams) if streams else 0
                 self._control.sendall(send[sent:])
-            self._hear("pid", _PATIENCE)
-            if failure := self._news.get("failed"):
+            self._wait_for("pid", _REPLY_SECONDS)
+            if failure := self._messages.get("failed"):
                 disk.require_room(failure)
                 raise InternalError(f"cannot start a process: {failure}")
         except BaseException:
@@ -81,32 +81,32 @@ class Custody:
 
     def wait(self, timeout: float) -> int | None:
         """The exit status, negative for a signal. None if the process is still running."""
-        if not self._hear("status", timeout):
+        if not self._wait_for("status", timeout):
             return None
-        # A keeper that ends without a word was killed, and took the process with it.
-        return int(self._news.get("status", -signal.SIGKILL))
+        # A supervisor that ends without sending a status was killed, and took the process with it.
+        return int(self._messages.get("status", -signal.SIGKILL))
 
     def end(self) -> None:
         """Kill the process and its descendants, and remove the folder."""
         with self._control:
             with contextlib.suppress(OSError):
                 self._control.shutdown(socket.SHUT_WR)
-            self._hear("", _PATIENCE)
-        # The rest is for a keeper that was killed. An id from a namespace means nothing here.
-        if self._news.get("pid") and "status" not in self._news and not self._wrapped:
+            self._wait_for("", _REPLY_SECONDS)
+        # The rest is for a supervisor that was killed. An id from a namespace means nothing here.
+        if self._messages.get("pid") and "status" not in self._messages and not self._wrapped:
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._news["pid"], signal.SIGKILL)
-        if self._keeper:
-            self._keeper.kill()
-            self._keeper.wait()
+                os.killpg(self._messages["pid"], signal.SIGKILL)
+        if self._process:
+            self._process.kill()
+            self._process.wait()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _hear(self, topic: str, timeout: float) -> bool:
-        """Wait until the keeper has spoken of the topic, or has ended. False if time runs out."""
+    def _wait_for(self, key: str, timeout: float) -> bool:
+        """Wait for a message with this key, or for the supervisor's end. False on a timeout."""
         deadline, poll = time.monotonic() + timeout, select.poll()
         poll.register(self._control, select.POLLIN)
-        while topic not in self._news:
-            if not poll.poll(1000 * min(max(deadline - time.monotonic(), 0), _PATIENCE)):
+        while key not in self._messages:
+            if not poll.poll(1000 * min(max(deadline - time.monotonic(), 0), _REPLY_SECONDS)):
                 if time.monotonic() >= deadline:
                     return False
                 continue
@@ -118,28 +118,28 @@ class Custody:
                 break
             *lines, self._unread = (self._unread + text).split(b"\n")
             for line in lines:
-                self._news |= json.loads(line)
+                self._messages |= json.loads(line)
         return True
 
 
 def from_outside(status: int | None) -> bool:
     """Whether an exit status says that somebody else, or a lack of memory, ended the process."""
-    return status is not None and -status in keeper.OUTSIDE
+    return status is not None and -status in supervisor_main.OUTSIDE
 
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A temporary folder that goes even if this process is killed."""
-    custody = Custody()
+    supervisor = Supervisor()
     try:
-        # In case the keeper was killed before it got that far.
-        custody.folder.mkdir(0o700, exist_ok=True)
-        yield custody.folder
+        # In case the supervisor was killed before it got that far.
+        supervisor.folder.mkdir(0o700, exist_ok=True)
+        yield supervisor.folder
     except OSError as error:
         disk.require_room(str(error))
         raise
     finally:
-        custody.end()
+        supervisor.end()
 
 
 def _current_folder() -> Path:
