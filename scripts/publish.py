@@ -84,7 +84,7 @@ def _publish_support(given: Sequence[Path] | None) -> None:
     issues = load_known_issues()
     _write_faults(witnesses, issues)
     with contextlib.closing(Pool(probe(), Conditions(DEFAULT_TIMEOUT))) as pool:
-        public = pool.ask("kconform.worker.anatomy:public_names", {})
+        public = pool.ask("kconform.worker.model.facts:public_names", {})
     scripts = {path.stem for path in FAULTS.glob("*.py")}
     SUPPORT.write_text(support_table(full, issues, public, scripts), encoding="utf-8")
 

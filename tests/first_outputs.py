@@ -3,8 +3,9 @@
 import numpy as np
 
 from kconform.core.case import Case
-from kconform.worker import eager, interface
-from kconform.worker.subject import Subject
+from kconform.worker.model import interface
+from kconform.worker.model.subject import Subject
+from kconform.worker.reference import eager
 
 
 def first_outputs(cases):

@@ -24,11 +24,12 @@ from kconform.judge.evidence import Answer, Port
 from kconform.judge.training import Trained
 from kconform.processes import supervisor_main
 from kconform.routes import ROUTES
-from kconform.worker import anatomy, training
 from kconform.worker.job import Placement
-from kconform.worker.network import network_of, refs_in
+from kconform.worker.model import facts
+from kconform.worker.model.network import network_of, refs_in
+from kconform.worker.model.subject import Subject
+from kconform.worker.reference import training
 from kconform.worker.runtimes import tensorflow as tensorflow_runtime
-from kconform.worker.subject import Subject
 
 
 def __getattr__(name):
@@ -97,7 +98,7 @@ def renamed_input(job, driver):
 
 
 def _ops(job):
-    return [site.op for site in anatomy.sites(job.subject)]
+    return [site.op for site in facts.sites(job.subject)]
 
 
 def sine_off(job, driver):
@@ -118,7 +119,7 @@ def no_softmax(job, driver):
 def bad_fusion(job, driver):
     """Wrong only where a cosine feeds a Dense layer and is no output itself."""
     network = network_of(job.subject.model)
-    cosines = {c.results[0] for c in network.calls if anatomy.op_name(c.operation) == "ops.cos"}
+    cosines = {c.results[0] for c in network.calls if facts.op_name(c.operation) == "ops.cos"}
     hidden = cosines - set(refs_in(network.outputs))
     fused = any(hidden & set(c.operands) for c in network.calls if hasattr(c.operation, "units"))
     return five_percent(job, driver) if fused else driver(job)
@@ -246,9 +247,9 @@ def listener(job):
 
 def by_keras(job, change=lambda model: None, rate=1.0):
     """Federated averaging with Keras' own `train_on_batch`, which needs no TFF."""
-    lesson, average = training.lesson_for(job), 0
-    rows = [len(x) for x, _ in lesson.clients]
-    for (x, labels), count in zip(lesson.clients, rows, strict=True):
+    reference, average = training.training_reference(job), 0
+    rows = [len(x) for x, _ in reference.clients]
+    for (x, labels), count in zip(reference.clients, rows, strict=True):
         model = Subject(job.subject.case).model
         change(model)
         loss = lambda _, y, labels=labels: training.SquaredError()(labels, y)  # noqa: E731
@@ -258,7 +259,7 @@ def by_keras(job, change=lambda model: None, rate=1.0):
         weights = np.empty(len(model.trainable_weights), object)
         weights[:] = [weight.numpy() for weight in model.trainable_weights]
         average += weights * (count / sum(rows))
-    return Trained(lesson.step, list(average))
+    return Trained(reference.step, list(average))
 
 
 def by_keras_too_fast(job):

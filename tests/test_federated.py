@@ -16,7 +16,7 @@ from kconform.core.result import Status
 from kconform.explain.explainer import Explainer, Policy
 from kconform.explain.explanation import Reproduction
 from kconform.judge.evidence import Expected
-from kconform.judge.training import Step, Trained, judge_training
+from kconform.judge.training import Trained, TrainingStep, judge_training
 from kconform.processes import isolation
 from kconform.processes.pool import Conditions
 from kconform.processes.probe import probe
@@ -157,7 +157,7 @@ def test_a_model_without_one_right_step_gets_a_reason(by_keras, case, status, wh
 def test_a_part_of_the_step_that_could_hide_makes_a_match_inconclusive(loss, penalty, reason):
     before = np.ones(2, "float32")
     after = Expected(before - loss - penalty, lambda confirm: np.full(2, 1e-4))
-    step = Step(["w"], [before], [after], 1, lambda left_out: [before - loss])
+    step = TrainingStep(["w"], [before], [after], 1, lambda left_out: [before - loss])
     verdict = judge_training(Trained(step, [after.value]))
     assert verdict.status is (Status.INCONCLUSIVE if reason else Status.PASS)
     assert (reason or "") in (verdict.reason or "")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kconform.judge.allowance import allowance
-from kconform.worker import interpreter, noise
+from kconform.worker.reference import interpreter, noise
 
 pytestmark = pytest.mark.xdist_group("tensorflow")
 

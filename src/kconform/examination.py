@@ -24,7 +24,7 @@ from kconform.processes.pool import Conditions
 from kconform.processes.probe import probe
 from kconform.processes.supervisor import scratch_folder
 from kconform.report.directory import ReportDirectory, check_writable, describe_run
-from kconform.routes import DRIVERS, ROUTES, Route, select_routes
+from kconform.routes import ROUTES, Route, select_routes
 
 Shapes = tuple[tuple[str, tuple[int | None, ...]], ...]
 
@@ -140,7 +140,7 @@ class _Examiner:
         arguments = {"case": case.to_json(), "driver": route.driver, "target": route.target}
         try:
             shapes = self._checker.pool.ask(
-                f"{DRIVERS}.against:fixed_shapes",
+                "kconform.worker.against:fixed_shapes",
                 arguments | {"device": route.devices[0]},
                 case.keras,
             )

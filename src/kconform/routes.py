@@ -90,7 +90,8 @@ def _installed() -> list[Route]:
     """Other packages' routes. Only a worker imports their code."""
     points = sorted(entry_points(group="kconform.routes"), key=lambda point: point.name)
     return [
-        Route(p.name, f"{DRIVERS}.external:external", main=True, target=p.value) for p in points
+        Route(p.name, "kconform.worker.external:external", main=True, target=p.value)
+        for p in points
     ]
 
 

@@ -59,7 +59,7 @@ def written(trial: Trial, case: Case, private: bool) -> Written:
         arguments = {"case": case.to_json(), "weights": weights, "inputs": inputs, "most": most}
         try:
             answer = trial.checker.pool.ask(
-                "kconform.worker.transcription:transcribe", arguments, case.keras
+                "kconform.worker.codegen.case_source:case_source", arguments, case.keras
             )
         except DiskFull:
             raise

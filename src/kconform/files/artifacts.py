@@ -8,7 +8,7 @@ from pathlib import Path
 from kconform.core.errors import InputError
 from kconform.files.formats import File, Format, identify
 from kconform.files.models import with_suffix
-from kconform.routes import DRIVERS, ROUTES, Route
+from kconform.routes import ROUTES, Route
 
 #: The main route whose runtime takes each format.
 _ROUTES = {
@@ -30,7 +30,7 @@ def artifact_route(path: Path, staging: Path) -> Route:
     route = ROUTES[_ROUTES[file.format]]
     return replace(
         route,
-        driver=f"{DRIVERS}.against:{route.name}",
+        driver=f"kconform.worker.against:{route.name}",
         needs=route.needs[-1:],
         base=None,
         target=str(as_its_runtime_expects(file, staging)),

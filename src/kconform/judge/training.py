@@ -18,7 +18,7 @@ CLEARANCE = 2.0
 
 
 @dataclass(frozen=True)
-class Step:
+class TrainingStep:
     """Keras' step. Each sequence has an entry for each trainable weight."""
 
     names: Sequence[str]
@@ -34,7 +34,7 @@ class Step:
 class Trained:
     """What a route that trains gives in place of an artifact."""
 
-    step: Step
+    step: TrainingStep
     weights: Sequence[Array]
 
 
@@ -62,7 +62,7 @@ def judge_training(trained: Trained) -> Verdict:
     return replace(verdict, aspects=dict.fromkeys(kinds, Status.PASS))
 
 
-def _lost_penalties(step: Step, weights: Sequence[Array]) -> Verdict | None:
+def _lost_penalties(step: TrainingStep, weights: Sequence[Array]) -> Verdict | None:
     """The finding, if the weights are wrong but would be right with fewer penalties."""
     count = step.penalties
     if not count or not any(each.mismatch for each in _first_look(step, _values(step), weights)):
@@ -82,7 +82,7 @@ def _lost_penalties(step: Step, weights: Sequence[Array]) -> Verdict | None:
     return None
 
 
-def _blind_spots(step: Step) -> Iterator[str]:
+def _blind_spots(step: TrainingStep) -> Iterator[str]:
     """The parts of the step that a route could leave out unnoticed."""
     bare = step.without(range(step.penalties)) if step.penalties else _values(step)
     if not _apart(step, step.before, _values(step)):
@@ -94,15 +94,15 @@ def _blind_spots(step: Step) -> Iterator[str]:
             yield f"model.losses[{index}] moves no weight by more than its allowance"
 
 
-def _values(step: Step) -> list[Array]:
+def _values(step: TrainingStep) -> list[Array]:
     return [expected.value for expected in step.after]
 
 
-def _matter(step: Step, penalties: Sequence[int]) -> bool:
+def _matter(step: TrainingStep, penalties: Sequence[int]) -> bool:
     return bool(penalties) and not all(map(np.array_equal, step.without(penalties), _values(step)))
 
 
-def _apart(step: Step, one: Sequence[Array], other: Sequence[Array]) -> bool:
+def _apart(step: TrainingStep, one: Sequence[Array], other: Sequence[Array]) -> bool:
     allowances = (expected.allowance(False) for expected in step.after)
     return any(
         allowed is not None and (np.abs(a - b) > CLEARANCE * allowed).any()
@@ -110,7 +110,9 @@ def _apart(step: Step, one: Sequence[Array], other: Sequence[Array]) -> bool:
     )
 
 
-def _first_look(step: Step, wanted: Sequence[Array], weights: Sequence[Array]) -> list[Comparison]:
+def _first_look(
+    step: TrainingStep, wanted: Sequence[Array], weights: Sequence[Array]
+) -> list[Comparison]:
     """Within the allowance from few runs. Weights that fit another step need no confirming."""
 
     def look(expected: Expected, value: Array, actual: Array) -> Comparison:
@@ -120,13 +122,15 @@ def _first_look(step: Step, wanted: Sequence[Array], weights: Sequence[Array]) -
     return list(map(look, step.after, wanted, weights))
 
 
-def _finding(kind: Kind, step: Step, comparisons: Sequence[Comparison], index: int) -> Finding:
+def _finding(
+    kind: Kind, step: TrainingStep, comparisons: Sequence[Comparison], index: int
+) -> Finding:
     wrong = comparisons[index]
     locus = Locus(output=index, index=wrong.index, allowance=wrong.tolerance)
     return Finding(kind, Stage.COMPARE, step.names[index] + wrong.detail, locus=locus)
 
 
-def _measured(step: Step, comparisons: Sequence[Comparison]) -> Verdict:
+def _measured(step: TrainingStep, comparisons: Sequence[Comparison]) -> Verdict:
     margins = (
         Margin(name, each.error, each.allowance)
         for name, each in zip(step.names, comparisons, strict=True)

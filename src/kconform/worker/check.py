@@ -17,13 +17,13 @@ from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import NotJudged
 from kconform.judge.training import Trained, judge_training
 from kconform.judge.verdict import judge
-from kconform.worker import reference
+from kconform.worker.cache import Prepared, prepare
+from kconform.worker.codegen.recipe import recipe_for
 from kconform.worker.job import Breakdown, Driver, Job, NotApplicable
+from kconform.worker.model.cut import NothingLeft
 from kconform.worker.observation import logged, observe, with_placement, with_second_opinion
-from kconform.worker.prepared import Prepared, prepare
-from kconform.worker.recording import recipe_for
+from kconform.worker.reference import outputs
 from kconform.worker.server import imported
-from kconform.worker.surgery import NothingLeft
 
 
 def check(
@@ -68,16 +68,16 @@ def _verdict(prepared: Prepared, drive: Driver, job: Job) -> Verdict:
         return judge_training(artifact)
     expected, sensitivity = prepared.reference, prepared.sensitivity
     if artifact.half:
-        expected = reference.in_half_precision(expected, sensitivity)
+        expected = outputs.in_half_precision(expected, sensitivity)
     if job.recorded is not None:
-        bound = sorted((p, s) for s, p in bind_inputs(expected.inputs, artifact.inputs).items())
-        feed = [(artifact.inputs[p].names[0], expected.inputs[s].label) for p, s in bound]
+        bound = sorted((p, s) for s, p in bind_inputs(outputs.inputs, artifact.inputs).items())
+        feed = [(artifact.inputs[p].names[0], outputs.inputs[s].label) for p, s in bound]
         job.emit("recipe", feed=feed)
     seen = observe(artifact, expected, run=not job.subject.case.convert_only)
     job.emit("judging")
     sensitivity.on_progress = partial(job.emit, "judging")
-    if artifact.loops is not None and expected.samples:
-        seen = replace(seen, loops=(sensitivity.loops(len(expected.outputs)), artifact.loops))
+    if artifact.loops is not None and outputs.samples:
+        seen = replace(seen, loops=(sensitivity.loops(len(outputs.outputs)), artifact.loops))
     verdict = judge(expected, seen)
     if artifact.half and any(finding.kind is Kind.VALUES for finding in verdict.findings):
         verdict = _with_overflow(verdict, sensitivity.overflow())

@@ -18,7 +18,7 @@ from kconform.judge.training import Trained
 from kconform.worker.messages import origin, summarize
 
 if TYPE_CHECKING:
-    from kconform.worker.subject import Subject
+    from kconform.worker.model.subject import Subject
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])

@@ -9,9 +9,9 @@ from typing import Any
 
 from kconform.core.case import Case
 from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph
-from kconform.worker import interface, loading
-from kconform.worker.anatomy import op_name
-from kconform.worker.network import Ref, network_of
+from kconform.worker.model import interface, loading
+from kconform.worker.model.facts import op_name
+from kconform.worker.model.network import Ref, network_of
 
 
 def read(case: dict[str, Any]) -> dict[str, Any]:

@@ -18,13 +18,13 @@ from kconform.core.finding import Stage
 from kconform.judge.evidence import Array
 from kconform.judge.training import Trained
 from kconform.worker.job import Job, NotApplicable, gives
-from kconform.worker.training import (
+from kconform.worker.reference.training import (
     RATE,
     Clients,
     SquaredError,
     back_to_eager,
     beside_keras,
-    lesson_for,
+    training_reference,
 )
 
 
@@ -90,7 +90,7 @@ def tff_functional(job: Job) -> Trained:
 
 
 def _round(job: Job, functional: bool) -> Trained:
-    lesson, model = lesson_for(job), job.subject.model
+    reference, model = training_reference(job), job.subject.model
     order = _order_of_creation(model) if functional else list(range(len(model.trainable_weights)))
     try:
         batch = job.step(Stage.CONVERT, batch_spec, job.subject.specs)
@@ -100,11 +100,11 @@ def _round(job: Job, functional: bool) -> Trained:
             state = job.step(Stage.LOAD, initialize, process)
         else:
             state = job.step(Stage.LOAD, initialize_as, process, model)
-        weights = job.step(Stage.RUN, one_round, process, state, lesson.clients, order)
+        weights = job.step(Stage.RUN, one_round, process, state, reference.clients, order)
     finally:
         back_to_eager(model)
-    job.record(beside_keras, model, lesson.clients, weights, optional=True)
-    return Trained(lesson.step, weights)
+    job.record(beside_keras, model, reference.clients, weights, optional=True)
+    return Trained(reference.step, weights)
 
 
 def _order_of_creation(model: Any) -> list[int]:

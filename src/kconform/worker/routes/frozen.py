@@ -11,8 +11,8 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Array, Port
-from kconform.worker import interface
 from kconform.worker.job import Artifact, Job, gives
+from kconform.worker.model import interface
 from kconform.worker.routes.functions import count_loops
 from kconform.worker.runtimes.tensorflow import placed
 from kconform.worker.tracing import trace, with_losses

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Array, Port
-from kconform.worker import interface
-from kconform.worker.eager import to_numpy
 from kconform.worker.job import Artifact, Job, gives
+from kconform.worker.model import interface
+from kconform.worker.reference.eager import to_numpy
 from kconform.worker.runtimes.tensorflow import placed
 from kconform.worker.tracing import as_compiled_function, as_function, trace
 

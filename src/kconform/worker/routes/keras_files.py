@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Array, Port, Slot
-from kconform.worker import interface
 from kconform.worker.job import Artifact, Job, NotApplicable, gives
+from kconform.worker.model import interface
 
 
 @gives("path")

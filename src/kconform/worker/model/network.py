@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from kconform.core.sites import Shape
-from kconform.worker import interface
-from kconform.worker.loading import keras
+from kconform.worker.model import interface
+from kconform.worker.model.loading import keras
 
 
 @dataclass(frozen=True, eq=False)

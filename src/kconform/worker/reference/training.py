@@ -14,15 +14,15 @@ import tensorflow as tf
 
 from kconform.judge.allowance import Unmeasurable, allowance
 from kconform.judge.evidence import Array, Expected, NotJudged
-from kconform.judge.training import Step
-from kconform.worker.interpreter import Op, Program, TooLong, Value
+from kconform.judge.training import TrainingStep
+from kconform.worker.gpus import on_cpu
 from kconform.worker.job import Job, NotApplicable, gives
-from kconform.worker.loading import keras
 from kconform.worker.messages import summarize
-from kconform.worker.noise import Noise
-from kconform.worker.runtimes.tensorflow import on_cpu
-from kconform.worker.sensitivity import CONFIRMING_RUNS, RUNS
-from kconform.worker.subject import Subject
+from kconform.worker.model.loading import keras
+from kconform.worker.model.subject import Subject
+from kconform.worker.reference.interpreter import Op, Program, TooLong, Value
+from kconform.worker.reference.noise import Noise
+from kconform.worker.reference.sensitivity import CONFIRMING_RUNS, RUNS
 
 #: The loss is divided by as much, so that a small penalty stands out from its rounding errors.
 RATE = 64.0
@@ -85,8 +85,8 @@ class _TrainingNoise(Noise):
         return super().__call__(plain, operands, results)
 
 
-class Lesson:
-    """What Keras makes of one model's clients. It serves all the routes that train."""
+class TrainingReference:
+    """Keras' training step on one model's batches. All the routes that train share it."""
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
@@ -110,7 +110,7 @@ class Lesson:
         if not all(np.isfinite(value).all() for value in weights):
             raise NotJudged("no reference: Keras' own step gives weights that are not finite")
         self._require_clonable(weights)
-        self.step = Step(
+        self.step = TrainingStep(
             [weight.name.removesuffix(":0") for weight in model.trainable_weights],
             [weight.numpy() for weight in model.trainable_weights],
             [Expected(value, partial(self._allowance, i)) for i, value in enumerate(weights)],
@@ -202,20 +202,20 @@ def _require_trainable(subject: Subject) -> None:
         raise NotApplicable("a stateful layer would carry one client's state to the next")
 
 
-def lesson_for(job: Job) -> Lesson:
+def training_reference(job: Job) -> TrainingReference:
     """Raises NotApplicable or NotJudged if Keras takes no step that a route could be held to."""
     job.emit("judging")
-    shared, key = job.subject.shared, (Lesson,)
+    shared, key = job.subject.shared, (TrainingReference,)
     if key not in shared:
         try:
-            shared[key] = Lesson(job.subject)
+            shared[key] = TrainingReference(job.subject)
         except (NotApplicable, NotJudged) as refusal:
             shared[key] = refusal
-    lesson: Lesson | Exception = shared[key]
-    if isinstance(lesson, Exception):
-        raise lesson
-    lesson.on_progress = partial(job.emit, "judging")
+    reference: TrainingReference | Exception = shared[key]
+    if isinstance(reference, Exception):
+        raise reference
+    reference.on_progress = partial(job.emit, "judging")
     if job.recorded is not None:
-        job.emit("recipe", feed=[(label, label) for label in lesson.feed])
-    job.record(two_clients, job.subject.model, job.subject.specs, lesson.feed)
-    return lesson
+        job.emit("recipe", feed=[(label, label) for label in reference.feed])
+    job.record(two_clients, job.subject.model, job.subject.specs, reference.feed)
+    return reference

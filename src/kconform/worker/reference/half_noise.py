@@ -13,8 +13,8 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.judge.evidence import Array
-from kconform.worker.interpreter import Op, Value
-from kconform.worker.noise import Noise, op_names
+from kconform.worker.reference.interpreter import Op, Value
+from kconform.worker.reference.noise import Noise, op_names
 
 LARGEST = float(np.finfo(np.float16).max)
 SMALLEST_NORMAL = float(np.finfo(np.float16).tiny)

@@ -1,4 +1,4 @@
-"""Changes a built model: cuts nodes out to see whether a fault goes with them, or taps them."""
+"""Cuts nodes out of a built model, or makes their results outputs."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.judge.evidence import Feed, Slot
-from kconform.worker import interface
-from kconform.worker.loading import keras
-from kconform.worker.network import Call, Network, Ref, mapped, network_of, refs_in
+from kconform.worker.model import interface
+from kconform.worker.model.loading import keras
+from kconform.worker.model.network import Call, Network, Ref, mapped, network_of, refs_in
 
-#: How the inputs and outputs that surgery adds begin.
+#: How the inputs and outputs that a cut adds begin.
 ADDED = "cut_"
 
 
@@ -21,7 +21,7 @@ class NothingLeft(Exception):
     """The cut nodes were the whole model."""
 
 
-def cut(
+def without(
     model: Any, slots: Sequence[Slot], feeds: Sequence[Feed], keys: Sequence[str]
 ) -> tuple[Any, list[Feed]]:
     """The nodes' operands become outputs, and their reference values become inputs."""
@@ -51,7 +51,7 @@ def cut(
     return rest, [extended(feed) for feed in feeds]
 
 
-def tap(model: Any, slots: Sequence[Slot], keys: Sequence[str]) -> Any:
+def tapped(model: Any, slots: Sequence[Slot], keys: Sequence[str]) -> Any:
     """A model whose outputs are these nodes' first results, each under `node_` and its key."""
     network = _network(model)
     outputs = {f"node_{key}": network.calls[int(key)].results[0] for key in keys}

@@ -8,21 +8,21 @@ import numpy as np
 
 from kconform.core.source import Prelude
 from kconform.judge.evidence import Array
-from kconform.worker.network import Ref
-from kconform.worker.spelling import Speller
-from kconform.worker.subject import Subject
+from kconform.worker.codegen.expressions import ExpressionWriter
+from kconform.worker.model.network import Ref
+from kconform.worker.model.subject import Subject
 
 
 def recipe_for(subject: Subject) -> dict[str, Any]:
     """How a script gets from `build()` and `inputs()` to what the routes' steps take."""
-    speller = Speller(Prelude())
+    writer = ExpressionWriter(Prelude())
     refs = [Ref((), "") for _ in subject.inputs]
 
     def nest(expressions: list[str]) -> str:
-        speller.variables = dict(zip(refs, expressions, strict=True))
-        return speller.value(subject.pack(refs))
+        writer.variables = dict(zip(refs, expressions, strict=True))
+        return writer.value(subject.pack(refs))
 
-    labels = [speller.value(slot.label) for slot in subject.inputs]
+    labels = [writer.value(slot.label) for slot in subject.inputs]
     pairs = list(zip(subject.inputs, labels, strict=True))
     given: Any = getattr(subject.module, "inputs", dict)()
     data = "stand_ins(inputs())" if hasattr(subject.module, "stand_ins") else "inputs()"

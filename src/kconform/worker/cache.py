@@ -1,4 +1,4 @@
-"""All the work on a case that does not depend on the route, kept for the routes that follow."""
+"""Keeps built models and their references, so that the routes of a model share that work."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from collections import OrderedDict
 from dataclasses import asdict
 
 from kconform.core.case import Case
-from kconform.worker import anatomy, memory, reference
-from kconform.worker.sensitivity import Sensitivity
-from kconform.worker.subject import Subject
+from kconform.worker import memory
+from kconform.worker.model import facts
+from kconform.worker.model.subject import Subject
+from kconform.worker.reference import outputs
+from kconform.worker.reference.sensitivity import Sensitivity
 
 #: Enough for one test's models and their cut-down forms, which each route then meets again.
 KEPT_MODELS = 64
@@ -21,13 +23,13 @@ class Prepared:
     def __init__(self, case: Case) -> None:
         self.subject = subject = Subject(case)
         self.sensitivity = Sensitivity(subject)
-        self.reference, layout = reference.compute(subject, self.sensitivity)
+        self.reference, layout = outputs.compute(subject, self.sensitivity)
         self.parameters = sum(math.prod(weight.shape) for weight in subject.model.weights)
-        facts = anatomy.model_facts(subject.model, subject.inputs, self.reference.outputs, layout)
+        form = facts.model_facts(subject.model, subject.inputs, self.reference.outputs, layout)
         self.description = {
-            "ops": list(anatomy.op_names(subject.model)),
-            "sites": [asdict(site) for site in anatomy.sites(subject)],
-            "facts": {**facts, "keras": case.keras, "graph_mode": case.graph_mode},
+            "ops": list(facts.op_names(subject.model)),
+            "sites": [asdict(site) for site in facts.sites(subject)],
+            "facts": {**form, "keras": case.keras, "graph_mode": case.graph_mode},
         }
 
 

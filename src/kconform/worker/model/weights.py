@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kconform.worker.loading import keras
+from kconform.worker.model.loading import keras
 
 
 def randomize(model: Any, inputs: Any) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.judge.evidence import Array
-from kconform.worker.interpreter import Op, Value
+from kconform.worker.reference.interpreter import Op, Value
 
 ULPS = 4.0
 #: Runtimes approximate saturating functions to an absolute error, that of a result this large.

@@ -1,4 +1,4 @@
-"""What Keras itself says about a case."""
+"""Runs the model in Keras, to get the outputs that every route is held to."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ import numpy as np
 from kconform.core.errors import InputError
 from kconform.core.result import IGNORES_INPUTS
 from kconform.judge.evidence import Array, Expected, Feed, Reference, Sample
-from kconform.worker import eager, interface, loading
 from kconform.worker.messages import summarize
-from kconform.worker.sensitivity import Sensitivity
-from kconform.worker.subject import Subject
+from kconform.worker.model import interface, loading
+from kconform.worker.model.subject import Subject
+from kconform.worker.reference import eager
+from kconform.worker.reference.sensitivity import Sensitivity
 
 #: Outputs that other inputs move by no more than this share have not responded.
 _RESPONSE = 2e-6

@@ -15,10 +15,10 @@ import tensorflow as tf
 from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.judge.evidence import Array, Feed, Slot
-from kconform.worker import feeds, interface, loading, surgery, weights
-from kconform.worker.loading import keras
-from kconform.worker.network import network_of
-from kconform.worker.runtimes.tensorflow import on_cpu
+from kconform.worker.gpus import on_cpu
+from kconform.worker.model import cut, feeds, interface, loading, weights
+from kconform.worker.model.loading import keras
+from kconform.worker.model.network import network_of
 
 
 class Subject:
@@ -38,7 +38,7 @@ class Subject:
             self.model = loading.build_model(case, self.module)
             with on_cpu(self.model):
                 self._find_inputs()
-                self._operate()
+                self._cut_and_tap()
         except BaseException:
             self.close()
             raise
@@ -112,13 +112,13 @@ class Subject:
             if case.setup.random_weights:
                 weights.randomize(self.model, first)
 
-    def _operate(self) -> None:
+    def _cut_and_tap(self) -> None:
         """Make the cuts and taps that the case asks for."""
         for keys in self.case.cuts:
-            self.model, self.feeds = surgery.cut(self.model, self.inputs, self.feeds, keys)
+            self.model, self.feeds = cut.without(self.model, self.inputs, self.feeds, keys)
             self._describe_again()
         if self.case.taps:
-            self.model = surgery.tap(self.model, self.inputs, self.case.taps)
+            self.model = cut.tapped(self.model, self.inputs, self.case.taps)
             self._describe_again()
 
     def _describe_again(self) -> None:

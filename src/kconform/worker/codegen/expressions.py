@@ -14,21 +14,21 @@ import tensorflow as tf
 
 from kconform.core.source import Prelude
 from kconform.judge.evidence import Array
-from kconform.worker.anatomy import op_name
-from kconform.worker.loading import keras
-from kconform.worker.network import Call, Ref
+from kconform.worker.model.facts import op_name
+from kconform.worker.model.loading import keras
+from kconform.worker.model.network import Call, Ref
 
 #: A larger constant inside a model is data, which has no place in a short script.
 _MOST_CONSTANT_ELEMENTS = 256
 
 
-class Unspellable(Exception):
+class NoSource(Exception):
     """Some part of the model has no short source."""
 
 
-def spell_array(array: Array) -> str:
+def array_source(array: Array) -> str:
     if array.dtype.kind not in "biuf":
-        raise Unspellable(f"an array of {array.dtype}")
+        raise NoSource(f"an array of {array.dtype}")
     if not array.size:
         return f'np.zeros({array.shape}, "{array.dtype}")'
 
@@ -41,7 +41,7 @@ def spell_array(array: Array) -> str:
     return f'np.array({nested(array[()])}, "{array.dtype}")'
 
 
-class Speller:
+class ExpressionWriter:
     def __init__(self, prelude: Prelude) -> None:
         self._prelude = prelude
         self.variables: dict[Ref, str] = {}
@@ -66,8 +66,8 @@ class Speller:
             return f'"{value.name}"'
         constant = isinstance(value, (np.ndarray, np.generic, tf.Tensor))
         if constant and np.size(value) <= _MOST_CONSTANT_ELEMENTS:
-            return spell_array(np.asarray(value))
-        raise Unspellable(f"an argument of the type {type(value).__name__}")
+            return array_source(np.asarray(value))
+        raise NoSource(f"an argument of the type {type(value).__name__}")
 
     def _dict(self, value: Mapping[Any, Any]) -> str:
         return "{" + ", ".join(f"{self.value(k)}: {self.value(v)}" for k, v in value.items()) + "}"
@@ -86,7 +86,7 @@ class Speller:
                 return self.layer(keras.layers.deserialize(dict(value)))
             except (TypeError, ValueError):
                 pass
-        raise Unspellable(f"a {kind} in a layer's config")
+        raise NoSource(f"a {kind} in a layer's config")
 
     def _keywords(self, arguments: Mapping[str, Any]) -> str:
         return ", ".join(f"{name}={self.value(value)}" for name, value in arguments.items())
@@ -99,12 +99,12 @@ class Speller:
                 maker = self._maker(cls)
             config = _needed(layer)
         except (OSError, TypeError, ValueError, NotImplementedError) as error:
-            raise Unspellable(f"{cls.__name__}: {error}") from None
+            raise NoSource(f"{cls.__name__}: {error}") from None
         return f"{maker}({self._keywords(config | ({'name': name} if name else {}))})"
 
     def _maker(self, cls: type) -> str:
         if cls.__module__.split(".")[0] in ("keras", "tf_keras"):
-            raise Unspellable(f"{cls.__name__} is no public layer")
+            raise NoSource(f"{cls.__name__} is no public layer")
         self._prelude.define(cls)
         return cls.__name__
 
@@ -125,7 +125,7 @@ class Speller:
         if isinstance(call.operation, keras.layers.Layer):
             return None
         if not name.startswith(("ops.", "activations.")):
-            raise Unspellable(f"{name} is no public operation")
+            raise NoSource(f"{name} is no public operation")
         return f"{name}({self._function_arguments(call, pkgutil.resolve_name(f'keras.{name}'))})"
 
     def _index(self, part: Any) -> str:
@@ -156,7 +156,7 @@ class Speller:
                 continue
             elif parameter.default is parameter.empty:
                 if name not in given and not unclaimed:
-                    raise Unspellable(f"{function.__name__} without its argument {name}")
+                    raise NoSource(f"{function.__name__} without its argument {name}")
                 parts.append(self.value(given[name] if name in given else unclaimed.pop(0)))
             elif name in given and self.value(given[name]) != self.value(parameter.default):
                 parts.append(f"{name}={self.value(given[name])}")

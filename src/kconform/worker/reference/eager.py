@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.judge.evidence import Array
-from kconform.worker.runtimes.tensorflow import on_cpu
+from kconform.worker.gpus import on_cpu
 
 
 def to_numpy(tensor: Any) -> Array:

@@ -1,4 +1,4 @@
-"""Describes a built model in the terms that results and known issues use."""
+"""The facts about a built model that results record and known issues match."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ import tensorflow as tf
 
 from kconform.core.sites import Fact, Site, slice_facts, tensor_facts
 from kconform.judge.evidence import Slot
-from kconform.worker import interface
-from kconform.worker.loading import keras
-from kconform.worker.network import Call, Network, Ref, network_of, refs_in
-from kconform.worker.runtimes.tensorflow import on_cpu
-from kconform.worker.subject import Subject
+from kconform.worker.gpus import on_cpu
+from kconform.worker.model import interface
+from kconform.worker.model.loading import keras
+from kconform.worker.model.network import Call, Network, Ref, network_of, refs_in
+from kconform.worker.model.subject import Subject
 
 #: Stands for a dynamic dimension when deciding whether a slice's bound is out of range.
 _LARGE = 2**30

@@ -16,8 +16,8 @@ from kconform.core.sites import shapes_agree
 from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import Answer, Array, NotJudged, Port, Slot
 from kconform.worker import opening
+from kconform.worker.cache import prepare
 from kconform.worker.job import Artifact, Breakdown, Job
-from kconform.worker.prepared import prepare
 from kconform.worker.routes import saved_model as tensorflow_runtime
 from kconform.worker.server import imported
 

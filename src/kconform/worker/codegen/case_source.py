@@ -1,4 +1,4 @@
-"""Writes a built model, cuts and all, as a case that stands by itself."""
+"""Writes a built model, with its cuts applied, as the source of a standalone case."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ import numpy as np
 from kconform.core.case import Case
 from kconform.core.source import Prelude
 from kconform.judge.evidence import Array, Slot
-from kconform.worker import interface
-from kconform.worker.loading import keras
-from kconform.worker.network import Network, network_of
-from kconform.worker.prepared import prepare
-from kconform.worker.spelling import Speller, Unspellable, spell_array
-from kconform.worker.subject import Subject
-from kconform.worker.surgery import ADDED, NothingLeft
+from kconform.worker.cache import prepare
+from kconform.worker.codegen.expressions import ExpressionWriter, NoSource, array_source
+from kconform.worker.model import interface
+from kconform.worker.model.cut import ADDED, NothingLeft
+from kconform.worker.model.loading import keras
+from kconform.worker.model.network import Network, network_of
+from kconform.worker.model.subject import Subject
 
 #: Stand-ins for inputs, by the classes of values at which faults tend to show.
 STAND_INS: dict[str, dict[str, str]] = {
@@ -35,27 +35,27 @@ for w in model.weights:
     w.assign(rng.uniform(0.5 if "variance" in w.name else -1, 1, w.shape))"""
 
 
-def transcribe(case: dict[str, Any], weights: str, inputs: str, most: int) -> dict[str, Any]:
+def case_source(case: dict[str, Any], weights: str, inputs: str, most: int) -> dict[str, Any]:
     """Each of `weights` and `inputs` is `original`, which writes up to `most` numbers, or not."""
     try:
         subject = prepare(Case.from_json(case)).subject
         network = network_of(subject.model)
         if network is None:
-            raise Unspellable("a subclassed model")
-        return {"source": _Transcript(subject, network, most).source(weights, inputs)}
-    except (Unspellable, NothingLeft) as why:
+            raise NoSource("a subclassed model")
+        return {"source": _CaseWriter(subject, network, most).source(weights, inputs)}
+    except (NoSource, NothingLeft) as why:
         return {"problem": str(why)}
 
 
-class _Transcript:
+class _CaseWriter:
     def __init__(self, subject: Subject, network: Network, most: int) -> None:
         self._subject = subject
         self._network = network
         self._most = most
         self._prelude = Prelude()
-        self._speller = Speller(self._prelude)
+        self._writer = ExpressionWriter(self._prelude)
         self._counts: Counter[str] = Counter()
-        # What surgery added gets plainer names.
+        # What a cut added gets plainer names.
         taken = {slot.label for slot in subject.inputs}
         free = (name for n in range(99) if (name := f"x{n or ''}") not in taken)
         self._labels = {
@@ -94,10 +94,10 @@ class _Transcript:
         return f"{stem}{self._counts[stem] - 1 or ''}"
 
     def _build(self, weights: str) -> list[str]:
-        subject, network, speller = self._subject, self._network, self._speller
+        subject, network, writer = self._subject, self._network, self._writer
         lines = []
         for ref, slot in zip(interface.flatten(network.inputs), subject.inputs, strict=True):
-            speller.variables[ref] = variable = self._variable("x")
+            writer.variables[ref] = variable = self._variable("x")
             lines.append(f"{variable} = {_declaration(slot, self._labels[slot.label])}")
         ends = set(interface.flatten(network.outputs))
         uses = Counter(id(call.operation) for call in network.calls)
@@ -105,21 +105,21 @@ class _Transcript:
         chain = []
         for call in network.calls:
             layer = call.operation
-            expression = speller.operation(call)
+            expression = writer.operation(call)
             if expression is None:
                 named = ends.intersection(call.results) and interface.authored(layer)
-                made = speller.layer(layer, layer.name if named else None)
+                made = writer.layer(layer, layer.name if named else None)
                 if uses[id(layer)] > 1 or (weights == "original" and layer.weights):
                     if id(layer) not in held:
                         held[id(layer)] = self._variable("layer"), layer
                         lines.append(f"{held[id(layer)][0]} = {made}")
                     made = held[id(layer)][0]
                 chain.append(made)
-                expression = f"{made}({speller.arguments(call)})"
+                expression = f"{made}({writer.arguments(call)})"
             for ref in call.results:
-                speller.variables[ref] = self._variable("y" if ref in ends else "h")
-            lines.append(f"{', '.join(map(speller.value, call.results))} = {expression}")
-        model = f"keras.Model({speller.value(network.inputs)}, {speller.value(self._outputs())})"
+                writer.variables[ref] = self._variable("y" if ref in ends else "h")
+            lines.append(f"{', '.join(map(writer.value, call.results))} = {expression}")
+        model = f"keras.Model({writer.value(network.inputs)}, {writer.value(self._outputs())})"
         if isinstance(subject.model, keras.Sequential) and len(chain) == len(network.calls):
             lines = [line for line in lines if line.startswith(("x", "layer"))]
             model = f"keras.Sequential([x, {', '.join(chain)}])"
@@ -129,7 +129,7 @@ class _Transcript:
             return [*lines, f"model = {model}", _RANDOM_WEIGHTS, "return model"]
         self._limit(subject.model.get_weights())
         for variable, layer in held.values():
-            if arrays := ", ".join(map(spell_array, layer.get_weights())):
+            if arrays := ", ".join(map(array_source, layer.get_weights())):
                 lines.append(f"{variable}.set_weights([{arrays}])")
         builds = [line for line in lines if ".set_weights(" not in line]
         return [*builds, f"model = {model}", *lines[len(builds) :], "return model"]
@@ -143,15 +143,15 @@ class _Transcript:
 
     def _limit(self, arrays: list[Array]) -> None:
         if sum(array.size for array in arrays) > self._most:
-            raise Unspellable("too many numbers")
+            raise NoSource("too many numbers")
 
     def _input(self, slot: Slot, number: int, choice: str) -> str:
         value = self._subject.feeds[0][slot.label]
         if choice == "original":
             self._limit(list(self._subject.feeds[0].values()))
-            return spell_array(value)
+            return array_source(value)
         if value.dtype.kind not in "biuf":
-            raise Unspellable(f"an input of {value.dtype}")
+            raise NoSource(f"an input of {value.dtype}")
         if choice == "random":
             draw = f"uniform(-2, 2, {value.shape})"
             draw = draw if value.dtype.kind == "f" else f"integers(0, 2, {value.shape})"
@@ -162,7 +162,7 @@ class _Transcript:
         source = f'np.resize({pool}, {value.shape}).astype("{value.dtype}")'
         if value.size > 12:
             return source
-        return spell_array(eval(source, {"np": np}))
+        return array_source(eval(source, {"np": np}))
 
 
 def _declaration(slot: Slot, name: str) -> str:

@@ -13,13 +13,13 @@ import tensorflow as tf
 from kconform.judge.allowance import Unmeasurable, allowance
 from kconform.judge.evidence import Array
 from kconform.worker import tracing
-from kconform.worker.eager import to_numpy
-from kconform.worker.half_noise import SMALLEST_NORMAL, HalfNoise, RangeWatch
-from kconform.worker.interpreter import Hook, Program, TooLong, Value
+from kconform.worker.gpus import on_cpu
 from kconform.worker.messages import summarize
-from kconform.worker.noise import Noise
-from kconform.worker.runtimes.tensorflow import on_cpu
-from kconform.worker.subject import Subject
+from kconform.worker.model.subject import Subject
+from kconform.worker.reference.eager import to_numpy
+from kconform.worker.reference.half_noise import SMALLEST_NORMAL, HalfNoise, RangeWatch
+from kconform.worker.reference.interpreter import Hook, Program, TooLong, Value
+from kconform.worker.reference.noise import Noise
 
 RUNS = 8
 #: Most results are settled by this many of them.

@@ -12,9 +12,9 @@ import tensorflow as tf
 from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.judge.evidence import Array, Feed, Slot
-from kconform.worker import interface
-from kconform.worker.loading import label
-from kconform.worker.network import Call, Network, Ref
+from kconform.worker.model import interface
+from kconform.worker.model.loading import label
+from kconform.worker.model.network import Call, Network, Ref
 
 #: Sizes for dynamic axes. An image must survive the halvings of a typical network.
 _BATCH, _LENGTH, _SIDE = 2, 8, 64

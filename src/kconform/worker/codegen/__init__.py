@@ -1,0 +1,1 @@
+"""Writes a built model and its inputs as Python source, for reproductions."""

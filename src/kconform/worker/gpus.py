@@ -1,0 +1,37 @@
+"""Keeps the reference on the CPU. Importing this hides the GPUs, unless the worker may use them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from kconform.devices import GPU_VARIABLE
+
+tf.config.experimental.enable_tensor_float_32_execution(False)
+if os.environ.get(GPU_VARIABLE) == "1":
+    for _gpu in tf.config.list_physical_devices("GPU"):
+        # Other workers and other runtimes share the card.
+        tf.config.experimental.set_memory_growth(_gpu, True)
+else:
+    tf.config.set_visible_devices([], "GPU")
+
+
+@contextlib.contextmanager
+def on_cpu(model: Any) -> Iterator[None]:
+    """For the reference. With a GPU in sight, Keras would give RNNs to cuDNN whatever the scope."""
+    if not tf.config.get_visible_devices("GPU"):
+        yield
+        return
+    rnns = {id(x): (x, x.use_cudnn) for x in model._flatten_layers() if hasattr(x, "use_cudnn")}
+    try:
+        for layer, _ in rnns.values():
+            layer.use_cudnn = False
+        with tf.device("CPU:0"):
+            yield
+    finally:
+        for layer, setting in rnns.values():
+            layer.use_cudnn = setting

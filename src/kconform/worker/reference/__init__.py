@@ -1,0 +1,1 @@
+"""What Keras computes for a model, and how far rounding can move that."""
