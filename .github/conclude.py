@@ -23,7 +23,8 @@ from kconform.report.extent import cut_short, missing_shards, out_of_time
 from kconform.report.merged_directory import write_merged
 from kconform.report.merging import merge
 from kconform.report.stacks import StackReport, read_stacks
-from kconform.report.step_summary import append_step_summary, escaped
+from kconform.report.step_summary import append_step_summary
+from kconform.report.text import escaped
 
 #: The workflow writes pytest's exit code to this file, beside the job's report.
 EXIT_CODE = "exit-code"

@@ -20,7 +20,7 @@ from pathlib import Path
 from kconform.core.finding import Kind
 from kconform.core.paths import ROOT
 from kconform.core.result import Result, Status
-from kconform.report.directory import read_report
+from kconform.report.reading import read_report
 from kconform.routes import ROUTES
 from scripts.survey import PLANTED
 

@@ -22,17 +22,17 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from kconform.checking.explain.explanation import Reproduction
+from kconform.checking.known.files import load_known_issues
+from kconform.checking.known.issue import KnownIssue
+from kconform.checking.options import DEFAULT_TIMEOUT
 from kconform.core.errors import InputError
 from kconform.core.paths import ROOT
-from kconform.explain.explanation import Reproduction
-from kconform.known.files import load_known_issues
-from kconform.known.issue import KnownIssue
-from kconform.options import DEFAULT_TIMEOUT
 from kconform.processes.pool import Conditions, Pool
 from kconform.processes.probe import probe
-from kconform.report.directory import Report, read_report
 from kconform.report.extent import shortfalls
 from kconform.report.merging import merge
+from kconform.report.reading import RunReport, read_report
 from kconform.report.stacks import read_stacks
 from kconform.routes import ROUTES
 from scripts.stack_table import stack_table
@@ -50,7 +50,7 @@ def _run(folder: Path, *args: str) -> Path:
     return folder
 
 
-def _write_faults(witnesses: Sequence[Report], issues: Sequence[KnownIssue]) -> None:
+def _write_faults(witnesses: Sequence[RunReport], issues: Sequence[KnownIssue]) -> None:
     """A fault that needs other hardware or another stack keeps the script verified there."""
     silent = {issue.id for issue in issues if issue.silent}
     FAULTS.mkdir(exist_ok=True)
@@ -65,7 +65,7 @@ def _write_faults(witnesses: Sequence[Report], issues: Sequence[KnownIssue]) -> 
             print(f"{name}: not verified here.", *(r for each in found for r in each.remarks))
 
 
-def _require_green(name: str, report: Report) -> None:
+def _require_green(name: str, report: RunReport) -> None:
     problems = shortfalls(report.run)
     problems += ["has new findings"] * any(result.verdict.new for result in report.results)
     if problems:

@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from fixtures.catalogue import CATALOGUE
+from kconform.checking.known.issue import KnownIssue
 from kconform.core.finding import Kind
 from kconform.core.result import Result
-from kconform.known.issue import KnownIssue
-from kconform.report.directory import Report
-from kconform.report.step_summary import escaped
+from kconform.report.reading import RunReport
 from kconform.report.tally import STATES, counted, state
+from kconform.report.text import escaped
 from kconform.routes import ROUTES
 
 _MAIN = [route.name for route in ROUTES.values() if route.main and not route.target]
@@ -25,7 +25,7 @@ runtime."""
 
 
 def support_table(
-    report: Report, issues: Sequence[KnownIssue], public: Iterable[str], scripts: Collection[str]
+    report: RunReport, issues: Sequence[KnownIssue], public: Iterable[str], scripts: Collection[str]
 ) -> str:
     run = report.run
     versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from kconform.checker import Checker
+from kconform.checking.checker import Checker
+from kconform.checking.known.files import load_known_issues
 from kconform.cli import main
 from kconform.core.case import load_case
 from kconform.core.paths import ROOT
-from kconform.known.files import load_known_issues
 from kconform.processes.pool import Conditions, Pool
 from kconform.processes.probe import probe
 from kconform.routes import ROUTES

@@ -3,12 +3,12 @@
 import json
 from dataclasses import replace
 
+from kconform.checking.explain.explanation import Explanation
 from kconform.core.case import Case
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.result import Margin, Result, Status, Verdict
-from kconform.explain.explanation import Explanation
-from kconform.replay import Failure
 from kconform.report.directory import ReportDirectory, describe_run
+from kconform.report.replay import Failure
 
 VERSIONS = {"tensorflow": "2.22.0", "keras": "3.16.0", "tf2onnx": "1.17.0"}
 ASPECTS = (Kind.NAMES, Kind.SHAPE, Kind.DTYPE, Kind.VALUES)

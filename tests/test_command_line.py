@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from kconform.checker import Checker
+from kconform.checking.checker import Checker
 from kconform.core.case import load_case
 from kconform.core.paths import CASES
-from kconform.report.directory import read_report
+from kconform.report.reading import read_report
 
 GOOD = CASES / "dict_outputs_unsorted.py"
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from kconform.checking.known.files import load_known_issues
 from kconform.core.result import OUT_OF_TIME, Verdict
 from kconform.diff.changes import Category
-from kconform.known.files import load_known_issues
-from kconform.replay import write_failures
+from kconform.report.replay import write_failures
 from made_reports import (
     SKIPPED,
     VERSIONS,

@@ -7,12 +7,12 @@ import sys
 
 import pytest
 
+from kconform.checking.explain.explainer import Explainer, Policy
+from kconform.checking.explain.explanation import Part, Reproduction
+from kconform.checking.explain.verification import verify
 from kconform.core.case import load_case
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.paths import CASES
-from kconform.explain.explainer import Explainer, Policy
-from kconform.explain.explanation import Part, Reproduction
-from kconform.explain.verification import verify
 from kconform.report.issue_text import issue_text
 from kconform.routes import ROUTES
 
@@ -44,7 +44,7 @@ def explain(real_checker):
 @pytest.fixture
 def unverified(monkeypatch):
     """A planted fault is in no script, so there is no use in starting one."""
-    monkeypatch.setattr("kconform.explain.explainer.verify", lambda *args: ("planted", ""))
+    monkeypatch.setattr("kconform.checking.explain.explainer.verify", lambda *args: ("planted", ""))
 
 
 def imports(script):

@@ -4,8 +4,8 @@ import os
 import re
 import xml.etree.ElementTree as ET
 
+from kconform.checking.known.files import read_file
 from kconform.core.paths import CASES, ROOT
-from kconform.known.files import read_file
 
 
 def documented(language):

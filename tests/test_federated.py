@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kconform.checker import Checker
+from kconform.checking.checker import Checker
+from kconform.checking.explain.explainer import Explainer, Policy
+from kconform.checking.explain.explanation import Reproduction
 from kconform.core.case import Case, load_case
 from kconform.core.finding import Kind, Stage
 from kconform.core.paths import CASES
 from kconform.core.result import Status
-from kconform.explain.explainer import Explainer, Policy
-from kconform.explain.explanation import Reproduction
 from kconform.judge.evidence import Expected
 from kconform.judge.training import Trained, TrainingStep, judge_training
 from kconform.processes import isolation

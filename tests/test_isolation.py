@@ -11,14 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from kconform.checker import Checker
+from kconform.checking.checker import Checker
+from kconform.checking.explain.script import script
+from kconform.checking.explain.verification import verify
 from kconform.core.case import Case, load_case
 from kconform.core.errors import InputError
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.paths import CASES
 from kconform.core.recipe import Recipe, RecordedStep
-from kconform.explain.script import script
-from kconform.explain.verification import verify
 from kconform.processes import isolation
 from kconform.processes.pool import Conditions, Outcome
 from kconform.routes import ROUTES

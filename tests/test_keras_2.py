@@ -12,12 +12,12 @@ from fixtures.catalogue import CATALOGUE
 from fixtures.generated import as_case
 from fixtures.generations import catalogue_of, ported
 from fixtures.keras2.translation import Untranslatable, translated
+from kconform.checking.known.files import load_known_issues
 from kconform.core.case import load_case
 from kconform.core.finding import Kind
 from kconform.core.paths import CASES
 from kconform.core.result import Status
 from kconform.core.stack import Stack
-from kconform.known.files import load_known_issues
 from kconform.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("keras 2")

@@ -2,11 +2,11 @@
 
 import pytest
 
+from kconform.checking.known.files import load_known_issues, read_file
 from kconform.core.errors import InputError
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.paths import CASES
 from kconform.core.sites import Site
-from kconform.known.files import load_known_issues, read_file
 
 ENTRY = {
     "id": '"an-issue"',

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from kconform.replay import read_failures, write_failures
-from kconform.report.directory import read_report
+from kconform.report.reading import read_report
+from kconform.report.replay import read_failures, write_failures
 from kconform.report.stacks import read_stacks
 from made_reports import (
     VERSIONS,

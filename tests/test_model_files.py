@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 import pytest
 
-from kconform.files import arrays, formats
+from kconform.own_model.files import arrays, formats
 
 pytestmark = pytest.mark.xdist_group("files")
 
@@ -251,7 +251,7 @@ def test_a_reproduction_is_cut_down_and_holds_none_of_the_users_numbers(
 
 
 def test_a_fault_that_needs_the_originals_says_so(command, write_case, tmp_path, monkeypatch):
-    monkeypatch.setattr("kconform.explain.explainer.verify", lambda *args: (None, ""))
+    monkeypatch.setattr("kconform.checking.explain.explainer.verify", lambda *args: (None, ""))
     path = write_case("""
         def build():
             x = keras.Input((1,), dtype="int32", name="x")

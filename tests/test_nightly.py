@@ -12,7 +12,8 @@ import pytest
 from kconform.core.result import Result, Verdict
 from kconform.plugin import budget
 from kconform.plugin.shard import shard
-from kconform.report.directory import ReportDirectory, describe_run, read_report
+from kconform.report.directory import ReportDirectory, describe_run
+from kconform.report.reading import read_report
 from nights import KCONFORM_RUN, PYTEST, Night, wait_until
 
 ENDLESS = ("suites/test_slicing.py", "-k", "bounds", "--profile=nightly", "--route=concrete")

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from kconform.core.paths import ROOT
-from kconform.replay import read_failures, write_failures
+from kconform.report.replay import read_failures, write_failures
 from made_reports import VERSIONS, check, drawn, failure, read_lines, write_report, wrong
 from scripts.publish import tox_environments
 

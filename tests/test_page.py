@@ -8,11 +8,12 @@ import subprocess
 
 import pytest
 
+from kconform.checking.explain.explanation import Blame, Explanation, Part
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.result import Margin, Result, Status, Verdict
-from kconform.explain.explanation import Blame, Explanation, Part
-from kconform.report.directory import Report, describe_run
+from kconform.report.directory import describe_run
 from kconform.report.page import page
+from kconform.report.reading import RunReport
 
 BROWSER = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
@@ -67,7 +68,7 @@ def report(passes):
         ),
     ]
     run = describe_run({"keras": "3"}) | {"complete": True}
-    return Report(run, results, {each.id: each for each in explanations})
+    return RunReport(run, results, {each.id: each for each in explanations})
 
 
 @pytest.fixture
@@ -153,7 +154,7 @@ def stack(name, verdicts, **fields):
         for cause in r.causes
     }
     run = describe_run({"keras": name}, stack=name, **fields) | {"complete": True}
-    return Report(run, results, explanations)
+    return RunReport(run, results, explanations)
 
 
 def test_stacks_side_by_side_and_filtered(browse):

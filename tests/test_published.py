@@ -3,8 +3,8 @@
 import re
 
 from fixtures.catalogue import CATALOGUE
+from kconform.checking.known.files import load_known_issues
 from kconform.core.case import load_case
-from kconform.known.files import load_known_issues
 from scripts.publish import FAULTS, SUPPORT
 from scripts.support_table import issue_table
 

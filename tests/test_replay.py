@@ -17,8 +17,9 @@ from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.result import Result, Status, Verdict
 from kconform.plugin.settings import Settings
 from kconform.processes.probe import probe
-from kconform.replay import Backlog, Failure, read_failures, write_failures
-from kconform.report.directory import ReportDirectory, describe_run, read_report
+from kconform.report.directory import ReportDirectory, describe_run
+from kconform.report.reading import read_report
+from kconform.report.replay import Backlog, Failure, read_failures, write_failures
 from nights import Night
 
 PASSED = Verdict(aspects={Kind.VALUES: Status.PASS})

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import pytest
 
-from kconform.checker import Checked
+from kconform.checking.checker import Checked
+from kconform.checking.explain.explainer import Explainer, Policy
+from kconform.checking.explain.fault import Fault
 from kconform.core.case import Case
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.paths import CASES
 from kconform.core.result import Verdict
-from kconform.explain.explainer import Explainer, Policy
-from kconform.explain.fault import Fault
-from kconform.replay import read_failures
+from kconform.report.replay import read_failures
 from kconform.routes import ROUTES
 from nights import KCONFORM_RUN, Night, check_of, environment
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from kconform.explain.explanation import Explanation, Reproduction
-from kconform.known.files import load_known_issues
-from kconform.report.directory import Report
+from kconform.checking.explain.explanation import Explanation, Reproduction
+from kconform.checking.known.files import load_known_issues
+from kconform.report.reading import RunReport
 from made_reports import (
     SKIPPED,
     VERSIONS,
@@ -77,7 +77,7 @@ def test_a_script_comes_from_the_report_that_verified_it_or_is_kept(tmp_path, mo
     verified = replace(tried, script="yes", reproduction=Reproduction.VERIFIED)
     for name in (second.id, "forgotten"):
         (tmp_path / f"{name}.py").write_text("earlier")
-    reports = [Report({}, [], {first.id: each}) for each in (tried, verified)]
+    reports = [RunReport({}, [], {first.id: each}) for each in (tried, verified)]
     publish._write_faults(reports, [first, second])
     scripts = {path.stem: path.read_text() for path in tmp_path.iterdir()}
     assert scripts == {first.id: "yes", second.id: "earlier"}

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import pytest
 
+from kconform.checking.explain.verification import verify
 from kconform.core.errors import DiskFull, WorkerLost
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.result import Status
-from kconform.explain.verification import verify
 from kconform.processes.launcher import Launcher
 from kconform.processes.pool import Conditions, Pool
 from kconform.processes.supervisor import TRIES

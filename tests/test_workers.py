@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from kconform.checker import Checker
+from kconform.checking.checker import Checker
 from kconform.core.case import load_case
 from kconform.core.errors import InternalError
 from kconform.core.finding import Kind, Stage

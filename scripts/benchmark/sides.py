@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fixtures.generated import as_case
-from kconform.report.directory import read_report
+from kconform.report.reading import read_report
 from scripts.benchmark import VARIABLE, models
 from scripts.benchmark.cost import Cost, measure
 

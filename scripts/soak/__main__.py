@@ -17,11 +17,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from kconform.checking.options import count
 from kconform.core.errors import InputError
 from kconform.core.paths import ROOT
-from kconform.options import count
 from kconform.plugin.budget import minutes
-from kconform.report.directory import Report, read_report
+from kconform.report.reading import RunReport, read_report
 from scripts.soak import journal
 from scripts.soak.verdicts import Evidence, verdicts
 from scripts.soak.watch import Sample, Tree
@@ -74,7 +74,7 @@ def soak(options: argparse.Namespace, arguments: Sequence[str], scratch: Path) -
     started = journal.started_checks(notes)
     if run.returncode == pytest.ExitCode.USAGE_ERROR and not started:
         raise InputError("pytest did not take its arguments")
-    report = read_report(report_dir) if started else Report({}, [], {})
+    report = read_report(report_dir) if started else RunReport({}, [], {})
     files = sorted(path.name for path in temporary.iterdir())
     return Evidence(
         run.returncode, report.run, started, report.results, kills, samples, left, files

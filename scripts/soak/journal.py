@@ -6,7 +6,7 @@ import json
 import os
 from pathlib import Path
 
-from kconform.checker import Checked, Checker
+from kconform.checking.checker import Checked, Checker
 from kconform.core.case import Case
 from kconform.routes import Route
 

@@ -13,16 +13,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from rich.console import Console
 
+from kconform.checking.explain.explainer import Policy
+from kconform.checking.options import DEFAULT_TIMEOUT
 from kconform.core.errors import InputError
 from kconform.core.finding import Kind
 from kconform.core.result import Status
 from kconform.core.source import Prelude
-from kconform.examination import Examination, Request, examine
-from kconform.explain.explainer import Policy
-from kconform.options import DEFAULT_TIMEOUT
+from kconform.own_model.check_model import ModelCheck, Request, check_model
+from kconform.own_model.terminal import show
 from kconform.processes.pool import Conditions
 from kconform.processes.supervisor import scratch_folder
-from kconform.report.verdicts import show
 
 StrPath = str | os.PathLike[str]
 
@@ -97,7 +97,7 @@ def check(
             python=None if python is None else os.fspath(python),
             report_dir=None if report_dir is None else Path(report_dir),
         )
-        return _report(examine(request))
+        return _report(check_model(request))
 
 
 def _words(items: Iterable[StrPath]) -> list[str]:
@@ -159,17 +159,17 @@ def _inputs(inputs: Any, folder: Path) -> Path | None:
     return folder / "inputs.npz"
 
 
-def _report(examination: Examination) -> Report:
+def _report(checked: ModelCheck) -> Report:
     text = io.StringIO()
-    show(examination, Console(file=text, highlight=False, markup=False, emoji=False))
-    judged = examination.status is not Status.INCONCLUSIVE
+    show(checked, Console(file=text, highlight=False, markup=False, emoji=False))
+    judged = checked.status is not Status.INCONCLUSIVE
     return Report(
-        examination.status is Status.PASS,
+        checked.status is Status.PASS,
         tuple(
             Finding(result.route, result.device, f.kind.value, f.detail, f.known)
-            for result in examination.results
+            for result in checked.results
             for f in result.verdict.findings
         ),
-        {f"{r.route}/{r.device}": r.verdict.status.value for r in examination.results},
+        {f"{r.route}/{r.device}": r.verdict.status.value for r in checked.results},
         text.getvalue() + "\nnothing could be judged\n" * (not judged),
     )

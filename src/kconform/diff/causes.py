@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from kconform.checking.explain.fault import Fault
 from kconform.core.finding import Finding, Kind
 from kconform.core.result import Result
 from kconform.diff.changes import cause_of
-from kconform.explain.fault import Fault
-from kconform.report.directory import Report
+from kconform.report.reading import RunReport
 from kconform.routes import ROUTES
 
 
@@ -50,7 +50,7 @@ class Cause:
 class Causes:
     """A run's causes, each with the first check that shows it."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: RunReport) -> None:
         self._explanations = report.explanations
         self.first: dict[Cause, tuple[Result, Finding]] = {}
         self.known: set[str] = set()

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from kconform.core.finding import Finding
 from kconform.core.result import Result
+from kconform.diff.absence import AbsenceProof
 from kconform.diff.causes import Cause, Causes
 from kconform.diff.changes import Category, Change, cause_of, change, label
 from kconform.diff.checks import compare_check, judged, same_finding, summary, worked
-from kconform.diff.evidence import Evidence
-from kconform.diff.scope import Scope, finished, key_of, undrawn
+from kconform.diff.scope import RunScope, finished, key_of, undrawn
 from kconform.report.extent import cut_short, missing_shards, out_of_time, shards_of, shortfalls
 from kconform.report.stacks import StackReport
 
@@ -21,7 +21,7 @@ Pair = tuple[object, object]
 
 
 @dataclass
-class Comparison:
+class StackDiff:
     """Of one stack. `old` or `new` is None if only the other report has it."""
 
     old: str | None
@@ -43,7 +43,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Diff:
-    stacks: list[Comparison]
+    stacks: list[StackDiff]
 
     @property
     def changes(self) -> list[Change]:
@@ -64,31 +64,31 @@ class Diff:
 
 
 def compare_by_name(old: Sequence[StackReport], new: Sequence[StackReport]) -> Diff:
-    earlier, evidence = {stack.name: stack for stack in old}, Evidence()
-    stacks = [compare(earlier.pop(stack.name, None), stack, evidence) for stack in new]
+    earlier, proof = {stack.name: stack for stack in old}, AbsenceProof()
+    stacks = [compare(earlier.pop(stack.name, None), stack, proof) for stack in new]
     note = "NEW lacks this stack, so none of its checks was compared."
-    return Diff([*stacks, *(Comparison(n, None, notes=[note], partial=True) for n in earlier)])
+    return Diff([*stacks, *(StackDiff(n, None, notes=[note], partial=True) for n in earlier)])
 
 
-def compare(old: StackReport | None, new: StackReport, evidence: Evidence) -> Comparison:
+def compare(old: StackReport | None, new: StackReport, proof: AbsenceProof) -> StackDiff:
     """Without an earlier run, each new finding is news and nothing else is."""
-    return _Comparer(old, new, evidence).comparison()
+    return _Comparer(old, new, proof).comparison()
 
 
 class _Comparer:
-    def __init__(self, old: StackReport | None, new: StackReport, evidence: Evidence) -> None:
+    def __init__(self, old: StackReport | None, new: StackReport, proof: AbsenceProof) -> None:
         self._first_run = old is None
         self._old = finished(old) if old else StackReport(new.run, [], {})
         self._new = finished(new)
         self._earlier = {key_of(result): result for result in self._old.results}
-        self._evidence = evidence
+        self._proof = proof
         self._old_causes, self._new_causes = Causes(self._old), Causes(new)
-        self._made = Comparison(old.name if old else None, new.name)
+        self._made = StackDiff(old.name if old else None, new.name)
         #: The causes that a change already stands for.
         self._broken: list[Cause] = []
         self._settled: list[Cause] = []
 
-    def comparison(self) -> Comparison:
+    def comparison(self) -> StackDiff:
         made, old, new = self._made, self._old.run, self._new.run
         packages = {**old["versions"], **new["versions"]}
         versions = {p: (old["versions"].get(p), new["versions"].get(p)) for p in packages}
@@ -132,7 +132,7 @@ class _Comparer:
 
     def _only_in(self, report: StackReport, other: StackReport, side: str) -> Iterator[Result]:
         """The judged checks that the run on this side should have too."""
-        scope, keys = Scope(other, report), set(map(key_of, other.results))
+        scope, keys = RunScope(other, report), set(map(key_of, other.results))
         for result in undrawn(report):
             if key_of(result) in keys or not judged(result.verdict):
                 continue
@@ -186,7 +186,7 @@ class _Comparer:
         # The same packages have the same faults, whichever of them a seed runs into.
         if not (cause.known and sighting.drawn and self._made.versions):
             return None
-        return self._evidence.of_absence(cause.known, sighting, report)
+        return self._proof.of_absence(cause.known, sighting, report)
 
     def _describe_gaps(self) -> None:
         made, run = self._made, self._new.run

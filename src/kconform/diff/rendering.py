@@ -8,9 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kconform.diff.changes import Category, Change
-from kconform.diff.comparison import Comparison, Diff, Pair
-from kconform.inspection.table import printable
-from kconform.report.step_summary import escaped
+from kconform.diff.comparison import Diff, Pair, StackDiff
+from kconform.report.text import escaped, printable
 
 FORMAT = 1
 #: Unless all are asked for: groups under one heading, and names in one list.
@@ -109,12 +108,12 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _title(stack: Comparison) -> str:
+def _title(stack: StackDiff) -> str:
     names = dict.fromkeys(filter(None, (stack.old, stack.new)))
     return f"{' -> '.join(names)}: {_count(stack.compared, 'check')} in both"
 
 
-def _differences(stack: Comparison) -> Iterator[tuple[str, str, str]]:
+def _differences(stack: StackDiff) -> Iterator[tuple[str, str, str]]:
     for name, (old, new) in (*stack.versions.items(), *stack.settings.items()):
         yield name, "none" if old is None else str(old), "none" if new is None else str(new)
 
@@ -125,7 +124,7 @@ def _listed(names: Iterable[str], everything: bool) -> str:
     return ", ".join(shown) + f" and {len(unique) - len(shown):,} more" * (shown != unique)
 
 
-def _notes(stack: Comparison, everything: bool) -> Iterator[str]:
+def _notes(stack: StackDiff, everything: bool) -> Iterator[str]:
     yield from stack.notes
     for side in ("NEW", "OLD"):
         reasons = {why: n for why, n in stack.not_compared.items() if why.startswith(side)}
@@ -138,7 +137,7 @@ def _notes(stack: Comparison, everything: bool) -> Iterator[str]:
             yield f"Met only by models that {side} drew, which may be chance: {names}."
 
 
-def _sections(stack: Comparison, everything: bool) -> Iterator[_Section]:
+def _sections(stack: StackDiff, everything: bool) -> Iterator[_Section]:
     for category, heading in _HEADINGS.items():
         changes = [each for each in stack.changes if each.category is category]
         alike: dict[tuple[object, ...], list[Change]] = {}

@@ -34,7 +34,7 @@ def undrawn(report: StackReport) -> Iterator[Result]:
             yield result
 
 
-class Scope:
+class RunScope:
     def __init__(self, report: StackReport, other: StackReport) -> None:
         self._places = {(result.route, result.device) for result in report.results}
         self._families = {(result.family, result.route) for result in report.results}

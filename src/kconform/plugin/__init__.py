@@ -15,8 +15,8 @@ from typing import Any
 
 import pytest
 
+from kconform.checking.options import add_shared_options, count
 from kconform.core.errors import InputError
-from kconform.options import add_shared_options, count
 from kconform.plugin import calls, laps
 from kconform.plugin.budget import minutes
 from kconform.plugin.hosts import Hosts

@@ -9,10 +9,10 @@ from typing import Any
 
 import pytest
 
-from kconform.checker import Checked
+from kconform.checking.checker import Checked
+from kconform.checking.explain.explanation import Explanation
 from kconform.core.result import OUT_OF_TIME, Status
-from kconform.explain.explanation import Explanation
-from kconform.replay import Failure
+from kconform.report.replay import Failure
 
 
 class Nonconformance(AssertionError):

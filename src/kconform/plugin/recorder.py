@@ -11,14 +11,15 @@ from typing import Any
 
 import pytest
 
+from kconform.checking.explain.explanation import Explanation
 from kconform.core.errors import InputError
 from kconform.core.result import Result, Status
-from kconform.explain.explanation import Explanation
 from kconform.plugin.progress import Progress
 from kconform.plugin.settings import Settings
 from kconform.plugin.summary import write_summary
-from kconform.replay import Backlog, Failure
-from kconform.report.directory import Report, ReportDirectory, describe_run
+from kconform.report.directory import ReportDirectory, describe_run
+from kconform.report.reading import RunReport
+from kconform.report.replay import Backlog, Failure
 from kconform.report.step_summary import append_step_summary, markdown
 
 
@@ -45,7 +46,7 @@ class Recorder:
         self._seen: dict[str, tuple[tuple[int, ...], int]] = {}
         self._fixed: set[str] = set()
         self._running = self._begun = self._judged = False
-        self._report: Report | None = None
+        self._report: RunReport | None = None
         #: Why the run could not go on.
         self._problem: str | None = None
         self._closing: list[tuple[str, bool]] = []

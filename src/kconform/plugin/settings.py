@@ -14,17 +14,18 @@ from typing import Any
 import pytest
 
 from kconform import devices
+from kconform.checking.discovery import Discovery
+from kconform.checking.known.files import load_known_issues, read_file
+from kconform.checking.known.issue import KnownIssue
 from kconform.core.errors import InputError
 from kconform.core.stack import Stack
-from kconform.discovery import Discovery
-from kconform.known.files import load_known_issues, read_file
-from kconform.known.issue import KnownIssue
 from kconform.plugin.budget import Budget
 from kconform.plugin.shard import WHOLE, Shard
 from kconform.processes.pool import Conditions, Pool
 from kconform.processes.probe import probe
-from kconform.replay import Failure, read_failures
-from kconform.report.directory import check_writable, is_report
+from kconform.report.directory import check_writable
+from kconform.report.reading import is_report
+from kconform.report.replay import Failure, read_failures
 from kconform.routes import ROUTES, Route, select_routes
 
 DEFAULT_SEED = 1

@@ -10,13 +10,13 @@ from rich.console import Console
 from rich.table import Table
 
 from kconform.core.result import DISAGREEMENT
-from kconform.report.directory import Report
 from kconform.report.issue_text import title
+from kconform.report.reading import RunReport
 from kconform.report.tally import OUTCOMES, Tally
 
 
 def write_summary(
-    terminal: pytest.TerminalReporter, report: Report, fixed: Collection[str]
+    terminal: pytest.TerminalReporter, report: RunReport, fixed: Collection[str]
 ) -> None:
     write, tally = terminal.write_line, Tally()
     for result in report.results:

@@ -1,4 +1,4 @@
-"""The report folder. docs/results.md describes its format."""
+"""Writes a report folder while a run goes on."""
 
 from __future__ import annotations
 
@@ -11,34 +11,26 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
 from kconform import __version__
+from kconform.checking.explain.explanation import Explanation
+from kconform.checking.known.issue import KnownIssue
 from kconform.core.errors import InputError
 from kconform.core.finding import Finding
 from kconform.core.result import Result
-from kconform.explain.explanation import Explanation
-from kconform.known.issue import KnownIssue
 from kconform.report.issue_text import issue_text
+from kconform.report.reading import FORMAT, REPLAY, RunReport, is_report, read_report
 
-FORMAT = 1
-REPLAY = "replay.jsonl"
 _OURS = ("run.json", "results.jsonl", "findings", "index.html", REPLAY)
 #: While a run goes on, its page is redrawn at most this often, and for this share of the time.
 _REFRESH_SECONDS, _REFRESH_SHARE = 2.0, 0.01
 #: With more results than this, another process draws it, so that this one does not grow all night.
 _MANY_BYTES = 2**21
 _REDRAW = "import sys; from kconform.report.directory import redraw; redraw(sys.argv[1])"
-
-
-@dataclass(frozen=True)
-class Report:
-    run: Mapping[str, Any]
-    results: list[Result]
-    explanations: Mapping[str, Explanation]
 
 
 def check_writable(path: Path) -> None:
@@ -59,34 +51,6 @@ def check_writable(path: Path) -> None:
 def _exists(path: Path) -> bool:
     """False too behind a folder that cannot be entered."""
     return os.path.lexists(path)
-
-
-def is_report(path: Path) -> bool:
-    try:
-        return "kconform" in json.loads((path / "run.json").read_bytes())
-    except (OSError, ValueError, TypeError):
-        return False
-
-
-def require_report(path: Path) -> None:
-    if not is_report(path):
-        raise InputError(f"{path} is not a kconform report; give the folder that holds run.json")
-
-
-def read_report(path: Path) -> Report:
-    require_report(path)
-    try:
-        run = json.loads((path / "run.json").read_bytes())
-        if run["format"] != FORMAT:
-            raise InputError(f"{path} has format {run['format']}; this kconform reads {FORMAT}")
-        with (path / "results.jsonl").open(encoding="utf-8") as lines:
-            # A killed run may leave its last line unfinished.
-            results = [Result.from_json(json.loads(line)) for line in lines if line.endswith("\n")]
-        files = sorted(path.glob("findings/*/finding.json"))
-        explanations = [Explanation.from_json(json.loads(file.read_bytes())) for file in files]
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise InputError(f"the report in {path} is damaged: {error}") from None
-    return Report(run, results, {each.id: each for each in explanations})
 
 
 def describe_run(versions: Mapping[str, str], **fields: Any) -> dict[str, Any]:
@@ -159,7 +123,7 @@ class ReportDirectory:
             pause = max(_REFRESH_SECONDS, took / _REFRESH_SHARE) if self._next_refresh else 0
             self._next_refresh = began + pause
 
-    def finish(self, complete: bool, at_budget: bool = False, unreached: int = 0) -> Report:
+    def finish(self, complete: bool, at_budget: bool = False, unreached: int = 0) -> RunReport:
         with self.writing():
             run = {**self._described(complete, at_budget), "unreached": unreached}
             report = replace(read_report(self.path), run=run)
@@ -219,7 +183,7 @@ def redraw(folder: Path | str) -> None:
     _write_page(Path(folder), read_report(Path(folder)))
 
 
-def _write_page(folder: Path, report: Report) -> None:
+def _write_page(folder: Path, report: RunReport) -> None:
     # Imported here, since collection has no use for a template engine.
     from kconform.report.page import page
 

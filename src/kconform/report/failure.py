@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 
+from kconform.checking.explain.explanation import Explanation, Part, Reproduction
 from kconform.core.result import Result
-from kconform.explain.explanation import Explanation, Part, Reproduction
 
 
 def describe(

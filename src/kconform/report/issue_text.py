@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from kconform.checking.explain.explanation import Explanation, Part, Reproduction
+from kconform.checking.known.signatures import CUT
 from kconform.core.finding import BREAKDOWNS
-from kconform.explain.explanation import Explanation, Part, Reproduction
-from kconform.known.signatures import CUT
 from kconform.routes import ROUTES
 
 _COMMON = ("Description", "Standalone code", "Output", "Versions", "Operating system")

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from kconform import __version__
 from kconform.core.errors import InputError
-from kconform.replay import write_failures
-from kconform.report.directory import FORMAT, REPLAY, check_writable
+from kconform.report.directory import check_writable
 from kconform.report.extent import Run
 from kconform.report.merging import common, own_parts
 from kconform.report.page import page
+from kconform.report.reading import FORMAT, REPLAY
+from kconform.report.replay import write_failures
 from kconform.report.stacks import (
     OTHER_STACKS,
     REPLAYS,

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from kconform.checking.explain.explanation import Explanation, Reproduction
 from kconform.core.errors import InputError
 from kconform.core.result import Result, Status
-from kconform.explain.explanation import Explanation, Reproduction
 from kconform.report.extent import Run, cut_short, missing_shards, parts_of, shortfalls
 from kconform.report.stacks import Line, StackReport
 

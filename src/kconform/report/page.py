@@ -9,14 +9,14 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from kconform.checking.explain.explanation import Explanation
 from kconform.core.finding import Kind
 from kconform.core.paths import PACKAGE
 from kconform.core.result import Result
-from kconform.explain.explanation import Explanation
 from kconform.report.chart import chart
-from kconform.report.directory import Report
 from kconform.report.extent import shortfalls
 from kconform.report.issue_text import title
+from kconform.report.reading import RunReport
 from kconform.report.stacks import stack_name
 from kconform.report.tally import STATES, column_order, state
 
@@ -38,7 +38,7 @@ class _Card:
     checks: Counter[str]
 
 
-def page(*reports: Report) -> str:
+def page(*reports: RunReport) -> str:
     """Each report is one stack."""
     environment = Environment(
         loader=FileSystemLoader(PACKAGE / "report" / "templates"),
@@ -69,7 +69,7 @@ def page(*reports: Report) -> str:
 
 
 def _by_stack(
-    stacks: Mapping[str, Report], ids: Callable[[Result], Iterable[str | None]]
+    stacks: Mapping[str, RunReport], ids: Callable[[Result], Iterable[str | None]]
 ) -> dict[str | None, Counter[str]]:
     counts: dict[str | None, Counter[str]] = defaultdict(Counter)
     for name, report in stacks.items():
@@ -79,7 +79,7 @@ def _by_stack(
     return counts
 
 
-def _cards(stacks: Mapping[str, Report]) -> list[_Card]:
+def _cards(stacks: Mapping[str, RunReport]) -> list[_Card]:
     seen = _by_stack(stacks, lambda result: result.causes)
     first = {
         k: v for report in reversed(list(stacks.values())) for k, v in report.explanations.items()
@@ -88,7 +88,7 @@ def _cards(stacks: Mapping[str, Report]) -> list[_Card]:
     return [_Card(each, seen[each.id]) for each in ordered]
 
 
-def _data(stacks: Mapping[str, Report]) -> dict[str, Any]:
+def _data(stacks: Mapping[str, RunReport]) -> dict[str, Any]:
     texts, lists = _Interned(), _Interned()
     places = column_order(result for report in stacks.values() for result in report.results)
     columns = {place: number for number, place in enumerate(places)}

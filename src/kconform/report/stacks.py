@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from kconform.checking.explain.explanation import Explanation
 from kconform.core.errors import InputError
-from kconform.explain.explanation import Explanation
-from kconform.replay import Failure
-from kconform.report.directory import REPLAY, Report, read_report
 from kconform.report.extent import Run, shortfalls
+from kconform.report.reading import REPLAY, RunReport, read_report
+from kconform.report.replay import Failure
 
 Line = Mapping[str, Any]
 #: In a report of several stacks: the folder with each one's replay.jsonl.
@@ -24,7 +24,7 @@ OTHER_STACKS = "stacks"
 
 
 @dataclass(frozen=True)
-class StackReport(Report):
+class StackReport(RunReport):
     #: Each result as it was written, so that a merge keeps the fields that it does not know.
     lines: Sequence[Line] = ()
     #: Where each cause's files are.
@@ -73,7 +73,7 @@ def _check(stack: StackReport) -> None:
             raise TypeError(f"{name} in run.json")
 
 
-def _split(path: Path, report: Report) -> list[StackReport]:
+def _split(path: Path, report: RunReport) -> list[StackReport]:
     # A run that is still going may have written more by now.
     lines = _lines(path / "results.jsonl")[: len(report.results)]
     if "stacks" not in report.run:

@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 
-from kconform.report.directory import Report
 from kconform.report.extent import out_of_time
 from kconform.report.issue_text import title
+from kconform.report.reading import RunReport
 from kconform.report.tally import OUTCOMES, Tally
+from kconform.report.text import escaped
 
 #: GitHub drops a summary of over 1 MiB.
 _MOST_FINDINGS = 100
 
 
-def escaped(text: str) -> str:
-    """Text from a model, made safe for a Markdown table."""
-    return re.sub(r"[\\`*_\[\]<>|&~#!]", r"\\\g<0>", " ".join(text.split()))
-
-
-def markdown(report: Report) -> str:
+def markdown(report: RunReport) -> str:
     tally = Tally()
     for result in report.results:
         tally.add(result)

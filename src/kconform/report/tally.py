@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 from rich.text import Text
 
+from kconform.checking.known.signatures import refused_op
 from kconform.core.finding import BREAKDOWNS, LABELS, SILENT, Finding, Kind
 from kconform.core.result import Result, Status, Verdict
 from kconform.devices import NAMES
-from kconform.known.signatures import refused_op
 from kconform.routes import ROUTES
 
 #: The counts in a cell, in order, with their colours.

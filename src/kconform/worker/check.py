@@ -70,14 +70,14 @@ def _verdict(prepared: Prepared, drive: Driver, job: Job) -> Verdict:
     if artifact.half:
         expected = outputs.in_half_precision(expected, sensitivity)
     if job.recorded is not None:
-        bound = sorted((p, s) for s, p in bind_inputs(outputs.inputs, artifact.inputs).items())
-        feed = [(artifact.inputs[p].names[0], outputs.inputs[s].label) for p, s in bound]
+        bound = sorted((p, s) for s, p in bind_inputs(expected.inputs, artifact.inputs).items())
+        feed = [(artifact.inputs[p].names[0], expected.inputs[s].label) for p, s in bound]
         job.emit("recipe", feed=feed)
     seen = observe(artifact, expected, run=not job.subject.case.convert_only)
     job.emit("judging")
     sensitivity.on_progress = partial(job.emit, "judging")
-    if artifact.loops is not None and outputs.samples:
-        seen = replace(seen, loops=(sensitivity.loops(len(outputs.outputs)), artifact.loops))
+    if artifact.loops is not None and expected.samples:
+        seen = replace(seen, loops=(sensitivity.loops(len(expected.outputs)), artifact.loops))
     verdict = judge(expected, seen)
     if artifact.half and any(finding.kind is Kind.VALUES for finding in verdict.findings):
         verdict = _with_overflow(verdict, sensitivity.overflow())

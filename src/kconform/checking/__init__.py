@@ -1,0 +1,1 @@
+"""One check from request to result: running it, known issues, and explaining a finding."""

@@ -1,0 +1,121 @@
+"""Checks a case on a route and device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from kconform.checking.discovery import Discovery
+from kconform.checking.known.issue import KnownIssue
+from kconform.checking.known.triage import triaged
+from kconform.core.case import Case
+from kconform.core.finding import Kind
+from kconform.core.paths import CASES
+from kconform.core.result import Result, Verdict
+from kconform.core.sites import Site
+from kconform.core.stack import Stack
+from kconform.devices import devices_of
+from kconform.processes.pool import Conditions, Outcome, Pool
+from kconform.routes import Route
+
+
+@dataclass(frozen=True)
+class Checked(Result):
+    """A result, with what it takes to explain it. None of that goes into a report."""
+
+    #: The case, or what was left of it when known issues' nodes were cut out.
+    witness: Case | None = None
+    log: str = ""
+
+
+class Checker:
+    def __init__(self, stack: Stack, issues: Sequence[KnownIssue], conditions: Conditions) -> None:
+        self.stack = stack
+        self.conditions = conditions
+        self._issues_of = {
+            keras: [issue for issue in issues if issue.applies_to(stack.versions_for(keras))]
+            for keras in (2, 3)
+        }
+        self.issues = {issue.id: issue for each in self._issues_of.values() for issue in each}
+        self.pool = Pool(stack, conditions)
+        self.discovery = Discovery(stack, self.pool)
+        self._files: dict[tuple[Case, Route, str], Checked] = {}
+
+    def close(self) -> None:
+        self.pool.close()
+
+    def why_skipped(self, case: Case, route: Route, device: str) -> str | None:
+        if missing := [name for name in route.needs if name not in self.stack.versions]:
+            return f"not installed: {', '.join(missing)}"
+        if case.unavailable:
+            return case.unavailable
+        if not self.stack.has_keras(case.keras):
+            return "not installed: " + ("tf-keras" if case.keras == 2 else "Keras 3")
+        if case.graph_mode and not route.graph_mode:
+            return "the route needs eager execution, and the case sets GRAPH_MODE"
+        if route.trains and (why := _why_not_trained(case)):
+            return why
+        [found] = [each for each in devices_of(route.runtime) if each.name == device]
+        why = self.discovery.absence(found)
+        return why and f"the device is absent: {why}"
+
+    def check(self, case: Case, route: Route, device: str | None = None) -> Checked:
+        """By default on the device that the route's users get."""
+        device = device or route.devices[0]
+        if reason := self.why_skipped(case, route, device):
+            outcome = Outcome(Verdict(reason=reason))
+        else:
+            issues = [i for i in self._issues_of[case.keras] if i.covers(route.name, device)]
+            outcome = triaged(case, issues, partial(self.pool.run, route=route, device=device))
+        verdict = outcome.verdict
+        sites = tuple(case.graph.sites()) if case.graph else outcome.sites
+        ops = tuple(dict.fromkeys([site.op for site in sites] if case.graph else outcome.ops))
+        return Checked(
+            *(case.name, case.family, ops, route.name, device, verdict),
+            suspects=self._suspects(verdict, sites),
+            sites=sites if verdict.new else (),
+            witness=outcome.remainder or case,
+            log=outcome.log if verdict.findings else "",
+        )
+
+    def confirmed(self, case: Case, route: Route, device: str | None = None) -> Checked:
+        """Like `check`, but a new finding other than an exception counts only if it repeats.
+
+        Some faults damage the heap without a crash, and a later model would get the blame.
+        """
+        key = case, route, device or route.devices[0]
+        if case.path is None:
+            return self._confirmed(*key)
+        # A file can be both a pinned case and the witness of several issues.
+        if key not in self._files:
+            self._files[key] = self._confirmed(*key)
+        return self._files[key]
+
+    def _confirmed(self, case: Case, route: Route, device: str) -> Checked:
+        result = self.check(case, route, device)
+        if all(finding.kind is Kind.ERROR for finding in result.verdict.new):
+            return result
+        self.pool.renew()
+        again = self.check(case, route, device)
+        if again.verdict.findings:
+            return again
+        reason = f"a new worker did not repeat this: {result.verdict.new[0].detail}"
+        return replace(again, verdict=Verdict.inconclusive(reason))
+
+    def _suspects(self, verdict: Verdict, sites: Sequence[Site]) -> tuple[str, ...]:
+        issues = (self.issues[finding.known] for finding in verdict.findings if finding.known)
+        keys = {key for issue in issues for key in issue.locate(sites)}
+        return tuple(dict.fromkeys(site.op for site in sites if site.key in keys))
+
+
+def _why_not_trained(case: Case) -> str | None:
+    """A round of training takes seconds, so the suite spends them where penalties can go wrong."""
+    if case.keras != 2:
+        return "the route takes only Keras 2 models"
+    if case.generated and case.family != "regularizers":
+        return "of the generated families, the route trains only the regularizers"
+    if case.path and Path(case.path).is_relative_to(CASES) and "unroll=True" in case.source:
+        return "the suite does not train its unrolled networks, which take minutes to trace"
+    return None

@@ -1,0 +1,117 @@
+"""Finds the part at fault, from second opinions on the same model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal
+
+from kconform.checking.explain.explanation import Blame, Part
+from kconform.checking.explain.trial import Trial
+from kconform.core.case import Case
+from kconform.core.errors import DiskFull, InputError
+from kconform.core.finding import BREAKDOWNS, LABELS, Kind, Stage
+from kconform.core.result import Status, Verdict
+from kconform.routes import ROUTES, Route
+
+#: Each runtime's converter, and its own package.
+_PACKAGES = {
+    "litert": ("tensorflow", "ai-edge-litert"),
+    "onnxruntime": ("tf2onnx", "onnxruntime"),
+    "coreml": ("coremltools", "coremltools"),
+    "openvino": ("openvino", "openvino"),
+    "tff": ("tensorflow-federated", "tensorflow-federated"),
+}
+#: These are written into the artifact, whatever runs it.
+_DECLARED = LABELS | {Kind.DTYPE, Kind.STRUCTURE}
+_Opinion = Literal["right", "same", "none"]
+
+
+def converter_of(route: Route) -> str:
+    if route.runtime in _PACKAGES:
+        return _PACKAGES[route.runtime][0]
+    return route.name if route.target else route.runtime
+
+
+def blame(trial: Trial, case: Case) -> Blame:
+    route, fault = trial.route, trial.fault
+    keras = "keras" if case.keras == 3 or trial.checker.stack.bundles_keras_2 else "tf-keras"
+
+    def opinion(device: str, other: Route = route) -> _Opinion:
+        try:
+            return _opinion(trial, trial.checker.pool.run(case, other, device).verdict)
+        except DiskFull:
+            raise
+        except InputError:
+            return "none"
+
+    if route.target:
+        return Blame(Part.UNDETERMINED, route.name, "another package's route has no second opinion")
+    if fault.stage is Stage.EXPORT:
+        return Blame(Part.EXPORT, keras, "it fails before any converter is called")
+    if route.trains:
+        why = "Keras takes the same step without it, traced and on a clone"
+        return Blame(Part.CONVERTER, converter_of(route), why)
+    if route.runtime == "keras":
+        return Blame(Part.EXPORT, keras, "only Keras' own saving and loading take part")
+    if route.base and not case.graph_mode and opinion("cpu", ROUTES[route.base]) == "same":
+        owner = keras if route.base == "saved_model" else "tensorflow"
+        return Blame(Part.EXPORT, owner, f"the {route.base} route, where it starts, shows it too")
+    if route.runtime == "tensorflow":
+        return _in_tensorflow(trial, keras, opinion)
+    converter = converter_of(route)
+    if fault.stage is Stage.CONVERT:
+        return Blame(Part.CONVERTER, converter, "the conversion itself fails")
+    if fault.kind in _DECLARED or (fault.kind, fault.stage) == (Kind.SHAPE, Stage.LOAD):
+        return Blame(Part.CONVERTER, converter, "the converted file declares it so")
+    return _behind_the_converter(trial, opinion)
+
+
+def _opinion(trial: Trial, verdict: Verdict) -> _Opinion:
+    fault = trial.fault
+    if fault.among(verdict):
+        return "same"
+    if any(f.kind in BREAKDOWNS for f in verdict.findings):
+        # Another implementation words its refusal differently.
+        return "same" if fault.kind is Kind.ERROR and fault.stage is Stage.LOAD else "none"
+    aspect = Kind.VALUES if fault.kind in BREAKDOWNS else fault.kind
+    return "right" if verdict.aspects.get(aspect) is Status.PASS else "none"
+
+
+def _in_tensorflow(trial: Trial, keras: str, opinion: Callable[[str], _Opinion]) -> Blame:
+    route = trial.route
+    if trial.device != "cpu" and opinion("cpu") == "right":
+        return Blame(Part.DELEGATE, "tensorflow", "the same route is right on the CPU")
+    if route.base:
+        return Blame(Part.CONVERTER, "tensorflow", "the plain traced function does not show it")
+    owner = keras if route.name == "saved_model" else "tensorflow"
+    return Blame(Part.EXPORT, owner, "the exported model shows it before any converter is called")
+
+
+def _behind_the_converter(trial: Trial, opinion: Callable[[str], _Opinion]) -> Blame:
+    """From the device that failed, step by step towards the plainest way to run the artifact."""
+    runtime, device = trial.route.runtime, trial.device
+    converter, package = _PACKAGES[runtime]
+    if runtime == "coreml":
+        if device == "evaluator" or opinion("evaluator") == "same":
+            return Blame(Part.CONVERTER, converter, "the saved program itself computes it so")
+        if device != "cpu" and opinion("cpu") == "right":
+            return Blame(Part.DELEGATE, package, "Core ML is right on the CPU")
+        if opinion("evaluator") == "right":
+            return Blame(Part.RUNTIME, package, "the evaluator is right on the same program")
+        return Blame(Part.UNDETERMINED, package, "the evaluator cannot run this program")
+    if device != "cpu" and opinion("cpu") == "right":
+        return Blame(Part.DELEGATE, package, f"the same file is right without {device}")
+    if runtime == "onnxruntime" and opinion("unoptimized") == "right":
+        return Blame(Part.OPTIMIZER, package, "it is right with graph optimizations off")
+    reference = (
+        "onnx's reference evaluator" if runtime == "onnxruntime" else "the reference kernels"
+    )
+    last = opinion("reference")
+    if last == "right":
+        return Blame(Part.RUNTIME, package, f"the same file is right on {reference}")
+    if last == "same" and runtime != "litert":
+        return Blame(Part.CONVERTER, converter, f"it shows on {reference} too")
+    if last == "same":
+        why = "it shows on all of LiteRT's kernels, which share code, so they clear nobody"
+        return Blame(Part.UNDETERMINED, package, why)
+    return Blame(Part.UNDETERMINED, package, f"there is no answer from {reference}")

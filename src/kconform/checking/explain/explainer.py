@@ -1,0 +1,234 @@
+"""One explanation for each cause, however many models and routes show it."""
+
+from __future__ import annotations
+
+import ast
+import re
+import time
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from kconform.checking.checker import Checked, Checker
+from kconform.checking.explain import divergence
+from kconform.checking.explain.blame import blame, converter_of
+from kconform.checking.explain.explanation import Explanation, Reproduction
+from kconform.checking.explain.fault import Fault
+from kconform.checking.explain.reduction import reduced, written
+from kconform.checking.explain.script import script
+from kconform.checking.explain.trial import Trial
+from kconform.checking.explain.verification import verify
+from kconform.checking.known.issue import KnownIssue
+from kconform.checking.known.signatures import CUT
+from kconform.core.case import Case
+from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
+from kconform.core.sites import Site
+from kconform.routes import Route
+
+#: For cutting one cause's model down, as for Hypothesis' shrinking before it.
+SHRINK_SECONDS = 60.0
+#: A source with more numbers than this carries data.
+_MOST_LITERALS = 100
+_FUSED = "No layer diverges when its result is made an output, so the fault needs a fusion."
+
+
+@dataclass(frozen=True)
+class Policy:
+    #: Whether to reduce, blame and reproduce, or only to group.
+    reproduce: bool = True
+    #: Whether the cases' weights and inputs must stay out of the report.
+    private: bool = False
+
+
+@dataclass(frozen=True)
+class _Met:
+    """A cause, as one scope's models show it."""
+
+    toolchain: str
+    fault: Fault
+    explanation: Explanation
+
+
+class Explainer:
+    def __init__(self, checker: Checker, policy: Policy) -> None:
+        self._checker = checker
+        self._policy = policy
+        self._explained: dict[str, Explanation] = {}
+        self._met: dict[Hashable, dict[str, _Met]] = {}
+        self._remarks: tuple[str, ...] = ()
+        #: Names the models that are checked in one process and one order, however a run is split.
+        #: Only their causes are taken as hints, so no id depends on what else the process has seen.
+        self.scope: Hashable = None
+
+    def __getitem__(self, cause: str) -> Explanation:
+        return self._explained[cause]
+
+    def hurry(self, why: str) -> None:
+        """From now on only group, since the run has to end."""
+        if self._policy.reproduce:
+            self._policy = replace(self._policy, reproduce=False)
+            self._remarks = (f"It was not cut down or reproduced, since {why}.",)
+
+    def likely(self, route: Route, fault: Fault, ops: Collection[str]) -> list[Explanation]:
+        """The causes so far that a finding may well have, so that shrinking it is a waste."""
+        return [
+            met.explanation
+            for met in self._met.get(self.scope, {}).values()
+            if fault == met.fault
+            and (fault.kind is Kind.ERROR or met.toolchain == route.toolchain)
+            and (fault.mark or set(met.explanation.ops) <= set(ops))
+        ]
+
+    def explained(self, result: Checked, route: Route, known: Collection[str] = ()) -> Checked:
+        """Gives a cause to each new finding, and to those of the listed known issues."""
+        findings = result.verdict.findings
+        # Where a cut showed something new, that is what kept the first finding from being known.
+        hidden = [finding for finding in findings if finding.detail.startswith(CUT)]
+        causes: dict[tuple[Fault, str | None], str] = {}
+        assigned: dict[Finding, str] = {}
+        # Of a known issue's symptoms, the silent one is the one to show.
+        for original in sorted(findings, key=lambda finding: finding.kind in BREAKDOWNS):
+            finding = original
+            if finding.known is not None and finding.known not in known:
+                continue
+            if hidden and finding.known is None and finding not in hidden:
+                finding = finding if finding.kind in LABELS else hidden[0]
+            key = Fault.of(finding), finding.known
+            if key not in causes:
+                causes[key] = self._cause(result, route, finding)
+            assigned[original] = causes[key]
+        met = self._met.get(self.scope, {})
+        new = (met[cause].explanation for (_, issue), cause in causes.items() if issue is None)
+        suspects = [op for each in new if each.finding.kind not in LABELS for op in each.ops]
+        suspects = list(dict.fromkeys([*result.suspects, *suspects]))
+        return replace(result, causes=tuple(map(assigned.get, findings)), suspects=tuple(suspects))
+
+    def explained_as(self, result: Checked, shrunk: Checked) -> Checked:
+        """For the model that shrinking began with."""
+        cause = next(cause for cause in reversed(shrunk.causes) if cause)
+        causes = tuple(None if finding.known else cause for finding in result.verdict.findings)
+        return replace(result, causes=causes, suspects=shrunk.suspects)
+
+    def _cause(self, result: Checked, route: Route, finding: Finding) -> str:
+        assert result.witness is not None
+        fault, issue = Fault.of(finding), self._checker.issues.get(finding.known or "")
+        if issue and issue.id in self._explained:
+            return issue.id
+        earlier = [] if issue else self.likely(route, fault, result.ops)
+        if earlier and fault.mark:
+            return earlier[0].id
+        explanation = Explanation(
+            issue.id if issue else fault.name(converter_of(route), result.ops, finding),
+            *(route.name, result.device, finding, result.case, result.ops),
+            "" if self._policy.private else result.witness.source,
+            result.log,
+            remarks=self._remarks,
+        )
+        if self._policy.reproduce:
+            trial = Trial(self._checker, route, result.device, fault, issue)
+            explanation = self._investigated(explanation, trial, result.witness, earlier)
+        self._explained.setdefault(explanation.id, explanation)
+        if issue is None:
+            met = _Met(route.toolchain, fault, explanation)
+            self._met.setdefault(self.scope, {}).setdefault(explanation.id, met)
+        return explanation.id
+
+    def _investigated(
+        self, start: Explanation, trial: Trial, case: Case, earlier: Sequence[Explanation]
+    ) -> Explanation:
+        until = time.monotonic() + SHRINK_SECONDS
+        if case.graph and trial.shows(plain := case.graph.as_functional()):
+            case = plain
+        finding = trial.shows(case)
+        if finding is None:
+            return replace(start, remarks=("The finding did not repeat, so it has no script.",))
+        sites = trial.run(case).sites
+        trace = divergence.Trace()
+        if sites and finding.kind in (Kind.VALUES, Kind.SHAPE):
+            trace = divergence.trace(trial, case, sites)
+        hints = _hints(sites, trace.first, trial.issue, earlier)
+        small, kept = reduced(trial, case, sites, hints, until)
+        # A generated graph knows what its own layers hold.
+        inside = case.graph and any("." not in site.op and site.op != "getitem" for site in kept)
+        ops = start.ops if inside or not kept else tuple(dict.fromkeys(site.op for site in kept))
+        verdict = blame(trial, small)
+        cause = trial.issue.id if trial.issue else trial.fault.name(verdict.package, ops, finding)
+        if cause in self._explained:
+            return replace(self[cause], ops=ops, finding=finding)
+        first = trace.first or (kept[0] if len(kept) < len(sites) or len(kept) == 1 else None)
+        explanation = replace(
+            start,
+            id=cause,
+            ops=ops,
+            blame=verdict,
+            first_layer=divergence.describe(first)
+            if first and finding.kind not in LABELS
+            else None,
+            layers=trace.layers,
+            remarks=(_FUSED,) * (len(trace.layers) > 1 and trace.first is None),
+        )
+        return self._reproduced(explanation, trial, case, small if sites else None)
+
+    def _reproduced(
+        self, start: Explanation, trial: Trial, whole: Case, small: Case | None
+    ) -> Explanation:
+        private, checker = self._policy.private, self._checker
+        made = written(trial, small, private) if small else None
+        remarks = [*start.remarks, *filter(None, [made.remark if made else None])]
+        case = made.case if made and made.case else whole
+        if case.cuts:
+            remarks.append("It shows only with a known issue's nodes cut out, which no script can.")
+            return replace(start, remarks=tuple(remarks))
+        outcome, finding = trial.run(case), trial.shows(case)
+        if finding is None:
+            finding = _unplaced(trial.shows(small or whole) or start.finding)
+        if case is whole and private:
+            case = replace(case, source=_without_data(case))
+            if case.source != whole.source or case.setup.model_file:
+                remarks.append(
+                    "The script reads your own file, so it cannot be passed on as it is."
+                )
+        timeout, listening = checker.conditions.timeout, checker.conditions.allow_listening
+        text = script(case, trial.route, trial.device, outcome, finding, timeout)
+        problem, output = verify(text, finding, checker.stack.python, timeout, listening)
+        remarks += [f"The script does not reproduce it: {problem}."] * bool(problem)
+        return replace(
+            start,
+            finding=replace(finding, known=start.finding.known),
+            source=case.source,
+            log=outcome.log,
+            script=text,
+            reproduction=Reproduction.NOT_REPRODUCED if problem else Reproduction.VERIFIED,
+            output=output,
+            remarks=tuple(remarks),
+        )
+
+
+def _hints(
+    sites: Sequence[Site],
+    first: Site | None,
+    issue: KnownIssue | None,
+    earlier: Sequence[Explanation],
+) -> Iterator[Collection[str]]:
+    """Sets of nodes that are likely to be enough."""
+    suspects = [site for site in sites if issue and site.key in issue.locate(sites)]
+    for site in filter(None, [first, *suspects[:1]]):
+        yield {site.key}
+        yield {site.key, *site.producers}
+    yield {site.key for site in suspects}
+    for explanation in earlier:
+        yield {site.key for site in sites if site.op in explanation.ops}
+    yield {site.key for site in sites[-1:]}
+
+
+def _unplaced(finding: Finding) -> Finding:
+    """For a script with other inputs, where the original's element means nothing."""
+    return replace(finding, locus=replace(finding.locus, index=None, sample=0))
+
+
+def _without_data(case: Case) -> str:
+    numbers = (node for node in ast.walk(ast.parse(case.source)) if isinstance(node, ast.Constant))
+    carries = sum(isinstance(node.value, (int, float)) for node in numbers) > _MOST_LITERALS
+    if not case.path or not (carries or re.search(r"""\bb['"]""", case.source)):
+        return case.source
+    loader = f"globals().update(runpy.run_path({case.path!r}), __name__=__name__)"
+    return f"import runpy\n\n{loader}\n"

@@ -1,0 +1,55 @@
+"""What makes two findings the same fault."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kconform.checking.known.issue import KnownIssue
+from kconform.checking.known.signatures import CUT, refused_op, signature
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.result import Verdict
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The traits of a finding that outlast changes to the model."""
+
+    kind: Kind
+    stage: Stage
+    #: An error's signature, or the way in which names went wrong. Else only operators tell.
+    mark: str = ""
+
+    @classmethod
+    def of(cls, finding: Finding) -> Fault:
+        detail = finding.detail.removeprefix(CUT)
+        mark = ""
+        if finding.kind is Kind.ERROR:
+            mark = signature(detail)
+        elif finding.kind is Kind.NAMES:
+            side, how = re.findall(r"^(\w+) .* are ([a-z' ]+) \[", detail)[0]
+            mark = f"{side} {how}"
+        elif finding.kind is Kind.DTYPE:
+            mark = detail.rpartition(": ")[2]
+        elif finding.kind is Kind.ORDER:
+            mark = "order"
+        return cls(finding.kind, finding.stage, mark)
+
+    def among(self, verdict: Verdict, issue: KnownIssue | None = None) -> Finding | None:
+        for finding in verdict.findings:
+            same = (finding.kind, finding.stage) == (self.kind, self.stage)
+            if same and (issue.describes(finding) if issue else Fault.of(finding) == self):
+                return finding
+        return None
+
+    def name(self, package: str, ops: Sequence[str], finding: Finding) -> str:
+        """An id that every process gives to this cause."""
+        short = sorted({op.split(".")[-1] for op in ops})
+        parts = [package, *([] if self.mark else short[:3]), self.kind.value]
+        if refused := self.kind is Kind.ERROR and refused_op(finding.detail):
+            parts.insert(1, refused)
+        elif self.mark or len(short) > 3:
+            parts.append(hashlib.sha256((self.mark or str(short)).encode()).hexdigest()[:6])
+        return re.sub(r"[^\w-]", "_", "-".join(parts), flags=re.ASCII)

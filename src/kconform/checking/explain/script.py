@@ -1,0 +1,175 @@
+"""Writes repro.py: a case, followed by the very steps that the route took."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+import textwrap
+from collections.abc import Sequence
+
+from kconform.checking.explain.script_endings import Ending, ending, weights_ending
+from kconform.core.case import Case
+from kconform.core.finding import BREAKDOWNS, Finding, Kind
+from kconform.core.recipe import Recipe, RecordedStep
+from kconform.core.source import Prelude, bound_by, names_in
+from kconform.processes.isolation import isolate
+from kconform.processes.pool import Outcome
+from kconform.routes import Route
+
+_TELEMETRY = {"onnxruntime": "ORT_DISABLE_TELEMETRY", "openvino": "OPENVINO_TELEMETRY_OPTOUT"}
+_IMPORTS = {
+    "np": "import numpy as np",
+    "os": "import os",
+    "tempfile": "import tempfile",
+    "tf": "import tensorflow as tf",
+}
+_MAIN_GUARD = 'if __name__ == "__main__":\n'
+_IN_A_CHILD = """\
+if __name__ == "__main__":
+    import multiprocessing
+
+    child = multiprocessing.get_context("spawn").Process(target=main, daemon=True)
+    child.start()
+    child.join({seconds:g})
+    actual = "still running" if child.is_alive() else f"exit status {{child.exitcode}}"
+    print("expected exit status 0", "\\nactual  ", actual)
+    child.kill()
+    raise SystemExit(int(actual != "exit status 0"))"""
+#: What a child process needs for its imports, on top of the check's own timeout.
+START_SECONDS = 30
+
+
+def script(
+    case: Case, route: Route, device: str, outcome: Outcome, finding: Finding, timeout: float
+) -> str:
+    recipe = outcome.recipe
+    if finding.kind in BREAKDOWNS:
+        end = Ending("", ('print("actual   no error")',) * (finding.kind is Kind.ERROR))
+    elif route.trains:
+        end = weights_ending(finding)
+    else:
+        end = ending(finding, recipe.argument, route.runtime, device)
+    steps = _needed(recipe.steps, end.needs)
+    work = [step.code for step in steps] + list(end.lines)
+    if finding.kind is Kind.ERROR:
+        work.insert(0, 'print("expected no error")')
+    if route.runtime == "tensorflow" and device == "gpu":
+        work = ['with tf.device("GPU:0"):', textwrap.indent("\n".join(work), "    ")]
+    definitions = list(dict.fromkeys(d for step in steps for d in step.definitions))
+    body = "\n".join([*definitions, *_start(case, outcome, finding, "\n".join(work)), *work])
+    imports = [line for step in steps for line in step.imports]
+    head, source = _split(case.source)
+    body = f"{_imports(imports, body, source)}\n{body}".strip("\n")
+    if finding.kind in (Kind.CRASH, Kind.TIMEOUT):
+        child = _IN_A_CHILD.format(seconds=timeout + START_SECONDS)
+        main = f"def main():\n{textwrap.indent(body, '    ')}\n\n\n{child}"
+    else:
+        main = _MAIN_GUARD + textwrap.indent(body, "    ")
+    if route.listens:
+        main = main.replace(_MAIN_GUARD, _MAIN_GUARD + _isolation(), 1)
+    if case.keras == 2:
+        head += 'import os\n\nos.environ.setdefault("TF_USE_LEGACY_KERAS", "1")\n\n'
+    return f"{_docstring(route, device, finding)}\n\n{head}{source}\n\n\n{main}\n"
+
+
+def _isolation() -> str:
+    """Lines that keep a script from opening a port to the world unasked."""
+    prelude = Prelude()
+    prelude.define(isolate)
+    parts = ["\n".join(sorted(prelude.imports)), *prelude.definitions, "isolate()"]
+    return textwrap.indent("\n\n".join(parts), "    ") + "\n\n"
+
+
+def _needed(steps: Sequence[RecordedStep], variable: str) -> list[RecordedStep]:
+    """The steps that the variable depends on, or for a breakdown all that began."""
+    if not variable:
+        return [step for step in steps if not step.optional or step.gives == "outputs"]
+    last = max(i for i, step in enumerate(steps) if step.gives == variable)
+    kept = [steps[last]]
+    for step in reversed(steps[:last]):
+        if not step.optional and any(step.gives in names_in(later.code) for later in kept):
+            kept.insert(0, step)
+    return kept
+
+
+def _start(case: Case, outcome: Outcome, finding: Finding, work: str) -> list[str]:
+    """The lines that define what the steps take for granted."""
+    recipe, used = outcome.recipe, set(names_in(work))
+    lines = ["tf.compat.v1.disable_eager_execution()"] * case.graph_mode
+    if outcome.facts.get("weights") and not re.search(r"\.(assign|set_weights)\(", case.source):
+        lines.append("tf.keras.utils.set_random_seed(0)")
+    # A subclassed model has no weights until it is called.
+    unbuilt = outcome.facts.get("form") == "subclassed" and not case.generated
+    made = f"{case.setup.function}()"
+    if unbuilt or used & {"data", "feed"}:
+        first, *rest = _data(recipe, finding)
+        lines += [f"model, data = {made}, {first}", *rest]
+    else:
+        lines.append(f"model = {made}")
+    lines += [f"model({recipe.argument})"] * unbuilt
+    if "feed" in used:
+        pairs = (f"{_quoted(port)}: data[{_quoted(name)}]" for port, name in recipe.feed)
+        lines.append(f"feed = {{{', '.join(pairs)}}}")
+    if "specs" in used:
+        lines.append(f"specs = {recipe.specs}")
+    if "custom_objects" in used:
+        pairs = (f"{_quoted(name)}: {name}" for name in recipe.custom_objects)
+        lines.append(f"custom_objects = {{{', '.join(pairs)}}}")
+    return lines + ["folder = tempfile.mkdtemp()"] * ("folder" in used)
+
+
+def _data(recipe: Recipe, finding: Finding) -> list[str]:
+    """An expression for the inputs, and any statements that then change them."""
+    if not finding.locus.sample or not recipe.dynamic:
+        return [recipe.data]
+    cut = recipe.data.startswith("stand_ins")
+    return [
+        "inputs()" if cut else recipe.data,
+        f"for name in {_quoted(recipe.dynamic)}:  # It shows only at this other batch size.",
+        "    data[name] = np.concatenate([data[name][::-1], data[name][:1]])",
+        *["data = stand_ins(data)"] * cut,
+    ]
+
+
+def _imports(lines: Sequence[str], body: str, source: str) -> str:
+    """They go after the case, so that a pinned copy needs no toolchain but its own route's."""
+    switches = [v for package, v in _TELEMETRY.items() if any(package in line for line in lines)]
+    present = {ast.unparse(node) for node in ast.parse(source).body}
+    wanted = [*lines, *(line for name, line in _IMPORTS.items() if name in names_in(body))]
+    wanted = sorted(set(wanted) - present, key=lambda line: (line.startswith("from"), line))
+    names: dict[str, list[str]] = {}
+    for line in wanted:
+        start, _, name = line.partition(" import ")
+        names.setdefault(start, []).append(name)
+    wanted = [f"{s} import {', '.join(each)}" if each[0] else s for s, each in names.items()]
+    first = ["import os", *(f'os.environ["{name}"] = "1"' for name in switches)] * bool(switches)
+    return "\n".join([*first, *(line for line in wanted if line not in first), ""])
+
+
+def _split(source: str) -> tuple[str, str]:
+    """What must stay at the top, and the rest, less its docstring and an earlier script's end."""
+    lines = source.splitlines()
+    head = ""
+    tree = ast.parse(source)
+    scripted = any(_is_main_guard(node) for node in tree.body)
+    for number, node in reversed(list(enumerate(tree.body))):
+        future = isinstance(node, ast.ImportFrom) and node.module == "__future__"
+        docstring = number == 0 and ast.get_docstring(tree) is not None
+        if future or docstring or _is_main_guard(node) or (scripted and bound_by(node) == ["main"]):
+            head += f"{ast.unparse(node)}\n\n" * future
+            del lines[node.lineno - 1 : node.end_lineno]
+    return head, "\n".join(lines).strip("\n")
+
+
+def _is_main_guard(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
+
+
+def _docstring(route: Route, device: str, finding: Finding) -> str:
+    what = f"{route.name}/{device}: {finding.kind} at {finding.stage}"
+    return f'"""{what}. Exits 1 while the fault is there, and 0 once it is fixed."""'
+
+
+def _quoted(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,88 @@
+"""Runs a reproduction in a fresh process, to see that it fails for the reason that it claims."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from kconform.checking.explain.script import START_SECONDS
+from kconform.checking.explain.script_endings import CANNOT_TELL
+from kconform.checking.known.signatures import CUT
+from kconform.core.disk import nameless_file, require_room
+from kconform.core.finding import Finding, Kind
+from kconform.processes.supervisor import TRIES, Supervisor, from_outside, scratch_folder
+
+_LIMIT = 3000
+
+
+def verify(
+    script: str, finding: Finding, python: str, timeout: float, allow_listening: bool = False
+) -> tuple[str | None, str]:
+    """Why the script does not reproduce the finding (None if it does), and what it printed."""
+    command = [python, "repro.py", *["--allow-listening"] * allow_listening]
+    with scratch_folder() as place:
+        folder = str(place)
+        (place / "repro.py").write_text(script, encoding="utf-8")
+        for _ in range(TRIES):
+            done = _run(place, command, timeout + 2 * START_SECONDS)
+            if done is None:
+                return "it did not end in time", ""
+            # The script of a crash or a hang does its work in a child.
+            child = re.search(r"(?m)^actual +exit status (-\d+)$", done.stdout)
+            if not from_outside(int(child[1]) if child else done.returncode):
+                break
+        else:
+            return f"it was killed from outside {TRIES} times, perhaps for lack of memory", ""
+    sides = re.split(r"(?m)^(?=actual )", "".join(re.findall(r"(?ms)^expected .*", done.stdout)))
+    printed = "\n".join(side.strip()[: _LIMIT // 2] for side in sides)
+    _, raised, traceback = done.stderr.partition("Traceback (most recent call last):")
+    if done.returncode == CANNOT_TELL and "cannot infer" in done.stdout:
+        return "it needs macOS, since coremltools cannot infer this value", ""
+    if done.returncode == CANNOT_TELL and "no private network" in done.stdout:
+        return "it needs a private network, or --allow-listening", ""
+    if done.returncode != 1:
+        return f"it exits with status {done.returncode}", printed
+    if finding.kind is Kind.ERROR:
+        detail = finding.detail.removeprefix(CUT)
+        if not _mentions(traceback, detail):
+            return "it raises another error", _last_lines(traceback, folder)
+        return None, f"expected no error\nactual   {detail}"
+    if not re.search(r"(?m)^actual ", printed):
+        return "it fails before it compares", _last_lines(traceback if raised else "", folder)
+    if finding.kind is Kind.CRASH and "exit status -" not in printed:
+        return "its process is not killed", printed
+    return None, printed
+
+
+def _run(
+    folder: Path, command: list[str], timeout: float
+) -> subprocess.CompletedProcess[str] | None:
+    """None if it runs out of time."""
+    inherited = {k: v for k, v in os.environ.items() if k != "TF_USE_LEGACY_KERAS"}
+    environment = inherited | {"PYTHONHASHSEED": "0", "NO_COLOR": "1"}
+    with Path(os.devnull).open() as nothing, nameless_file() as out, nameless_file() as err:
+        streams = [stream.fileno() for stream in (nothing, out, err)]
+        supervisor = Supervisor(command, streams, environment, cwd=folder)
+        try:
+            status = supervisor.wait(timeout)
+            out.seek(0)
+            err.seek(0)
+            stdout, stderr = (stream.read().decode(errors="replace") for stream in (out, err))
+            require_room(stderr)
+        finally:
+            supervisor.end()
+    stderr = stderr.replace(str(supervisor.folder), ".")
+    return None if status is None else subprocess.CompletedProcess(command, status, stdout, stderr)
+
+
+def _mentions(traceback: str, detail: str) -> bool:
+    """Whether it is that exception, with most of its words. Generated names may differ."""
+    exception, _, message = detail.rpartition(" [in ")[0].partition(": ")
+    words = set(re.findall(r"\b[A-Za-z]{4,}\b", message))
+    return exception in traceback and sum(w in traceback for w in words) >= 0.8 * len(words)
+
+
+def _last_lines(text: str, folder: str) -> str:
+    return "\n".join(text.replace(folder, ".").strip().splitlines()[-6:])[-_LIMIT:]

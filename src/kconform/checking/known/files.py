@@ -1,0 +1,182 @@
+"""Reads known issues from TOML. docs/known-issues.md describes the format."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from packaging.specifiers import SpecifierSet
+
+from kconform.checking.known.issue import FactFilter, KnownIssue, OperatorMatch
+from kconform.core.case import Case, load_case
+from kconform.core.errors import InputError
+from kconform.core.finding import BREAKDOWNS, Kind, Stage
+from kconform.core.paths import KNOWN_ISSUES
+from kconform.devices import NAMES
+from kconform.processes.probe import PACKAGES
+from kconform.routes import select_routes
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+FORMAT = 1
+_REQUIRED = {"id", "summary", "routes", "versions", "kind", "stage", "witness"}
+_OPTIONAL = {"detail", "model", "op", "when", "after", "cases", "workaround", "upstream"}
+_OPTIONAL |= {"devices", "processors"}
+_TOML_TYPES: dict[type, str] = {str: "a string", dict: "a table", list: "an array"}
+
+T = TypeVar("T")
+
+
+def load_known_issues(extra: Iterable[Path] = ()) -> list[KnownIssue]:
+    """The issues that come with kconform, then those in the given files."""
+    issues: dict[str, KnownIssue] = {}
+    for path in (*sorted(KNOWN_ISSUES.glob("*.toml")), *extra):
+        for issue in read_file(path):
+            if issues.setdefault(issue.id, issue) is not issue:
+                raise InputError(f"{path}: the id {issue.id!r} is already taken")
+    return list(issues.values())
+
+
+def read_file(path: Path) -> list[KnownIssue]:
+    try:
+        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    if data.get("format") != FORMAT:
+        raise InputError(
+            f"{path}: this kconform reads `format = {FORMAT}`, "
+            f"and the file has {data.get('format', 'no format line')!r}"
+        )
+    entries = data.get("issue", [])
+    if set(data) - {"format", "issue"} or not isinstance(entries, list):
+        raise InputError(f"{path}: put each entry under an [[issue]] header")
+    issues = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            issues.append(_issue(_typed(entry, dict, "an entry"), path.parent))
+        except (ValueError, re.error, InputError) as error:
+            label = entry.get("id", number) if isinstance(entry, dict) else number
+            raise InputError(f"{path}, entry {label}: {error}") from None
+    return issues
+
+
+def _issue(entry: dict[str, Any], folder: Path) -> KnownIssue:
+    _check_keys(entry, _REQUIRED, _OPTIONAL)
+    text = {
+        key: _typed(entry[key], str, key)
+        for key in ("id", "summary", "witness", "detail", "workaround", "upstream", "processors")
+        if key in entry
+    }
+    if blank := [key for key, value in text.items() if not value.strip()]:
+        raise ValueError(f"{blank[0]} is empty")
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", text["id"], re.ASCII):
+        raise ValueError("an id names a folder, so keep to letters, digits, '.', '_' and '-'")
+    producer = None
+    if "after" in entry:
+        _check_keys(_typed(entry["after"], dict, "after"), {"op"}, {"when"})
+        producer = _operator(entry["after"])
+    issue = KnownIssue(
+        id=text["id"],
+        summary=text["summary"],
+        routes=tuple(route.name for route in select_routes(_strings(entry["routes"], "routes"))),
+        versions=_versions(_typed(entry["versions"], dict, "versions")),
+        kinds=tuple(Kind(_choice(k, Kind, "kind")) for k in _strings(entry["kind"], "kind")),
+        stages=tuple(Stage(_choice(s, Stage, "stage")) for s in _strings(entry["stage"], "stage")),
+        witness=load_case(folder / text["witness"]),
+        detail=re.compile(text["detail"]) if "detail" in text else None,
+        model=_conditions(entry.get("model", {}), "model"),
+        operator=_operator(entry) if "op" in entry else None,
+        producer=producer,
+        cases=_cases(entry["cases"], folder) if "cases" in entry else (),
+        workaround=text.get("workaround"),
+        upstream=text.get("upstream"),
+        devices=_devices(entry["devices"]) if "devices" in entry else (),
+        processors=text.get("processors"),
+    )
+    _check_narrow(issue, entry)
+    return issue
+
+
+def _check_narrow(issue: KnownIssue, entry: Mapping[str, Any]) -> None:
+    if issue.operator is None and ("when" in entry or "after" in entry):
+        raise ValueError("`when` and `after` need an `op`")
+    if issue.detail is None and (issue.operator is None or BREAKDOWNS.intersection(issue.kinds)):
+        raise ValueError("give `detail`, a regular expression for the observed signature")
+    if issue.detail is not None and issue.detail.search(""):
+        raise ValueError("`detail` matches even an empty message; give the observed signature")
+    if Kind.VALUES in issue.kinds and issue.operator is None and not issue.model:
+        raise ValueError("wrong values need an `op` or a `model`, or the entry excuses them all")
+
+
+def _check_keys(table: Mapping[str, Any], required: set[str], optional: set[str]) -> None:
+    if unknown := sorted(set(table) - required - optional):
+        choices = ", ".join(sorted(required | optional))
+        raise ValueError(f"unknown key {unknown[0]!r}; choose from {choices}")
+    if missing := sorted(required - set(table)):
+        raise ValueError(f"missing {', '.join(missing)}")
+
+
+def _typed(value: object, kind: type[T], what: str) -> T:
+    if not isinstance(value, kind):
+        raise ValueError(f"{what} must be {_TOML_TYPES[kind]}, not {value!r}")
+    return value
+
+
+def _choice(value: str, choices: Iterable[str], what: str) -> str:
+    if value not in list(choices):
+        raise ValueError(f"unknown {what} {value!r}; choose from {', '.join(choices)}")
+    return value
+
+
+def _strings(value: object, what: str) -> tuple[str, ...]:
+    values = [value] if isinstance(value, str) else _typed(value, list, what)
+    if not values:
+        raise ValueError(f"{what} is empty")
+    return tuple(_typed(item, str, f"each of {what}") for item in values)
+
+
+def _devices(value: object) -> tuple[str, ...]:
+    return tuple(_choice(name, NAMES, "device") for name in _strings(value, "devices"))
+
+
+def _cases(value: object, folder: Path) -> tuple[Case, ...]:
+    return tuple(load_case(folder / name) for name in _strings(value, "cases"))
+
+
+def _versions(table: Mapping[str, object]) -> dict[str, SpecifierSet]:
+    if not table:
+        raise ValueError('versions is empty; give a range such as { tf2onnx = ">=1.17" }')
+    return {
+        _choice(package, PACKAGES, "package"): SpecifierSet(_typed(wanted, str, package))
+        for package, wanted in table.items()
+    }
+
+
+def _operator(table: Mapping[str, Any]) -> OperatorMatch:
+    when = table.get("when", {})
+    alternatives = when if isinstance(when, list) and when else [when]
+    return OperatorMatch(
+        _strings(table["op"], "op"), tuple(_conditions(each, "when") for each in alternatives)
+    )
+
+
+def _conditions(table: object, what: str) -> FactFilter:
+    conditions = {}
+    for name, value in _typed(table, dict, what).items():
+        values = tuple(value) if isinstance(value, list) else (value,)
+        if not values or not all(isinstance(item, (str, int, float)) for item in values):
+            raise ValueError(
+                f"{what}.{name} must be a string, number or boolean, or a list of them"
+            )
+        conditions[name] = values
+    return conditions

@@ -1,0 +1,178 @@
+"""The `kconform` command. Its imports are lazy, so that `--help` is instant."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import os
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from kconform import __version__
+from kconform.checking.options import add_python_option, add_shared_options
+from kconform.core.errors import InputError, InternalError
+from kconform.core.finding import Kind
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name from a model must not end a command in a terminal that cannot show it.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Ends a command as Ctrl-C does, which leaves a report and no temporary files.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        # pytest parses the arguments of `run`.
+        options = args[1:] if args[:1] == ["run"] else _parser().parse_args(args)
+        command = "run" if isinstance(options, list) else options.command
+        return int(importlib.import_module(f"kconform.cli.{command}").run(options))
+    except InputError as error:
+        print(f"kconform: {error}", file=sys.stderr)
+        return 2
+    except InternalError as error:
+        print(f"kconform: internal error, not a finding: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="kconform", description="Does a Keras model still mean the same after conversion?"
+    )
+    parser.add_argument("--version", action="version", version=f"kconform {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, epilog: str | None = None) -> argparse.ArgumentParser:
+        description = f"{summary[0].upper()}{summary[1:]}."
+        return commands.add_parser(name, help=summary, description=description, epilog=epilog)
+
+    command("run", "run the conformance suite; takes pytest's arguments")
+    _check(
+        command(
+            "check",
+            "convert one model and compare the results with Keras",
+            "Exits 0 if all that ran conforms, 1 on any finding (known or not), "
+            "and 2 if the input is bad or nothing could be judged.",
+        )
+    )
+    _inspect(command("inspect", "list what is inside a Keras, ONNX, LiteRT or Core ML model"))
+    _diff(
+        command(
+            "diff",
+            "list what broke, was fixed, was renamed or drifted between two reports",
+            "Exits 1 on a regression, 0 otherwise, and 2 if the input is bad.",
+        )
+    )
+    report = command("report", "merge the reports of shards and stacks into one")
+    report.add_argument("reports", nargs="+", type=Path, metavar="DIR")
+    report.add_argument(
+        "--report-dir", required=True, type=Path, metavar="OUT", help="may be one of the DIRs"
+    )
+    add_python_option(command("devices", "list the devices, and why some are absent").add_argument)
+    draft = command("draft", "write known issues, with witnesses, for a report's new findings")
+    draft.add_argument("report", type=Path, metavar="REPORT_DIR")
+    draft.add_argument(
+        "output", type=Path, metavar="OUTPUT.toml", help="a file that is not there yet"
+    )
+    return parser
+
+
+def _check(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=".keras, .h5, a Keras 2 SavedModel, or file.py[:function]")
+    add("--inputs", type=Path, metavar="FILE", help=".npz keyed by input name, or .npy")
+    add("--against", type=Path, metavar="ARTIFACT", help="judge this converted file instead")
+    add(
+        "--shape",
+        action="append",
+        type=_shape,
+        default=[],
+        metavar="[NAME=]SIZES",
+        help="set an input's dynamic dimensions, as in image=1,224,224,3; ? keeps one dynamic",
+    )
+    add("--random-weights", action="store_true", help="give an untrained model meaningful weights")
+    add("--include-data", action="store_true", help="let reports hold your weights and inputs")
+    add(
+        "--ignore",
+        action="append",
+        default=[],
+        choices=[kind.value for kind in Kind],
+        metavar="KIND",
+        help=f"leave out findings of this kind; repeatable. One of {', '.join(Kind)}",
+    )
+    _loading(parser)
+    add_shared_options(add, default_routes="the main routes")
+
+
+def _inspect(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("artifact", metavar="ARTIFACT")
+    add("--json", action="store_true", help="print the nodes as JSON")
+    add("--layers", action="store_true", help="fold primitives into layers")
+    add("--columns", type=_list, metavar="NAME,NAME", help="show only these columns")
+    add(
+        "--allow",
+        action="append",
+        type=_list,
+        metavar="OP,OP",
+        help="exit 1 and list whatever other ops the file uses",
+    )
+    _loading(parser)
+    add_python_option(add)
+
+
+def _diff(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("old", type=Path, metavar="OLD", help="a report folder, merged or not")
+    add("new", type=Path, metavar="NEW")
+    add("--format", choices=["text", "markdown", "json"], default="text", help="default: text")
+    add("--json", action="store_const", dest="format", const="json", help="--format json")
+    add("--all", action="store_true", help="do not shorten long lists")
+    add("--old-stack", metavar="NAME", help="only this stack of OLD")
+    add("--new-stack", metavar="NAME", help="only this stack of NEW")
+    others = ["vanished", "fixed", "renamed", "drifted", "changed", "added", "partial"]
+    add(
+        "--fail-on",
+        action="append",
+        default=[],
+        choices=others,
+        metavar="WORD",
+        help=f"also exit 1 on this; repeatable. One of {', '.join(others)}",
+    )
+
+
+def _loading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--custom",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a .py file or a module that defines a saved model's custom layers; repeatable",
+    )
+    parser.add_argument(
+        "--allow-code", action="store_true", help="load a file that carries code, such as a Lambda"
+    )
+
+
+def _list(text: str) -> list[str]:
+    return [word for word in re.split(r"[,\s]+", text) if word]
+
+
+def _shape(text: str) -> tuple[str, tuple[int | None, ...]]:
+    name, _, sizes = text.rpartition("=")
+    words = _list(sizes.strip("()[] ").lower().replace("x", ","))
+    dynamic = ("?", "none", "-1")
+    if not words or not all(word in dynamic or (word.isdecimal() and int(word)) for word in words):
+        raise argparse.ArgumentTypeError(f"expected sizes such as image=1,224,224,3, got {text!r}")
+    return name, tuple(None if word in dynamic else int(word) for word in words)

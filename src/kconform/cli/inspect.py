@@ -1,0 +1,87 @@
+"""`kconform inspect`: what is inside a model file."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from kconform.checking.options import DEFAULT_TIMEOUT
+from kconform.core.errors import InputError, WorkerLost
+from kconform.core.model_graph import INPUT, ModelGraph
+from kconform.own_model.files.artifacts import as_its_runtime_expects
+from kconform.own_model.files.formats import Format, identify
+from kconform.own_model.files.models import is_keras_model, model_case, split_function
+from kconform.own_model.inspection.folding import folded
+from kconform.own_model.inspection.rows import Row, link
+from kconform.own_model.inspection.table import columns_from, table, totals
+from kconform.processes.pool import Conditions, Pool
+from kconform.processes.probe import probe
+from kconform.processes.supervisor import scratch_folder
+
+FORMAT = 1
+_READERS = {Format.ONNX: "onnx", Format.LITERT: "litert", Format.COREML: "coreml"}
+
+
+def run(options: argparse.Namespace) -> int:
+    columns = columns_from(options.columns)
+    graph = _read(options)
+    primitives = link(graph)
+    nodes = link(folded(graph)) if options.layers else primitives
+    allowed = None if options.allow is None else {op for ops in options.allow for op in ops}
+    others = _others(primitives, allowed)
+    if options.json:
+        document = {
+            "format": FORMAT,
+            "nodes": [node.to_json() for node in nodes],
+            "ops": dict(Counter(node.op for node in nodes if node.op != INPUT).most_common()),
+            "params": sum(node.params for node in nodes),
+        }
+        print(json.dumps(document | ({} if allowed is None else {"not_allowed": others})))
+    else:
+        print(table(nodes, columns), totals(nodes), sep="\n\n")
+    stream = sys.stderr if options.json else sys.stdout
+    for op, names in others.items():
+        shown = ", ".join(map(repr, names[:3])) + ", ..." * (len(names) > 3)
+        print(f"not allowed: {op!r}, in {len(names)} of the nodes: {shown}", file=stream)
+    return int(bool(others))
+
+
+def _others(nodes: Sequence[Row], allowed: set[str] | None) -> dict[str, list[str]]:
+    others: dict[str, list[str]] = {}
+    for node in nodes:
+        if allowed is not None and node.op not in allowed and node.op != INPUT:
+            others.setdefault(node.op, []).append(node.name)
+    return dict(sorted(others.items()))
+
+
+def _read(options: argparse.Namespace) -> ModelGraph:
+    file = identify(split_function(options.artifact)[0])
+    if file.format not in _READERS and not is_keras_model(file):
+        raise InputError(
+            f"{file.path} is {file.format.value}; "
+            "inspect takes a Keras, ONNX, LiteRT or Core ML model"
+        )
+    stack = probe(options.python)
+    with (
+        scratch_folder() as staging,
+        contextlib.closing(Pool(stack, Conditions(DEFAULT_TIMEOUT))) as pool,
+    ):
+        arguments: dict[str, Any]
+        if file.format in _READERS:
+            reader, keras = _READERS[file.format], 3
+            arguments = {"path": str(as_its_runtime_expects(file, staging))}
+        else:
+            trust = options.custom, options.allow_code
+            case = model_case(options.artifact, *trust, stack, staging)
+            reader, keras, arguments = "keras", case.keras, {"case": case.to_json()}
+        try:
+            return ModelGraph.from_json(
+                pool.ask(f"kconform.worker.graphs.{reader}:read", arguments, keras)
+            )
+        except WorkerLost as how:
+            raise InputError(f"cannot read {file.path}: its reader {how}") from None

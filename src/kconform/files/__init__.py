@@ -1,1 +1,0 @@
-"""Files as people have them: told apart by content, and refused with a reason."""

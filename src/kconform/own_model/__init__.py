@@ -1,0 +1,1 @@
+"""A user's own model: opening its files, `check` and `inspect`."""

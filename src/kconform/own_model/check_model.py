@@ -1,0 +1,186 @@
+"""Checks one model of the user's. Both `kconform check` and the Python API come here."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from kconform import devices
+from kconform.checking.checker import Checked, Checker
+from kconform.checking.explain.explainer import Explainer, Policy
+from kconform.checking.explain.explanation import Explanation
+from kconform.checking.known.files import load_known_issues
+from kconform.checking.known.issue import KnownIssue
+from kconform.core.case import Case
+from kconform.core.errors import InputError, WorkerLost
+from kconform.core.finding import Kind
+from kconform.core.result import Status
+from kconform.own_model.files.arrays import checked_arrays
+from kconform.own_model.files.artifacts import artifact_route
+from kconform.own_model.files.models import model_case
+from kconform.processes.pool import Conditions
+from kconform.processes.probe import probe
+from kconform.processes.supervisor import scratch_folder
+from kconform.report.directory import ReportDirectory, check_writable, describe_run
+from kconform.routes import ROUTES, Route, select_routes
+
+Shapes = tuple[tuple[str, tuple[int | None, ...]], ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    conditions: Conditions
+    policy: Policy
+    routes: Sequence[str] = ()
+    devices: Sequence[str] = ()
+    inputs: Path | None = None
+    against: Path | None = None
+    shapes: Shapes = ()
+    custom: Sequence[str] = ()
+    ignore: Collection[Kind] = ()
+    allow_code: bool = False
+    random_weights: bool = False
+    python: str | None = None
+    known: Sequence[Path] = ()
+    #: Without one, nothing is written, and so nothing is reproduced.
+    report_dir: Path | None = None
+
+
+@dataclass
+class ModelCheck:
+    versions: Mapping[str, str]
+    issues: Mapping[str, KnownIssue]
+    report_dir: Path | None
+    results: list[Checked] = field(default_factory=list)
+    explanations: dict[str, Explanation] = field(default_factory=dict)
+
+    @property
+    def status(self) -> Status:
+        """FAIL on any finding, and INCONCLUSIVE if nothing passed."""
+        statuses = {result.verdict.status for result in self.results}
+        return next((s for s in (Status.FAIL, Status.PASS) if s in statuses), Status.INCONCLUSIVE)
+
+
+def check_model(
+    request: Request, progress: Callable[[str], None] = lambda text: None
+) -> ModelCheck:
+    if request.against and request.routes:
+        raise InputError("--against judges a file that is already converted, so leave --route out")
+    devices.check_names(request.devices)
+    issues = load_known_issues(request.known)
+    if request.report_dir:
+        check_writable(request.report_dir)
+    stack = probe(request.python)
+    with scratch_folder() as staging:
+        routes = select_routes(request.routes) or [r for r in ROUTES.values() if r.main]
+        if request.against:
+            routes = [artifact_route(request.against, staging)]
+            # Nodes cannot be cut out of the user's file, so no operator's issue can be confirmed.
+            issues = [issue for issue in issues if issue.operator is None]
+        case = model_case(request.model, request.custom, request.allow_code, stack, staging)
+        inputs = checked_arrays(request.inputs) if request.inputs else None
+        setup = replace(
+            case.setup, inputs=inputs, shapes=request.shapes, random_weights=request.random_weights
+        )
+        with contextlib.closing(Checker(stack, issues, request.conditions)) as checker:
+            checker.discovery.require(request.devices, request.conditions.export_device, routes)
+            return _Runner(request, checker, progress).run(replace(case, setup=setup), routes)
+
+
+class _Runner:
+    def __init__(self, request: Request, checker: Checker, progress: Callable[[str], None]) -> None:
+        self._request = request
+        self._checker = checker
+        self._progress = progress
+        self._found = ModelCheck(checker.stack.versions, checker.issues, request.report_dir)
+        run = describe_run(
+            checker.stack.versions,
+            command="check",
+            opset=request.conditions.opset,
+            export_device=request.conditions.export_device,
+            against=request.against and request.against.name,
+        )
+        folder = request.report_dir
+        self._report = ReportDirectory(folder, run, checker.issues.values()) if folder else None
+        self._written = 0
+
+    def run(self, case: Case, routes: Sequence[Route]) -> ModelCheck:
+        request, results = self._request, self._found.results
+        if request.against:
+            case = self._fitted_to(routes[0], case)
+        places = list(self._places(routes))
+        try:
+            for number, (route, device) in enumerate(places, 1):
+                self._progress(f"[{number}/{len(places)}] {route.name}/{device}")
+                results.append(_without(self._checker.check(case, route, device), request.ignore))
+                # A skip does not show that the input is good, and bad input replaces no report.
+                if results[-1].verdict.status is not Status.SKIPPED:
+                    self._write_results()
+            self._write_results()
+            # Only now, so that a slow explanation keeps no route waiting.
+            if self._report and not request.against:
+                self._explain([route for route, _ in places], self._report)
+        except KeyboardInterrupt:
+            self._finish(complete=False)
+            raise
+        self._finish(complete=True)
+        return self._found
+
+    def _places(self, routes: Sequence[Route]) -> Iterator[tuple[Route, str]]:
+        for route in routes:
+            names = devices.chosen(route.runtime, self._request.devices, self._checker.stack)
+            yield from ((route, name) for name in names)
+
+    def _fitted_to(self, route: Route, case: Case) -> Case:
+        """An artifact that takes one size only is judged at that size."""
+        if self._checker.why_skipped(case, route, route.devices[0]):
+            return case
+        self._progress("reading the model and the artifact")
+        arguments = {"case": case.to_json(), "driver": route.driver, "target": route.target}
+        try:
+            shapes = self._checker.pool.ask(
+                "kconform.worker.against:fixed_shapes",
+                arguments | {"device": route.devices[0]},
+                case.keras,
+            )
+        except WorkerLost:
+            # The check itself will say what happens to it.
+            return case
+        fixed = tuple((name, tuple(sizes)) for name, sizes in shapes)
+        return replace(case, setup=replace(case.setup, shapes=case.setup.shapes + fixed))
+
+    def _explain(self, routes: Sequence[Route], report: ReportDirectory) -> None:
+        explainer, found = Explainer(self._checker, self._request.policy), self._found
+        for index, (result, route) in enumerate(zip(found.results, routes, strict=True)):
+            if result.verdict.findings:
+                self._progress(f"looking into the findings of {route.name}/{result.device}")
+                found.results[index] = explainer.explained(result, route, found.issues)
+                for cause in filter(None, found.results[index].causes):
+                    found.explanations[cause] = explainer[cause]
+                    report.explain(explainer[cause])
+                report.supersede(found.results[index])
+
+    def _write_results(self) -> None:
+        if self._report:
+            for result in self._found.results[self._written :]:
+                self._report.add(result)
+                self._written += 1
+
+    def _finish(self, complete: bool) -> None:
+        if self._report and self._written:
+            self._report.finish(complete)
+
+
+def _without(result: Checked, kinds: Collection[Kind]) -> Checked:
+    old = result.verdict
+    verdict = replace(
+        old,
+        findings=tuple(finding for finding in old.findings if finding.kind not in kinds),
+        aspects={kind: status for kind, status in old.aspects.items() if kind not in kinds},
+    )
+    if verdict.status is Status.SKIPPED and verdict.reason is None:
+        verdict = replace(verdict, reason="all that it showed is ignored")
+    return replace(result, verdict=verdict)

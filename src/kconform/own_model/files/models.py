@@ -1,0 +1,128 @@
+"""Makes a case of whatever the user gave as a model."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kconform.core.case import Case, Setup, load_case
+from kconform.core.errors import InputError
+from kconform.core.stack import Stack
+from kconform.own_model.files.contents import contents
+from kconform.own_model.files.formats import File, Format, identify
+
+_KERAS_MODULES = ("keras", "tf_keras", "tensorflow", "builtins", "__main__")
+_LOADER = """\
+import importlib
+import sys
+
+from tensorflow import keras
+
+KERAS = {keras}
+
+
+def build():
+    for folder, name in {modules!r}:
+        sys.path.insert(0, folder)
+        for key, value in vars(importlib.import_module(name)).items():
+            origin = str(getattr(value, "__module__", "keras")).split(".")[0]
+            if callable(value) and origin not in ("keras", "tf_keras", "tensorflow"):
+                known = keras.utils.get_custom_objects()
+                known[key] = value
+                if hasattr(value, "__name__"):
+                    known[keras.utils.get_registered_name(value)] = value
+    return keras.models.load_model({path!r}, compile=False{safety})
+"""
+
+
+def is_keras_model(file: File) -> bool:
+    if file.format is Format.SAVED_MODEL:
+        return (file.path / "keras_metadata.pb").is_file()
+    return file.format in (Format.KERAS, Format.HDF5, Format.TEXT)
+
+
+def split_function(model: str) -> tuple[Path, str]:
+    """`file.py:function`, unless a file has that very name."""
+    name, _, function = model.rpartition(":")
+    if name and function.isidentifier() and not Path(model).exists():
+        return Path(name).expanduser(), function
+    return Path(model).expanduser(), "build"
+
+
+def model_case(
+    model: str, custom: Sequence[str], allow_code: bool, stack: Stack, staging: Path
+) -> Case:
+    """`staging` is a folder for links, which must last as long as the case."""
+    path, function = split_function(model)
+    file = identify(path)
+    if not is_keras_model(file):
+        flag = "--inputs" if file.format is Format.ARRAYS else "--against"
+        exported = "" if file.format is Format.ARRAYS else "exported, "
+        raise InputError(
+            f"{path} is {file.format.value}, {exported}not a Keras model; "
+            f"give the Keras model as MODEL, and this with {flag}"
+        )
+    if file.format is Format.TEXT:
+        if path.suffix.lower() in (".keras", ".h5", ".hdf5", ".json"):
+            raise InputError(
+                f"{path} is text, not a saved model with its weights; "
+                "download it again, or save the model with model.save()"
+            )
+        return replace(load_case(path, function), family="check")
+    found = contents(file)
+    if found.code and not allow_code:
+        raise InputError(
+            f"{path} carries code ({found.code}) that would run on this machine; "
+            "if you trust the file, add --allow-code"
+        )
+    modules = [_module(name) for name in custom]
+    foreign = sorted(m for m in found.modules if m.split(".")[0] not in _KERAS_MODULES)
+    # Keras 3 refuses to import what a file names. Keras 2 does it unasked.
+    if found.keras == 2 and foreign and not (modules or allow_code):
+        raise InputError(
+            f"{path} needs custom layers or functions from the module {foreign[0]!r}; "
+            "name the file or module that defines them with --custom"
+        )
+    keras = found.keras if stack.has_keras(found.keras) or file.format is not Format.HDF5 else 3
+    unsafe = allow_code and (keras == 3 or file.format is Format.KERAS)
+    source = _LOADER.format(
+        keras=keras,
+        modules=modules,
+        path=str(_as_keras_expects(file, staging)),
+        safety=", safe_mode=False" * unsafe,
+    )
+    return Case(path.stem, source, "check", keras=keras, setup=Setup(model_file=str(path)))
+
+
+def _module(name: str) -> tuple[str, str]:
+    """The folder to import it from, and its name there."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        if path.suffix != ".py" or "." in path.stem:
+            raise InputError(f"--custom {name}: Python can import only a file called NAME.py")
+        return str(path.absolute().parent), path.stem
+    if name.endswith(".py") or not re.fullmatch(r"\w+(\.\w+)*", name):
+        raise InputError(f"--custom {name}: no such file; give a .py file or a module's name")
+    return str(Path.cwd()), name
+
+
+def _as_keras_expects(file: File, staging: Path) -> Path:
+    """Keras goes by the extension."""
+    path = file.path.absolute()
+    if file.format is Format.SAVED_MODEL:
+        return with_suffix(path, "", staging) if path.suffix in (".keras", ".h5") else path
+    if path.is_dir():
+        archive = shutil.make_archive(str(staging / "unpacked"), "zip", path)
+        return Path(archive).rename(staging / "model.keras")
+    return with_suffix(path, ".keras" if file.format is Format.KERAS else ".h5", staging)
+
+
+def with_suffix(path: Path, suffix: str, staging: Path) -> Path:
+    if path.suffix == suffix:
+        return path
+    link = staging / f"model{suffix}"
+    link.symlink_to(path.absolute())
+    return link

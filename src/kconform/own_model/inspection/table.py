@@ -1,0 +1,67 @@
+"""Nodes as plain text, one to a line, so that grep and a pager work on it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+from kconform.core.errors import InputError
+from kconform.core.model_graph import INPUT
+from kconform.own_model.inspection.rows import Row
+from kconform.report.text import printable
+
+#: Longer cells overflow their column, which keeps one long name from widening every row.
+_WIDEST = 48
+
+
+def _shape(shape: Any) -> str:
+    if shape is None:
+        return "?"
+    return "(" + ", ".join("?" if size is None else str(size) for size in shape) + ")"
+
+
+def _name(node: Row) -> str:
+    return "  " * node.depth + (f"{node.body}: " if node.body else "") + node.name
+
+
+def _consumers(node: Row) -> str:
+    return ", ".join([*node.consumers, *(f"[{name}]" for name in node.outputs)])
+
+
+COLUMNS: dict[str, Callable[[Row], str]] = {
+    "position": lambda node: node.position,
+    "name": _name,
+    "op": lambda node: node.label or node.op,
+    "shapes": lambda node: " ".join(map(_shape, node.shapes)),
+    "dtype": lambda node: ", ".join(dict.fromkeys(dtype or "?" for dtype in node.dtypes)),
+    "params": lambda node: f"{node.params:,}" if node.params else "",
+    "producers": lambda node: ", ".join(node.inputs),
+    "consumers": _consumers,
+}
+
+
+def columns_from(names: Sequence[str] | None) -> list[str]:
+    for name in names or ():
+        if name not in COLUMNS:
+            raise InputError(f"unknown column {name!r}; choose from {', '.join(COLUMNS)}")
+    return list(names or COLUMNS)
+
+
+def table(nodes: Sequence[Row], columns: Sequence[str]) -> str:
+    rows = [list(columns), *([printable(COLUMNS[c](node)) for c in columns] for node in nodes)]
+    widths = [min(max(map(cell_len, cells)), _WIDEST) for cells in zip(*rows, strict=True)]
+
+    def padded(column: str, cell: str, width: int) -> str:
+        gap = " " * (width - cell_len(cell))
+        return gap + cell if column == "params" else cell + gap
+
+    return "\n".join("  ".join(map(padded, columns, row, widths)).rstrip() for row in rows)
+
+
+def totals(nodes: Sequence[Row]) -> str:
+    counts = Counter(node.op for node in nodes if node.op != INPUT)
+    ops = ", ".join(f"{printable(op)} {count}" for op, count in counts.most_common())
+    return f"{counts.total()} nodes, {sum(node.params for node in nodes):,} parameters: {ops}"

@@ -1,0 +1,89 @@
+"""What `kconform check` prints: one table, and under it what each finding is about."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from kconform.core.finding import Finding, Kind
+from kconform.core.result import IGNORES_INPUTS, Result, Status
+from kconform.own_model.check_model import ModelCheck
+from kconform.report.chart import spelled
+from kconform.report.failure import conclusions
+from kconform.report.text import printable
+
+_COLOURS = {Status.PASS: "green", Status.FAIL: "red"}
+_HINTS = {
+    IGNORES_INPUTS: "if it is untrained, add --random-weights",
+    "no reference: Keras raised": "if the inputs do not suit it, give --inputs or --shape",
+}
+
+
+def show(checked: ModelCheck, console: Console) -> None:
+    table = _table(checked.results)
+    # A narrow terminal wraps the lines. Rich would cut words out of the cells.
+    console.width = max(console.width, Console(width=400).measure(table).maximum)
+    console.print(table)
+    told: dict[tuple[str, ...], list[str]] = {}
+    for result in checked.results:
+        if lines := tuple(dict.fromkeys(_lines(checked, result))):
+            told.setdefault(lines, []).append(f"{result.route}/{result.device}")
+    for result in checked.results:
+        if result.verdict.notes:
+            told.setdefault(result.verdict.notes, []).append(f"{result.route}/{result.device}")
+    for lines, places in told.items():
+        console.print(f"\n{', '.join(places)}", style="bold", soft_wrap=True)
+        console.print("\n".join(f"  {printable(line)}" for line in lines), soft_wrap=True)
+    if checked.report_dir:
+        console.print(f"\nreport: {checked.report_dir / 'index.html'}", soft_wrap=True)
+
+
+def _table(results: Sequence[Result]) -> Table:
+    headings = ("route", "names", "shapes", "worst error of allowance", "verdict")
+    table = Table(*headings, box=None, pad_edge=False)
+    for result in results:
+        verdict = result.verdict
+        kinds = ", ".join(dict.fromkeys(finding.kind.value for finding in verdict.findings))
+        table.add_row(
+            f"{result.route}/{result.device}",
+            *(_status(verdict.aspects.get(kind)) for kind in (Kind.NAMES, Kind.SHAPE)),
+            _worst(result),
+            _status(verdict.status) + (f": {kinds}" if kinds else ""),
+        )
+    return table
+
+
+def _worst(result: Result) -> Text:
+    worst, status = result.verdict.worst, result.verdict.aspects.get(Kind.VALUES)
+    if worst is None or status is None or status is Status.INCONCLUSIVE:
+        return _status(None if status is Status.PASS else status)
+    return Text(spelled(worst), _COLOURS[status])
+
+
+def _status(status: Status | None) -> Text:
+    return Text("-") if status is None else Text(status.value, _COLOURS.get(status, "yellow"))
+
+
+def _lines(checked: ModelCheck, result: Result) -> Iterator[str]:
+    verdict = result.verdict
+    causes = result.causes or (None,) * len(verdict.findings)
+    for cause in dict.fromkeys(causes):
+        findings = [f for f, each in zip(verdict.findings, causes, strict=True) if each == cause]
+        yield from (f"{f.kind} at {f.stage}: {f.detail}" for f in findings)
+        yield from (f"  {line}" for f in findings for line in _known(checked, f))
+        if cause:
+            explanation = checked.explanations[cause]
+            lines = conclusions(explanation, checked.report_dir, checked.versions)
+            yield from (f"  {line}" for line in lines)
+    if reason := verdict.reason:
+        yield reason + "".join(f"; {h}" for start, h in _HINTS.items() if reason.startswith(start))
+
+
+def _known(checked: ModelCheck, finding: Finding) -> Iterator[str]:
+    if issue := checked.issues.get(finding.known or ""):
+        yield f"known issue {issue.id}: {issue.summary}"
+        yield from [f"workaround: {issue.workaround}"] * bool(issue.workaround)
+        yield from [f"upstream: {issue.upstream}"] * bool(issue.upstream)
