@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from fixtures.generated import as_case
-from kconform.plugin.ledger import LEDGER
+from kconform.plugin.item_results import ITEM_RESULTS
 from kconform.routes import ROUTES, Route
 
 PLANTED = "planted"
@@ -18,8 +18,8 @@ ROUTES[PLANTED] = Route(PLANTED, "scripts.planted_error:planted")
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> None:
     given: dict[str, Any] = pyfuncitem.funcargs
     checker, route, device = given["checker"], given["route"], given["device"]
-    ledger = pyfuncitem.stash[LEDGER]
+    results = pyfuncitem.stash[ITEM_RESULTS]
     check = checker.check if route.name == PLANTED else checker.confirmed
-    given["conforms"] = lambda graph: ledger.results.append(check(as_case(graph), route, device))
+    given["conforms"] = lambda graph: results.checks.append(check(as_case(graph), route, device))
     if route.name == PLANTED:
-        ledger.explain = str
+        results.explain = str

@@ -54,14 +54,14 @@ CARELESS = """
 import subprocess, sys, tempfile, time
 from pathlib import Path
 import pytest
-from kconform.plugin.ledger import LEDGER
+from kconform.plugin.item_results import ITEM_RESULTS
 
 @pytest.hookimpl(wrapper=True)
 def pytest_pyfunc_call(pyfuncitem):
     Path(tempfile.gettempdir(), "forgotten").touch()
     subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     answer = yield
-    pyfuncitem.stash[LEDGER].results.pop()
+    pyfuncitem.stash[ITEM_RESULTS].checks.pop()
     # Until the soak has shown that it is watching.
     for worker in list(pyfuncitem.funcargs["checker"].pool._workers.values()):
         while worker.alive:

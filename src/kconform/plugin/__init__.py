@@ -17,7 +17,7 @@ import pytest
 
 from kconform.checking.options import add_shared_options, count
 from kconform.core.errors import InputError
-from kconform.plugin import calls, laps
+from kconform.plugin import rounds, runtest
 from kconform.plugin.budget import minutes
 from kconform.plugin.hosts import Hosts
 from kconform.plugin.progress import Progress
@@ -114,14 +114,14 @@ def pytest_configure(config: pytest.Config) -> None:
         config.stash[_PROBLEM] = str(error)
         return
     register = config.pluginmanager.register
-    register(calls)
-    register(laps)
+    register(runtest)
+    register(rounds)
     # xdist ends a worker whose controller is gone with SIGINT, which a background job ignores.
     _interrupt_on(config, [signal.SIGINT] if worker else [signal.SIGINT, signal.SIGTERM])
     if not worker:
         progress = Progress(settings.budget)
         register(progress)
-        register(Recorder(settings, progress), calls.RECORDER)
+        register(Recorder(settings, progress), runtest.RECORDER)
         if config.getoption("tx", None):
             register(Hosts(config))
 

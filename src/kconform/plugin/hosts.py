@@ -13,7 +13,7 @@ import pytest
 
 from kconform import __version__
 from kconform.core.paths import ROOT
-from kconform.plugin.settings import SETTINGS, briefing
+from kconform.plugin.settings import SETTINGS, worker_input
 
 # xdist refuses arguments that name the controller's files, so they go by another way.
 _PREPARE = """
@@ -74,7 +74,7 @@ class Hosts:
     def pytest_configure_node(self, node: Any) -> None:
         if self._arguments is not None:
             self._prepare(node.gateway, self._arguments)
-        node.workerinput["kconform"] = briefing(self._config)
+        node.workerinput["kconform"] = worker_input(self._config)
 
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
         if config.stash[SETTINGS].budget.seconds is None:

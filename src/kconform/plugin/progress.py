@@ -74,5 +74,5 @@ class Progress:
             return "interrupted"
         if len(self._ended) < session.testscollected:
             return "budget" if self._budget.spent else "interrupted"
-        laps = self._budget.spent and session.config.stash[SETTINGS].rounds_in_a_lap
-        return "budget" if laps else None
+        repeats = self._budget.spent and session.config.stash[SETTINGS].rounds_per_repeat
+        return "budget" if repeats else None

@@ -34,7 +34,7 @@ class Recorder:
             keras=settings.keras,
             profile=settings.profile.name,
             seed=settings.seed,
-            rounds=None if settings.rounds_in_a_lap else len(settings.rounds),
+            rounds=None if settings.rounds_per_repeat else len(settings.rounds),
             shard=settings.shard and list(settings.shard),
             budget=settings.budget.seconds,
             opset=settings.conditions.opset,
@@ -42,7 +42,7 @@ class Recorder:
         )
         self._directory = ReportDirectory(settings.report_dir, run, settings.issues)
         self._backlog = Backlog(settings.report_dir, settings.carried)
-        #: For each check that has a result: its standing, and a checksum of its line.
+        #: For each check that has a result: its priority, and a checksum of its line.
         self._seen: dict[str, tuple[tuple[int, ...], int]] = {}
         self._fixed: set[str] = set()
         self._running = self._begun = self._judged = False
@@ -65,20 +65,20 @@ class Recorder:
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # Taken off, since pytest keeps every report to the end of the night.
-        if (ledger := vars(report).pop("kconform", None)) is not None:
+        if (results := vars(report).pop("kconform", None)) is not None:
             with self._or_exit():
-                self.record(ledger)
+                self.record(results)
                 self._directory.refresh()
 
-    def record(self, ledger: Mapping[str, Any]) -> None:
+    def record(self, results: Mapping[str, Any]) -> None:
         self._begin()
-        self._fixed.update(ledger["fixed"])
-        for explanation in ledger["explanations"]:
+        self._fixed.update(results["fixed"])
+        for explanation in results["explanations"]:
             self._directory.explain(Explanation.from_json(explanation))
-        for row in ledger["rows"]:
-            self._add(row, ledger["replayed"])
-        if ledger["abort"]:
-            raise InputError(ledger["abort"])
+        for row in results["rows"]:
+            self._add(row, results["replayed"])
+        if results["abort"]:
+            raise InputError(results["abort"])
 
     def _begin(self) -> None:
         if not self._begun:
@@ -93,12 +93,12 @@ class Recorder:
         key = " ".join((result.family, result.case, result.route, result.device))
         status = result.verdict.status
         causes = sum(map(bool, result.causes))
-        standing = status is not Status.SKIPPED, not replayed, not result.drawn, causes
+        priority = status is not Status.SKIPPED, not replayed, not result.drawn, causes
         earlier = self._seen.get(key)
-        if earlier and earlier[0] >= standing:
+        if earlier and earlier[0] >= priority:
             return
         checksum = zlib.crc32(json.dumps(row["result"]).encode())
-        self._seen[key] = standing, checksum
+        self._seen[key] = priority, checksum
         self._judged |= status in (Status.PASS, Status.FAIL)
         with self._directory.writing():
             failure = row["failure"] and Failure.from_json(row["failure"])
@@ -145,9 +145,9 @@ class Recorder:
             session.exitstatus = codes.INTERRUPTED
         elif exitstatus == codes.OK and not self._judged:
             session.exitstatus = codes.NO_TESTS_COLLECTED
-        self._closing = list(self._last_words(stopped, empty_shard))
+        self._closing = list(self._closing_lines(stopped, empty_shard))
 
-    def _last_words(self, stopped: str | None, empty_shard: bool) -> Iterator[tuple[str, bool]]:
+    def _closing_lines(self, stopped: str | None, empty_shard: bool) -> Iterator[tuple[str, bool]]:
         """Each line, and whether it is bad news."""
         settings = self._settings
         if carried := len(self._backlog):

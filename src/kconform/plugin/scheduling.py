@@ -1,4 +1,4 @@
-"""xdist's scheduling by group, with an end at the budget and with laps until then."""
+"""xdist's scheduling by group, with an end at the budget and with repeats until then."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 from xdist.scheduler import LoadGroupScheduling  # type: ignore[import-untyped]
 
-from kconform.plugin.laps import FRESH
+from kconform.plugin.rounds import FRESH
 from kconform.plugin.settings import SETTINGS
 
 
@@ -16,7 +16,7 @@ class BudgetScheduling(LoadGroupScheduling):  # type: ignore[misc]
         super().__init__(session.config, log)
         self._session = session
         self._settings = session.config.stash[SETTINGS]
-        #: Stand-ins for the ids of the laps' tests, in the order in which `Endless` makes them.
+        #: Stand-ins for the ids of the repeats' tests, in the order in which `Endless` makes them.
         self._later: list[str] = []
 
     def _reschedule(self, node: Any) -> None:
@@ -38,14 +38,14 @@ class BudgetScheduling(LoadGroupScheduling):  # type: ignore[misc]
         self._session.testscollected = len(self.collection or ()) + len(self._later)
 
     def _refill(self) -> None:
-        if self.workqueue or not self._settings.rounds_in_a_lap or self._settings.budget.spent:
+        if self.workqueue or not self._settings.rounds_per_repeat or self._settings.budget.spent:
             return
         fresh = [each for each in self.collection if self._split_scope(each).startswith(FRESH)]
-        lap = fresh and 1 + len(self._later) // len(fresh)
+        repeat = fresh and 1 + len(self._later) // len(fresh)
         for first in fresh:
             name, _, group = first.rpartition("@")
             # What was split off to run early goes with the rest of its round again.
-            group = f"{group.partition(',')[0]}, lap {lap}"
-            self._later.append(f"{name} in lap {lap}@{group}")
+            group = f"{group.partition(',')[0]}, repeat {repeat}"
+            self._later.append(f"{name} in repeat {repeat}@{group}")
             self.workqueue.setdefault(group, {})[self._later[-1]] = False
         self._session.testscollected = len(self.collection) + len(self._later)

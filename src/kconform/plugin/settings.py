@@ -63,8 +63,8 @@ class Settings:
     seed: int
     #: The numbers of the rounds to collect.
     rounds: range
-    #: If the run fills its budget: what each later lap adds to those numbers. Otherwise 0.
-    rounds_in_a_lap: int
+    #: If the run fills its budget: what each later repeat adds to those numbers. Otherwise 0.
+    rounds_per_repeat: int
     budget: Budget
     shard: Shard | None
     #: The failures to run again.
@@ -98,7 +98,7 @@ class Settings:
 SETTINGS = pytest.StashKey[Settings]()
 
 
-def briefing(config: pytest.Config) -> bytes:
+def worker_input(config: pytest.Config) -> bytes:
     """For an xdist worker: what the controller chose, or read from files that only it may have.
 
     Workers must collect the same tests, even on hosts with other hardware.
@@ -159,7 +159,7 @@ def read_settings(config: pytest.Config) -> Settings:
         profile=profile,
         seed=seed,
         rounds=range(first, first + (option.rounds or profile.rounds)),
-        rounds_in_a_lap=profile.rounds * shard.of if endless else 0,
+        rounds_per_repeat=profile.rounds * shard.of if endless else 0,
         budget=budget,
         shard=option.shard,
         replays=replays,

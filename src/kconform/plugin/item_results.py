@@ -1,4 +1,4 @@
-"""The results of one test. They travel on its report, so they need no shared disk."""
+"""The results of one pytest item. They travel on its report, so they need no shared disk."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ class Abort(BaseException):
 
 
 @dataclass
-class Ledger:
-    results: list[Checked] = field(default_factory=list)
+class ItemResults:
+    checks: list[Checked] = field(default_factory=list)
     explanations: dict[str, Explanation] = field(default_factory=dict)
     #: Known issues whose witness no longer shows them, as "id on route".
     fixed: list[str] = field(default_factory=list)
@@ -49,7 +49,7 @@ class Ledger:
     def conclude(self) -> None:
         """A test that raised nothing passes only if it ended, and one of its checks passed."""
         text = self.explain()
-        verdicts = [result.verdict for result in self.results]
+        verdicts = [result.verdict for result in self.checks]
         if self.cut and any(verdict.new for verdict in verdicts):
             raise Nonconformance(text)
         if self.cut:
@@ -63,7 +63,7 @@ class Ledger:
 
     def properties(self) -> list[tuple[str, object]]:
         """For JUnit XML, where a test would otherwise hide how many checks it stands for."""
-        counts = Counter(result.verdict.status for result in self.results)
+        counts = Counter(result.verdict.status for result in self.checks)
         return [(f"checks_{status}", count) for status, count in sorted(counts.items())]
 
     def to_json(self) -> dict[str, Any]:
@@ -76,7 +76,7 @@ class Ledger:
             }
 
         return {
-            "rows": list(map(row, self.results)),
+            "rows": list(map(row, self.checks)),
             "explanations": [each.to_json() for each in self.explanations.values()],
             "fixed": self.fixed,
             "replayed": self.replayed,
@@ -88,8 +88,8 @@ class Ledger:
         vars(report)["kconform"] = self.to_json()
         if call.excinfo and isinstance(call.excinfo.value, Nonconformance):
             report.longrepr = str(call.excinfo.value)
-        if logs := [result.log for result in self.results if result.verdict.new and result.log]:
+        if logs := [result.log for result in self.checks if result.verdict.new and result.log]:
             report.sections.append(("Captured worker log", logs[-1]))
 
 
-LEDGER = pytest.StashKey[Ledger]()
+ITEM_RESULTS = pytest.StashKey[ItemResults]()

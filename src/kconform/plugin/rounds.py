@@ -1,7 +1,7 @@
-"""Fills a budget with fresh rounds, whose tests are made only when their turn comes.
+"""Fills a time budget with more rounds, whose tests are made only when their turn comes.
 
-A lap is all the generated tests that were collected, again, with later round numbers. The tests
-of the laps are numbered on from the end of the collection, and that is how xdist asks for them.
+A repeat is all the generated tests that were collected, again, with later round numbers. The tests
+of the repeats are numbered on from the end of the collection, and xdist asks for them by number.
 """
 
 from __future__ import annotations
@@ -20,12 +20,12 @@ FRESH = "fresh "
 
 
 class Endless(list[pytest.Item]):
-    """The collected tests. An index beyond them gives a test of a later lap."""
+    """The collected tests. An index beyond them gives a test of a later repeat."""
 
-    def __init__(self, items: list[pytest.Item], rounds_in_a_lap: int) -> None:
+    def __init__(self, items: list[pytest.Item], rounds_per_repeat: int) -> None:
         super().__init__(items)
         self.fresh = [item for item in items if _group(item).startswith(FRESH)]
-        self._rounds = rounds_in_a_lap
+        self._rounds = rounds_per_repeat
         # pytest knows a test and the next one by their identity.
         self._later = lru_cache(maxsize=4)(self._make)
 
@@ -35,11 +35,11 @@ class Endless(list[pytest.Item]):
         return super().__getitem__(index)
 
     def _make(self, index: int) -> pytest.Item:
-        laps_before, position = divmod(index, len(self.fresh))
+        repeats_before, position = divmod(index, len(self.fresh))
         first = self.fresh[position]
         assert isinstance(first, pytest.Function)
         old: Any = first.callspec.params["draws"]
-        new = old + (laps_before + 1) * self._rounds
+        new = old + (repeats_before + 1) * self._rounds
         ids = [f"round{new}" if each == f"round{old}" else each for each in first.callspec._idlist]
         call = replace(first.callspec, params={**first.callspec.params, "draws": new}, _idlist=ids)
         return pytest.Function.from_parent(
@@ -61,8 +61,8 @@ def pytest_runtestloop(session: pytest.Session) -> bool | None:
     settings = config.stash[SETTINGS]
     if settings.budget.seconds is None or config.pluginmanager.has_plugin("dsession"):
         return None
-    if settings.rounds_in_a_lap:
-        session.items = Endless(session.items, settings.rounds_in_a_lap)
+    if settings.rounds_per_repeat:
+        session.items = Endless(session.items, settings.rounds_per_repeat)
     broken = session.testsfailed and not config.option.continue_on_collection_errors
     if hasattr(config, "workerinput") or config.option.collectonly or broken:
         return None
@@ -72,13 +72,13 @@ def pytest_runtestloop(session: pytest.Session) -> bool | None:
 
 def _run_until_spent(session: pytest.Session, settings: Settings) -> None:
     items = session.items
-    lap = len(items.fresh) if isinstance(items, Endless) else 0
-    for index in itertools.count() if lap else range(len(items)):
+    repeat = len(items.fresh) if isinstance(items, Endless) else 0
+    for index in itertools.count() if repeat else range(len(items)):
         if settings.budget.spent:
             return
         if index == session.testscollected:
-            session.testscollected += lap
-        following = items[index + 1] if lap or index + 1 < len(items) else None
+            session.testscollected += repeat
+        following = items[index + 1] if repeat or index + 1 < len(items) else None
         session.config.hook.pytest_runtest_protocol(item=items[index], nextitem=following)
         if session.shouldfail:
             raise session.Failed(session.shouldfail)

@@ -1,4 +1,4 @@
-"""What happens around each test that has a ledger, in whichever process runs it."""
+"""Hooks around each conformance test, in whichever process runs it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,13 @@ import pytest
 from kconform.core.errors import InputError
 from kconform.core.result import OUT_OF_TIME
 from kconform.plugin.budget import OutOfTime
-from kconform.plugin.ledger import LEDGER, Abort, Ledger, Nonconformance, SmallEnough
+from kconform.plugin.item_results import (
+    ITEM_RESULTS,
+    Abort,
+    ItemResults,
+    Nonconformance,
+    SmallEnough,
+)
 from kconform.plugin.settings import SETTINGS
 
 RECORDER = "kconform-recorder"
@@ -27,38 +33,38 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     __tracebackhide__ = True
-    ledger = item.stash.get(LEDGER, None)
-    if ledger is None:
+    results = item.stash.get(ITEM_RESULTS, None)
+    if results is None:
         return (yield)
     try:
         try:
             yield
         except (Nonconformance, SmallEnough) as failure:
-            raise Nonconformance(ledger.explain() or str(failure)) from None
+            raise Nonconformance(results.explain() or str(failure)) from None
         except OutOfTime:
-            ledger.cut = True
-        return ledger.conclude()
+            results.cut = True
+        return results.conclude()
     except Abort as why:
-        ledger.abort = str(why)
-        ledger.hurry("the run could not go on")
-        ledger.explain()
-        raise pytest.fail.Exception(ledger.abort, pytrace=False) from None
+        results.abort = str(why)
+        results.hurry("the run could not go on")
+        results.explain()
+        raise pytest.fail.Exception(results.abort, pytrace=False) from None
     except KeyboardInterrupt:
-        _salvage(item.config, ledger)
+        _salvage(item.config, results)
         raise
     finally:
-        item.user_properties += ledger.properties()
+        item.user_properties += results.properties()
 
 
-def _salvage(config: pytest.Config, ledger: Ledger) -> None:
+def _salvage(config: pytest.Config, results: ItemResults) -> None:
     """An interrupted test gets no report, but some of its checks may have finished."""
     recorder: Any = config.pluginmanager.getplugin(RECORDER)
     if recorder is not None:
-        ledger.hurry("the run was interrupted")
-        ledger.explain()
+        results.hurry("the run was interrupted")
+        results.explain()
         # The recorder says so itself when it closes the report.
         with contextlib.suppress(InputError):
-            recorder.record(ledger.to_json())
+            recorder.record(results.to_json())
 
 
 @pytest.hookimpl(wrapper=True)
@@ -66,7 +72,7 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if call.when == "call" and LEDGER in item.stash:
-        item.stash[LEDGER].attach(report, call)
-        del item.stash[LEDGER]
+    if call.when == "call" and ITEM_RESULTS in item.stash:
+        item.stash[ITEM_RESULTS].attach(report, call)
+        del item.stash[ITEM_RESULTS]
     return report
