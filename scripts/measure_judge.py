@@ -21,7 +21,7 @@ from kconform.core.finding import Kind
 from kconform.core.paths import ROOT
 from kconform.core.result import Result, Status
 from kconform.report.reading import read_report
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 from scripts.survey import PLANTED
 
 

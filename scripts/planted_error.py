@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from kconform.judge.evidence import Answer, Array
+from kconform.toolchains.tensorflow.functions import concrete
 from kconform.worker.job import Artifact, Job, NotApplicable
-from kconform.worker.routes.functions import concrete
 
 
 def planted(job: Job) -> Artifact:

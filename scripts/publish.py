@@ -25,16 +25,16 @@ from pathlib import Path
 from kconform.checking.explain.explanation import Reproduction
 from kconform.checking.known.files import load_known_issues
 from kconform.checking.known.issue import KnownIssue
-from kconform.checking.options import DEFAULT_TIMEOUT
 from kconform.core.errors import InputError
 from kconform.core.paths import ROOT
-from kconform.processes.pool import Conditions, Pool
+from kconform.core.route import Conditions
+from kconform.processes.pool import Pool
 from kconform.processes.probe import probe
 from kconform.report.extent import shortfalls
 from kconform.report.merging import merge
 from kconform.report.reading import RunReport, read_report
 from kconform.report.stacks import read_stacks
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 from scripts.stack_table import stack_table
 from scripts.support_table import support_table
 
@@ -83,7 +83,7 @@ def _publish_support(given: Sequence[Path] | None) -> None:
     _require_green("the full run", full)
     issues = load_known_issues()
     _write_faults(witnesses, issues)
-    with contextlib.closing(Pool(probe(), Conditions(DEFAULT_TIMEOUT))) as pool:
+    with contextlib.closing(Pool(probe(), Conditions())) as pool:
         public = pool.ask("kconform.worker.model.facts:public_names", {})
     scripts = {path.stem for path in FAULTS.glob("*.py")}
     SUPPORT.write_text(support_table(full, issues, public, scripts), encoding="utf-8")

@@ -13,7 +13,7 @@ from kconform.core.result import Result
 from kconform.report.reading import RunReport
 from kconform.report.tally import STATES, counted, state
 from kconform.report.text import escaped
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 
 _MAIN = [route.name for route in ROUTES.values() if route.main and not route.target]
 _GENERATED = ("loops", "regularizers", "slicing", "names", "mixed", "operators", "pairs")

@@ -7,8 +7,9 @@ from typing import Any
 import pytest
 
 from fixtures.generated import as_case
+from kconform.core.route import Route
 from kconform.plugin.item_results import ITEM_RESULTS
-from kconform.routes import ROUTES, Route
+from kconform.toolchains.routes import ROUTES
 
 PLANTED = "planted"
 ROUTES[PLANTED] = Route(PLANTED, "scripts.planted_error:planted")

@@ -14,9 +14,10 @@ from kconform.checking.known.files import load_known_issues
 from kconform.cli import main
 from kconform.core.case import load_case
 from kconform.core.paths import ROOT
-from kconform.processes.pool import Conditions, Pool
+from kconform.core.route import Conditions
 from kconform.processes.probe import probe
-from kconform.routes import ROUTES
+from kconform.processes.workers import SHARED_WORKERS, Workers
+from kconform.toolchains.routes import ROUTES
 
 HEADER = (
     "import keras\nimport numpy as np\nimport tensorflow as tf\nfrom keras import layers, ops\n"
@@ -45,12 +46,12 @@ def new_workers(real_checker):
 
     def make(timeout=120):
         made.append(Checker(real_checker.stack, [], Conditions(timeout)))
-        made[-1].pool._launchers = real_checker.pool._launchers
+        made[-1].pool.workers = Workers(real_checker.stack, real_checker.pool.workers.launchers)
         return made[-1]
 
     yield make
     for checker in made:
-        checker.pool.renew()
+        checker.pool.workers.renew()
 
 
 @pytest.fixture
@@ -61,20 +62,14 @@ def fresh_command(tmp_path, monkeypatch, capfd):
 
 
 @pytest.fixture
-def command(fresh_command, real_checker, monkeypatch):
+def command(fresh_command, real_checker):
     """The same on workers that are already running, which saves their imports."""
-    start = Pool.__init__
-
-    def borrowing(pool, *args):
-        start(pool, *args)
-        pool._workers, pool._launchers = real_checker.pool._workers, real_checker.pool._launchers
-        pool.close = lambda: None
-
     # Started here, so that they do not outlive this test's folder inside it.
     with contextlib.chdir(ROOT):
         real_checker.pool.ask("os:getpid", {})
-    monkeypatch.setattr(Pool, "__init__", borrowing)
-    return fresh_command
+    token = SHARED_WORKERS.set(real_checker.pool.workers)
+    yield fresh_command
+    SHARED_WORKERS.reset(token)
 
 
 @pytest.fixture(scope="session")

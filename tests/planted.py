@@ -20,16 +20,18 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.core.finding import Stage
+from kconform.core.precision import FP32
 from kconform.judge.evidence import Answer, Port
 from kconform.judge.training import Trained
 from kconform.processes import supervisor_main
-from kconform.routes import ROUTES
+from kconform.toolchains.coreml.convert import coreml
+from kconform.toolchains.routes import ROUTES
+from kconform.toolchains.tensorflow import run as tensorflow_runtime
 from kconform.worker.job import Placement
 from kconform.worker.model import facts
 from kconform.worker.model.network import network_of, refs_in
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference import training
-from kconform.worker.runtimes import tensorflow as tensorflow_runtime
 
 
 def __getattr__(name):
@@ -126,7 +128,7 @@ def bad_fusion(job, driver):
 
 
 def claims_fp32(job, driver):
-    return replace(driver(job), half=False)
+    return replace(driver(job), precision=FP32)
 
 
 def cpu_as_gpu(job, driver):
@@ -141,10 +143,10 @@ def absent_gpu(job, driver):
 
 def apple(job, driver, factor=1):
     """A stand-in for Core ML's `predict`, which takes its numbers from Keras."""
-    from kconform.worker.runtimes import coreml
+    from kconform.toolchains.coreml import run
 
     def load(package, unit):
-        saved = coreml.read(package)
+        saved = run.read(package)
         saved.predict = lambda feed: {"Identity": job.subject.model(feed["x"])["y"] * factor}
         return saved
 

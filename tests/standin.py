@@ -33,8 +33,8 @@ def pytest_configure():
     from kconform.plugin import budget
     from kconform.processes.pool import Outcome, Pool
 
-    def run(pool, case, route, device, record=False):
-        text = f"{case.name} {route.name} {case.source}"
+    def run(pool, check, record=False):
+        text = f"{check.case.name} {check.route.name} {check.case.source}"
         if _matches("STANDIN_DIE", text) and not Path(os.environ["STANDIN_MARK"]).exists():
             Path(os.environ["STANDIN_MARK"]).touch()
             os.kill(os.getpid(), signal.SIGKILL)

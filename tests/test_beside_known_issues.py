@@ -12,7 +12,7 @@ from fixtures.strategies.growth import keyed_sinks
 from kconform.core.case import load_case
 from kconform.core.finding import Kind
 from kconform.core.paths import CASES
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("planted")
 

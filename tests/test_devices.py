@@ -4,14 +4,15 @@ import re
 
 import pytest
 
-from kconform import devices
+from kconform.checking import devices
 from kconform.cli import main
 from kconform.core.case import load_case
 from kconform.core.finding import Kind
 from kconform.core.paths import CASES
 from kconform.core.result import Status
+from kconform.core.route import Check
 from kconform.core.stack import Stack
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("devices")
 
@@ -57,17 +58,19 @@ def test_a_provider_that_onnxruntime_leaves_out_is_a_fall_back(real_checker):
     """Asked for a provider that it lacks, onnxruntime only warns and uses the CPU."""
     if not real_checker.why_skipped(PLAIN, ROUTES["onnx"], "directml"):
         pytest.skip("DirectML is present")
-    verdict = real_checker.pool.run(PLAIN, ROUTES["onnx"], "directml").verdict
+    verdict = real_checker.pool.run(Check(PLAIN, ROUTES["onnx"], "directml")).verdict
     assert verdict.status is Status.SKIPPED
     assert "left DmlExecutionProvider out" in verdict.reason
 
 
 def test_tensorflow_nodes_are_traced_to_their_device(real_checker, planted):
     """The CPU stands in for a GPU that takes the nodes, and an absent GPU for one that does not."""
-    taken = real_checker.pool.run(PLAIN, planted("concrete", "cpu_as_gpu"), "cpu").verdict
+    taken = real_checker.pool.run(Check(PLAIN, planted("concrete", "cpu_as_gpu"), "cpu")).verdict
     assert taken.status is Status.PASS
     if real_checker.why_skipped(PLAIN, ROUTES["concrete"], "gpu"):
-        left = real_checker.pool.run(PLAIN, planted("saved_model", "absent_gpu"), "cpu").verdict
+        left = real_checker.pool.run(
+            Check(PLAIN, planted("saved_model", "absent_gpu"), "cpu")
+        ).verdict
         assert left.status is Status.SKIPPED
         assert re.fullmatch(r"fell back to the CPU: gpu took 0 of [1-9]\d* nodes", left.reason)
 
@@ -75,7 +78,7 @@ def test_tensorflow_nodes_are_traced_to_their_device(real_checker, planted):
 @pytest.mark.parametrize(("fault", "notes"), [("apple", 0), ("apple_off", 1)])
 def test_the_evaluator_is_held_to_apples_runtime(real_checker, planted, fault, notes):
     """With a stand-in for `predict`, which needs macOS."""
-    verdict = real_checker.pool.run(PLAIN, planted("coreml", fault), "evaluator").verdict
+    verdict = real_checker.pool.run(Check(PLAIN, planted("coreml", fault), "evaluator")).verdict
     assert sum("evaluator disagrees" in note for note in verdict.notes) == notes
     assert (verdict.aspects[Kind.VALUES] is Status.FAIL) == bool(notes)
 

@@ -9,9 +9,9 @@ from coremltools.converters.mil import Builder as mb
 from coremltools.converters.mil.mil import Function, types
 
 from kconform.judge.evidence import NotJudged
-from kconform.worker.mil.evaluator import evaluate
-from kconform.worker.mil.program import read_program
-from kconform.worker.mil.semantics import OPS, InvalidProgram
+from kconform.toolchains.coreml.mil.evaluator import evaluate
+from kconform.toolchains.coreml.mil.program import read_program
+from kconform.toolchains.coreml.mil.semantics import OPS, InvalidProgram
 
 pytestmark = pytest.mark.xdist_group("tensorflow")
 

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
+from kconform.checking.devices import chosen
 from kconform.core.case import load_case
 from kconform.core.finding import Kind
 from kconform.core.paths import CASES
 from kconform.core.result import Status
-from kconform.devices import chosen
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 
 EXPECTED = json.loads((CASES / "expected.json").read_text())
 
@@ -18,7 +18,7 @@ EXPECTED = json.loads((CASES / "expected.json").read_text())
 def test_verdicts(real_checker, name):
     case = load_case(CASES / f"{name}.py")
     for route, expected in EXPECTED[name].items():
-        devices = chosen(ROUTES[route].runtime, [], real_checker.stack)
+        devices = chosen(ROUTES[route].toolchain, [], real_checker.stack)
         verdicts = [real_checker.check(case, ROUTES[route], each).verdict for each in devices]
         kinds = {finding.kind for verdict in verdicts for finding in verdict.findings}
         if expected == "pass":

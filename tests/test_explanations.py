@@ -8,13 +8,13 @@ import sys
 import pytest
 
 from kconform.checking.explain.explainer import Explainer, Policy
-from kconform.checking.explain.explanation import Part, Reproduction
+from kconform.checking.explain.explanation import Reproduction
 from kconform.checking.explain.verification import verify
 from kconform.core.case import load_case
-from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.finding import Finding, Kind, Part, Stage
 from kconform.core.paths import CASES
 from kconform.report.issue_text import issue_text
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 
 TEN = """
 def build():

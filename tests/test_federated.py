@@ -15,12 +15,12 @@ from kconform.core.case import Case, load_case
 from kconform.core.finding import Kind, Stage
 from kconform.core.paths import CASES
 from kconform.core.result import Status
+from kconform.core.route import Conditions
 from kconform.judge.evidence import Expected
 from kconform.judge.training import Trained, TrainingStep, judge_training
 from kconform.processes import isolation
-from kconform.processes.pool import Conditions
 from kconform.processes.probe import probe
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 
 BOTH = pytest.mark.parametrize("route", ["tff", "tff_functional"])
 SOURCE = """

@@ -7,7 +7,7 @@ from kconform.core.case import load_case
 from kconform.core.finding import Kind
 from kconform.core.paths import CASES
 from kconform.core.result import Status
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 from test_strategies import sample
 
 pytestmark = pytest.mark.xdist_group("devices")

@@ -19,9 +19,10 @@ from kconform.core.errors import InputError
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.paths import CASES
 from kconform.core.recipe import Recipe, RecordedStep
+from kconform.core.route import Conditions
 from kconform.processes import isolation
-from kconform.processes.pool import Conditions, Outcome
-from kconform.routes import ROUTES
+from kconform.processes.pool import Outcome
+from kconform.toolchains.routes import ROUTES
 
 PLAIN = load_case(CASES / "dict_outputs_unsorted.py")
 LISTENER = replace(ROUTES["concrete"], driver="planted:listener", listens=True)
@@ -119,10 +120,10 @@ def test_no_listener_outlives_its_controller(tmp_path, forbidding, private, end)
     (tmp_path / "child.py").write_text(CHILD.format(own=True))
     controller = f"""if True:
         import os, sys
-        from kconform.processes.pool import Conditions, Pool, _WorkerType
+        from kconform.processes.pool import Conditions, Pool, WorkerKind
         from kconform.core.stack import Stack
         pool = Pool(Stack(sys.executable, {{}}), Conditions(120, allow_listening=True))
-        [attempt] = pool._persist(_WorkerType(2, False, listens=True), "child:listen", {{}})
+        [attempt] = pool._persist(WorkerKind(2, False, listens=True), "child:listen", {{}})
         print(attempt.reply["value"], flush=True)
         {end}
     """

@@ -18,7 +18,7 @@ from kconform.core.finding import Kind
 from kconform.core.paths import CASES
 from kconform.core.result import Status
 from kconform.core.stack import Stack
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("keras 2")
 LATEST = (2, 22)

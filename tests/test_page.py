@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from kconform.checking.explain.explanation import Blame, Explanation, Part
-from kconform.core.finding import Finding, Kind, Stage
+from kconform.checking.explain.explanation import Blame, Explanation
+from kconform.core.finding import Finding, Kind, Part, Stage
 from kconform.core.result import Margin, Result, Status, Verdict
 from kconform.report.directory import describe_run
 from kconform.report.page import page

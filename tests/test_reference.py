@@ -5,7 +5,7 @@ import pytest
 from kconform.core.errors import InputError
 from kconform.core.finding import Kind
 from kconform.core.result import Status
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 
 
 @pytest.fixture

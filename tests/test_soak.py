@@ -11,11 +11,11 @@ from kconform.core.paths import ROOT
 from kconform.core.result import Result, Status, Verdict
 from nights import PATIENCE, environment
 from scripts.soak.verdicts import MB, Evidence, verdicts
-from scripts.soak.watch import Sample
+from scripts.soak.watch import Usage
 
 RESULT = Result("a", "mixed", (), "onnx", "cpu", Verdict(aspects={Kind.VALUES: Status.PASS}))
-STARTED = {("mixed", "a", "onnx", "cpu")}
-LEVEL = Sample(2000 * MB, 200 * MB, 20 * MB)
+STARTED = {RESULT.key}
+LEVEL = Usage(2000 * MB, 200 * MB, 20 * MB)
 STEADY = Evidence(0, {"complete": True}, STARTED, [RESULT], 5, [LEVEL] * 60, [], [])
 CRASH = Finding(Kind.CRASH, Stage.CONVERT, "the worker was killed by SIGKILL", "an-issue")
 NO_REFERENCE = Verdict.inconclusive("no reference: Keras itself was killed by SIGTERM")
@@ -63,7 +63,7 @@ def pytest_pyfunc_call(pyfuncitem):
     answer = yield
     pyfuncitem.stash[ITEM_RESULTS].checks.pop()
     # Until the soak has shown that it is watching.
-    for worker in list(pyfuncitem.funcargs["checker"].pool._workers.values()):
+    for worker in list(pyfuncitem.funcargs["checker"].pool.workers.idle.values()):
         while worker.alive:
             time.sleep(0.1)
     return answer

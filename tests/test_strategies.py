@@ -12,7 +12,7 @@ from fixtures.generated import as_case, cut
 from fixtures.graph import Form, Keyed, Tensor, tensors_in
 from fixtures.strategies import families, mixed
 from kconform.core.result import Status
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 
 sample = functools.partial(draw, count=250)
 

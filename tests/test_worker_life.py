@@ -17,10 +17,11 @@ from kconform.checking.explain.verification import verify
 from kconform.core.errors import DiskFull, WorkerLost
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.result import Status
+from kconform.core.route import Conditions
 from kconform.processes.launcher import Launcher
-from kconform.processes.pool import Conditions, Pool
+from kconform.processes.pool import Pool
 from kconform.processes.supervisor import TRIES
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -289,11 +290,11 @@ def test_a_fork_server_does_without_a_module_that_makes_forking_unsafe(module, s
 def test_the_real_toolchains_are_safe_to_fork(new_workers, mortal):
     checker, case = new_workers(), mortal("never", 0)
     for _ in range(2):
-        checker.pool.renew()
+        checker.pool.workers.renew()
         for route in ("litert", "onnx", "coreml", "openvino"):
             verdict = checker.check(case, ROUTES[route]).verdict
             assert verdict.aspects[Kind.VALUES] is Status.PASS
-    assert [each.unsafe for each in checker.pool._launchers.values() if each.unsafe] == []
+    assert [each.unsafe for each in checker.pool.workers.launchers.values() if each.unsafe] == []
     # In a worker, which has run ops, a fork server's own test finds forking unsafe.
     assert checker.pool.ask("kconform.processes.fork_server:_started_tensorflow", {})
 

@@ -12,9 +12,9 @@ from kconform.core.errors import InternalError
 from kconform.core.finding import Kind, Stage
 from kconform.core.paths import CASES
 from kconform.core.result import Status
-from kconform.processes.pool import Conditions
+from kconform.core.route import Conditions
 from kconform.processes.probe import probe
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 
 PLAIN = load_case(CASES / "dict_outputs_unsorted.py")
 

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from kconform.checking.options import count
+from kconform.core.options import count
 from scripts.benchmark import sides
 from scripts.benchmark.cost import Cost, measure
 

@@ -17,14 +17,14 @@ from pathlib import Path
 import psutil
 import pytest
 
-from kconform.checking.options import count
 from kconform.core.errors import InputError
+from kconform.core.options import count
 from kconform.core.paths import ROOT
 from kconform.plugin.budget import minutes
 from kconform.report.reading import RunReport, read_report
 from scripts.soak import journal
 from scripts.soak.verdicts import Evidence, verdicts
-from scripts.soak.watch import Sample, Tree
+from scripts.soak.watch import Tree, Usage
 
 #: How long a run may go on after its budget, and how long its processes may outlast it.
 _OVERTIME_SECONDS, _LINGER_SECONDS = 180.0, 10.0
@@ -87,7 +87,7 @@ def _harass(
     options: argparse.Namespace,
     notes: Path,
     temporary: Path,
-) -> tuple[int, list[Sample]]:
+) -> tuple[int, list[Usage]]:
     seconds, chance = options.minutes * 60, random.Random()
 
     def pause() -> float:

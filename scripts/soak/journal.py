@@ -8,11 +8,10 @@ from pathlib import Path
 
 from kconform.checking.checker import Checked, Checker
 from kconform.core.case import Case
-from kconform.routes import Route
+from kconform.core.options import frozen
+from kconform.core.route import CheckKey, Route
 
 FOLDER_VARIABLE = "KCONFORM_SOAK_JOURNAL"
-#: Family, case, route and device.
-Check = tuple[str, ...]
 
 
 def pytest_configure() -> None:
@@ -21,7 +20,7 @@ def pytest_configure() -> None:
     confirmed = Checker.confirmed
 
     def noted(self: Checker, case: Case, route: Route, device: str | None = None) -> Checked:
-        check = case.family, case.name, route.name, device or route.devices[0]
+        check = case.family, case.name, route.name, device or route.devices[0], route.options
         with journal.open("a", encoding="utf-8") as lines:
             lines.write(json.dumps(check) + "\n")
         return confirmed(self, case, route, device)
@@ -29,9 +28,9 @@ def pytest_configure() -> None:
     Checker.confirmed = noted  # type: ignore[method-assign]
 
 
-def started_checks(folder: Path) -> set[Check]:
+def started_checks(folder: Path) -> set[CheckKey]:
     lines = (line for file in folder.iterdir() for line in file.read_text("utf-8").splitlines())
-    return {tuple(json.loads(line)) for line in lines}
+    return {CheckKey(*frozen(json.loads(line))) for line in lines}
 
 
 def any_ended(folder: Path) -> bool:

@@ -16,7 +16,7 @@ SIGNALS = (signal.SIGKILL, signal.SIGTERM)
 
 
 @dataclass(frozen=True)
-class Sample:
+class Usage:
     """In bytes."""
 
     memory: int
@@ -52,10 +52,10 @@ class Tree:
                 return True
         return False
 
-    def sample(self, pytest_pids: Collection[int], temporary: Path) -> Sample:
+    def sample(self, pytest_pids: Collection[int], temporary: Path) -> Usage:
         sizes = {process.pid: _memory(process) for process in self.alive()}
         own = sum(size for pid, size in sizes.items() if pid in pytest_pids)
-        return Sample(sum(sizes.values()), own, _size(temporary))
+        return Usage(sum(sizes.values()), own, _size(temporary))
 
 
 def _runs(process: psutil.Process) -> bool:

@@ -14,14 +14,13 @@ from numpy.typing import ArrayLike
 from rich.console import Console
 
 from kconform.checking.explain.explainer import Policy
-from kconform.checking.options import DEFAULT_TIMEOUT
 from kconform.core.errors import InputError
 from kconform.core.finding import Kind
 from kconform.core.result import Status
+from kconform.core.route import Conditions
 from kconform.core.source import Prelude
 from kconform.own_model.check_model import ModelCheck, Request, check_model
 from kconform.own_model.terminal import show
-from kconform.processes.pool import Conditions
 from kconform.processes.supervisor import scratch_folder
 
 StrPath = str | os.PathLike[str]
@@ -66,7 +65,7 @@ def check(
     allow_code: bool = False,
     random_weights: bool = False,
     python: StrPath | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float = Conditions.timeout,
     report_dir: StrPath | None = None,
 ) -> Report:
     """Convert a Keras model, or the one at a path, and compare the results with Keras.

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
-from kconform.checking.discovery import Discovery
+from kconform.checking.devices import Discovery
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.triage import triaged
 from kconform.core.case import Case
 from kconform.core.finding import Kind
 from kconform.core.paths import CASES
 from kconform.core.result import Result, Verdict
+from kconform.core.route import Check, Conditions, Route
 from kconform.core.sites import Site
 from kconform.core.stack import Stack
-from kconform.devices import devices_of
-from kconform.processes.pool import Conditions, Outcome, Pool
-from kconform.routes import Route
+from kconform.processes.pool import Outcome, Pool
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Checker:
         self.issues = {issue.id: issue for each in self._issues_of.values() for issue in each}
         self.pool = Pool(stack, conditions)
         self.discovery = Discovery(stack, self.pool)
-        self._files: dict[tuple[Case, Route, str], Checked] = {}
+        self._files: dict[Check, Checked] = {}
 
     def close(self) -> None:
         self.pool.close()
@@ -57,8 +55,7 @@ class Checker:
             return "the route needs eager execution, and the case sets GRAPH_MODE"
         if route.trains and (why := _why_not_trained(case)):
             return why
-        [found] = [each for each in devices_of(route.runtime) if each.name == device]
-        why = self.discovery.absence(found)
+        why = self.discovery.absence(route.toolchain, device)
         return why and f"the device is absent: {why}"
 
     def check(self, case: Case, route: Route, device: str | None = None) -> Checked:
@@ -68,12 +65,13 @@ class Checker:
             outcome = Outcome(Verdict(reason=reason))
         else:
             issues = [i for i in self._issues_of[case.keras] if i.covers(route.name, device)]
-            outcome = triaged(case, issues, partial(self.pool.run, route=route, device=device))
+            outcome = triaged(Check(case, route, device), issues, self.pool.run)
         verdict = outcome.verdict
         sites = tuple(case.graph.sites()) if case.graph else outcome.sites
         ops = tuple(dict.fromkeys([site.op for site in sites] if case.graph else outcome.ops))
         return Checked(
             *(case.name, case.family, ops, route.name, device, verdict),
+            options=route.options,
             suspects=self._suspects(verdict, sites),
             sites=sites if verdict.new else (),
             witness=outcome.remainder or case,
@@ -85,20 +83,20 @@ class Checker:
 
         Some faults damage the heap without a crash, and a later model would get the blame.
         """
-        key = case, route, device or route.devices[0]
+        key = Check(case, route, device or route.devices[0])
         if case.path is None:
-            return self._confirmed(*key)
+            return self._confirmed(key)
         # A file can be both a pinned case and the witness of several issues.
         if key not in self._files:
-            self._files[key] = self._confirmed(*key)
+            self._files[key] = self._confirmed(key)
         return self._files[key]
 
-    def _confirmed(self, case: Case, route: Route, device: str) -> Checked:
-        result = self.check(case, route, device)
+    def _confirmed(self, check: Check) -> Checked:
+        result = self.check(check.case, check.route, check.device)
         if all(finding.kind is Kind.ERROR for finding in result.verdict.new):
             return result
-        self.pool.renew()
-        again = self.check(case, route, device)
+        self.pool.workers.renew()
+        again = self.check(check.case, check.route, check.device)
         if again.verdict.findings:
             return again
         reason = f"a new worker did not repeat this: {result.verdict.new[0].detail}"

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kconform.checking.explain.explanation import Explanation, Part
+from kconform.checking.explain.explanation import Explanation
 from kconform.checking.known.signatures import CUT, refused_op, signature
-from kconform.core.finding import BREAKDOWNS, Kind
+from kconform.core.finding import BREAKDOWNS, Kind, Part
 from kconform.core.result import Result
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from kconform.devices import ALL, NAMES
-from kconform.routes import ROUTES
+from kconform.checking.devices import ALL
+from kconform.core.route import Conditions
+from kconform.toolchains import DEVICE_NAMES, OPTIONS
+from kconform.toolchains.routes import ROUTES
 
-DEFAULT_TIMEOUT = 120.0
 DEFAULT_REPORT_DIR = Path("reports", "latest")
 
 
@@ -28,7 +29,7 @@ def add_shared_options(add: Callable[..., Any], default_routes: str) -> None:
         action="append",
         default=[],
         metavar="DEVICE",
-        help=f"repeatable; default: those present. One of {', '.join(NAMES)}, or {ALL}",
+        help=f"repeatable; default: those present. One of {', '.join(DEVICE_NAMES)}, or {ALL}",
     )
     add(
         "--export-device",
@@ -42,14 +43,16 @@ def add_shared_options(add: Callable[..., Any], default_routes: str) -> None:
         help="run the tff routes even without a private network; their port is then open to all",
     )
     add("--no-repro", action="store_true", help="do not shrink, blame or reproduce findings")
-    add("--opset", type=count, metavar="N", help="the ONNX opset (default: tf2onnx's own)")
+    for option in OPTIONS:
+        flag = "--" + option.name.replace("_", "-")
+        add(flag, type=option.parse, metavar=option.metavar, help=option.help)
     add_python_option(add)
     add(
         "--timeout",
         type=_seconds,
-        default=DEFAULT_TIMEOUT,
+        default=Conditions.timeout,
         metavar="SECONDS",
-        help=f"kill a route that takes longer on one model (default: {DEFAULT_TIMEOUT:g})",
+        help=f"kill a route that takes longer on one model (default: {Conditions.timeout:g})",
     )
     add(
         "--known",
@@ -72,10 +75,12 @@ def add_python_option(add: Callable[..., Any]) -> None:
     add("--python", metavar="PATH", help="run the workers with this interpreter")
 
 
-def count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, got {text!r}")
-    return int(text)
+def conditions_from(given: argparse.Namespace) -> Conditions:
+    return Conditions(given.timeout, given.export_device, given.allow_listening)
+
+
+def route_options_from(given: argparse.Namespace) -> dict[str, Any]:
+    return {option.name: getattr(given, option.name) for option in OPTIONS}
 
 
 def _seconds(text: str) -> float:

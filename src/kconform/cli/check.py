@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.text import Text
 
 from kconform.checking.explain.explainer import Policy
+from kconform.checking.options import conditions_from, route_options_from
 from kconform.core.finding import Kind
 from kconform.core.result import Status
 from kconform.own_model.check_model import Request, check_model
 from kconform.own_model.terminal import show
-from kconform.processes.pool import Conditions
 
 
 def run(options: argparse.Namespace) -> int:
@@ -29,9 +29,8 @@ def run(options: argparse.Namespace) -> int:
         ignore={Kind(kind) for kind in options.ignore},
         allow_code=options.allow_code,
         random_weights=options.random_weights,
-        conditions=Conditions(
-            options.timeout, options.opset, options.export_device, options.allow_listening
-        ),
+        conditions=conditions_from(options),
+        options=route_options_from(options),
         python=options.python,
         known=options.known,
         report_dir=options.report_dir,

@@ -10,21 +10,20 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from kconform.checking.options import DEFAULT_TIMEOUT
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.model_graph import INPUT, ModelGraph
+from kconform.core.route import Conditions
 from kconform.own_model.files.artifacts import as_its_runtime_expects
-from kconform.own_model.files.formats import Format, identify
+from kconform.own_model.files.formats import ARTIFACTS, identify
 from kconform.own_model.files.models import is_keras_model, model_case, split_function
 from kconform.own_model.inspection.folding import folded
 from kconform.own_model.inspection.rows import Row, link
 from kconform.own_model.inspection.table import columns_from, table, totals
-from kconform.processes.pool import Conditions, Pool
+from kconform.processes.pool import Pool
 from kconform.processes.probe import probe
 from kconform.processes.supervisor import scratch_folder
 
 FORMAT = 1
-_READERS = {Format.ONNX: "onnx", Format.LITERT: "litert", Format.COREML: "coreml"}
 
 
 def run(options: argparse.Namespace) -> int:
@@ -61,27 +60,23 @@ def _others(nodes: Sequence[Row], allowed: set[str] | None) -> dict[str, list[st
 
 def _read(options: argparse.Namespace) -> ModelGraph:
     file = identify(split_function(options.artifact)[0])
-    if file.format not in _READERS and not is_keras_model(file):
-        raise InputError(
-            f"{file.path} is {file.format.value}; "
-            "inspect takes a Keras, ONNX, LiteRT or Core ML model"
-        )
+    if not file.format.graph_reader and not is_keras_model(file):
+        names = ", ".join(each.name for each in ARTIFACTS if each.graph_reader)
+        raise InputError(f"{file.path} is {file.format.description}; inspect takes Keras, {names}")
     stack = probe(options.python)
     with (
         scratch_folder() as staging,
-        contextlib.closing(Pool(stack, Conditions(DEFAULT_TIMEOUT))) as pool,
+        contextlib.closing(Pool(stack, Conditions())) as pool,
     ):
         arguments: dict[str, Any]
-        if file.format in _READERS:
-            reader, keras = _READERS[file.format], 3
-            arguments = {"path": str(as_its_runtime_expects(file, staging))}
+        if reader := file.format.graph_reader:
+            keras, arguments = 3, {"path": str(as_its_runtime_expects(file, staging))}
         else:
             trust = options.custom, options.allow_code
             case = model_case(options.artifact, *trust, stack, staging)
-            reader, keras, arguments = "keras", case.keras, {"case": case.to_json()}
+            reader = "kconform.toolchains.keras.graph:read"
+            keras, arguments = case.keras, {"case": case.to_json()}
         try:
-            return ModelGraph.from_json(
-                pool.ask(f"kconform.worker.graphs.{reader}:read", arguments, keras)
-            )
+            return ModelGraph.from_json(pool.ask(reader, arguments, keras))
         except WorkerLost as how:
             raise InputError(f"cannot read {file.path}: its reader {how}") from None

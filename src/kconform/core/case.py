@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import importlib.util
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from kconform.core.errors import InputError
+from kconform.core.options import frozen
 from kconform.core.sites import Site
 
 MAX_BYTES = 16 * 2**20
@@ -74,14 +75,9 @@ class Case:
         return {**fields, "setup": asdict(self.setup)}
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Case:
-        fields = {key: _frozen(value) for key, value in data.items()}
-        setup = Setup(**{key: _frozen(value) for key, value in data["setup"].items()})
-        return cls(**{**fields, "setup": setup})
-
-
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+    def from_json(cls, data: Mapping[str, Any]) -> Case:
+        setup = Setup(**dict(frozen(data["setup"])))
+        return cls(**dict(frozen(data)) | {"setup": setup})
 
 
 def load_case(path: Path, function: str = "build") -> Case:

@@ -44,6 +44,17 @@ class Stage(Word):
     COMPARE = "compare"
 
 
+class Part(Word):
+    """Where a fault lies."""
+
+    EXPORT = "export"
+    CONVERTER = "converter"
+    OPTIMIZER = "optimizer"
+    RUNTIME = "runtime"
+    DELEGATE = "delegate"
+    UNDETERMINED = "undetermined"
+
+
 @dataclass(frozen=True)
 class Locus:
     """Where a finding shows, in enough detail for a script to look there again."""

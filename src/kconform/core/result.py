@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from kconform.core.finding import Finding, Kind, Word
+from kconform.core.options import Options, frozen
+from kconform.core.route import CheckKey
 from kconform.core.sites import Site
 
 #: How the reason of a run that its device did not take begins.
@@ -127,6 +129,11 @@ class Result:
     sites: tuple[Site, ...] = ()
     #: Whether a seed chose the model, so that another run need not have it.
     drawn: bool = False
+    options: Options = ()
+
+    @property
+    def key(self) -> CheckKey:
+        return CheckKey(self.family, self.case, self.route, self.device, self.options)
 
     def to_json(self) -> dict[str, Any]:
         """One line of results.jsonl."""
@@ -141,6 +148,7 @@ class Result:
         }
         extras = {"causes": self.causes, "suspects": self.suspects}
         line |= {name: list(items) for name, items in extras.items() if any(items)}
+        line |= {"options": dict(self.options)} if self.options else {}
         return line | ({"sites": list(map(asdict, self.sites))} if self.sites else {})
 
     @classmethod
@@ -156,4 +164,5 @@ class Result:
             tuple(data.get("suspects", ())),
             tuple(map(Site.from_json, data.get("sites", ()))),
             data.get("drawn", False),
+            frozen(data.get("options", {})),
         )

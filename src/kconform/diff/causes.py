@@ -10,7 +10,7 @@ from kconform.core.finding import Finding, Kind
 from kconform.core.result import Result
 from kconform.diff.changes import cause_of
 from kconform.report.reading import RunReport
-from kconform.routes import ROUTES
+from kconform.toolchains.routes import ROUTES
 
 
 def fault_of(finding: Finding) -> Fault:
@@ -27,7 +27,7 @@ class Cause:
 
     known: str | None
     fault: Fault
-    toolchain: str
+    group: str
     #: The operators that were left when the model was cut down.
     ops: frozenset[str]
     folder: str | None = field(compare=False)
@@ -40,7 +40,7 @@ class Cause:
             return False
         # One error comes through every route that shares the step that raises it.
         shared = self.fault.kind is Kind.ERROR and self.fault.mark
-        if self.toolchain != later.toolchain:
+        if self.group != later.group:
             return bool(shared or (self.folder and self.folder == later.folder))
         # Cutting down stops at different sizes, so either model may hold more than it needs.
         nested = self.ops <= later.ops or later.ops <= self.ops
@@ -74,7 +74,7 @@ class Causes:
         return Cause(
             finding.known,
             fault_of(explained.finding if explained else finding),
-            ROUTES[result.route].toolchain if result.route in ROUTES else result.route,
+            ROUTES[result.route].fault_group if result.route in ROUTES else result.route,
             frozenset(explained.ops if explained else result.suspects or result.ops),
             folder,
         )

@@ -14,9 +14,10 @@ from kconform.diff.changes import Category, Change, cause_of, change, label
 from kconform.diff.checks import compare_check, judged, same_finding, summary, worked
 from kconform.diff.scope import RunScope, finished, key_of, undrawn
 from kconform.report.extent import cut_short, missing_shards, out_of_time, shards_of, shortfalls
+from kconform.report.merging import CONDITIONS
 from kconform.report.stacks import StackReport
 
-_SETTINGS = ("profile", "seed", "rounds", "keras", "opset", "export_device", "platform", "kconform")
+_SETTINGS = ("profile", "seed", "rounds", *CONDITIONS, "platform", "kconform")
 Pair = tuple[object, object]
 
 

@@ -10,10 +10,9 @@ from kconform.core.result import OUT_OF_TIME, Result
 from kconform.report.extent import shortfalls
 from kconform.report.stacks import StackReport
 
-Key = tuple[str, str, str]
 
-
-def key_of(result: Result) -> Key:
+def key_of(result: Result) -> tuple[str, str, str]:
+    """Without the options, so that runs with different ones can be compared."""
     return result.case, result.route, result.device
 
 

@@ -6,8 +6,9 @@ import contextlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from kconform import devices
+from kconform.checking import devices
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.explain.explainer import Explainer, Policy
 from kconform.checking.explain.explanation import Explanation
@@ -17,14 +18,14 @@ from kconform.core.case import Case
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.finding import Kind
 from kconform.core.result import Status
+from kconform.core.route import Check, Conditions, Route
 from kconform.own_model.files.arrays import checked_arrays
 from kconform.own_model.files.artifacts import artifact_route
 from kconform.own_model.files.models import model_case
-from kconform.processes.pool import Conditions
 from kconform.processes.probe import probe
 from kconform.processes.supervisor import scratch_folder
 from kconform.report.directory import ReportDirectory, check_writable, describe_run
-from kconform.routes import ROUTES, Route, select_routes
+from kconform.toolchains.routes import ROUTES, select_routes, with_options
 
 Shapes = tuple[tuple[str, tuple[int | None, ...]], ...]
 
@@ -36,6 +37,8 @@ class Request:
     policy: Policy
     routes: Sequence[str] = ()
     devices: Sequence[str] = ()
+    #: The values of the toolchains' options, by name.
+    options: Mapping[str, Any] = field(default_factory=dict)
     inputs: Path | None = None
     against: Path | None = None
     shapes: Shapes = ()
@@ -76,6 +79,7 @@ def check_model(
     stack = probe(request.python)
     with scratch_folder() as staging:
         routes = select_routes(request.routes) or [r for r in ROUTES.values() if r.main]
+        routes = with_options(routes, request.options)
         if request.against:
             routes = [artifact_route(request.against, staging)]
             # Nodes cannot be cut out of the user's file, so no operator's issue can be confirmed.
@@ -99,7 +103,7 @@ class _Runner:
         run = describe_run(
             checker.stack.versions,
             command="check",
-            opset=request.conditions.opset,
+            **request.options,
             export_device=request.conditions.export_device,
             against=request.against and request.against.name,
         )
@@ -131,7 +135,7 @@ class _Runner:
 
     def _places(self, routes: Sequence[Route]) -> Iterator[tuple[Route, str]]:
         for route in routes:
-            names = devices.chosen(route.runtime, self._request.devices, self._checker.stack)
+            names = devices.chosen(route.toolchain, self._request.devices, self._checker.stack)
             yield from ((route, name) for name in names)
 
     def _fitted_to(self, route: Route, case: Case) -> Case:
@@ -139,13 +143,10 @@ class _Runner:
         if self._checker.why_skipped(case, route, route.devices[0]):
             return case
         self._progress("reading the model and the artifact")
-        arguments = {"case": case.to_json(), "driver": route.driver, "target": route.target}
+        arguments = {"check": Check(case, route, route.devices[0]).to_json()}
         try:
-            shapes = self._checker.pool.ask(
-                "kconform.worker.against:fixed_shapes",
-                arguments | {"device": route.devices[0]},
-                case.keras,
-            )
+            task = "kconform.worker.check:fixed_shapes"
+            shapes = self._checker.pool.ask(task, arguments, case.keras)
         except WorkerLost:
             # The check itself will say what happens to it.
             return case

@@ -15,8 +15,9 @@ from typing import Any
 
 import pytest
 
-from kconform.checking.options import add_shared_options, count
+from kconform.checking.options import add_shared_options
 from kconform.core.errors import InputError
+from kconform.core.options import count
 from kconform.plugin import rounds, runtest
 from kconform.plugin.budget import minutes
 from kconform.plugin.hosts import Hosts

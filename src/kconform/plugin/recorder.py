@@ -14,6 +14,7 @@ import pytest
 from kconform.checking.explain.explanation import Explanation
 from kconform.core.errors import InputError
 from kconform.core.result import Result, Status
+from kconform.core.route import CheckKey
 from kconform.plugin.progress import Progress
 from kconform.plugin.settings import Settings
 from kconform.plugin.summary import write_summary
@@ -37,13 +38,13 @@ class Recorder:
             rounds=None if settings.rounds_per_repeat else len(settings.rounds),
             shard=settings.shard and list(settings.shard),
             budget=settings.budget.seconds,
-            opset=settings.conditions.opset,
+            **settings.options,
             export_device=settings.conditions.export_device,
         )
         self._directory = ReportDirectory(settings.report_dir, run, settings.issues)
         self._backlog = Backlog(settings.report_dir, settings.carried)
         #: For each check that has a result: its priority, and a checksum of its line.
-        self._seen: dict[str, tuple[tuple[int, ...], int]] = {}
+        self._seen: dict[CheckKey, tuple[tuple[int, ...], int]] = {}
         self._fixed: set[str] = set()
         self._running = self._begun = self._judged = False
         self._report: RunReport | None = None
@@ -90,8 +91,7 @@ class Recorder:
     def _add(self, row: Mapping[str, Any], replayed: bool) -> None:
         """Several tests can make one check. Which result stands must not depend on their order."""
         result = Result.from_json(row["result"])
-        key = " ".join((result.family, result.case, result.route, result.device))
-        status = result.verdict.status
+        key, status = result.key, result.verdict.status
         causes = sum(map(bool, result.causes))
         priority = status is not Status.SKIPPED, not replayed, not result.drawn, causes
         earlier = self._seen.get(key)

@@ -13,20 +13,23 @@ from typing import Any
 
 import pytest
 
-from kconform import devices
-from kconform.checking.discovery import Discovery
+from kconform.checking import devices
+from kconform.checking.devices import Discovery
 from kconform.checking.known.files import load_known_issues, read_file
 from kconform.checking.known.issue import KnownIssue
+from kconform.checking.options import conditions_from, route_options_from
 from kconform.core.errors import InputError
+from kconform.core.route import Conditions, Route
 from kconform.core.stack import Stack
 from kconform.plugin.budget import Budget
 from kconform.plugin.shard import WHOLE, Shard
-from kconform.processes.pool import Conditions, Pool
+from kconform.processes.pool import Pool
 from kconform.processes.probe import probe
 from kconform.report.directory import check_writable
 from kconform.report.reading import is_report
 from kconform.report.replay import Failure, read_failures
-from kconform.routes import ROUTES, Route, select_routes
+from kconform.toolchains import TOOLCHAINS
+from kconform.toolchains.routes import ROUTES, select_routes, with_options
 
 DEFAULT_SEED = 1
 
@@ -74,7 +77,9 @@ class Settings:
     routes: list[Route]
     #: The routes for the operator catalogue: the main ones, unless the run names its own.
     main_routes: list[Route]
-    #: For each runtime, the devices to try.
+    #: The values of the toolchains' options, by name.
+    options: dict[str, Any]
+    #: For each toolchain, the devices to try.
     devices: dict[str, list[str]]
     #: Whether the run names its devices.
     named_devices: bool
@@ -127,12 +132,10 @@ def read_settings(config: pytest.Config) -> Settings:
     seed = shared.get("seed", option.seed)
     if seed is None:
         seed = _fresh_seed(option.shard) if profile.nightly else DEFAULT_SEED
-    chosen, stack = select_routes(option.route), probe(option.python)
-    unasked = [route for route in ROUTES.values() if not route.listens]
+    options, conditions = route_options_from(option), conditions_from(option)
+    chosen, stack = with_options(select_routes(option.route), options), probe(option.python)
+    unasked = with_options((route for route in ROUTES.values() if not route.listens), options)
     routes = chosen or [route for route in unasked if route.quick or profile.thorough]
-    conditions = Conditions(
-        option.timeout, option.opset, option.export_device, option.allow_listening
-    )
     keras = shared.get("keras") or option.keras or stack.default_keras
     if not stack.has_keras(keras):
         missing = "tf-keras" if keras == 2 else "Keras 3"
@@ -151,7 +154,6 @@ def read_settings(config: pytest.Config) -> Settings:
         if all(spec.split("*")[-1].startswith("popen") for spec in config.getoption("tx", [])):
             with contextlib.closing(Pool(stack, conditions)) as pool:
                 Discovery(stack, pool).require(option.device, option.export_device, routes)
-    runtimes = {route.runtime for route in ROUTES.values()}
     # Where there is no end to the rounds, the shards take them in turns.
     endless, shard = profile.nightly and not option.rounds, option.shard or WHOLE
     first = profile.rounds * (shard.number - 1) if endless else 0
@@ -165,9 +167,10 @@ def read_settings(config: pytest.Config) -> Settings:
         replays=replays,
         carried=carried,
         routes=routes,
-        main_routes=chosen or [route for route in ROUTES.values() if route.main],
+        main_routes=chosen or [route for route in unasked if route.main],
+        options=options,
         devices=shared.get("devices")
-        or {runtime: devices.chosen(runtime, option.device, stack) for runtime in runtimes},
+        or {name: devices.chosen(name, option.device, stack) for name in TOOLCHAINS},
         named_devices=bool(option.device),
         conditions=conditions,
         stack=stack,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from kconform.core import disk
 from kconform.core.case import Case
@@ -13,51 +13,17 @@ from kconform.core.errors import DiskFull, InputError, InternalError, WorkerLost
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.recipe import Recipe, RecordedStep
 from kconform.core.result import Verdict
+from kconform.core.route import Check, Conditions, Route
 from kconform.core.sites import Facts, Site
 from kconform.core.stack import Stack
-from kconform.devices import GPU_VARIABLE
 from kconform.processes import isolation
-from kconform.processes.launcher import Launcher
 from kconform.processes.supervisor import TRIES
 from kconform.processes.worker_process import IMPORT_TIMEOUT, WorkerProcess
-from kconform.routes import Route
+from kconform.processes.workers import SHARED_WORKERS, WorkerKind, Workers
+from kconform.toolchains import TOOLCHAINS
 
-_ENVIRONMENT = {
-    "KERAS_BACKEND": "tensorflow",
-    "NVIDIA_TF32_OVERRIDE": "0",
-    "PYTHONFAULTHANDLER": "1",
-    # Converters iterate over sets of names; the same seed must give the same verdicts.
-    "PYTHONHASHSEED": "0",
-    "TQDM_DISABLE": "1",
-}
-#: What a runtime's routes import, besides TensorFlow.
-_MODULES = {
-    "litert": ("ai_edge_litert.interpreter",),
-    "onnxruntime": ("tf2onnx", "onnxruntime"),
-    "coreml": ("coremltools",),
-    "openvino": ("openvino",),
-}
 #: Kills before a worker has begun on its task cost little and say nothing about the model.
 _STARTS = 10
-
-
-class _WorkerType(NamedTuple):
-    keras: int
-    #: Whether TensorFlow may see the GPUs.
-    gpu: bool
-    #: Whether its routes open a port on every interface.
-    listens: bool = False
-
-
-@dataclass(frozen=True)
-class Conditions:
-    """What holds for every check of a run."""
-
-    timeout: float
-    opset: int | None = None
-    export_device: str = "cpu"
-    #: Whether a route that listens may run where it cannot have a private network.
-    allow_listening: bool = False
 
 
 @dataclass
@@ -90,34 +56,26 @@ class _Attempt:
 
 
 class Pool:
-    """One worker of each type, started when it is first needed."""
+    """Sends requests to workers, and works out what it means when one dies."""
 
     def __init__(self, stack: Stack, conditions: Conditions) -> None:
-        self._stack = stack
         self._conditions = conditions
-        self._launchers: dict[_WorkerType, Launcher] = {}
-        self._workers: dict[_WorkerType, WorkerProcess] = {}
-        self._without_reference: dict[Case, Outcome] = {}
+        self._borrowed = SHARED_WORKERS.get()
+        self.workers = self._borrowed or Workers(stack)
+        #: By the models that Keras itself could not run.
+        self._without_reference: dict[tuple[Case, Case | None], Outcome] = {}
 
-    def run(self, case: Case, route: Route, device: str, record: bool = False) -> Outcome:
+    def run(self, check: Check, record: bool = False) -> Outcome:
         """With `record`, the outcome has the recipe for a reproduction."""
-        if case in self._without_reference:
-            return self._without_reference[case]
-        on_gpu = (route.runtime, device) == ("tensorflow", "gpu")
-        on_gpu |= self._conditions.export_device == "gpu"
+        case, route, toolchain = check.case, check.route, TOOLCHAINS[check.route.toolchain]
+        if (case, check.original) in self._without_reference:
+            return self._without_reference[case, check.original]
         self.require_privacy(route)
-        kind = _WorkerType(case.keras, on_gpu, route.listens)
-        self._launcher(kind).expect(("tensorflow", *_MODULES.get(route.runtime, ())))
-        arguments = {
-            "case": case.to_json(),
-            "driver": route.driver,
-            "target": route.target,
-            "device": device,
-            "opset": self._conditions.opset,
-            "record": record,
-        }
+        kind = self._kind(case.keras, toolchain.device(check.device).tensorflow_gpu, route.listens)
+        self.workers.launcher(kind).expect(("tensorflow", *toolchain.imports))
+        arguments = {"check": check.to_json(), "record": record}
         # Graph mode cannot be switched back off.
-        attempts = self._persist(kind, "kconform.worker.check:check", arguments, case.graph_mode)
+        attempts = self._persist(kind, "kconform.worker.check:run", arguments, case.graph_mode)
         last = attempts[-1]
         outcome, doing, how = last.outcome, last.doing, last.how
         if last.reply:
@@ -136,15 +94,14 @@ class Pool:
             outcome.verdict = Verdict.inconclusive(f"the worker {_gave_up(attempts)}")
         if doing == "reference" and (not last.killed or all(a.doing == doing for a in attempts)):
             # No route is to blame, and every other route would wait for the same end.
-            self._without_reference[case] = outcome
+            self._without_reference[case, check.original] = outcome
         return outcome
 
     def ask(
         self, task: str, arguments: Mapping[str, Any], keras: int = 3, gpu: bool = False
     ) -> Any:
         """Call `module:function` in a worker, for anything that is not a check."""
-        kind = _WorkerType(keras, gpu or self._conditions.export_device == "gpu")
-        attempts = self._persist(kind, task, arguments)
+        attempts = self._persist(self._kind(keras, gpu), task, arguments)
         last = attempts[-1]
         if last.reply is None:
             raise WorkerLost(_gave_up(attempts) if last.killed else last.how)
@@ -158,35 +115,20 @@ class Pool:
                 "with its port open to anyone who can reach this machine"
             )
 
-    def renew(self) -> None:
-        """Let new workers take whatever comes next."""
-        while self._workers:
-            self._workers.popitem()[1].kill()
-
     def close(self) -> None:
-        self.renew()
-        while self._launchers:
-            self._launchers.popitem()[1].close()
+        if not self._borrowed:
+            self.workers.close()
 
-    def _launcher(self, kind: _WorkerType) -> Launcher:
-        if kind not in self._launchers:
-            legacy = kind.keras == 2 and not self._stack.bundles_keras_2
-            choices = {"TF_USE_LEGACY_KERAS": legacy, GPU_VARIABLE: kind.gpu}
-            environment = _ENVIRONMENT | {name: str(int(on)) for name, on in choices.items()}
-            wrapper = isolation.WRAPPER if kind.listens and not isolation.obstacle() else ()
-            if kind.listens:
-                environment["no_grpc_proxy"] = "localhost"
-            fork = not (kind.gpu or kind.listens)
-            self._launchers[kind] = Launcher(self._stack.python, environment, fork, wrapper)
-        return self._launchers[kind]
+    def _kind(self, keras: int, gpu: bool, listens: bool = False) -> WorkerKind:
+        return WorkerKind(keras, gpu or self._conditions.export_device == "gpu", listens)
 
     def _persist(
-        self, kind: _WorkerType, task: str, arguments: Mapping[str, Any], throwaway: bool = False
+        self, kind: WorkerKind, task: str, arguments: Mapping[str, Any], throwaway: bool = False
     ) -> list[_Attempt]:
         """Repeat a request until it ends in a way that counts, which the last attempt has."""
         attempts: list[_Attempt] = []
         while len(attempts) < _STARTS and sum(a.doing != "import" for a in attempts) < TRIES:
-            worker, attempt = self._take(kind, throwaway), _Attempt()
+            worker, attempt = self.workers.take(kind, throwaway), _Attempt()
             # An earlier model may have damaged the process, or filled the disk with its exports.
             used, reusable = worker.requests > 0, False
             try:
@@ -200,7 +142,7 @@ class Pool:
                 raise
             finally:
                 if reusable:
-                    self._workers[kind] = worker
+                    self.workers.idle[kind] = worker
                 else:
                     worker.kill()
             if attempt.reply or attempt.death is Kind.TIMEOUT:
@@ -210,13 +152,6 @@ class Pool:
             elif not used:
                 return [attempt]
         return attempts
-
-    def _take(self, kind: _WorkerType, fresh: bool) -> WorkerProcess:
-        if not fresh and (worker := self._workers.pop(kind, None)):
-            if worker.alive:
-                return worker
-            worker.kill()
-        return self._launcher(kind).start()
 
     def _follow(self, worker: WorkerProcess, attempt: _Attempt) -> None:
         outcome, timeout = attempt.outcome, self._conditions.timeout

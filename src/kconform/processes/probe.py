@@ -11,23 +11,8 @@ from pathlib import Path
 
 from kconform.core.errors import InputError
 from kconform.core.stack import Stack
+from kconform.toolchains import PACKAGES
 
-#: Each package, with the distributions that can provide it.
-PACKAGES = {
-    "tensorflow": ("tensorflow", "tensorflow-cpu", "tf-nightly", "tf-nightly-cpu"),
-    "keras": ("keras", "keras-nightly"),
-    "tf-keras": ("tf-keras", "tf-keras-nightly"),
-    "numpy": ("numpy",),
-    "ai-edge-litert": ("ai-edge-litert", "ai-edge-litert-nightly"),
-    "tf2onnx": ("tf2onnx",),
-    "onnx": ("onnx",),
-    "onnxruntime": ("onnxruntime", "onnxruntime-gpu", "onnxruntime-directml"),
-    "onnxruntime-ep-openvino": ("onnxruntime-ep-openvino",),
-    "onnxruntime-ep-webgpu": ("onnxruntime-ep-webgpu",),
-    "coremltools": ("coremltools",),
-    "openvino": ("openvino",),
-    "tensorflow-federated": ("tensorflow-federated",),
-}
 _PROBE = """
 import glob, json, platform, sys
 from importlib import metadata
@@ -55,9 +40,10 @@ def probe(python: str | None = None) -> Stack:
         raise InputError(f"--python {python}: no such program; give an environment's bin/python")
     # Not resolved: a virtual environment's python is a link, and its place is what counts.
     executable = str(Path(found).absolute())
+    providers = {name: (name, *package.also) for name, package in PACKAGES.items()}
     try:
         reply = subprocess.run(
-            [executable, "-c", _PROBE, json.dumps(PACKAGES)],
+            [executable, "-c", _PROBE, json.dumps(providers)],
             capture_output=True,
             stdin=subprocess.DEVNULL,
             check=True,

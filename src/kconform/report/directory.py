@@ -24,6 +24,7 @@ from kconform.core.finding import Finding
 from kconform.core.result import Result
 from kconform.report.issue_text import issue_text
 from kconform.report.reading import FORMAT, REPLAY, RunReport, is_report, read_report
+from kconform.toolchains import OPTIONS
 
 _OURS = ("run.json", "results.jsonl", "findings", "index.html", REPLAY)
 #: While a run goes on, its page is redrawn at most this often, and for this share of the time.
@@ -61,6 +62,7 @@ def describe_run(versions: Mapping[str, str], **fields: Any) -> dict[str, Any]:
         "seed": None,
         "shard": None,
         "budget": None,
+        **{option.name: None for option in OPTIONS},
         **fields,
         "platform": platform.platform(),
         "versions": dict(versions),
@@ -99,8 +101,8 @@ class ReportDirectory:
         new, file = result.to_json(), self.path / "results.jsonl"
 
         def same(line: str) -> bool:
-            old = json.loads(line) if json.dumps(result.case) in line else {}
-            return all(old.get(key) == new[key] for key in ("family", "case", "route", "device"))
+            named = json.dumps(result.case) in line
+            return named and Result.from_json(json.loads(line)).key == result.key
 
         with self.writing():
             self._note(result.verdict.findings)

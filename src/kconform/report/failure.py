@@ -7,7 +7,8 @@ import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 
-from kconform.checking.explain.explanation import Explanation, Part, Reproduction
+from kconform.checking.explain.explanation import Explanation, Reproduction
+from kconform.core.finding import Part
 from kconform.core.result import Result
 
 

@@ -6,28 +6,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from kconform.checking.explain.explanation import Explanation, Part, Reproduction
+from kconform.checking.explain.explanation import Explanation, Reproduction
 from kconform.checking.known.signatures import CUT
-from kconform.core.finding import BREAKDOWNS
-from kconform.routes import ROUTES
+from kconform.core.finding import BREAKDOWNS, Part
+from kconform.core.toolchain import Package
+from kconform.toolchains import PACKAGES, TOOLCHAINS
+from kconform.toolchains.routes import ROUTES
 
 _COMMON = ("Description", "Standalone code", "Output", "Versions", "Operating system")
-_TENSORFLOW = (*_COMMON[:3], "Expected behaviour", "Reproduced on nightly", *_COMMON[3:])
-#: Each package's repository on GitHub, and its headings.
-TRACKERS: dict[str, tuple[str, tuple[str, ...]]] = {
-    "keras": ("keras-team/keras", _COMMON),
-    "tf-keras": ("keras-team/tf-keras", _COMMON),
-    "tensorflow": ("tensorflow/tensorflow", _TENSORFLOW),
-    "tensorflow-federated": ("google-parfait/tensorflow-federated", _COMMON),
-    "ai-edge-litert": ("google-ai-edge/LiteRT", _TENSORFLOW),
-    "tf2onnx": ("onnx/tensorflow-onnx", (*_COMMON, "Urgency", "ONNX opset")),
-    "onnxruntime": (
-        "microsoft/onnxruntime",
-        (*_COMMON, "Urgency", "API", "Architecture", "Execution provider"),
-    ),
-    "coremltools": ("apple/coremltools", (*_COMMON[:3], "Stack trace", *_COMMON[3:])),
-    "openvino": ("openvinotoolkit/openvino", (*_COMMON, "Device", "Framework")),
-}
 
 
 def title(explanation: Explanation) -> str:
@@ -43,8 +29,8 @@ def fenced(text: str, language: str = "") -> str:
 
 
 def issue_text(explanation: Explanation, run: Mapping[str, Any]) -> str:
-    package = explanation.blame.package if explanation.blame else ""
-    repository, headings = TRACKERS.get(package, ("the route's own project", _COMMON))
+    package = PACKAGES.get(explanation.blame.package if explanation.blame else "", Package(""))
+    repository, headings = package.tracker or "the route's own project", _COMMON + package.headings
     fields = _fields(explanation, run)
     sections = [f"### {heading}\n\n{fields[heading]}" for heading in headings]
     note = f"<!-- For the tracker of {repository}. Search it for a duplicate first. -->"
@@ -54,8 +40,9 @@ def issue_text(explanation: Explanation, run: Mapping[str, Any]) -> str:
 def _fields(explanation: Explanation, run: Mapping[str, Any]) -> dict[str, str]:
     versions = run["versions"]
     route = ROUTES.get(explanation.route)
-    shown = ["python", "tensorflow", "keras", "numpy", *(route.needs if route else ())]
-    shown += ["onnx"] * ("tf2onnx" in shown) + ["tf-keras"] * ("KERAS = 2" in explanation.script)
+    own = TOOLCHAINS[route.toolchain].packages if route and route.needs else ()
+    shown = ["python", "tensorflow", "keras", "numpy", *(package.name for package in own)]
+    shown += ["tf-keras"] * ("KERAS = 2" in explanation.script)
     traceback = explanation.log.partition("Traceback (most recent call last):")
     nightly = "dev" in versions.get("tensorflow", "")
     return {

@@ -10,11 +10,13 @@ from typing import Any
 from kconform.checking.explain.explanation import Explanation, Reproduction
 from kconform.core.errors import InputError
 from kconform.core.result import Result, Status
+from kconform.core.route import CheckKey
 from kconform.report.extent import Run, cut_short, missing_shards, parts_of, shortfalls
 from kconform.report.stacks import Line, StackReport
+from kconform.toolchains import OPTIONS
 
 #: Under one stack's name these must agree, or one check would have two meanings.
-_CONDITIONS = ("keras", "opset", "export_device")
+CONDITIONS = ("keras", *(option.name for option in OPTIONS), "export_device")
 #: These choose the tests, so shards that differ in them do not add up to a run.
 _CHOICES = ("profile", "seed", "rounds")
 _SEVERITY = [Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.SKIPPED]
@@ -49,12 +51,12 @@ def common(values: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 def _joined(name: str, group: Sequence[StackReport], said: list[str]) -> StackReport:
     run = _run(name, group, said)
-    checks: dict[tuple[str, ...], tuple[Result, Line]] = {}
-    disputed: set[tuple[str, ...]] = set()
+    checks: dict[CheckKey, tuple[Result, Line]] = {}
+    disputed: set[CheckKey] = set()
     for report in group:
         for result, line in zip(report.results, report.lines, strict=True):
-            # A file can be a pinned case in one shard and a witness in another.
-            key = result.family, result.case, result.route, result.device
+            # The parts have the same options, though an older one's results do not list them.
+            key = result.key._replace(options=())
             kept, _ = checks.setdefault(key, (result, line))
             if kept is not result:
                 ran = Status.SKIPPED not in (kept.verdict.status, result.verdict.status)
@@ -62,7 +64,7 @@ def _joined(name: str, group: Sequence[StackReport], said: list[str]) -> StackRe
                     disputed.add(key)
                 checks[key] = min(checks[key], (result, line), key=_preference)
     if disputed:
-        _, case, route, device = min(disputed)
+        _, case, route, device, _ = min(disputed)
         said.append(
             f"has two outcomes for {len(disputed)} of its checks, such as {case} on "
             f"{route}/{device}; the worse of each is kept"
@@ -142,7 +144,7 @@ def _check_fit(name: str, parts: Sequence[Run]) -> None:
     rename = "give each its own --stack-name"
     versions = [part["versions"] for part in parts]
     refuse_differences(versions, sorted({package for v in versions for package in v}), rename)
-    refuse_differences(parts, _CONDITIONS, rename)
+    refuse_differences(parts, CONDITIONS, rename)
     shards = [part["shard"] for part in parts if part.get("shard")]
     if not shards:
         return

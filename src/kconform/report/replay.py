@@ -11,13 +11,13 @@ from typing import Any
 
 from kconform.core.case import Case
 from kconform.core.errors import InputError
+from kconform.core.options import Options, frozen
 from kconform.core.result import Result, Status
+from kconform.core.route import CheckKey
 from kconform.report.directory import write_whole
 from kconform.report.reading import REPLAY, require_report
 
 FORMAT = 1
-#: A check: family, case, route, device and Keras generation.
-Key = tuple[str, str, str, str, int]
 
 
 @dataclass(frozen=True)
@@ -39,21 +39,27 @@ class Failure:
     judged: str = ""
     #: Whether that was without a new finding. It overrules other shards' older records.
     settled: bool = False
+    #: Its route's options. With some, only a run that has the same repeats it.
+    options: Options = ()
 
     @property
-    def key(self) -> Key:
-        return self.case.family, self.case.name, self.route, self.device, self.case.keras
+    def key(self) -> tuple[CheckKey, int]:
+        """With the Keras generation, since a model has the same name in both."""
+        case = self.case
+        return CheckKey(case.family, case.name, self.route, self.device, self.options), case.keras
 
     def to_json(self) -> dict[str, Any]:
         # Without its path, since the file may change or be on another host.
-        return {"format": FORMAT, **vars(self), "case": replace(self.case, path=None).to_json()}
+        line = {"format": FORMAT, **vars(self), "case": replace(self.case, path=None).to_json()}
+        del line["options"]
+        return line | ({"options": dict(self.options)} if self.options else {})
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Failure:
         fields = {name: value for name, value in data.items() if name != "format"}
-        case = Case.from_json(data["case"])
+        case, fields["options"] = Case.from_json(data["case"]), frozen(data.get("options", {}))
         failure = cls(**{**fields, "case": case, "shard": tuple(data["shard"] or ()) or None})
-        texts = (*failure.key[:4], case.source, failure.judged, failure.remainder or "")
+        texts = (*failure.key[0][:4], case.source, failure.judged, failure.remainder or "")
         if not all(isinstance(text, str) for text in texts) or case.keras not in (2, 3):
             raise ValueError("a field has the wrong type")
         return failure
@@ -61,7 +67,7 @@ class Failure:
 
 def read_failures(folders: Iterable[Path]) -> list[Failure]:
     """What is still failing by the reports in these folders, the longest unjudged first."""
-    latest: dict[Key, Failure] = {}
+    latest: dict[tuple[CheckKey, int], Failure] = {}
     for folder in folders:
         require_report(folder)
         for failure in _records(folder / REPLAY):
@@ -117,7 +123,9 @@ class Backlog:
 
     def update(self, result: Result, keras: int, failure: Failure | None) -> None:
         """Add a failure, or settle one. A skipped or inconclusive check settles nothing."""
-        key = result.family, result.case, result.route, result.device, keras
+        key = result.key, keras
+        if failure is None and key not in self._records:
+            key = result.key._replace(options=()), keras
         judged = result.verdict.status in (Status.PASS, Status.FAIL)
         if failure is None and judged and not result.verdict.new and key in self._records:
             failure = replace(self._records[key], settled=True)

@@ -10,8 +10,8 @@ from rich.text import Text
 from kconform.checking.known.signatures import refused_op
 from kconform.core.finding import BREAKDOWNS, LABELS, SILENT, Finding, Kind
 from kconform.core.result import Result, Status, Verdict
-from kconform.devices import NAMES
-from kconform.routes import ROUTES
+from kconform.toolchains import DEVICE_NAMES
+from kconform.toolchains.routes import ROUTES
 
 #: The counts in a cell, in order, with their colours.
 OUTCOMES = {
@@ -67,7 +67,7 @@ def column_order(results: Iterable[Result]) -> list[tuple[str, str]]:
 def _ordered(places: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     def position(place: tuple[str, str]) -> tuple[int, str, int]:
         route, device = place
-        devices = ROUTES[route].devices if route in ROUTES else list(NAMES)
+        devices = ROUTES[route].devices if route in ROUTES else DEVICE_NAMES
         return [*ROUTES, route].index(route), route, [*devices, device].index(device)
 
     return sorted(places, key=position)

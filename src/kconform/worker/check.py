@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from kconform.core import disk
-from kconform.core.case import Case
 from kconform.core.finding import Kind
 from kconform.core.result import Status, Verdict
+from kconform.core.route import Check, Route
 from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import NotJudged
 from kconform.judge.training import Trained, judge_training
 from kconform.judge.verdict import judge
+from kconform.worker.against import narrowed
 from kconform.worker.cache import Prepared, prepare
 from kconform.worker.codegen.recipe import recipe_for
 from kconform.worker.job import Breakdown, Driver, Job, NotApplicable
@@ -26,29 +27,24 @@ from kconform.worker.reference import outputs
 from kconform.worker.server import imported
 
 
-def check(
-    case: dict[str, Any],
-    driver: str,
-    target: str | None,
-    device: str,
-    opset: int | None,
-    record: bool,
-    emit: Callable[..., None],
-) -> dict[str, Any]:
+def run(check: dict[str, Any], record: bool, emit: Callable[..., None]) -> dict[str, Any]:
+    asked = Check.from_json(check)
     emit("import")
-    drive = partial(imported(driver), target) if target else imported(driver)
+    drive = _driver(asked.route)
     emit("reference")
     try:
-        prepared = prepare(Case.from_json(case))
+        original = asked.original and prepare(asked.original)
+        prepared = prepare(asked.case)
     except NothingLeft:
         return Verdict(reason="nothing is left of the model").to_message()
     emit("model", **prepared.description)
     if record:
         emit("recipe", **recipe_for(prepared.subject))
     with tempfile.TemporaryDirectory() as folder:
-        job = Job(prepared.subject, Path(folder), emit, device, opset, set() if record else None)
+        options, recorded = dict(asked.route.options), set[str]() if record else None
+        job = Job(prepared.subject, Path(folder), emit, asked.device, options, recorded)
         try:
-            verdict = _verdict(prepared, drive, job)
+            verdict = _verdict(original or prepared, drive, job)
         except NotApplicable as reason:
             verdict = Verdict(reason=str(reason))
         except NotJudged as reason:
@@ -61,14 +57,30 @@ def check(
         return verdict.to_message()
 
 
+def fixed_shapes(check: dict[str, Any]) -> list[Any]:
+    """For `--against`: the sizes to which the artifact fixes the model's dynamic inputs."""
+    asked = Check.from_json(check)
+    subject = prepare(asked.case).subject
+    with tempfile.TemporaryDirectory() as folder:
+        job = Job(subject, Path(folder), lambda event, **content: None, asked.device)
+        try:
+            return narrowed(subject.inputs, _driver(asked.route)(job).inputs)
+        except Breakdown:
+            return []
+
+
+def _driver(route: Route) -> Callable[[Job], Any]:
+    return partial(imported(route.driver), route.target) if route.target else imported(route.driver)
+
+
 def _verdict(prepared: Prepared, drive: Driver, job: Job) -> Verdict:
+    """`prepared` gives the reference. The job has the model to convert, which may be another."""
     artifact = drive(job)
     if isinstance(artifact, Trained):
         job.emit("judging")
         return judge_training(artifact)
-    expected, sensitivity = prepared.reference, prepared.sensitivity
-    if artifact.half:
-        expected = outputs.in_half_precision(expected, sensitivity)
+    sensitivity = prepared.sensitivity
+    expected = outputs.in_precision(prepared.reference, sensitivity, artifact.precision)
     if job.recorded is not None:
         bound = sorted((p, s) for s, p in bind_inputs(expected.inputs, artifact.inputs).items())
         feed = [(artifact.inputs[p].names[0], expected.inputs[s].label) for p, s in bound]
@@ -79,8 +91,8 @@ def _verdict(prepared: Prepared, drive: Driver, job: Job) -> Verdict:
     if artifact.loops is not None and expected.samples:
         seen = replace(seen, loops=(sensitivity.loops(len(expected.outputs)), artifact.loops))
     verdict = judge(expected, seen)
-    if artifact.half and any(finding.kind is Kind.VALUES for finding in verdict.findings):
-        verdict = _with_overflow(verdict, sensitivity.overflow())
+    if any(finding.kind is Kind.VALUES for finding in verdict.findings):
+        verdict = _with_overflow(verdict, sensitivity.overflow(artifact.precision))
     verdict = with_second_opinion(verdict, artifact, expected, seen)
     return verdict if seen.breakdown else with_placement(verdict, artifact)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from kconform.devices import GPU_VARIABLE
+from kconform.core.toolchain import GPU_VARIABLE
 
 tf.config.experimental.enable_tensor_float_32_execution(False)
 if os.environ.get(GPU_VARIABLE) == "1":

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import inspect
+import tempfile
 import traceback
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from kconform.core import disk
 from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.precision import FP32, Precision
 from kconform.core.recipe import RecordedStep
 from kconform.core.source import Prelude, inlined
 from kconform.judge.evidence import Answer, Array, NotJudged, Port
@@ -41,6 +43,17 @@ def gives(variable: str) -> Callable[[F], F]:
     return mark
 
 
+def step_key(*values: Any) -> Hashable:
+    """Equal only for equal values of equal types. Models and functions count by identity."""
+
+    def key(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return Mapping, step_key(*value.items())
+        return type(value), step_key(*value) if isinstance(value, (list, tuple)) else value
+
+    return tuple(map(key, values))
+
+
 @dataclass(frozen=True)
 class Placement:
     """Where a runtime says that it ran a model."""
@@ -67,8 +80,7 @@ class Artifact:
     run: Callable[[Sequence[Array]], Answer] | None
     #: None if the format makes no promise about loops.
     loops: int | None = None
-    #: Whether it computes in half precision.
-    half: bool = False
+    precision: Precision = FP32
     #: To be asked after the runs. None where there is nothing to fall back on.
     placement: Callable[[], Placement] | None = None
     #: Another way to run it, which must agree: Core ML's evaluator.
@@ -94,8 +106,8 @@ class Job:
     folder: Path
     emit: Callable[..., None]
     device: str = "cpu"
-    #: The ONNX opset, or None for the converter's default.
-    opset: int | None = None
+    #: The route's options. One that is not set is missing.
+    options: Mapping[str, Any] = field(default_factory=dict)
     #: The variables of the steps so far, if they are being written down for a reproduction.
     recorded: set[str] | None = None
 
@@ -116,13 +128,18 @@ class Job:
             raise Breakdown(stage, error) from None
 
     def shared_step(self, stage: Stage, function: Callable[..., T], *args: Any) -> T:
-        """A step that several routes or devices need, done once for each model."""
+        """A step that is done once for each model and set of arguments, whichever route asks.
+
+        In place of the job's folder it gets one of its own, which lasts as long as the model.
+        """
         self.record(function, *args)
         shared = self.subject.shared
-        key = (function, *(arg for arg in args if isinstance(arg, (str, int, type(None)))))
+        key = step_key(function, *(arg for arg in args if arg is not self.folder))
         if key not in shared:
+            folder = Path(tempfile.mkdtemp(dir=self.subject.folder))
+            lasting = (folder if arg is self.folder else arg for arg in args)
             try:
-                shared[key] = self.attempt(stage, function, *args)
+                shared[key] = self.attempt(stage, function, *lasting)
             except Breakdown as breakdown:
                 shared[key] = breakdown
         if isinstance(shared[key], Breakdown):

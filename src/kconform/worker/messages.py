@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import tempfile
 import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+from kconform.core.errors import InputError
 
 LIMIT = 700
 
@@ -38,3 +43,17 @@ def summarize(error: BaseException) -> str:
 def origin(error: BaseException) -> str:
     """The function that raised. It tells one bare IndexError from another."""
     return traceback.extract_tb(error.__traceback__)[-1].name
+
+
+@contextlib.contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Around opening a user's artifact. Damage to the file is bad input, and never a finding."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{Path(path).resolve()} is truncated or damaged ({summarize(error)[:200]}); "
+            "save or download it again"
+        ) from None

@@ -5,31 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal
 
-from kconform.checking.explain.explanation import Blame, Part
+from kconform.checking.explain.explanation import Blame
 from kconform.checking.explain.trial import Trial
 from kconform.core.case import Case
 from kconform.core.errors import DiskFull, InputError
-from kconform.core.finding import BREAKDOWNS, LABELS, Kind, Stage
+from kconform.core.finding import BREAKDOWNS, LABELS, Kind, Part, Stage
 from kconform.core.result import Status, Verdict
-from kconform.routes import ROUTES, Route
+from kconform.core.route import Check, Route
+from kconform.toolchains import TOOLCHAINS
+from kconform.toolchains.routes import ROUTES
 
-#: Each runtime's converter, and its own package.
-_PACKAGES = {
-    "litert": ("tensorflow", "ai-edge-litert"),
-    "onnxruntime": ("tf2onnx", "onnxruntime"),
-    "coreml": ("coremltools", "coremltools"),
-    "openvino": ("openvino", "openvino"),
-    "tff": ("tensorflow-federated", "tensorflow-federated"),
-}
 #: These are written into the artifact, whatever runs it.
 _DECLARED = LABELS | {Kind.DTYPE, Kind.STRUCTURE}
 _Opinion = Literal["right", "same", "none"]
 
 
 def converter_of(route: Route) -> str:
-    if route.runtime in _PACKAGES:
-        return _PACKAGES[route.runtime][0]
-    return route.name if route.target else route.runtime
+    return route.name if route.target else TOOLCHAINS[route.toolchain].converter
 
 
 def blame(trial: Trial, case: Case) -> Blame:
@@ -38,7 +30,7 @@ def blame(trial: Trial, case: Case) -> Blame:
 
     def opinion(device: str, other: Route = route) -> _Opinion:
         try:
-            return _opinion(trial, trial.checker.pool.run(case, other, device).verdict)
+            return _opinion(trial, trial.checker.pool.run(Check(case, other, device)).verdict)
         except DiskFull:
             raise
         except InputError:
@@ -51,12 +43,12 @@ def blame(trial: Trial, case: Case) -> Blame:
     if route.trains:
         why = "Keras takes the same step without it, traced and on a clone"
         return Blame(Part.CONVERTER, converter_of(route), why)
-    if route.runtime == "keras":
+    if route.toolchain == "keras":
         return Blame(Part.EXPORT, keras, "only Keras' own saving and loading take part")
     if route.base and not case.graph_mode and opinion("cpu", ROUTES[route.base]) == "same":
         owner = keras if route.base == "saved_model" else "tensorflow"
         return Blame(Part.EXPORT, owner, f"the {route.base} route, where it starts, shows it too")
-    if route.runtime == "tensorflow":
+    if route.toolchain == "tensorflow":
         return _in_tensorflow(trial, keras, opinion)
     converter = converter_of(route)
     if fault.stage is Stage.CONVERT:
@@ -89,29 +81,18 @@ def _in_tensorflow(trial: Trial, keras: str, opinion: Callable[[str], _Opinion])
 
 def _behind_the_converter(trial: Trial, opinion: Callable[[str], _Opinion]) -> Blame:
     """From the device that failed, step by step towards the plainest way to run the artifact."""
-    runtime, device = trial.route.runtime, trial.device
-    converter, package = _PACKAGES[runtime]
-    if runtime == "coreml":
-        if device == "evaluator" or opinion("evaluator") == "same":
-            return Blame(Part.CONVERTER, converter, "the saved program itself computes it so")
-        if device != "cpu" and opinion("cpu") == "right":
-            return Blame(Part.DELEGATE, package, "Core ML is right on the CPU")
-        if opinion("evaluator") == "right":
-            return Blame(Part.RUNTIME, package, "the evaluator is right on the same program")
-        return Blame(Part.UNDETERMINED, package, "the evaluator cannot run this program")
+    toolchain, device = TOOLCHAINS[trial.route.toolchain], trial.device
+    converter, package, others = toolchain.converter, toolchain.runtime, toolchain.second_opinions
+    if others and device == others[-1].device:
+        return Blame(Part.CONVERTER, converter, "the saved program itself computes it so")
     if device != "cpu" and opinion("cpu") == "right":
         return Blame(Part.DELEGATE, package, f"the same file is right without {device}")
-    if runtime == "onnxruntime" and opinion("unoptimized") == "right":
-        return Blame(Part.OPTIMIZER, package, "it is right with graph optimizations off")
-    reference = (
-        "onnx's reference evaluator" if runtime == "onnxruntime" else "the reference kernels"
-    )
-    last = opinion("reference")
-    if last == "right":
-        return Blame(Part.RUNTIME, package, f"the same file is right on {reference}")
-    if last == "same" and runtime != "litert":
-        return Blame(Part.CONVERTER, converter, f"it shows on {reference} too")
-    if last == "same":
-        why = "it shows on all of LiteRT's kernels, which share code, so they clear nobody"
-        return Blame(Part.UNDETERMINED, package, why)
-    return Blame(Part.UNDETERMINED, package, f"there is no answer from {reference}")
+    for other in others:
+        if (last := opinion(other.device)) == "right":
+            return Blame(other.blames, package, f"the same file is right {other.how}")
+    if not others or last == "none":
+        return Blame(Part.UNDETERMINED, package, "no second opinion could run the file")
+    if other.independent:
+        return Blame(Part.CONVERTER, converter, f"it shows {other.how} too")
+    why = f"it shows {other.how} too, but they share code with the runtime"
+    return Blame(Part.UNDETERMINED, package, why)

@@ -21,8 +21,8 @@ from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.signatures import CUT
 from kconform.core.case import Case
 from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
+from kconform.core.route import Route
 from kconform.core.sites import Site
-from kconform.routes import Route
 
 #: For cutting one cause's model down, as for Hypothesis' shrinking before it.
 SHRINK_SECONDS = 60.0
@@ -43,7 +43,7 @@ class Policy:
 class _Met:
     """A cause, as one scope's models show it."""
 
-    toolchain: str
+    group: str
     fault: Fault
     explanation: Explanation
 
@@ -74,7 +74,7 @@ class Explainer:
             met.explanation
             for met in self._met.get(self.scope, {}).values()
             if fault == met.fault
-            and (fault.kind is Kind.ERROR or met.toolchain == route.toolchain)
+            and (fault.kind is Kind.ERROR or met.group == route.fault_group)
             and (fault.mark or set(met.explanation.ops) <= set(ops))
         ]
 
@@ -128,7 +128,7 @@ class Explainer:
             explanation = self._investigated(explanation, trial, result.witness, earlier)
         self._explained.setdefault(explanation.id, explanation)
         if issue is None:
-            met = _Met(route.toolchain, fault, explanation)
+            met = _Met(route.fault_group, fault, explanation)
             self._met.setdefault(self.scope, {}).setdefault(explanation.id, met)
         return explanation.id
 

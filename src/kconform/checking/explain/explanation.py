@@ -7,17 +7,8 @@ from dataclasses import asdict, dataclass
 from enum import Enum
 from typing import Any
 
-from kconform.core.finding import Finding
+from kconform.core.finding import Finding, Part
 from kconform.core.result import Margin
-
-
-class Part(str, Enum):
-    EXPORT = "export"
-    CONVERTER = "converter"
-    OPTIMIZER = "optimizer"
-    RUNTIME = "runtime"
-    DELEGATE = "delegate"
-    UNDETERMINED = "undetermined"
 
 
 class Reproduction(str, Enum):

@@ -12,12 +12,12 @@ from kconform.checking.explain.script_endings import Ending, ending, weights_end
 from kconform.core.case import Case
 from kconform.core.finding import BREAKDOWNS, Finding, Kind
 from kconform.core.recipe import Recipe, RecordedStep
+from kconform.core.route import Route
 from kconform.core.source import Prelude, bound_by, names_in
 from kconform.processes.isolation import isolate
 from kconform.processes.pool import Outcome
-from kconform.routes import Route
+from kconform.toolchains import TOOLCHAINS
 
-_TELEMETRY = {"onnxruntime": "ORT_DISABLE_TELEMETRY", "openvino": "OPENVINO_TELEMETRY_OPTOUT"}
 _IMPORTS = {
     "np": "import numpy as np",
     "os": "import os",
@@ -43,18 +43,18 @@ START_SECONDS = 30
 def script(
     case: Case, route: Route, device: str, outcome: Outcome, finding: Finding, timeout: float
 ) -> str:
-    recipe = outcome.recipe
+    recipe, place = outcome.recipe, TOOLCHAINS[route.toolchain].device(device)
     if finding.kind in BREAKDOWNS:
         end = Ending("", ('print("actual   no error")',) * (finding.kind is Kind.ERROR))
     elif route.trains:
         end = weights_ending(finding)
     else:
-        end = ending(finding, recipe.argument, route.runtime, device)
+        end = ending(finding, recipe, place)
     steps = _needed(recipe.steps, end.needs)
     work = [step.code for step in steps] + list(end.lines)
     if finding.kind is Kind.ERROR:
         work.insert(0, 'print("expected no error")')
-    if route.runtime == "tensorflow" and device == "gpu":
+    if place.tensorflow_gpu:
         work = ['with tf.device("GPU:0"):', textwrap.indent("\n".join(work), "    ")]
     definitions = list(dict.fromkeys(d for step in steps for d in step.definitions))
     body = "\n".join([*definitions, *_start(case, outcome, finding, "\n".join(work)), *work])
@@ -134,7 +134,8 @@ def _data(recipe: Recipe, finding: Finding) -> list[str]:
 
 def _imports(lines: Sequence[str], body: str, source: str) -> str:
     """They go after the case, so that a pinned copy needs no toolchain but its own route's."""
-    switches = [v for package, v in _TELEMETRY.items() if any(package in line for line in lines)]
+    used = (t for t in TOOLCHAINS.values() if any(t.runtime in line for line in lines))
+    switches = [name for toolchain in used for name in toolchain.telemetry_off]
     present = {ast.unparse(node) for node in ast.parse(source).body}
     wanted = [*lines, *(line for name, line in _IMPORTS.items() if name in names_in(body))]
     wanted = sorted(set(wanted) - present, key=lambda line: (line.startswith("from"), line))

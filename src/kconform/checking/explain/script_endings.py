@@ -6,6 +6,8 @@ import json
 from dataclasses import dataclass
 
 from kconform.core.finding import Finding, Kind, Locus
+from kconform.core.recipe import Recipe
+from kconform.core.toolchain import Device
 
 #: The exit status of a script that cannot get at the value on this machine.
 CANNOT_TELL = 2
@@ -19,8 +21,8 @@ class Ending:
     lines: tuple[str, ...]
 
 
-def ending(finding: Finding, argument: str, runtime: str, device: str) -> Ending:
-    locus, kind = finding.locus, finding.kind
+def ending(finding: Finding, recipe: Recipe, device: Device) -> Ending:
+    locus, kind, argument = finding.locus, finding.kind, recipe.argument
     key = json.dumps(locus.key, ensure_ascii=False)
     keras = f"np.array(tf.nest.flatten(model({argument}, training=False))[{locus.output}])"
     if kind is Kind.LOSSES:
@@ -39,26 +41,18 @@ def ending(finding: Finding, argument: str, runtime: str, device: str) -> Ending
         promised = json.dumps(list(locus.names), ensure_ascii=False)
         setup = [f'expected, actual = {promised}, names["{locus.side}"]']
         return _ending("names", setup, "not set(expected) <= set(actual)")
-    if kind is Kind.DTYPE and runtime == "coreml":
-        setup = [
-            f"expected = {keras}.dtype.name",
-            f"[port] = [p for p in saved.get_spec().description.output if p.name == {key}]",
-            "array = port.type.multiArrayType",
-            "actual = array.ArrayDataType.Name(array.dataType).lower()",
-        ]
-        return _ending("saved", setup, "actual != expected")
+    if kind is Kind.DTYPE and any(step.gives == "dtypes" for step in recipe.steps):
+        setup = [f"expected, actual = {keras}.dtype.name, dtypes[{key}]"]
+        return _ending("dtypes", setup, "actual != expected")
     if locus.declared:
-        setup = [
-            f"expected, sizes = {keras}.shape, declared[{key}].dimensions",
-            'actual = tuple(d.constant.size if d.HasField("constant") else None for d in sizes)',
-        ]
+        setup = [f"expected, actual = {keras}.shape, tuple(shapes[{key}])"]
         fits = "all(a in (None, e) for a, e in zip(actual, expected))"
-        return _ending("declared", setup, f"len(actual) != len(expected) or not {fits}")
+        return _ending("shapes", setup, f"len(actual) != len(expected) or not {fits}")
     setup = [f"expected = {keras}", f"actual = np.array(outputs[{key}])"]
-    if device == "evaluator":
+    if device.script_gap:
         setup += [
             "if actual.dtype == object:",
-            '    print("coremltools cannot infer this value; on macOS, use predict")',
+            f'    print("cannot tell: {device.script_gap}")',
             f"    raise SystemExit({CANNOT_TELL})",
         ]
     if kind in (Kind.SHAPE, Kind.DTYPE):

@@ -10,8 +10,8 @@ from kconform.checking.known.issue import KnownIssue
 from kconform.core.case import Case
 from kconform.core.errors import DiskFull, InputError
 from kconform.core.finding import Finding
+from kconform.core.route import Check, Route
 from kconform.processes.pool import Outcome
-from kconform.routes import Route
 
 
 @dataclass
@@ -21,18 +21,18 @@ class Trial:
     device: str
     fault: Fault
     issue: KnownIssue | None = None
-    _outcomes: dict[Case, Outcome] = field(default_factory=dict)
+    _outcomes: dict[Check, Outcome] = field(default_factory=dict)
 
     def run(self, case: Case) -> Outcome:
         """With no triage. A variation that does not build shows nothing."""
-        if case not in self._outcomes:
+        if (check := Check(case, self.route, self.device)) not in self._outcomes:
             try:
-                self._outcomes[case] = self.checker.pool.run(case, self.route, self.device, True)
+                self._outcomes[check] = self.checker.pool.run(check, record=True)
             except DiskFull:
                 raise
             except InputError:
-                self._outcomes[case] = Outcome()
-        return self._outcomes[case]
+                self._outcomes[check] = Outcome()
+        return self._outcomes[check]
 
     def shows(self, case: Case) -> Finding | None:
         return self.fault.among(self.run(case).verdict, self.issue)

@@ -38,8 +38,10 @@ def verify(
     sides = re.split(r"(?m)^(?=actual )", "".join(re.findall(r"(?ms)^expected .*", done.stdout)))
     printed = "\n".join(side.strip()[: _LIMIT // 2] for side in sides)
     _, raised, traceback = done.stderr.partition("Traceback (most recent call last):")
-    if done.returncode == CANNOT_TELL and "cannot infer" in done.stdout:
-        return "it needs macOS, since coremltools cannot infer this value", ""
+    if done.returncode == CANNOT_TELL and (
+        gap := re.search(r"(?m)^cannot tell: (.*)", done.stdout)
+    ):
+        return gap[1], ""
     if done.returncode == CANNOT_TELL and "no private network" in done.stdout:
         return "it needs a private network, or --allow-listening", ""
     if done.returncode != 1:

@@ -15,9 +15,8 @@ from kconform.core.case import Case, load_case
 from kconform.core.errors import InputError
 from kconform.core.finding import BREAKDOWNS, Kind, Stage
 from kconform.core.paths import KNOWN_ISSUES
-from kconform.devices import NAMES
-from kconform.processes.probe import PACKAGES
-from kconform.routes import select_routes
+from kconform.toolchains import DEVICE_NAMES, PACKAGES
+from kconform.toolchains.routes import select_routes
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -146,7 +145,7 @@ def _strings(value: object, what: str) -> tuple[str, ...]:
 
 
 def _devices(value: object) -> tuple[str, ...]:
-    return tuple(_choice(name, NAMES, "device") for name in _strings(value, "devices"))
+    return tuple(_choice(name, DEVICE_NAMES, "device") for name in _strings(value, "devices"))
 
 
 def _cases(value: object, folder: Path) -> tuple[Case, ...]:

@@ -4,16 +4,10 @@ from __future__ import annotations
 
 import re
 
+from kconform.toolchains import TOOLCHAINS
+
 #: Begins the detail of a finding that only the rest of a model showed.
 CUT = "with the nodes of a known issue cut out: "
-#: How toolchains say that they lack an op. The group is the op's name.
-_REFUSALS = (
-    r"No Op registered for (\w+)",
-    r"Conversion for TF op '(\w+)' not implemented",
-    r"No conversion rule found for operations: (\w+)",
-    r"'tf\.(\w+)' op is neither a custom op nor a flex op",
-    r"Could not find an implementation for (\w+)",
-)
 #: What differs between two sightings of one error: paths, quoted names, lists and numbers.
 _VARYING = (
     r"""[\w.:-]*/[\w./:-]*|"[^"]*"|'[^']*[/\d][^']*'|\[[\d, ?.-]*\]|\([\d, ?-]*\)|\w*\d\w*"""
@@ -23,7 +17,8 @@ _LENGTH = 160
 
 
 def _refusal(detail: str) -> re.Match[str] | None:
-    return next(filter(None, (re.search(pattern, detail) for pattern in _REFUSALS)), None)
+    patterns = (pattern for each in TOOLCHAINS.values() for pattern in each.refusals)
+    return next(filter(None, (re.search(pattern, detail) for pattern in patterns)), None)
 
 
 def refused_op(detail: str) -> str | None:

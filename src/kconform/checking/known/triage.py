@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.signatures import CUT
 from kconform.core.case import Case
 from kconform.core.finding import LABELS, Finding, Kind
+from kconform.core.route import Check
 from kconform.processes.pool import Outcome
 
 
-def triaged(case: Case, issues: Sequence[KnownIssue], check: Callable[[Case], Outcome]) -> Outcome:
-    """Run a case, and mark each finding that one of its route's known issues accounts for."""
-    outcomes: dict[Case, Outcome] = {}
+def triaged(check: Check, issues: Sequence[KnownIssue], ask: Callable[[Check], Outcome]) -> Outcome:
+    """Run a check, and mark each finding that one of its route's known issues accounts for."""
 
-    def run(each: Case) -> Outcome:
-        if each not in outcomes:
-            outcomes[each] = _Triage(each, check(each), issues, run).outcome()
-        return outcomes[each]
+    @cache
+    def run(case: Case) -> Outcome:
+        return _Triage(case, ask(replace(check, case=case)), issues, run).outcome()
 
-    return run(case)
+    return run(check.case)
 
 
 class _Triage:

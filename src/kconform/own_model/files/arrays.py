@@ -11,15 +11,15 @@ from typing import IO
 from numpy.lib import format as npy
 
 from kconform.core.errors import InputError
-from kconform.own_model.files.formats import Format, identify, truncated
+from kconform.own_model.files.formats import ARRAYS, identify, truncated
 
 MOST_BYTES = 256 * 2**20
 
 
 def checked_arrays(path: Path) -> str:
     found = identify(path).format
-    if found is not Format.ARRAYS:
-        raise InputError(f"{path} is {found.value}; give --inputs an .npz or .npy file")
+    if found is not ARRAYS:
+        raise InputError(f"{path} is {found.description}; give --inputs an .npz or .npy file")
     try:
         with path.open("rb") as file:
             zipped = file.read(2) == b"PK"

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from kconform.core.errors import InputError
-from kconform.own_model.files.formats import File, Format, truncated, weights_only
+from kconform.own_model.files.formats import HDF5, KERAS, File, truncated, weights_only
+from kconform.toolchains.tensorflow import SAVED_MODEL
 
 _MOST_CONFIG_BYTES = 64 * 2**20
 #: Layers that run what the file holds or points to.
@@ -122,4 +123,4 @@ def _saved_model(path: Path) -> tuple[str, list[Any]]:
     return "2.", configs
 
 
-_READERS = {Format.KERAS: _archive, Format.HDF5: _hdf5, Format.SAVED_MODEL: _saved_model}
+_READERS = {KERAS: _archive, HDF5: _hdf5, SAVED_MODEL: _saved_model}

@@ -12,7 +12,8 @@ from kconform.core.case import Case, Setup, load_case
 from kconform.core.errors import InputError
 from kconform.core.stack import Stack
 from kconform.own_model.files.contents import contents
-from kconform.own_model.files.formats import File, Format, identify
+from kconform.own_model.files.formats import ARRAYS, HDF5, KERAS, TEXT, File, identify
+from kconform.toolchains.tensorflow import SAVED_MODEL
 
 _KERAS_MODULES = ("keras", "tf_keras", "tensorflow", "builtins", "__main__")
 _LOADER = """\
@@ -39,9 +40,9 @@ def build():
 
 
 def is_keras_model(file: File) -> bool:
-    if file.format is Format.SAVED_MODEL:
+    if file.format is SAVED_MODEL:
         return (file.path / "keras_metadata.pb").is_file()
-    return file.format in (Format.KERAS, Format.HDF5, Format.TEXT)
+    return file.format in (KERAS, HDF5, TEXT)
 
 
 def split_function(model: str) -> tuple[Path, str]:
@@ -59,13 +60,13 @@ def model_case(
     path, function = split_function(model)
     file = identify(path)
     if not is_keras_model(file):
-        flag = "--inputs" if file.format is Format.ARRAYS else "--against"
-        exported = "" if file.format is Format.ARRAYS else "exported, "
+        flag = "--inputs" if file.format is ARRAYS else "--against"
+        exported = "" if file.format is ARRAYS else "exported, "
         raise InputError(
-            f"{path} is {file.format.value}, {exported}not a Keras model; "
+            f"{path} is {file.format.description}, {exported}not a Keras model; "
             f"give the Keras model as MODEL, and this with {flag}"
         )
-    if file.format is Format.TEXT:
+    if file.format is TEXT:
         if path.suffix.lower() in (".keras", ".h5", ".hdf5", ".json"):
             raise InputError(
                 f"{path} is text, not a saved model with its weights; "
@@ -86,8 +87,8 @@ def model_case(
             f"{path} needs custom layers or functions from the module {foreign[0]!r}; "
             "name the file or module that defines them with --custom"
         )
-    keras = found.keras if stack.has_keras(found.keras) or file.format is not Format.HDF5 else 3
-    unsafe = allow_code and (keras == 3 or file.format is Format.KERAS)
+    keras = found.keras if stack.has_keras(found.keras) or file.format is not HDF5 else 3
+    unsafe = allow_code and (keras == 3 or file.format is KERAS)
     source = _LOADER.format(
         keras=keras,
         modules=modules,
@@ -112,12 +113,12 @@ def _module(name: str) -> tuple[str, str]:
 def _as_keras_expects(file: File, staging: Path) -> Path:
     """Keras goes by the extension."""
     path = file.path.absolute()
-    if file.format is Format.SAVED_MODEL:
+    if file.format is SAVED_MODEL:
         return with_suffix(path, "", staging) if path.suffix in (".keras", ".h5") else path
     if path.is_dir():
         archive = shutil.make_archive(str(staging / "unpacked"), "zip", path)
         return Path(archive).rename(staging / "model.keras")
-    return with_suffix(path, ".keras" if file.format is Format.KERAS else ".h5", staging)
+    return with_suffix(path, ".keras" if file.format is KERAS else ".h5", staging)
 
 
 def with_suffix(path: Path, suffix: str, staging: Path) -> Path:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ class Subject:
         self.case = case
         self.folder = Path(tempfile.mkdtemp())
         #: Steps that several routes or devices need, and their results.
-        self.shared: dict[tuple[Any, ...], Any] = {}
+        self.shared: dict[Hashable, Any] = {}
         #: Whether the feeds are one set of rows in several batches, not two batch sizes.
         self.chunked = False
         self.inputs: list[Slot] = []

@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from kconform.core.precision import FP16
 from kconform.judge.evidence import Array
 from kconform.worker.reference.interpreter import Op, Value
 from kconform.worker.reference.noise import Noise, op_names
 
-LARGEST = float(np.finfo(np.float16).max)
-SMALLEST_NORMAL = float(np.finfo(np.float16).tiny)
 #: On top of the rounding, for ops that a device approximates or splits into several.
 _APPROXIMATION = 2.0**-11
 _APPROXIMATED = op_names("""
@@ -62,19 +61,4 @@ def _rounded(value: Array, up: Any) -> Array:
     with np.errstate(all="ignore"):
         beyond = np.nextafter(near, np.where(up, np.inf, -np.inf).astype(np.float16))
     chosen = np.where(np.where(up, near >= value, near <= value), near, beyond)
-    return np.asarray(np.where(np.abs(value) < LARGEST, chosen, value), value.dtype)
-
-
-class RangeWatch:
-    """A hook that changes nothing, and notes the first number that fp16 cannot hold."""
-
-    overflow: str | None = None
-
-    def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> None:
-        if self.overflow is None and results and results[0].dtype.is_floating:
-            sizes = np.abs(np.asarray(results[0], np.float64))
-            if (most := sizes[np.isfinite(sizes)].max(initial=0)) > LARGEST:
-                self.overflow = (
-                    f"the model overflows fp16's range: {op.type} reaches {most:.3g}, "
-                    f"past {LARGEST:.0f}"
-                )
+    return np.asarray(np.where(np.abs(value) < FP16.largest, chosen, value), value.dtype)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from kconform.core.precision import Precision
 from kconform.judge.evidence import Array
 from kconform.worker.reference.interpreter import Op, Value
 
@@ -161,3 +163,20 @@ def _wide(tensor: Any) -> Array:
     """Doubles, unless the tensor is so large that they would make a deep network too slow."""
     array = np.asarray(tensor)
     return array if array.size > _LARGE and array.dtype == np.float32 else array.astype(np.float64)
+
+
+@dataclass
+class RangeWatch:
+    """A hook that changes nothing, and notes the first number that a precision cannot hold."""
+
+    precision: Precision
+    overflow: str | None = None
+
+    def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> None:
+        if self.overflow is None and results and results[0].dtype.is_floating:
+            sizes = np.abs(np.asarray(results[0], np.float64))
+            if (most := sizes[np.isfinite(sizes)].max(initial=0)) > self.precision.largest:
+                self.overflow = (
+                    f"the model overflows {self.precision.name}'s range: {op.type} reaches "
+                    f"{most:.3g}, past {self.precision.largest:.0f}"
+                )

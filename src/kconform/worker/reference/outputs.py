@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import traceback
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from kconform.core.errors import InputError
+from kconform.core.precision import FP32, Precision
 from kconform.core.result import IGNORES_INPUTS
-from kconform.judge.evidence import Array, Expected, Feed, Reference, Sample
+from kconform.judge.evidence import Array, Feed, Reference, Sample
 from kconform.worker.messages import summarize
 from kconform.worker.model import interface, loading
 from kconform.worker.model.subject import Subject
@@ -39,14 +39,7 @@ def compute(subject: Subject, sensitivity: Sensitivity) -> tuple[Reference, str]
             break
         finally:
             subject.reset()
-        expected = [
-            Expected(
-                value,
-                partial(sensitivity.allowance, number, index, False),
-                partial(sensitivity.previews, number, index),
-            )
-            for index, value in enumerate(interface.flatten(outputs) + losses)
-        ]
+        expected = sensitivity.expected(number, interface.flatten(outputs) + losses, FP32)
         count, sensitivity.has_losses = len(expected) - len(losses), bool(losses)
         where = f" in batch {number + 1}" if subject.chunked else " at the second batch size"
         samples.append(Sample(feed, expected[:count], expected[count:], where * bool(number)))
@@ -60,19 +53,14 @@ def compute(subject: Subject, sensitivity: Sensitivity) -> tuple[Reference, str]
     return Reference(subject.inputs, slots, layout == "list", samples, doubt), layout
 
 
-def in_half_precision(reference: Reference, sensitivity: Sensitivity) -> Reference:
-    """The same values, with the allowances for a device that computes in fp16."""
-    samples = [
-        replace(
-            sample,
-            outputs=[
-                Expected(expected.value, partial(sensitivity.allowance, number, index, True))
-                for index, expected in enumerate(sample.outputs)
-            ],
-        )
-        for number, sample in enumerate(reference.samples)
-    ]
-    return replace(reference, samples=samples)
+def in_precision(reference: Reference, sensitivity: Sensitivity, precision: Precision) -> Reference:
+    """The same values, with the allowances for an artifact that computes in this precision."""
+
+    def changed(number: int, sample: Sample) -> Sample:
+        values = [expected.value for expected in sample.outputs]
+        return replace(sample, outputs=sensitivity.expected(number, values, precision))
+
+    return replace(reference, samples=[changed(*each) for each in enumerate(reference.samples)])
 
 
 def _placeholders(subject: Subject) -> list[object]:

@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import math
+import pkgutil
 import traceback
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 
 import numpy as np
-import tensorflow as tf
 
-from kconform.judge.allowance import Unmeasurable, allowance
-from kconform.judge.evidence import Array
+from kconform.core.precision import Precision
+from kconform.judge.allowance import Unmeasurable
+from kconform.judge.evidence import Array, Expected
 from kconform.worker import tracing
 from kconform.worker.gpus import on_cpu
+from kconform.worker.job import step_key
 from kconform.worker.messages import summarize
 from kconform.worker.model.subject import Subject
-from kconform.worker.reference.eager import to_numpy
-from kconform.worker.reference.half_noise import SMALLEST_NORMAL, HalfNoise, RangeWatch
-from kconform.worker.reference.interpreter import Hook, Program, TooLong, Value
-from kconform.worker.reference.noise import Noise
+from kconform.worker.reference.interpreter import Hook, Program, Value
+from kconform.worker.reference.noise import RangeWatch
+from kconform.worker.reference.noisy_runs import CONFIRMING_RUNS, RUNS, NoisyRuns
 
-RUNS = 8
-#: Most results are settled by this many of them.
-PREVIEW_RUNS = (1, 3)
-#: An alarm stands only if it survives this many.
-CONFIRMING_RUNS = 48
 #: A large model gets fewer of those, so that they compute no more elements than this.
 MOST_ELEMENTS = 10**9
 
@@ -38,35 +35,43 @@ class Sensitivity:
         self.has_losses = True
         self._elements = 1
         self._clean: dict[int, tuple[list[Value], int]] = {}
-        self._noisy: dict[tuple[int, int, bool], list[Array] | None] = {}
+        self._noisy: dict[tuple[int, Precision], NoisyRuns] = {}
 
-    def allowance(self, sample: int, tensor: int, half: bool, confirm: bool) -> Array | None:
-        """For one of the outputs, or one of the losses that follow them."""
+    def expected(
+        self, sample: int, values: Sequence[Array], precision: Precision
+    ) -> list[Expected]:
+        """For a sample's outputs, and any losses that follow them."""
+        places = ((sample, tensor, precision) for tensor in range(len(values)))
+        return [
+            Expected(value, partial(self._allowance, *at), partial(self._previews, *at))
+            for value, at in zip(values, places, strict=True)
+        ]
+
+    def _allowance(
+        self, sample: int, tensor: int, precision: Precision, confirm: bool
+    ) -> Array | None:
         with self._measuring():
-            clean = to_numpy(self._clean_run(sample)[0][tensor].tensor)
+            runs = self._noisy_runs(sample, precision)
             affordable = min(CONFIRMING_RUNS, MOST_ELEMENTS // self._elements)
-            count = max(RUNS, affordable * confirm)
-            runs = [self._noisy_run(sample, number, half) for number in range(count)]
-        finished = [run[tensor] for run in runs if run is not None]
-        if not finished:
-            raise Unmeasurable("no run with noise came to an end")
-        allowed = allowance(clean, finished)
-        if half and allowed is not None and clean.dtype.kind == "f":
-            # Half-precision devices flush their own subnormal numbers.
-            return np.asarray(np.maximum(allowed, SMALLEST_NORMAL))
-        return allowed
+            allowed = runs.allowance(tensor, max(RUNS, affordable * confirm))
+        if allowed is None or not self._clean_run(sample)[0][tensor].tensor.dtype.is_floating:
+            return allowed
+        return np.asarray(np.maximum(allowed, precision.smallest))
 
-    def previews(self, sample: int, tensor: int) -> Iterator[Array | None]:
-        for count in PREVIEW_RUNS:
-            with self._measuring():
-                clean = to_numpy(self._clean_run(sample)[0][tensor].tensor)
-                runs = [self._noisy_run(sample, number, False) for number in range(count)]
-            if finished := [run[tensor] for run in runs if run is not None]:
-                yield allowance(clean, finished)
+    def _previews(self, sample: int, tensor: int, precision: Precision) -> Iterator[Array | None]:
+        for count in precision.preview_runs:
+            try:
+                with self._measuring():
+                    allowed = self._noisy_runs(sample, precision).allowance(tensor, count)
+            except Unmeasurable:
+                continue
+            yield allowed
 
-    def overflow(self) -> str | None:
-        """Says where the model first leaves the range of fp16, if it does."""
-        watch = RangeWatch()
+    def overflow(self, precision: Precision) -> str | None:
+        """Says where the model first leaves the range of a precision, if it does."""
+        if precision.largest == math.inf:
+            return None
+        watch = RangeWatch(precision)
         with contextlib.suppress(Unmeasurable), self._measuring():
             for sample in range(len(self._subject.feeds)):
                 self._run(sample, watch, float("inf"))
@@ -84,7 +89,8 @@ class Sensitivity:
     def _program(self) -> Program | Exception:
         subject = self._subject
         # Without losses, the trace that the routes share is the same graph.
-        shared = None if self.has_losses else subject.shared.get((tracing.trace,))
+        function = subject.shared.get(step_key(tracing.as_function, subject.model, subject.specs))
+        shared = None if self.has_losses else subject.shared.get(step_key(tracing.trace, function))
         try:
             if hasattr(shared, "function_def"):
                 return Program(shared)
@@ -104,12 +110,15 @@ class Sensitivity:
         try:
             with on_cpu(self._subject.model):
                 yield
+        except Unmeasurable:
+            raise
         except Exception as error:
             traceback.print_exc()
             raise Unmeasurable(summarize(error)) from None
 
     def _run(self, sample: int, hook: Hook | None, budget: float) -> list[Value]:
         subject = self._subject
+        self.on_progress()
         try:
             return self._traced().run(subject.arrays(subject.feeds[sample]), hook, budget)
         finally:
@@ -121,14 +130,8 @@ class Sensitivity:
             self._elements = max(self._elements, self._traced().elements)
         return self._clean[sample]
 
-    def _noisy_run(self, sample: int, number: int, half: bool) -> list[Array] | None:
-        if (sample, number, half) not in self._noisy:
-            self.on_progress()
-            # Noise can keep a loop from converging, or push an index out of range.
-            budget = 10 * self._clean_run(sample)[1] + 1000
-            try:
-                values = self._run(sample, (HalfNoise if half else Noise)(number), budget)
-                self._noisy[sample, number, half] = [to_numpy(value.tensor) for value in values]
-            except (TooLong, tf.errors.InvalidArgumentError):
-                self._noisy[sample, number, half] = None
-        return self._noisy[sample, number, half]
+    def _noisy_runs(self, sample: int, precision: Precision) -> NoisyRuns:
+        if (sample, precision) not in self._noisy:
+            run, noise = partial(self._run, sample), pkgutil.resolve_name(precision.noise)
+            self._noisy[sample, precision] = NoisyRuns(run, noise, *self._clean_run(sample))
+        return self._noisy[sample, precision]

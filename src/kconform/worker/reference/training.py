@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import traceback
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,17 +13,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from kconform.judge.allowance import Unmeasurable, allowance
+from kconform.judge.allowance import Unmeasurable
 from kconform.judge.evidence import Array, Expected, NotJudged
 from kconform.judge.training import TrainingStep
 from kconform.worker.gpus import on_cpu
-from kconform.worker.job import Job, NotApplicable, gives
+from kconform.worker.job import Job, NotApplicable, gives, step_key
 from kconform.worker.messages import summarize
 from kconform.worker.model.loading import keras
 from kconform.worker.model.subject import Subject
-from kconform.worker.reference.interpreter import Op, Program, TooLong, Value
+from kconform.worker.reference.interpreter import Hook, Op, Program, Value
 from kconform.worker.reference.noise import Noise
-from kconform.worker.reference.sensitivity import CONFIRMING_RUNS, RUNS
+from kconform.worker.reference.noisy_runs import CONFIRMING_RUNS, RUNS, NoisyRuns
 
 #: The loss is divided by as much, so that a small penalty stands out from its rounding errors.
 RATE = 64.0
@@ -91,7 +92,6 @@ class TrainingReference:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self._model = model = subject.model
-        self._noisy: dict[int, list[Array] | None] = {}
         #: Called before each noisy run, so that only a run that hangs counts as a timeout.
         self.on_progress: Callable[[], None] = lambda: None
         _require_trainable(subject)
@@ -160,30 +160,24 @@ class TrainingReference:
         return step.get_concrete_function()
 
     @cached_property
-    def _program(self) -> tuple[Program, list[Array], int]:
+    def _noisy(self) -> NoisyRuns:
         program = Program(self._traced)
-        return program, [np.array(value.tensor) for value in program.run([])], program.steps
+
+        def run(hook: Hook | None, budget: float) -> list[Value]:
+            self.on_progress()
+            with self._unchanged():
+                return program.run([], hook, budget)
+
+        return NoisyRuns(run, _TrainingNoise, run(None, math.inf), program.steps)
 
     def _allowance(self, index: int, confirm: bool) -> Array | None:
         try:
-            runs = [self._noisy_run(n) for n in range(CONFIRMING_RUNS if confirm else RUNS)]
+            return self._noisy.allowance(index, CONFIRMING_RUNS if confirm else RUNS)
+        except Unmeasurable:
+            raise
         except Exception as error:
             traceback.print_exc()
             raise Unmeasurable(summarize(error)) from None
-        if not (finished := [run[index] for run in runs if run is not None]):
-            raise Unmeasurable("no run with noise came to an end")
-        return allowance(self._program[1][index], finished)
-
-    def _noisy_run(self, number: int) -> list[Array] | None:
-        if number not in self._noisy:
-            self.on_progress()
-            self._noisy[number] = None
-            with self._unchanged():
-                program, _, steps = self._program
-                with contextlib.suppress(TooLong, tf.errors.InvalidArgumentError):
-                    values = program.run([], _TrainingNoise(number), 10 * steps + 1000)
-                    self._noisy[number] = [np.array(value.tensor) for value in values]
-        return self._noisy[number]
 
 
 def _require_trainable(subject: Subject) -> None:
@@ -205,7 +199,7 @@ def _require_trainable(subject: Subject) -> None:
 def training_reference(job: Job) -> TrainingReference:
     """Raises NotApplicable or NotJudged if Keras takes no step that a route could be held to."""
     job.emit("judging")
-    shared, key = job.subject.shared, (TrainingReference,)
+    shared, key = job.subject.shared, step_key(TrainingReference)
     if key not in shared:
         try:
             shared[key] = TrainingReference(job.subject)

@@ -1,0 +1,73 @@
+"""Chooses the devices of a run, and asks the runtimes which of them work on this machine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from kconform.core.errors import InputError, WorkerLost
+from kconform.core.route import Route
+from kconform.core.stack import Stack
+from kconform.core.toolchain import needs_package
+from kconform.processes.pool import Pool
+from kconform.toolchains import DEVICE_NAMES, TOOLCHAINS
+
+ALL = "all"
+
+
+def check_names(names: Iterable[str]) -> None:
+    for name in names:
+        if name not in (*DEVICE_NAMES, ALL):
+            choices = ", ".join(DEVICE_NAMES)
+            raise InputError(f"unknown device {name!r}; choose from {choices} or {ALL}")
+
+
+def chosen(toolchain: str, asked: Sequence[str], stack: Stack) -> list[str]:
+    """The devices to try: those that were named, or else those that the machine may have."""
+    return [
+        device.name
+        for device in TOOLCHAINS[toolchain].devices
+        if device.name in asked
+        or (not device.ruled_out(stack) and (ALL in asked or (device.default and not asked)))
+    ]
+
+
+class Discovery:
+    def __init__(self, stack: Stack, pool: Pool) -> None:
+        self._stack = stack
+        self._pool = pool
+        self._answers: dict[tuple[str, str], str | None] = {}
+
+    def absence(self, toolchain: str, name: str) -> str | None:
+        """Why a device cannot be used, or None if it can."""
+        owner = TOOLCHAINS[toolchain]
+        device = owner.device(name)
+        why = needs_package(owner.runtime)(self._stack) or device.ruled_out(self._stack)
+        if why or device.rule is None:
+            return why
+        if (toolchain, name) not in self._answers:
+            task = f"{owner.module}.run:absence"
+            try:
+                why = self._pool.ask(task, {"device": name}, gpu=device.tensorflow_gpu)
+            except WorkerLost as how:
+                why = f"when asked for it, the worker {how}"
+            self._answers[toolchain, name] = why
+        return self._answers[toolchain, name]
+
+    def require(self, names: Sequence[str], exporter: str, routes: Sequence[Route]) -> None:
+        """Each device that the user named must work on at least one of the routes.
+
+        A route that listens also needs a private network, or `--allow-listening`.
+        """
+        for route in routes:
+            if all(package in self._stack.versions for package in route.needs):
+                self._pool.require_privacy(route)
+        for name in (name for name in names if name != ALL):
+            having = (route.toolchain for route in routes if name in route.devices)
+            absences = {toolchain: self.absence(toolchain, name) for toolchain in having}
+            if not absences:
+                raise InputError(f"none of the chosen routes has the device {name}")
+            if all(absences.values()):
+                reasons = "; ".join(f"{toolchain}: {why}" for toolchain, why in absences.items())
+                raise InputError(f"the device {name} is absent ({reasons}); see `kconform devices`")
+        if why := self.absence("tensorflow", exporter):
+            raise InputError(f"cannot export on the {exporter}: {why}")

@@ -1,0 +1,34 @@
+"""The options of a route, such as the ONNX opset."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+#: Names and values, sorted by name. They are hashable, since they are part of every key.
+Options = tuple[tuple[str, Any], ...]
+
+
+@dataclass(frozen=True)
+class RouteOption:
+    """A flag of the command line, which a toolchain's drivers find in `Job.options`."""
+
+    name: str
+    parse: Callable[[str], Any]
+    metavar: str
+    help: str
+
+
+def frozen(value: Any) -> Any:
+    """A value from JSON with tuples for its lists, and sorted pairs for its dicts."""
+    if isinstance(value, Mapping):
+        value = sorted(value.items())
+    return tuple(map(frozen, value)) if isinstance(value, (list, tuple)) else value
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, got {text!r}")
+    return int(text)

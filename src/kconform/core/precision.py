@@ -1,0 +1,23 @@
+"""The precisions that an artifact can compute in. Each has its own allowance."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Precision:
+    name: str
+    #: `module:class` of the hook that adds its rounding noise to a run of the reference.
+    noise: str
+    #: Results below this may be flushed to zero, whatever their dtype.
+    smallest: float = 0.0
+    #: A finding says so if the model goes past this.
+    largest: float = math.inf
+    #: How many noisy runs to try before the full allowance is measured. Most results need no more.
+    preview_runs: tuple[int, ...] = ()
+
+
+FP32 = Precision("fp32", "kconform.worker.reference.noise:Noise", preview_runs=(1, 3))
+FP16 = Precision("fp16", "kconform.worker.reference.half_noise:HalfNoise", 2.0**-14, 65504.0)

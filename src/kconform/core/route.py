@@ -1,0 +1,84 @@
+"""A route, and a check: one case on one route and device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from kconform.core.case import Case
+from kconform.core.options import Options, frozen
+
+
+@dataclass(frozen=True)
+class Route:
+    """One documented way from a Keras model to outputs: export, convert, load, run."""
+
+    name: str
+    #: `module:function`, imported in the worker. The function takes a Job and gives an Artifact.
+    driver: str
+    main: bool = False
+    #: Whether it can take a model built with eager execution off.
+    graph_mode: bool = False
+    #: Whether even the quick profile runs it.
+    quick: bool = True
+    #: Whether it opens a port on every interface. Such a route runs only when it is named.
+    listens: bool = False
+    #: Whether it trains the model, and is judged by the weights and not by the outputs.
+    trains: bool = False
+    #: The route whose artifact it converts, if it starts from one.
+    base: str | None = None
+    #: The driver's first argument: another package's function, or the file for `--against`.
+    target: str | None = None
+    options: Options = ()
+    #: Its Toolchain fills these in. They stay as they are for another package's route.
+    toolchain: str = "keras"
+    devices: tuple[str, ...] = ("cpu",)
+    needs: tuple[str, ...] = ()
+
+    @property
+    def fault_group(self) -> str:
+        """Routes through one converter tend to share their faults."""
+        return self.toolchain if self.needs else self.name
+
+
+class CheckKey(NamedTuple):
+    """What identifies a check in a report, where its case is only a name."""
+
+    family: str
+    case: str
+    route: str
+    device: str
+    options: Options = ()
+
+
+@dataclass(frozen=True)
+class Check:
+    """A request to a worker, and the key of every cache of answers."""
+
+    case: Case
+    route: Route
+    device: str
+    #: The model that gives the reference, if that is not the one that gets converted.
+    original: Case | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        original = self.original and self.original.to_json()
+        parts = {"case": self.case.to_json(), "route": vars(self.route), "original": original}
+        return vars(self) | parts
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Check:
+        route = Route(**dict(frozen(data["route"])))
+        original = data["original"] and Case.from_json(data["original"])
+        return cls(Case.from_json(data["case"]), route, data["device"], original)
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What holds for every check of a run."""
+
+    timeout: float = 120.0
+    export_device: str = "cpu"
+    #: Whether a route that listens may run where it cannot have a private network.
+    allow_listening: bool = False

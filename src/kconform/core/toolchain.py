@@ -1,0 +1,129 @@
+"""The records in which a toolchain describes itself. Each folder of toolchains/ has one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from kconform.core.finding import Part
+from kconform.core.options import RouteOption
+from kconform.core.route import Route
+from kconform.core.stack import Stack
+
+#: Set for the workers that may see TensorFlow's GPUs.
+GPU_VARIABLE = "KCONFORM_TENSORFLOW_GPU"
+
+#: Says why a machine cannot have a device, or None if it may.
+Rule = Callable[[Stack], str | None]
+
+
+def _feature(why: str, *any_of: str) -> Rule:
+    return lambda stack: None if stack.features.intersection(any_of) else why
+
+
+def needs_package(name: str) -> Rule:
+    return lambda stack: None if name in stack.versions else f"not installed: {name}"
+
+
+NEEDS_NVIDIA = _feature("no NVIDIA driver", "nvidia")
+NEEDS_GPU = _feature("no GPU driver", "nvidia", "render", "darwin", "win32")
+NEEDS_NPU = _feature("no NPU driver", "accel", "win32")
+NEEDS_MACOS = _feature("needs macOS", "darwin")
+NEEDS_WINDOWS = _feature("needs Windows", "win32")
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    description: str
+    #: None if it works wherever the runtime is installed. With a rule that does not rule it out,
+    #: `absence` in the toolchain's run.py is asked.
+    rule: Rule | None = None
+    #: Whether it runs unasked where it is present.
+    default: bool = True
+    #: Whether it is TensorFlow's GPU, which other workers have hidden.
+    tensorflow_gpu: bool = False
+    #: Why a script may get None for an output, if it may.
+    script_gap: str | None = None
+
+    def ruled_out(self, stack: Stack) -> str | None:
+        return self.rule(stack) if self.rule else None
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    #: Its repository on GitHub, if faults can be blamed on it.
+    tracker: str | None = None
+    #: What that tracker asks for besides a description, code, output, versions and system.
+    headings: tuple[str, ...] = ()
+    #: Distributions of other names that provide it.
+    also: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class SecondOpinion:
+    """A plainer way to run an artifact, which shows whose fault a wrong result is."""
+
+    #: What the toolchain's run.py takes as the job's device.
+    device: str
+    #: Completes "the same file is right ...".
+    how: str
+    #: What is at fault if the result is right this way.
+    blames: Part = Part.RUNTIME
+    #: False if it shares code with the runtime, so that the same wrong result proves nothing.
+    independent: bool = True
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """A kind of file that users bring."""
+
+    name: str
+    description: str
+    #: Takes a path and its first bytes, or none for a folder. Gives the whole model, if that path
+    #: is one or a part of one.
+    find: Callable[[Path, bytes], Path | None] = lambda path, start: None
+    #: `module:function` for `--against`. It takes the path and a Job.
+    driver: str | None = None
+    #: `module:function` for `kconform inspect`. It takes the path and gives a ModelGraph as JSON.
+    graph_reader: str | None = None
+    #: The extension that its runtime insists on.
+    suffix: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Toolchain:
+    name: str
+    #: Its folder's package. The drivers of its routes are written relative to that.
+    module: str
+    routes: tuple[Route, ...]
+    #: The first is what users get unless they choose.
+    devices: tuple[Device, ...]
+    packages: tuple[Package, ...]
+    #: The packages to blame, by name.
+    converter: str
+    runtime: str
+    #: The packages that its routes need besides TensorFlow, and the modules that they import.
+    needs: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()
+    #: Variables to set to 1 before any of those is imported.
+    telemetry_off: tuple[str, ...] = ()
+    options: tuple[RouteOption, ...] = ()
+    #: From the most like the runtime to the plainest.
+    second_opinions: tuple[SecondOpinion, ...] = ()
+    #: Patterns for the errors that say it lacks an op. The group is the op's name.
+    refusals: tuple[str, ...] = ()
+    artifact: FileFormat | None = None
+
+    def __post_init__(self) -> None:
+        devices = tuple(device.name for device in self.devices)
+        own: dict[str, Any] = {"toolchain": self.name, "devices": devices, "needs": self.needs}
+        routes = (replace(r, driver=f"{self.module}.{r.driver}", **own) for r in self.routes)
+        object.__setattr__(self, "routes", tuple(routes))
+
+    def device(self, name: str) -> Device:
+        """A second opinion counts as a device without traits."""
+        return next((each for each in self.devices if each.name == name), Device(name, name))

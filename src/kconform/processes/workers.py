@@ -1,0 +1,72 @@
+"""Keeps one idle worker of each kind, and starts new ones in the right environment."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from kconform.core.stack import Stack
+from kconform.core.toolchain import GPU_VARIABLE
+from kconform.processes import isolation
+from kconform.processes.launcher import Launcher
+from kconform.processes.worker_process import WorkerProcess
+from kconform.toolchains import TOOLCHAINS
+
+_ENVIRONMENT = {
+    "KERAS_BACKEND": "tensorflow",
+    "NVIDIA_TF32_OVERRIDE": "0",
+    "PYTHONFAULTHANDLER": "1",
+    # Converters iterate over sets of names; the same seed must give the same verdicts.
+    "PYTHONHASHSEED": "0",
+    "TQDM_DISABLE": "1",
+    **{name: "1" for each in TOOLCHAINS.values() for name in each.telemetry_off},
+}
+
+
+class WorkerKind(NamedTuple):
+    keras: int
+    #: Whether TensorFlow may see the GPUs.
+    gpu: bool
+    #: Whether its routes open a port on every interface.
+    listens: bool = False
+
+
+class Workers:
+    def __init__(self, stack: Stack, launchers: dict[WorkerKind, Launcher] | None = None) -> None:
+        """With the `launchers` of other Workers, it forks from their fork servers."""
+        self._stack = stack
+        self.launchers = {} if launchers is None else launchers
+        self.idle: dict[WorkerKind, WorkerProcess] = {}
+
+    def launcher(self, kind: WorkerKind) -> Launcher:
+        if kind not in self.launchers:
+            legacy = kind.keras == 2 and not self._stack.bundles_keras_2
+            choices = {"TF_USE_LEGACY_KERAS": legacy, GPU_VARIABLE: kind.gpu}
+            environment = _ENVIRONMENT | {name: str(int(on)) for name, on in choices.items()}
+            wrapper = isolation.WRAPPER if kind.listens and not isolation.obstacle() else ()
+            if kind.listens:
+                environment["no_grpc_proxy"] = "localhost"
+            fork = not (kind.gpu or kind.listens)
+            self.launchers[kind] = Launcher(self._stack.python, environment, fork, wrapper)
+        return self.launchers[kind]
+
+    def take(self, kind: WorkerKind, fresh: bool) -> WorkerProcess:
+        if not fresh and (worker := self.idle.pop(kind, None)):
+            if worker.alive:
+                return worker
+            worker.kill()
+        return self.launcher(kind).start()
+
+    def renew(self) -> None:
+        """Let new workers take whatever comes next."""
+        while self.idle:
+            self.idle.popitem()[1].kill()
+
+    def close(self) -> None:
+        self.renew()
+        while self.launchers:
+            self.launchers.popitem()[1].close()
+
+
+#: While this is set, new pools use these workers and leave them running. It saves their imports.
+SHARED_WORKERS: ContextVar[Workers | None] = ContextVar("SHARED_WORKERS", default=None)

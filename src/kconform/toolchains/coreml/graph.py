@@ -1,0 +1,70 @@
+"""The graph of a saved ML Program."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import MutableMapping
+from pathlib import Path
+from typing import Any
+
+import coremltools as ct
+
+from kconform.core.errors import InputError
+from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph
+from kconform.toolchains.coreml.mil.program import Block, read_program
+from kconform.worker.messages import reading
+
+_BODIES = {"while_loop": ("cond", "body"), "cond": ("then", "else")}
+_ATTRIBUTES = {"perm": "perm", "kernel_sizes": "kernel", "strides": "strides", "groups": "groups"}
+
+
+def coreml_program(path: str) -> tuple[Any, Any]:
+    """The specification and its program."""
+    with reading(path):
+        saved = ct.models.MLModel(path, skip_model_load=True)
+        spec = saved.get_spec()
+        if (kind := spec.WhichOneof("Type")) != "mlProgram":
+            raise InputError(
+                f"{Path(path).resolve()} holds a {kind}; convert it with convert_to='mlprogram'"
+            )
+        return spec, read_program(spec, saved.weights_dir)
+
+
+def read(path: str) -> dict[str, Any]:
+    return _graph(coreml_program(path)[1], {}).to_json()
+
+
+def _graph(block: Block, outer: MutableMapping[str, Any]) -> ModelGraph:
+    values = ChainMap({}, outer)
+    tensors = {
+        name: GraphTensor(None if each.shape is None else [*each.shape], each.dtype or "list")
+        for name, each in block.variables().items()
+    }
+    operations = []
+    for op in block.operations:
+        outputs = [variable.name for variable in op.outputs]
+        if op.type == "const":
+            values[outputs[0]], tensor = op.value, tensors[outputs[0]]
+            tensor.constant = True
+            if op.value is not None and op.value.ndim and op.value.dtype.kind == "f":
+                tensor.params = op.value.size
+            continue
+        # The operand comes first, as in the other formats.
+        given = sorted(op.inputs.items(), key=lambda item: item[0] != "x")
+        inputs = [item for _, items in given for item in items if isinstance(item, str)]
+        constants: dict[str, Any] = {
+            name: values.get(items[0]) for name, items in given if isinstance(items[0], str)
+        }
+        attrs = {
+            key: constants[name].tolist()
+            for name, key in _ATTRIBUTES.items()
+            if constants.get(name) is not None
+        }
+        if op.type.startswith("conv") and constants.get("weight") is not None:
+            attrs |= {"channels_first": True, "kernel": constants["weight"].shape[2:]}
+        labels = _BODIES.get(op.type) or [f"block{i}" for i in range(len(op.blocks))]
+        bodies = {name: _graph(each, values) for name, each in zip(labels, op.blocks, strict=True)}
+        operations.append(GraphOp(outputs[0], op.type, inputs, outputs, attrs, bodies))
+    return ModelGraph(
+        [variable.name for variable in block.inputs], [*block.outputs], operations, tensors
+    )

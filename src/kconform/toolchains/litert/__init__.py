@@ -1,0 +1,64 @@
+"""LiteRT: TensorFlow's converter, and the ai-edge-litert runtime."""
+
+from __future__ import annotations
+
+import os
+
+from kconform.core.route import Route
+from kconform.core.stack import Stack
+from kconform.core.toolchain import (
+    NEEDS_GPU,
+    NEEDS_NPU,
+    Device,
+    FileFormat,
+    Package,
+    SecondOpinion,
+    Toolchain,
+)
+
+#: Names a delegate library for LiteRT to load.
+DELEGATE_VARIABLE = "KCONFORM_LITERT_DELEGATE"
+
+
+def _needs_delegate(stack: Stack) -> str | None:
+    return None if os.environ.get(DELEGATE_VARIABLE) else f"{DELEGATE_VARIABLE} names no library"
+
+
+TOOLCHAIN = Toolchain(
+    "litert",
+    __name__,
+    routes=(
+        Route("litert", "convert:litert", main=True, base="saved_model"),
+        Route("litert_keras", "convert:litert_keras", quick=False),
+        Route("litert_function", "convert:litert_function", quick=False, base="concrete"),
+        Route("litert_export", "convert:litert_export", quick=False, base="saved_model"),
+    ),
+    devices=(
+        Device("xnnpack", "The XNNPACK delegate, LiteRT's default"),
+        Device("cpu", "LiteRT's plain kernels"),
+        Device("gpu", "LiteRT's GPU accelerator, in fp32", NEEDS_GPU),
+        Device("npu", "LiteRT's NPU accelerator, judged as fp16", NEEDS_NPU),
+        Device("delegate", "An external delegate library", _needs_delegate),
+    ),
+    packages=(
+        Package(
+            "ai-edge-litert",
+            "google-ai-edge/LiteRT",
+            ("Expected behaviour", "Reproduced on nightly"),
+            also=("ai-edge-litert-nightly",),
+        ),
+    ),
+    converter="tensorflow",
+    runtime="ai-edge-litert",
+    needs=("ai-edge-litert",),
+    imports=("ai_edge_litert.interpreter",),
+    second_opinions=(SecondOpinion("reference", "on the reference kernels", independent=False),),
+    refusals=(r"'tf\.(\w+)' op is neither a custom op nor a flex op",),
+    artifact=FileFormat(
+        "LiteRT",
+        "a LiteRT model",
+        lambda path, start: path if start[4:8] == b"TFL3" else None,
+        f"{__name__}.run:from_file",
+        f"{__name__}.graph:read",
+    ),
+)

@@ -1,0 +1,75 @@
+"""ONNX: tf2onnx, and onnxruntime with its execution providers."""
+
+from kconform.core.files import protobuf_fields
+from kconform.core.finding import Part
+from kconform.core.options import RouteOption, count
+from kconform.core.route import Route
+from kconform.core.toolchain import (
+    NEEDS_MACOS,
+    NEEDS_NVIDIA,
+    NEEDS_WINDOWS,
+    Device,
+    FileFormat,
+    Package,
+    SecondOpinion,
+    Toolchain,
+    needs_package,
+)
+
+#: The field of a ModelProto that holds its graph.
+_GRAPH = 7
+
+TOOLCHAIN = Toolchain(
+    "onnxruntime",
+    __name__,
+    routes=(
+        Route("onnx", "convert:onnx", main=True, graph_mode=True, base="concrete"),
+        Route("onnx_keras", "convert:onnx_keras", graph_mode=True),
+        Route("onnx_export", "convert:onnx_export", quick=False),
+    ),
+    devices=(
+        Device("cpu", "The CPU provider"),
+        Device("cuda", "The CUDA provider, TF32 off", NEEDS_NVIDIA),
+        Device("tensorrt", "The TensorRT provider, TF32 off", NEEDS_NVIDIA),
+        Device("coreml_ep", "The Core ML provider", NEEDS_MACOS),
+        Device("directml", "The DirectML provider", NEEDS_WINDOWS),
+        Device("webgpu", "The WebGPU provider", needs_package("onnxruntime-ep-webgpu")),
+        # A second engine for the same processor is no accelerator, so it runs only on request.
+        Device(
+            "openvino_ep",
+            "The OpenVINO provider on the CPU, in fp32",
+            needs_package("onnxruntime-ep-openvino"),
+            default=False,
+        ),
+    ),
+    packages=(
+        Package("tf2onnx", "onnx/tensorflow-onnx", ("Urgency", "ONNX opset")),
+        Package("onnx"),
+        Package(
+            "onnxruntime",
+            "microsoft/onnxruntime",
+            ("Urgency", "API", "Architecture", "Execution provider"),
+            also=("onnxruntime-gpu", "onnxruntime-directml"),
+        ),
+        Package("onnxruntime-ep-openvino"),
+        Package("onnxruntime-ep-webgpu"),
+    ),
+    converter="tf2onnx",
+    runtime="onnxruntime",
+    needs=("tf2onnx", "onnxruntime"),
+    imports=("tf2onnx", "onnxruntime"),
+    telemetry_off=("ORT_DISABLE_TELEMETRY",),
+    options=(RouteOption("opset", count, "N", "the ONNX opset (default: tf2onnx's own)"),),
+    second_opinions=(
+        SecondOpinion("unoptimized", "with graph optimizations off", Part.OPTIMIZER),
+        SecondOpinion("reference", "on onnx's reference evaluator"),
+    ),
+    refusals=(r"No Op registered for (\w+)", r"Could not find an implementation for (\w+)"),
+    artifact=FileFormat(
+        "ONNX",
+        "an ONNX model",
+        lambda path, start: path if _GRAPH in protobuf_fields(path, start) else None,
+        f"{__name__}.run:from_file",
+        f"{__name__}.graph:read",
+    ),
+)

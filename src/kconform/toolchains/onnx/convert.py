@@ -1,0 +1,60 @@
+"""The ONNX routes: three ways to tf2onnx."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import tf2onnx
+
+from kconform.core.finding import Stage
+from kconform.toolchains.onnx.run import artifact
+from kconform.toolchains.tensorflow.functions import shared_function
+from kconform.worker.job import Artifact, Job, gives, require_keras_3
+
+
+@gives("onnx_model")
+def from_function(function: Any, opset: int | None) -> Any:
+    proto, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=opset)
+    return proto.SerializeToString()
+
+
+@gives("onnx_model")
+def from_keras(model: Any, specs: Any, opset: int | None) -> Any:
+    proto, _ = tf2onnx.convert.from_keras(model, input_signature=[specs], opset=opset)
+    return proto.SerializeToString()
+
+
+@gives("onnx_model")
+def export(model: Any, specs: Any, opset: int | None, folder: Path) -> bytes:
+    model.export(f"{folder}/model.onnx", "onnx", input_signature=[specs], opset_version=opset)
+    return Path(folder, "model.onnx").read_bytes()
+
+
+def onnx(job: Job) -> Artifact:
+    function = shared_function(job)
+    return artifact(
+        job, job.shared_step(Stage.CONVERT, from_function, function, job.options.get("opset"))
+    )
+
+
+def onnx_keras(job: Job) -> Artifact:
+    model, specs = job.subject.model, job.subject.specs
+    names = getattr(model, "output_names", None)
+    try:
+        return artifact(
+            job, job.shared_step(Stage.CONVERT, from_keras, model, specs, job.options.get("opset"))
+        )
+    finally:
+        # from_keras renames repeated outputs and, when it fails, leaves them so.
+        if getattr(model, "output_names", None) != names:
+            model.output_names = names
+
+
+def onnx_export(job: Job) -> Artifact:
+    require_keras_3(job)
+    model, specs = job.subject.model, job.subject.specs
+    return artifact(
+        job,
+        job.shared_step(Stage.CONVERT, export, model, specs, job.options.get("opset"), job.folder),
+    )

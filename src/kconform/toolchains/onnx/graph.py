@@ -1,0 +1,107 @@
+"""The graph of an ONNX file, with the shapes that onnx can infer."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import onnx
+
+from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph
+from kconform.worker.messages import reading
+
+_TYPES = onnx.TensorProto
+#: These hold shapes, indices and masks.
+_NOT_WEIGHTS = (_TYPES.INT64, _TYPES.INT32, _TYPES.BOOL, _TYPES.STRING)
+_ATTRIBUTES = {"perm": "perm", "kernel_shape": "kernel", "strides": "strides", "group": "groups"}
+#: Inference copies the whole model, and looks at the values of small tensors only.
+_MOST_KEPT_BYTES = 1024
+
+
+def onnx_proto(path: str) -> Any:
+    """Without its external data."""
+    with reading(path):
+        return onnx.load_model(path, "protobuf", load_external_data=False)
+
+
+def read(path: str) -> dict[str, Any]:
+    proto = onnx_proto(path)
+    for tensor in proto.graph.initializer:
+        if tensor.ByteSize() > _MOST_KEPT_BYTES:
+            tensor.ClearField("raw_data")
+            tensor.ClearField("float_data")
+    # A model that inference rejects is still worth seeing, with the shapes that it declares.
+    with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        proto = onnx.shape_inference.infer_shapes(proto, data_prop=True)
+    functions = {(function.domain, function.name): function for function in proto.functions}
+    return _graph(proto.graph, functions).to_json()
+
+
+def _graph(graph: Any, functions: Mapping[tuple[str, str], Any]) -> ModelGraph:
+    tensors = {v.name: _declared(v.type) for v in (*graph.input, *graph.value_info, *graph.output)}
+    constants = {tensor.name: _constant(tensor) for tensor in graph.initializer}
+    inputs = [value.name for value in graph.input if value.name not in constants]
+    tensors |= constants
+    operations = [_operation(node, tensors, functions) for node in graph.node]
+    return ModelGraph(inputs, [value.name for value in graph.output], operations, tensors)
+
+
+def _operation(
+    node: Any, tensors: dict[str, GraphTensor], functions: Mapping[tuple[str, str], Any]
+) -> GraphOp:
+    operation = GraphOp(
+        node.name or next(filter(None, node.output), node.op_type),
+        node.op_type,
+        [name for name in node.input if name],
+        [name for name in node.output if name],
+        {"channels_first": True} if "Conv" in node.op_type else {},
+    )
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            operation.bodies[attribute.name] = _graph(attribute.g, functions)
+        elif attribute.name in _ATTRIBUTES:
+            operation.attrs[_ATTRIBUTES[attribute.name]] = list(attribute.ints) or attribute.i
+        elif node.op_type == "Constant" and attribute.HasField("t"):
+            tensors[node.output[0]] = _constant(attribute.t)
+    if function := functions.get((node.domain, node.op_type)):
+        others = {key: each for key, each in functions.items() if each is not function}
+        inner: dict[str, GraphTensor] = {}
+        steps = [_operation(each, inner, others) for each in function.node]
+        operation.bodies["function"] = ModelGraph(
+            [*function.input], [*function.output], steps, inner
+        )
+    if node.op_type == "ConstantOfShape" and node.input[0] in tensors:
+        # The light models of onnx's own tests make their weights this way.
+        made = tensors.get(node.output[0], GraphTensor())
+        sizes = [size for size in made.shape or () if isinstance(size, int)]
+        if tensors[node.input[0]].constant and "float" in str(made.dtype) and sizes == made.shape:
+            made.params = math.prod(sizes) if sizes else 0
+    return operation
+
+
+def _dtype(code: int) -> str | None:
+    name = _TYPES.DataType.Name(code).lower() if code in _TYPES.DataType.values() else "undefined"
+    return {"float": "float32", "double": "float64", "undefined": None}.get(name, name)
+
+
+def _declared(kind: Any) -> GraphTensor:
+    if not kind.HasField("tensor_type"):
+        return GraphTensor(dtype=(kind.WhichOneof("value") or "").removesuffix("_type") or None)
+    tensor = kind.tensor_type
+    sizes = [_size(dim) for dim in tensor.shape.dim] if tensor.HasField("shape") else None
+    return GraphTensor(sizes, _dtype(tensor.elem_type))
+
+
+def _size(dim: Any) -> int | str | None:
+    if dim.HasField("dim_value"):
+        return int(dim.dim_value)
+    return dim.dim_param if dim.dim_param and not dim.dim_param.startswith("unk__") else None
+
+
+def _constant(tensor: Any) -> GraphTensor:
+    weights = bool(tensor.dims) and tensor.data_type not in _NOT_WEIGHTS
+    return GraphTensor(
+        [*tensor.dims], _dtype(tensor.data_type), True, math.prod(tensor.dims) * weights
+    )

@@ -1,0 +1,229 @@
+"""onnxruntime and its execution providers, and onnx's reference evaluator as a second opinion."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import json
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+from onnx import parser
+
+from kconform.core.errors import InputError
+from kconform.core.finding import Stage
+from kconform.core.precision import FP16, FP32
+from kconform.judge.evidence import Answer, Array, Port
+from kconform.toolchains.onnx.graph import onnx_proto
+from kconform.worker.against import adapted
+from kconform.worker.job import Artifact, Job, NotApplicable, Placement, gives
+from kconform.worker.messages import summarize
+
+#: Each device's provider, with the options that keep it to fp32.
+_PROVIDERS: dict[str, tuple[str, dict[str, str]]] = {
+    "cuda": ("CUDAExecutionProvider", {"use_tf32": "0"}),
+    # TensorRT has no such option: the pool sets NVIDIA_TF32_OVERRIDE=0.
+    "tensorrt": ("TensorrtExecutionProvider", {"trt_fp16_enable": "False"}),
+    "coreml_ep": ("CoreMLExecutionProvider", {"ModelFormat": "MLProgram"}),
+    "directml": ("DmlExecutionProvider", {}),
+    "openvino_ep": (
+        "OpenVINOExecutionProvider",
+        {"load_config": '{"CPU": {"INFERENCE_PRECISION_HINT": "f32"}}'},
+    ),
+    "webgpu": ("WebGpuExecutionProvider", {}),
+}
+#: Providers that come as packages of their own.
+_PLUGINS = {"openvino_ep": "onnxruntime_ep_openvino", "webgpu": "onnxruntime_ep_webgpu"}
+
+
+@gives("session")
+def load(onnx_model: bytes | str) -> Any:
+    return ort.InferenceSession(onnx_model, providers=["CPUExecutionProvider"])
+
+
+@gives("session")
+def load_unoptimized(onnx_model: bytes | str) -> Any:
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return ort.InferenceSession(onnx_model, options, providers=["CPUExecutionProvider"])
+
+
+@gives("session")
+def load_on(onnx_model: bytes | str, provider: str, settings: dict[str, str], folder: Path) -> Any:
+    options = ort.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
+    # DirectML requires this, and it changes no result elsewhere.
+    options.enable_mem_pattern = False
+    session = ort.InferenceSession(onnx_model, options, providers=[(provider, settings)])
+    session.disable_fallback()
+    return session
+
+
+@gives("ep_devices")
+def plug_in(package: str, provider: str) -> Any:
+    if all(each.ep_name != provider for each in ort.get_ep_devices()):
+        library = importlib.import_module(package).get_library_path()
+        ort.register_execution_provider_library(package, library)
+    found = [each for each in ort.get_ep_devices() if each.ep_name == provider]
+    return [each for each in found if each.ep_metadata.get("ov_device", "CPU") == "CPU"][:1]
+
+
+@gives("session")
+def load_plugged(
+    onnx_model: bytes | str, ep_devices: Any, settings: dict[str, str], folder: Path
+) -> Any:
+    options = ort.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
+    options.add_provider_for_devices(ep_devices, settings)
+    session = ort.InferenceSession(onnx_model, options)
+    session.disable_fallback()
+    return session
+
+
+@gives("outputs")
+def call(session: Any, feed: Mapping[str, Array]) -> Any:
+    return session.run(None, feed)
+
+
+@gives("names")
+def names(session: Any) -> Any:
+    inputs, outputs = session.get_inputs(), session.get_outputs()
+    return {"inputs": [p.name for p in inputs], "outputs": [p.name for p in outputs]}
+
+
+def count_loops(graph: Any) -> int:
+    count = 0
+    for node in graph.node:
+        if node.op_type in ("Loop", "Scan", "RNN", "GRU", "LSTM"):
+            count += 2 if any(attr.s == b"bidirectional" for attr in node.attribute) else 1
+        count += sum(count_loops(attr.g) for attr in node.attribute if attr.HasField("g"))
+    return count
+
+
+@gives("loops")
+def loops(onnx_model: bytes) -> int:
+    return count_loops(onnx.load_model_from_string(onnx_model).graph)
+
+
+def artifact(job: Job, onnx_model: bytes | str) -> Artifact:
+    """From a serialized model, or from a path, beside which its external data lies."""
+    if isinstance(onnx_model, str):
+        proto = onnx.load_model(onnx_model, "protobuf", load_external_data=False)
+    else:
+        proto = onnx.load_model_from_string(onnx_model)
+    session = _session(job, onnx_model)
+    if job.device != "reference":
+        job.view(names, session)
+    job.record(loops, onnx_model, optional=True)
+    constants = {tensor.name for tensor in proto.graph.initializer}
+    inputs = [_input(port) for port in proto.graph.input if port.name not in constants]
+    outputs = [port.name for port in proto.graph.output]
+    half = any(t.data_type == onnx.TensorProto.FLOAT16 for t in proto.graph.initializer)
+
+    def run(arrays: Sequence[Array]) -> Answer:
+        feed = {port.names[0]: array for port, array in zip(inputs, arrays, strict=True)}
+        values = job.step(Stage.RUN, call, session, feed)
+        return Answer([Port((name,), values[i], key=i) for i, name in enumerate(outputs)])
+
+    return Artifact(
+        inputs,
+        [Port((name,)) for name in outputs],
+        run,
+        loops=count_loops(proto.graph),
+        precision=FP16 if half else FP32,
+        placement=(lambda: placement(job.device, session)) if job.device in _PROVIDERS else None,
+    )
+
+
+def from_file(path: str, job: Job) -> Artifact:
+    proto = onnx_proto(path)
+    _check_external_data(proto, path)
+    quantizing = ("QuantizeLinear", "DequantizeLinear", "Integer", "NBits")
+    quantized = any(node.op_type.endswith(quantizing) for node in proto.graph.node)
+    return adapted(job, artifact(job, path), quantized)
+
+
+def _check_external_data(proto: Any, path: str) -> None:
+    for tensor in proto.graph.initializer:
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        if "location" in entries:
+            data = Path(path).parent / entries["location"]
+            if not data.is_file():
+                raise InputError(
+                    f"{path} keeps its weights in {data}, which is missing; put it there"
+                )
+            if data.stat().st_size < int(entries.get("offset", 0)) + int(entries.get("length", 0)):
+                raise InputError(f"{data} is truncated; save or download it again")
+
+
+def _session(job: Job, onnx_model: bytes | str) -> Any:
+    if job.device == "reference":
+        if importlib.util.find_spec("onnx.reference") is None:
+            raise NotApplicable("onnx has had a reference evaluator only since 1.13")
+        from onnx.reference import ReferenceEvaluator
+
+        return job.attempt(Stage.LOAD, ReferenceEvaluator, onnx_model)
+    if job.device not in _PROVIDERS:
+        return job.step(Stage.LOAD, load if job.device == "cpu" else load_unoptimized, onnx_model)
+    provider, settings = _PROVIDERS[job.device]
+    if _is_plugin(job.device):
+        found = job.step(Stage.LOAD, plug_in, _PLUGINS[job.device], provider)
+        return job.step(Stage.LOAD, load_plugged, onnx_model, found, settings, job.folder)
+    return job.step(Stage.LOAD, load_on, onnx_model, provider, settings, job.folder)
+
+
+def _is_plugin(device: str) -> bool:
+    return device in _PLUGINS and importlib.util.find_spec(_PLUGINS[device]) is not None
+
+
+def _input(port: Any) -> Port:
+    tensor = port.type.tensor_type
+    sizes = [d.dim_value if d.HasField("dim_value") else None for d in tensor.shape.dim]
+    dtype = onnx.TensorProto.DataType.Name(tensor.elem_type).lower()
+    return Port(
+        (port.name,),
+        shape=sizes if tensor.HasField("shape") else None,
+        dtype={"float": "float32", "double": "float64"}.get(dtype, dtype),
+    )
+
+
+def placement(device: str, session: Any) -> Placement:
+    provider = _PROVIDERS[device][0]
+    if provider not in session.get_providers():
+        return Placement(False, f"onnxruntime left {provider} out of the session")
+    # Only the profile names the provider of each node that ran, for every kind of provider.
+    events = json.loads(Path(session.end_profiling()).read_bytes())
+    ran = {
+        event["name"]: event["args"]["provider"]
+        for event in events
+        if "provider" in event.get("args", {}) and not event["args"]["op_name"].startswith("Memcpy")
+    }
+    taken = list(ran.values()).count(provider)
+    return Placement.counted(device, taken, len(ran) - taken)
+
+
+def absence(device: str) -> str | None:
+    provider, settings = _PROVIDERS[device]
+    if not _is_plugin(device) and provider not in ort.get_available_providers():
+        return f"this build of onnxruntime has no {provider}"
+    text = '<ir_version: 8, opset_import: ["": 15]> g (float[2,2] x) => (float[2,2] y) '
+    smallest = parser.parse_model(text + "{y = MatMul(x, x)}").SerializeToString()
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            if not _is_plugin(device):
+                session = load_on(smallest, provider, settings, Path(folder))
+            elif found := plug_in(_PLUGINS[device], provider):
+                session = load_plugged(smallest, found, settings, Path(folder))
+            else:
+                vendors = sorted({each.device.vendor for each in ort.get_ep_devices()})
+                return f"{provider} accepts none of this machine's hardware ({', '.join(vendors)})"
+            call(session, {"x": np.eye(2, dtype="float32")})
+        except Exception as error:
+            return f"{provider} does not start: {summarize(error)}"
+        ran = placement(device, session)
+    return None if ran.used_device else ran.note

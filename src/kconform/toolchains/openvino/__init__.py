@@ -1,0 +1,46 @@
+"""OpenVINO: its converter, and its CPU, GPU and NPU plugins."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from kconform.core.files import first_bytes
+from kconform.core.route import Route
+from kconform.core.toolchain import (
+    NEEDS_GPU,
+    NEEDS_NPU,
+    Device,
+    FileFormat,
+    Package,
+    SecondOpinion,
+    Toolchain,
+)
+
+
+def _find(path: Path, start: bytes) -> Path | None:
+    if path.suffix.lower() == ".bin" and path.with_suffix(".xml").is_file():
+        path = path.with_suffix(".xml")
+        start = first_bytes(path)
+    is_xml = start.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<")
+    return path if is_xml and b"<net " in start else None
+
+
+TOOLCHAIN = Toolchain(
+    "openvino",
+    __name__,
+    routes=(Route("openvino", "convert:openvino", main=True, base="saved_model"),),
+    devices=(
+        Device("cpu", "OpenVINO's CPU plugin, bf16 off"),
+        Device("gpu", "OpenVINO's GPU plugin, in fp32", NEEDS_GPU),
+        Device("npu", "OpenVINO's NPU plugin, judged as fp16", NEEDS_NPU),
+    ),
+    packages=(Package("openvino", "openvinotoolkit/openvino", ("Device", "Framework")),),
+    converter="openvino",
+    runtime="openvino",
+    needs=("openvino",),
+    imports=("openvino",),
+    telemetry_off=("OPENVINO_TELEMETRY_OPTOUT",),
+    second_opinions=(SecondOpinion("reference", "on the reference kernels"),),
+    refusals=(r"No conversion rule found for operations: (\w+)",),
+    artifact=FileFormat("OpenVINO", "an OpenVINO model", _find, f"{__name__}.run:from_file"),
+)

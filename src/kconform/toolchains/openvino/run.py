@@ -1,0 +1,132 @@
+"""OpenVINO's CPU, GPU and NPU plugins, and its reference kernels as a second opinion."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openvino as ov
+
+from kconform.core.errors import InputError
+from kconform.core.finding import Stage
+from kconform.core.precision import FP16, FP32
+from kconform.judge.binding import number
+from kconform.judge.evidence import Answer, Array, NotJudged, Port
+from kconform.worker.against import adapted
+from kconform.worker.job import Artifact, Job, Placement, gives
+from kconform.worker.messages import reading
+
+
+@gives("compiled")
+def load(ov_model: Any, device: str, precision: str) -> Any:
+    # Left alone, OpenVINO computes in bf16 or f16 where the hardware has them.
+    return ov.compile_model(ov_model, device, {"INFERENCE_PRECISION_HINT": precision})
+
+
+@gives("outputs")
+def call(compiled: Any, feed: Mapping[Any, Array]) -> list[Array]:
+    results = compiled(list(feed.values()))
+    return [np.array(results[index]) for index in range(len(compiled.outputs))]
+
+
+@gives("names")
+def names(ov_model: Any) -> Any:
+    sides = {"inputs": ov_model.inputs, "outputs": ov_model.outputs}
+    return {side: sorted(n for port in ports for n in port.names) for side, ports in sides.items()}
+
+
+def count_loops(graph: Any) -> int:
+    count = 0
+    for op in graph.get_ops():
+        kind = op.get_type_name()
+        if kind in ("Loop", "TensorIterator"):
+            count += 1
+        elif kind in ("RNNSequence", "GRUSequence", "LSTMSequence"):
+            count += 2 if op.get_attributes()["direction"] == "bidirectional" else 1
+        elif kind == "If" and hasattr(op, "get_then_body"):
+            count += count_loops(op.get_then_body()) + count_loops(op.get_else_body())
+    return count
+
+
+@gives("loops")
+def loops(ov_model: Any) -> int:
+    return count_loops(ov_model)
+
+
+def _evaluate(compiled: Any, feed: Mapping[Any, Array]) -> list[Array]:
+    results = [ov.Tensor(port.element_type, [0]) for port in compiled.outputs]
+    try:
+        done = compiled.evaluate(results, [ov.Tensor(value) for value in feed.values()])
+    except RuntimeError:
+        done = False
+    if not done:
+        raise NotJudged("some op has no reference kernel")
+    return [np.array(result.data) for result in results]
+
+
+def artifact(job: Job, ov_model: Any) -> Artifact:
+    device = job.device.upper()
+    compiled, step = ov_model, _evaluate
+    if job.device != "reference":
+        # The NPU computes in nothing wider than f16.
+        precision = "f16" if device == "NPU" else "f32"
+        compiled, step = job.step(Stage.LOAD, load, ov_model, device, precision), call
+    job.view(names, ov_model)
+    outputs = [_names(port) for port in compiled.outputs]
+
+    def run(arrays: Sequence[Array]) -> Answer:
+        values = job.step(Stage.RUN, step, compiled, dict(enumerate(arrays)))
+        return Answer([Port(each, values[i], key=i) for i, each in enumerate(outputs)])
+
+    def placement() -> Placement:
+        used = np.atleast_1d(compiled.get_property("EXECUTION_DEVICES")).tolist()
+        ran = any(name.startswith(device) for name in used)
+        return Placement(ran, None if ran else f"OpenVINO ran it on {', '.join(used)}")
+
+    halves = (op.get_element_type() == ov.Type.f16 for op in _constants(ov_model))
+    return Artifact(
+        [_input(port) for port in compiled.inputs],
+        [Port(each) for each in outputs],
+        run,
+        loops=job.view(loops, ov_model),
+        precision=FP16 if device == "NPU" or any(halves) else FP32,
+        placement=placement if device in ("GPU", "NPU") else None,
+    )
+
+
+def from_file(path: str, job: Job) -> Artifact:
+    beside = (each for each in Path(path).parent.iterdir() if each.stem == Path(path).stem)
+    weights = next((each for each in beside if each.suffix.lower() == ".bin"), None)
+    if weights is None:
+        raise InputError(f"{path} has no {Path(path).stem}.bin beside it; put its weights there")
+    with reading(path):
+        model = ov.Core().read_model(Path(path).read_bytes(), weights.read_bytes())
+    quantized = any(op.get_type_name() == "FakeQuantize" for op in model.get_ops())
+    return adapted(job, artifact(job, model), quantized)
+
+
+def _constants(ov_model: Any) -> list[Any]:
+    return [op for op in ov_model.get_ops() if op.get_type_name() == "Constant"]
+
+
+def _input(port: Any) -> Port:
+    shape = port.get_partial_shape()
+    sizes = (
+        [d.get_length() if d.is_static else None for d in shape] if shape.rank.is_static else None
+    )
+    return Port(_names(port), shape=sizes, dtype=np.dtype(port.element_type.to_dtype()).name)
+
+
+def _names(port: Any) -> tuple[str, ...]:
+    """A port has a set of names. Messages show the first, so the signature's goes there."""
+    found = sorted(port.get_names(), key=lambda name: (number(Port((name,))) is None, name))
+    return tuple(found) or ("",)
+
+
+def absence(device: str) -> str | None:
+    found = ov.Core().available_devices
+    if any(name.startswith(device.upper()) for name in found):
+        return None
+    return f"OpenVINO finds only {', '.join(found)}"

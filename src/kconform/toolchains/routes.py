@@ -1,0 +1,43 @@
+"""All the routes: those of the toolchains, and those that other packages add."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from importlib.metadata import entry_points
+from typing import Any
+
+from kconform.core.errors import InputError
+from kconform.core.options import Options, frozen
+from kconform.core.route import Route
+from kconform.toolchains import TOOLCHAINS
+
+_BUILT_IN = [route for each in TOOLCHAINS.values() for route in each.routes]
+#: Only a worker imports their code.
+_ADDED = [
+    Route(point.name, "kconform.worker.external:external", main=True, target=point.value)
+    for point in sorted(entry_points(group="kconform.routes"), key=lambda point: point.name)
+]
+ROUTES = {route.name: route for route in (*_BUILT_IN, *_ADDED)}
+
+
+def select_routes(names: Sequence[str]) -> list[Route]:
+    for route in _ADDED:
+        if sum(other.name == route.name for other in (*_BUILT_IN, *_ADDED)) > 1:
+            raise InputError(
+                f"{route.target} adds the route {route.name!r}, but that name is taken"
+            )
+    for name in names:
+        if name not in ROUTES:
+            raise InputError(f"unknown route {name!r}; choose from {', '.join(ROUTES)}")
+    return [ROUTES[name] for name in dict.fromkeys(names)]
+
+
+def with_options(routes: Iterable[Route], given: Mapping[str, Any]) -> list[Route]:
+    """Each route with those of the given options that its toolchain has. None leaves one unset."""
+
+    def own(route: Route) -> Options:
+        names = (option.name for option in TOOLCHAINS[route.toolchain].options)
+        return tuple(frozen({name: given[name] for name in names if given.get(name) is not None}))
+
+    return [replace(route, options=own(route)) for route in routes]

@@ -1,0 +1,46 @@
+"""TensorFlow itself: traced functions, frozen graphs and SavedModel."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from kconform.core.files import first_bytes
+from kconform.core.route import Route
+from kconform.core.toolchain import NEEDS_GPU, Device, FileFormat, Package, Toolchain
+
+
+def _find(path: Path, start: bytes) -> Path | None:
+    folder = path.parent if path.name == "saved_model.pb" else path
+    if not (folder / "saved_model.pb").is_file():
+        return None
+    first_bytes(folder / "saved_model.pb")
+    return folder
+
+
+SAVED_MODEL = FileFormat("SavedModel", "a SavedModel", _find, f"{__name__}.saved_model:from_file")
+
+TOOLCHAIN = Toolchain(
+    "tensorflow",
+    __name__,
+    routes=(
+        Route("concrete", "functions:concrete", main=True),
+        Route("frozen", "frozen:frozen", graph_mode=True, base="concrete"),
+        Route("xla", "functions:xla", base="concrete"),
+        Route("saved_model", "saved_model:saved_model", main=True),
+    ),
+    devices=(
+        Device("cpu", "TensorFlow's CPU kernels"),
+        Device("gpu", "TensorFlow's first GPU, TF32 off", NEEDS_GPU, tensorflow_gpu=True),
+    ),
+    packages=(
+        Package(
+            "tensorflow",
+            "tensorflow/tensorflow",
+            ("Expected behaviour", "Reproduced on nightly"),
+            also=("tensorflow-cpu", "tf-nightly", "tf-nightly-cpu"),
+        ),
+    ),
+    converter="tensorflow",
+    runtime="tensorflow",
+    artifact=SAVED_MODEL,
+)

@@ -1,1 +1,0 @@
-"""Reads each format's graph for `kconform inspect`. Only `keras` here needs TensorFlow."""
