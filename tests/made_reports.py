@@ -31,7 +31,8 @@ def misnamed(name, known="lost-names"):
 
 
 def raised(detail="ValueError: no can do", known=None):
-    return Verdict((Finding(Kind.ERROR, Stage.CONVERT, detail, known),))
+    facts = {"actual": detail, "exception": detail.partition(":")[0]}
+    return Verdict((Finding(Kind.ERROR, Stage.CONVERT, detail, known, **facts),))
 
 
 def unsure(verdict=None):

@@ -31,7 +31,16 @@ def test_a_known_finding_still_exits_1_and_is_reported(check, tmp_path):
     assert [onnx[key] for key in ("case", "ops", "route", "device", "status")] == [
         *("int_floordiv_negative", ["ops.floor_divide"], "onnx", "cpu", "fail")
     ]
-    assert set(onnx["findings"][0]) == {"kind", "stage", "detail", "known"}
+    assert onnx["findings"][0] == {
+        "kind": "values",
+        "stage": "compare",
+        "detail": "y[0,0]: expected -4, got -3 (must be exact; 3 of 4 elements wrong)",
+        "known": "onnx-floor-divide-truncates",
+        "output": "y",
+        "index": [0, 0],
+        "expected": "-4",
+        "actual": "-3",
+    }
     run = json.loads((report / "run.json").read_text())
     assert (run["format"], run["complete"]) == (1, True)
     assert {"tensorflow", "tf2onnx"} <= set(run["versions"])

@@ -4,6 +4,7 @@ import ast
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -11,10 +12,11 @@ from kconform.checking.explain.explainer import Explainer, Policy
 from kconform.checking.explain.explanation import Reproduction
 from kconform.checking.explain.verification import verify
 from kconform.core.case import load_case
-from kconform.core.finding import Finding, Kind, Part, Stage
+from kconform.core.finding import Kind, Part
 from kconform.core.paths import CASES
 from kconform.report.issue_text import issue_text
 from kconform.toolchains.routes import ROUTES
+from made_reports import raised
 
 TEN = """
 def build():
@@ -151,7 +153,7 @@ def test_one_fault_in_two_models_and_routes_is_one_finding(explain, unverified, 
     ],
 )
 def test_a_script_is_verified_only_if_it_fails_for_its_own_reason(script, kind, problem):
-    finding = Finding(kind, Stage.RUN, "KeyError: 'lost its body' [in run]")
+    finding = replace(raised("KeyError: 'lost its body' [in run]").findings[0], kind=kind)
     assert verify(script, finding, sys.executable, 60)[0] == problem
 
 

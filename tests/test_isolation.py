@@ -16,13 +16,13 @@ from kconform.checking.explain.script import script
 from kconform.checking.explain.verification import verify
 from kconform.core.case import Case, load_case
 from kconform.core.errors import InputError
-from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.paths import CASES
 from kconform.core.recipe import Recipe, RecordedStep
 from kconform.core.route import Conditions
 from kconform.processes import isolation
 from kconform.processes.pool import Outcome
 from kconform.toolchains.routes import ROUTES
+from made_reports import raised
 
 PLAIN = load_case(CASES / "dict_outputs_unsorted.py")
 LISTENER = replace(ROUTES["concrete"], driver="planted:listener", listens=True)
@@ -143,7 +143,7 @@ def repro(tmp_path):
     outcome = Outcome(
         recipe=Recipe([RecordedStep("port", "raise KeyError('heard on ' + listen())")])
     )
-    finding = Finding(Kind.ERROR, Stage.RUN, "KeyError: 'heard on' [in run]")
+    [finding] = raised("KeyError: 'heard on' [in run]").findings
     text = script(Case("case", source), LISTENER, "cpu", outcome, finding, 60)
     (tmp_path / "repro.py").write_text(text)
     return text, finding

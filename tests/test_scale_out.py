@@ -12,11 +12,11 @@ from kconform.checking.checker import Checked
 from kconform.checking.explain.explainer import Explainer, Policy
 from kconform.checking.explain.fault import Fault
 from kconform.core.case import Case
-from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.paths import CASES
 from kconform.core.result import Verdict
 from kconform.report.replay import read_failures
 from kconform.toolchains.routes import ROUTES
+from made_reports import raised
 from nights import KCONFORM_RUN, Night, check_of, environment
 
 WORK = (
@@ -144,7 +144,7 @@ def test_the_death_of_an_xdist_process_costs_no_result_unless_it_says_so(
 
 
 def test_a_cause_does_not_depend_on_what_the_process_saw_before(real_checker):
-    finding = Finding(Kind.ERROR, Stage.CONVERT, "ValueError: no way [in convert]")
+    [finding] = raised("ValueError: no way [in convert]").findings
     verdict = Verdict((finding,))
     onnx = Checked("a", "mixed", ("ops.sin",), "onnx", "cpu", verdict, witness=Case("a", ""))
     litert = replace(onnx, case="b", ops=("ops.cos",), route="litert")

@@ -76,8 +76,9 @@ class Case:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Case:
-        setup = Setup(**dict(frozen(data["setup"])))
-        return cls(**dict(frozen(data)) | {"setup": setup})
+        fields: dict[str, Any] = dict(frozen(data))
+        fields["setup"] = Setup(**dict(fields["setup"]))
+        return cls(**fields)
 
 
 def load_case(path: Path, function: str = "build") -> Case:

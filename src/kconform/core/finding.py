@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import Enum
 from typing import Any
+
+from kconform.core.options import frozen
 
 
 class Word(str, Enum):
@@ -34,6 +37,10 @@ BREAKDOWNS = frozenset({Kind.ERROR, Kind.CRASH, Kind.TIMEOUT})
 LABELS = frozenset({Kind.NAMES, Kind.ORDER})
 #: The route gave a wrong model and no error.
 SILENT = frozenset(Kind) - BREAKDOWNS - LABELS
+
+
+#: Begins the detail of a finding that only the rest of a model showed.
+CUT = "with the nodes of a known issue cut out: "
 
 
 class Stage(Word):
@@ -68,29 +75,65 @@ class Locus:
     allowance: float = 0.0
     #: Whether it is in what the artifact declares, not in what it gave.
     declared: bool = False
-    #: For names and counts: `inputs` or `outputs`, and what that side should have.
+    #: For names and counts: `inputs` or `outputs`.
     side: str | None = None
-    names: Sequence[str] = ()
-    count: int | None = None
 
 
 @dataclass(frozen=True)
 class Finding:
     kind: Kind
     stage: Stage
+    #: For people, and for the patterns of known issues. Code reads the fields below.
     detail: str
     known: str | None = None
     locus: Locus = field(default=Locus(), compare=False, repr=False)
+    #: The output or weight that is wrong, and its first wrong element.
+    output: str | None = field(default=None, compare=False)
+    index: tuple[int, ...] | None = field(default=None, compare=False)
+    #: An element or a dtype as text, a shape, a count or names. An error's `actual` is its message.
+    expected: Any = field(default=None, compare=False)
+    actual: Any = field(default=None, compare=False)
+    #: The type of an error.
+    exception: str | None = field(default=None, compare=False)
+    #: For names: which side changed, and in what way.
+    renaming: str | None = field(default=None, compare=False)
+    #: True if it showed only once a known issue's nodes were cut out.
+    after_cut: bool | None = field(default=None, compare=False)
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind.value,
-            "stage": self.stage.value,
-            "detail": self.detail,
-            "known": self.known,
-        }
+        facts = {name: value for name, value in vars(self).items() if value is not None}
+        del facts["locus"]
+        return facts | {"kind": self.kind.value, "stage": self.stage.value, "known": self.known}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Finding:
-        locus = Locus(**data.get("locus", {}))
-        return cls(Kind(data["kind"]), Stage(data["stage"]), data["detail"], data["known"], locus)
+        kind, locus = Kind(data["kind"]), Locus(**data.get("locus", {}))
+        facts = {name: frozen(data[name]) for name in _FACTS if name in data}
+        facts = facts or _released_facts(kind, data["detail"])
+        return cls(kind, Stage(data["stage"]), data["detail"], data["known"], locus, **facts)
+
+
+def mismatch(
+    kind: Kind, detail: str, locus: Locus, expected: Any, actual: Any, **facts: Any
+) -> Finding:
+    """A finding of the judge."""
+    return Finding(
+        kind, Stage.COMPARE, detail, None, locus, expected=expected, actual=actual, **facts
+    )
+
+
+_FACTS = [each.name for each in fields(Finding)[5:]]
+
+
+def _released_facts(kind: Kind, detail: str) -> dict[str, Any]:
+    """A report of release 0.1.0 has only the detail. These are the fields that `diff` compares."""
+    patterns = {
+        Kind.ERROR: r"(?P<actual>(?P<exception>\w*).*?)( at the second batch size| in batch \d+)?$",
+        Kind.NAMES: r"(?P<side>\w+) .* are (?P<renaming>[a-z' ]+) \[",
+        Kind.DTYPE: r".*: expected (?P<expected>\w+), got (?P<actual>\w+)$",
+    }
+    match = re.match(patterns.get(kind, ""), detail.removeprefix(CUT), re.DOTALL)
+    facts = match.groupdict() if match else {}
+    if side := facts.pop("side", None):
+        facts["renaming"] = f"{side} {facts['renaming']}"
+    return {**facts, "after_cut": detail.startswith(CUT) or None}

@@ -13,14 +13,6 @@ from kconform.report.reading import RunReport
 from kconform.toolchains.routes import ROUTES
 
 
-def fault_of(finding: Finding) -> Fault:
-    try:
-        return Fault.of(finding)
-    except IndexError:
-        # Another version of kconform worded it.
-        return Fault(finding.kind, finding.stage, finding.detail)
-
-
 @dataclass(frozen=True)
 class Cause:
     """A folder's name will not do: it depends on which model and route met the fault first."""
@@ -73,7 +65,7 @@ class Causes:
         explained = None if finding.known else self._explanations.get(folder or "")
         return Cause(
             finding.known,
-            fault_of(explained.finding if explained else finding),
+            Fault.of(explained.finding if explained else finding),
             ROUTES[result.route].fault_group if result.route in ROUTES else result.route,
             frozenset(explained.ops if explained else result.suspects or result.ops),
             folder,

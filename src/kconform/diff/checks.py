@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from kconform.checking.explain.fault import Fault
 from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
 from kconform.core.result import Margin, Result, Status, Verdict
-from kconform.diff.causes import fault_of
 from kconform.diff.changes import Category, Change, cause_of, change, label
 from kconform.report.chart import spelled
 
@@ -89,7 +89,7 @@ def same_finding(old: Finding, new: Finding) -> bool:
     if old.known and old.known == new.known:
         # One issue may crash today and give wrong values tomorrow.
         return True
-    if fault_of(old) != fault_of(new):
+    if Fault.of(old) != Fault.of(new):
         return False
     # Where an entry has stopped matching, only the same symptom shows that nothing else happened.
     return not old.known or new.kind is Kind.ERROR or old.detail == new.detail or bool(new.known)

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from kconform.core.finding import Finding, Kind, Locus, Stage
+from kconform.core.finding import Finding, Kind, Locus, mismatch
 from kconform.judge.binding import Binding, all_numbered, number, respelled
 from kconform.judge.evidence import Port, Slot
 
@@ -27,13 +27,13 @@ def wrong_names(
     for how, pairs in changes.items():
         promised, observed = zip(*pairs, strict=True)
         detail = f"{side} {list(promised)} are {how} {list(observed)}"
-        locus = Locus(side=side, names=promised)
+        locus = Locus(side=side)
         if how == "found under each other's names" and side == "outputs":
             # The names are all there, so only their values can show it.
             s = next(s for s in binding if slots[s].promised[:1] == promised[:1])
             named = [port.key for port in ports if promised[0] in port.names]
             locus = Locus(output=s, key=named[0], allowance=_ROUGHLY) if named else locus
-        yield Finding(Kind.NAMES, Stage.COMPARE, detail, locus=locus)
+        yield mismatch(Kind.NAMES, detail, locus, promised, observed, renaming=f"{side} {how}")
 
 
 def _change(
@@ -57,4 +57,4 @@ def wrong_order(ports: Sequence[Port], binding: Binding) -> Iterator[Finding]:
         s = next(s for s in sorted(order) if order[s:][:1] != [s])
         locus = Locus(output=s, key=ports[min(s, len(ports) - 1)].key, allowance=_ROUGHLY)
         detail = f"the list of outputs comes back as {order}"
-        yield Finding(Kind.ORDER, Stage.COMPARE, detail, locus=locus)
+        yield mismatch(Kind.ORDER, detail, locus, tuple(sorted(order)), tuple(order))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kconform.core.finding import Finding, Kind, Locus, Stage
+from kconform.core.finding import Kind, Locus, mismatch
 from kconform.core.result import Margin, Status, Verdict
 from kconform.judge.allowance import Unmeasurable
 from kconform.judge.evidence import Array, Expected
@@ -43,7 +43,10 @@ def judge_training(trained: Trained) -> Verdict:
     shapes = [[value.shape for value in side] for side in (step.before, weights)]
     if shapes[0] != shapes[1]:
         detail = f"expected weights of shapes {shapes[0]}, got {shapes[1]}"
-        return Verdict((Finding(Kind.SHAPE, Stage.COMPARE, detail),), {Kind.SHAPE: Status.FAIL})
+        return Verdict(
+            (mismatch(Kind.SHAPE, detail, Locus(), shapes[0], shapes[1]),),
+            {Kind.SHAPE: Status.FAIL},
+        )
     try:
         if lost := _lost_penalties(step, weights):
             return lost
@@ -53,7 +56,7 @@ def judge_training(trained: Trained) -> Verdict:
     comparisons = list(map(compare, step.after, weights))
     verdict = _measured(step, comparisons)
     if wrong := [i for i, comparison in enumerate(comparisons) if comparison.mismatch]:
-        finding = _finding(Kind.VALUES, step, comparisons, wrong[0])
+        finding = comparisons[wrong[0]].finding(step.names[wrong[0]], Locus(output=wrong[0]))
         return replace(verdict, findings=(finding,), aspects={Kind.VALUES: Status.FAIL})
     if doubt := doubt or next((each.doubt for each in comparisons if each.doubt), None):
         return replace(verdict, aspects={Kind.VALUES: Status.INCONCLUSIVE}, reason=doubt)
@@ -74,10 +77,10 @@ def _lost_penalties(step: TrainingStep, weights: Sequence[Array]) -> Verdict | N
         if not any(each.mismatch for each in rest):
             comparisons = _first_look(step, _values(step), weights)
             index = next(i for i, each in enumerate(comparisons) if each.mismatch)
-            finding = _finding(Kind.LOSSES, step, comparisons, index)
+            finding = comparisons[index].finding(step.names[index], Locus(output=index))
             detail = f"the weights are those of a step without {what}: {finding.detail}"
             aspects = {Kind.VALUES: Status.PASS, Kind.LOSSES: Status.FAIL}
-            findings = (replace(finding, detail=detail),)
+            findings = (replace(finding, kind=Kind.LOSSES, detail=detail),)
             return replace(_measured(step, rest), findings=findings, aspects=aspects)
     return None
 
@@ -120,14 +123,6 @@ def _first_look(
         return compare(Expected(value, lambda confirm: allowed), actual)
 
     return list(map(look, step.after, wanted, weights))
-
-
-def _finding(
-    kind: Kind, step: TrainingStep, comparisons: Sequence[Comparison], index: int
-) -> Finding:
-    wrong = comparisons[index]
-    locus = Locus(output=index, index=wrong.index, allowance=wrong.tolerance)
-    return Finding(kind, Stage.COMPARE, step.names[index] + wrong.detail, locus=locus)
 
 
 def _measured(step: TrainingStep, comparisons: Sequence[Comparison]) -> Verdict:

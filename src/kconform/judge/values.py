@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from kconform.core.finding import Kind
+from kconform.core.finding import Finding, Kind, Locus, mismatch
 from kconform.judge.allowance import MARGIN, Unmeasurable, same
 from kconform.judge.evidence import Array, Expected
 
@@ -30,6 +31,15 @@ class Comparison:
     #: For a script that shows the mismatch: the element to compare, if not all, and its allowance.
     index: tuple[int, ...] | None = None
     tolerance: float = 0.0
+    #: The first wrong element and its two values, or the two shapes.
+    first: tuple[int, ...] | None = None
+    sides: tuple[Any, Any] = (None, None)
+
+    def finding(self, label: str, locus: Locus, where: str = "") -> Finding:
+        assert self.mismatch is not None
+        locus = replace(locus, index=self.index, allowance=self.tolerance)
+        detail = f"{label}{self.detail}{where}"
+        return mismatch(self.mismatch, detail, locus, *self.sides, output=label, index=self.first)
 
 
 def compare(expected: Expected, actual: Array) -> Comparison:
@@ -63,7 +73,8 @@ def _within(reference: Array, actual: Array, allowance: Array | None) -> Compari
     if allowance is None:
         return Comparison(unjudged=reference.size, doubt="rounding decides an output's shape")
     if actual.shape != reference.shape:
-        return Comparison(Kind.SHAPE, f": expected shape {reference.shape}, got {actual.shape}")
+        detail = f": expected shape {reference.shape}, got {actual.shape}"
+        return Comparison(Kind.SHAPE, detail, sides=(reference.shape, actual.shape))
     judged = np.isfinite(allowance)
     wrong = ~same(reference, actual) & judged
     error = _error(reference, actual)
@@ -84,11 +95,12 @@ def _within(reference: Array, actual: Array, allowance: Array | None) -> Compari
     index = tuple(int(i) for i in np.argwhere(wrong)[0])
     place = f"[{','.join(map(str, index))}]" if index else ""
     limit = f"allowance {allowance[index]:.2g}" if _shown(allowance[index]) else "must be exact"
+    sides = str(reference[index]), str(actual[index])
     detail = (
-        f"{place}: expected {reference[index]!s}, got {actual[index]!s} "
+        f"{place}: expected {sides[0]}, got {sides[1]} "
         f"({limit}; {int(wrong.sum())} of {wrong.size} elements wrong)"
     )
-    comparison = replace(comparison, mismatch=Kind.VALUES, detail=detail)
+    comparison = replace(comparison, mismatch=Kind.VALUES, detail=detail, first=index, sides=sides)
     if error[wrong].max() > 2 * allowance.max():
         return replace(comparison, tolerance=_shown(allowance.max()))
     return replace(comparison, index=tuple(map(int, worst)), tolerance=_shown(allowance[worst]))

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-from kconform.core.finding import Finding, Kind, Locus, Stage
+from kconform.core.finding import Finding, Kind, Locus, mismatch
 from kconform.core.result import Margin, Status, Verdict
 from kconform.core.sites import Shape, shapes_agree
 from kconform.judge.binding import Binding, all_numbered, bind_inputs, bind_outputs, rebind
 from kconform.judge.evidence import Answer, Array, Expected, Port, Reference, Sample, Slot
 from kconform.judge.names import wrong_names, wrong_order
 from kconform.judge.values import Comparison, compare
-
-#: A finding's detail, and where it shows.
-_Fault = tuple[str, Locus]
 
 
 @dataclass(frozen=True)
@@ -78,12 +75,10 @@ class _Judge:
             findings, self.aspects, self.reason, self.unjudged, margins, outputs=self.names
         )
 
-    def _record(self, kind: Kind, faults: Iterator[_Fault]) -> None:
-        self._file(kind, [Finding(kind, Stage.COMPARE, text, locus=at) for text, at in faults])
-
-    def _file(self, kind: Kind, findings: Sequence[Finding]) -> None:
-        self.findings += findings
-        self.aspects[kind] = Status.FAIL if findings else Status.PASS
+    def _record(self, kind: Kind, findings: Iterable[Finding]) -> None:
+        found = list(findings)
+        self.findings += found
+        self.aspects[kind] = Status.FAIL if found else Status.PASS
 
     def _doubt(self, reason: str) -> None:
         self.aspects[Kind.VALUES] = Status.INCONCLUSIVE
@@ -99,7 +94,7 @@ class _Judge:
         inputs, outputs = self.reference.inputs, self.reference.outputs
         if any(slot.promised for slot in (*inputs, *outputs)):
             fed = bind_inputs(inputs, self.seen.inputs)
-            self._file(
+            self._record(
                 Kind.NAMES,
                 [
                     *wrong_names("inputs", inputs, self.seen.inputs, fed),
@@ -109,9 +104,9 @@ class _Judge:
         # Outputs that come in a dict have no positions, unless their names are numbers.
         positional = all_numbered(ports) or not all(isinstance(port.key, str) for port in ports)
         if self.reference.ordered and len(outputs) > 1 and positional:
-            self._file(Kind.ORDER, list(wrong_order(ports, binding)))
+            self._record(Kind.ORDER, wrong_order(ports, binding))
 
-    def _mismatches(self, kind: Kind, binding: Binding) -> Iterator[_Fault]:
+    def _mismatches(self, kind: Kind, binding: Binding) -> Iterator[Finding]:
         for s, p in sorted(binding.items()):
             for run, comparison in enumerate(self.comparisons(s, p)):
                 if comparison.mismatch is kind:
@@ -121,26 +116,18 @@ class _Judge:
                     written = bool(
                         declared and any(_declared_shape(slot, s, declared[p], [sample]))
                     )
-                    yield (
-                        f"{self.reference.outputs[s].label}{comparison.detail}{sample.where}",
-                        Locus(
-                            run,
-                            s,
-                            answer.outputs[p].key,
-                            comparison.index,
-                            comparison.tolerance,
-                            written,
-                        ),
-                    )
+                    locus = Locus(run, s, answer.outputs[p].key, declared=written)
+                    yield comparison.finding(slot.label, locus, sample.where)
                     break
 
-    def _shapes(self, ports: Sequence[Port], binding: Binding) -> Iterator[_Fault]:
+    def _shapes(self, ports: Sequence[Port], binding: Binding) -> Iterator[Finding]:
         slots = self.reference.outputs
         if len(binding) < len(slots) or len(set(binding.values())) < len(ports):
             lost = [slot.label for s, slot in enumerate(slots) if s not in binding]
             missing = f"; missing {lost}" if lost else ""
-            locus = Locus(side="outputs", count=len(slots))
-            yield f"expected {len(slots)} outputs, got {len(ports)}{missing}", locus
+            locus = Locus(side="outputs")
+            detail = f"expected {len(slots)} outputs, got {len(ports)}{missing}"
+            yield mismatch(Kind.SHAPE, detail, locus, len(slots), len(ports))
         if self.runs:
             yield from self._mismatches(Kind.SHAPE, binding)
         if not self.runs or self.seen.not_run:
@@ -148,13 +135,14 @@ class _Judge:
                 port = (self.seen.declared or ports)[p]
                 yield from _declared_shape(slots[s], s, port, self.reference.samples)
 
-    def _dtypes(self, ports: Sequence[Port], binding: Binding) -> Iterator[_Fault]:
+    def _dtypes(self, ports: Sequence[Port], binding: Binding) -> Iterator[Finding]:
         for s, p in sorted(binding.items()):
             slot, port = self.reference.outputs[s], ports[p]
             dtype = port.dtype if port.value is None else port.value.dtype.name
             if dtype and slot.dtype and dtype != slot.dtype:
                 locus = Locus(output=s, key=port.key, declared=port.value is None)
-                yield f"{slot.label}: expected {slot.dtype}, got {dtype}", locus
+                detail = f"{slot.label}: expected {slot.dtype}, got {dtype}"
+                yield mismatch(Kind.DTYPE, detail, locus, slot.dtype, dtype, output=slot.label)
 
     def _values(self, binding: Binding) -> None:
         self._record(Kind.VALUES, self._mismatches(Kind.VALUES, binding))
@@ -177,10 +165,10 @@ class _Judge:
         elif self.unjudged and not any(comparison.judged for comparison in comparisons):
             self._doubt("no element's allowance is narrower than the signal")
 
-    def _losses(self) -> Iterator[_Fault]:
+    def _losses(self) -> Iterator[Finding]:
         for run, (sample, answer) in enumerate(self.runs):
-            if detail := _wrong_losses(sample.losses, answer.losses or ()):
-                yield detail, Locus(run)
+            if finding := _wrong_losses(sample.losses, answer.losses or (), Locus(run)):
+                yield finding
                 return
 
 
@@ -190,7 +178,7 @@ def _value(answer: Answer, p: int) -> Array:
     return value
 
 
-def _declared_shape(slot: Slot, s: int, port: Port, samples: Sequence[Sample]) -> Iterator[_Fault]:
+def _declared_shape(slot: Slot, s: int, port: Port, samples: Sequence[Sample]) -> Iterator[Finding]:
     """A dimension that the artifact fixes must be right for every sample."""
     if port.shape is None:
         return
@@ -198,11 +186,14 @@ def _declared_shape(slot: Slot, s: int, port: Port, samples: Sequence[Sample]) -
     for run, shape in enumerate(shapes or [slot.shape]):
         if shape is not None and not shapes_agree(shape, port.shape):
             detail = f"{slot.label}: expected shape {tuple(shape)}, declared {tuple(port.shape)}"
-            yield detail, Locus(run, s, port.key, declared=True)
+            locus, sides = Locus(run, s, port.key, declared=True), (tuple(shape), tuple(port.shape))
+            yield mismatch(Kind.SHAPE, detail, locus, *sides, output=slot.label)
             return
 
 
-def _wrong_losses(expected: Sequence[Expected], actual: Sequence[Array]) -> str | None:
+def _wrong_losses(
+    expected: Sequence[Expected], actual: Sequence[Array], at: Locus
+) -> Finding | None:
     """Training adds the penalties up, so their order is no promise."""
     ranked = sorted(expected, key=lambda loss: float(np.sum(loss.value)))
     found = sorted(actual, key=lambda loss: float(np.sum(loss)))
@@ -211,10 +202,11 @@ def _wrong_losses(expected: Sequence[Expected], actual: Sequence[Array]) -> str 
     ):
         return None
     shown = [", ".join(f"{np.sum(v):.7g}" for v in vs) for vs in ([e.value for e in ranked], found)]
-    return f"expected {len(ranked)} losses [{shown[0]}], got {len(found)} [{shown[1]}]"
+    detail = f"expected {len(ranked)} losses [{shown[0]}], got {len(found)} [{shown[1]}]"
+    return mismatch(Kind.LOSSES, detail, at, *shown)
 
 
-def _structure(in_model: int, in_artifact: int) -> Iterator[_Fault]:
+def _structure(in_model: int, in_artifact: int) -> Iterator[Finding]:
     if in_artifact < in_model:
         detail = f"the model runs {in_model} loops, and the artifact holds {in_artifact}"
-        yield detail, Locus(count=in_model)
+        yield mismatch(Kind.STRUCTURE, detail, Locus(), in_model, in_artifact)

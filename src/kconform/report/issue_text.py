@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kconform.checking.explain.explanation import Explanation, Reproduction
-from kconform.checking.known.signatures import CUT
-from kconform.core.finding import BREAKDOWNS, Part
+from kconform.core.finding import BREAKDOWNS, CUT, Part
 from kconform.core.toolchain import Package
 from kconform.toolchains import PACKAGES, TOOLCHAINS
 from kconform.toolchains.routes import ROUTES

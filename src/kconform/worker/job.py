@@ -91,7 +91,8 @@ class Breakdown(Exception):
     """A toolchain raised."""
 
     def __init__(self, stage: Stage, error: BaseException) -> None:
-        self.finding = Finding(Kind.ERROR, stage, f"{summarize(error)} [in {origin(error)}]")
+        text, exception = f"{summarize(error)} [in {origin(error)}]", type(error).__name__
+        self.finding = Finding(Kind.ERROR, stage, text, actual=text, exception=exception)
         self.traceback = "".join(traceback.format_exception(error))
 
 

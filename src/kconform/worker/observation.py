@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from dataclasses import replace
 
-from kconform.core.finding import Finding, Kind, Locus, Stage
+from kconform.core.finding import Finding, Kind, Locus, Stage, mismatch
 from kconform.core.result import DISAGREEMENT, FELL_BACK, Status, Verdict
 from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import Answer, Expected, NotJudged, Reference
@@ -26,8 +26,10 @@ def observe(artifact: Artifact, expected: Reference, run: bool = True) -> Observ
     if len(slots) < len(artifact.inputs):
         names = [port.names[0] for port in artifact.inputs]
         detail = f"expected {len(expected.inputs)} inputs, got {len(names)}: {names}"
-        locus = Locus(side="inputs", count=len(expected.inputs))
-        return replace(seen, breakdown=Finding(Kind.SHAPE, Stage.LOAD, detail, locus=locus))
+        finding = mismatch(
+            Kind.SHAPE, detail, Locus(side="inputs"), len(expected.inputs), len(names)
+        )
+        return replace(seen, breakdown=replace(finding, stage=Stage.LOAD))
     answers: list[Answer] = []
     for number, sample in enumerate(expected.samples):
         # Copies, since a runtime may write into the memory that it is given.

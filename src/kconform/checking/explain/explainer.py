@@ -18,7 +18,6 @@ from kconform.checking.explain.script import script
 from kconform.checking.explain.trial import Trial
 from kconform.checking.explain.verification import verify
 from kconform.checking.known.issue import KnownIssue
-from kconform.checking.known.signatures import CUT
 from kconform.core.case import Case
 from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
 from kconform.core.route import Route
@@ -82,7 +81,7 @@ class Explainer:
         """Gives a cause to each new finding, and to those of the listed known issues."""
         findings = result.verdict.findings
         # Where a cut showed something new, that is what kept the first finding from being known.
-        hidden = [finding for finding in findings if finding.detail.startswith(CUT)]
+        hidden = [finding for finding in findings if finding.after_cut]
         causes: dict[tuple[Fault, str | None], str] = {}
         assigned: dict[Finding, str] = {}
         # Of a known issue's symptoms, the silent one is the one to show.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kconform.checking.known.issue import KnownIssue
-from kconform.checking.known.signatures import CUT, refused_op, signature
+from kconform.checking.known.signatures import refused_op, signature
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.result import Verdict
 
@@ -24,15 +24,11 @@ class Fault:
 
     @classmethod
     def of(cls, finding: Finding) -> Fault:
-        detail = finding.detail.removeprefix(CUT)
-        mark = ""
+        mark = finding.renaming or ""
         if finding.kind is Kind.ERROR:
-            mark = signature(detail)
-        elif finding.kind is Kind.NAMES:
-            side, how = re.findall(r"^(\w+) .* are ([a-z' ]+) \[", detail)[0]
-            mark = f"{side} {how}"
+            mark = signature(finding.actual or "")
         elif finding.kind is Kind.DTYPE:
-            mark = detail.rpartition(": ")[2]
+            mark = f"expected {finding.expected}, got {finding.actual}"
         elif finding.kind is Kind.ORDER:
             mark = "order"
         return cls(finding.kind, finding.stage, mark)

@@ -33,14 +33,15 @@ def ending(finding: Finding, recipe: Recipe, device: Device) -> Ending:
         wrong = "len(actual) != len(expected) or not np.allclose(actual, expected, rtol=1e-5)"
         return _ending("losses", setup, wrong)
     if kind is Kind.STRUCTURE:
-        return _ending("loops", [f"expected, actual = {locus.count}, loops"], "actual < expected")
-    if locus.side and locus.count is not None:
-        setup = [f'expected, actual = {locus.count}, names["{locus.side}"]']
-        return _ending("names", setup, "len(actual) != expected")
+        setup = [f"expected, actual = {finding.expected}, loops"]
+        return _ending("loops", setup, "actual < expected")
     if locus.side:
-        promised = json.dumps(list(locus.names), ensure_ascii=False)
-        setup = [f'expected, actual = {promised}, names["{locus.side}"]']
-        return _ending("names", setup, "not set(expected) <= set(actual)")
+        expected = json.dumps(finding.expected, ensure_ascii=False)
+        setup = [f'expected, actual = {expected}, names["{locus.side}"]']
+        wrong = (
+            "len(actual) != expected" if kind is Kind.SHAPE else "not set(expected) <= set(actual)"
+        )
+        return _ending("names", setup, wrong)
     if kind is Kind.DTYPE and any(step.gives == "dtypes" for step in recipe.steps):
         setup = [f"expected, actual = {keras}.dtype.name, dtypes[{key}]"]
         return _ending("dtypes", setup, "actual != expected")

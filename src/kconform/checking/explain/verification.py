@@ -9,7 +9,6 @@ from pathlib import Path
 
 from kconform.checking.explain.script import START_SECONDS
 from kconform.checking.explain.script_endings import CANNOT_TELL
-from kconform.checking.known.signatures import CUT
 from kconform.core.disk import nameless_file, require_room
 from kconform.core.finding import Finding, Kind
 from kconform.processes.supervisor import TRIES, Supervisor, from_outside, scratch_folder
@@ -47,10 +46,9 @@ def verify(
     if done.returncode != 1:
         return f"it exits with status {done.returncode}", printed
     if finding.kind is Kind.ERROR:
-        detail = finding.detail.removeprefix(CUT)
-        if not _mentions(traceback, detail):
+        if not _mentions(traceback, finding):
             return "it raises another error", _last_lines(traceback, folder)
-        return None, f"expected no error\nactual   {detail}"
+        return None, f"expected no error\nactual   {finding.actual}"
     if not re.search(r"(?m)^actual ", printed):
         return "it fails before it compares", _last_lines(traceback if raised else "", folder)
     if finding.kind is Kind.CRASH and "exit status -" not in printed:
@@ -79,9 +77,10 @@ def _run(
     return None if status is None else subprocess.CompletedProcess(command, status, stdout, stderr)
 
 
-def _mentions(traceback: str, detail: str) -> bool:
+def _mentions(traceback: str, finding: Finding) -> bool:
     """Whether it is that exception, with most of its words. Generated names may differ."""
-    exception, _, message = detail.rpartition(" [in ")[0].partition(": ")
+    exception = finding.exception or ""
+    message = finding.actual.removeprefix(exception).rpartition(" [in ")[0]
     words = set(re.findall(r"\b[A-Za-z]{4,}\b", message))
     return exception in traceback and sum(w in traceback for w in words) >= 0.8 * len(words)
 

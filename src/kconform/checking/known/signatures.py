@@ -6,13 +6,8 @@ import re
 
 from kconform.toolchains import TOOLCHAINS
 
-#: Begins the detail of a finding that only the rest of a model showed.
-CUT = "with the nodes of a known issue cut out: "
 #: What differs between two sightings of one error: paths, quoted names, lists and numbers.
-_VARYING = (
-    r"""[\w.:-]*/[\w./:-]*|"[^"]*"|'[^']*[/\d][^']*'|\[[\d, ?.-]*\]|\([\d, ?-]*\)|\w*\d\w*"""
-    r"| at the second batch size| in batch \d+"
-)
+_VARYING = r"""[\w.:-]*/[\w./:-]*|"[^"]*"|'[^']*[/\d][^']*'|\[[\d, ?.-]*\]|\([\d, ?-]*\)|\w*\d\w*"""
 _LENGTH = 160
 
 

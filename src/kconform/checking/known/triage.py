@@ -7,9 +7,8 @@ from dataclasses import replace
 from functools import cache
 
 from kconform.checking.known.issue import KnownIssue
-from kconform.checking.known.signatures import CUT
 from kconform.core.case import Case
-from kconform.core.finding import LABELS, Finding, Kind
+from kconform.core.finding import CUT, LABELS, Finding, Kind
 from kconform.core.route import Check
 from kconform.processes.pool import Outcome
 
@@ -45,7 +44,9 @@ class _Triage:
         findings = [replace(finding, known=self._excuse(finding)) for finding in verdict.findings]
         for remainder in self._failed_remainders:
             findings += [
-                replace(finding, detail=CUT + finding.detail.removeprefix(CUT))
+                replace(
+                    finding, detail=CUT * (not finding.after_cut) + finding.detail, after_cut=True
+                )
                 for finding in remainder.verdict.new
             ]
             log += remainder.log
