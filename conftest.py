@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
-from fixtures.tuning import tune_generation
+from fixtures.hypothesis_internals import tune_generation
 from kconform.plugin.settings import SETTINGS
 
 pytest_plugins = ["fixtures.matrix", "fixtures.agenda", "fixtures.conformance"]

@@ -11,9 +11,9 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from fixtures.catalogue.entry import Entry
 from fixtures.generations import catalogue_of
 from fixtures.graph import Graph
+from fixtures.hypothesis_internals import tune_generation
 from fixtures.keras2.translation import Release
 from fixtures.strategies.operators import graphs_of_size
-from fixtures.tuning import tune_generation
 
 #: What most deployed models are made of. Nearly all of these models convert on every route.
 COMMON = (

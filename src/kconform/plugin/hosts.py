@@ -14,6 +14,7 @@ import pytest
 from kconform import __version__
 from kconform.core.paths import ROOT
 from kconform.plugin.settings import SETTINGS, worker_input
+from kconform.plugin.xdist_internals import budget_scheduler, copy_nothing_to_hosts
 
 # xdist refuses arguments that name the controller's files, so they go by another way.
 _PREPARE = """
@@ -67,9 +68,7 @@ class Hosts:
         self._arguments = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *given.args]
         config.invocation_params = replace(given, args=())
         if not config.option.rsyncdir:
-            # A host that has kconform has pytest, so there is nothing to copy.
-            distributed: Any = config.pluginmanager.getplugin("dsession")
-            distributed.nodemanager.roots = []
+            copy_nothing_to_hosts(config)
 
     def pytest_configure_node(self, node: Any) -> None:
         if self._arguments is not None:
@@ -79,10 +78,8 @@ class Hosts:
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
         if config.stash[SETTINGS].budget.seconds is None:
             return None
-        from kconform.plugin.scheduling import BudgetScheduling
-
         assert self._session is not None
-        return BudgetScheduling(self._session, log)
+        return budget_scheduler(self._session, log)
 
     def _prepare(self, gateway: Any, arguments: list[str]) -> None:
         elsewhere = _is_elsewhere(gateway.spec)
