@@ -77,12 +77,11 @@ def _following(old: StackReport | None, new: StackReport) -> StackReport:
 def _filled(new: StackReport, old: StackReport) -> StackReport:
     """A check that the night did not reach keeps its last result, to be compared later."""
     unreached = set(map(key_of, undrawn(old))) - set(map(key_of, new.results))
-    kept = [index for index, result in enumerate(old.results) if key_of(result) in unreached]
-    causes = {cause for index in kept for cause in old.results[index].causes} & set(old.folders)
+    kept = [result for result in old.results if key_of(result) in unreached]
+    causes = {cause for result in kept for cause in result.causes} & set(old.folders)
     return replace(
         new,
-        results=[*new.results, *(old.results[index] for index in kept)],
-        lines=[*new.lines, *(old.lines[index] for index in kept)],
+        results=[*new.results, *kept],
         explanations={**{c: old.explanations[c] for c in causes if c}, **new.explanations},
         folders={**{c: old.folders[c] for c in causes if c}, **new.folders},
     )

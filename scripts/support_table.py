@@ -6,7 +6,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from fixtures.catalogue import CATALOGUE
+from fixtures.operators import CATALOGUE
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.finding import Kind
 from kconform.core.result import Result

@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from fixtures.generated import as_case
+from fixtures.graph_case import as_case
 from kconform.core.route import Route
 from kconform.plugin.item_results import ITEM_RESULTS
 from kconform.toolchains.routes import ROUTES

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fixtures import sweep
-from fixtures.generations import catalogue_of, keras_2_of
+from fixtures.keras_versions import catalogue_of, keras_2_of
 from fixtures.strategies import operators
 from kconform.plugin.settings import SETTINGS
 

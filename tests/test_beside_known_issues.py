@@ -4,10 +4,10 @@ import pytest
 from hypothesis import find
 from hypothesis import strategies as st
 
-from fixtures.builder import Builder
-from fixtures.generated import as_case
 from fixtures.graph import Form, Graph
-from fixtures.ops import core
+from fixtures.graph.builder import Builder
+from fixtures.graph_case import as_case
+from fixtures.operators.constructs import plain
 from fixtures.strategies.growth import keyed_sinks
 from kconform.core.case import load_case
 from kconform.core.finding import Kind
@@ -71,9 +71,9 @@ def gelu_between_dense_layers(form):
     @st.composite
     def graphs(draw):
         b = Builder(draw)
-        b.apply(core.dense)
+        b.apply(plain.dense)
         b.layer("Activation", b.tensors[-1:], b.tensors[-1:], {"activation": "gelu"})
-        b.apply(core.dense)
+        b.apply(plain.dense)
         return Graph("mixed", tuple(b.inputs), tuple(b.nodes), keyed_sinks(b), form)
 
     return as_case(find(graphs(), lambda graph: graph.inputs[0].tensor.dims[0].dynamic))

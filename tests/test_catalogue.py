@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, seed, settings
 
 from fixtures import sweep
-from fixtures.catalogue import CATALOGUE
-from fixtures.generated import as_case
 from fixtures.graph import tensors_in
+from fixtures.graph_case import as_case
+from fixtures.operators import CATALOGUE
 from fixtures.strategies import operators
 
 pytestmark = pytest.mark.xdist_group("catalogue")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fixtures.generated import as_case
+from fixtures.graph_case import as_case
 from kconform.core.case import load_case
 from kconform.core.finding import Kind
 from kconform.core.paths import CASES

@@ -8,10 +8,10 @@ import pytest
 
 from drawn_graphs import STRATEGIES, draw
 from fixtures import sweep
-from fixtures.catalogue import CATALOGUE
-from fixtures.generated import as_case
-from fixtures.generations import catalogue_of, ported
+from fixtures.graph_case import as_case
 from fixtures.keras2.translation import Untranslatable, translated
+from fixtures.keras_versions import catalogue_of, ported
+from fixtures.operators import CATALOGUE
 from kconform.checking.known.files import load_known_issues
 from kconform.core.case import load_case
 from kconform.core.finding import Kind

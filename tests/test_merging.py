@@ -125,7 +125,7 @@ def test_stacks_keep_their_own_results_scripts_and_replays(merge, tmp_path):
     stacks = {stack.name: stack for stack in read_stacks(tmp_path / "again")}
     for index, name in enumerate(names):
         [alone] = read_stacks(tmp_path / f"r{index}")
-        assert sorted(map(str, stacks[name].lines)) == sorted(map(str, alone.lines))
+        assert sorted(map(str, stacks[name].results)) == sorted(map(str, alone.results))
         assert (stacks[name].explanations, stacks[name].run) == (alone.explanations, alone.run)
         assert stacks[name].replays == alone.replays != []
         assert (stacks[name].folders["sin-values"] / "repro.py").read_text() == f"# a on {name}\n"

@@ -2,7 +2,7 @@
 
 import re
 
-from fixtures.catalogue import CATALOGUE
+from fixtures.operators import CATALOGUE
 from kconform.checking.known.files import load_known_issues
 from kconform.core.case import load_case
 from scripts.publish import FAULTS, SUPPORT

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from fixtures.generations import case_for
-from fixtures.stored import replayed, restored, stored
+from fixtures.keras_versions import case_for
+from fixtures.replays import replayed, restored, stored
 from fixtures.strategies import families, mixed, names
 from kconform.core.case import Case
 from kconform.core.errors import InputError

@@ -5,7 +5,7 @@ import sys
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from fixtures.generated import as_case
+from fixtures.graph_case import as_case
 from fixtures.strategies import mixed
 
 

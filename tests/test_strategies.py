@@ -8,8 +8,8 @@ import pytest
 from hypothesis import find, settings
 
 from drawn_graphs import STRATEGIES, draw
-from fixtures.generated import as_case, cut
 from fixtures.graph import Form, Keyed, Tensor, tensors_in
+from fixtures.graph_case import as_case, cut
 from fixtures.strategies import families, mixed
 from kconform.core.result import Status
 from kconform.toolchains.routes import ROUTES

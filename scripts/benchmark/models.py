@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
-from fixtures.catalogue.entry import Entry
-from fixtures.generations import catalogue_of
 from fixtures.graph import Graph
 from fixtures.hypothesis_internals import tune_generation
 from fixtures.keras2.translation import Release
+from fixtures.keras_versions import catalogue_of
+from fixtures.operators.records import Operator
 from fixtures.strategies.operators import graphs_of_size
 
 #: What most deployed models are made of. Nearly all of these models convert on every route.
@@ -24,7 +24,7 @@ COMMON = (
 )
 
 
-def _common(entry: Entry) -> Entry:
+def _common(entry: Operator) -> Operator:
     """Channels last and no groups, since the other forms mostly end in an early error."""
     plain = {name: v[:1] for name, v in entry.args.items() if name in ("data_format", "groups")}
     return replace(entry, args={**entry.args, **plain})
@@ -32,7 +32,7 @@ def _common(entry: Entry) -> Entry:
 
 def draw(count: int, size: int, whole_catalogue: bool, keras_2: Release | None) -> list[Graph]:
     """Distinct models of `size` operators. A larger count begins with the same models."""
-    entries: Sequence[Entry] = catalogue_of(keras_2)
+    entries: Sequence[Operator] = catalogue_of(keras_2)
     if not whole_catalogue:
         entries = [_common(entry) for entry in entries if entry.name in COMMON]
     graphs: dict[Graph, None] = {}

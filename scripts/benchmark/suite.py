@@ -8,8 +8,8 @@ import os
 import pytest
 
 from fixtures.conformance import Conformance
-from fixtures.generations import keras_2_of
 from fixtures.graph import Graph
+from fixtures.keras_versions import keras_2_of
 from kconform.plugin.settings import SETTINGS
 from scripts.benchmark import VARIABLE, models
 

@@ -31,7 +31,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _read(path: Path, name: str | None) -> list[StackReport]:
-    stacks = read_stacks(path)
+    stacks = read_stacks(path, keep_lines=False)
     chosen = [stack for stack in stacks if name in (None, stack.name)]
     if not chosen:
         raise InputError(f"{path} has no stack {name!r}; it has {_names(stacks)}")

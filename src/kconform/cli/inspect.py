@@ -10,6 +10,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.model_graph import INPUT, ModelGraph
 from kconform.core.route import Conditions
@@ -77,6 +79,6 @@ def _read(options: argparse.Namespace) -> ModelGraph:
             reader = "kconform.toolchains.keras.graph:read"
             keras, arguments = case.keras, {"case": case.to_json()}
         try:
-            return ModelGraph.from_json(pool.ask(reader, arguments, keras))
+            return msgspec.convert(pool.ask(reader, arguments, keras), ModelGraph)
         except WorkerLost as how:
             raise InputError(f"cannot read {file.path}: its reader {how}") from None

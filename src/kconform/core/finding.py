@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
-
-from kconform.core.options import frozen
 
 
 class Word(str, Enum):
@@ -105,13 +102,6 @@ class Finding:
         del facts["locus"]
         return facts | {"kind": self.kind.value, "stage": self.stage.value, "known": self.known}
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Finding:
-        kind, locus = Kind(data["kind"]), Locus(**data.get("locus", {}))
-        facts = {name: frozen(data[name]) for name in _FACTS if name in data}
-        facts = facts or _released_facts(kind, data["detail"])
-        return cls(kind, Stage(data["stage"]), data["detail"], data["known"], locus, **facts)
-
 
 def mismatch(
     kind: Kind, detail: str, locus: Locus, expected: Any, actual: Any, **facts: Any
@@ -120,20 +110,3 @@ def mismatch(
     return Finding(
         kind, Stage.COMPARE, detail, None, locus, expected=expected, actual=actual, **facts
     )
-
-
-_FACTS = [each.name for each in fields(Finding)[5:]]
-
-
-def _released_facts(kind: Kind, detail: str) -> dict[str, Any]:
-    """A report of release 0.1.0 has only the detail. These are the fields that `diff` compares."""
-    patterns = {
-        Kind.ERROR: r"(?P<actual>(?P<exception>\w*).*?)( at the second batch size| in batch \d+)?$",
-        Kind.NAMES: r"(?P<side>\w+) .* are (?P<renaming>[a-z' ]+) \[",
-        Kind.DTYPE: r".*: expected (?P<expected>\w+), got (?P<actual>\w+)$",
-    }
-    match = re.match(patterns.get(kind, ""), detail.removeprefix(CUT), re.DOTALL)
-    facts = match.groupdict() if match else {}
-    if side := facts.pop("side", None):
-        facts["renaming"] = f"{side} {facts['renaming']}"
-    return {**facts, "after_cut": detail.startswith(CUT) or None}

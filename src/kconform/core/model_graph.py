@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,20 +39,3 @@ class ModelGraph:
     operations: list[GraphOp]
     #: A body also sees the tensors of the graphs around it.
     tensors: dict[str, GraphTensor]
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> ModelGraph:
-        operations = [
-            GraphOp(**{**op, "bodies": {k: cls.from_json(v) for k, v in op["bodies"].items()}})
-            for op in data["operations"]
-        ]
-        tensors = {name: GraphTensor(**tensor) for name, tensor in data["tensors"].items()}
-        return cls(data["inputs"], data["outputs"], operations, tensors)
-
-    def to_json(self) -> dict[str, Any]:
-        operations = [
-            {**vars(op), "bodies": {name: body.to_json() for name, body in op.bodies.items()}}
-            for op in self.operations
-        ]
-        tensors = {name: vars(tensor) for name, tensor in self.tensors.items()}
-        return {**vars(self), "operations": operations, "tensors": tensors}

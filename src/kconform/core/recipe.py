@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 
 @dataclass(frozen=True)
@@ -17,11 +15,6 @@ class RecordedStep:
     definitions: tuple[str, ...] = ()
     #: Whether it only looks at the artifact.
     optional: bool = False
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> RecordedStep:
-        parts = tuple(data["imports"]), tuple(data["definitions"])
-        return cls(data["gives"], data["code"], *parts, data["optional"])
 
 
 @dataclass

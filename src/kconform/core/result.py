@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from kconform.core.finding import Finding, Kind, Word
-from kconform.core.options import Options, frozen
+from kconform.core.options import Options
 from kconform.core.route import CheckKey
 from kconform.core.sites import Site
 
@@ -95,23 +95,6 @@ class Verdict:
             "outputs": list(self.outputs),
         }
 
-    def to_message(self) -> dict[str, Any]:
-        """The whole verdict, for the way from a worker to its controller."""
-        findings = [{**f.to_json(), "locus": asdict(f.locus)} for f in self.findings]
-        return {**self.to_json(), "findings": findings, "margins": list(map(asdict, self.margins))}
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Verdict:
-        return cls(
-            tuple(Finding.from_json(finding) for finding in data["findings"]),
-            {Kind(kind): Status(status) for kind, status in data["aspects"].items()},
-            data["reason"],
-            data["unjudged"],
-            tuple(Margin(**each) for each in data.get("margins", [data["worst"]]) if each),
-            tuple(data["notes"]),
-            tuple(data.get("outputs", ())),
-        )
-
 
 @dataclass(frozen=True)
 class Result:
@@ -127,9 +110,11 @@ class Result:
     suspects: tuple[str, ...] = ()
     #: The model's operators with their facts, kept only beside a new finding.
     sites: tuple[Site, ...] = ()
-    #: Whether a seed chose the model, so that another run need not have it.
-    drawn: bool = False
+    #: Whether a seed chose the model, so another run need not have it. None if a report omits it.
+    drawn: bool | None = False
     options: Options = ()
+    #: Its line in results.jsonl, so that a merge keeps the fields that it does not know.
+    line: bytes = field(default=b"", compare=False, repr=False)
 
     @property
     def key(self) -> CheckKey:
@@ -150,19 +135,3 @@ class Result:
         line |= {name: list(items) for name, items in extras.items() if any(items)}
         line |= {"options": dict(self.options)} if self.options else {}
         return line | ({"sites": list(map(asdict, self.sites))} if self.sites else {})
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Result:
-        return cls(
-            data["case"],
-            data["family"],
-            tuple(data["ops"]),
-            data["route"],
-            data["device"],
-            Verdict.from_json(data),
-            tuple(data.get("causes", ())),
-            tuple(data.get("suspects", ())),
-            tuple(map(Site.from_json, data.get("sites", ()))),
-            data.get("drawn", False),
-            frozen(data.get("options", {})),
-        )

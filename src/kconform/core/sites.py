@@ -25,10 +25,6 @@ class Site:
     #: The keys of the sites that feed this one.
     producers: tuple[str, ...] = ()
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Site:
-        return cls(data["key"], data["op"], data["facts"], tuple(data["producers"]))
-
 
 def shapes_agree(one: Shape, other: Shape) -> bool:
     """Whether they can be the same, where None stands for any size."""

@@ -195,7 +195,7 @@ class _Comparer:
             made.notes.append("There is no earlier run of this stack, so each new finding is news.")
         for side, report in (("OLD", self._old), ("NEW", self._new))[self._first_run :]:
             made.notes += [f"{side} {phrase}." for phrase in shortfalls(report.run)]
-            if any("drawn" not in line for line in report.lines):
+            if any(result.drawn is None for result in report.results):
                 made.notes.append(
                     f"{side} does not say which models were drawn, so a swept operator's check "
                     "that only it has is not listed."

@@ -17,19 +17,17 @@ def key_of(result: Result) -> tuple[str, str, str]:
 
 
 def finished(report: StackReport) -> StackReport:
-    """Without the checks that the budget ended in, which are no more than not reached."""
-    reasons = (result.verdict.reason or "" for result in report.results)
-    kept = [index for index, reason in enumerate(reasons) if not reason.startswith(OUT_OF_TIME)]
-    results, lines = [report.results[i] for i in kept], [report.lines[i] for i in kept]
-    return replace(report, results=results, lines=lines)
+    """Without the checks that the budget cut short, which count as not reached."""
+    kept = [r for r in report.results if not (r.verdict.reason or "").startswith(OUT_OF_TIME)]
+    return replace(report, results=kept)
 
 
 def undrawn(report: StackReport) -> Iterator[Result]:
     """The checks that a run has whatever its seed."""
-    for result, line in zip(report.results, report.lines, strict=True):
+    for result in report.results:
         # Without the field, a swept operator cannot be told from a drawn one.
         guess = result.family != "pairs" and re.search(r"_[0-9a-f]{12}$", result.case)
-        if not line.get("drawn", guess):
+        if not (guess if result.drawn is None else result.drawn):
             yield result
 
 

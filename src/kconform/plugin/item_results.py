@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -85,7 +86,8 @@ class ItemResults:
         }
 
     def attach(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
-        vars(report)["kconform"] = self.to_json()
+        # Through JSON, since xdist cannot send enums.
+        vars(report)["kconform"] = json.loads(json.dumps(self.to_json()))
         if call.excinfo and isinstance(call.excinfo.value, Nonconformance):
             report.longrepr = str(call.excinfo.value)
         if logs := [result.log for result in self.checks if result.verdict.new and result.log]:

@@ -9,11 +9,11 @@ import zlib
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
+import msgspec
 import pytest
 
-from kconform.checking.explain.explanation import Explanation
 from kconform.core.errors import InputError
-from kconform.core.result import Result, Status
+from kconform.core.result import Status
 from kconform.core.route import CheckKey
 from kconform.plugin.progress import Progress
 from kconform.plugin.settings import Settings
@@ -21,6 +21,7 @@ from kconform.plugin.summary import write_summary
 from kconform.report.directory import ReportDirectory, describe_run
 from kconform.report.reading import RunReport
 from kconform.report.replay import Backlog, Failure
+from kconform.report.schema import ResultLine, explanation_from
 from kconform.report.step_summary import append_step_summary, markdown
 
 
@@ -75,7 +76,7 @@ class Recorder:
         self._begin()
         self._fixed.update(results["fixed"])
         for explanation in results["explanations"]:
-            self._directory.explain(Explanation.from_json(explanation))
+            self._directory.explain(explanation_from(explanation))
         for row in results["rows"]:
             self._add(row, results["replayed"])
         if results["abort"]:
@@ -90,7 +91,7 @@ class Recorder:
 
     def _add(self, row: Mapping[str, Any], replayed: bool) -> None:
         """Several tests can make one check. Which result stands must not depend on their order."""
-        result = Result.from_json(row["result"])
+        result = msgspec.convert(row["result"], ResultLine).result()
         key, status = result.key, result.verdict.status
         causes = sum(map(bool, result.causes))
         priority = status is not Status.SKIPPED, not replayed, not result.drawn, causes

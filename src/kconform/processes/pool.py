@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 from kconform.core import disk
 from kconform.core.case import Case
 from kconform.core.errors import DiskFull, InputError, InternalError, WorkerLost
@@ -79,7 +81,9 @@ class Pool:
         last = attempts[-1]
         outcome, doing, how = last.outcome, last.doing, last.how
         if last.reply:
-            outcome.verdict = Verdict.from_json(_answer(last.reply, f"{case.name} on {route.name}"))
+            outcome.verdict = msgspec.convert(
+                _answer(last.reply, f"{case.name} on {route.name}"), Verdict
+            )
             return outcome
         if doing == "reference":
             outcome.verdict = Verdict.inconclusive(f"no reference: Keras itself {how}")
@@ -169,7 +173,7 @@ class Pool:
             if event == "stage":
                 attempt.doing = Stage(message["stage"])
             elif event == "step":
-                outcome.recipe.steps.append(RecordedStep.from_json(message))
+                outcome.recipe.steps.append(msgspec.convert(message, RecordedStep))
             elif event == "recipe":
                 vars(outcome.recipe).update(message)
             elif event == "import":
@@ -179,7 +183,7 @@ class Pool:
                 attempt.doing, deadline = event, time.monotonic() + timeout
                 if event == "model":
                     outcome.ops, outcome.facts = tuple(message["ops"]), message["facts"]
-                    outcome.sites = tuple(map(Site.from_json, message["sites"]))
+                    outcome.sites = msgspec.convert(message["sites"], tuple[Site, ...])
             else:
                 attempt.reply = {"event": event, **message}
         outcome.log = worker.log()

@@ -16,6 +16,8 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from kconform import __version__
 from kconform.checking.explain.explanation import Explanation
 from kconform.checking.known.issue import KnownIssue
@@ -23,7 +25,8 @@ from kconform.core.errors import InputError
 from kconform.core.finding import Finding
 from kconform.core.result import Result
 from kconform.report.issue_text import issue_text
-from kconform.report.reading import FORMAT, REPLAY, RunReport, is_report, read_report
+from kconform.report.reading import REPLAY, RunReport, is_report, read_report
+from kconform.report.schema import FORMAT, ResultLine
 from kconform.toolchains import OPTIONS
 
 _OURS = ("run.json", "results.jsonl", "findings", "index.html", REPLAY)
@@ -102,7 +105,9 @@ class ReportDirectory:
 
         def same(line: str) -> bool:
             named = json.dumps(result.case) in line
-            return named and Result.from_json(json.loads(line)).key == result.key
+            return (
+                named and msgspec.convert(json.loads(line), ResultLine).result().key == result.key
+            )
 
         with self.writing():
             self._note(result.verdict.findings)

@@ -8,19 +8,21 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from kconform import __version__
 from kconform.core.errors import InputError
+from kconform.core.result import Result
 from kconform.report.directory import check_writable
 from kconform.report.extent import Run
 from kconform.report.merging import common, own_parts
 from kconform.report.page import page
-from kconform.report.reading import FORMAT, REPLAY
+from kconform.report.reading import REPLAY
 from kconform.report.replay import write_failures
+from kconform.report.schema import FORMAT
 from kconform.report.stacks import (
     OTHER_STACKS,
     REPLAYS,
-    Line,
     StackReport,
     folder_name,
     read_stacks,
@@ -52,16 +54,18 @@ def write_merged(stacks: Sequence[StackReport], path: Path) -> Path | None:
 
 
 def _write(stacks: Sequence[StackReport], path: Path) -> None:
-    if len(stacks) == 1:
-        _write_lines(path / "results.jsonl", stacks[0].lines)
-        _write_lines(path / REPLAY, stacks[0].replays)
-    else:
-        lines = ({**line, "stack": stack.name} for stack in stacks for line in stack.lines)
-        _write_lines(path / "results.jsonl", lines)
-        # What passes on one stack must not settle another's failure.
-        write_failures(path, (failure for stack in stacks for failure in stack.failing))
-        for stack in (stack for stack in stacks if stack.replays):
-            _write_lines(path / REPLAYS / f"{folder_name(stack.name)}.jsonl", stack.replays)
+    several = len(stacks) > 1
+    with (path / "results.jsonl").open("w", encoding="utf-8") as file:
+        for stack in stacks:
+            label = {"stack": stack.name} if several else {}
+            file.writelines(json.dumps(_line(result) | label) + "\n" for result in stack.results)
+    # What passes on one stack must not settle another's failure.
+    write_failures(
+        path / REPLAY, (f for s in stacks for f in (s.failing if several else s.replays))
+    )
+    for stack in (stack for stack in stacks if several and stack.replays):
+        (path / REPLAYS).mkdir(exist_ok=True)
+        write_failures(path / REPLAYS / f"{folder_name(stack.name)}.jsonl", stack.replays)
     for stack in stacks:
         for cause, source in stack.folders.items():
             folder = path / "findings" / cause
@@ -71,10 +75,8 @@ def _write(stacks: Sequence[StackReport], path: Path) -> None:
     (path / "run.json").write_text(json.dumps(_run(stacks), indent=2) + "\n")
 
 
-def _write_lines(file: Path, lines: Iterable[Line]) -> None:
-    file.parent.mkdir(exist_ok=True)
-    with file.open("w", encoding="utf-8") as opened:
-        opened.writelines(json.dumps(line) + "\n" for line in lines)
+def _line(result: Result) -> dict[str, Any]:
+    return {key: value for key, value in json.loads(result.line).items() if key != "stack"}
 
 
 def _run(stacks: Sequence[StackReport]) -> Run:
@@ -103,7 +105,11 @@ def _supersedes(stacks: Sequence[StackReport], draft: Path, path: Path) -> bool:
         return False
 
     def facts(stack: StackReport) -> set[str]:
-        items = (*own_parts(stack.run), *stack.lines, *stack.replays)
+        items = (
+            *own_parts(stack.run),
+            *map(_line, stack.results),
+            *(f.to_json() for f in stack.replays),
+        )
         return {json.dumps({**item, "stack": stack.name}, sort_keys=True) for item in items}
 
     def files(folder: Path) -> set[bytes]:

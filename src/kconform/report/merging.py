@@ -12,7 +12,7 @@ from kconform.core.errors import InputError
 from kconform.core.result import Result, Status
 from kconform.core.route import CheckKey
 from kconform.report.extent import Run, cut_short, missing_shards, parts_of, shortfalls
-from kconform.report.stacks import Line, StackReport
+from kconform.report.stacks import StackReport
 from kconform.toolchains import OPTIONS
 
 #: Under one stack's name these must agree, or one check would have two meanings.
@@ -51,33 +51,31 @@ def common(values: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 def _joined(name: str, group: Sequence[StackReport], said: list[str]) -> StackReport:
     run = _run(name, group, said)
-    checks: dict[CheckKey, tuple[Result, Line]] = {}
+    checks: dict[CheckKey, Result] = {}
     disputed: set[CheckKey] = set()
     for report in group:
-        for result, line in zip(report.results, report.lines, strict=True):
+        for result in report.results:
             # The parts have the same options, though an older one's results do not list them.
             key = result.key._replace(options=())
-            kept, _ = checks.setdefault(key, (result, line))
+            kept = checks.setdefault(key, result)
             if kept is not result:
                 ran = Status.SKIPPED not in (kept.verdict.status, result.verdict.status)
                 if ran and _outcome(kept) != _outcome(result):
                     disputed.add(key)
-                checks[key] = min(checks[key], (result, line), key=_preference)
+                checks[key] = min(kept, result, key=_preference)
     if disputed:
         _, case, route, device, _ = min(disputed)
         said.append(
             f"has two outcomes for {len(disputed)} of its checks, such as {case} on "
             f"{route}/{device}; the worse of each is kept"
         )
-    ordered = [checks[key] for key in sorted(checks)]
     causes = sorted({cause for report in group for cause in report.explanations})
     best = {cause: _best_source(cause, group) for cause in causes}
-    replays = {json.dumps(line, sort_keys=True): line for each in group for line in each.replays}
+    replays = {json.dumps(old.to_json()): old for each in group for old in each.replays}
     return replace(
         group[0],
         run=run,
-        results=[result for result, _ in ordered],
-        lines=[line for _, line in ordered],
+        results=[checks[key] for key in sorted(checks)],
         explanations={cause: report.explanations[cause] for cause, report in best.items()},
         folders={cause: report.folders[cause] for cause, report in best.items()},
         replays=[replays[key] for key in sorted(replays)],
@@ -88,12 +86,11 @@ def _outcome(result: Result) -> tuple[Status, set[tuple[str, str | None]]]:
     return result.verdict.status, {(f.kind, f.known) for f in result.verdict.findings}
 
 
-def _preference(check: tuple[Result, Line]) -> tuple[Any, ...]:
+def _preference(result: Result) -> tuple[Any, ...]:
     """The worse outcome first. The last item makes the choice the same in any order of inputs."""
-    result, line = check
     severity = _SEVERITY.index(result.verdict.status)
     causes = sum(map(bool, result.causes))
-    return not result.verdict.new, severity, result.drawn, -causes, json.dumps(line)
+    return not result.verdict.new, severity, bool(result.drawn), -causes, result.line
 
 
 def _best_source(cause: str, group: Sequence[StackReport]) -> StackReport:

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import codecs
+import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from kconform.checking.explain.explanation import Explanation
 from kconform.core.errors import InputError
 from kconform.core.result import Result
+from kconform.report.extent import Run
+from kconform.report.schema import FORMAT, ResultLine, RunFile, explanation_from
 
-FORMAT = 1
 REPLAY = "replay.jsonl"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -25,9 +31,11 @@ class RunReport:
 
 def is_report(path: Path) -> bool:
     try:
-        return "kconform" in json.loads((path / "run.json").read_bytes())
-    except (OSError, ValueError, TypeError):
+        run = json.loads((path / "run.json").read_bytes())
+    except (OSError, ValueError, RecursionError):
         return False
+    ours = {"format": int, "kconform": str, "started": str, "versions": dict}
+    return isinstance(run, dict) and all(type(run.get(key)) is t for key, t in ours.items())
 
 
 def require_report(path: Path) -> None:
@@ -36,16 +44,63 @@ def require_report(path: Path) -> None:
 
 
 def read_report(path: Path) -> RunReport:
-    require_report(path)
-    try:
-        run = json.loads((path / "run.json").read_bytes())
-        if run["format"] != FORMAT:
-            raise InputError(f"{path} has format {run['format']}; this kconform reads {FORMAT}")
-        with (path / "results.jsonl").open(encoding="utf-8") as lines:
-            # A killed run may leave its last line unfinished.
-            results = [Result.from_json(json.loads(line)) for line in lines if line.endswith("\n")]
-        files = sorted(path.glob("findings/*/finding.json"))
-        explanations = [Explanation.from_json(json.loads(file.read_bytes())) for file in files]
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise InputError(f"the report in {path} is damaged: {error}") from None
+    run = read_run(path)
+    results = [result for _, result in read_results(path, run)]
+    explanations = map(read_explanation, sorted(path.glob("findings/*/finding.json")))
     return RunReport(run, results, {each.id: each for each in explanations})
+
+
+def read_run(path: Path) -> dict[str, Any]:
+    require_report(path)
+    with _damage(path / "run.json"):
+        run: dict[str, Any] = json.loads((path / "run.json").read_bytes())
+        require_format(path, run)
+        msgspec.convert(run, RunFile)
+    return run
+
+
+def require_format(path: Path, data: Any) -> None:
+    if isinstance(data, dict) and data.get("format") != FORMAT:
+        raise InputError(f"{path} has format {data.get('format')}; this kconform reads {FORMAT}")
+
+
+def read_results(path: Path, run: Run, keep_lines: bool = False) -> Iterator[tuple[Any, Result]]:
+    """Each result, with the name of its stack in a report of several."""
+    stacks = [each.get("stack") for each in run.get("stacks", ())]
+
+    def parse(line: bytes) -> tuple[str | None, Result]:
+        parsed = msgspec.convert(json.loads(line), ResultLine)
+        if stacks and parsed.stack not in stacks:
+            raise ValueError("its stack is not among those of run.json")
+        return parsed.stack, parsed.result(line if keep_lines else b"")
+
+    return read_lines(path / "results.jsonl", parse, run)
+
+
+def read_lines(file: Path, parse: Callable[[bytes], T], run: Run) -> Iterator[T]:
+    """Only a run that was killed, or is still going, may leave its last line unfinished."""
+    with _damage(file), file.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            if not line.removeprefix(codecs.BOM_UTF8).strip():
+                continue
+            try:
+                yield parse(line)
+            except (ValueError, RecursionError) as error:
+                cut_off = isinstance(error, json.JSONDecodeError) and not line.endswith(b"\n")
+                if run.get("complete") or not cut_off:
+                    raise InputError(f"{file}, line {number} is damaged: {error}") from None
+
+
+def read_explanation(file: Path) -> Explanation:
+    with _damage(file):
+        return explanation_from(json.loads(file.read_bytes()))
+
+
+@contextlib.contextmanager
+def _damage(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is damaged: {error}") from None

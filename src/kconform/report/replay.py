@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from kconform.core.case import Case
-from kconform.core.errors import InputError
 from kconform.core.options import Options, frozen
 from kconform.core.result import Result, Status
 from kconform.core.route import CheckKey
 from kconform.report.directory import write_whole
-from kconform.report.reading import REPLAY, require_report
-
-FORMAT = 1
+from kconform.report.extent import Run
+from kconform.report.reading import REPLAY, read_lines, read_run, require_format
+from kconform.report.schema import FORMAT
 
 
 @dataclass(frozen=True)
@@ -55,57 +56,36 @@ class Failure:
         return line | ({"options": dict(self.options)} if self.options else {})
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Failure:
-        fields = {name: value for name, value in data.items() if name != "format"}
-        case, fields["options"] = Case.from_json(data["case"]), frozen(data.get("options", {}))
-        failure = cls(**{**fields, "case": case, "shard": tuple(data["shard"] or ()) or None})
-        texts = (*failure.key[0][:4], case.source, failure.judged, failure.remainder or "")
-        if not all(isinstance(text, str) for text in texts) or case.keras not in (2, 3):
-            raise ValueError("a field has the wrong type")
-        return failure
+    def from_json(cls, data: Any) -> Failure:
+        options = frozen(msgspec.convert(data, dict[str, Any]).get("options", {}))
+        return msgspec.convert({**data, "options": options}, cls)
 
 
 def read_failures(folders: Iterable[Path]) -> list[Failure]:
-    """What is still failing by the reports in these folders, the longest unjudged first."""
-    latest: dict[tuple[CheckKey, int], Failure] = {}
-    for folder in folders:
-        require_report(folder)
-        for failure in _records(folder / REPLAY):
-            if failure.judged >= latest.setdefault(failure.key, failure).judged:
-                latest[failure.key] = failure
-    failing = (failure for failure in latest.values() if not failure.settled)
-    return sorted(failing, key=lambda failure: (failure.judged, failure.key))
+    return unsettled(each for f in folders for each in read_records(f / REPLAY, read_run(f)))
 
 
-def write_failures(folder: Path, failures: Iterable[Failure]) -> None:
-    write_whole(folder / REPLAY, "".join(map(_line, failures)))
+def write_failures(file: Path, failures: Iterable[Failure]) -> None:
+    write_whole(file, "".join(map(_line, failures)))
 
 
 def _line(failure: Failure) -> str:
     return json.dumps(failure.to_json()) + "\n"
 
 
-def _records(path: Path) -> list[Failure]:
-    try:
-        lines = path.read_bytes().splitlines(keepends=True)
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    records = []
-    for number, line in enumerate(lines, 1):
-        try:
-            data = json.loads(line)
-            if data["format"] != FORMAT:
-                raise InputError(
-                    f"{path} has format {data['format']}; this kconform reads {FORMAT}"
-                )
-            records.append(Failure.from_json(data))
-        except (ValueError, LookupError, TypeError, AttributeError):
-            # A killed run may leave its last line unfinished.
-            if line.endswith(b"\n") and line.strip():
-                raise InputError(f"{path}, line {number} is damaged; mend or remove it") from None
-    return records
+def read_records(file: Path, run: Run) -> list[Failure]:
+    def parse(line: bytes) -> Failure:
+        require_format(file, data := json.loads(line))
+        return Failure.from_json(data)
+
+    return list(read_lines(file, parse, run)) if file.exists() else []
+
+
+def unsettled(records: Iterable[Failure]) -> list[Failure]:
+    """What still fails, the longest unjudged first. Of one check's records, the last counts."""
+    latest = {each.key: each for each in sorted(records, key=lambda each: each.judged)}
+    failing = (failure for failure in latest.values() if not failure.settled)
+    return sorted(failing, key=lambda failure: (failure.judged, failure.key))
 
 
 class Backlog:
@@ -119,7 +99,7 @@ class Backlog:
         return sum(not failure.settled for failure in self._records.values())
 
     def write(self) -> None:
-        write_failures(self._folder, self._records.values())
+        write_failures(self._folder / REPLAY, self._records.values())
 
     def update(self, result: Result, keras: int, failure: Failure | None) -> None:
         """Add a failure, or settle one. A skipped or inconclusive check settles nothing."""

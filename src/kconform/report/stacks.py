@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from kconform.checking.explain.explanation import Explanation
-from kconform.core.errors import InputError
-from kconform.report.extent import Run, shortfalls
-from kconform.report.reading import REPLAY, RunReport, read_report
-from kconform.report.replay import Failure
+from kconform.core.result import Result
+from kconform.report.extent import Run
+from kconform.report.reading import (
+    REPLAY,
+    RunReport,
+    read_explanation,
+    read_results,
+    read_run,
+)
+from kconform.report.replay import Failure, read_records, unsettled
 
-Line = Mapping[str, Any]
 #: In a report of several stacks: the folder with each one's replay.jsonl.
 REPLAYS = "replays"
 #: Inside a cause's folder: the other stacks' own reproductions of it.
@@ -25,11 +28,9 @@ OTHER_STACKS = "stacks"
 
 @dataclass(frozen=True)
 class StackReport(RunReport):
-    #: Each result as it was written, so that a merge keeps the fields that it does not know.
-    lines: Sequence[Line] = ()
     #: Where each cause's files are.
     folders: Mapping[str, Path] = field(default_factory=dict)
-    replays: Sequence[Line] = ()
+    replays: Sequence[Failure] = ()
 
     @property
     def name(self) -> str:
@@ -38,8 +39,7 @@ class StackReport(RunReport):
     @property
     def failing(self) -> list[Failure]:
         """The failures that it hands on, whether or not it came to them."""
-        records = sorted(map(Failure.from_json, self.replays), key=lambda each: each.judged)
-        return [each for each in {r.key: r for r in records}.values() if not each.settled]
+        return unsettled(self.replays)
 
 
 def stack_name(run: Run) -> str:
@@ -52,73 +52,37 @@ def folder_name(stack: str) -> str:
     return safe if safe == stack else f"{safe}-{hashlib.sha256(stack.encode()).hexdigest()[:6]}"
 
 
-def read_stacks(path: Path) -> list[StackReport]:
-    try:
-        stacks = _split(path, read_report(path))
-        if not stacks:
-            raise ValueError("run.json lists no stack")
-        for stack in stacks:
-            _check(stack)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"the report in {path} is damaged: {error!r}") from None
-    return stacks
+def read_stacks(path: Path, keep_lines: bool = True) -> list[StackReport]:
+    """The results' lines take memory, and only a merge needs them."""
+    run = read_run(path)
+    results: dict[str | None, list[Result]] = defaultdict(list)
+    for name, result in read_results(path, run, keep_lines):
+        results[name if "stacks" in run else None].append(result)
 
-
-def _check(stack: StackReport) -> None:
-    """Raises now what would otherwise be raised in the middle of a comparison or a merge."""
-    run, _ = stack.run, stack.failing
-    shortfalls(run)
-    for name, kind in (("versions", dict), ("known_issues", dict), ("started", str)):
-        if not isinstance(run[name], kind):
-            raise TypeError(f"{name} in run.json")
-
-
-def _split(path: Path, report: RunReport) -> list[StackReport]:
-    # A run that is still going may have written more by now.
-    lines = _lines(path / "results.jsonl")[: len(report.results)]
-    if "stacks" not in report.run:
-        replays = _lines(path / REPLAY)
-        folders = {cause: _folder(path, cause) for cause in report.explanations}
-        return [
-            StackReport(report.run, report.results, report.explanations, lines, folders, replays)
-        ]
-    stacks = []
-    for entry in report.run["stacks"]:
-        name = entry["stack"]
-        own = [index for index, line in enumerate(lines) if line["stack"] == name]
-        folders = {cause: _folder(path, cause, name) for cause in entry["findings"]}
-        stacks.append(
-            StackReport(
-                {key: value for key, value in entry.items() if key != "findings"},
-                [report.results[index] for index in own],
-                {cause: _explanation(folder) for cause, folder in folders.items()},
-                [_without_stack(lines[index]) for index in own],
-                folders,
-                _lines(path / REPLAYS / f"{folder_name(name)}.jsonl"),
-            )
+    def stack(own: Run, name: str | None, folders: Iterable[Path], replays: Path) -> StackReport:
+        found = [(read_explanation(folder / "finding.json"), folder) for folder in folders]
+        return StackReport(
+            {key: value for key, value in own.items() if key != "findings"},
+            results[name],
+            {explanation.id: explanation for explanation, _ in found},
+            {explanation.id: folder for explanation, folder in found},
+            read_records(replays, own),
         )
-    return stacks
+
+    if "stacks" not in run:
+        files = sorted(path.glob("findings/*/finding.json"))
+        return [stack(run, None, (file.parent for file in files), path / REPLAY)]
+    return [
+        stack(
+            own,
+            name := stack_name(own),
+            [_folder(path, cause, name) for cause in own.get("findings", ())],
+            path / REPLAYS / f"{folder_name(name)}.jsonl",
+        )
+        for own in run["stacks"]
+    ]
 
 
-def _lines(file: Path) -> list[Line]:
-    if not file.exists():
-        return []
-    with file.open(encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines if line.endswith("\n") and line.strip()]
-
-
-def _without_stack(line: Line) -> Line:
-    return {key: value for key, value in line.items() if key != "stack"}
-
-
-def _folder(path: Path, cause: str, stack: str | None = None) -> Path:
-    # A merge writes to a folder of this name.
-    if Path(cause).name != cause or cause in ("", ".."):
-        raise ValueError(f"{cause} is not a finding's id")
-    shared = path / "findings" / cause
-    own = shared / OTHER_STACKS / folder_name(stack) if stack else shared
-    return own if own.is_dir() else shared
-
-
-def _explanation(folder: Path) -> Explanation:
-    return Explanation.from_json(json.loads((folder / "finding.json").read_bytes()))
+def _folder(path: Path, cause: str, stack: str) -> Path:
+    shared = path / "findings" / Path(cause).name
+    return own if (own := shared / OTHER_STACKS / folder_name(stack)).is_dir() else shared

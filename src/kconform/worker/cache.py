@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import math
 from collections import OrderedDict
 from dataclasses import asdict
 
 from kconform.core.case import Case
-from kconform.worker import memory
 from kconform.worker.model import facts
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference import outputs
@@ -44,7 +44,7 @@ def prepare(case: Case) -> Prepared:
         len(_kept) > 2 and sum(each.parameters for each in _kept.values()) > KEPT_PARAMETERS
     ):
         _drop_oldest()
-    memory.settle()
+    _freeze()
     _kept[case].subject.reset()
     return _kept[case]
 
@@ -52,4 +52,25 @@ def prepare(case: Case) -> Prepared:
 def _drop_oldest() -> None:
     _, oldest = _kept.popitem(last=False)
     oldest.subject.close()
-    memory.note_dropped(oldest.parameters)
+    _dropped.append(oldest.parameters)
+
+
+#: What is frozen is never freed, so it is thawed once this much of it has been let go.
+_MOST_MODELS, _MOST_PARAMETERS = 48, 5_000_000
+#: Tracing makes objects by the thousand, and few of them are garbage before the check ends.
+_OBJECTS_BETWEEN_PASSES = 200_000
+_dropped: list[int] = []
+
+
+def _freeze() -> None:
+    """Free the last check's garbage, and keep the collector away from what is left.
+
+    Core ML's converter collects three times for each model. A pass over all the kept models would
+    take longer than the conversion.
+    """
+    if len(_dropped) >= _MOST_MODELS or sum(_dropped) >= _MOST_PARAMETERS:
+        gc.unfreeze()
+        _dropped.clear()
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_PASSES)

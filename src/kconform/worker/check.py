@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ def run(check: dict[str, Any], record: bool, emit: Callable[..., None]) -> dict[
         original = asked.original and prepare(asked.original)
         prepared = prepare(asked.case)
     except NothingLeft:
-        return Verdict(reason="nothing is left of the model").to_message()
+        return asdict(Verdict(reason="nothing is left of the model"))
     emit("model", **prepared.description)
     if record:
         emit("recipe", **recipe_for(prepared.subject))
@@ -54,7 +54,7 @@ def run(check: dict[str, Any], record: bool, emit: Callable[..., None]) -> dict[
         if verdict.status in (Status.FAIL, Status.INCONCLUSIVE):
             # Now, while the route's files still take up their room.
             disk.require_room(str(verdict))
-        return verdict.to_message()
+        return asdict(verdict)
 
 
 def fixed_shapes(check: dict[str, Any]) -> list[Any]:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from enum import Enum
 from typing import Any
 
-from kconform.core.finding import Finding, Part
+from kconform.core.finding import Finding, Part, Word
 from kconform.core.result import Margin
 
 
-class Reproduction(str, Enum):
+class Reproduction(Word):
     #: The script showed the fault in a fresh process.
     VERIFIED = "verified"
     NOT_REPRODUCED = "not reproduced"
@@ -50,19 +48,4 @@ class Explanation:
     remarks: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        blame = self.blame and {**asdict(self.blame), "part": self.blame.part.value}
-        words = {"blame": blame, "reproduction": self.reproduction.value}
-        return {**asdict(self), "finding": self.finding.to_json(), **words}
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Explanation:
-        blame = data["blame"]
-        parsed = {
-            "finding": Finding.from_json(data["finding"]),
-            "ops": tuple(data["ops"]),
-            "blame": blame and Blame(Part(blame["part"]), blame["package"], blame["why"]),
-            "layers": tuple(Margin(**each) for each in data["layers"]),
-            "reproduction": Reproduction(data["reproduction"]),
-            "remarks": tuple(data["remarks"]),
-        }
-        return cls(**{**data, **parsed})
+        return {**asdict(self), "finding": self.finding.to_json()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import MutableMapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ def coreml_program(path: str) -> tuple[Any, Any]:
 
 
 def read(path: str) -> dict[str, Any]:
-    return _graph(coreml_program(path)[1], {}).to_json()
+    return asdict(_graph(coreml_program(path)[1], {}))
 
 
 def _graph(block: Block, outer: MutableMapping[str, Any]) -> ModelGraph:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,9 @@ from kconform.worker.model.network import Ref, network_of
 def read(case: dict[str, Any]) -> dict[str, Any]:
     parsed = Case.from_json(case)
     with tempfile.TemporaryDirectory() as folder:
-        return _graph(
-            loading.build_model(parsed, loading.load_module(parsed, Path(folder)))
-        ).to_json()
+        return asdict(
+            _graph(loading.build_model(parsed, loading.load_module(parsed, Path(folder))))
+        )
 
 
 def _graph(model: Any) -> ModelGraph:

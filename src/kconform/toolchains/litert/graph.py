@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ def read(path: str) -> dict[str, Any]:
         # Users know the inputs and outputs by the names that the signature has for them.
         ports = [*signature.inputs, *signature.outputs] if signature else []
         known = {port.tensorIndex: port.name.decode() for port in reversed(ports)}
-        return _graph(model, signature.subgraphIndex if signature else 0, known).to_json()
+        return asdict(_graph(model, signature.subgraphIndex if signature else 0, known))
 
 
 def _graph(model: Any, index: int, known: dict[int, str]) -> ModelGraph:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import onnx
@@ -36,7 +37,7 @@ def read(path: str) -> dict[str, Any]:
     with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         proto = onnx.shape_inference.infer_shapes(proto, data_prop=True)
     functions = {(function.domain, function.name): function for function in proto.functions}
-    return _graph(proto.graph, functions).to_json()
+    return asdict(_graph(proto.graph, functions))
 
 
 def _graph(graph: Any, functions: Mapping[tuple[str, str], Any]) -> ModelGraph:

@@ -1,0 +1,109 @@
+"""What the files of a report must hold. msgspec validates them against these types."""
+
+from __future__ import annotations
+
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Struct
+
+from kconform.checking.explain.explanation import Explanation
+from kconform.core.finding import CUT, Finding, Kind
+from kconform.core.options import frozen
+from kconform.core.result import Margin, Result, Status, Verdict
+from kconform.core.sites import Site
+
+FORMAT = 1
+
+
+class RunPart(Struct, kw_only=True):
+    """The fields of run.json that kconform reads back, for one run of pytest or of `check`."""
+
+    started: str
+    versions: dict[str, str]
+    complete: bool = False
+    stopped: str | None = None
+    unreached: int | None = None
+    shard: tuple[Annotated[int, msgspec.Meta(ge=1)], Annotated[int, msgspec.Meta(ge=1)]] | None = (
+        None
+    )
+    stack: str | None = None
+    keras: int | None = None
+    platform: str | None = None
+
+
+class RunFile(RunPart):
+    known_issues: dict[str, dict[str, str | None]]
+    parts: list[RunPart] = []
+    #: In a report of several stacks: each one's own run.json, with the ids of its findings.
+    stacks: Annotated[list[RunFile], msgspec.Meta(min_length=1)] = []
+    findings: list[str] = []
+
+
+class ResultLine(Struct):
+    case: str
+    family: str
+    ops: tuple[str, ...]
+    route: str
+    device: str
+    status: Status
+    findings: tuple[Finding, ...]
+    aspects: dict[Kind, Status]
+    reason: str | None
+    unjudged: int
+    worst: Margin | None
+    notes: tuple[str, ...]
+    outputs: tuple[str | None, ...] = ()
+    causes: tuple[str | None, ...] = ()
+    suspects: tuple[str, ...] = ()
+    sites: tuple[Site, ...] = ()
+    drawn: bool | None = None
+    options: dict[str, Any] = {}
+    stack: str | None = None
+
+    def result(self, line: bytes = b"") -> Result:
+        findings = tuple(map(_with_facts, self.findings))
+        margins = (self.worst,) if self.worst else ()
+        verdict = Verdict(
+            findings, self.aspects, self.reason, self.unjudged, margins, self.notes, self.outputs
+        )
+        if verdict.status is not self.status or len(self.causes) not in (0, len(findings)):
+            raise ValueError("its status or causes do not agree with its findings and aspects")
+        names = map(sys.intern, (self.case, self.family, self.route, self.device))
+        case, family, route, device = names
+        return Result(
+            *(case, family, tuple(map(sys.intern, self.ops)), route, device, verdict),
+            *(self.causes, self.suspects, self.sites, self.drawn, frozen(self.options), line),
+        )
+
+
+def explanation_from(data: Any) -> Explanation:
+    explanation = msgspec.convert(data, Explanation)
+    # A merge writes to a folder of this name.
+    if Path(explanation.id).name != explanation.id or explanation.id in ("", ".."):
+        raise ValueError(f"{explanation.id!r} is not a finding's id")
+    return replace(explanation, finding=_with_facts(explanation.finding))
+
+
+#: Release 0.1.0 wrote only a finding's detail. These give the fields that `diff` compares.
+_RELEASED_WORDING = {
+    Kind.ERROR: r"(?P<actual>(?P<exception>\w*).*?)(?: at the second batch size| in batch \d+)?$",
+    Kind.NAMES: r"(?P<side>\w+) .* are (?P<renaming>[a-z' ]+) \[",
+    Kind.DTYPE: r".*: expected (?P<expected>\w+), got (?P<actual>\w+)$",
+}
+
+
+def _with_facts(finding: Finding) -> Finding:
+    if finding.kind is Kind.ERROR and not isinstance(finding.actual, (str, type(None))):
+        raise ValueError("the `actual` of an error must be its message")
+    if finding.actual is not None or finding.kind not in _RELEASED_WORDING:
+        return finding
+    match = re.match(_RELEASED_WORDING[finding.kind], finding.detail.removeprefix(CUT), re.DOTALL)
+    facts: dict[str, Any] = match.groupdict() if match else {}
+    if side := facts.pop("side", None):
+        facts["renaming"] = f"{side} {facts['renaming']}"
+    return replace(finding, **facts)
