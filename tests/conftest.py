@@ -19,6 +19,9 @@ from kconform.processes.probe import probe
 from kconform.processes.workers import SHARED_WORKERS, Workers
 from kconform.toolchains.routes import ROUTES
 
+SUPPORT = Path(__file__).parent / "support"
+sys.path.insert(0, str(SUPPORT))
+
 HEADER = (
     "import keras\nimport numpy as np\nimport tensorflow as tf\nfrom keras import layers, ops\n"
 )
@@ -26,10 +29,10 @@ HEADER = (
 
 @pytest.fixture(scope="session", autouse=True)
 def planted_routes_on_path():
-    """Workers import the planted routes from this folder."""
+    """Workers import the planted routes from tests/support."""
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("GITHUB_STEP_SUMMARY", raising=False)
-        patch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+        patch.setenv("PYTHONPATH", str(SUPPORT), prepend=os.pathsep)
         yield
 
 
@@ -75,7 +78,7 @@ def command(fresh_command, real_checker):
 @pytest.fixture(scope="session")
 def samples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("samples")
-    script = Path(__file__).with_name("make_samples.py")
+    script = SUPPORT / "make_samples.py"
     done = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return folder
@@ -98,7 +101,7 @@ def make_case(write_case):
 
 @pytest.fixture
 def planted():
-    """A real route, under its real name, with a fault from tests/planted.py."""
+    """A real route, under its real name, with a fault from tests/support/planted.py."""
     return lambda route, fault: replace(ROUTES[route], driver=f"planted:{route}__{fault}")
 
 

@@ -8,13 +8,13 @@ PYTEST_DONT_REWRITE
 
 from typing import TYPE_CHECKING, Any
 
+from kconform.core import __version__ as __version__
 from kconform.core.errors import InputError
 
 if TYPE_CHECKING:
     from kconform.api import Finding, Report, check
 
 __all__ = ["Finding", "InputError", "Report", "check"]
-__version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -12,8 +12,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from kconform import __version__
 from kconform.checking.options import add_python_option, add_shared_options
+from kconform.core import __version__
 from kconform.core.errors import InputError, InternalError
 from kconform.core.finding import Kind
 

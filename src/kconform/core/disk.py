@@ -1,7 +1,8 @@
-"""Detects a full temporary disk, so that it is not mistaken for a toolchain's fault."""
+"""Writes files safely, and keeps a full temporary disk from being taken for a toolchain's fault."""
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import tempfile
@@ -48,3 +49,14 @@ def nameless_file() -> BinaryIO:
     except OSError as error:
         require_room(str(error))
         raise
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Renamed into place, so that neither a kill nor a full disk leaves half a file."""
+    draft = path.with_name(f".{path.name}.tmp")
+    try:
+        draft.write_text(text, "utf-8", errors="replace")
+        draft.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()

@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from kconform import __version__
+from kconform.core import __version__
 from kconform.core.paths import ROOT
 from kconform.plugin.settings import SETTINGS, worker_input
 from kconform.plugin.xdist_internals import budget_scheduler, copy_nothing_to_hosts

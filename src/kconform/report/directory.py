@@ -18,9 +18,10 @@ from typing import Any
 
 import msgspec
 
-from kconform import __version__
 from kconform.checking.explain.explanation import Explanation
 from kconform.checking.known.issue import KnownIssue
+from kconform.core import __version__
+from kconform.core.disk import write_whole
 from kconform.core.errors import InputError
 from kconform.core.finding import Finding
 from kconform.core.result import Result
@@ -199,14 +200,3 @@ def _write_page(folder: Path, report: RunReport) -> None:
 
 def _write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_whole(path, json.dumps(content, indent=2) + "\n")
-
-
-def write_whole(path: Path, text: str) -> None:
-    """Renamed into place, so that neither a kill nor a full disk leaves half a file."""
-    draft = path.with_name(f".{path.name}.tmp")
-    try:
-        draft.write_text(text, "utf-8", errors="replace")
-        draft.replace(path)
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()

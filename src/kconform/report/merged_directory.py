@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from kconform import __version__
+from kconform.core import __version__
 from kconform.core.errors import InputError
 from kconform.core.result import Result
 from kconform.report.directory import check_writable

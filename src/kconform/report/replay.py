@@ -12,10 +12,10 @@ from typing import Any
 import msgspec
 
 from kconform.core.case import Case
+from kconform.core.disk import write_whole
 from kconform.core.options import Options, frozen
 from kconform.core.result import Result, Status
 from kconform.core.route import CheckKey
-from kconform.report.directory import write_whole
 from kconform.report.extent import Run
 from kconform.report.reading import REPLAY, read_lines, read_run, require_format
 from kconform.report.schema import FORMAT

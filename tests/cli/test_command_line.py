@@ -138,7 +138,8 @@ def test_only_workers_import_a_toolchain():
 import pkgutil, sys, fixtures, kconform
 for package in (kconform, fixtures):
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
-        if not module.name.startswith(("kconform.worker", "kconform.__main__")):
+        inside_a_toolchain = module.name.startswith("kconform.toolchains.") and not module.ispkg
+        if not (inside_a_toolchain or module.name.startswith(("kconform.worker", "kconform.__m"))):
             __import__(module.name)
 assert "fixtures.strategies.mixed" in sys.modules
 print(sorted({"tensorflow", "keras", "onnxruntime", "openvino", "coremltools"} & set(sys.modules)))

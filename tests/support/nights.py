@@ -1,4 +1,4 @@
-"""Runs of the real suite on the stand-in of tests/standin.py, for tests that watch or stop them."""
+"""Runs of the real suite on the stand-in of standin.py, for tests that watch or stop them."""
 
 import json
 import os

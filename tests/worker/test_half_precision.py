@@ -1,6 +1,7 @@
 """The fp16 allowance passes what is right, and is still narrow enough to catch something."""
 
 import pytest
+from test_strategies import sample
 
 from fixtures.graph_case import as_case
 from kconform.core.case import load_case
@@ -8,7 +9,6 @@ from kconform.core.finding import Kind
 from kconform.core.paths import CASES
 from kconform.core.result import Status
 from kconform.toolchains.routes import ROUTES
-from test_strategies import sample
 
 pytestmark = pytest.mark.xdist_group("devices")
 
