@@ -40,7 +40,7 @@ class Tree:
         return sorted(self._seen, key=lambda process: process.pid)
 
     def workers(self) -> list[psutil.Process]:
-        """A fork has its template's command line, so a worker is the last of such a chain."""
+        """A fork has its server's command line, so a worker is the last of such a chain."""
         chained = [process for process in self.alive() if _is_worker_code(process)]
         parents = set(map(_parent, chained))
         return [process for process in chained if process not in parents]

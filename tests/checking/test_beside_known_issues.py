@@ -71,9 +71,9 @@ def gelu_between_dense_layers(form):
     @st.composite
     def graphs(draw):
         b = Builder(draw)
-        b.apply(plain.dense)
+        plain.dense.extend(b)
         b.layer("Activation", b.tensors[-1:], b.tensors[-1:], {"activation": "gelu"})
-        b.apply(plain.dense)
+        plain.dense.extend(b)
         return Graph("mixed", tuple(b.inputs), tuple(b.nodes), keyed_sinks(b), form)
 
     return as_case(find(graphs(), lambda graph: graph.inputs[0].tensor.dims[0].dynamic))

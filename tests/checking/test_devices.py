@@ -12,6 +12,8 @@ from kconform.core.paths import CASES
 from kconform.core.result import Status
 from kconform.core.route import Check
 from kconform.core.stack import Stack
+from kconform.toolchains import TOOLCHAINS
+from kconform.toolchains.litert import DELEGATE_VARIABLE
 from kconform.toolchains.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("devices")
@@ -94,10 +96,12 @@ def test_only_devices_that_the_machine_may_have_are_tried():
 
 
 def test_the_list_gives_a_reason_for_each_absence(capfd, monkeypatch):
-    monkeypatch.setenv(devices.DELEGATE_VARIABLE, "libabsent.so")
+    monkeypatch.setenv(DELEGATE_VARIABLE, "libabsent.so")
     assert main(["devices"]) == 0
     out = capfd.readouterr().out
-    assert len(re.findall(r"(?m)^  \w+ +(?:present|absent) +\S", out)) == len(devices.DEVICES)
+    assert len(re.findall(r"(?m)^  \w+ +(?:present|absent) +\S", out)) == sum(
+        len(each.devices) for each in TOOLCHAINS.values()
+    )
     assert re.search(r"xnnpack +present", out)
     assert re.search(r"delegate +absent +cannot load libabsent.so", out)
 

@@ -87,7 +87,7 @@ def test_other_parts(explain, unverified, name, route, part):
 def test_a_second_opinion_that_the_stack_lacks_blames_nobody(explain, unverified, planted):
     found = explain(load_case(CASES / "int_floordiv_negative.py"), planted("onnx", "old_onnx"))
     assert found.blame.part is Part.UNDETERMINED
-    assert "no answer from onnx's reference evaluator" in found.blame.why
+    assert "no answer on onnx's reference evaluator" in found.blame.why
 
 
 def test_a_script_needs_no_kconform_is_a_case_and_passes_once_fixed(

@@ -24,7 +24,6 @@ from kconform.core.precision import FP32
 from kconform.judge.evidence import Answer, Port
 from kconform.judge.training import Trained
 from kconform.processes import supervisor_main
-from kconform.toolchains.coreml.convert import coreml
 from kconform.toolchains.routes import ROUTES
 from kconform.toolchains.tensorflow import run as tensorflow_runtime
 from kconform.worker.job import Placement
@@ -143,10 +142,10 @@ def absent_gpu(job, driver):
 
 def apple(job, driver, factor=1):
     """A stand-in for Core ML's `predict`, which takes its numbers from Keras."""
-    from kconform.toolchains.coreml import run
+    from kconform.toolchains.coreml import run as coreml
 
     def load(package, unit):
-        saved = run.read(package)
+        saved = coreml.read(package)
         saved.predict = lambda feed: {"Identity": job.subject.model(feed["x"])["y"] * factor}
         return saved
 

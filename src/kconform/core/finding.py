@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import Enum
 from typing import Any
 
@@ -98,9 +98,9 @@ class Finding:
     after_cut: bool | None = field(default=None, compare=False)
 
     def to_json(self) -> dict[str, Any]:
-        facts = {name: value for name, value in vars(self).items() if value is not None}
+        facts = {name: value for name, value in asdict(self).items() if value is not None}
         del facts["locus"]
-        return facts | {"kind": self.kind.value, "stage": self.stage.value, "known": self.known}
+        return facts | {"known": self.known}
 
 
 def mismatch(

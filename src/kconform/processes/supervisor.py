@@ -44,7 +44,7 @@ class Supervisor:
         """Without `streams` there is only the folder.
 
         With `adopt`, descendants that leave the process group are ended too. `wrapper` is a command
-        that runs the supervisor in namespaces of its own. `fork` has a template start it instead.
+        that runs the supervisor in namespaces of its own. With `fork`, a fork server starts it.
         """
         self.folder = disk.temporary_root() / f"kconform-{secrets.token_hex(6)}"
         self._messages: dict[str, Any] = {}

@@ -60,12 +60,10 @@ def _write(stacks: Sequence[StackReport], path: Path) -> None:
             label = {"stack": stack.name} if several else {}
             file.writelines(json.dumps(_line(result) | label) + "\n" for result in stack.results)
     # What passes on one stack must not settle another's failure.
-    write_failures(
-        path / REPLAY, (f for s in stacks for f in (s.failing if several else s.replays))
-    )
+    write_failures(path, (f for s in stacks for f in (s.failing if several else s.replays)))
     for stack in (stack for stack in stacks if several and stack.replays):
         (path / REPLAYS).mkdir(exist_ok=True)
-        write_failures(path / REPLAYS / f"{folder_name(stack.name)}.jsonl", stack.replays)
+        write_failures(path / REPLAYS, stack.replays, f"{folder_name(stack.name)}.jsonl")
     for stack in stacks:
         for cause, source in stack.folders.items():
             folder = path / "findings" / cause

@@ -65,8 +65,8 @@ def read_failures(folders: Iterable[Path]) -> list[Failure]:
     return unsettled(each for f in folders for each in read_records(f / REPLAY, read_run(f)))
 
 
-def write_failures(file: Path, failures: Iterable[Failure]) -> None:
-    write_whole(file, "".join(map(_line, failures)))
+def write_failures(folder: Path, failures: Iterable[Failure], name: str = REPLAY) -> None:
+    write_whole(folder / name, "".join(map(_line, failures)))
 
 
 def _line(failure: Failure) -> str:
@@ -99,7 +99,7 @@ class Backlog:
         return sum(not failure.settled for failure in self._records.values())
 
     def write(self) -> None:
-        write_failures(self._folder / REPLAY, self._records.values())
+        write_failures(self._folder, self._records.values())
 
     def update(self, result: Result, keras: int, failure: Failure | None) -> None:
         """Add a failure, or settle one. A skipped or inconclusive check settles nothing."""

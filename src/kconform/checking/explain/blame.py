@@ -91,7 +91,8 @@ def _behind_the_converter(trial: Trial, opinion: Callable[[str], _Opinion]) -> B
         if (last := opinion(other.device)) == "right":
             return Blame(other.blames, package, f"the same file is right {other.how}")
     if not others or last == "none":
-        return Blame(Part.UNDETERMINED, package, "no second opinion could run the file")
+        why = f"there is no answer {other.how}" if others else "there is no second opinion"
+        return Blame(Part.UNDETERMINED, package, why)
     if other.independent:
         return Blame(Part.CONVERTER, converter, f"it shows {other.how} too")
     why = f"it shows {other.how} too, but they share code with the runtime"
