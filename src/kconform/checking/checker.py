@@ -59,7 +59,7 @@ class Checker:
         return why and f"the device is absent: {why}"
 
     def check(self, case: Case, route: Route, device: str | None = None) -> Checked:
-        """By default on the device that the route's users get."""
+        """Run one check. The device defaults to the one that the route's users get by default."""
         device = device or route.devices[0]
         if reason := self.why_skipped(case, route, device):
             outcome = Outcome(Verdict(reason=reason))
@@ -109,7 +109,7 @@ class Checker:
 
 
 def _why_not_trained(case: Case) -> str | None:
-    """A round of training takes seconds, so the suite spends them where penalties can go wrong."""
+    """Why a training route skips this case. Training is slow, so the suite limits its cases."""
     if case.keras != 2:
         return "the route takes only Keras 2 models"
     if case.generated and case.family != "regularizers":

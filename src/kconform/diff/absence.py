@@ -19,7 +19,7 @@ class AbsenceProof:
         return {issue.id: issue for issue in load_known_issues()}
 
     def of_absence(self, name: str, sighting: Result, report: RunReport) -> str | None:
-        """For a report that never met the issue. `sighting` is a check of the other run."""
+        """Evidence that `report` is free of the issue, which the other run met in `sighting`."""
         issue = self._issues.get(name)
         if issue is None or issue.processors:
             return None

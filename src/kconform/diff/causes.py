@@ -1,4 +1,4 @@
-"""What makes a finding the same in two runs that drew different models."""
+"""Matches findings by their cause between two runs that drew different models."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from kconform.toolchains.routes import ROUTES
 
 @dataclass(frozen=True)
 class Cause:
-    """A folder's name will not do: it depends on which model and route met the fault first."""
+    """Identifies a cause across runs. Its folder name varies with the first model and route."""
 
     known: str | None
     fault: Fault
@@ -25,7 +25,7 @@ class Cause:
     folder: str | None = field(compare=False)
 
     def accounts_for(self, later: Cause) -> bool:
-        """A new finding may since have been recorded. A known issue excuses no other finding."""
+        """Whether `later` is the same cause. A new one may become known, but not the reverse."""
         if self.known:
             return self.known == later.known
         if self.fault != later.fault:
@@ -72,7 +72,7 @@ class Causes:
         )
 
     def adopt(self, cause: Cause) -> None:
-        """A new finding's cause that the run is known to have had, in other words or unchecked."""
+        """Add a cause that this run had too, under another description or as a pending replay."""
         self._new.add(cause)
 
     def account_for(self, later: Cause) -> bool:

@@ -1,4 +1,4 @@
-"""What a comparison can say."""
+"""The kinds of change that a comparison of two runs reports."""
 
 from __future__ import annotations
 
@@ -29,14 +29,14 @@ class Change:
     case: str
     route: str
     device: str
-    #: Short, and alike for checks that changed alike.
+    #: Short descriptions of the old and new state. Changes are grouped by them.
     before: str
     after: str
     regression: bool = False
     detail: str = ""
     #: A known issue's id, or the folder of a new finding.
     cause: str | None = None
-    #: Whether it stands for a cause. Then the check is only the first that shows it.
+    #: Whether the change is about a whole cause. The check is then only the first that shows it.
     by_cause: bool = False
 
     def to_json(self) -> dict[str, Any]:

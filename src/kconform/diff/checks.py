@@ -1,4 +1,4 @@
-"""One check against itself in an earlier run."""
+"""Compares a check's result with the same check's result in an earlier run."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from kconform.report.chart import spelled
 
 #: An error has drifted if it moved by this factor, to or from this share of its allowance.
 DRIFT_FACTOR, DRIFT_SHARE = 4, 0.2
-#: Below that share, where one rounding step more or less doubles it, it takes this factor.
+#: Below that share one rounding step can double an error, so drift needs this larger factor.
 SMALL_DRIFT_FACTOR = 30
 #: The numbers in these names are positions, which callers rely on.
 _POSITIONAL = re.compile(r"(Identity|output)(_\d+)?(:\d+)?")
@@ -26,7 +26,7 @@ def judged(verdict: Verdict) -> bool:
 
 
 def worked(verdict: Verdict) -> bool:
-    """Whether it passed, or did but for a finding that left its values right."""
+    """Whether the check passed, or gave the right values despite its findings."""
     passed = verdict.aspects.get(Kind.VALUES) is Status.PASS
     return verdict.status is Status.PASS or (passed and not _broke_down(verdict))
 
@@ -72,7 +72,7 @@ def compare_check(
 
 
 def _coverage(old: Result, new: Result, lost_findings: bool) -> Iterator[Change]:
-    """For a check in which nothing broke and nothing was cured."""
+    """The change in how much was judged, for a check in which nothing broke or was fixed."""
     was, now = old.verdict, new.verdict
     if (worked(was) and not worked(now)) or (judged(was) and not judged(now)):
         after = "values not judged" if judged(now) else summary(now)
@@ -91,7 +91,7 @@ def same_finding(old: Finding, new: Finding) -> bool:
         return True
     if Fault.of(old) != Fault.of(new):
         return False
-    # Where an entry has stopped matching, only the same symptom shows that nothing else happened.
+    # If a known issue no longer matches, the finding is the same only if its symptom is.
     return not old.known or new.kind is Kind.ERROR or old.detail == new.detail or bool(new.known)
 
 
@@ -116,7 +116,7 @@ def _worsens(was: Verdict, finding: Finding) -> bool:
 
 
 def _cured(finding: Finding, now: Verdict) -> bool:
-    """A fault that could not show is not cured."""
+    """Whether the finding is fixed. It is not if the new run did not judge its aspect."""
     if now.status is Status.PASS:
         return True
     if finding.kind in BREAKDOWNS:
@@ -125,7 +125,7 @@ def _cured(finding: Finding, now: Verdict) -> bool:
 
 
 def _about(verdict: Verdict, finding: Finding) -> str:
-    """What the other run says of the finding's aspect."""
+    """Describe the other run's result for the aspect that the finding is about."""
     if verdict.status is Status.PASS or not verdict.findings:
         return summary(verdict)
     aspect = Kind.VALUES if finding.kind in BREAKDOWNS else finding.kind
@@ -136,7 +136,7 @@ def _about(verdict: Verdict, finding: Finding) -> str:
 def _renamed(was: Verdict, now: Verdict) -> bool:
     if not was.outputs or not now.outputs or was.outputs == now.outputs:
         return False
-    # Names that pass are the author's, if there are any, and their numbers are meant.
+    # Names that pass were chosen by the model's author, so the numbers in them matter.
     if was.aspects.get(Kind.NAMES) != now.aspects.get(Kind.NAMES):
         return True
     return list(map(_uncounted, was.outputs)) != list(map(_uncounted, now.outputs))
@@ -157,5 +157,5 @@ def _drifted(old: Margin, new: Margin) -> bool:
     if large.share < DRIFT_SHARE and not small.error:
         return False
     factor = DRIFT_FACTOR if large.share >= DRIFT_SHARE else SMALL_DRIFT_FACTOR
-    # Either alone can move just because another element, of another size, is now the worst.
+    # Both must move: the error or the share alone can change when another element is the worst.
     return large.error >= factor * small.error and large.share >= factor * small.share

@@ -23,7 +23,7 @@ Pair = tuple[object, object]
 
 @dataclass
 class StackDiff:
-    """Of one stack. `old` or `new` is None if only the other report has it."""
+    """The differences in one stack. `old` or `new` is None if only the other report has it."""
 
     old: str | None
     new: str | None
@@ -72,7 +72,7 @@ def compare_by_name(old: Sequence[StackReport], new: Sequence[StackReport]) -> D
 
 
 def compare(old: StackReport | None, new: StackReport, proof: AbsenceProof) -> StackDiff:
-    """Without an earlier run, each new finding is news and nothing else is."""
+    """Compare two runs of a stack. Without `old`, only new findings are reported as changes."""
     return _Comparer(old, new, proof).comparison()
 
 
@@ -85,7 +85,7 @@ class _Comparer:
         self._proof = proof
         self._old_causes, self._new_causes = Causes(self._old), Causes(new)
         self._made = StackDiff(old.name if old else None, new.name)
-        #: The causes that a change already stands for.
+        #: The causes that are already reported as broken, and as fixed.
         self._broken: list[Cause] = []
         self._settled: list[Cause] = []
 
@@ -106,7 +106,7 @@ class _Comparer:
         return made
 
     def _recognize(self) -> None:
-        """A check may have failed alike before, or still have been waiting for its replay."""
+        """Give OLD the causes of NEW's findings that OLD also had, or had still to replay."""
         waiting = {(each.case.name, each.route, each.device) for each in self._old.failing}
         for new in (result for result in self._new.results if result.verdict.new):
             old = self._earlier.get(key_of(new))
@@ -132,7 +132,7 @@ class _Comparer:
                 yield each
 
     def _only_in(self, report: StackReport, other: StackReport, side: str) -> Iterator[Result]:
-        """The judged checks that the run on this side should have too."""
+        """The judged checks of `report` that `other`, which `side` names, lacks but should have."""
         scope, keys = RunScope(other, report), set(map(key_of, other.results))
         for result in undrawn(report):
             if key_of(result) in keys or not judged(result.verdict):
@@ -184,7 +184,7 @@ class _Comparer:
         self._made.only_old = sorted(unmet)
 
     def _absence(self, cause: Cause, sighting: Result, report: StackReport) -> str | None:
-        # The same packages have the same faults, whichever of them a seed runs into.
+        # With equal versions, both runs have the same faults, whichever ones their seeds find.
         if not (cause.known and sighting.drawn and self._made.versions):
             return None
         return self._proof.of_absence(cause.known, sighting, report)
@@ -216,7 +216,7 @@ def _behind(words: str, result: Result, causes: Causes) -> list[Cause]:
 def _with_finding(
     category: Category, result: Result, finding: Finding, other: str, by_cause: bool
 ) -> Change:
-    """`other` is what the run without the finding has to say."""
+    """A change for a finding that only one run has. `other` describes the other run's state."""
     broken = category is Category.BROKEN
     before, after = (other, label(finding)) if broken else (label(finding), other)
     more = {"detail": finding.detail, "cause": cause_of(result, finding), "by_cause": by_cause}

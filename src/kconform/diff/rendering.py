@@ -12,7 +12,7 @@ from kconform.diff.comparison import Diff, Pair, StackDiff
 from kconform.report.text import escaped, printable
 
 FORMAT = 1
-#: Unless all are asked for: groups under one heading, and names in one list.
+#: Without --all: the most groups shown under one heading, and the most names in one list.
 MOST_GROUPS, MOST_NAMES = 25, 4
 _MOST_DETAIL = 200
 _HEADINGS = {
@@ -154,7 +154,7 @@ def _sections(stack: StackDiff, everything: bool) -> Iterator[_Section]:
 
 
 def _urgency(group: Sequence[Change]) -> tuple[bool, bool, int]:
-    """A finding that nobody has looked at must not be among those left off."""
+    """Sort key that puts regressions and new findings first, so that they are not cut off."""
     return not group[0].regression, "(new)" not in group[0].after, -len(group)
 
 

@@ -1,4 +1,4 @@
-"""Which checks a run was to do, so that one that it never came to has not vanished."""
+"""Works out which checks a run should have, so that unreached ones do not count as vanished."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from kconform.report.stacks import StackReport
 
 
 def key_of(result: Result) -> tuple[str, str, str]:
-    """Without the options, so that runs with different ones can be compared."""
+    """A check's key without its options, so that runs with different options can be compared."""
     return result.case, result.route, result.device
 
 
 def finished(report: StackReport) -> StackReport:
-    """Without the checks that the budget cut short, which count as not reached."""
+    """The report without the checks that the budget cut short, which count as not reached."""
     kept = [r for r in report.results if not (r.verdict.reason or "").startswith(OUT_OF_TIME)]
     return replace(report, results=kept)
 
@@ -25,7 +25,7 @@ def finished(report: StackReport) -> StackReport:
 def undrawn(report: StackReport) -> Iterator[Result]:
     """The checks that a run has whatever its seed."""
     for result in report.results:
-        # Without the field, a swept operator cannot be told from a drawn one.
+        # A report without `drawn` cannot tell swept operators from drawn ones, so guess by name.
         guess = result.family != "pairs" and re.search(r"_[0-9a-f]{12}$", result.case)
         if not (guess if result.drawn is None else result.drawn):
             yield result
@@ -37,16 +37,16 @@ class RunScope:
         self._families = {(result.family, result.route) for result in report.results}
         self._other_routes = {r.route for r in other.results} != {r for r, _ in self._places}
         run = report.run
-        # Even against the same shard: one more test in the suite moves others to the next.
+        # A missing shard counts even if both runs lack it: a new test moves others between shards.
         self._excuse = " and ".join(shortfalls(run))
         if not self._excuse and run.get("profile") == "quick" != other.run.get("profile"):
             self._excuse = "has the quick profile"
 
     def why_not_run(self, result: Result) -> str | None:
-        """For a check that only the other run has. None if this run should have had it too."""
+        """Why this run lacks a check that the other run has. None if it should have had it too."""
         if self._excuse:
             return self._excuse
-        # A route that cannot run is there as skipped checks. One that is not there was left out.
+        # A route that cannot run still has skipped checks, so one with no checks was not selected.
         if (result.route, result.device) not in self._places:
             return f"did not run {result.route}/{result.device}"
         # Naming a route also gives it the operator catalogue.

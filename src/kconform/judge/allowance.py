@@ -1,4 +1,4 @@
-"""From the spread of noisy runs to an allowance for each element."""
+"""Computes each element's allowed error from the spread of the noisy runs."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def same(a: Array, b: Array) -> Array:
 
 
 def allowance(clean: Array, noisy: Sequence[Array]) -> Array | None:
-    """Infinite where rounding decides the result, and None if it decides even the shape."""
+    """Each element's allowed error: infinite if noise decides it, None if noise changes shapes."""
     if any(run.shape != clean.shape for run in noisy):
         return None
     runs = np.stack(list(noisy))

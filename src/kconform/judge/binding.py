@@ -1,4 +1,4 @@
-"""Works out which port of an artifact stands for which input or output of the model."""
+"""Matches the ports of an artifact to the inputs and outputs of the model."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def all_numbered(ports: Sequence[Port]) -> bool:
 
 
 def signature_order(names: Iterable[str]) -> list[str]:
-    """A signature is a dict. Its only positions are the numbers in `output_N`."""
+    """Order a signature's names by the N of `output_N` if all have one, else alphabetically."""
     ports = [Port((name,)) for name in sorted(names)]
     if all_numbered(ports):
         ports.sort(key=lambda port: number(port) or 0)
@@ -54,7 +54,7 @@ def bind_inputs(slots: Sequence[Slot], ports: Sequence[Port]) -> Binding:
 
 
 def bind_outputs(slots: Sequence[Slot], ports: Sequence[Port]) -> Binding:
-    """By name where names survive, else by the route's convention."""
+    """Match outputs to ports by name where names survive, else by the route's convention."""
     if all_numbered(ports) and len(ports) == len(slots):
         # Comes first, since an author's name may equal one that the converter made up.
         return _bind(len(slots), len(ports), lambda s, p: number(ports[p]) == s)
@@ -67,7 +67,7 @@ def bind_outputs(slots: Sequence[Slot], ports: Sequence[Port]) -> Binding:
         lambda s, p: any(respelled(name, ports[p]) for name in slots[s].promised),
         lambda s, p: True,
     )
-    # One port may answer to the names of several outputs.
+    # One port may carry the names of several outputs.
     for s in sorted(set(range(len(slots))) - set(binding)):
         for p, port in enumerate(ports):
             if set(port.names) & {*slots[s].promised, f"output_{s}"}:

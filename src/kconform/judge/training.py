@@ -60,7 +60,7 @@ def judge_training(trained: Trained) -> Verdict:
         return replace(verdict, findings=(finding,), aspects={Kind.VALUES: Status.FAIL})
     if doubt := doubt or next((each.doubt for each in comparisons if each.doubt), None):
         return replace(verdict, aspects={Kind.VALUES: Status.INCONCLUSIVE}, reason=doubt)
-    # A penalty on what no weight affects leaves no trace in a step.
+    # A penalty that depends on no weight does not change the step, so it cannot be checked.
     kinds = [Kind.VALUES] + [Kind.LOSSES] * _matter(step, range(step.penalties))
     return replace(verdict, aspects=dict.fromkeys(kinds, Status.PASS))
 
@@ -116,7 +116,7 @@ def _apart(step: TrainingStep, one: Sequence[Array], other: Sequence[Array]) -> 
 def _first_look(
     step: TrainingStep, wanted: Sequence[Array], weights: Sequence[Array]
 ) -> list[Comparison]:
-    """Within the allowance from few runs. Weights that fit another step need no confirming."""
+    """Compare weights using only the first few noisy runs, without the confirming runs."""
 
     def look(expected: Expected, value: Array, actual: Array) -> Comparison:
         allowed = expected.allowance(False)

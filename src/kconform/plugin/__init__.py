@@ -79,8 +79,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """Saves over a second of the time to the end of collection."""
-    # Nearly all that is made until then stays, so looking for garbage is a waste.
+    """Speed up start-up and collection by over a second."""
+    # Nearly all objects made during collection stay alive, so garbage collection is wasted time.
     gc.disable()
     early_config.add_cleanup(gc.enable)
     # pytest would rewrite every assert in Hypothesis, since that comes with a plugin.
@@ -128,7 +128,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _interrupt_on(config: pytest.Config, signals: list[signal.Signals]) -> None:
-    """Make each act as Ctrl-C does, which leaves a report and no worker."""
+    """Make each signal act like Ctrl-C, which writes the report and ends the workers."""
     if threading.current_thread() is threading.main_thread():
         for each in signals:
             before = signal.signal(each, signal.default_int_handler)

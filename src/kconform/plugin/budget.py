@@ -13,7 +13,7 @@ from typing import NoReturn
 
 #: How long work that began within the budget may go on after it.
 GRACE_SECONDS = 30.0
-#: The most that a timer takes everywhere.
+#: The longest delay, in seconds, that `setitimer` accepts on every platform.
 _LONGEST_TIMER = 10**8
 
 

@@ -16,7 +16,7 @@ from kconform.core.paths import ROOT
 from kconform.plugin.settings import SETTINGS, worker_input
 from kconform.plugin.xdist_internals import budget_scheduler, copy_nothing_to_hosts
 
-# xdist refuses arguments that name the controller's files, so they go by another way.
+# xdist refuses arguments that name the controller's files, so they are sent in PYTEST_ADDOPTS.
 _PREPARE = """
 import os
 arguments, elsewhere = channel.receive()
@@ -37,7 +37,7 @@ def _is_elsewhere(spec: Any) -> bool:
 
 
 class Hosts:
-    """A plugin for the controller."""
+    """A plugin for pytest's controller that sets up each xdist worker."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
@@ -96,7 +96,7 @@ class Hosts:
             )
 
     def _portable(self, argument: str) -> str:
-        """A part of the suite, as the other host finds it in its own copy."""
+        """Make a test path relative to the checkout, so that another host finds it in its copy."""
         path, mark, test = argument.partition("::")
         whole = Path(self._config.invocation_params.dir, path).resolve()
         if argument in self._config.args and whole.is_relative_to(ROOT):

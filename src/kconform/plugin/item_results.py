@@ -17,7 +17,7 @@ from kconform.report.replay import Failure
 
 
 class Nonconformance(AssertionError):
-    """A new finding. Its message is the whole story, so the traceback is left out."""
+    """A test met a new finding. The message describes it fully, so the traceback is left out."""
 
 
 class SmallEnough(BaseException):
@@ -63,7 +63,7 @@ class ItemResults:
         pytest.skip(f"{verdicts[0].status}: {verdicts[0].reason}")
 
     def properties(self) -> list[tuple[str, object]]:
-        """For JUnit XML, where a test would otherwise hide how many checks it stands for."""
+        """The number of checks with each status, for JUnit XML, which lists only tests."""
         counts = Counter(result.verdict.status for result in self.checks)
         return [(f"checks_{status}", count) for status, count in sorted(counts.items())]
 

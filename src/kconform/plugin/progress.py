@@ -17,7 +17,7 @@ ELSEWHERE = pytest.StashKey[int]()
 
 
 class Progress:
-    """A plugin for the controller."""
+    """A plugin for pytest's controller that tracks which tests have ended."""
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
@@ -63,11 +63,11 @@ class Progress:
 
     @property
     def unfinished(self) -> int:
-        """Not counting generated tests, of which a night can always have more."""
+        """How many tests did not end. Generated tests do not count, since there are always more."""
         return len(self._fixed - self._ended)
 
     def stopped(self, session: pytest.Session, exitstatus: int) -> str | None:
-        """Why the run ended early, in the words of run.json."""
+        """Why the run ended early, as the value of `stopped` in run.json."""
         codes = pytest.ExitCode
         orderly = exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED)
         if not orderly or session.shouldfail or session.shouldstop or self._running or self._lost:

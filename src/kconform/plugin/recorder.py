@@ -59,14 +59,14 @@ class Recorder:
         return (yield)
 
     def pytest_runtest_logstart(self) -> None:
-        # From now on, the folder must not pass an earlier run off as this one.
+        # Start the report now, so that an earlier run's report is not mistaken for this run's.
         if self._running and self._progress.of_the_suite and not self._begun:
             with self._or_exit():
                 self._begin()
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        # Taken off, since pytest keeps every report to the end of the night.
+        # Removed to save memory, since pytest keeps every report until the run ends.
         if (results := vars(report).pop("kconform", None)) is not None:
             with self._or_exit():
                 self.record(results)
@@ -90,7 +90,7 @@ class Recorder:
             self._directory.refresh()
 
     def _add(self, row: Mapping[str, Any], replayed: bool) -> None:
-        """Several tests can make one check. Which result stands must not depend on their order."""
+        """Record a result. If tests repeat a check, a fixed priority picks the result to keep."""
         result = msgspec.convert(row["result"], ResultLine).result()
         key, status = result.key, result.verdict.status
         causes = sum(map(bool, result.causes))
@@ -117,7 +117,7 @@ class Recorder:
             self._problem = str(error)
             pytest.exit("kconform cannot go on", pytest.ExitCode.USAGE_ERROR)
 
-    # Before the workers are wound up, which a second signal may not wait for.
+    # Runs before the workers are shut down, since a second signal may interrupt the shutdown.
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         progress, codes = self._progress, pytest.ExitCode
@@ -149,7 +149,7 @@ class Recorder:
         self._closing = list(self._closing_lines(stopped, empty_shard))
 
     def _closing_lines(self, stopped: str | None, empty_shard: bool) -> Iterator[tuple[str, bool]]:
-        """Each line, and whether it is bad news."""
+        """The last lines of the terminal summary, each with whether to print it in red."""
         settings = self._settings
         if carried := len(self._backlog):
             yield f"failures kept for replay: {carried}", False
@@ -174,6 +174,6 @@ class Recorder:
                 terminalreporter.write_line(line, red=bad, bold=bad)
 
     def pytest_unconfigure(self, config: pytest.Config) -> None:
-        # Last, and also where pytest leaves its summary out.
+        # Printed here so that it comes last, and appears even when pytest prints no summary.
         if self._problem:
             print(f"ERROR: {self._problem}", file=sys.stderr)

@@ -15,7 +15,7 @@ import pytest
 
 from kconform.plugin.settings import SETTINGS, Settings
 
-#: How the xdist group of a generated test begins.
+#: The prefix of a generated test's xdist group name.
 FRESH = "fresh "
 
 
@@ -26,7 +26,7 @@ class Endless(list[pytest.Item]):
         super().__init__(items)
         self.fresh = [item for item in items if _group(item).startswith(FRESH)]
         self._rounds = rounds_per_repeat
-        # pytest knows a test and the next one by their identity.
+        # Cached, since pytest needs `nextitem` to be the same object as the test that runs next.
         self._later = lru_cache(maxsize=4)(self._make)
 
     def __getitem__(self, index: Any) -> Any:

@@ -25,7 +25,7 @@ RECORDER = "kconform-recorder"
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    # xdist hands a worker its tests ahead of time.
+    # xdist queues tests on a worker ahead of time, so the budget may have ended since.
     if item.config.stash[SETTINGS].budget.spent:
         pytest.skip(OUT_OF_TIME)
 
@@ -57,12 +57,12 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 
 
 def _salvage(config: pytest.Config, results: ItemResults) -> None:
-    """An interrupted test gets no report, but some of its checks may have finished."""
+    """Record the finished checks of an interrupted test, for which pytest makes no report."""
     recorder: Any = config.pluginmanager.getplugin(RECORDER)
     if recorder is not None:
         results.hurry("the run was interrupted")
         results.explain()
-        # The recorder says so itself when it closes the report.
+        # The recorder reports a write error itself when it closes the report.
         with contextlib.suppress(InputError):
             recorder.record(results.to_json())
 

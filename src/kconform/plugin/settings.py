@@ -72,7 +72,7 @@ class Settings:
     shard: Shard | None
     #: The failures to run again.
     replays: list[Failure]
-    #: Those, and the ones that are only handed on.
+    #: The failures to keep in replay.jsonl: `replays`, and those that this run does not repeat.
     carried: list[Failure]
     routes: list[Route]
     #: The routes for the operator catalogue: the main ones, unless the run names its own.
@@ -154,7 +154,7 @@ def read_settings(config: pytest.Config) -> Settings:
         if all(spec.split("*")[-1].startswith("popen") for spec in config.getoption("tx", [])):
             with contextlib.closing(Pool(stack, conditions)) as pool:
                 Discovery(stack, pool).require(option.device, option.export_device, routes)
-    # Where there is no end to the rounds, the shards take them in turns.
+    # In a run with no limit on rounds, the shards take the round numbers in turn.
     endless, shard = profile.nightly and not option.rounds, option.shard or WHOLE
     first = profile.rounds * (shard.number - 1) if endless else 0
     return Settings(
@@ -185,21 +185,21 @@ def read_settings(config: pytest.Config) -> Settings:
 
 
 def _fresh_seed(shard: Shard | None) -> int:
-    """Shards cannot ask each other, so they take what they have in common: the date."""
+    """A random seed. Shards must agree on one without communicating, so they use the UTC date."""
     if shard and shard.of > 1:
         return int(datetime.now(timezone.utc).strftime("%Y%m%d"))
     return secrets.randbelow(10**9)
 
 
 def _failures(option: Any, profile: Profile) -> tuple[list[Failure], list[Failure]]:
-    """Those to replay, and those to carry. Any run keeps the ones of the report it replaces."""
+    """The failures to replay, and those to keep, which include the overwritten report's."""
     replaced = [option.report_dir] if is_report(option.report_dir) else []
     carried = read_failures([*replaced, *option.replay])
     return (carried if profile.nightly else read_failures(option.replay)), carried
 
 
 def _check_same_stack(here: Mapping[str, str], there: Mapping[str, str]) -> None:
-    """A report has one list of versions. A package that a host lacks only makes it skip."""
+    """Refuse a host whose versions differ from the controller's. A missing package is allowed."""
     for package in sorted((here.keys() & there.keys()) - {"python"}):
         if here[package] != there[package]:
             raise InputError(

@@ -55,7 +55,7 @@ def budget_scheduler(session: pytest.Session, log: Any) -> Any:
             repeat = fresh and 1 + len(self._later) // len(fresh)
             for first in fresh:
                 name, _, group = first.rpartition("@")
-                # What was split off to run early goes with the rest of its round again.
+                # In a repeat, a test that ran early goes back into the group of its round.
                 group = f"{group.partition(',')[0]}, repeat {repeat}"
                 self._later.append(f"{name} in repeat {repeat}@{group}")
                 self.workqueue.setdefault(group, {})[self._later[-1]] = False

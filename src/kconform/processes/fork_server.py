@@ -49,14 +49,14 @@ def _reap(options: int) -> None:
 
 
 def _load(module: str) -> str | None:
-    """Import a module, and say why this process must not be forked now, if it must not."""
+    """Import a module. Returns the reason why forking is now unsafe, or None if it is safe."""
     try:
         importlib.import_module(module)
     except Exception as error:
         return f"importing it raises {error!r:.200}"
     # A collection in a worker would otherwise copy every page that it shares.
     gc.freeze()
-    # OpenBLAS stops its threads before a fork. Any that one leaves could hold a lock.
+    # A trial fork makes OpenBLAS stop its threads. Any thread that is left could hold a lock.
     if not (child := os.fork()):
         os._exit(0)
     os.waitpid(child, 0)

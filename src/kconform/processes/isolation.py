@@ -18,7 +18,7 @@ from functools import cache
 
 #: New user, network and process namespaces. All that is in them ends with the first process.
 UNSHARE = ["unshare", "-rnpf", "--kill-child"]
-#: Put before a command, it runs that in a private network.
+#: A command prefix that runs the command in a private network.
 WRAPPER = (*UNSHARE, sys.executable, "-I", "-S", __file__)
 
 

@@ -13,7 +13,7 @@ from kconform.core import disk
 from kconform.processes.supervisor import Supervisor, from_outside
 from kconform.processes.worker_process import IMPORT_TIMEOUT, WorkerProcess, command_for
 
-#: Set to 0, it has every worker start as a new interpreter.
+#: If this variable is 0, every worker starts as a new interpreter and is not forked.
 FORK_VARIABLE = "KCONFORM_FORK"
 
 
@@ -33,7 +33,7 @@ class Launcher:
         self.unsafe: dict[str, str] = {}
 
     def expect(self, modules: Sequence[str]) -> None:
-        """Workers from now on are likely to import these. The first is one that all need."""
+        """Add modules for the fork server to import. The first must be one that all need."""
         self._wanted |= dict.fromkeys(modules)
 
     def start(self) -> WorkerProcess:
@@ -47,7 +47,7 @@ class Launcher:
             self._server = None
 
     def _prepared(self) -> _ForkServer | None:
-        """None where spawning is the way, which it is this once if the fork server gets killed."""
+        """A fork server with the imports done. None if forking is off or unsafe, or it died."""
         if self._server and not self._server.alive:
             self.close()
         while self._fork and self._wanted and next(iter(self._wanted)) not in self.unsafe:
@@ -70,7 +70,7 @@ class Launcher:
 
 
 class _Killed(Exception):
-    """The fork server was ended from outside, which says nothing about what it was importing."""
+    """The fork server was killed from outside, so the module it was importing is not to blame."""
 
 
 class _ForkServer:
@@ -89,7 +89,7 @@ class _ForkServer:
         return self._supervisor.wait(0) is None
 
     def load(self, module: str) -> str | None:
-        """Import a module. Says why the fork server is now unfit for forking, if it is."""
+        """Import a module. Returns the reason why forking is now unsafe, or None if it is safe."""
         with contextlib.suppress(OSError):
             self._requests.send(module.encode(), socket.MSG_NOSIGNAL)
             if reply := self._requests.recv(4096):

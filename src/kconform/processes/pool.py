@@ -24,13 +24,13 @@ from kconform.processes.worker_process import IMPORT_TIMEOUT, WorkerProcess
 from kconform.processes.workers import SHARED_WORKERS, WorkerKind, Workers
 from kconform.toolchains import TOOLCHAINS
 
-#: Kills before a worker has begun on its task cost little and say nothing about the model.
+#: The most attempts in all. A kill during the imports is cheap and not the model's fault.
 _STARTS = 10
 
 
 @dataclass
 class Outcome:
-    """What a worker said about one check, up to its answer or its death."""
+    """What a worker reported about one check before it answered or died."""
 
     verdict: Verdict = field(default_factory=Verdict)
     ops: tuple[str, ...] = ()
@@ -49,7 +49,7 @@ class _Attempt:
     #: The last thing that the worker began: a route's stage, or one of its own events.
     doing: Stage | str = "import"
     outcome: Outcome = field(default_factory=Outcome)
-    #: The worker's last message. Without one, it was lost.
+    #: The worker's final reply, or None if it died or timed out first.
     reply: Mapping[str, Any] | None = None
     death: Kind = Kind.CRASH
     how: str = ""
@@ -64,7 +64,7 @@ class Pool:
         self._conditions = conditions
         self._borrowed = SHARED_WORKERS.get()
         self.workers = self._borrowed or Workers(stack)
-        #: By the models that Keras itself could not run.
+        #: Outcomes for the models that Keras itself could not run, so that they are not retried.
         self._without_reference: dict[tuple[Case, Case | None], Outcome] = {}
 
     def run(self, check: Check, record: bool = False) -> Outcome:
@@ -97,7 +97,7 @@ class Pool:
         if last.killed:
             outcome.verdict = Verdict.inconclusive(f"the worker {_gave_up(attempts)}")
         if doing == "reference" and (not last.killed or all(a.doing == doing for a in attempts)):
-            # No route is to blame, and every other route would wait for the same end.
+            # Keras itself failed, so the other routes reuse this outcome and do not wait again.
             self._without_reference[case, check.original] = outcome
         return outcome
 
@@ -129,7 +129,7 @@ class Pool:
     def _persist(
         self, kind: WorkerKind, task: str, arguments: Mapping[str, Any], throwaway: bool = False
     ) -> list[_Attempt]:
-        """Repeat a request until it ends in a way that counts, which the last attempt has."""
+        """Send a request, and retry if the worker is killed from outside or a reused one dies."""
         attempts: list[_Attempt] = []
         while len(attempts) < _STARTS and sum(a.doing != "import" for a in attempts) < TRIES:
             worker, attempt = self.workers.take(kind, throwaway), _Attempt()

@@ -38,7 +38,7 @@ def probe(python: str | None = None) -> Stack:
     found = shutil.which(os.fspath(Path(python).expanduser())) if python else sys.executable
     if found is None:
         raise InputError(f"--python {python}: no such program; give an environment's bin/python")
-    # Not resolved: a virtual environment's python is a link, and its place is what counts.
+    # Links are not resolved, since a virtual environment's python is a link to another Python.
     executable = str(Path(found).absolute())
     providers = {name: (name, *package.also) for name, package in PACKAGES.items()}
     try:

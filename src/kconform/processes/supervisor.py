@@ -23,7 +23,7 @@ from kconform.processes import supervisor_main
 
 #: Seconds for a supervisor to answer. It does next to nothing, but the machine may be swapping.
 _REPLY_SECONDS = 60.0
-#: How often something is tried that is killed from outside each time.
+#: How many times to try a task whose process keeps being killed from outside.
 TRIES = 3
 
 
@@ -41,7 +41,7 @@ class Supervisor:
         wrapper: Sequence[str] = (),
         fork: Callable[[socket.socket], None] | None = None,
     ) -> None:
-        """Without `streams` there is only the folder.
+        """Without `streams`, no child is started and the supervisor only keeps a temporary folder.
 
         With `adopt`, descendants that leave the process group are ended too. `wrapper` is a command
         that runs the supervisor in namespaces of its own. With `fork`, a fork server starts it.
@@ -92,7 +92,7 @@ class Supervisor:
             with contextlib.suppress(OSError):
                 self._control.shutdown(socket.SHUT_WR)
             self._wait_for("", _REPLY_SECONDS)
-        # The rest is for a supervisor that was killed. An id from a namespace means nothing here.
+        # Clean up in case the supervisor was killed. A pid from another namespace is useless here.
         if self._messages.get("pid") and "status" not in self._messages and not self._wrapped:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._messages["pid"], signal.SIGKILL)
@@ -129,7 +129,7 @@ def from_outside(status: int | None) -> bool:
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A temporary folder that goes even if this process is killed."""
+    """A temporary folder that is removed even if this process is killed."""
     supervisor = Supervisor()
     try:
         # In case the supervisor was killed before it got that far.

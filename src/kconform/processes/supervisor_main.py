@@ -20,7 +20,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-#: What ends a process from outside. No fault of its own raises one of these.
+#: Signals that end a process from outside. A crash of the process never raises one of these.
 OUTSIDE = frozenset({signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT})
 _WATCHED = (signal.SIGCHLD, *(OUTSIDE - {signal.SIGKILL}))
 _PR_SET_PDEATHSIG = 1
@@ -84,7 +84,7 @@ def _set_up_child(request: dict[str, Any], streams: list[int], supervisor: int) 
 
 
 def _watch(child: int, control: socket.socket, wake: int) -> int:
-    """Wait for the end of the process, or bring it about. A signal gives a negative status."""
+    """Wait for the child to exit, or kill it if told to stop. A signal gives a negative status."""
     while True:
         ready, _, _ = select.select([control.fileno(), wake], [], [])
         if wake not in ready or OUTSIDE.intersection(os.read(wake, 256)):
@@ -103,7 +103,7 @@ def _watch(child: int, control: socket.socket, wake: int) -> int:
 
 
 def _end_orphans() -> None:
-    """Descendants that left the process group become this process's children, level by level."""
+    """Kill descendants that left the process group. Each becomes our child when its parent dies."""
     with contextlib.suppress(OSError, KeyError):
         while True:
             if not os.waitpid(-1, os.WNOHANG)[0]:
@@ -115,7 +115,7 @@ def _end_orphans() -> None:
 
 
 def _children() -> list[int]:
-    """/proc may belong to an outer namespace. It then lists an id for each level down to this."""
+    """The ids of this process's children in its own namespace, even if /proc is an outer one's."""
     own, found = _status(Path("/proc/self"))["NSpid"], []
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):

@@ -34,7 +34,7 @@ serve()
 
 
 def command_for(python: str, module: str) -> list[str]:
-    """Runs `serve` of a module of kconform."""
+    """The command line that runs `serve` from a module of kconform."""
     return [python, "-u", "-c", _BOOTSTRAP.format(module=module), str(PACKAGE / "__init__.py")]
 
 
@@ -102,7 +102,7 @@ class WorkerProcess:
 
     @property
     def killed(self) -> bool:
-        """After its death: whether that came from outside."""
+        """Whether the worker, which must have died already, was killed from outside."""
         return from_outside(self._supervisor.wait(10))
 
     def cause_of_death(self) -> str:

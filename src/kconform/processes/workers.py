@@ -58,7 +58,7 @@ class Workers:
         return self.launcher(kind).start()
 
     def renew(self) -> None:
-        """Let new workers take whatever comes next."""
+        """Kill the idle workers, so that later requests go to new ones."""
         while self.idle:
             self.idle.popitem()[1].kill()
 

@@ -29,7 +29,7 @@ def cut_short(run: Run) -> bool:
 
 
 def out_of_time(run: Run) -> bool:
-    """A night that says it left no check unreached has only stopped drawing models."""
+    """Whether the budget left fixed tests unfinished. Stopping generated rounds does not count."""
     return any(p.get("stopped") == "budget" and p.get("unreached") != 0 for p in parts_of(run))
 
 

@@ -28,12 +28,12 @@ from kconform.report.stacks import (
     read_stacks,
 )
 
-#: run.json is the last to arrive and the first to leave, so half a report is never read as one.
+#: run.json is moved in last and out first, so a partly moved report is never read as complete.
 _ENTRIES = ("results.jsonl", REPLAY, REPLAYS, "findings", "index.html", "run.json")
 
 
 def write_merged(stacks: Sequence[StackReport], path: Path) -> Path | None:
-    """Gives the folder that an earlier report was moved to, if it had more than the merge has."""
+    """Write the merge. Returns where an earlier report was moved, if the merge lacks some of it."""
     check_writable(path)
     if (path / REPLAYS).exists() and not (path / "run.json").exists():
         raise InputError(f"{path / REPLAYS} would be overwritten; choose another --report-dir")
@@ -59,7 +59,7 @@ def _write(stacks: Sequence[StackReport], path: Path) -> None:
         for stack in stacks:
             label = {"stack": stack.name} if several else {}
             file.writelines(json.dumps(_line(result) | label) + "\n" for result in stack.results)
-    # What passes on one stack must not settle another's failure.
+    # With several stacks, list only failures, so that one stack's pass cannot cancel another's.
     write_failures(path, (f for s in stacks for f in (s.failing if several else s.replays)))
     for stack in (stack for stack in stacks if several and stack.replays):
         (path / REPLAYS).mkdir(exist_ok=True)

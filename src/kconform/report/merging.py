@@ -15,7 +15,7 @@ from kconform.report.extent import Run, cut_short, missing_shards, parts_of, sho
 from kconform.report.stacks import StackReport
 from kconform.toolchains import OPTIONS
 
-#: Under one stack's name these must agree, or one check would have two meanings.
+#: Reports of one stack must agree on these settings, or their checks are not comparable.
 CONDITIONS = ("keras", *(option.name for option in OPTIONS), "export_device")
 #: These choose the tests, so shards that differ in them do not add up to a run.
 _CHOICES = ("profile", "seed", "rounds")
@@ -103,7 +103,7 @@ def _best_source(cause: str, group: Sequence[StackReport]) -> StackReport:
 
 
 def own_parts(run: Run) -> list[Run]:
-    """What tells one run of pytest from another. The stack keeps the words of known issues."""
+    """The record of each pytest run in a report, less `known_issues`, which is kept per stack."""
     return [{k: v for k, v in part.items() if k != "known_issues"} for part in parts_of(run)]
 
 

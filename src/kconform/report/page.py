@@ -39,7 +39,7 @@ class _Card:
 
 
 def page(*reports: RunReport) -> str:
-    """Each report is one stack."""
+    """Render index.html from one report for each stack."""
     environment = Environment(
         loader=FileSystemLoader(PACKAGE / "report" / "templates"),
         autoescape=True,

@@ -30,7 +30,7 @@ class Failure:
     device: str
     #: Whether a seed chose the model.
     drawn: bool = False
-    #: A generated model's graph, as JSON. Known issues see inside its loops and subclasses.
+    #: A generated model's graph, as JSON. It lets known issues match inside loops and subclasses.
     graph: Any = None
     #: What still failed when known issues' nodes were cut out of the graph.
     remainder: str | None = None
@@ -38,14 +38,14 @@ class Failure:
     shard: tuple[int, int] | None = None
     #: When it was last judged, in UTC. Of two records of one check, the later counts.
     judged: str = ""
-    #: Whether that was without a new finding. It overrules other shards' older records.
+    #: Whether it had no new finding when last judged. This overrules other shards' older records.
     settled: bool = False
-    #: Its route's options. With some, only a run that has the same repeats it.
+    #: Its route's options. If there are any, only a run with the same options repeats the check.
     options: Options = ()
 
     @property
     def key(self) -> tuple[CheckKey, int]:
-        """With the Keras generation, since a model has the same name in both."""
+        """The check's key and the Keras generation, since a model has the same name in both."""
         case = self.case
         return CheckKey(case.family, case.name, self.route, self.device, self.options), case.keras
 
@@ -82,14 +82,14 @@ def read_records(file: Path, run: Run) -> list[Failure]:
 
 
 def unsettled(records: Iterable[Failure]) -> list[Failure]:
-    """What still fails, the longest unjudged first. Of one check's records, the last counts."""
+    """The checks whose latest record is still a failure, the least recently judged first."""
     latest = {each.key: each for each in sorted(records, key=lambda each: each.judged)}
     failing = (failure for failure in latest.values() if not failure.settled)
     return sorted(failing, key=lambda failure: (failure.judged, failure.key))
 
 
 class Backlog:
-    """A run's replay.jsonl. It holds all that was carried in before anything is checked."""
+    """A run's replay.jsonl. It starts with the earlier runs' failures, before any check is run."""
 
     def __init__(self, folder: Path, carried: Iterable[Failure]) -> None:
         self._folder = folder
@@ -102,7 +102,7 @@ class Backlog:
         write_failures(self._folder, self._records.values())
 
     def update(self, result: Result, keras: int, failure: Failure | None) -> None:
-        """Add a failure, or settle one. A skipped or inconclusive check settles nothing."""
+        """Add a failure, or mark one as resolved. A skipped or inconclusive check resolves none."""
         key = result.key, keras
         if failure is None and key not in self._records:
             key = result.key._replace(options=()), keras

@@ -38,7 +38,7 @@ class StackReport(RunReport):
 
     @property
     def failing(self) -> list[Failure]:
-        """The failures that it hands on, whether or not it came to them."""
+        """The failures left for the next run to replay, including any this run did not reach."""
         return unsettled(self.replays)
 
 
@@ -53,7 +53,7 @@ def folder_name(stack: str) -> str:
 
 
 def read_stacks(path: Path, keep_lines: bool = True) -> list[StackReport]:
-    """The results' lines take memory, and only a merge needs them."""
+    """Read one report per stack. `keep_lines` keeps the raw JSON lines, which only merges need."""
     run = read_run(path)
     results: dict[str | None, list[Result]] = defaultdict(list)
     for name, result in read_results(path, run, keep_lines):

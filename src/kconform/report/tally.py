@@ -21,7 +21,7 @@ OUTCOMES = {
     "inconclusive": "cyan",
     "skipped": "",
 }
-#: The outcomes with clean refusals told apart, the worst first, each with its mark.
+#: The outcomes plus "unsupported" (a known refusal of an op), worst first, with their symbols.
 STATES = {
     "new": "✗",
     "known": "▲",

@@ -55,7 +55,7 @@ def _drop_oldest() -> None:
     _dropped.append(oldest.parameters)
 
 
-#: What is frozen is never freed, so it is thawed once this much of it has been let go.
+#: Frozen objects are never collected, so unfreeze after dropping this many models or parameters.
 _MOST_MODELS, _MOST_PARAMETERS = 48, 5_000_000
 #: Tracing makes objects by the thousand, and few of them are garbage before the check ends.
 _OBJECTS_BETWEEN_PASSES = 200_000

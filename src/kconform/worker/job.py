@@ -81,7 +81,7 @@ class Artifact:
     #: None if the format makes no promise about loops.
     loops: int | None = None
     precision: Precision = FP32
-    #: To be asked after the runs. None where there is nothing to fall back on.
+    #: Call it after the runs to learn where they ran. None if there is no fallback device.
     placement: Callable[[], Placement] | None = None
     #: Another way to run it, which must agree: Core ML's evaluator.
     second_opinion: Callable[[Sequence[Array]], Answer] | None = None
@@ -149,7 +149,7 @@ class Job:
         return result
 
     def view(self, function: Callable[..., T], *args: Any) -> T:
-        """Look at an artifact. A reproduction does so only if its finding is about that."""
+        """Inspect an artifact. A reproduction includes this step only if its finding needs it."""
         self.record(function, *args, optional=True)
         return function(*args)
 

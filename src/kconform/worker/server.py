@@ -20,7 +20,7 @@ from kconform.core.errors import DiskFull, InputError
 
 
 def serve() -> None:
-    # Python's own handler would make it an exception in the middle of a route.
+    # Python's own SIGINT handler would raise KeyboardInterrupt in the middle of a route.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     requests, replies = _take_pipes()
 

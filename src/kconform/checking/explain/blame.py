@@ -1,4 +1,4 @@
-"""Finds the part at fault, from second opinions on the same model."""
+"""Finds the part at fault by running the same model on other devices and routes."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from kconform.core.route import Check, Route
 from kconform.toolchains import TOOLCHAINS
 from kconform.toolchains.routes import ROUTES
 
-#: These are written into the artifact, whatever runs it.
+#: Kinds of finding that are in the converted file itself, whichever runtime runs it.
 _DECLARED = LABELS | {Kind.DTYPE, Kind.STRUCTURE}
 _Opinion = Literal["right", "same", "none"]
 
@@ -80,7 +80,7 @@ def _in_tensorflow(trial: Trial, keras: str, opinion: Callable[[str], _Opinion])
 
 
 def _behind_the_converter(trial: Trial, opinion: Callable[[str], _Opinion]) -> Blame:
-    """From the device that failed, step by step towards the plainest way to run the artifact."""
+    """Blame the delegate, runtime or converter, by running the file in ever simpler ways."""
     toolchain, device = TOOLCHAINS[trial.route.toolchain], trial.device
     converter, package, others = toolchain.converter, toolchain.runtime, toolchain.second_opinions
     if others and device == others[-1].device:

@@ -10,7 +10,7 @@ from kconform.core.case import Case
 from kconform.core.result import Margin
 from kconform.core.sites import Site
 
-#: Each tap is kept for every noisy run, so a deep model is sampled and then looked at closely.
+#: The most layers tapped at once, since each noisy run keeps every tap. Deep models take passes.
 MOST_TAPS = 24
 
 

@@ -19,7 +19,7 @@ class Reproduction(Word):
 @dataclass(frozen=True)
 class Blame:
     part: Part
-    #: The package whose tracker should hear of it.
+    #: The package to report the bug to.
     package: str
     why: str
 
@@ -29,7 +29,7 @@ class Explanation:
     id: str
     route: str
     device: str
-    #: As the reduced model shows it.
+    #: The finding as it appears in the reduced model.
     finding: Finding
     #: The case that it was first seen in.
     seen_in: str

@@ -15,11 +15,11 @@ from kconform.core.result import Verdict
 
 @dataclass(frozen=True)
 class Fault:
-    """The traits of a finding that outlast changes to the model."""
+    """The parts of a finding that stay the same when the model is changed or reduced."""
 
     kind: Kind
     stage: Stage
-    #: An error's signature, or the way in which names went wrong. Else only operators tell.
+    #: An error's signature, or how names, order or a dtype went wrong. Empty for other faults.
     mark: str = ""
 
     @classmethod
@@ -41,7 +41,7 @@ class Fault:
         return None
 
     def name(self, package: str, ops: Sequence[str], finding: Finding) -> str:
-        """An id that every process gives to this cause."""
+        """The cause's id, which is the same in every process."""
         short = sorted({op.split(".")[-1] for op in ops})
         parts = [package, *([] if self.mark else short[:3]), self.kind.value]
         if refused := self.kind is Kind.ERROR and refused_op(finding.detail):

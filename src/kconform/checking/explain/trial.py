@@ -24,7 +24,7 @@ class Trial:
     _outcomes: dict[Check, Outcome] = field(default_factory=dict)
 
     def run(self, case: Case) -> Outcome:
-        """With no triage. A variation that does not build shows nothing."""
+        """Run a case without matching known issues. One that does not build has no findings."""
         if (check := Check(case, self.route, self.device)) not in self._outcomes:
             try:
                 self._outcomes[check] = self.checker.pool.run(check, record=True)

@@ -24,7 +24,7 @@ def _hold(conditions: FactFilter, facts: Facts) -> bool:
 
 
 def _meets(version: str, bound: Specifier) -> bool:
-    """A nightly counts as the release that it leads to, except for a bound that is one itself."""
+    """A nightly version counts as its release, unless the bound is a pre-release or uses `===`."""
     exact = bound.operator == "===" or Version(bound.version.removesuffix(".*")).is_prerelease
     return bound.contains(version if exact else Version(version).base_version, prereleases=True)
 
@@ -56,7 +56,7 @@ class KnownIssue:
     operator: OperatorMatch | None = None
     #: For an adjacent pair: the operator that feeds `operator`.
     producer: OperatorMatch | None = None
-    #: More pinned cases that show it, for those whose nodes cannot be cut out.
+    #: Other pinned cases that show the issue, listed because their nodes cannot be cut out.
     cases: tuple[Case, ...] = ()
     workaround: str | None = None
     upstream: str | None = None
@@ -95,7 +95,7 @@ class KnownIssue:
         )
 
     def lists(self, case: Case) -> bool:
-        """By its path, a file is still listed once it is translated for Keras 2."""
+        """Whether the issue names this case. A file translated for Keras 2 is matched by path."""
         return not (case.cuts or case.taps) and any(
             case.source == listed.source
             or (case.keras != listed.keras and case.path == listed.path)

@@ -1,4 +1,4 @@
-"""What stays the same between two sightings of one error."""
+"""Reduces an error message to the parts that are the same each time the error occurs."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 
 from kconform.toolchains import TOOLCHAINS
 
-#: What differs between two sightings of one error: paths, quoted names, lists and numbers.
+#: What varies between occurrences of one error: paths, quoted names, lists and numbers.
 _VARYING = r"""[\w.:-]*/[\w./:-]*|"[^"]*"|'[^']*[/\d][^']*'|\[[\d, ?.-]*\]|\([\d, ?-]*\)|\w*\d\w*"""
 _LENGTH = 160
 

@@ -36,7 +36,7 @@ class _Triage:
         self._issues = [i for i in issues if i.fits(outcome.facts) or i.lists(case)]
         self._run = run
         self._sites = case.graph.sites() if case.graph else outcome.sites
-        #: What was left after a cut, where that showed something new.
+        #: The outcomes of cut-down models that still had a new finding.
         self._failed_remainders: list[Outcome] = []
 
     def outcome(self) -> Outcome:
@@ -95,6 +95,6 @@ class _Triage:
                 replace(remainder, remainder=remainder.remainder or rest)
             )
             return None
-        # If the very finding outlives the cut, the nodes that were cut did not cause it.
+        # If the same finding remains after the cut, the nodes that were cut did not cause it.
         others = (f.known for f in remainder.verdict.findings if replace(f, known=None) == finding)
         return next(others, issue.id)

@@ -73,7 +73,7 @@ class _Folder:
         return replace(self._graph, operations=layers)
 
     def _users_of(self, op: GraphOp) -> list[GraphOp]:
-        """Empty if a result leaves the graph, since then it cannot be folded away."""
+        """The op's unfolded consumers. Empty if it has several results or gives a graph output."""
         if len(op.outputs) != 1 or op.outputs[0] in self._graph.outputs:
             return []
         return [user for user in self._users.get(op.outputs[0], ()) if id(user) not in self._taken]
@@ -132,7 +132,7 @@ class _Folder:
         return any(self._tensors.get(source, GraphTensor()).params for source in sources)
 
     def _gated(self, chain: list[GraphOp]) -> str | None:
-        """x * sigmoid(x), and its hard form."""
+        """Fold x * sigmoid(x) or its hard form into the chain, and return the activation's name."""
         gate, users = chain[-1], self._users_of(chain[-1])
         name = {"sigmoid": "silu", "hard_sigmoid": "hard_silu"}.get(_ACTIVATIONS[_key(gate)])
         shapes = [(_key(user), set(user.inputs)) for user in users]
@@ -153,7 +153,7 @@ class _Folder:
         return f"Conv{rank}DTranspose" if kind == "ConvTranspose" else f"{kind}{rank}D"
 
     def _channels(self, core: GraphOp) -> list[int | str | None]:
-        """Of its operand and of its result."""
+        """The number of channels in the op's operand and in its result."""
         axis = 1 if core.attrs.get("channels_first") else -1
         shapes = map(self._shape, (self._variables(core)[0], core.outputs[0]))
         return [shape[axis] if len(shape) > 1 else None for shape in shapes]

@@ -39,7 +39,7 @@ def link(graph: ModelGraph) -> list[Row]:
 
 
 def needs(operation: GraphOp) -> Iterator[str]:
-    """Its inputs, and what its bodies take from around them."""
+    """The tensors that an op needs: its inputs, and those its bodies use from outer graphs."""
     yield from operation.inputs
     for body in operation.bodies.values():
         own = {*body.inputs, *(name for op in body.operations for name in op.outputs)}
@@ -80,7 +80,7 @@ def _position(operation: GraphOp, leaves: bool) -> str:
 class _Linker:
     def __init__(self) -> None:
         self._names: dict[str, int] = {}
-        #: Weights that several nodes share count for the first.
+        #: The weights counted so far. Shared weights count only for the first node that uses them.
         self._counted: set[int] = set()
 
     def rows(

@@ -108,7 +108,7 @@ def _round(job: Job, functional: bool) -> Trained:
 
 
 def _order_of_creation(model: Any) -> list[int]:
-    """Where a functional model has each trainable weight: it lists them as they are made."""
+    """Each trainable weight's index in TFF's functional model, which lists them as created."""
     made = []
 
     def note(create: Any, **arguments: Any) -> Any:
@@ -121,7 +121,7 @@ def _order_of_creation(model: Any) -> list[int]:
 
 
 def _share_the_executors_fate() -> None:
-    """TFF runs a round in a child process. If that dies, TFF waits for it or starts it for ever."""
+    """Die with TFF's executor process. Otherwise TFF would wait for it or restart it for ever."""
     while True:
         try:
             ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)

@@ -13,7 +13,7 @@ from kconform.worker.model import interface
 from kconform.worker.model.loading import keras
 from kconform.worker.model.network import Call, Network, Ref, mapped, network_of, refs_in
 
-#: How the inputs and outputs that a cut adds begin.
+#: The name prefix of the inputs and outputs that a cut adds.
 ADDED = "cut_"
 
 
@@ -24,7 +24,7 @@ class NothingLeft(Exception):
 def without(
     model: Any, slots: Sequence[Slot], feeds: Sequence[Feed], keys: Sequence[str]
 ) -> tuple[Any, list[Feed]]:
-    """The nodes' operands become outputs, and their reference values become inputs."""
+    """Cut nodes out. Their operands become outputs, and their reference values become inputs."""
     network = _network(model)
     removed = {network.calls[int(key)] for key in keys}
     kept = [call for call in network.calls if call not in removed]

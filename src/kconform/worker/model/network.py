@@ -14,7 +14,7 @@ from kconform.worker.model.loading import keras
 
 @dataclass(frozen=True, eq=False)
 class Ref:
-    """A symbolic tensor. A nested model that is called twice has two of each of its own."""
+    """A symbolic tensor. Each call of a nested model gets its own Refs for the inner tensors."""
 
     shape: Shape
     dtype: str
@@ -23,7 +23,7 @@ class Ref:
 @dataclass(frozen=True, eq=False)
 class Call:
     operation: Any
-    #: As it was called, with a Ref for each symbolic tensor.
+    #: The call's arguments, with a Ref in place of each symbolic tensor.
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
     results: tuple[Ref, ...]
@@ -33,7 +33,7 @@ class Call:
         return refs_in((self.args, self.kwargs))
 
     def apply(self, values: dict[Ref, Any], **extra: Any) -> None:
-        """Call it on symbolic or real tensors, and add its results to them."""
+        """Call the operation on the symbolic or real tensors in `values`, and add its results."""
         args, kwargs = mapped((self.args, self.kwargs), Ref, values.__getitem__)
         made = self.operation(*args, **{**kwargs, **extra})
         values.update(zip(self.results, interface.flatten(made), strict=True))

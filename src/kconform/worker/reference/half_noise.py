@@ -56,7 +56,7 @@ def _nearest(value: Array) -> Array:
 
 
 def _rounded(value: Array, up: Any) -> Array:
-    """Out of range, a number stays as it is: an overflow is a finding, not noise."""
+    """Round up or down to fp16. A number out of range is kept: overflow is a finding, not noise."""
     near = _nearest(value)
     with np.errstate(all="ignore"):
         beyond = np.nextafter(near, np.where(up, np.inf, -np.inf).astype(np.float16))

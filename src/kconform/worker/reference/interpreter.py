@@ -32,7 +32,7 @@ class Value:
     tensor: Any
     #: Whether it depends on the function's inputs.
     fed: bool = False
-    #: The loops that it needed, outermost only. Loops with equal results count as one.
+    #: The outermost loops that computed this value. Loops with equal results count as one.
     loops: frozenset[int] = frozenset()
 
 
@@ -218,7 +218,7 @@ def _op(node: Any) -> Op:
 
 @cache
 def _parameters(op_type: str) -> dict[str, str]:
-    """`tf.raw_ops` renames some arguments, but keeps them in a fixed order."""
+    """Map an op's input and attribute names to the `tf.raw_ops` parameters, by position."""
     definition = op_def_registry.get(op_type)
     inputs = definition.input_arg
     inferred = {name for a in inputs for name in (a.type_attr, a.number_attr, a.type_list_attr)}

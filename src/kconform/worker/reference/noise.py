@@ -52,7 +52,7 @@ _SATURATING = (
     Acos Acosh Asin Asinh Atan Atanh Elu Expm1 Log Log1p LogSoftmax Selu Sinh Tan
 """)
 )
-#: On short numbers, such as a loop's float counter, these have nothing to round.
+#: These are exact on numbers with few significant bits, such as a loop's float counter.
 _ARITHMETIC = op_names("Add AddV2 Mul Square Sub")
 #: These round a quotient, which may fall on either side of a whole number: 0.5 // 0.1 is 4 or 5.
 _DIVISIONS = op_names("FloorDiv FloorMod Mod TruncateMod")
@@ -60,7 +60,7 @@ _DIVISIONS = op_names("FloorDiv FloorMod Mod TruncateMod")
 _UNDERFLOWING = op_names("Exp Mul Pow RealDiv Square")
 #: TensorFlow takes bicubic weights from a table of this many steps; others compute them.
 _BICUBIC_STEPS = 1024
-#: In elements.
+#: A tensor with more elements than this uses narrower types, for speed.
 _LARGE = 2**14
 
 
@@ -144,7 +144,7 @@ def _batch_norm_scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
 
 
 def _short(tensors: Sequence[Any]) -> Any:
-    """Where all use at most half of the significand. Noise makes a number long."""
+    """A mask of the elements where every tensor uses at most half of its significand's bits."""
     low = (1 << int(-np.log2(_epsilon(tensors[0].dtype)) + 2) // 2) - 1
     arrays = (np.asarray(tensor) for tensor in tensors)
     masks = ((array.view(f"u{array.itemsize}") & low) == 0 for array in arrays)
@@ -160,7 +160,7 @@ def _epsilon(dtype: Any) -> float:
 
 
 def _wide(tensor: Any) -> Array:
-    """Doubles, unless the tensor is so large that they would make a deep network too slow."""
+    """The tensor as float64. A large float32 one stays as it is, or deep networks would be slow."""
     array = np.asarray(tensor)
     return array if array.size > _LARGE and array.dtype == np.float32 else array.astype(np.float64)
 

@@ -25,7 +25,7 @@ from kconform.worker.reference.interpreter import Hook, Op, Program, Value
 from kconform.worker.reference.noise import Noise
 from kconform.worker.reference.noisy_runs import CONFIRMING_RUNS, RUNS, NoisyRuns
 
-#: The loss is divided by as much, so that a small penalty stands out from its rounding errors.
+#: The learning rate. The loss is divided by it, so small penalties stand out from rounding errors.
 RATE = 64.0
 #: One batch for each client: the model's inputs, and a label for each float that it gives.
 Clients = list[tuple[Any, Array]]
@@ -81,7 +81,7 @@ def beside_keras(model: Any, clients: Clients, trained: Sequence[Array]) -> list
 
 class _TrainingNoise(Noise):
     def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
-        # The rule for batch normalization is about the operands of its forward pass.
+        # The noise rule for batch normalization fits only the forward op, so rename the gradient.
         plain = replace(op, type="Gradient") if op.type.startswith("FusedBatchNormGrad") else op
         return super().__call__(plain, operands, results)
 
@@ -124,7 +124,7 @@ class TrainingReference:
 
     @contextlib.contextmanager
     def _unchanged(self) -> Iterator[None]:
-        """Training moves batch statistics, and other routes share this model."""
+        """Restore the batch statistics afterwards, since other routes share this model."""
         state = [(weight, weight.numpy()) for weight in self._model.non_trainable_weights]
         try:
             with on_cpu(self._model):
