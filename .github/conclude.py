@@ -15,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kconform.core.errors import InputError
+from kconform.core.text import escaped
 from kconform.diff.checks import judged
 from kconform.diff.comparison import Diff, compare_by_name
 from kconform.diff.rendering import as_json, as_markdown, as_text, headline
@@ -24,7 +25,6 @@ from kconform.report.merged_directory import write_merged
 from kconform.report.merging import merge
 from kconform.report.stacks import StackReport, read_stacks
 from kconform.report.step_summary import append_step_summary
-from kconform.report.text import escaped
 
 #: The workflow writes pytest's exit code to this file, beside the job's report.
 EXIT_CODE = "exit-code"

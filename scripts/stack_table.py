@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from kconform.core.finding import Kind
 from kconform.core.result import Result, Status, Verdict
+from kconform.core.text import escaped
 from kconform.report.stacks import StackReport
 from kconform.report.tally import STATES, column_order, state
-from kconform.report.text import escaped
 from scripts.support_table import table
 
 _MARKS = """\

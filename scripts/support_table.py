@@ -10,9 +10,9 @@ from fixtures.operators import CATALOGUE
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.finding import Kind
 from kconform.core.result import Result
+from kconform.core.text import escaped
 from kconform.report.reading import RunReport
 from kconform.report.tally import STATES, counted, state
-from kconform.report.text import escaped
 from kconform.toolchains.routes import ROUTES
 
 _MAIN = [route.name for route in ROUTES.values() if route.main and not route.target]

@@ -10,7 +10,7 @@ import pytest
 
 from kconform.checking.explain.explainer import Explainer, Policy
 from kconform.checking.explain.explanation import Reproduction
-from kconform.checking.explain.verification import verify
+from kconform.checking.explain.verification import ScriptRun, verify
 from kconform.core.case import load_case
 from kconform.core.finding import Kind, Part
 from kconform.core.paths import CASES
@@ -46,7 +46,7 @@ def explain(real_checker):
 @pytest.fixture
 def unverified(monkeypatch):
     """A planted fault is in no script, so there is no use in starting one."""
-    monkeypatch.setattr("kconform.checking.explain.explainer.verify", lambda *args: ("planted", ""))
+    monkeypatch.setattr("kconform.checking.explain.explainer.verify", lambda *args: ScriptRun(None))
 
 
 def imports(script):
@@ -132,7 +132,7 @@ def test_ten_operators_shrink_to_those_at_fault(
         assert found.first_layer == "sin (ops.sin)"
         assert [layer.share > 1 for layer in found.layers][:6] == [False] * 5 + [True]
     if fault == "bad_fusion":
-        assert "needs a fusion" in found.remarks[0]
+        assert "needs a fusion" in found.remarks[0] and found.first_layer is None
 
 
 def test_one_fault_in_two_models_and_routes_is_one_finding(explain, unverified, make_case, planted):
@@ -157,14 +157,16 @@ def test_a_script_is_verified_only_if_it_fails_for_its_own_reason(script, kind, 
     assert verify(script, finding, sys.executable, 60)[0] == problem
 
 
-def test_the_issue_has_its_trackers_fields_and_says_when_it_did_not_reproduce(
-    explain, unverified, real_checker
+def test_the_issue_has_its_trackers_fields_and_says_when_it_could_not_be_verified(
+    explain, monkeypatch, real_checker
 ):
+    gap = ScriptRun("it needs macOS", untestable=True)
+    monkeypatch.setattr("kconform.checking.explain.explainer.verify", lambda *args: gap)
     found = explain(load_case(CASES / "sigmoid_log_tail.py"), "onnx")
     run = {"versions": real_checker.stack.versions, "platform": "Linux-x86_64", "known_issues": {}}
     text = issue_text(found, run)
     assert found.reproduction is Reproduction.NOT_REPRODUCED
-    assert "The script does not reproduce it" in text
+    assert "could not be verified here: it needs macOS" in text
     assert "microsoft/onnxruntime" in text
     assert "### Architecture\n\nx86_64" in text
     assert f"- onnxruntime {run['versions']['onnxruntime']}" in text

@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 import pytest
 
+from kconform.checking.explain.verification import ScriptRun
 from kconform.own_model.files import arrays, formats
 
 pytestmark = pytest.mark.xdist_group("files")
@@ -43,6 +44,25 @@ def test_a_model_gives_one_result_however_its_file_is_named(check, samples, tmp_
 @pytest.mark.parametrize("name", ["old.h5", "old.keras", "old_saved_model"])
 def test_keras_2_files_open(check, samples, name):
     assert check(samples / name, "--route=concrete")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "clean"),
+    [("early.keras", "rnn.keras"), ("windows.keras", "old.keras"), ("no_metadata", "old.keras")],
+)
+def test_a_file_of_an_older_keras_gives_the_result_of_a_clean_one(check, samples, name, clean):
+    def outcome(path):
+        assert check(path, "--route=onnx")[0] == 0
+        return results()
+
+    assert outcome(samples / name) == outcome(samples / clean)
+
+
+def test_a_saved_model_writes_files_only_when_it_is_allowed(check, samples):
+    assert check(samples / "writer", "--route=concrete")[0] == 2
+    assert not (samples / "written").exists()
+    assert check(samples / "writer", "--route=concrete", "--allow-code")[0] == 0
+    assert (samples / "written").exists()
 
 
 def test_inputs_give_one_result_however_they_are_stored(check, samples, tmp_path):
@@ -81,6 +101,8 @@ def bad_files(samples, tmp_path):
     np.savez(tmp_path / "names.npz", image=np.ones((1, 10)))
     np.savez(tmp_path / "shape.npz", x=np.ones((1, 11)))
     np.save(tmp_path / "objects.npy", np.array([{}], object))
+    (tmp_path / "cat.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
+    (tmp_path / "rows.csv").write_text("1,2,3\n")
     cut_short(tmp_path / "shape.npz", tmp_path / "half.npz")
     shutil.copy(samples / "external.onnx", tmp_path / "lonely.onnx")
 
@@ -111,6 +133,13 @@ def bad_files(samples, tmp_path):
         ),
         ("@dense.keras --inputs shape.npz", "shape (1, 11)", "takes (None, 10)"),
         ("@dense.keras --inputs objects.npy", "pickled objects", "np.savez"),
+        ("@gone.keras", "Keras 3.2 saved it", "--python"),
+        ("@no_metadata_lambda", "carries code", "--allow-code"),
+        ("@writer", "the op WriteFile", "--allow-code"),
+        ("@dense.keras --against @writer", "the op WriteFile", "--allow-code"),
+        ("@dense.keras --inputs .", "is a folder", "np.savez"),
+        ("@dense.keras --inputs cat.png", "is an image", "np.savez"),
+        ("@dense.keras --inputs rows.csv", "is a text file", "np.savez"),
         ("@dense.keras --inputs half.npz", "truncated", "again"),
         ("@dense.keras --shape 1,11", "--shape gives", "takes (None, 10)"),
         ("@dense.keras --against half_dense.onnx", "truncated", "again"),
@@ -251,7 +280,7 @@ def test_a_reproduction_is_cut_down_and_holds_none_of_the_users_numbers(
 
 
 def test_a_fault_that_needs_the_originals_says_so(command, write_case, tmp_path, monkeypatch):
-    monkeypatch.setattr("kconform.checking.explain.explainer.verify", lambda *args: (None, ""))
+    monkeypatch.setattr("kconform.checking.explain.explainer.verify", lambda *args: ScriptRun(None))
     path = write_case("""
         def build():
             x = keras.Input((1,), dtype="int32", name="x")

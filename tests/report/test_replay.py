@@ -20,6 +20,7 @@ from kconform.processes.probe import probe
 from kconform.report.directory import ReportDirectory, describe_run
 from kconform.report.reading import read_report
 from kconform.report.replay import Backlog, Failure, read_failures, write_failures
+from made_reports import edit_run
 from nights import Night
 
 PASSED = Verdict(aspects={Kind.VALUES: Status.PASS})
@@ -90,6 +91,9 @@ def test_a_line_that_a_kill_cut_off_is_left_out(tmp_path):
     folder = report(tmp_path, failure("a", keras=2), failure("b"))
     file = folder / "replay.jsonl"
     file.write_text(file.read_text()[:-20])
+    with pytest.raises(InputError, match="line 2 is damaged"):
+        read_failures([folder])
+    edit_run(folder, complete=False)
     assert read_failures([folder]) == [failure("a", keras=2)]
 
 

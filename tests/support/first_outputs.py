@@ -5,14 +5,13 @@ import numpy as np
 from kconform.core.case import Case
 from kconform.worker.model import interface
 from kconform.worker.model.subject import Subject
-from kconform.worker.reference import eager
 
 
 def first_outputs(cases):
     found = []
     for case in cases:
         subject = Subject(Case.from_json(case))
-        outputs, _ = eager.call(subject.model, subject.pack(subject.arrays(subject.feeds[0])))
+        outputs, _ = subject.eager.first_call(subject.feeds[0])
         first = interface.flatten(outputs)[0]
         found.append((first.dtype.name, first.astype(np.float64).tolist()))
         subject.close()

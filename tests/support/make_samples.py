@@ -1,14 +1,19 @@
 """Writes saved models and converted artifacts into the current folder, as users would make them."""
 
+import functools
+import io
 import os
+import re
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import coremltools as ct
+import h5py
 import keras
 import numpy as np
 import onnx
@@ -16,6 +21,8 @@ import openvino as ov
 import tensorflow as tf
 import tf2onnx
 import tf_keras
+from tensorflow.core.protobuf import saved_model_pb2
+from tf_keras.protobuf import saved_metadata_pb2
 
 OWN_LAYERS = """\
 import keras
@@ -80,3 +87,49 @@ shutil.move("dense_exported", "exported")
 ov.save_model(ov.convert_model("exported"), "dense.xml")
 external = {"save_as_external_data": True, "location": "external.data", "size_threshold": 0}
 onnx.save(onnx.load("dense.onnx"), "external.onnx", **external)
+
+
+def rewritten(source, target, member, change):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)) if name == member else old.read(name))
+
+
+def as_on_windows(data):
+    with h5py.File(file := io.BytesIO(data), "r+") as weights:
+        for name in list(weights["layers"]):
+            weights.move(f"layers/{name}", f"layers\\{name}")
+        del weights["layers"]
+    return file.getvalue()
+
+
+def without_metadata(source, target):
+    """As Keras wrote a SavedModel before it had keras_metadata.pb."""
+    folder = Path(shutil.copytree(source, target))
+    saved = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+    metadata = (folder / "keras_metadata.pb").read_bytes()
+    for node in saved_metadata_pb2.SavedMetadata.FromString(metadata).nodes:
+        owner = saved.meta_graphs[0].object_graph_def.nodes[node.node_id]
+        owner.user_object.metadata = node.metadata
+    (folder / "saved_model.pb").write_bytes(saved.SerializeToString())
+    for name in ("keras_metadata.pb", "fingerprint.pb"):
+        (folder / name).unlink()
+
+
+class Writer(tf_keras.layers.Layer):
+    def call(self, x):
+        tf.io.write_file(str(Path("written").absolute()), "by the model")
+        return x * 2
+
+
+model_of(keras, keras.layers.SimpleRNN(2, unroll=True), (3, 2)).save("rnn.keras")
+for stem, name in (("early", b'"OrthogonalInitializer"'), ("gone", b'"Gone"')):
+    rename = functools.partial(re.sub, b'"Orthogonal"', name)
+    rewritten("rnn.keras", "renamed.keras", "config.json", rename)
+    version = functools.partial(re.sub, keras.__version__.encode(), b"3.2.1")
+    rewritten("renamed.keras", f"{stem}.keras", "metadata.json", version)
+rewritten("old.keras", "windows.keras", "model.weights.h5", as_on_windows)
+without_metadata("old_saved_model", "no_metadata")
+without_metadata("old_lambda", "no_metadata_lambda")
+model_of(tf_keras, Writer()).save("writer")
+Path("written").unlink(missing_ok=True)

@@ -291,3 +291,7 @@ def executor_killed(job, driver):
         os.kill(executor, signal.SIGKILL)
         job.step(Stage.RUN, time.sleep, 3600)
     return trained
+
+
+def no_memory(job, driver):
+    job.step(Stage.CONVERT, np.zeros, 2**58)

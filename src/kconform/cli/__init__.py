@@ -16,6 +16,7 @@ from kconform.checking.options import add_python_option, add_shared_options
 from kconform.core import __version__
 from kconform.core.errors import InputError, InternalError
 from kconform.core.finding import Kind
+from kconform.core.text import printable, printable_lines
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,10 +32,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = "run" if isinstance(options, list) else options.command
         return int(importlib.import_module(f"kconform.cli.{command}").run(options))
     except InputError as error:
-        print(f"kconform: {error}", file=sys.stderr)
+        print(f"kconform: {printable(str(error))}", file=sys.stderr)
         return 2
     except InternalError as error:
-        print(f"kconform: internal error, not a finding: {error}", file=sys.stderr)
+        print(
+            f"kconform: internal error, not a finding: {printable_lines(str(error))}",
+            file=sys.stderr,
+        )
+        return 2
+    except MemoryError:
+        print("kconform: the machine ran out of memory", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

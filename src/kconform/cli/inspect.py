@@ -16,14 +16,15 @@ from kconform.core.errors import InputError, WorkerLost
 from kconform.core.model_graph import INPUT, ModelGraph
 from kconform.core.route import Conditions
 from kconform.own_model.files.artifacts import as_its_runtime_expects
-from kconform.own_model.files.formats import ARTIFACTS, identify
-from kconform.own_model.files.models import is_keras_model, model_case, split_function
+from kconform.own_model.files.formats import ARTIFACTS, HDF5, KERAS, TEXT, identify
+from kconform.own_model.files.models import model_case, split_function
 from kconform.own_model.inspection.folding import folded
 from kconform.own_model.inspection.rows import Row, link
 from kconform.own_model.inspection.table import columns_from, table, totals
 from kconform.processes.pool import Pool
 from kconform.processes.probe import probe
 from kconform.processes.supervisor import scratch_folder
+from kconform.toolchains.tensorflow import SAVED_MODEL
 
 FORMAT = 1
 
@@ -62,7 +63,7 @@ def _others(nodes: Sequence[Row], allowed: set[str] | None) -> dict[str, list[st
 
 def _read(options: argparse.Namespace) -> ModelGraph:
     file = identify(split_function(options.artifact)[0])
-    if not file.format.graph_reader and not is_keras_model(file):
+    if not file.format.graph_reader and file.format not in (KERAS, HDF5, TEXT, SAVED_MODEL):
         names = ", ".join(each.name for each in ARTIFACTS if each.graph_reader)
         raise InputError(f"{file.path} is {file.format.description}; inspect takes Keras, {names}")
     stack = probe(options.python)
@@ -75,7 +76,7 @@ def _read(options: argparse.Namespace) -> ModelGraph:
             keras, arguments = 3, {"path": str(as_its_runtime_expects(file, staging))}
         else:
             trust = options.custom, options.allow_code
-            case = model_case(options.artifact, *trust, stack, staging)
+            case = model_case(options.artifact, *trust, pool, staging)
             reader = "kconform.toolchains.keras.graph:read"
             keras, arguments = case.keras, {"case": case.to_json()}
         try:

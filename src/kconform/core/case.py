@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import importlib.util
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -48,6 +48,8 @@ class Setup:
     random_weights: bool = False
     #: The saved model that the source loads, as the user wrote its path.
     model_file: str | None = None
+    #: Of inputs that come in several batches, the only one to use.
+    batch: int | None = None
 
 
 @dataclass(frozen=True)
@@ -70,9 +72,13 @@ class Case:
     unavailable: str | None = None
     graph: Cuttable | None = field(default=None, compare=False, repr=False)
 
+    def at_batch(self, batch: int | None) -> Case:
+        return self if batch is None else replace(self, setup=replace(self.setup, batch=batch))
+
     def to_json(self) -> dict[str, Any]:
         fields = {key: value for key, value in vars(self).items() if key != "graph"}
-        return {**fields, "setup": asdict(self.setup)}
+        setup = {k: v for k, v in asdict(self.setup).items() if (k, v) != ("batch", None)}
+        return {**fields, "setup": setup}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Case:

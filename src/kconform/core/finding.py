@@ -40,6 +40,10 @@ SILENT = frozenset(Kind) - BREAKDOWNS - LABELS
 CUT = "with the nodes of a known issue cut out: "
 
 
+#: The `renaming` that is no lost name: a caller gets wrong values under the right one.
+SWAPPED = "outputs found under each other's names"
+
+
 class Stage(Word):
     EXPORT = "export"
     CONVERT = "convert"
@@ -64,6 +68,8 @@ class Locus:
     """Where a finding shows, in enough detail for a script to look there again."""
 
     sample: int = 0
+    #: Which of several given batches that sample is, or is made from.
+    batch: int | None = None
     #: The output's position among Keras' flattened outputs, and its key among the route's.
     output: int | None = None
     key: str | int | None = None
@@ -72,6 +78,10 @@ class Locus:
     allowance: float = 0.0
     #: Whether it is in what the artifact declares, not in what it gave.
     declared: bool = False
+    #: Whether the output holds strings.
+    text: bool = False
+    #: Whether it is in the runtime's plain list of outputs, beside those by name.
+    listed: bool = False
     #: For names and counts: `inputs` or `outputs`.
     side: str | None = None
 

@@ -25,8 +25,10 @@ class Recipe:
     argument: str = ""
     #: An expression for the inputs, where `inputs()` does not give them as they are.
     data: str = "inputs()"
-    #: The inputs with a dynamic batch.
-    dynamic: list[str] = field(default_factory=list)
+    #: For each sample that is made from those: the function that does so, and its call on `data`.
+    variations: dict[str, tuple[str, str]] = field(default_factory=dict)
+    #: Whether a sample needs the calls before it.
+    stateful: bool = False
     custom_objects: list[str] = field(default_factory=list)
     #: For each input of the artifact, in order: its name, and the model's input that it takes.
     feed: list[tuple[str, str]] = field(default_factory=list)

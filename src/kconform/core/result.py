@@ -14,6 +14,9 @@ from kconform.core.sites import Site
 
 #: How the reason of a run that its device did not take begins.
 FELL_BACK = "fell back to the CPU"
+#: How the reason begins when a wrong conversion would have passed too.
+BLIND = "these inputs could not reveal a fault"
+OUT_OF_MEMORY = "the machine ran out of memory"
 IGNORES_INPUTS = "the model has weights, but its outputs ignore its inputs"
 #: How the note of a check begins in which Apple's runtime and the evaluator differ.
 DISAGREEMENT = "the evaluator disagrees with Core ML"

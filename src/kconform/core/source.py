@@ -96,7 +96,7 @@ def inlined(
     assert isinstance(last, ast.Return), f"{function.__name__} must end with its only return"
     line, column = start_of(last)
     edits.append(((line, column), (line, column + len("return")), f"{result} ="))
-    lines = edited(source, edits).splitlines()
+    lines = edited(source, edits).split("\n")
     first = body[0].lineno - 1
     while lines[first - 1].lstrip().startswith("#"):
         first -= 1
@@ -104,12 +104,12 @@ def inlined(
     local = {*function.__code__.co_varnames, *function.__code__.co_cellvars}
     names = [name for name in names_in(text) if name not in local]
     prelude.need(names, sys.modules[function.__module__])
-    return "\n".join(line for line in text.splitlines() if line and line != f"{result} = {result}")
+    return "\n".join(line for line in text.split("\n") if line and line != f"{result} = {result}")
 
 
 @cache
 def _bindings(source: str) -> dict[str, list[tuple[ast.stmt, str]]]:
-    lines = source.splitlines()
+    lines = source.split("\n")
     found: dict[str, list[tuple[ast.stmt, str]]] = {}
     for statement in ast.parse(source).body:
         first = min(n.lineno for n in (statement, *getattr(statement, "decorator_list", ())))

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from kconform.core.text import escaped, printable
 from kconform.diff.changes import Category, Change
 from kconform.diff.comparison import Diff, Pair, StackDiff
-from kconform.report.text import escaped, printable
 
 FORMAT = 1
 #: Without --all: the most groups shown under one heading, and the most names in one list.

@@ -53,7 +53,7 @@ def bind_inputs(slots: Sequence[Slot], ports: Sequence[Port]) -> Binding:
     )
 
 
-def bind_outputs(slots: Sequence[Slot], ports: Sequence[Port]) -> Binding:
+def bind_outputs(slots: Sequence[Slot], ports: Sequence[Port], by_position: bool = True) -> Binding:
     """Match outputs to ports by name where names survive, else by the route's convention."""
     if all_numbered(ports) and len(ports) == len(slots):
         # Comes first, since an author's name may equal one that the converter made up.
@@ -65,7 +65,7 @@ def bind_outputs(slots: Sequence[Slot], ports: Sequence[Port]) -> Binding:
         lambda s, p: slots[s].layer in ports[p].names,
         lambda s, p: number(ports[p]) == s,
         lambda s, p: any(respelled(name, ports[p]) for name in slots[s].promised),
-        lambda s, p: True,
+        lambda s, p: by_position,
     )
     # One port may carry the names of several outputs.
     for s in sorted(set(range(len(slots))) - set(binding)):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from kconform.core.sites import Shape
@@ -16,6 +17,15 @@ Feed = Mapping[str, Array]
 
 class NotJudged(Exception):
     """What an artifact would give cannot be known here. The message says why."""
+
+
+def comparable(tensor: Any) -> Array:
+    """As an array. Strings become `bytes` objects, since each runtime has its own way with them."""
+    array = np.array(tensor)
+    if array.dtype.kind not in "OSU":
+        return array
+    items = [item.encode() if isinstance(item, str) else item for item in array.ravel().tolist()]
+    return np.array(items, object).reshape(array.shape)
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,17 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Listing:
+    """The positions of outputs that have names too, where a runtime also gives them as a list."""
+
+    #: The call that gives the list.
+    source: str
+    #: A number for each tensor of that list, and the number of each of the artifact's outputs.
+    listed: Sequence[int]
+    numbers: Sequence[int]
+
+
+@dataclass(frozen=True)
 class Expected:
     """One tensor of the reference."""
 
@@ -63,6 +84,8 @@ class Expected:
     allowance: Callable[[bool], Array | None]
     #: Allowances from the first of those runs, and so never wider. They are much cheaper.
     previews: Callable[[], Iterable[Array | None]] = tuple
+    #: How far a planted error in the weights moves it, where that was tried.
+    shift: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -74,6 +97,8 @@ class Sample:
     losses: Sequence[Expected] = ()
     #: Ends the detail of a finding that shows only in this run.
     where: str = ""
+    #: Which of several given batches it is, or is made from.
+    batch: int | None = None
 
 
 @dataclass(frozen=True)
@@ -85,3 +110,6 @@ class Reference:
     samples: Sequence[Sample]
     #: Why equal values would prove nothing, if that is so.
     doubt: str | None = None
+    #: For a dict of outputs: their positions in the order in which the author wrote the keys.
+    written_order: Sequence[int] = ()
+    notes: Sequence[str] = ()

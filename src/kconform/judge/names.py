@@ -6,9 +6,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from kconform.core.finding import Finding, Kind, Locus, mismatch
-from kconform.judge.binding import Binding, all_numbered, number, respelled
-from kconform.judge.evidence import Port, Slot
+from kconform.core.finding import SWAPPED, Finding, Kind, Locus, mismatch
+from kconform.judge.binding import Binding, all_numbered, bind_outputs, number, respelled
+from kconform.judge.evidence import Listing, Port, Reference, Slot
 
 #: Enough for a reproduction to tell one output from another.
 _ROUGHLY = 1e-4
@@ -28,7 +28,7 @@ def wrong_names(
         promised, observed = zip(*pairs, strict=True)
         detail = f"{side} {list(promised)} are {how} {list(observed)}"
         locus = Locus(side=side)
-        if how == "found under each other's names" and side == "outputs":
+        if f"{side} {how}" == SWAPPED:
             # The names are all there, so only their values can show it.
             s = next(s for s in binding if slots[s].promised[:1] == promised[:1])
             named = [port.key for port in ports if promised[0] in port.names]
@@ -58,3 +58,31 @@ def wrong_order(ports: Sequence[Port], binding: Binding) -> Iterator[Finding]:
         locus = Locus(output=s, key=ports[min(s, len(ports) - 1)].key, allowance=_ROUGHLY)
         detail = f"the list of outputs comes back as {order}"
         yield mismatch(Kind.ORDER, detail, locus, tuple(sorted(order)), tuple(order))
+
+
+def misplaced(
+    reference: Reference, ports: Sequence[Port], binding: Binding, positional: bool
+) -> Iterator[Finding]:
+    """Outputs that lost their names, and are not where a caller would look for them instead."""
+    slots = reference.outputs
+    expected = bind_outputs(slots, ports, by_position=positional)
+    moved = [s for s, p in expected.items() if binding.get(s, p) != p]
+    # One whose name is on another's values is a finding about names.
+    moved = [s for s in moved if not set(slots[s].promised) & set(ports[expected[s]].names)]
+    order = sorted(binding, key=binding.__getitem__)
+    as_written = positional and not all_numbered(ports) and order == list(reference.written_order)
+    if moved and not as_written:
+        labels = [tuple(slots[s].label for s in each) for each in (sorted(order), order)]
+        locus = Locus(output=moved[0], key=ports[expected[moved[0]]].key, allowance=_ROUGHLY)
+        detail = f"the outputs have lost their names, and come back as {list(labels[1])}"
+        yield mismatch(Kind.ORDER, detail, locus, *labels)
+
+
+def wrong_listing(listing: Listing, binding: Binding) -> Iterator[Finding]:
+    wanted = [listing.numbers[p] for _, p in sorted(binding.items())]
+    if wanted != list(listing.listed) and sorted(wanted) == sorted(listing.listed):
+        order = [wanted.index(number) for number in listing.listed]
+        s = next(s for s, number in enumerate(listing.listed) if number != wanted[s])
+        detail = f"{listing.source} lists the outputs as {order}"
+        locus = Locus(output=s, key=s, allowance=_ROUGHLY, listed=True)
+        yield mismatch(Kind.ORDER, detail, locus, tuple(range(len(order))), tuple(order))

@@ -55,7 +55,7 @@ def compare(expected: Expected, actual: Array) -> Comparison:
         if comparison.mismatch:
             comparison = _within(reference, actual, expected.allowance(True))
     except Unmeasurable as error:
-        gross = GROSS_ERROR * _signal(reference) if reference.dtype.kind in "fc" else 0.0
+        gross = GROSS_ERROR * signal_of(reference) if reference.dtype.kind in "fc" else 0.0
         comparison = _within(reference, actual, np.full(reference.shape, gross))
         if not comparison.mismatch:
             return Comparison(unjudged=reference.size, doubt=f"no allowance: {error}")
@@ -77,11 +77,11 @@ def _within(reference: Array, actual: Array, allowance: Array | None) -> Compari
         return Comparison(Kind.SHAPE, detail, sides=(reference.shape, actual.shape))
     judged = np.isfinite(allowance)
     wrong = ~same(reference, actual) & judged
-    error = _error(reference, actual)
+    error = error_between(reference, actual)
     if reference.dtype.kind in "fc":
         wrong &= error > allowance
         exact = allowance <= np.finfo(reference.dtype).tiny
-        judged = exact | (allowance < _signal(reference))
+        judged = exact | (allowance < signal_of(reference))
     comparison = Comparison(judged=int(judged.sum()), unjudged=int((~judged).sum()))
     if not (judged | wrong).any():
         return comparison
@@ -106,7 +106,7 @@ def _within(reference: Array, actual: Array, allowance: Array | None) -> Compari
     return replace(comparison, index=tuple(map(int, worst)), tolerance=_shown(allowance[worst]))
 
 
-def _error(reference: Array, actual: Array) -> Array:
+def error_between(reference: Array, actual: Array) -> Array:
     """Infinite where a NaN or an infinity is on one side only."""
     equal = same(reference, actual)
     if reference.dtype.kind not in "biufc":
@@ -123,5 +123,5 @@ def _shown(allowance: float) -> float:
     return float(allowance) if allowance > 1e-37 else 0.0
 
 
-def _signal(reference: Array) -> float:
+def signal_of(reference: Array) -> float:
     return float(np.abs(reference[np.isfinite(reference)]).max(initial=0))

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from kconform.core.finding import Finding, Kind, Locus, mismatch
-from kconform.core.result import Margin, Status, Verdict
+from kconform.core.result import BLIND, Margin, Status, Verdict
 from kconform.core.sites import Shape, shapes_agree
 from kconform.judge.binding import Binding, all_numbered, bind_inputs, bind_outputs, rebind
-from kconform.judge.evidence import Answer, Array, Expected, Port, Reference, Sample, Slot
-from kconform.judge.names import wrong_names, wrong_order
+from kconform.judge.blindness import is_blind
+from kconform.judge.evidence import Answer, Array, Expected, Listing, Port, Reference, Sample, Slot
+from kconform.judge.names import misplaced, wrong_listing, wrong_names, wrong_order
 from kconform.judge.values import Comparison, compare
 
 
@@ -31,6 +32,7 @@ class Observation:
     not_run: str | None = None
     #: Loops in the model and in the artifact, where the format can show them.
     loops: tuple[int, int] | None = None
+    listing: Listing | None = None
 
 
 def judge(reference: Reference, seen: Observation) -> Verdict:
@@ -59,7 +61,8 @@ class _Judge:
                 binding = rebind(binding, len(slots), self._agrees)
             names = {s: min(self.ports[p].names, default=None) for s, p in binding.items()}
             self.names = tuple(map(names.get, range(len(slots))))
-            self._labels(self.ports, binding)
+            self._names(self.ports, binding)
+            self._order(self.ports, binding)
             self._record(Kind.SHAPE, self._shapes(self.ports, binding))
             self._record(Kind.DTYPE, self._dtypes(self.ports, binding))
             if self.runs:
@@ -72,7 +75,13 @@ class _Judge:
             self._record(Kind.STRUCTURE, _structure(*self.seen.loops))
         findings, margins = tuple(self.findings), tuple(self.margins)
         return Verdict(
-            findings, self.aspects, self.reason, self.unjudged, margins, outputs=self.names
+            findings,
+            self.aspects,
+            self.reason,
+            self.unjudged,
+            margins,
+            tuple(self.reference.notes),
+            self.names,
         )
 
     def _record(self, kind: Kind, findings: Iterable[Finding]) -> None:
@@ -90,7 +99,7 @@ class _Judge:
     def _agrees(self, s: int, p: int) -> bool:
         return not any(comparison.mismatch for comparison in self.comparisons(s, p))
 
-    def _labels(self, ports: Sequence[Port], binding: Binding) -> None:
+    def _names(self, ports: Sequence[Port], binding: Binding) -> None:
         inputs, outputs = self.reference.inputs, self.reference.outputs
         if any(slot.promised for slot in (*inputs, *outputs)):
             fed = bind_inputs(inputs, self.seen.inputs)
@@ -101,10 +110,19 @@ class _Judge:
                     *wrong_names("outputs", outputs, ports, binding),
                 ],
             )
+
+    def _order(self, ports: Sequence[Port], binding: Binding) -> None:
+        slots, listing = self.reference.outputs, self.seen.listing
         # Outputs that come in a dict have no positions, unless their names are numbers.
         positional = all_numbered(ports) or not all(isinstance(port.key, str) for port in ports)
-        if self.reference.ordered and len(outputs) > 1 and positional:
-            self._record(Kind.ORDER, wrong_order(ports, binding))
+        listed = self.reference.ordered and len(slots) > 1
+        found = list(wrong_order(ports, binding)) if listed and positional else []
+        if not (listed and positional):
+            found += misplaced(self.reference, ports, binding, positional)
+        if listed and listing:
+            found += wrong_listing(listing, binding)
+        if found or (listed and (positional or listing)):
+            self._record(Kind.ORDER, found)
 
     def _mismatches(self, kind: Kind, binding: Binding) -> Iterator[Finding]:
         for s, p in sorted(binding.items()):
@@ -116,7 +134,8 @@ class _Judge:
                     written = bool(
                         declared and any(_declared_shape(slot, s, declared[p], [sample]))
                     )
-                    locus = Locus(run, s, answer.outputs[p].key, declared=written)
+                    locus = Locus(run, sample.batch, s, answer.outputs[p].key, declared=written)
+                    locus = replace(locus, text=slot.dtype == "string")
                     yield comparison.finding(slot.label, locus, sample.where)
                     break
 
@@ -139,6 +158,7 @@ class _Judge:
         for s, p in sorted(binding.items()):
             slot, port = self.reference.outputs[s], ports[p]
             dtype = port.dtype if port.value is None else port.value.dtype.name
+            dtype = "string" if dtype == "object" else dtype
             if dtype and slot.dtype and dtype != slot.dtype:
                 locus = Locus(output=s, key=port.key, declared=port.value is None)
                 detail = f"{slot.label}: expected {slot.dtype}, got {dtype}"
@@ -164,10 +184,19 @@ class _Judge:
             self._doubt(doubt)
         elif self.unjudged and not any(comparison.judged for comparison in comparisons):
             self._doubt("no element's allowance is narrower than the signal")
+        elif blind := [s for s, p in sorted(binding.items()) if self._is_blind(s, p)]:
+            label = self.reference.outputs[blind[0]].label
+            self._doubt(f"{BLIND}: {label} would pass even with every weight 10% off")
+
+    def _is_blind(self, s: int, p: int) -> bool:
+        expected = (sample.outputs[s] for sample, _ in self.runs)
+        return is_blind(zip(expected, self.comparisons(s, p), strict=True))
 
     def _losses(self) -> Iterator[Finding]:
         for run, (sample, answer) in enumerate(self.runs):
-            if finding := _wrong_losses(sample.losses, answer.losses or (), Locus(run)):
+            if finding := _wrong_losses(
+                sample.losses, answer.losses or (), Locus(run, sample.batch)
+            ):
                 yield finding
                 return
 
@@ -186,7 +215,10 @@ def _declared_shape(slot: Slot, s: int, port: Port, samples: Sequence[Sample]) -
     for run, shape in enumerate(shapes or [slot.shape]):
         if shape is not None and not shapes_agree(shape, port.shape):
             detail = f"{slot.label}: expected shape {tuple(shape)}, declared {tuple(port.shape)}"
-            locus, sides = Locus(run, s, port.key, declared=True), (tuple(shape), tuple(port.shape))
+            locus, sides = (
+                Locus(run, None, s, port.key, declared=True),
+                (tuple(shape), tuple(port.shape)),
+            )
             yield mismatch(Kind.SHAPE, detail, locus, *sides, output=slot.label)
             return
 

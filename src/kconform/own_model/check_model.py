@@ -16,15 +16,17 @@ from kconform.checking.known.files import load_known_issues
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.case import Case
 from kconform.core.errors import InputError, WorkerLost
-from kconform.core.finding import Kind
-from kconform.core.result import Status
+from kconform.core.finding import SWAPPED, Finding, Kind
+from kconform.core.result import Result, Status
 from kconform.core.route import Check, Conditions, Route
 from kconform.own_model.files.arrays import checked_arrays
 from kconform.own_model.files.artifacts import artifact_route
-from kconform.own_model.files.models import model_case
+from kconform.own_model.files.models import model_case, split_function
+from kconform.own_model.privacy import public_explanation, public_result
 from kconform.processes.probe import probe
 from kconform.processes.supervisor import scratch_folder
-from kconform.report.directory import ReportDirectory, check_writable, describe_run
+from kconform.report.directory import ReportDirectory, describe_run
+from kconform.report.ownership import claimed, require_outside
 from kconform.toolchains.routes import ROUTES, select_routes, with_options
 
 Shapes = tuple[tuple[str, tuple[int | None, ...]], ...]
@@ -74,24 +76,30 @@ def check_model(
         raise InputError("--against judges a file that is already converted, so leave --route out")
     devices.check_names(request.devices)
     issues = load_known_issues(request.known)
-    if request.report_dir:
-        check_writable(request.report_dir)
     stack = probe(request.python)
-    with scratch_folder() as staging:
+    with contextlib.ExitStack() as held:
+        if request.report_dir:
+            given = (request.inputs, request.against, *request.known, *map(Path, request.custom))
+            model = split_function(request.model)[0]
+            require_outside(request.report_dir, filter(None, (model, *given)))
+            held.enter_context(claimed(request.report_dir))
+        staging = held.enter_context(scratch_folder())
         routes = select_routes(request.routes) or [r for r in ROUTES.values() if r.main]
         routes = with_options(routes, request.options)
         if request.against:
-            routes = [artifact_route(request.against, staging)]
             # Nodes cannot be cut out of the user's file, so no operator's issue can be confirmed.
             issues = [issue for issue in issues if issue.operator is None]
-        case = model_case(request.model, request.custom, request.allow_code, stack, staging)
+        checker = Checker(stack, issues, request.conditions)
+        held.callback(checker.close)
+        if request.against:
+            routes = [artifact_route(request.against, request.allow_code, checker.pool, staging)]
+        case = model_case(request.model, request.custom, request.allow_code, checker.pool, staging)
         inputs = checked_arrays(request.inputs) if request.inputs else None
         setup = replace(
             case.setup, inputs=inputs, shapes=request.shapes, random_weights=request.random_weights
         )
-        with contextlib.closing(Checker(stack, issues, request.conditions)) as checker:
-            checker.discovery.require(request.devices, request.conditions.export_device, routes)
-            return _Runner(request, checker, progress).run(replace(case, setup=setup), routes)
+        checker.discovery.require(request.devices, request.conditions.export_device, routes)
+        return _Runner(request, checker, progress).run(replace(case, setup=setup), routes)
 
 
 class _Runner:
@@ -154,6 +162,7 @@ class _Runner:
         return replace(case, setup=replace(case.setup, shapes=case.setup.shapes + fixed))
 
     def _explain(self, routes: Sequence[Route], report: ReportDirectory) -> None:
+        public = public_explanation if self._request.policy.private else lambda each: each
         explainer, found = Explainer(self._checker, self._request.policy), self._found
         for index, (result, route) in enumerate(zip(found.results, routes, strict=True)):
             if result.verdict.findings:
@@ -161,14 +170,17 @@ class _Runner:
                 found.results[index] = explainer.explained(result, route, found.issues)
                 for cause in filter(None, found.results[index].causes):
                     found.explanations[cause] = explainer[cause]
-                    report.explain(explainer[cause])
-                report.supersede(found.results[index])
+                    report.explain(public(explainer[cause]))
+                report.supersede(self._public(found.results[index]))
 
     def _write_results(self) -> None:
         if self._report:
             for result in self._found.results[self._written :]:
-                self._report.add(result)
+                self._report.add(self._public(result))
                 self._written += 1
+
+    def _public(self, result: Result) -> Result:
+        return public_result(result) if self._request.policy.private else result
 
     def _finish(self, complete: bool) -> None:
         if self._report and self._written:
@@ -176,10 +188,13 @@ class _Runner:
 
 
 def _without(result: Checked, kinds: Collection[Kind]) -> Checked:
+    def kept(finding: Finding) -> bool:
+        return finding.kind not in kinds or finding.renaming == SWAPPED
+
     old = result.verdict
     verdict = replace(
         old,
-        findings=tuple(finding for finding in old.findings if finding.kind not in kinds),
+        findings=tuple(finding for finding in old.findings if kept(finding)),
         aspects={kind: status for kind, status in old.aspects.items() if kind not in kinds},
     )
     if verdict.status is Status.SKIPPED and verdict.reason is None:

@@ -9,15 +9,17 @@ from rich.table import Table
 from rich.text import Text
 
 from kconform.core.finding import Finding, Kind
-from kconform.core.result import IGNORES_INPUTS, Result, Status
+from kconform.core.result import BLIND, IGNORES_INPUTS, OUT_OF_MEMORY, Result, Status
+from kconform.core.text import printable
 from kconform.own_model.check_model import ModelCheck
 from kconform.report.chart import spelled
 from kconform.report.failure import conclusions
-from kconform.report.text import printable
 
 _COLOURS = {Status.PASS: "green", Status.FAIL: "red"}
 _HINTS = {
     IGNORES_INPUTS: "if it is untrained, add --random-weights",
+    BLIND: "give --inputs with samples like those that the model is for",
+    OUT_OF_MEMORY: "free some, or check smaller inputs",
     "no reference: Keras raised": "if the inputs do not suit it, give --inputs or --shape",
 }
 

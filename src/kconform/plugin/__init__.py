@@ -18,6 +18,7 @@ import pytest
 from kconform.checking.options import add_shared_options
 from kconform.core.errors import InputError
 from kconform.core.options import count
+from kconform.core.text import printable
 from kconform.plugin import rounds, runtest
 from kconform.plugin.budget import minutes
 from kconform.plugin.hosts import Hosts
@@ -111,7 +112,7 @@ def pytest_configure(config: pytest.Config) -> None:
         config.stash[SETTINGS] = settings = read_settings(config)
     except InputError as error:
         if not worker:
-            raise pytest.UsageError(str(error)) from None
+            raise pytest.UsageError(printable(str(error))) from None
         config.stash[_PROBLEM] = str(error)
         return
     register = config.pluginmanager.register

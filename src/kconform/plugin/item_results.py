@@ -13,6 +13,7 @@ import pytest
 from kconform.checking.checker import Checked
 from kconform.checking.explain.explanation import Explanation
 from kconform.core.result import OUT_OF_TIME, Status
+from kconform.core.text import printable, printable_lines
 from kconform.report.replay import Failure
 
 
@@ -60,7 +61,7 @@ class ItemResults:
         known = {finding.known for v in verdicts for finding in v.findings if finding.known}
         if known:
             pytest.xfail("known: " + ", ".join(sorted(known)))
-        pytest.skip(f"{verdicts[0].status}: {verdicts[0].reason}")
+        pytest.skip(printable(f"{verdicts[0].status}: {verdicts[0].reason}"))
 
     def properties(self) -> list[tuple[str, object]]:
         """The number of checks with each status, for JUnit XML, which lists only tests."""
@@ -89,7 +90,7 @@ class ItemResults:
         # Through JSON, since xdist cannot send enums.
         vars(report)["kconform"] = json.loads(json.dumps(self.to_json()))
         if call.excinfo and isinstance(call.excinfo.value, Nonconformance):
-            report.longrepr = str(call.excinfo.value)
+            report.longrepr = printable_lines(str(call.excinfo.value))
         if logs := [result.log for result in self.checks if result.verdict.new and result.log]:
             report.sections.append(("Captured worker log", logs[-1]))
 

@@ -19,6 +19,7 @@ from kconform.plugin.progress import Progress
 from kconform.plugin.settings import Settings
 from kconform.plugin.summary import write_summary
 from kconform.report.directory import ReportDirectory, describe_run
+from kconform.report.ownership import claimed
 from kconform.report.reading import RunReport
 from kconform.report.replay import Backlog, Failure
 from kconform.report.schema import ResultLine, explanation_from
@@ -47,6 +48,7 @@ class Recorder:
         #: For each check that has a result: its priority, and a checksum of its line.
         self._seen: dict[CheckKey, tuple[tuple[int, ...], int]] = {}
         self._fixed: set[str] = set()
+        self._claim = contextlib.ExitStack()
         self._running = self._begun = self._judged = False
         self._report: RunReport | None = None
         #: Why the run could not go on.
@@ -84,6 +86,7 @@ class Recorder:
 
     def _begin(self) -> None:
         if not self._begun:
+            self._claim.enter_context(claimed(self._settings.report_dir))
             self._begun = True
             with self._directory.writing():
                 self._backlog.write()
@@ -124,7 +127,7 @@ class Recorder:
         stopped = progress.stopped(session, exitstatus)
         empty_shard = bool(progress.elsewhere and not session.testscollected)
         ours = self._running and (progress.of_the_suite or empty_shard)
-        if not (self._begun or (ours and stopped != "interrupted")):
+        if not (self._begun or (ours and stopped != "interrupted" and not self._problem)):
             return
         try:
             self._begin()
@@ -174,6 +177,7 @@ class Recorder:
                 terminalreporter.write_line(line, red=bad, bold=bad)
 
     def pytest_unconfigure(self, config: pytest.Config) -> None:
+        self._claim.close()
         # Printed here so that it comes last, and appears even when pytest prints no summary.
         if self._problem:
             print(f"ERROR: {self._problem}", file=sys.stderr)

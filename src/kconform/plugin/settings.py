@@ -25,7 +25,7 @@ from kconform.plugin.budget import Budget
 from kconform.plugin.shard import WHOLE, Shard
 from kconform.processes.pool import Pool
 from kconform.processes.probe import probe
-from kconform.report.directory import check_writable
+from kconform.report.ownership import check_writable, require_outside
 from kconform.report.reading import is_report
 from kconform.report.replay import Failure, read_failures
 from kconform.toolchains import TOOLCHAINS
@@ -149,6 +149,7 @@ def read_settings(config: pytest.Config) -> Settings:
         replays = carried = shared["replays"]
     else:
         check_writable(option.report_dir)
+        require_outside(option.report_dir, option.known)
         issues = load_known_issues(option.known)
         replays, carried = _failures(option, profile)
         if all(spec.split("*")[-1].startswith("popen") for spec in config.getoption("tx", [])):

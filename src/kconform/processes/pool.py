@@ -61,6 +61,7 @@ class Pool:
     """Sends requests to workers, and works out what it means when one dies."""
 
     def __init__(self, stack: Stack, conditions: Conditions) -> None:
+        self.stack = stack
         self._conditions = conditions
         self._borrowed = SHARED_WORKERS.get()
         self.workers = self._borrowed or Workers(stack)
@@ -176,6 +177,8 @@ class Pool:
                 outcome.recipe.steps.append(msgspec.convert(message, RecordedStep))
             elif event == "recipe":
                 vars(outcome.recipe).update(message)
+            elif event == "progress":
+                deadline = time.monotonic() + timeout
             elif event == "import":
                 attempt.doing, deadline = event, time.monotonic() + IMPORT_TIMEOUT
             elif event in ("started", "reference", "model", "judging"):

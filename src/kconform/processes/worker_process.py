@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import queue
+import re
 import signal
 import socket
 import threading
@@ -14,6 +15,7 @@ from typing import Any
 
 from kconform.core import disk
 from kconform.core.paths import PACKAGE
+from kconform.core.text import printable_lines
 from kconform.processes.supervisor import Supervisor, from_outside
 
 LOG_LIMIT = 20_000
@@ -98,7 +100,9 @@ class WorkerProcess:
     def log(self) -> str:
         """The end of what the worker has printed since the last request."""
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - LOG_LIMIT))
-        return self._log.read().decode(errors="replace")
+        return printable_lines(
+            re.sub(r"\x1b\[[0-9;]*m", "", self._log.read().decode(errors="replace"))
+        )
 
     @property
     def killed(self) -> bool:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import platform
-import shutil
 import subprocess
 import sys
 import time
@@ -25,37 +23,16 @@ from kconform.core.disk import write_whole
 from kconform.core.errors import InputError
 from kconform.core.finding import Finding
 from kconform.core.result import Result
-from kconform.report.issue_text import issue_text
-from kconform.report.reading import REPLAY, RunReport, is_report, read_report
+from kconform.report.ownership import finding_files, remove_findings
+from kconform.report.reading import RunReport, read_report, read_run
 from kconform.report.schema import FORMAT, ResultLine
 from kconform.toolchains import OPTIONS
 
-_OURS = ("run.json", "results.jsonl", "findings", "index.html", REPLAY)
 #: While a run goes on, its page is redrawn at most this often, and for this share of the time.
 _REFRESH_SECONDS, _REFRESH_SHARE = 2.0, 0.01
 #: With more results than this, another process draws it, so that this one does not grow all night.
 _MANY_BYTES = 2**21
 _REDRAW = "import sys; from kconform.report.directory import redraw; redraw(sys.argv[1])"
-
-
-def check_writable(path: Path) -> None:
-    """Fail before the work is done, and never overwrite what is not a report."""
-    existing = next(folder for folder in (path, *path.absolute().parents) if _exists(folder))
-    if not existing.is_dir():
-        raise InputError(f"cannot write a report to {path}: {existing} is not a folder")
-    if not os.access(existing, os.W_OK | os.X_OK):
-        raise InputError(f"cannot write a report to {path}: {existing} is not writable")
-    taken = [name for name in _OURS if (path / name).exists()]
-    if taken and not is_report(path):
-        raise InputError(
-            f"{path / taken[0]} is not part of a kconform report and would be overwritten; "
-            "choose another --report-dir"
-        )
-
-
-def _exists(path: Path) -> bool:
-    """False too behind a folder that cannot be entered."""
-    return os.path.lexists(path)
 
 
 def describe_run(versions: Mapping[str, str], **fields: Any) -> dict[str, Any]:
@@ -150,15 +127,7 @@ class ReportDirectory:
     def _write_finding(self, explanation: Explanation) -> None:
         folder = self.path / "findings" / explanation.id
         folder.mkdir(parents=True, exist_ok=True)
-        files = {"worker.log": explanation.log}
-        if explanation.script:
-            files |= {
-                "repro.py": explanation.script,
-                "issue.md": issue_text(explanation, self._run),
-            }
-        elif explanation.source:
-            files["case.py"] = explanation.source
-        for name, text in files.items():
+        for name, text in finding_files(explanation, self._run).items():
             (folder / name).write_text(text, "utf-8", errors="replace")
         _write_json(folder / "finding.json", explanation.to_json())
         self._written[explanation.id] = bool(explanation.script)
@@ -169,8 +138,12 @@ class ReportDirectory:
         try:
             if not self._started:
                 self.path.mkdir(parents=True, exist_ok=True)
+                # The earlier run.json tells which of its files are as they were written.
+                earlier = {}
+                with contextlib.suppress(InputError):
+                    earlier = read_run(self.path)
                 self._write_run()
-                shutil.rmtree(self.path / "findings", ignore_errors=True)
+                remove_findings(self.path, earlier)
                 (self.path / "index.html").unlink(missing_ok=True)
                 (self.path / "results.jsonl").write_bytes(b"")
                 self._started = True

@@ -43,7 +43,9 @@ def conclusions(
         return lines
     folder = report_dir / "findings" / explanation.id
     if explanation.script:
-        state = " (verified)" * (explanation.reproduction is Reproduction.VERIFIED)
+        state = (
+            " (verified)" * (explanation.reproduction is Reproduction.VERIFIED) or " (not verified)"
+        )
         lines.append(f"reproduce{state}: python {shlex.quote(str(folder / 'repro.py'))}")
     elif explanation.source:
         lines.append(f"case: {folder / 'case.py'}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from kconform.checking.explain.explanation import Explanation, Reproduction
 from kconform.core.finding import BREAKDOWNS, CUT, Part
+from kconform.core.text import printable, printable_lines
 from kconform.core.toolchain import Package
 from kconform.toolchains import PACKAGES, TOOLCHAINS
 from kconform.toolchains.routes import ROUTES
@@ -19,7 +20,7 @@ def title(explanation: Explanation) -> str:
     finding = explanation.finding
     what = str(finding.kind) if finding.kind in BREAKDOWNS else f"wrong {finding.kind}"
     ops = ", ".join(explanation.ops[:4]) + ", ..." * (len(explanation.ops) > 4)
-    return f"{ops or 'a model'}: {what} on {explanation.route}/{explanation.device}"
+    return printable(f"{ops or 'a model'}: {what} on {explanation.route}/{explanation.device}")
 
 
 def fenced(text: str, language: str = "") -> str:
@@ -33,7 +34,7 @@ def issue_text(explanation: Explanation, run: Mapping[str, Any]) -> str:
     fields = _fields(explanation, run)
     sections = [f"### {heading}\n\n{fields[heading]}" for heading in headings]
     note = f"<!-- For the tracker of {repository}. Search it for a duplicate first. -->"
-    return "\n\n".join([f"# {title(explanation)}", note, *sections]) + "\n"
+    return printable_lines("\n\n".join([f"# {title(explanation)}", note, *sections])) + "\n"
 
 
 def _fields(explanation: Explanation, run: Mapping[str, Any]) -> dict[str, str]:

@@ -13,7 +13,6 @@ from typing import Any
 from kconform.core import __version__
 from kconform.core.errors import InputError
 from kconform.core.result import Result
-from kconform.report.directory import check_writable
 from kconform.report.extent import Run
 from kconform.report.merging import common, own_parts
 from kconform.report.page import page
@@ -34,11 +33,9 @@ _ENTRIES = ("results.jsonl", REPLAY, REPLAYS, "findings", "index.html", "run.jso
 
 def write_merged(stacks: Sequence[StackReport], path: Path) -> Path | None:
     """Write the merge. Returns where an earlier report was moved, if the merge lacks some of it."""
-    check_writable(path)
     if (path / REPLAYS).exists() and not (path / "run.json").exists():
         raise InputError(f"{path / REPLAYS} would be overwritten; choose another --report-dir")
     try:
-        path.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".merging-", dir=path) as name:
             draft = Path(name)
             _write(stacks, draft)

@@ -88,7 +88,8 @@ def read_lines(file: Path, parse: Callable[[bytes], T], run: Run) -> Iterator[T]
             except (ValueError, RecursionError) as error:
                 cut_off = isinstance(error, json.JSONDecodeError) and not line.endswith(b"\n")
                 if run.get("complete") or not cut_off:
-                    raise InputError(f"{file}, line {number} is damaged: {error}") from None
+                    why = "it is not UTF-8" if b"\0" in line else error
+                    raise InputError(f"{file}, line {number} is damaged: {why}") from None
 
 
 def read_explanation(file: Path) -> Explanation:

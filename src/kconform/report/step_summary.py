@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from kconform.core.text import escaped
 from kconform.report.extent import out_of_time
 from kconform.report.issue_text import title
 from kconform.report.reading import RunReport
 from kconform.report.tally import OUTCOMES, Tally
-from kconform.report.text import escaped
 
 #: GitHub drops a summary of over 1 MiB.
 _MOST_FINDINGS = 100

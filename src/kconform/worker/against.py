@@ -34,7 +34,8 @@ def adapted(job: Job, artifact: Artifact, quantized: bool = False) -> Artifact:
         port = artifact.inputs[number]
         if _is_transposed(pairs[number], port):
             array = array.transpose(_TO_CHANNELS_FIRST)
-        return np.asarray(array, None if port.dtype in (None, "string") else port.dtype, order="C")
+        as_it_is = port.dtype in (None, "string") or array.dtype == object
+        return np.asarray(array, None if as_it_is else port.dtype, order="C")
 
     def run(arrays: Sequence[Array]) -> Answer:
         if quantized:

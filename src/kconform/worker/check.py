@@ -11,7 +11,7 @@ from typing import Any
 
 from kconform.core import disk
 from kconform.core.finding import Kind
-from kconform.core.result import Status, Verdict
+from kconform.core.result import OUT_OF_MEMORY, Status, Verdict
 from kconform.core.route import Check, Route
 from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import NotJudged
@@ -28,7 +28,13 @@ from kconform.worker.server import imported
 
 
 def run(check: dict[str, Any], record: bool, emit: Callable[..., None]) -> dict[str, Any]:
-    asked = Check.from_json(check)
+    try:
+        return asdict(_checked(Check.from_json(check), record, emit))
+    except MemoryError:
+        return asdict(Verdict.inconclusive(OUT_OF_MEMORY))
+
+
+def _checked(asked: Check, record: bool, emit: Callable[..., None]) -> Verdict:
     emit("import")
     drive = _driver(asked.route)
     emit("reference")
@@ -36,7 +42,7 @@ def run(check: dict[str, Any], record: bool, emit: Callable[..., None]) -> dict[
         original = asked.original and prepare(asked.original)
         prepared = prepare(asked.case)
     except NothingLeft:
-        return asdict(Verdict(reason="nothing is left of the model"))
+        return Verdict(reason="nothing is left of the model")
     emit("model", **prepared.description)
     if record:
         emit("recipe", **recipe_for(prepared.subject))
@@ -54,7 +60,7 @@ def run(check: dict[str, Any], record: bool, emit: Callable[..., None]) -> dict[
         if verdict.status in (Status.FAIL, Status.INCONCLUSIVE):
             # Now, while the route's files still take up their room.
             disk.require_room(str(verdict))
-        return asdict(verdict)
+        return verdict
 
 
 def fixed_shapes(check: dict[str, Any]) -> list[Any]:
@@ -86,8 +92,9 @@ def _verdict(prepared: Prepared, drive: Driver, job: Job) -> Verdict:
         feed = [(artifact.inputs[p].names[0], expected.inputs[s].label) for p, s in bound]
         job.emit("recipe", feed=feed)
     seen = observe(artifact, expected, run=not job.subject.case.convert_only)
+    # The artifact may share its variables with the model.
+    job.subject.reset()
     job.emit("judging")
-    sensitivity.on_progress = partial(job.emit, "judging")
     if artifact.loops is not None and expected.samples:
         seen = replace(seen, loops=(sensitivity.loops(len(expected.outputs)), artifact.loops))
     verdict = judge(expected, seen)

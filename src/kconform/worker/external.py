@@ -39,10 +39,7 @@ def external(target: str, job: Job) -> Artifact:
 
     def run(arrays: Sequence[Array]) -> Answer:
         feed = dict(zip(inputs, arrays, strict=True))
-        try:
-            outputs = job.step(Stage.RUN, call, converted, feed)
-        finally:
-            subject.reset()
+        outputs = job.step(Stage.RUN, call, converted, feed)
         if not isinstance(outputs, Mapping):
             kind = type(outputs).__name__
             raise InputError(f"the function from {target} must return a dict of arrays, not {kind}")

@@ -15,9 +15,9 @@ from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.precision import FP32, Precision
 from kconform.core.recipe import RecordedStep
 from kconform.core.source import Prelude, inlined
-from kconform.judge.evidence import Answer, Array, NotJudged, Port
+from kconform.judge.evidence import Answer, Array, Listing, NotJudged, Port
 from kconform.judge.training import Trained
-from kconform.worker.messages import origin, summarize
+from kconform.worker.messages import origin, out_of_memory, summarize
 
 if TYPE_CHECKING:
     from kconform.worker.model.subject import Subject
@@ -81,6 +81,7 @@ class Artifact:
     #: None if the format makes no promise about loops.
     loops: int | None = None
     precision: Precision = FP32
+    listing: Listing | None = None
     #: Call it after the runs to learn where they ran. None if there is no fallback device.
     placement: Callable[[], Placement] | None = None
     #: Another way to run it, which must agree: Core ML's evaluator.
@@ -125,6 +126,8 @@ class Job:
         except NotJudged:
             raise
         except (Exception, SystemExit) as error:
+            if out_of_memory(error):
+                raise MemoryError from None
             disk.require_room(str(error))
             raise Breakdown(stage, error) from None
 

@@ -57,3 +57,8 @@ def reading(path: str) -> Iterator[None]:
             f"{Path(path).resolve()} is truncated or damaged ({summarize(error)[:200]}); "
             "save or download it again"
         ) from None
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """pybind11 turns std::bad_alloc into MemoryError. TensorFlow has an error of its own."""
+    return isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError"

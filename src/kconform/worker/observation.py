@@ -8,14 +8,15 @@ from dataclasses import replace
 from kconform.core.finding import Finding, Kind, Locus, Stage, mismatch
 from kconform.core.result import DISAGREEMENT, FELL_BACK, Status, Verdict
 from kconform.judge.binding import bind_inputs
-from kconform.judge.evidence import Answer, Expected, NotJudged, Reference
+from kconform.judge.evidence import Answer, Expected, NotJudged, Reference, comparable
 from kconform.judge.values import compare
 from kconform.judge.verdict import Observation
 from kconform.worker.job import Artifact, Breakdown
+from kconform.worker.server import progress
 
 
 def observe(artifact: Artifact, expected: Reference, run: bool = True) -> Observation:
-    seen = Observation(artifact.inputs, artifact.outputs)
+    seen = Observation(artifact.inputs, artifact.outputs, listing=artifact.listing)
     if not run or artifact.run is None:
         return seen
     if not expected.samples:
@@ -35,12 +36,17 @@ def observe(artifact: Artifact, expected: Reference, run: bool = True) -> Observ
         # Copies, since a runtime may write into the memory that it is given.
         arrays = [sample.feed[slots[p].label].copy() for p in range(len(slots))]
         try:
-            answers.append(artifact.run(arrays))
+            progress()
+            answer = artifact.run(arrays)
+            ports = [replace(port, value=comparable(port.value)) for port in answer.outputs]
+            answers.append(replace(answer, outputs=ports))
         except NotJudged as reason:
             return replace(seen, answers=answers, not_run=str(reason))
         except Breakdown as breakdown:
             finding = logged(breakdown)
-            finding = replace(finding, detail=finding.detail + sample.where, locus=Locus(number))
+            finding = replace(
+                finding, detail=finding.detail + sample.where, locus=Locus(number, sample.batch)
+            )
             return replace(seen, answers=answers, breakdown=finding)
     return replace(seen, answers=answers)
 
@@ -70,7 +76,7 @@ def with_second_opinion(
         return verdict
     other = observe(replace(artifact, run=artifact.second_opinion), expected)
     if other.breakdown:
-        return replace(verdict, notes=(f"{DISAGREEMENT}: {other.breakdown.detail}",))
+        return replace(verdict, notes=(*verdict.notes, f"{DISAGREEMENT}: {other.breakdown.detail}"))
     for sample, real, evaluated in zip(expected.samples, seen.answers, other.answers, strict=False):
         for promised, port, twin in zip(
             sample.outputs, real.outputs, evaluated.outputs, strict=False
@@ -80,5 +86,5 @@ def with_second_opinion(
                 comparison = compare(Expected(port.value, promised.allowance), twin.value)
                 if comparison.mismatch:
                     note = f"{DISAGREEMENT}: {port.names[0]}{comparison.detail}"
-                    return replace(verdict, notes=(note,))
+                    return replace(verdict, notes=(*verdict.notes, note))
     return verdict

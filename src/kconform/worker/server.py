@@ -18,16 +18,25 @@ from typing import Any, TextIO
 
 from kconform.core.errors import DiskFull, InputError
 
+_replies: list[TextIO] = []
+
+
+def emit(event: str, **content: Any) -> None:
+    for replies in _replies:
+        replies.write(json.dumps({"event": event, **content}) + "\n")
+        replies.flush()
+
+
+def progress() -> None:
+    """Restart the timeout. Long work calls this between its parts, so only a hang runs out."""
+    emit("progress")
+
 
 def serve() -> None:
     # Python's own SIGINT handler would raise KeyboardInterrupt in the middle of a route.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     requests, replies = _take_pipes()
-
-    def emit(event: str, **content: Any) -> None:
-        replies.write(json.dumps({"event": event, **content}) + "\n")
-        replies.flush()
-
+    _replies.append(replies)
     while True:
         request = json.loads(requests.get())
         try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import re
 import time
 from collections.abc import Collection, Hashable, Iterator, Sequence
@@ -13,7 +12,7 @@ from kconform.checking.explain import divergence
 from kconform.checking.explain.blame import blame, converter_of
 from kconform.checking.explain.explanation import Explanation, Reproduction
 from kconform.checking.explain.fault import Fault
-from kconform.checking.explain.reduction import reduced, written
+from kconform.checking.explain.reduction import Written, reduced, written
 from kconform.checking.explain.script import script
 from kconform.checking.explain.trial import Trial
 from kconform.checking.explain.verification import verify
@@ -22,12 +21,21 @@ from kconform.core.case import Case
 from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
 from kconform.core.route import Route
 from kconform.core.sites import Site
+from kconform.core.text import quoted
 
 #: For cutting one cause's model down, as for Hypothesis' shrinking before it.
 SHRINK_SECONDS = 60.0
-#: A source with more numbers than this carries data.
-_MOST_LITERALS = 100
 _FUSED = "No layer diverges when its result is made an output, so the fault needs a fusion."
+#: In place of a user's source, which may spell out weights and inputs in any way at all.
+_RUN_THE_FILE = """\
+import os
+import runpy
+import sys
+
+path = {path}
+sys.path.append(os.path.dirname(path))
+globals().update(runpy.run_path(path), __name__=__name__)
+"""
 
 
 @dataclass(frozen=True)
@@ -137,6 +145,7 @@ class Explainer:
         until = time.monotonic() + SHRINK_SECONDS
         if case.graph and trial.shows(plain := case.graph.as_functional()):
             case = plain
+        case = case.at_batch(start.finding.locus.batch)
         finding = trial.shows(case)
         if finding is None:
             return replace(start, remarks=("The finding did not repeat, so it has no script.",))
@@ -153,7 +162,9 @@ class Explainer:
         cause = trial.issue.id if trial.issue else trial.fault.name(verdict.package, ops, finding)
         if cause in self._explained:
             return replace(self[cause], ops=ops, finding=finding)
-        first = trace.first or (kept[0] if len(kept) < len(sites) or len(kept) == 1 else None)
+        fused = len(trace.layers) > 1 and trace.first is None
+        narrowed = not fused and (len(kept) < len(sites) or len(kept) == 1)
+        first = trace.first or (kept[0] if narrowed else None)
         explanation = replace(
             start,
             id=cause,
@@ -163,7 +174,7 @@ class Explainer:
             if first and finding.kind not in LABELS
             else None,
             layers=trace.layers,
-            remarks=(_FUSED,) * (len(trace.layers) > 1 and trace.first is None),
+            remarks=(_FUSED,) * fused,
         )
         return self._reproduced(explanation, trial, case, small if sites else None)
 
@@ -171,33 +182,39 @@ class Explainer:
         self, start: Explanation, trial: Trial, whole: Case, small: Case | None
     ) -> Explanation:
         private, checker = self._policy.private, self._checker
-        made = written(trial, small, private) if small else None
-        remarks = [*start.remarks, *filter(None, [made.remark if made else None])]
-        case = made.case if made and made.case else whole
+        made = written(trial, small, whole, private) if small else Written(None)
+        remarks = [*start.remarks, *filter(None, [made.remark])]
+        case = made.case or whole
+        outcome, finding = trial.run(case), trial.shows(case)
+        assert finding is not None
         if case.cuts:
             remarks.append("It shows only with a known issue's nodes cut out, which no script can.")
             return replace(start, remarks=tuple(remarks))
-        outcome, finding = trial.run(case), trial.shows(case)
-        if finding is None:
-            finding = _unplaced(trial.shows(small or whole) or start.finding)
-        if case is whole and private:
-            case = replace(case, source=_without_data(case))
-            if case.source != whole.source or case.setup.model_file:
-                remarks.append(
-                    "The script reads your own file, so it cannot be passed on as it is."
-                )
+        if private and case is whole and case.path:
+            case = replace(case, source=_RUN_THE_FILE.format(path=quoted(case.path)))
         timeout, listening = checker.conditions.timeout, checker.conditions.allow_listening
         text = script(case, trial.route, trial.device, outcome, finding, timeout)
-        problem, output = verify(text, finding, checker.stack.python, timeout, listening)
-        remarks += [f"The script does not reproduce it: {problem}."] * bool(problem)
+        if re.search(r"/kconform-[0-9a-f]{12}/", text):
+            remarks.append("A script would read a temporary copy of your files, so there is none.")
+            return replace(start, remarks=tuple(remarks))
+        run = verify(text, finding, checker.stack.python, timeout, listening)
+        if run.problem and not run.untestable:
+            remarks.append(f"A script was tried and dropped, since {run.problem}.")
+            text = ""
+        elif run.problem:
+            remarks.append(f"The script could not be verified here: {run.problem}.")
+        own_files = made.case is None and (case.setup.model_file or case.setup.inputs or private)
+        if text and own_files:
+            remarks.append("The script reads your own files, so it cannot be passed on as it is.")
         return replace(
             start,
             finding=replace(finding, known=start.finding.known),
             source=case.source,
             log=outcome.log,
             script=text,
-            reproduction=Reproduction.NOT_REPRODUCED if problem else Reproduction.VERIFIED,
-            output=output,
+            reproduction=Reproduction.NOT_REPRODUCED if run.problem else Reproduction.VERIFIED,
+            # What it printed is computed from the user's data.
+            output=finding.detail if private and own_files else run.output,
             remarks=tuple(remarks),
         )
 
@@ -217,17 +234,3 @@ def _hints(
     for explanation in earlier:
         yield {site.key for site in sites if site.op in explanation.ops}
     yield {site.key for site in sites[-1:]}
-
-
-def _unplaced(finding: Finding) -> Finding:
-    """For a script with other inputs, where the original's element means nothing."""
-    return replace(finding, locus=replace(finding.locus, index=None, sample=0))
-
-
-def _without_data(case: Case) -> str:
-    numbers = (node for node in ast.walk(ast.parse(case.source)) if isinstance(node, ast.Constant))
-    carries = sum(isinstance(node.value, (int, float)) for node in numbers) > _MOST_LITERALS
-    if not case.path or not (carries or re.search(r"""\bb['"]""", case.source)):
-        return case.source
-    loader = f"globals().update(runpy.run_path({case.path!r}), __name__=__name__)"
-    return f"import runpy\n\n{loader}\n"

@@ -14,6 +14,8 @@ from kconform.core.sites import Site
 #: Numbers that a script spells out by choice, and at most.
 _FEW, _MOST = 32, 20_000
 _STAND_INS = ("random", "ordinary", "edges", "large", "huge", "tiny", "nonfinite")
+#: Where the cut-down model does not show it with stand-ins, a model this small is tried whole.
+_FEW_SITES = 12
 NEEDS_ORIGINALS = (
     "The fault did not show with substitutes: it needs the original weights or inputs, "
     "which stay out of the report unless --include-data is given."
@@ -51,32 +53,39 @@ def reduced(
     return only(kept), kept
 
 
-def written(trial: Trial, case: Case, private: bool) -> Written:
-    """A source that needs nothing but Keras. A private case's numbers are never in it."""
-    substitute, problem = None, None
-    tried: set[str] = set()
-    for weights, inputs, most in _choices(private):
+def written(trial: Trial, small: Case, whole: Case, private: bool) -> Written:
+    """A source that needs nothing but Keras, and shows the fault. If `private`, it has no data."""
+    problem = None
+
+    def attempt(case: Case, weights: str, inputs: str, most: int, private: bool) -> Case | None:
+        nonlocal problem
+        finding = trial.shows(case)
         arguments = {"case": case.to_json(), "weights": weights, "inputs": inputs, "most": most}
+        arguments |= {"sample": finding.locus.sample if finding else 0, "private": private}
         try:
-            answer = trial.checker.pool.ask(
-                "kconform.worker.codegen.case_source:case_source", arguments, case.keras
-            )
+            task = "kconform.worker.codegen.case_source:case_source"
+            answer = trial.checker.pool.ask(task, arguments, case.keras)
         except DiskFull:
             raise
         except (InputError, WorkerLost) as error:
             answer = {"problem": str(error)}
-        if "problem" in answer:
-            problem = answer["problem"]
-        elif answer["source"] not in tried:
-            tried.add(answer["source"])
-            candidate = Case(case.name, answer["source"], case.family, keras=case.keras)
-            if trial.shows(candidate):
+        problem = answer.get("problem")
+        candidate = Case(case.name, answer.get("source", ""), case.family, keras=case.keras)
+        return candidate if not problem and trial.shows(candidate) else None
+
+    few = len(trial.run(whole).sites) <= _FEW_SITES
+    # A cut can remove what makes the values at fault, such as the root that gives a NaN.
+    for case in dict.fromkeys([small, *[whole] * few]):
+        for choice in _choices(private):
+            if candidate := attempt(case, *choice, private):
                 return Written(candidate)
-            if trial.run(candidate).verdict.aspects:
-                substitute = substitute or candidate
-    if private and substitute:
-        return Written(substitute, NEEDS_ORIGINALS)
-    return Written(None, f"The model could not be cut down: {problem or 'the fault went away'}.")
+    if private and problem:
+        return Written(None, f"The model was not written out: {problem}.")
+    # This source stays in memory. It only shows whether the data is what was missing.
+    if private and attempt(small, "original", "original", _MOST, False):
+        return Written(None, NEEDS_ORIGINALS)
+    rebuilt = "rebuilt from its layers' configurations, it does not show the fault"
+    return Written(None, f"The model was not written out: {problem or rebuilt}.")
 
 
 def _choices(private: bool) -> Iterator[tuple[str, str, int]]:

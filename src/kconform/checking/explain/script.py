@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import json
 import re
 import textwrap
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from kconform.core.finding import BREAKDOWNS, Finding, Kind
 from kconform.core.recipe import Recipe, RecordedStep
 from kconform.core.route import Route
 from kconform.core.source import Prelude, bound_by, names_in
+from kconform.core.text import quoted
 from kconform.processes.isolation import isolate
 from kconform.processes.pool import Outcome
 from kconform.toolchains import TOOLCHAINS
@@ -52,6 +52,11 @@ def script(
         end = ending(finding, recipe, place)
     steps = _needed(recipe.steps, end.needs)
     work = [step.code for step in steps] + list(end.lines)
+    if recipe.stateful and (earlier := finding.locus.sample):
+        calls = [step.code for step in steps if step.gives in ("outputs", "tree")][:1]
+        at = work.index(calls[0]) if calls else len(steps)
+        loop = textwrap.indent("\n".join([*calls, f"model({recipe.argument})"]), "    ")
+        work.insert(at, f"for _ in range({earlier}):  # It shows only in a later call.\n{loop}")
     if finding.kind is Kind.ERROR:
         work.insert(0, 'print("expected no error")')
     if place.tensorflow_gpu:
@@ -109,27 +114,24 @@ def _start(case: Case, outcome: Outcome, finding: Finding, work: str) -> list[st
         lines.append(f"model = {made}")
     lines += [f"model({recipe.argument})"] * unbuilt
     if "feed" in used:
-        pairs = (f"{_quoted(port)}: data[{_quoted(name)}]" for port, name in recipe.feed)
+        pairs = (f"{quoted(port)}: data[{quoted(name)}]" for port, name in recipe.feed)
         lines.append(f"feed = {{{', '.join(pairs)}}}")
     if "specs" in used:
         lines.append(f"specs = {recipe.specs}")
     if "custom_objects" in used:
-        pairs = (f"{_quoted(name)}: {name}" for name in recipe.custom_objects)
+        pairs = (f"{quoted(name)}: {name}" for name in recipe.custom_objects)
         lines.append(f"custom_objects = {{{', '.join(pairs)}}}")
     return lines + ["folder = tempfile.mkdtemp()"] * ("folder" in used)
 
 
 def _data(recipe: Recipe, finding: Finding) -> list[str]:
     """An expression for the inputs, and any statements that then change them."""
-    if not finding.locus.sample or not recipe.dynamic:
+    if (variation := recipe.variations.get(str(finding.locus.sample))) is None:
         return [recipe.data]
     cut = recipe.data.startswith("stand_ins")
-    return [
-        "inputs()" if cut else recipe.data,
-        f"for name in {_quoted(recipe.dynamic)}:  # It shows only at this other batch size.",
-        "    data[name] = np.concatenate([data[name][::-1], data[name][:1]])",
-        *["data = stand_ins(data)"] * cut,
-    ]
+    definition, call = variation
+    lines = [definition, f"data = {call}  # It shows only with these inputs."]
+    return ["inputs()" if cut else recipe.data, *lines, *["data = stand_ins(data)"] * cut]
 
 
 def _imports(lines: Sequence[str], body: str, source: str) -> str:
@@ -150,7 +152,7 @@ def _imports(lines: Sequence[str], body: str, source: str) -> str:
 
 def _split(source: str) -> tuple[str, str]:
     """What must stay at the top, and the rest, less its docstring and an earlier script's end."""
-    lines = source.splitlines()
+    lines = source.split("\n")
     head = ""
     tree = ast.parse(source)
     scripted = any(_is_main_guard(node) for node in tree.body)
@@ -170,7 +172,3 @@ def _is_main_guard(node: ast.stmt) -> bool:
 def _docstring(route: Route, device: str, finding: Finding) -> str:
     what = f"{route.name}/{device}: {finding.kind} at {finding.stage}"
     return f'"""{what}. Exits 1 while the fault is there, and 0 once it is fixed."""'
-
-
-def _quoted(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
 
 from kconform.core.finding import Finding, Kind, Locus
 from kconform.core.recipe import Recipe
+from kconform.core.text import quoted
 from kconform.core.toolchain import Device
 
 #: The exit status of a script that cannot get at the value on this machine.
@@ -23,7 +23,7 @@ class Ending:
 
 def ending(finding: Finding, recipe: Recipe, device: Device) -> Ending:
     locus, kind, argument = finding.locus, finding.kind, recipe.argument
-    key = json.dumps(locus.key, ensure_ascii=False)
+    key = quoted(locus.key)
     keras = f"np.array(tf.nest.flatten(model({argument}, training=False))[{locus.output}])"
     if kind is Kind.LOSSES:
         setup = [
@@ -36,7 +36,7 @@ def ending(finding: Finding, recipe: Recipe, device: Device) -> Ending:
         setup = [f"expected, actual = {finding.expected}, loops"]
         return _ending("loops", setup, "actual < expected")
     if locus.side:
-        expected = json.dumps(finding.expected, ensure_ascii=False)
+        expected = quoted(finding.expected)
         setup = [f'expected, actual = {expected}, names["{locus.side}"]']
         wrong = (
             "len(actual) != expected" if kind is Kind.SHAPE else "not set(expected) <= set(actual)"
@@ -49,7 +49,11 @@ def ending(finding: Finding, recipe: Recipe, device: Device) -> Ending:
         setup = [f"expected, actual = {keras}.shape, tuple(shapes[{key}])"]
         fits = "all(a in (None, e) for a, e in zip(actual, expected))"
         return _ending("shapes", setup, f"len(actual) != len(expected) or not {fits}")
-    setup = [f"expected = {keras}", f"actual = np.array(outputs[{key}])"]
+    source = "listed" if locus.listed else "outputs"
+    setup = [f"expected = {keras}", f"actual = np.array({source}[{key}])"]
+    if locus.text and kind is Kind.VALUES:
+        words = "[*map(tf.compat.as_bytes, side.ravel())] for side in (expected, actual)"
+        return _ending(source, [*setup, f"expected, actual = ({words})"], "actual != expected")
     if device.script_gap:
         setup += [
             "if actual.dtype == object:",
@@ -59,7 +63,7 @@ def ending(finding: Finding, recipe: Recipe, device: Device) -> Ending:
     if kind in (Kind.SHAPE, Kind.DTYPE):
         setup.append(f"expected, actual = expected.{kind}, actual.{kind}")
         return _ending("outputs", setup, "actual != expected")
-    return _elementwise("outputs", setup, locus)
+    return _elementwise(source, setup, locus)
 
 
 def weights_ending(finding: Finding) -> Ending:

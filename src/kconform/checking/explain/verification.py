@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 from kconform.checking.explain.script import START_SECONDS
 from kconform.checking.explain.script_endings import CANNOT_TELL
@@ -16,10 +17,17 @@ from kconform.processes.supervisor import TRIES, Supervisor, from_outside, scrat
 _LIMIT = 3000
 
 
+class ScriptRun(NamedTuple):
+    #: Why the script does not reproduce the finding, or None if it does.
+    problem: str | None
+    output: str = ""
+    #: Whether the problem is this machine's, so that the script may work on another.
+    untestable: bool = False
+
+
 def verify(
     script: str, finding: Finding, python: str, timeout: float, allow_listening: bool = False
-) -> tuple[str | None, str]:
-    """Why the script does not reproduce the finding (None if it does), and what it printed."""
+) -> ScriptRun:
     command = [python, "repro.py", *["--allow-listening"] * allow_listening]
     with scratch_folder() as place:
         folder = str(place)
@@ -27,33 +35,37 @@ def verify(
         for _ in range(TRIES):
             done = _run(place, command, timeout + 2 * START_SECONDS)
             if done is None:
-                return "it did not end in time", ""
+                return ScriptRun("it did not end in time")
             # The script of a crash or a hang does its work in a child.
             child = re.search(r"(?m)^actual +exit status (-\d+)$", done.stdout)
             if not from_outside(int(child[1]) if child else done.returncode):
                 break
         else:
-            return f"it was killed from outside {TRIES} times, perhaps for lack of memory", ""
+            return ScriptRun(
+                f"it was killed from outside {TRIES} times, perhaps for lack of memory"
+            )
     sides = re.split(r"(?m)^(?=actual )", "".join(re.findall(r"(?ms)^expected .*", done.stdout)))
     printed = "\n".join(side.strip()[: _LIMIT // 2] for side in sides)
     _, raised, traceback = done.stderr.partition("Traceback (most recent call last):")
     if done.returncode == CANNOT_TELL and (
         gap := re.search(r"(?m)^cannot tell: (.*)", done.stdout)
     ):
-        return gap[1], ""
+        return ScriptRun(gap[1], untestable=True)
     if done.returncode == CANNOT_TELL and "no private network" in done.stdout:
-        return "it needs a private network, or --allow-listening", ""
+        return ScriptRun("it needs a private network, or --allow-listening", untestable=True)
     if done.returncode != 1:
-        return f"it exits with status {done.returncode}", printed
+        return ScriptRun(f"it exits with status {done.returncode}", printed)
     if finding.kind is Kind.ERROR:
         if not _mentions(traceback, finding):
-            return "it raises another error", _last_lines(traceback, folder)
-        return None, f"expected no error\nactual   {finding.actual}"
+            return ScriptRun("it raises another error", _last_lines(traceback, folder))
+        return ScriptRun(None, f"expected no error\nactual   {finding.actual}")
     if not re.search(r"(?m)^actual ", printed):
-        return "it fails before it compares", _last_lines(traceback if raised else "", folder)
+        return ScriptRun(
+            "it fails before it compares", _last_lines(traceback if raised else "", folder)
+        )
     if finding.kind is Kind.CRASH and "exit status -" not in printed:
-        return "its process is not killed", printed
-    return None, printed
+        return ScriptRun("its process is not killed", printed)
+    return ScriptRun(None, printed)
 
 
 def _run(

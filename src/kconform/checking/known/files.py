@@ -24,6 +24,7 @@ else:
     import tomli as tomllib
 
 FORMAT = 1
+MOST_BYTES = 4 * 2**20
 _REQUIRED = {"id", "summary", "routes", "versions", "kind", "stage", "witness"}
 _OPTIONAL = {"detail", "model", "op", "when", "after", "cases", "workaround", "upstream"}
 _OPTIONAL |= {"devices", "processors"}
@@ -44,12 +45,17 @@ def load_known_issues(extra: Iterable[Path] = ()) -> list[KnownIssue]:
 
 def read_file(path: Path) -> list[KnownIssue]:
     try:
-        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open("rb") as file:
+            if len(content := file.read(MOST_BYTES + 1)) > MOST_BYTES:
+                raise InputError(
+                    f"{path} is over {MOST_BYTES >> 20} MiB, the limit for known issues"
+                )
+        data = tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
     if data.get("format") != FORMAT:
         raise InputError(

@@ -88,7 +88,9 @@ class _Triage:
         if case.graph:
             rest = case.graph.without(keys)
         else:
-            rest = replace(case, cuts=(*case.cuts, tuple(sorted(keys))))
+            rest = replace(
+                case.at_batch(finding.locus.batch), cuts=(*case.cuts, tuple(sorted(keys)))
+            )
         remainder = self._run(rest) if rest else Outcome()
         if remainder.verdict.new:
             self._failed_remainders.append(

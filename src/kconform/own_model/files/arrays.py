@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import mimetypes
 import zipfile
 import zlib
 from pathlib import Path
@@ -11,15 +12,18 @@ from typing import IO
 from numpy.lib import format as npy
 
 from kconform.core.errors import InputError
+from kconform.core.files import first_bytes
 from kconform.own_model.files.formats import ARRAYS, identify, truncated
 
 MOST_BYTES = 256 * 2**20
 
 
 def checked_arrays(path: Path) -> str:
-    found = identify(path).format
-    if found is not ARRAYS:
-        raise InputError(f"{path} is {found.description}; give --inputs an .npz or .npy file")
+    if what := _what_else(path):
+        raise InputError(
+            f"{path} is {what}; --inputs takes arrays, prepared as the model expects them: "
+            "save those with np.savez(path, name=array), and give that .npz file"
+        )
     try:
         with path.open("rb") as file:
             zipped = file.read(2) == b"PK"
@@ -37,6 +41,23 @@ def checked_arrays(path: Path) -> str:
     except (ValueError, EOFError, SyntaxError, zipfile.BadZipFile, zlib.error):
         raise truncated(path) from None
     return str(path.absolute())
+
+
+def _what_else(path: Path) -> str | None:
+    """What the path is, if it is no file of arrays."""
+    if path.is_dir():
+        return "a folder"
+    try:
+        start = first_bytes(path) if path.is_file() else b""
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if start and not start.startswith((b"PK", b"\x93", b"\x80")):
+        kind = (mimetypes.guess_type(path)[0] or "").split("/")[0]
+        kind = kind if b"\0" in start else "text"
+        kinds = {"image": "an image", "audio": "a sound", "video": "a video", "text": "a text file"}
+        return kinds.get(kind, "no file of NumPy arrays")
+    found = identify(path).format
+    return None if found is ARRAYS else found.description
 
 
 def _check(file: IO[bytes], size: int, path: Path) -> None:

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kconform.core.errors import InputError
+from kconform.core.errors import InputError, WorkerLost
 from kconform.own_model.files.formats import HDF5, KERAS, File, truncated, weights_only
+from kconform.processes.pool import Pool
 from kconform.toolchains.tensorflow import SAVED_MODEL
 
 _MOST_CONFIG_BYTES = 64 * 2**20
@@ -30,27 +31,55 @@ _REACHING = re.compile(
 
 @dataclass(frozen=True)
 class Contents:
-    #: The generation of Keras that saved it.
-    keras: int
+    #: The version of Keras that saved it, as far as the file says.
+    version: str
     #: The first part that would run code on loading or calling, if there is one.
     code: str | None
     #: The modules that loading would import.
     modules: frozenset[str]
 
+    @property
+    def keras(self) -> int:
+        return 2 if self.version.startswith(("1.", "2.")) else 3
 
-def contents(file: File) -> Contents:
+
+def contents(file: File, pool: Pool) -> Contents | None:
+    """None for a file that holds no Keras model."""
+    op, inner = None, list[str]()
+    if file.format is SAVED_MODEL:
+        op, inner = saved_model_contents(file.path, pool)
+    elif file.format not in _READERS:
+        return None
     try:
         version, configs = _READERS[file.format](file.path)
+        # Before keras_metadata.pb existed, the configs were inside saved_model.pb.
+        configs += map(json.loads, inner)
         parts = [part for config in configs for part in _parts(config)]
     except (OSError, ValueError, LookupError, RecursionError, zipfile.BadZipFile, zlib.error):
         raise truncated(file.path) from None
     if any(part.get("class_name") == _PICKLED for part in parts):
         raise InputError(f"{file.path} holds a pickled {_PICKLED}, which kconform never opens")
-    return Contents(
-        2 if version.startswith(("1.", "2.")) else 3,
-        next(filter(None, map(_code, parts)), None),
-        frozenset(part["module"] for part in parts if isinstance(part.get("module"), str)),
-    )
+    code = next(filter(None, map(_code, parts)), op)
+    modules = frozenset(part["module"] for part in parts if isinstance(part.get("module"), str))
+    return Contents(version, code, modules) if configs else None
+
+
+def saved_model_contents(path: Path, pool: Pool) -> tuple[str | None, list[str]]:
+    try:
+        found = pool.ask(
+            "kconform.toolchains.tensorflow.contents:read", {"path": str(path.absolute())}
+        )
+    except WorkerLost as how:
+        raise InputError(f"cannot read {path}: its reader {how}") from None
+    return found["op"] and f"the op {found['op']}", found["configs"]
+
+
+def refuse_code(path: Path, code: str | None) -> None:
+    if code:
+        raise InputError(
+            f"{path} carries code ({code}) that would run on this machine; "
+            "if you trust the file, add --allow-code"
+        )
 
 
 def _parts(config: Any) -> Iterator[dict[str, Any]]:
@@ -113,6 +142,8 @@ def _hdf5(path: Path) -> tuple[str, list[Any]]:
 
 def _saved_model(path: Path) -> tuple[str, list[Any]]:
     """The metadata is a protocol buffer that holds each layer's config as JSON."""
+    if not (path / "keras_metadata.pb").is_file():
+        return "2.", []
     text = (path / "keras_metadata.pb").read_bytes().decode(errors="replace")
     configs, end = [], 0
     while (start := text.find('{"', end)) >= 0:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from kconform.core.case import Case, Setup, load_case
 from kconform.core.errors import InputError
-from kconform.core.stack import Stack
-from kconform.own_model.files.contents import contents
+from kconform.own_model.files.contents import contents, refuse_code
 from kconform.own_model.files.formats import ARRAYS, HDF5, KERAS, TEXT, File, identify
+from kconform.own_model.files.repair import repaired, zipped
+from kconform.processes.pool import Pool
 from kconform.toolchains.tensorflow import SAVED_MODEL
 
 _KERAS_MODULES = ("keras", "tf_keras", "tensorflow", "builtins", "__main__")
@@ -23,6 +23,7 @@ import sys
 from tensorflow import keras
 
 KERAS = {keras}
+SAVED_BY = {version!r}
 
 
 def build():
@@ -39,12 +40,6 @@ def build():
 """
 
 
-def is_keras_model(file: File) -> bool:
-    if file.format is SAVED_MODEL:
-        return (file.path / "keras_metadata.pb").is_file()
-    return file.format in (KERAS, HDF5, TEXT)
-
-
 def split_function(model: str) -> tuple[Path, str]:
     """`file.py:function`, unless a file has that very name."""
     name, _, function = model.rpartition(":")
@@ -54,18 +49,11 @@ def split_function(model: str) -> tuple[Path, str]:
 
 
 def model_case(
-    model: str, custom: Sequence[str], allow_code: bool, stack: Stack, staging: Path
+    model: str, custom: Sequence[str], allow_code: bool, pool: Pool, staging: Path
 ) -> Case:
-    """`staging` is a folder for links, which must last as long as the case."""
+    """`staging` is a folder for links and copies, which must last as long as the case."""
     path, function = split_function(model)
     file = identify(path)
-    if not is_keras_model(file):
-        flag = "--inputs" if file.format is ARRAYS else "--against"
-        exported = "" if file.format is ARRAYS else "exported, "
-        raise InputError(
-            f"{path} is {file.format.description}, {exported}not a Keras model; "
-            f"give the Keras model as MODEL, and this with {flag}"
-        )
     if file.format is TEXT:
         if path.suffix.lower() in (".keras", ".h5", ".hdf5", ".json"):
             raise InputError(
@@ -73,12 +61,14 @@ def model_case(
                 "download it again, or save the model with model.save()"
             )
         return replace(load_case(path, function), family="check")
-    found = contents(file)
-    if found.code and not allow_code:
+    if (found := contents(file, pool)) is None:
+        flag = "--inputs" if file.format is ARRAYS else "--against"
+        exported = "" if file.format is ARRAYS else "exported, "
         raise InputError(
-            f"{path} carries code ({found.code}) that would run on this machine; "
-            "if you trust the file, add --allow-code"
+            f"{path} is {file.format.description}, {exported}not a Keras model; "
+            f"give the Keras model as MODEL, and this with {flag}"
         )
+    refuse_code(path, None if allow_code else found.code)
     modules = [_module(name) for name in custom]
     foreign = sorted(m for m in found.modules if m.split(".")[0] not in _KERAS_MODULES)
     # Keras 3 refuses to import what a file names. Keras 2 does it unasked.
@@ -87,10 +77,11 @@ def model_case(
             f"{path} needs custom layers or functions from the module {foreign[0]!r}; "
             "name the file or module that defines them with --custom"
         )
-    keras = found.keras if stack.has_keras(found.keras) or file.format is not HDF5 else 3
+    keras = found.keras if pool.stack.has_keras(found.keras) or file.format is not HDF5 else 3
     unsafe = allow_code and (keras == 3 or file.format is KERAS)
     source = _LOADER.format(
         keras=keras,
+        version=found.version,
         modules=modules,
         path=str(_as_keras_expects(file, staging)),
         safety=", safe_mode=False" * unsafe,
@@ -116,8 +107,9 @@ def _as_keras_expects(file: File, staging: Path) -> Path:
     if file.format is SAVED_MODEL:
         return with_suffix(path, "", staging) if path.suffix in (".keras", ".h5") else path
     if path.is_dir():
-        archive = shutil.make_archive(str(staging / "unpacked"), "zip", path)
-        return Path(archive).rename(staging / "model.keras")
+        path = zipped(path, staging)
+    if file.format is KERAS:
+        path = repaired(path, staging)
     return with_suffix(path, ".keras" if file.format is KERAS else ".h5", staging)
 
 

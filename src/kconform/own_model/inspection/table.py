@@ -10,8 +10,8 @@ from rich.cells import cell_len
 
 from kconform.core.errors import InputError
 from kconform.core.model_graph import INPUT
+from kconform.core.text import printable
 from kconform.own_model.inspection.rows import Row
-from kconform.report.text import printable
 
 #: Longer cells overflow their column, which keeps one long name from widening every row.
 _WIDEST = 48

@@ -14,7 +14,8 @@ from coremltools.converters.mil.mil.types import nptype_from_builtin
 from kconform.core.finding import Stage
 from kconform.core.precision import FP16, FP32
 from kconform.judge.binding import signature_order
-from kconform.judge.evidence import Answer, Array, Port
+from kconform.judge.evidence import Answer, Array, NotJudged, Port
+from kconform.toolchains.coreml.app_interface import bare, has_app_interface
 from kconform.toolchains.coreml.graph import coreml_program
 from kconform.toolchains.coreml.mil.evaluator import evaluate
 from kconform.toolchains.coreml.mil.program import Block, read_program
@@ -109,11 +110,12 @@ def artifact(job: Job, package: str) -> Artifact:
     else:
         saved = job.step(Stage.LOAD, load, package, _UNITS[job.device][0])
     spec = saved.get_spec()
-    program = read_program(spec, saved.weights_dir)
+    program = bare(read_program(spec, saved.weights_dir), spec)
     for view in (names, declared_shapes, declared_dtypes, loops):
         job.record(view, saved, optional=True)
     variables = program.variables()
-    dtypes = {feature.name: _dtype(feature) for feature in spec.description.output}
+    features = {feature.name: _dtype(feature) for feature in spec.description.output}
+    dtypes = {name: features.get(name) for name in program.outputs}
     inputs = [feature.name for feature in spec.description.input]
     outputs = signature_order(dtypes)
 
@@ -131,6 +133,8 @@ def artifact(job: Job, package: str) -> Artifact:
             raise Breakdown(Stage.RUN, error) from None
 
     def predicted(arrays: Sequence[Array]) -> Answer:
+        if has_app_interface(spec):
+            raise NotJudged("only the evaluator judges a package with images or class labels")
         return answer(job.step(Stage.RUN, predict, saved, dict(zip(inputs, arrays, strict=True))))
 
     hardware = _UNITS.get(job.device, (None, None))[1]

@@ -12,7 +12,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegat
 
 from kconform.core.finding import Stage
 from kconform.judge.binding import signature_order
-from kconform.judge.evidence import Answer, Array, Port
+from kconform.judge.evidence import Answer, Array, Listing, Port
 from kconform.toolchains.litert import DELEGATE_VARIABLE
 from kconform.toolchains.litert.flatbuffer import (
     count_loops,
@@ -74,6 +74,12 @@ def invoke(interpreter: Any, feed: Mapping[str, Array]) -> Any:
     return {p["name"]: interpreter.get_tensor(p["index"]) for p in interpreter.get_output_details()}
 
 
+@gives("listed")
+def by_position(interpreter: Any, runner: Any, outputs: Mapping[str, Array]) -> Any:
+    names = {port["index"]: name for name, port in runner.get_output_details().items()}
+    return [outputs[names[port["index"]]] for port in interpreter.get_output_details()]
+
+
 @gives("names")
 def signature_names(runner: Any) -> Any:
     return {"inputs": [*runner.get_input_details()], "outputs": [*runner.get_output_details()]}
@@ -101,11 +107,17 @@ def artifact(job: Job, flatbuffer: bytes) -> Artifact:
         loader = {"xnnpack": load, "cpu": load_plain, "reference": load_reference}[job.device]
         interpreter = job.step(Stage.LOAD, loader, flatbuffer)
     step: Callable[..., Any]
+    listing = None
     if keys := list(interpreter.get_signature_list()):
         key = "serving_default" if "serving_default" in keys else keys[0]
         runner, step = job.step(Stage.LOAD, signature, interpreter, key), call
         inputs = dict(sorted(runner.get_input_details().items()))
         outputs = signature_order(job.view(signature_names, runner)["outputs"])
+        # The interpreter's own list is that of the first subgraph, which is the first signature's.
+        if len(keys) == 1:
+            numbers = [runner.get_output_details()[name]["index"] for name in outputs]
+            listed = [port["index"] for port in interpreter.get_output_details()]
+            listing = Listing("get_output_details()", listed, numbers)
     else:
         runner, step = interpreter, invoke
         inputs = {port["name"]: port for port in interpreter.get_input_details()}
@@ -113,6 +125,8 @@ def artifact(job: Job, flatbuffer: bytes) -> Artifact:
 
     def run(arrays: Sequence[Array]) -> Answer:
         values = job.step(Stage.RUN, step, runner, dict(zip(inputs, arrays, strict=True)))
+        if listing:
+            job.record(by_position, interpreter, runner, values, optional=True)
         return Answer([Port((name,), values[name], key=name) for name in outputs])
 
     delegated = job.device in ("xnnpack", "delegate")
@@ -121,6 +135,7 @@ def artifact(job: Job, flatbuffer: bytes) -> Artifact:
         [Port((name,), key=name) for name in outputs],
         run,
         loops=job.view(loops, flatbuffer),
+        listing=listing,
         precision=precision_of(flatbuffer),
         placement=(lambda: _placement(job.device, interpreter)) if delegated else None,
     )

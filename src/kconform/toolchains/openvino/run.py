@@ -27,7 +27,7 @@ def load(ov_model: Any, device: str, precision: str) -> Any:
 
 @gives("outputs")
 def call(compiled: Any, feed: Mapping[Any, Array]) -> list[Array]:
-    results = compiled(list(feed.values()))
+    results = compiled([x.astype(str) if x.dtype == object else x for x in feed.values()])
     return [np.array(results[index]) for index in range(len(compiled.outputs))]
 
 

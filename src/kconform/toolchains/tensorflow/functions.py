@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from kconform.core.finding import Stage
@@ -12,7 +13,6 @@ from kconform.judge.evidence import Answer, Array, Port
 from kconform.toolchains.tensorflow.run import placed
 from kconform.worker.job import Artifact, Job, gives
 from kconform.worker.model import interface
-from kconform.worker.reference.eager import to_numpy
 from kconform.worker.tracing import as_compiled_function, as_function, trace
 
 
@@ -67,11 +67,8 @@ def _artifact(job: Job, traced: Any, loop_count: int | None) -> Artifact:
     inputs = job.view(names, traced)["inputs"][: len(job.subject.inputs)]
 
     def run(arrays: Sequence[Array]) -> Answer:
-        try:
-            feed = dict(zip(inputs, arrays, strict=True))
-            values = interface.flatten(job.step(Stage.RUN, call, traced, feed))
-            return Answer([Port(n, to_numpy(values[i]), key=i) for i, n in enumerate(outputs)])
-        finally:
-            job.subject.reset()
+        feed = dict(zip(inputs, arrays, strict=True))
+        values = interface.flatten(job.step(Stage.RUN, call, traced, feed))
+        return Answer([Port(n, np.array(values[i]), key=i) for i, n in enumerate(outputs)])
 
     return Artifact([Port((n,)) for n in inputs], [Port(n) for n in outputs], run, loop_count)

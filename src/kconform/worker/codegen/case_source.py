@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 import re
 import textwrap
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from kconform.core.case import Case
 from kconform.core.source import Prelude
-from kconform.judge.evidence import Array, Slot
+from kconform.core.text import quoted
+from kconform.judge.evidence import Array, Feed, Slot
 from kconform.worker.cache import prepare
 from kconform.worker.codegen.expressions import ExpressionWriter, NoSource, array_source
 from kconform.worker.model import interface
@@ -35,25 +38,37 @@ for w in model.weights:
     w.assign(rng.uniform(0.5 if "variance" in w.name else -1, 1, w.shape))"""
 
 
-def case_source(case: dict[str, Any], weights: str, inputs: str, most: int) -> dict[str, Any]:
-    """Each of `weights` and `inputs` is `original`, which writes up to `most` numbers, or not."""
+def case_source(
+    case: dict[str, Any], sample: int, weights: str, inputs: str, most: int, private: bool
+) -> dict[str, Any]:
+    """Each of `weights` and `inputs` is `original`, which writes up to `most` numbers, or not.
+
+    The inputs have the shapes of the sample that showed the fault.
+    """
     try:
         subject = prepare(Case.from_json(case)).subject
         network = network_of(subject.model)
         if network is None:
             raise NoSource("a subclassed model")
-        return {"source": _CaseWriter(subject, network, most).source(weights, inputs)}
+        feed = subject.feeds[0 if subject.eager.stateful else sample]
+        return {
+            "source": _CaseWriter(subject, network, feed, most, private).source(weights, inputs)
+        }
     except (NoSource, NothingLeft) as why:
         return {"problem": str(why)}
 
 
 class _CaseWriter:
-    def __init__(self, subject: Subject, network: Network, most: int) -> None:
+    def __init__(
+        self, subject: Subject, network: Network, feed: Feed, most: int, private: bool
+    ) -> None:
+        self._feed = feed
+        self._private = private
         self._subject = subject
         self._network = network
         self._most = most
         self._prelude = Prelude()
-        self._writer = ExpressionWriter(self._prelude)
+        self._writer = ExpressionWriter(self._prelude, private)
         self._counts: Counter[str] = Counter()
         # What a cut added gets plainer names.
         taken = {slot.label for slot in subject.inputs}
@@ -65,7 +80,7 @@ class _CaseWriter:
     def source(self, weights: str, inputs: str) -> str:
         subject = self._subject
         entries = [
-            f'    "{self._labels[slot.label]}": {self._input(slot, number, inputs)},'
+            f"    {quoted(self._labels[slot.label])}: {self._input(slot, number, inputs)},"
             for number, slot in enumerate(subject.inputs)
         ]
         line = " ".join(entry.strip() for entry in entries).removesuffix(",")
@@ -74,6 +89,8 @@ class _CaseWriter:
         else:
             feed = ["return {", *entries, "}"]
         functions = [_function("build", self._build(weights)), _function("inputs", feed)]
+        if self._private and _holds_data(self._prelude.definitions, self._feed.values()):
+            raise NoSource("a custom layer's source holds numbers that may be your data")
         body = "\n\n\n".join([*self._prelude.definitions, *functions])
         return f"{self._header(body)}\n\n\n{body}\n"
 
@@ -146,10 +163,12 @@ class _CaseWriter:
             raise NoSource("too many numbers")
 
     def _input(self, slot: Slot, number: int, choice: str) -> str:
-        value = self._subject.feeds[0][slot.label]
+        value = self._feed[slot.label]
         if choice == "original":
-            self._limit(list(self._subject.feeds[0].values()))
+            self._limit(list(self._feed.values()))
             return array_source(value)
+        if value.dtype == object:
+            return f'np.resize(np.array(["w1", "w2 w0", "other"], object), {value.shape})'
         if value.dtype.kind not in "biuf":
             raise NoSource(f"an input of {value.dtype}")
         if choice == "random":
@@ -157,6 +176,8 @@ class _CaseWriter:
             draw = draw if value.dtype.kind == "f" else f"integers(0, 2, {value.shape})"
             return f'np.random.default_rng({number}).{draw}.astype("{value.dtype}")'
         pool = STAND_INS[choice]["f" if value.dtype.kind == "f" else "i"]
+        # Both values, so that a condition takes each side of a `where`.
+        pool = "[False, True, False]" if value.dtype == bool else pool
         # Operands that differ, or a difference would be zero and a quotient one.
         pool = f"np.roll({pool}, {-number})" if number else pool
         source = f'np.resize({pool}, {value.shape}).astype("{value.dtype}")'
@@ -169,8 +190,31 @@ def _declaration(slot: Slot, name: str) -> str:
     shape = tuple(slot.shape or ())
     parts = [str(shape[1:]) if shape[:1] == (None,) else f"batch_shape={shape}"]
     parts += [f'dtype="{slot.dtype}"'] * (slot.dtype != "float32")
-    return f'keras.Input({", ".join(parts)}, name="{name}")'
+    return f"keras.Input({', '.join(parts)}, name={quoted(name)})"
 
 
 def _function(name: str, lines: list[str]) -> str:
     return f"def {name}():\n" + textwrap.indent("\n".join(lines), "    ")
+
+
+def _holds_data(definitions: Sequence[str], arrays: Iterable[Array]) -> bool:
+    """Whether source has a table of numbers, a blob, a long float, or one of the inputs' ids."""
+    tree = ast.parse("\n".join(definitions))
+    docstrings = [node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)]
+
+    def literals(node: ast.AST) -> list[Any]:
+        found = (n for n in ast.walk(node) if isinstance(n, ast.Constant) and n not in docstrings)
+        return [each.value for each in found]
+
+    tables = (n for n in ast.walk(tree) if isinstance(n, (ast.List, ast.Tuple, ast.Set, ast.Dict)))
+    for items in map(literals, tables):
+        if len(items) > 8 or sum(isinstance(item, float) for item in items) > 1:
+            return True
+    values = literals(tree)
+    if any(isinstance(v, bytes) or (isinstance(v, str) and len(v) > 100) for v in values):
+        return True
+    # Numbers such as 0.5 and 2 are in every model. A longer integer is more often a size than data.
+    long = [v for v in values if isinstance(v, (int, float)) and float(f"{v:.2g}") != v]
+    if any(isinstance(v, float) for v in long):
+        return True
+    return any(np.isin(long, array).any() for array in arrays if array.dtype.kind in "iu")

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import inspect
-import json
 import math
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from kconform.core.source import Prelude
+from kconform.core.text import quoted
 from kconform.judge.evidence import Array
 from kconform.worker.model.facts import op_name
 from kconform.worker.model.loading import keras
@@ -20,6 +20,8 @@ from kconform.worker.model.network import Call, Ref
 
 #: A larger constant inside a model is data, which has no place in a short script.
 _MOST_CONSTANT_ELEMENTS = 256
+#: More than these are no axes or sizes.
+_MOST_PLAIN_INTEGERS = 8
 
 
 class NoSource(Exception):
@@ -27,6 +29,8 @@ class NoSource(Exception):
 
 
 def array_source(array: Array) -> str:
+    if array.dtype == object and all(isinstance(item, str) for item in array.flat):
+        return f"np.array({quoted(array.tolist())}, object)"
     if array.dtype.kind not in "biuf":
         raise NoSource(f"an array of {array.dtype}")
     if not array.size:
@@ -42,7 +46,9 @@ def array_source(array: Array) -> str:
 
 
 class ExpressionWriter:
-    def __init__(self, prelude: Prelude) -> None:
+    def __init__(self, prelude: Prelude, private: bool = False) -> None:
+        """A `private` writer puts stand-ins for the arrays and vocabularies inside a model."""
+        self._private = private
         self._prelude = prelude
         self.variables: dict[Ref, str] = {}
 
@@ -50,13 +56,15 @@ class ExpressionWriter:
         if isinstance(value, Ref):
             return self.variables[value]
         if isinstance(value, str):
-            return json.dumps(value, ensure_ascii=False)
+            return quoted(value)
         if isinstance(value, float) and not math.isfinite(value):
             return f'float("{value}")'
         if value is None or value is Ellipsis or isinstance(value, (bool, int, float)):
             return "..." if value is Ellipsis else str(value)
         if isinstance(value, Mapping):
             return self._serialized(value) if "class_name" in value else self._dict(value)
+        if self._private and _is_data(value):
+            return _stand_in(value)
         if isinstance(value, (list, tuple)):
             items = ", ".join(map(self.value, value))
             return (
@@ -93,13 +101,15 @@ class ExpressionWriter:
 
     def layer(self, layer: Any, name: str | None = None) -> str:
         cls = type(layer)
-        maker = f"layers.{cls.__name__}"
+        maker, omitted = f"layers.{cls.__name__}", {}
         try:
             if getattr(keras.layers, cls.__name__, None) is not cls:
-                maker = self._maker(cls)
-            config = _needed(layer)
+                maker, omitted = self._maker(cls), dict(_omitted(layer))
+            config = _needed(layer) | omitted
         except (OSError, TypeError, ValueError, NotImplementedError) as error:
             raise NoSource(f"{cls.__name__}: {error}") from None
+        if self._private and (words := config.get("vocabulary")) is not None:
+            config["vocabulary"] = _other_words(words)
         return f"{maker}({self._keywords(config | ({'name': name} if name else {}))})"
 
     def _maker(self, cls: type) -> str:
@@ -163,11 +173,36 @@ class ExpressionWriter:
         return ", ".join(parts)
 
 
+def _is_data(value: Any) -> bool:
+    """Axes, sizes and a lone factor describe the model. Several floats may be weights."""
+    if not isinstance(value, (list, tuple, np.ndarray, tf.Tensor)):
+        return False
+    items = np.ravel(value).tolist() if hasattr(value, "shape") else tf.nest.flatten(value)
+    if all(type(item) is int for item in items):
+        return hasattr(value, "shape") and len(items) > _MOST_PLAIN_INTEGERS
+    return len(items) > 1 and all(isinstance(item, (float, int, np.floating)) for item in items)
+
+
+def _stand_in(value: Any) -> str:
+    """Positive and rising, which suits variances and boundaries too."""
+    array = np.asarray(value)
+    source = f"np.linspace(0.5, 1.5, {array.size}).reshape({array.shape})"
+    return f'{source}.astype("{array.dtype}")' if hasattr(value, "shape") else f"{source}.tolist()"
+
+
+def _other_words(words: Any) -> list[Any]:
+    if isinstance(words, (str, Mapping)) or len(words) > _MOST_CONSTANT_ELEMENTS:
+        raise NoSource("a large vocabulary")
+    return [f"w{n}" if isinstance(word, str) else n + 1 for n, word in enumerate(words)]
+
+
 def _needed(layer: Any) -> dict[str, Any]:
     """The arguments that make a difference. Weights are set afterwards, so initializers do not."""
 
     def essence(config: Any) -> Any:
         if isinstance(config, Mapping):
+            if str(config.get("class_name")).endswith("Policy"):
+                return config["config"]["name"]
             skipped = ("name", "trainable", "shared_object_id", "build_config", "batch_input_shape")
             keys = (k for k in config if k not in skipped and not k.endswith("_initializer"))
             return {key: essence(config[key]) for key in keys}
@@ -176,7 +211,9 @@ def _needed(layer: Any) -> dict[str, Any]:
     config = layer.get_config()
     whole = repr(essence(config))
     needed = {key: config[key] for key in essence(config)}
-    for key in list(needed):
+    # A layer without a dtype would take the case's global policy, which the script does not set.
+    kept = ["dtype"] * (layer.dtype_policy.name != "float32")
+    for key in [key for key in needed if key not in kept]:
         rest = {name: value for name, value in needed.items() if name != key}
         try:
             same = repr(essence(type(layer).from_config(dict(rest)).get_config())) == whole
@@ -184,3 +221,13 @@ def _needed(layer: Any) -> dict[str, Any]:
             same = False
         needed = rest if same else needed
     return needed
+
+
+def _omitted(layer: Any) -> Iterator[tuple[str, Any]]:
+    """A custom layer's arguments that its config leaves out, from attributes of the same names."""
+    config = layer.get_config()
+    for name, parameter in inspect.signature(type(layer).__init__).parameters.items():
+        value = getattr(layer, name, getattr(layer, f"_{name}", None))
+        plain = isinstance(value, (bool, int, float, str, tuple, list))
+        if plain and name not in config and value != parameter.default:
+            yield name, value

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import zipfile
 from typing import Any
 
 import numpy as np
 
 from kconform.core.source import Prelude
-from kconform.judge.evidence import Array
+from kconform.core.text import quoted
 from kconform.worker.codegen.expressions import ExpressionWriter
+from kconform.worker.model.feeds import from_file
 from kconform.worker.model.network import Ref
 from kconform.worker.model.subject import Subject
+from kconform.worker.model.variations import Variation
 
 
 def recipe_for(subject: Subject) -> dict[str, Any]:
@@ -24,33 +27,54 @@ def recipe_for(subject: Subject) -> dict[str, Any]:
 
     labels = [writer.value(slot.label) for slot in subject.inputs]
     pairs = list(zip(subject.inputs, labels, strict=True))
-    given: Any = getattr(subject.module, "inputs", dict)()
-    data = "stand_ins(inputs())" if hasattr(subject.module, "stand_ins") else "inputs()"
-    first = subject.feeds[0]
-    if data == "inputs()" and not all(
-        isinstance(value := given.get(name), np.ndarray)
-        and (value.dtype, value.shape) == (first[name].dtype, first[name].shape)
-        for name in first
-    ):
-        data = ", ".join(
-            f"{label}: {_data(first[s.label], s.label in given, label)}" for s, label in pairs
-        )
-        data = f"{{{data}}}"
     own = (name for name, item in subject.custom_objects.items() if isinstance(item, type))
     return {
         "specs": nest(
             [f'tf.TensorSpec({tuple(s.shape or ())}, "{s.dtype}", {n})' for s, n in pairs]
         ),
         "argument": nest([f"data[{label}]" for label in labels]),
-        "data": data,
-        "dynamic": list(getattr(subject.module, "DYNAMIC", subject.dynamic)),
+        "data": _inputs(subject, writer),
+        "variations": {
+            number: _source(batch.variation)
+            for number, batch in enumerate(subject.batches)
+            if batch.variation
+        },
+        "stateful": subject.eager.stateful,
         "custom_objects": [name for name in own if name in vars(subject.module)],
     }
 
 
-def _data(value: Array, given: bool, label: str) -> str:
-    """An input that the case gives in another form, or does not give."""
-    if given:
-        return f'np.reshape(inputs()[{label}], {value.shape}).astype("{value.dtype}")'
-    low, high = (-2, 2) if value.dtype.kind == "f" else (0, 2)
-    return f'np.random.default_rng(0).uniform({low}, {high}, {value.shape}).astype("{value.dtype}")'
+def _source(variation: Variation) -> tuple[str, str]:
+    prelude, writer = Prelude(), ExpressionWriter(Prelude())
+    prelude.define(variation.function)
+    arguments = ", ".join(map(writer.value, variation.arguments))
+    return "\n".join(prelude.definitions), f"{variation.function.__name__}(data, {arguments})"
+
+
+def _inputs(subject: Subject, writer: ExpressionWriter) -> str:
+    """An expression for the first batch."""
+    if hasattr(subject.module, "stand_ins"):
+        return "stand_ins(inputs())"
+    path, first = subject.case.setup.inputs, subject.feeds[0]
+    given = from_file(path) if path else getattr(subject.module, "inputs", dict)()
+    origin = f"np.load({writer.value(path)})" if path else "inputs()"
+
+    def one(name: str) -> str:
+        value, key = first[name], name if name in given else "arr_0"
+        if key not in given:
+            low, high = (-2, 2) if value.dtype.kind == "f" else (0, 2)
+            made = f"np.random.default_rng(0).uniform({low}, {high}, {value.shape})"
+            return f'{made}.astype("{"str" if value.dtype == object else value.dtype}")'
+        source = origin if path and not zipfile.is_zipfile(path) else f"{origin}[{quoted(key)}]"
+        if np.size(given[key]) == value.size:
+            return f'np.reshape({source}, {value.shape}).astype("{value.dtype}")'
+        rows = f"{subject.first_row}:{subject.first_row + len(value)}"
+        return f'np.array({source}[{rows}], "{value.dtype}")'
+
+    if not path and all(
+        isinstance(value := given.get(name), np.ndarray)
+        and (value.dtype, value.shape) == (first[name].dtype, first[name].shape)
+        for name in first
+    ):
+        return origin
+    return "{" + ", ".join(f"{quoted(name)}: {one(name)}" for name in first) + "}"

@@ -18,7 +18,7 @@ import tensorflow as tf
 from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.judge.evidence import Feed
-from kconform.worker.messages import summarize
+from kconform.worker.messages import out_of_memory, summarize
 
 #: Keras 2 or Keras 3, as the pool chose for this process.
 keras: Any = tf.keras
@@ -34,22 +34,43 @@ def blamed_on(case: Case, what: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
+        if out_of_memory(error):
+            raise MemoryError from None
         traceback.print_exc()
         if case.setup.model_file:
-            raise InputError(f"{label(case)}: {_why_not_loaded(error)}") from None
+            raise InputError(f"{label(case)}: {_why_not_loaded(case, error)}") from None
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if Path(frame.filename).name == "case.py"]
         where = f", line {lines[-1]}" if lines else ""
         raise InputError(f"{label(case)}{where}: {what} raised {summarize(error)}") from None
 
 
-def _why_not_loaded(error: BaseException) -> str:
-    if unknown := re.search(_UNKNOWN, "".join(traceback.format_exception(error))):
+def _why_not_loaded(case: Case, error: BaseException) -> str:
+    text = "".join(traceback.format_exception(error))
+    unknown = re.search(_UNKNOWN, text)
+    own = unknown and re.search(
+        rf"'module': '(tf_)?keras[\w.]*', 'class_name': '{unknown[1]}'", text
+    )
+    if unknown and not own:
         return (
             f"it needs {unknown[1]!r}, which is no part of Keras; "
             "name the file or module that defines it with --custom"
         )
-    return f"Keras cannot load it ({summarize(error)[:300]}); if it is damaged, save it again"
+    why = f"it does not know {unknown[1]!r}" if unknown else summarize(_root(error))[:300]
+    saved_by = re.search(r"SAVED_BY = '(\d+\.\d+)", case.source)
+    installed = importlib.import_module(keras.Model.__module__.split(".")[0]).__version__
+    if saved_by and not installed.startswith(f"{saved_by[1]}."):
+        return (
+            f"Keras {saved_by[1]} saved it, and Keras {installed} cannot load it ({why}); "
+            f"give --python an environment with Keras {saved_by[1]}"
+        )
+    return f"Keras cannot load it ({why}); if it is damaged, save it again"
+
+
+def _root(error: BaseException) -> BaseException:
+    """Keras wraps an error once for each level of the config, and quotes that level."""
+    inner = error.__cause__ or error.__context__
+    return _root(inner) if inner and "could not be deserialized" in str(error) else error
 
 
 def label(case: Case) -> str:

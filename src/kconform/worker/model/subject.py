@@ -5,7 +5,8 @@ from __future__ import annotations
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,12 @@ from kconform.core.errors import InputError
 from kconform.judge.evidence import Array, Feed, Slot
 from kconform.worker.gpus import on_cpu
 from kconform.worker.model import cut, feeds, interface, loading, weights
+from kconform.worker.model.batches import Batch, as_stream, other_sizes, revealing
+from kconform.worker.model.eager import EagerModel
 from kconform.worker.model.loading import keras
+from kconform.worker.model.made_up import suitable
 from kconform.worker.model.network import network_of
+from kconform.worker.model.variations import other_batch_sizes
 
 
 class Subject:
@@ -27,8 +32,10 @@ class Subject:
         self.folder = Path(tempfile.mkdtemp())
         #: Steps that several routes or devices need, and their results.
         self.shared: dict[Hashable, Any] = {}
-        #: Whether the feeds are one set of rows in several batches, not two batch sizes.
-        self.chunked = False
+        #: The calls of a check, in order. No reset comes between them.
+        self.batches: list[Batch] = []
+        #: Where the first batch begins among the given rows.
+        self.first_row = 0
         self.inputs: list[Slot] = []
         if case.graph_mode:
             tf.compat.v1.disable_eager_execution()
@@ -58,7 +65,6 @@ class Subject:
             **keras.utils.get_custom_objects(),
         }
         self._registered = dict(keras.utils.get_custom_objects())
-        self._state = [] if case.graph_mode else _state(self.model)
 
     def close(self) -> None:
         sys.modules.pop(f"case_{self.folder.name}", None)
@@ -68,8 +74,7 @@ class Subject:
         """Put back what other cases and earlier runs have changed."""
         keras.utils.get_custom_objects().clear()
         keras.utils.get_custom_objects().update(self._registered)
-        for variable, value in self._state:
-            variable.assign(value)
+        self.eager.reset()
 
     @property
     def specs(self) -> Any:
@@ -77,9 +82,8 @@ class Subject:
         return self.pack([tf.TensorSpec(s.shape, s.dtype, name=s.label) for s in self.inputs])
 
     @property
-    def dynamic(self) -> list[str]:
-        """The inputs whose batch is dynamic."""
-        return [slot.label for slot in self.inputs if slot.shape and slot.shape[0] is None]
+    def feeds(self) -> list[Feed]:
+        return [batch.feed for batch in self.batches]
 
     def pack(self, values: Sequence[Any]) -> Any:
         return tf.nest.pack_sequence_as(self._nest, list(values))
@@ -90,42 +94,73 @@ class Subject:
     def _find_inputs(self) -> None:
         case, module, path = self.case, self.module, self.case.setup.inputs
         given = feeds.from_file(path) if path else loading.given_inputs(case, module)
-        # A generated case with nodes cut out computes their values from the original inputs.
-        stand_ins: Callable[[Feed], Feed] | None = getattr(module, "stand_ins", None)
-        if stand_ins and given:
-            with loading.blamed_on(case, "stand_ins()"):
-                both = [stand_ins(given), stand_ins(feeds.one_more_row(given, module.DYNAMIC))]
-            self._describe(both[0])
-            self.feeds = both if any(None in (s.shape or ()) for s in self.inputs) else both[:1]
+        if hasattr(module, "stand_ins") and given:
+            self._stand_in(given)
             return
         self._describe(given)
         self.inputs = feeds.reshaped(case, self.inputs)
-        given = given or feeds.suitable(case, self.inputs, network_of(self.model))
-        self.feeds = feeds.fitted(path or f"{loading.label(case)}: inputs()", given, self.inputs)
-        self.chunked = len(self.feeds) > 1
-        if self.dynamic and not self.chunked:
-            self.feeds.append(feeds.one_more_row(self.feeds[0], self.dynamic))
-        if not self.model.built or case.setup.random_weights:
-            first = self.pack([tf.constant(array) for array in self.arrays(self.feeds[0])])
-            with loading.blamed_on(case, "calling the model"):
+        given = given or suitable(case, self.inputs, network_of(self.model))
+        parts = feeds.fitted(path or f"{loading.label(case)}: inputs()", given, self.inputs)
+        self._build(parts[0])
+        self._start([Batch(parts[0])])
+        if len(parts) > 1:
+            self.batches = [Batch(feed, f" in batch {n + 1}", n) for n, feed in enumerate(parts)]
+        narrowed = case.setup.batch is not None or case.cuts or case.taps
+        if len(parts) > 1 and narrowed and not self.eager.stateful:
+            # Every cut holds a layer's results, which for all the batches would fill the memory.
+            number = case.setup.batch or 0
+            self.batches = self.batches[number : number + 1]
+            self.first_row = number * max(len(value) for value in parts[0].values() if value.ndim)
+        if not case.convert_only:
+            self.batches += other_sizes(self.eager, self.batches[0], self.inputs)
+        if not (case.convert_only or case.graph_mode):
+            self.batches += revealing(self.eager, self.batches, self.inputs, not case.generated)
+        if self.eager.stateful:
+            self.batches = as_stream(self.batches)
+
+    def _stand_in(self, given: Feed) -> None:
+        """A generated case with nodes cut out computes their values from the original inputs."""
+        module = self.module
+        more = other_batch_sizes(given, module.DYNAMIC)[0]
+        with loading.blamed_on(self.case, "stand_ins()"):
+            first, second = (module.stand_ins(feed) for feed in (given, more(given)))
+        self._describe(first)
+        dynamic = any(None in (slot.shape or ()) for slot in self.inputs)
+        self._start([Batch(first), *[Batch(second, more.where, None, more)] * dynamic])
+        if self.eager.stateful:
+            self.batches = as_stream(self.batches)
+
+    def _build(self, feed: Feed) -> None:
+        if not self.model.built or self.case.setup.random_weights:
+            first = self.pack([tf.constant(array) for array in self.arrays(feed)])
+            with loading.blamed_on(self.case, "calling the model"):
                 self.model(first)
-            if case.setup.random_weights:
+            if self.case.setup.random_weights:
                 weights.randomize(self.model, first)
+
+    def _start(self, batches: list[Batch]) -> None:
+        """Take the model's present state as its initial one."""
+        self.batches = batches
+        self.eager = EagerModel(self.model, lambda feed: self.pack(self.arrays(feed)))
+        if not self.case.convert_only:
+            self.eager.watch(batches[0].feed)
 
     def _cut_and_tap(self) -> None:
         """Make the cuts and taps that the case asks for."""
         for keys in self.case.cuts:
-            self.model, self.feeds = cut.without(self.model, self.inputs, self.feeds, keys)
-            self._describe_again()
+            self._change(*cut.without(self.model, self.inputs, self.feeds, keys))
         if self.case.taps:
-            self.model = cut.tapped(self.model, self.inputs, self.case.taps)
-            self._describe_again()
+            self._change(cut.tapped(self.model, self.inputs, self.case.taps), self.feeds)
 
-    def _describe_again(self) -> None:
-        self._describe(self.feeds[0])
+    def _change(self, model: Any, fed: Sequence[Feed]) -> None:
+        self.eager.reset()
+        self.model = model
+        self._describe(fed[0])
         if self.case.setup.shapes:
             # What the user fixed stays fixed: only an axis that differs between feeds is dynamic.
-            self.inputs = [_as_fed(slot, self.feeds) for slot in self.inputs]
+            self.inputs = [_as_fed(slot, fed) for slot in self.inputs]
+        pairs = zip(self.batches, fed, strict=True)
+        self._start([replace(batch, feed=feed, shifts={}) for batch, feed in pairs])
 
     def _describe(self, feed: Feed | None) -> None:
         self.symbolic = interface.symbolic(self.model)
@@ -162,17 +197,3 @@ def _reset_keras(case: Case) -> None:
     keras.backend.clear_session(**({"free_memory": False} if case.keras == 3 else {}))
     keras.utils.get_custom_objects().clear()
     keras.utils.set_random_seed(0)
-
-
-def _state(model: Any) -> list[tuple[Any, Any]]:
-    """The variables that a run at inference can change: RNN states, seeds and the like."""
-    layers = list(model._flatten_layers())
-    norms = (layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization))
-    # There are many of these, and they change only in training.
-    steady = {id(weight) for layer in norms for weight in layer.weights}
-    variables = [each for each in model.non_trainable_variables if id(each) not in steady]
-    # Keras does not list the states of an RNN among them.
-    for layer in layers:
-        if getattr(layer, "stateful", False):
-            variables += interface.flatten(getattr(layer, "states", None))
-    return [(variable, variable.numpy()) for variable in variables]

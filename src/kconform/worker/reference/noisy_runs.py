@@ -27,10 +27,15 @@ class NoisyRuns:
         steps: int,
     ) -> None:
         """`run` takes a hook and a budget of ops. `clean` and `steps` are from a run without."""
-        self._run, self._noise, self._clean = run, noise, clean
+        self._run, self._noise, self.clean = run, noise, clean
         # Noise can keep a loop from converging.
         self._budget = 10 * steps + 1000
         self._runs: list[list[Array] | None] = []
+
+    @property
+    def elements(self) -> int:
+        each: int = sum(value.tensor.shape.num_elements() for value in self.clean)
+        return each * (1 + len(self._runs))
 
     def allowance(self, tensor: int, count: int) -> Array | None:
         """For one of the results, from the first `count` runs."""
@@ -43,4 +48,4 @@ class NoisyRuns:
                 self._runs.append(None)
         if not (finished := [run[tensor] for run in self._runs[:count] if run is not None]):
             raise Unmeasurable("no run with noise came to an end")
-        return allowance(np.array(self._clean[tensor].tensor), finished)
+        return allowance(np.array(self.clean[tensor].tensor), finished)

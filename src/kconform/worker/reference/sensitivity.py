@@ -6,66 +6,55 @@ import contextlib
 import math
 import pkgutil
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
-from kconform.core.precision import Precision
+from kconform.core.precision import FP32, Precision
 from kconform.judge.allowance import Unmeasurable
 from kconform.judge.evidence import Array, Expected
 from kconform.worker import tracing
 from kconform.worker.gpus import on_cpu
 from kconform.worker.job import step_key
-from kconform.worker.messages import summarize
+from kconform.worker.messages import out_of_memory, summarize
 from kconform.worker.model.subject import Subject
-from kconform.worker.reference.interpreter import Hook, Program, Value
+from kconform.worker.reference.interpreter import Hook, Op, Program, Value
 from kconform.worker.reference.noise import RangeWatch
 from kconform.worker.reference.noisy_runs import CONFIRMING_RUNS, RUNS, NoisyRuns
+from kconform.worker.server import progress
 
 #: A large model gets fewer of those, so that they compute no more elements than this.
 MOST_ELEMENTS = 10**9
 
 
+#: Noisy results are kept for the next route, until they hold this many elements.
+_KEPT_ELEMENTS = 2**25
+
+
 class Sensitivity:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
-        #: Called before each noisy run, so that only a run that hangs counts as a timeout.
-        self.on_progress: Callable[[], None] = lambda: None
         self.has_losses = True
         self._elements = 1
-        self._clean: dict[int, tuple[list[Value], int]] = {}
-        self._noisy: dict[tuple[int, Precision], NoisyRuns] = {}
+        self._noisy: dict[tuple[range, Precision], NoisyRuns] = {}
 
     def expected(
-        self, sample: int, values: Sequence[Array], precision: Precision
+        self,
+        sample: int,
+        values: Sequence[Array],
+        precision: Precision,
+        shifts: Mapping[int, Array | None],
     ) -> list[Expected]:
         """For a sample's outputs, and any losses that follow them."""
-        places = ((sample, tensor, precision) for tensor in range(len(values)))
-        return [
-            Expected(value, partial(self._allowance, *at), partial(self._previews, *at))
-            for value, at in zip(values, places, strict=True)
-        ]
-
-    def _allowance(
-        self, sample: int, tensor: int, precision: Precision, confirm: bool
-    ) -> Array | None:
-        with self._measuring():
-            runs = self._noisy_runs(sample, precision)
-            affordable = min(CONFIRMING_RUNS, MOST_ELEMENTS // self._elements)
-            allowed = runs.allowance(tensor, max(RUNS, affordable * confirm))
-        if allowed is None or not self._clean_run(sample)[0][tensor].tensor.dtype.is_floating:
-            return allowed
-        return np.asarray(np.maximum(allowed, precision.smallest))
-
-    def _previews(self, sample: int, tensor: int, precision: Precision) -> Iterator[Array | None]:
-        for count in precision.preview_runs:
-            try:
-                with self._measuring():
-                    allowed = self._noisy_runs(sample, precision).allowance(tensor, count)
-            except Unmeasurable:
-                continue
-            yield allowed
+        made = []
+        for tensor, value in enumerate(values):
+            measure = partial(self._allowance, sample, tensor, precision)
+            previews = partial(_previews, measure, precision)
+            made.append(Expected(value, partial(self._full, measure), previews, shifts.get(tensor)))
+        return made
 
     def overflow(self, precision: Precision) -> str | None:
         """Says where the model first leaves the range of a precision, if it does."""
@@ -73,17 +62,77 @@ class Sensitivity:
             return None
         watch = RangeWatch(precision)
         with contextlib.suppress(Unmeasurable), self._measuring():
-            for sample in range(len(self._subject.feeds)):
-                self._run(sample, watch, float("inf"))
+            for sample in range(len(self._subject.batches)):
+                self._run(range(sample, sample + 1), watch)
         return watch.overflow
+
+    def misses_a_table(self) -> bool:
+        """Whether some lookup gives only its default, in every sample."""
+        hits: dict[str, bool] = {}
+
+        def watch(op: Op, operands: Sequence[Value], results: list[Any]) -> None:
+            if op.type == "LookupTableFindV2" and operands[1].fed:
+                hit = bool(tf.reduce_any(results[0] != operands[2].tensor))
+                hits[op.node.name] = hits.get(op.node.name, False) or hit
+
+        try:
+            with self._measuring():
+                for sample in range(len(self._subject.batches)):
+                    if not sample or not all(hits.values()):
+                        self._run(range(sample, sample + 1), watch)
+        except Unmeasurable:
+            return False
+        return not all(hits.values())
 
     def loops(self, outputs: int) -> int:
         """How many loops the outputs need: those that repeat and work on the model's inputs."""
         with contextlib.suppress(Unmeasurable), self._measuring():
             if self._traced().has_loops():
-                values = self._clean_run(0)[0][:outputs]
+                values = self._noisy_runs(self._calls(0), FP32).clean[:outputs]
                 return len(frozenset().union(*(value.loops for value in values)))
         return 0
+
+    def _full(self, measure: Callable[[int], Array | None], confirm: bool) -> Array | None:
+        first = measure(RUNS)
+        affordable = min(CONFIRMING_RUNS, MOST_ELEMENTS // self._elements)
+        return measure(affordable) if confirm and affordable > RUNS else first
+
+    def _allowance(
+        self, sample: int, tensor: int, precision: Precision, count: int
+    ) -> Array | None:
+        calls = self._calls(sample)
+        with self._measuring():
+            runs = self._noisy_runs(calls, precision)
+            tensor += calls.index(sample) * len(runs.clean) // len(calls)
+            allowed = runs.allowance(tensor, count)
+        if allowed is None or not runs.clean[tensor].tensor.dtype.is_floating:
+            return allowed
+        return np.asarray(np.maximum(allowed, precision.smallest))
+
+    def _calls(self, sample: int) -> range:
+        """The samples that one run takes. A stateful model carries its errors from call to call."""
+        subject = self._subject
+        return range(len(subject.batches)) if subject.eager.stateful else range(sample, sample + 1)
+
+    def _noisy_runs(self, calls: range, precision: Precision) -> NoisyRuns:
+        if (calls, precision) not in self._noisy:
+            while sum(runs.elements for runs in self._noisy.values()) > _KEPT_ELEMENTS:
+                self._noisy.popitem()
+            run, noise = partial(self._run, calls), pkgutil.resolve_name(precision.noise)
+            self._noisy[calls, precision] = NoisyRuns(run, noise, run(None), self._traced().steps)
+            self._elements = max(self._elements, self._traced().elements * len(calls))
+        return self._noisy[calls, precision]
+
+    def _run(self, calls: range, hook: Hook | None, budget: float = math.inf) -> list[Value]:
+        subject, values = self._subject, []
+        try:
+            for sample in calls:
+                progress()
+                feed = subject.batches[sample].feed
+                values += self._traced().run(subject.arrays(feed), hook, budget)
+        finally:
+            subject.eager.reset()
+        return values
 
     @cached_property
     def _program(self) -> Program | Exception:
@@ -113,25 +162,13 @@ class Sensitivity:
         except Unmeasurable:
             raise
         except Exception as error:
+            if out_of_memory(error):
+                raise MemoryError from None
             traceback.print_exc()
             raise Unmeasurable(summarize(error)) from None
 
-    def _run(self, sample: int, hook: Hook | None, budget: float) -> list[Value]:
-        subject = self._subject
-        self.on_progress()
-        try:
-            return self._traced().run(subject.arrays(subject.feeds[sample]), hook, budget)
-        finally:
-            subject.reset()
 
-    def _clean_run(self, sample: int) -> tuple[list[Value], int]:
-        if sample not in self._clean:
-            self._clean[sample] = self._run(sample, None, float("inf")), self._traced().steps
-            self._elements = max(self._elements, self._traced().elements)
-        return self._clean[sample]
-
-    def _noisy_runs(self, sample: int, precision: Precision) -> NoisyRuns:
-        if (sample, precision) not in self._noisy:
-            run, noise = partial(self._run, sample), pkgutil.resolve_name(precision.noise)
-            self._noisy[sample, precision] = NoisyRuns(run, noise, *self._clean_run(sample))
-        return self._noisy[sample, precision]
+def _previews(measure: Callable[[int], Array | None], precision: Precision) -> Iterator[Any]:
+    for count in precision.preview_runs:
+        with contextlib.suppress(Unmeasurable):
+            yield measure(count)

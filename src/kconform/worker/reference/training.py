@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import traceback
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -24,6 +24,7 @@ from kconform.worker.model.subject import Subject
 from kconform.worker.reference.interpreter import Hook, Op, Program, Value
 from kconform.worker.reference.noise import Noise
 from kconform.worker.reference.noisy_runs import CONFIRMING_RUNS, RUNS, NoisyRuns
+from kconform.worker.server import progress
 
 #: The learning rate. The loss is divided by it, so small penalties stand out from rounding errors.
 RATE = 64.0
@@ -92,8 +93,6 @@ class TrainingReference:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self._model = model = subject.model
-        #: Called before each noisy run, so that only a run that hangs counts as a timeout.
-        self.on_progress: Callable[[], None] = lambda: None
         _require_trainable(subject)
         self.feed = {slot.label: subject.feeds[0][slot.label] for slot in subject.inputs}
         try:
@@ -164,7 +163,7 @@ class TrainingReference:
         program = Program(self._traced)
 
         def run(hook: Hook | None, budget: float) -> list[Value]:
-            self.on_progress()
+            progress()
             with self._unchanged():
                 return program.run([], hook, budget)
 
@@ -208,7 +207,6 @@ def training_reference(job: Job) -> TrainingReference:
     reference: TrainingReference | Exception = shared[key]
     if isinstance(reference, Exception):
         raise reference
-    reference.on_progress = partial(job.emit, "judging")
     if job.recorded is not None:
         job.emit("recipe", feed=[(label, label) for label in reference.feed])
     job.record(two_clients, job.subject.model, job.subject.specs, reference.feed)

@@ -1,0 +1,29 @@
+"""Makes text from a model safe to show, and to put into a script."""
+
+from __future__ import annotations
+
+import json
+import re
+
+
+def printable(text: str) -> str:
+    """One line, in which nothing steers a terminal or hides other text."""
+    return text if text.isprintable() else "".join(map(_visible, text))
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(printable(line.expandtabs()) for line in text.split("\n"))
+
+
+def quoted(value: object) -> str:
+    """A string, or a list of them, as a Python literal in double quotes."""
+    return printable(json.dumps(value, ensure_ascii=False))
+
+
+def _visible(character: str) -> str:
+    return character if character.isprintable() else repr(character)[1:-1]
+
+
+def escaped(text: str) -> str:
+    """Text from a model, made safe for a Markdown table."""
+    return re.sub(r"[\\`*_\[\]<>|&~#!]", r"\\\g<0>", printable(" ".join(text.split())))

@@ -1,0 +1,54 @@
+"""Takes a user's numbers out of the toolchains' messages, before a report gets them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from kconform.checking.explain.explanation import Explanation
+from kconform.core.finding import Finding, Kind
+from kconform.core.result import Result
+from kconform.core.sites import Facts, Site
+
+_FLOAT = r"-?\d+\.\d*(?:e[+-]?\d+)?"
+_NUMBERS = (
+    # A constant in MLIR, a tensor in a protocol buffer's text, and an array as Python prints it.
+    r"(?<=dense<)[^>]+",
+    r"(?<=tensor_content: ).+|(?<=float_val: ).+",
+    rf"(?<=[\[(]) *{_FLOAT}(?:[\s,\]\[]+{_FLOAT})+",
+)
+#: In a traceback: a line of the user's own source.
+_OWN_SOURCE = r'(?m)^( *File "(?![^"]*(?:-packages|/kconform/|/lib/python))[^"]*", line.*\n) +\S.*'
+#: A longer fact is no setting, but a table such as a vocabulary.
+_LONGEST_FACT = 40
+
+
+def _scrubbed(text: str) -> str:
+    for pattern in _NUMBERS:
+        text = re.sub(pattern, "...", text)
+    return re.sub(_OWN_SOURCE, r"\1    ...", text)
+
+
+def _finding(finding: Finding) -> Finding:
+    if finding.kind is not Kind.ERROR:
+        return finding
+    return replace(finding, detail=_scrubbed(finding.detail), actual=_scrubbed(finding.actual))
+
+
+def public_result(result: Result) -> Result:
+    def facts(site: Site) -> Facts:
+        kept = {n: v for n, v in site.facts.items() if len(str(v)) <= _LONGEST_FACT}
+        return {n: v for n, v in kept.items() if n != "vocabulary" and _scrubbed(str(v)) == str(v)}
+
+    verdict = result.verdict
+    findings, reason = tuple(map(_finding, verdict.findings)), verdict.reason
+    verdict = replace(verdict, findings=findings, reason=reason and _scrubbed(reason))
+    sites = tuple(replace(site, facts=facts(site)) for site in result.sites)
+    return replace(result, verdict=verdict, sites=sites)
+
+
+def public_explanation(explanation: Explanation) -> Explanation:
+    finding, output = _finding(explanation.finding), explanation.output
+    # A script that works prints results of its own stand-ins.
+    output = output if explanation.script and finding.kind is not Kind.ERROR else _scrubbed(output)
+    return replace(explanation, finding=finding, log=_scrubbed(explanation.log), output=output)

@@ -1,0 +1,156 @@
+"""Chooses the calls of a check, so that a wrong conversion has a chance to show."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from kconform.judge.blindness import is_clear, shift_between
+from kconform.judge.evidence import Array, Feed, Slot
+from kconform.worker.model import variations
+from kconform.worker.model.eager import EagerModel
+from kconform.worker.model.variations import Variation
+
+#: A stateful model is called at least this often. The third call shows a state that is one late.
+_CALLS = 3
+#: The error that is planted in each weight, as a share of it.
+_PLANTED = 0.1
+#: Of many given batches, the first are probed until the error shows.
+_MOST_PROBED = 32
+
+
+@dataclass
+class Batch:
+    """The inputs of one call."""
+
+    feed: Feed
+    #: Ends the detail of a finding that shows only in this call.
+    where: str = ""
+    #: Which of several given batches it is, or is made from.
+    number: int | None = None
+    #: How it is made from the first batch, if it is.
+    variation: Variation | None = None
+    #: For each output that depends on the weights: how far the planted error moves it.
+    shifts: dict[int, Array] = field(default_factory=dict)
+
+    def varied(self, variation: Variation) -> Batch:
+        return Batch(variation(self.feed), variation.where, self.number, variation)
+
+
+def other_sizes(model: EagerModel, first: Batch, slots: Sequence[Slot]) -> list[Batch]:
+    """Another batch size, and a longer and a shorter input, as far as Keras itself takes them."""
+    dynamic = dynamic_batches(slots)
+    groups = [variations.other_batch_sizes(first.feed, dynamic)] if dynamic else []
+    found: list[Batch] = []
+    for choices in (*groups, *variations.other_lengths(first.feed, slots)):
+        batches = map(first.varied, choices)
+        found += itertools.islice((b for b in batches if model.outputs(b.feed) is not None), 1)
+    return found
+
+
+def dynamic_batches(slots: Sequence[Slot]) -> list[str]:
+    return [slot.label for slot in slots if slot.shape and slot.shape[0] is None]
+
+
+def as_stream(batches: Sequence[Batch]) -> list[Batch]:
+    """For a stateful model, each call of which starts from the state that the last one left."""
+    again = [Batch(batches[0].feed)] * (_CALLS - len(batches))
+    later = enumerate([*batches[1:], *again], 2)
+    calls = [replace(batch, where=f" in call {n}", number=None) for n, batch in later]
+    return [replace(batches[0], number=None), *calls]
+
+
+def revealing(
+    model: EagerModel, batches: Sequence[Batch], slots: Sequence[Slot], thorough: bool
+) -> list[Batch]:
+    """Plant an error in the weights. Gives more batches, if it takes them to show in an output.
+
+    Each batch that was tried gets its `shifts`, from which the judge tells a blind check.
+    """
+    weights = [w for w in model.weights if "float" in str(w.dtype) and math.prod(w.shape)]
+    first, scales = batches[0], variations.other_scales(batches[0].feed)
+    if not weights or model.outputs(first.feed) is None:
+        return []
+    rows = variations.other_rows(first.feed, dynamic_batches(slots))
+    found = _search(model, weights, batches, [*scales, *rows], record=True)
+    kernels = [weight for weight in weights if len(weight.shape) > 1]
+    if thorough and len(kernels) > 1:
+        # A saturated layer hides those before it, while those after it still show.
+        found += _search(model, kernels[:1], [*batches, *found], scales, record=False)
+    return found
+
+
+def _search(
+    model: EagerModel,
+    weights: Sequence[Any],
+    batches: Sequence[Batch],
+    candidates: Sequence[Variation],
+    record: bool,
+) -> list[Batch]:
+    first, originals = batches[0], [np.array(weight.numpy()) for weight in weights]
+    plain = model.outputs(first.feed) or []
+    hidden = {index for index, value in enumerate(plain) if value.size}
+
+    def shifts(feed: Feed, change: Callable[[Array, Any], Array], seed: int) -> dict[int, Array]:
+        before, rng = model.outputs(feed), np.random.default_rng(seed)
+        try:
+            for weight, value in zip(weights, originals, strict=True):
+                weight.assign(change(value, rng).astype(value.dtype))
+            after = before and model.outputs(feed, keep=False)
+        finally:
+            for weight, value in zip(weights, originals, strict=True):
+                weight.assign(value)
+        pairs = zip(before or (), after or (), strict=False)
+        return {index: shift_between(*pair) for index, pair in enumerate(pairs)}
+
+    def shown(batch: Batch) -> set[int]:
+        moved, values = shifts(batch.feed, _nudged, 0), model.outputs(batch.feed) or []
+        if record:
+            batch.shifts = moved
+        return {index for index in hidden & set(moved) if is_clear(values[index], moved[index])}
+
+    for batch in batches[:_MOST_PROBED]:
+        hidden -= shown(batch) if hidden else set()
+    # An output that even other weights leave as it is has nothing to hide.
+    independent = set(hidden)
+    for seed, change in enumerate([_negated, _replaced, _replaced]):
+        moved = shifts(first.feed, change, seed) if independent else {}
+        independent -= {index for index, shift in moved.items() if shift.any()}
+    hidden -= independent
+    found = []
+    for variation in candidates:
+        if hidden and _as_finite(model, batch := first.varied(variation), plain):
+            found += [batch] * bool(gained := shown(batch))
+            hidden -= gained
+    for batch in (*batches, *found) if record else ():
+        batch.shifts = {i: s for i, s in batch.shifts.items() if s.size and i not in independent}
+    return found
+
+
+def _nudged(value: Array, rng: Any) -> Array:
+    return np.asarray(value * (1 + _PLANTED * (1 - 2 * rng.integers(0, 2, value.shape, np.int8))))
+
+
+def _negated(value: Array, rng: Any) -> Array:
+    return np.asarray(-value)
+
+
+def _replaced(value: Array, rng: Any) -> Array:
+    return np.asarray(rng.normal(0, float(np.abs(value).mean()) + 0.1, value.shape))
+
+
+def _as_finite(model: EagerModel, batch: Batch, plain: Sequence[Array]) -> bool:
+    """Whether Keras takes the batch, and it stays in the model's domain as the first one does."""
+    values = model.outputs(batch.feed)
+    return values is not None and all(
+        _finite(new) or not _finite(old) for new, old in zip(values, plain, strict=False)
+    )
+
+
+def _finite(value: Array) -> bool:
+    return value.dtype.kind != "f" or bool(np.isfinite(value).all())

@@ -1,0 +1,121 @@
+"""Calls a Keras model the way that the reference is defined: on the CPU, not training."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.judge.allowance import same
+from kconform.judge.evidence import Array, Feed, comparable
+from kconform.worker.gpus import on_cpu
+from kconform.worker.messages import out_of_memory
+from kconform.worker.model import interface
+from kconform.worker.model.loading import keras
+from kconform.worker.server import progress
+
+#: A nest of outputs, and the losses.
+Returned = tuple[Any, list[Array]]
+
+
+class EagerModel:
+    """A model with the state that it had at first, and what it returns from that state."""
+
+    def __init__(self, model: Any, pack: Callable[[Feed], Any]) -> None:
+        self.model = model
+        self._pack = pack
+        self._state = _snapshot(_changeable(model)) if tf.executing_eagerly() else []
+        self._returned: dict[int, tuple[Feed, Returned | Exception]] = {}
+        #: Whether a call changes a variable other than a random seed. Known after `watch`.
+        self.stateful = False
+        #: The weights that a call leaves as they are. Known after `watch` too.
+        self.weights: list[Any] = []
+
+    def reset(self) -> None:
+        for variable, value in self._state:
+            variable.assign(value)
+
+    def call(self, feed: Feed) -> Returned:
+        """From whatever state the last call left."""
+        progress()
+        model, inputs = self.model, self._pack(feed)
+        if not tf.executing_eagerly():
+            fed = dict(zip(model.inputs, tf.nest.flatten(inputs), strict=True))
+            session = tf.compat.v1.keras.backend.get_session()
+            outputs, losses = session.run((model.output, model.losses), fed)
+        else:
+            with on_cpu(model):
+                outputs = model(tf.nest.map_structure(tf.constant, inputs), training=False)
+                losses = model.losses
+        arrays = tf.nest.map_structure(lambda t: None if t is None else comparable(t), outputs)
+        return arrays, [np.array(loss) for loss in losses]
+
+    def watch(self, feed: Feed) -> None:
+        """Make the first call, and see which variables it changes. State may be a trainable one."""
+        trainable = _snapshot(self.model.trainable_variables) if tf.executing_eagerly() else []
+        self._returned[id(feed)] = feed, self._attempt(feed)
+        changed = [(v, old) for v, old in (*self._state, *trainable) if not _holds(v, old)]
+        self._state += changed
+        moving = {id(variable) for variable, _ in changed}
+        self.weights = [weight for weight in self.model.weights if id(weight) not in moving]
+        self.stateful = any("seed" not in variable.name for variable, _ in changed)
+        self.reset()
+
+    def first_call(self, feed: Feed) -> Returned:
+        """From the initial state. The result is kept."""
+        if id(feed) not in self._returned:
+            self._returned[id(feed)] = feed, self._attempt(feed)
+            self.reset()
+        if isinstance(returned := self._returned[id(feed)][1], Exception):
+            raise returned
+        return returned
+
+    def outputs(self, feed: Feed, keep: bool = True) -> list[Array] | None:
+        """Flat, from the initial state. None if Keras raises."""
+        try:
+            return interface.flatten((self.first_call if keep else self.call)(feed)[0])
+        except MemoryError:
+            raise
+        except Exception:
+            return None
+        finally:
+            self.reset()
+
+    @property
+    def changes(self) -> bool:
+        """Whether a call depends on those before it, be it only through a random seed."""
+        return self.stateful or any("seed" in variable.name for variable, _ in self._state)
+
+    def _attempt(self, feed: Feed) -> Returned | Exception:
+        try:
+            return self.call(feed)
+        except Exception as error:
+            return MemoryError() if out_of_memory(error) else error
+
+
+def _snapshot(variables: Iterable[Any]) -> list[tuple[Any, Array]]:
+    return [(variable, np.array(variable.numpy())) for variable in variables]
+
+
+def _holds(variable: Any, value: Array) -> bool:
+    now = np.array(variable.numpy())
+    return now.shape == value.shape and bool(same(now, value).all())
+
+
+def _changeable(model: Any) -> list[Any]:
+    """The variables that a call at inference may well change: RNN states, seeds and the like."""
+    layers = list(model._flatten_layers())
+    norms = (layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization))
+    # There are many of these, and they change only in training.
+    steady = {id(w) for owner in norms for w in owner.weights} | set(
+        map(id, model.trainable_weights)
+    )
+    variables = list(model.non_trainable_variables)
+    # Keras lists neither the states of an RNN nor a layer's own tf.Variables among them.
+    for layer in layers:
+        variables += (each for each in vars(layer).values() if isinstance(each, tf.Variable))
+        if getattr(layer, "stateful", False):
+            variables += interface.flatten(getattr(layer, "states", None))
+    return [each for each in variables if id(each) not in steady]

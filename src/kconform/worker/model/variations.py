@@ -1,0 +1,110 @@
+"""More inputs, made from the given ones so that they are likely to be valid too.
+
+A reproduction carries the source of the function that made its inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kconform.judge.evidence import Array, Feed, Slot
+
+#: Core ML's routes bound every dynamic axis at this.
+_LONGEST = 4096
+
+
+def one_more_row(data: Feed, names: Sequence[str]) -> Feed:
+    return {**data, **{n: np.concatenate([data[n][::-1], data[n][:1]]) for n in names}}
+
+
+def one_new_row(data: Feed, names: Sequence[str]) -> Feed:
+    def unlike(row: Array) -> Array:
+        if row.dtype.kind == "f" and len(np.unique(row)) == 1:
+            return (row * 0.75 + 0.125).astype(row.dtype)
+        if row.dtype.kind in "iu" and len(np.unique(row)) == 1:
+            return np.asarray(row - row // 2)
+        return np.random.default_rng(0).choice(row.ravel(), row.shape)
+
+    return {**data, **{n: np.concatenate([data[n], unlike(data[n][:1])]) for n in names}}
+
+
+def stretched(data: Feed, shapes: Mapping[str, Sequence[int]]) -> Feed:
+    def nearest(value: Array, shape: Sequence[int]) -> Array:
+        return value[np.ix_(*(np.arange(n) * value.shape[i] // n for i, n in enumerate(shape)))]
+
+    return {**data, **{name: nearest(data[name], shape) for name, shape in shapes.items()}}
+
+
+def scaled(data: Feed, factor: float) -> Feed:
+    floats = {name: value for name, value in data.items() if value.dtype.kind == "f"}
+    return {**data, **{n: np.asarray(v * factor, v.dtype) for n, v in floats.items()}}
+
+
+def resampled(data: Feed, shapes: Mapping[str, Sequence[int]], seed: int) -> Feed:
+    rng = np.random.default_rng(seed)
+    return {**data, **{n: rng.choice(data[n].ravel(), shape) for n, shape in shapes.items()}}
+
+
+@dataclass(frozen=True)
+class Variation:
+    function: Callable[..., Feed]
+    arguments: tuple[Any, ...]
+    #: Ends the detail of a finding that shows only with it.
+    where: str
+
+    def __call__(self, feed: Feed) -> Feed:
+        return self.function(feed, *self.arguments)
+
+
+def other_batch_sizes(feed: Feed, names: Sequence[str]) -> list[Variation]:
+    """The best first. Rows that are all the same cannot show that a converter mixes them."""
+    alike = all(feed[name].size and (feed[name] == feed[name][:1]).all() for name in names)
+    functions = [one_new_row] * alike + [one_more_row]
+    return [Variation(each, (list(names),), " at the second batch size") for each in functions]
+
+
+def other_lengths(feed: Feed, slots: Sequence[Slot]) -> Iterator[list[Variation]]:
+    """Longer ones and shorter ones for the dynamic axes besides the batch, the best first.
+
+    Odd sizes that differ by axis show most. A model may need squares, or multiples of its strides.
+    """
+    rules: list[list[Callable[[int, int], int]]] = [
+        [lambda n, axis: n + 2 * axis + 1, lambda n, _: n + 3, lambda n, axis: n * (axis + 2) // 2],
+        [lambda n, axis: n - 2 * axis - 1, lambda n, _: n - 1, lambda n, _: n // 2],
+    ]
+    rules[0].append(lambda n, _: 2 * n)
+    flexible = [s for s in slots if None in (s.shape or ())[1:] and feed[s.label].size]
+    for alternatives in rules if flexible else ():
+        choices = []
+        for rule in alternatives:
+            shapes = {slot.label: _resized(slot, feed[slot.label].shape, rule) for slot in flexible}
+            if all(shape != feed[name].shape for name, shape in shapes.items()):
+                where = f" at the input shape {' and '.join(map(str, shapes.values()))}"
+                choices.append(Variation(stretched, (shapes,), where))
+        yield choices
+
+
+def _resized(slot: Slot, sizes: Sequence[int], rule: Callable[[int, int], int]) -> tuple[int, ...]:
+    dynamic = (axis for axis, size in enumerate(slot.shape or ()) if axis and size is None)
+    new = {axis: rule(sizes[axis], axis) for axis in dynamic}
+    return tuple(new[i] if 0 < new.get(i, 0) <= _LONGEST else n for i, n in enumerate(sizes))
+
+
+def other_scales(feed: Feed) -> list[Variation]:
+    """For a model that the given inputs saturate, or leave idle."""
+    floats = any(value.dtype.kind == "f" for value in feed.values())
+    factors = (2.0**-3, 2.0**-6, 2.0**-9, 2.0**-12, 8.0, -1.0) * floats
+    return [Variation(scaled, (each,), f" with the inputs times {each:g}") for each in factors]
+
+
+def other_rows(feed: Feed, dynamic: Sequence[str]) -> list[Variation]:
+    """For a discrete output, which few rows are near enough to change."""
+    sizes = {name: value.shape for name, value in feed.items() if value.size and value.ndim}
+    rows = min(64, max(2, 2**18 // max([1, *(feed[name][:1].size for name in sizes)])))
+    shapes = {n: (rows, *shape[1:]) if n in dynamic else shape for n, shape in sizes.items()}
+    seeds = range(2 if dynamic else 24) if shapes else ()
+    return [Variation(resampled, (shapes, seed), " with the inputs resampled") for seed in seeds]

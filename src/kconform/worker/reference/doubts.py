@@ -1,0 +1,84 @@
+"""Finds the reasons why equal values would prove nothing about a conversion."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.core.result import BLIND, IGNORES_INPUTS
+from kconform.judge.evidence import Array, Feed, Sample
+from kconform.worker.model.subject import Subject
+from kconform.worker.reference.sensitivity import Sensitivity
+
+#: Outputs that other inputs move by no more than this share have not responded.
+_RESPONSE = 2e-6
+
+
+def doubt_about(
+    subject: Subject, samples: Sequence[Sample], sensitivity: Sensitivity
+) -> str | None:
+    values = [each.value for sample in samples for each in sample.outputs if each.value.size]
+    if values and all(value.dtype.kind == "f" and np.isnan(value).all() for value in values):
+        cause = "".join(f", and {each}" for each in _with_nan(subject))
+        return f"every output is NaN in Keras itself{cause}"
+    if _has_table(subject.model) and sensitivity.misses_a_table():
+        return f"{BLIND}: none of them is in the vocabulary of one of the model's lookups"
+    varied = (s for s, b in zip(samples, subject.batches, strict=False) if b.variation)
+    if subject.model.weights and all(_ignores_input(subject, s) for s in (samples[0], *varied)):
+        return IGNORES_INPUTS
+    return None
+
+
+def notes_on(subject: Subject) -> Iterator[str]:
+    if subject.case.setup.inputs:
+        yield from _with_nan(subject)
+    for slot in subject.inputs:
+        lengths = {feed[slot.label].shape[1:] for feed in subject.feeds}
+        own = not (subject.case.generated or subject.case.convert_only)
+        if own and None in (slot.shape or ())[1:] and len(lengths) == 1:
+            yield f"Keras itself takes {slot.label!r} at no other size that was tried"
+
+
+def _with_nan(subject: Subject) -> Iterator[str]:
+    for slot in subject.inputs:
+        values = (feed[slot.label] for feed in subject.feeds)
+        if any(value.dtype.kind == "f" and np.isnan(value).any() for value in values):
+            yield f"the input {slot.label!r} holds NaN, which runtimes need not treat alike"
+
+
+def _has_table(model: Any) -> bool:
+    held = (each for layer in model._flatten_layers() for each in vars(layer).values())
+    return any(isinstance(each, tf.saved_model.experimental.TrackableResource) for each in held)
+
+
+def _ignores_input(subject: Subject, sample: Sample) -> bool:
+    before = subject.eager.outputs(sample.feed) or []
+    if not any(value.size for value in before):
+        return False
+    for scale in (0.75, -1.0):
+        other: Feed = {name: _other(value, scale) for name, value in sample.feed.items()}
+        after = subject.eager.outputs(other, keep=False)
+        if after is None or any(map(_responds, before, after)):
+            return False
+    return True
+
+
+def _other(value: Array, scale: float) -> Array:
+    """Different values that are likely to be valid too."""
+    rolled = np.roll(value, 1) if value.ndim else value
+    if value.dtype.kind == "f":
+        return np.asarray(rolled * scale + 0.125, value.dtype)
+    if value.dtype == object and np.array_equal(rolled, value):
+        return np.full(value.shape, "other", object)
+    if value.dtype.kind in "biu" and np.array_equal(rolled, value):
+        return np.asarray(value == 0, value.dtype)
+    return rolled
+
+
+def _responds(before: Array, after: Array) -> bool:
+    if before.shape != after.shape or before.dtype.kind != "f":
+        return not np.array_equal(before, after)
+    return not np.allclose(after, before, rtol=_RESPONSE, atol=0, equal_nan=True)
