@@ -40,10 +40,6 @@ SILENT = frozenset(Kind) - BREAKDOWNS - LABELS
 CUT = "with the nodes of a known issue cut out: "
 
 
-#: The `renaming` that is no lost name: a caller gets wrong values under the right one.
-SWAPPED = "outputs found under each other's names"
-
-
 class Stage(Word):
     EXPORT = "export"
     CONVERT = "convert"

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from kconform.core.finding import SWAPPED, Finding, Kind, Locus, mismatch
+from kconform.core.finding import Finding, Kind, Locus, mismatch
 from kconform.judge.binding import Binding, all_numbered, bind_outputs, number, respelled
 from kconform.judge.evidence import Listing, Port, Reference, Slot
 
@@ -28,7 +28,7 @@ def wrong_names(
         promised, observed = zip(*pairs, strict=True)
         detail = f"{side} {list(promised)} are {how} {list(observed)}"
         locus = Locus(side=side)
-        if f"{side} {how}" == SWAPPED:
+        if how == "found under each other's names" and side == "outputs":
             # The names are all there, so only their values can show it.
             s = next(s for s in binding if slots[s].promised[:1] == promised[:1])
             named = [port.key for port in ports if promised[0] in port.names]
@@ -67,8 +67,9 @@ def misplaced(
     slots = reference.outputs
     expected = bind_outputs(slots, ports, by_position=positional)
     moved = [s for s, p in expected.items() if binding.get(s, p) != p]
-    # One whose name is on another's values is a finding about names.
-    moved = [s for s in moved if not set(slots[s].promised) & set(ports[expected[s]].names)]
+    # A name that is on another output's values is a finding about names, and explains the rest.
+    if any(set(slots[s].promised) & set(ports[expected[s]].names) for s in moved):
+        return
     order = sorted(binding, key=binding.__getitem__)
     as_written = positional and not all_numbered(ports) and order == list(reference.written_order)
     if moved and not as_written:

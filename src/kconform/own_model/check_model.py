@@ -16,7 +16,7 @@ from kconform.checking.known.files import load_known_issues
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.case import Case
 from kconform.core.errors import InputError, WorkerLost
-from kconform.core.finding import SWAPPED, Finding, Kind
+from kconform.core.finding import Finding, Kind
 from kconform.core.result import Result, Status
 from kconform.core.route import Check, Conditions, Route
 from kconform.own_model.files.arrays import checked_arrays
@@ -188,10 +188,15 @@ class _Runner:
 
 
 def _without(result: Checked, kinds: Collection[Kind]) -> Checked:
-    def kept(finding: Finding) -> bool:
-        return finding.kind not in kinds or finding.renaming == SWAPPED
-
+    """A name that is on another output's values is never ignored: its caller gets wrong values."""
     old = result.verdict
+    renamed = [f for f in old.findings if (f.renaming or "").startswith("outputs")]
+    promised = {name for finding in renamed for name in finding.expected}
+
+    def kept(finding: Finding) -> bool:
+        swapped = finding in renamed and not promised.isdisjoint(finding.actual)
+        return swapped or finding.kind not in kinds
+
     verdict = replace(
         old,
         findings=tuple(finding for finding in old.findings if kept(finding)),
