@@ -52,7 +52,7 @@ def add_shared_options(add: Callable[..., Any], default_routes: str) -> None:
         type=_seconds,
         default=Conditions.timeout,
         metavar="SECONDS",
-        help=f"kill a route that takes longer on one model (default: {Conditions.timeout:g})",
+        help=f"kill a route that takes longer on one batch (default: {Conditions.timeout:g})",
     )
     add(
         "--known",

@@ -30,6 +30,8 @@ class EagerModel:
         self._returned: dict[int, tuple[Feed, Returned | Exception]] = {}
         #: Whether a call changes a variable other than a random seed. Known after `watch`.
         self.stateful = False
+        #: Whether it changes any, so that a call depends on those before it.
+        self.changes = False
         #: The weights that a call leaves as they are. Known after `watch` too.
         self.weights: list[Any] = []
 
@@ -60,6 +62,7 @@ class EagerModel:
         self._state += changed
         moving = {id(variable) for variable, _ in changed}
         self.weights = [weight for weight in self.model.weights if id(weight) not in moving]
+        self.changes = bool(changed)
         self.stateful = any("seed" not in variable.name for variable, _ in changed)
         self.reset()
 
@@ -82,11 +85,6 @@ class EagerModel:
             return None
         finally:
             self.reset()
-
-    @property
-    def changes(self) -> bool:
-        """Whether a call depends on those before it, be it only through a random seed."""
-        return self.stateful or any("seed" in variable.name for variable, _ in self._state)
 
     def _attempt(self, feed: Feed) -> Returned | Exception:
         try:
