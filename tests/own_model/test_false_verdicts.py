@@ -64,6 +64,10 @@ def test_a_route(check, model, route, verdict):
     assert check(model, f"--route={route}") == verdict
 
 
+def test_a_file_with_two_signatures_is_judged_by_its_list_too(check, converted):
+    assert check("two_heads.py", converted("two_heads.py", "build", ".tflite")) == "order"
+
+
 @pytest.mark.parametrize(
     ("model", "suffix"),
     [
@@ -118,6 +122,12 @@ SPOILED = {
         words = ["red", "green", "blue"][:: 1 - 2 * k]
         text = layers.TextVectorization(vocabulary=words, output_sequence_length=4)
         return keras.Model(x, {"y": text(x)})
+    """,
+    "the later rows of a column's embedding": """
+        x = keras.Input((2,), dtype="int32", name="x")
+        model = keras.Model(x, {"y": layers.Embedding(900, 2)(x[:, 0])})
+        model.weights[0].assign(model.weights[0] * (1 + k * (np.arange(900)[:, None] > 9)))
+        return model
     """,
     "a far boundary": """
         x = keras.Input((1,), name="x")

@@ -1,6 +1,7 @@
 """Runs in a worker: converts a case's model as its user would, for `--against`."""
 
 import runpy
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -32,5 +33,9 @@ def write(source, function, target, image=None, labels=None, half=False):
             compute_precision=ct.precision.FLOAT16 if half else ct.precision.FLOAT32,
             skip_model_load=True,
         ).save(target)
+    elif target.endswith(".tflite"):
+        model.export(f"{target}.exported")
+        converter = tf.lite.TFLiteConverter.from_saved_model(f"{target}.exported")
+        Path(target).write_bytes(converter.convert())
     else:
         model.export(target, input_signature=[specs])

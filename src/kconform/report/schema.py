@@ -36,8 +36,14 @@ class RunPart(Struct, kw_only=True):
     platform: str | None = None
 
 
+class IssueWords(Struct):
+    summary: str
+    workaround: str | None
+    upstream: str | None
+
+
 class RunFile(RunPart):
-    known_issues: dict[str, dict[str, str | None]]
+    known_issues: dict[str, IssueWords]
     parts: list[RunPart] = []
     #: In a report of several stacks: each one's own run.json, with the ids of its findings.
     stacks: Annotated[list[RunFile], msgspec.Meta(min_length=1)] = []

@@ -60,5 +60,7 @@ def reading(path: str) -> Iterator[None]:
 
 
 def out_of_memory(error: BaseException) -> bool:
-    """pybind11 turns std::bad_alloc into MemoryError. TensorFlow has an error of its own."""
-    return isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError"
+    """TensorFlow has an exception of its own for it, and onnxruntime only says so."""
+    named = isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError"
+    said = re.search("std::bad_alloc|(Cannot|Failed to) allocate memory", str(error))
+    return bool(named or said or (error.__cause__ and out_of_memory(error.__cause__)))

@@ -26,6 +26,18 @@ def count_loops(flatbuffer: bytes) -> int:
     return count
 
 
+def main_outputs(flatbuffer: bytes) -> dict[str, int]:
+    """The tensors by name, for the signature whose subgraph the interpreter itself runs."""
+    model = schema.Model.GetRootAs(flatbuffer)
+    signatures = map(model.SignatureDefs, range(model.SignatureDefsLength()))
+    return {
+        port.Name().decode(): port.TensorIndex()
+        for signature in signatures
+        if signature.SubgraphIndex() == 0
+        for port in map(signature.Outputs, range(signature.OutputsLength()))
+    }
+
+
 def _tensors(flatbuffer: bytes) -> Iterator[Any]:
     graph = schema.Model.GetRootAs(flatbuffer).Subgraphs(0)
     return map(graph.Tensors, range(graph.TensorsLength()))

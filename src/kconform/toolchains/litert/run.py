@@ -17,6 +17,7 @@ from kconform.toolchains.litert import DELEGATE_VARIABLE
 from kconform.toolchains.litert.flatbuffer import (
     count_loops,
     is_quantized,
+    main_outputs,
     precision_of,
 )
 from kconform.worker.against import adapted
@@ -75,7 +76,8 @@ def invoke(interpreter: Any, feed: Mapping[str, Array]) -> Any:
 
 
 @gives("listed")
-def by_position(interpreter: Any, runner: Any, outputs: Mapping[str, Array]) -> Any:
+def by_position(interpreter: Any, outputs: Mapping[str, Array]) -> Any:
+    runner = interpreter.get_signature_runner(min(interpreter.get_signature_list()))
     names = {port["index"]: name for name, port in runner.get_output_details().items()}
     return [outputs[names[port["index"]]] for port in interpreter.get_output_details()]
 
@@ -113,11 +115,9 @@ def artifact(job: Job, flatbuffer: bytes) -> Artifact:
         runner, step = job.step(Stage.LOAD, signature, interpreter, key), call
         inputs = dict(sorted(runner.get_input_details().items()))
         outputs = signature_order(job.view(signature_names, runner)["outputs"])
-        # The interpreter's own list is that of the first subgraph, which is the first signature's.
-        if len(keys) == 1:
-            numbers = [runner.get_output_details()[name]["index"] for name in outputs]
+        if set(numbers := main_outputs(flatbuffer)) == set(outputs):
             listed = [port["index"] for port in interpreter.get_output_details()]
-            listing = Listing("get_output_details()", listed, numbers)
+            listing = Listing("get_output_details()", listed, [numbers[name] for name in outputs])
     else:
         runner, step = interpreter, invoke
         inputs = {port["name"]: port for port in interpreter.get_input_details()}
@@ -126,7 +126,7 @@ def artifact(job: Job, flatbuffer: bytes) -> Artifact:
     def run(arrays: Sequence[Array]) -> Answer:
         values = job.step(Stage.RUN, step, runner, dict(zip(inputs, arrays, strict=True)))
         if listing:
-            job.record(by_position, interpreter, runner, values, optional=True)
+            job.record(by_position, interpreter, values, optional=True)
         return Answer([Port((name,), values[name], key=name) for name in outputs])
 
     delegated = job.device in ("xnnpack", "delegate")

@@ -20,8 +20,8 @@ from kconform.worker.model.network import Call, Network, Ref
 _BATCH, _LENGTH, _SIDE = 2, 8, 64
 #: Layers that hand an input on with its meaning intact.
 _TRANSPARENT = ("Cast", "Reshape", "Flatten", "Resizing", "CenterCrop", "Identity", "Random")
-#: A lookup may also come after these, since any value suits it.
-_SELECTING = ("GetItem", "SlicingOpLambda", "Squeeze", "ExpandDims", "Concatenate", "Lambda")
+#: These hand on a part of an input, such as one column.
+_SELECTING = ("GetItem", "SlicingOpLambda", "Squeeze", "ExpandDims")
 #: Limits on the rows that are made up to go through a vocabulary.
 _MOST_ROWS, _MOST_BATCHES, _MOST_ELEMENTS = 4096, 32, 2**22
 
@@ -30,7 +30,7 @@ def suitable(case: Case, slots: Sequence[Slot], network: Network | None) -> Feed
     rng = np.random.default_rng(0)
     refs: list[Any] = interface.flatten(network.inputs) if network else [None] * len(slots)
     pools = [
-        _vocabulary(slot, _readers(network, ref, _TRANSPARENT + _SELECTING))
+        _vocabulary(slot, _readers(network, ref, (*_TRANSPARENT, *_SELECTING, "Concatenate")))
         for slot, ref in zip(slots, refs, strict=True)
     ]
     rows, feed = _rows(slots, pools), {}
@@ -41,7 +41,8 @@ def suitable(case: Case, slots: Sequence[Slot], network: Network | None) -> Feed
         if pool:
             values = np.resize(rng.permutation(np.array(pool, object)), sizes)
         else:
-            values = _drawn(slot, sizes, _readers(network, ref, _TRANSPARENT), rng)
+            near, far = (_readers(network, ref, _TRANSPARENT + more) for more in ((), _SELECTING))
+            values = _drawn(slot, sizes, near, _tables(far), rng)
         feed[slot.label] = np.asarray(values).astype(tf.as_dtype(slot.dtype).as_numpy_dtype)
     return feed
 
@@ -104,16 +105,25 @@ def _with_inner(call: Call) -> list[Any]:
     return list(layers()) if layers else [call.operation]
 
 
-def _drawn(slot: Slot, sizes: list[int], readers: Sequence[Any], rng: Any) -> Any:
+def _tables(readers: Sequence[Any]) -> list[int]:
+    return [reader.input_dim for reader in readers if type(reader).__name__ == "Embedding"]
+
+
+def _drawn(
+    slot: Slot, sizes: list[int], readers: Sequence[Any], tables: Sequence[int], rng: Any
+) -> Any:
     if slot.dtype == "string":
         return np.resize(np.array(["one", "two words", "größe", ""], object), sizes)
     kinds = {type(reader).__name__: reader for reader in reversed(readers)}
-    if vocabularies := [r.input_dim for r in readers if type(r).__name__ == "Embedding"]:
+    if vocabularies := _tables(readers):
         # Where a layer embeds tokens and positions, the vocabulary is the larger table.
         top = max(vocabularies)
         ids = np.asarray(rng.integers(min(1, top - 1), top, sizes))
         ids.flat[:1] = top - 1
         return ids * _unpadded(sizes)
+    if tables and "int" in str(slot.dtype):
+        # Its columns go to different embeddings.
+        return rng.integers(0, min(tables), sizes)
     if "CategoryEncoding" in kinds:
         return rng.integers(0, kinds["CategoryEncoding"].num_tokens, sizes)
     if "mask" in slot.label.lower() and len(sizes) == 2:
