@@ -179,6 +179,17 @@ def test_an_output_that_no_input_unsaturates_is_inconclusive(check, write_case):
     assert "awake would pass even with every weight 10% off" in check(path, "--route=onnx")
 
 
+def test_a_steady_label_is_not_blind_beside_its_scores(check, write_case):
+    path = write_case("""
+        def build():
+            x = keras.Input((2,), name="x")
+            bias = keras.initializers.Constant([0, 9])
+            scores = layers.Dense(2, bias_initializer=bias)(ops.tanh(x))
+            return keras.Model(x, {"scores": scores, "label": ops.argmax(scores, 1)})
+    """)
+    assert check(path, "--route=concrete") == "pass"
+
+
 def test_ignoring_names_hides_no_swap(check, converted, write_case):
     def against(model, function):
         artifact = converted(model, function, ".onnx")

@@ -14,6 +14,7 @@ from kconform.judge.blindness import is_clear, shift_between
 from kconform.judge.evidence import Array, Feed, Slot
 from kconform.worker.model import variations
 from kconform.worker.model.eager import EagerModel
+from kconform.worker.model.network import network_of
 from kconform.worker.model.variations import Variation
 
 #: A stateful model is called at least this often. The third call shows a state that is one late.
@@ -116,20 +117,37 @@ def _search(
 
     for batch in batches[:_MOST_PROBED]:
         hidden -= shown(batch) if hidden else set()
+    covered = _covered(model, plain, hidden)
+    hidden -= covered
     # An output that even other weights leave as it is has nothing to hide.
     independent = set(hidden)
     for seed, change in enumerate([_negated, _replaced, _replaced]):
         moved = shifts(first.feed, change, seed) if independent else {}
         independent -= {index for index, shift in moved.items() if shift.any()}
     hidden -= independent
+    exempt = covered | independent
     found = []
     for variation in candidates:
         if hidden and _as_finite(model, batch := first.varied(variation), plain):
             found += [batch] * bool(gained := shown(batch))
             hidden -= gained
     for batch in (*batches, *found) if record else ():
-        batch.shifts = {i: s for i, s in batch.shifts.items() if s.size and i not in independent}
+        batch.shifts = {i: s for i, s in batch.shifts.items() if s.size and i not in exempt}
     return found
+
+
+def _covered(model: EagerModel, values: Sequence[Array], hidden: set[int]) -> set[int]:
+    """The hidden outputs whose weights show in others, as a label's do in its probabilities."""
+    if not hidden:
+        return set()
+    shown = [index for index, value in enumerate(values) if value.size and index not in hidden]
+    if network := network_of(model.model):
+        behind = network.weights_behind()
+        seen = set[int]().union(*(behind[index] for index in shown))
+        return {index for index in hidden if behind[index] <= seen}
+    # A subclassed model does not tell, so only its discrete outputs are taken to follow the rest.
+    floats = {index for index, value in enumerate(values) if value.dtype.kind == "f"}
+    return hidden - floats if floats.intersection(shown) else set()
 
 
 def _nudged(value: Array, rng: Any) -> Array:

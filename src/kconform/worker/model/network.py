@@ -54,6 +54,15 @@ class Network:
             call.apply(values, **({"training": False} if takes_mode else {}))
         return values
 
+    def weights_behind(self) -> list[set[int]]:
+        """For each output, the ids of the weights that it is computed from."""
+        behind: dict[Ref, set[int]] = {}
+        for call in self.calls:
+            own = set(map(id, getattr(call.operation, "weights", ())))
+            found = own.union(*(behind.get(ref, set()) for ref in call.operands))
+            behind |= dict.fromkeys(call.results, found)
+        return [behind.get(ref, set()) for ref in interface.flatten(self.outputs)]
+
 
 def mapped(tree: Any, kind: type | Callable[[Any], bool], change: Callable[[Any], Any]) -> Any:
     """A nest of lists, tuples, dicts and slices, with the leaves of one kind changed."""
