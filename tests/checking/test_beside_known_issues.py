@@ -58,7 +58,7 @@ def test_lost_names_excuse_no_wrong_value(real_checker, planted):
     case = load_case(CASES / "named_list_outputs.py")
     verdict = real_checker.check(case, planted("litert", "dropped_bias")).verdict
     assert kinds(verdict.new) == {Kind.VALUES}
-    assert kinds(verdict.findings) == {Kind.VALUES, Kind.NAMES}
+    assert kinds(verdict.findings) == {Kind.VALUES, Kind.NAMES, Kind.ORDER}
 
 
 def test_lost_names_excuse_no_other_wrong_name(real_checker, planted):

@@ -33,9 +33,9 @@ def test_a_planted_fault_turns_the_suite_red_and_is_shrunk(run_suite):
     assert "concrete/cpu: values at compare: y0[" in run.output
     assert re.search(r"values +regularizers\nconcrete/cpu +0/0/[12]/0/0", run.output)
     assert run.results[-1]["ops"] == ["layers.Dense"]
-    assert "The script does not reproduce it: it exits with status 0" in run.output
-    script = re.search(r"reproduce: python (\S+)", run.output)[1]
-    assert (run.report / script).read_text().count("layers.Dense(") == 1
+    assert "A script was tried and dropped, since it exits with status 0" in run.output
+    source = re.search(r"case: (\S+)", run.output)[1]
+    assert (run.report / source).read_text().count("layers.Dense(") == 1
 
 
 def test_log_noise_shows_only_beside_a_failure(run_suite):

@@ -7,14 +7,12 @@ import argparse
 from kconform.core.text import printable
 from kconform.report.merged_directory import write_merged
 from kconform.report.merging import merge
-from kconform.report.ownership import claimed
 from kconform.report.stacks import read_stacks
 
 
 def run(options: argparse.Namespace) -> int:
     merged = merge(stack for path in options.reports for stack in read_stacks(path))
-    with claimed(options.report_dir):
-        earlier = write_merged(merged.stacks, options.report_dir)
+    earlier = write_merged(merged.stacks, options.report_dir)
     for stack in merged.stacks:
         new = sum(bool(result.verdict.new) for result in stack.results)
         print(printable(f"{stack.name}: {len(stack.results):,} checks, {new:,} with a new finding"))

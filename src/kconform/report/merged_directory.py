@@ -15,6 +15,7 @@ from kconform.core.errors import InputError
 from kconform.core.result import Result
 from kconform.report.extent import Run
 from kconform.report.merging import common, own_parts
+from kconform.report.ownership import claimed
 from kconform.report.page import page
 from kconform.report.reading import REPLAY
 from kconform.report.replay import write_failures
@@ -36,7 +37,7 @@ def write_merged(stacks: Sequence[StackReport], path: Path) -> Path | None:
     if (path / REPLAYS).exists() and not (path / "run.json").exists():
         raise InputError(f"{path / REPLAYS} would be overwritten; choose another --report-dir")
     try:
-        with tempfile.TemporaryDirectory(prefix=".merging-", dir=path) as name:
+        with claimed(path), tempfile.TemporaryDirectory(prefix=".merging-", dir=path) as name:
             draft = Path(name)
             _write(stacks, draft)
             superseded = _supersedes(stacks, draft, path)

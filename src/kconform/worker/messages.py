@@ -60,7 +60,7 @@ def reading(path: str) -> Iterator[None]:
 
 
 def out_of_memory(error: BaseException) -> bool:
-    """TensorFlow has an exception of its own for it, and onnxruntime only says so."""
-    named = isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError"
-    said = re.search("std::bad_alloc|(Cannot|Failed to) allocate memory", str(error))
-    return bool(named or said or (error.__cause__ and out_of_memory(error.__cause__)))
+    """Runtimes only say so. TensorFlow's ResourceExhaustedError is also for a full disk."""
+    said = re.search("std::bad_alloc|(Cannot|Failed to) allocate memory|OOM when", str(error))
+    cause = error.__cause__
+    return bool(isinstance(error, MemoryError) or said or (cause and out_of_memory(cause)))
