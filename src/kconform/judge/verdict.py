@@ -116,9 +116,10 @@ class _Judge:
         # Outputs that come in a dict have no positions, unless their names are numbers.
         positional = all_numbered(ports) or not all(isinstance(port.key, str) for port in ports)
         listed = self.reference.ordered and len(slots) > 1
-        found = list(wrong_order(ports, binding)) if listed and positional else []
-        if not (listed and positional):
-            found += misplaced(self.reference, ports, binding, positional)
+        if listed and positional:
+            found = list(wrong_order(ports, binding))
+        else:
+            found = list(misplaced(self.reference, ports, binding, positional))
         if listed and listing:
             found += wrong_listing(listing, binding)
         if found or (listed and (positional or listing)):
@@ -215,10 +216,8 @@ def _declared_shape(slot: Slot, s: int, port: Port, samples: Sequence[Sample]) -
     for run, shape in enumerate(shapes or [slot.shape]):
         if shape is not None and not shapes_agree(shape, port.shape):
             detail = f"{slot.label}: expected shape {tuple(shape)}, declared {tuple(port.shape)}"
-            locus, sides = (
-                Locus(run, None, s, port.key, declared=True),
-                (tuple(shape), tuple(port.shape)),
-            )
+            locus = Locus(run, output=s, key=port.key, declared=True)
+            sides = tuple(shape), tuple(port.shape)
             yield mismatch(Kind.SHAPE, detail, locus, *sides, output=slot.label)
             return
 

@@ -24,17 +24,17 @@ from kconform.worker.job import Breakdown, Driver, Job, NotApplicable
 from kconform.worker.model.cut import NothingLeft
 from kconform.worker.observation import logged, observe, with_placement, with_second_opinion
 from kconform.worker.reference import outputs
-from kconform.worker.server import imported
+from kconform.worker.server import emit, imported
 
 
-def run(check: dict[str, Any], record: bool, emit: Callable[..., None]) -> dict[str, Any]:
+def run(check: dict[str, Any], record: bool) -> dict[str, Any]:
     try:
-        return asdict(_checked(Check.from_json(check), record, emit))
+        return asdict(_checked(Check.from_json(check), record))
     except MemoryError:
         return asdict(Verdict.inconclusive(OUT_OF_MEMORY))
 
 
-def _checked(asked: Check, record: bool, emit: Callable[..., None]) -> Verdict:
+def _checked(asked: Check, record: bool) -> Verdict:
     emit("import")
     drive = _driver(asked.route)
     emit("reference")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import inspect
 import json
 import os
 import pkgutil
@@ -40,11 +39,9 @@ def serve() -> None:
     while True:
         request = json.loads(requests.get())
         try:
-            task, arguments = imported(request["task"]), request["arguments"]
-            if "emit" in inspect.signature(task).parameters:
-                arguments["emit"] = emit
+            task = imported(request["task"])
             emit("started")
-            emit("answer", value=task(**arguments))
+            emit("answer", value=task(**request["arguments"]))
         except DiskFull as error:
             emit("disk full", message=str(error))
         except InputError as error:
