@@ -8,13 +8,12 @@ from pathlib import Path
 
 from kconform.checking.devices import Discovery
 from kconform.checking.known.issue import KnownIssue
-from kconform.checking.known.triage import triaged
+from kconform.checking.known.triage import Triaged, triaged
 from kconform.core.case import Case
 from kconform.core.finding import Kind
 from kconform.core.paths import CASES
 from kconform.core.result import Result, Verdict
 from kconform.core.route import Check, Conditions, Route
-from kconform.core.sites import Site
 from kconform.core.stack import Stack
 from kconform.processes.pool import Outcome, Pool
 
@@ -23,7 +22,7 @@ from kconform.processes.pool import Outcome, Pool
 class Checked(Result):
     """A result, with what it takes to explain it. None of that goes into a report."""
 
-    #: The case, or what was left of it when known issues' nodes were cut out.
+    #: The case, or what showed its new findings once the known ones were out of the way.
     witness: Case | None = None
     log: str = ""
 
@@ -62,19 +61,19 @@ class Checker:
         """Run one check. The device defaults to the one that the route's users get by default."""
         device = device or route.devices[0]
         if reason := self.why_skipped(case, route, device):
-            outcome = Outcome(Verdict(reason=reason))
+            found = Triaged(Outcome(Verdict(reason=reason)), case)
         else:
             issues = [i for i in self._issues_of[case.keras] if i.covers(route.name, device)]
-            outcome = triaged(Check(case, route, device), issues, self.pool.run)
-        verdict = outcome.verdict
+            found = triaged(Check(case, route, device), issues, self.pool)
+        outcome, verdict = found.outcome, found.outcome.verdict
         sites = tuple(case.graph.sites()) if case.graph else outcome.sites
         ops = tuple(dict.fromkeys([site.op for site in sites] if case.graph else outcome.ops))
         return Checked(
             *(case.name, case.family, ops, route.name, device, verdict),
             options=route.options,
-            suspects=self._suspects(verdict, sites),
+            suspects=tuple(op for op in ops if op in found.suspects),
             sites=sites if verdict.new else (),
-            witness=outcome.remainder or case,
+            witness=found.remainder or case,
             log=outcome.log if verdict.findings else "",
         )
 
@@ -101,11 +100,6 @@ class Checker:
             return again
         reason = f"a new worker did not repeat this: {result.verdict.new[0].detail}"
         return replace(again, verdict=Verdict.inconclusive(reason))
-
-    def _suspects(self, verdict: Verdict, sites: Sequence[Site]) -> tuple[str, ...]:
-        issues = (self.issues[finding.known] for finding in verdict.findings if finding.known)
-        keys = {key for issue in issues for key in issue.locate(sites)}
-        return tuple(dict.fromkeys(site.op for site in sites if site.key in keys))
 
 
 def _why_not_trained(case: Case) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from kconform.checking.explain.explanation import Explanation
 from kconform.checking.known.signatures import refused_op, signature
-from kconform.core.finding import BREAKDOWNS, CUT, Kind, Part
+from kconform.core.finding import BREAKDOWNS, Kind, Part
 from kconform.core.result import Result
 from kconform.toolchains.routes import ROUTES
 
@@ -34,7 +34,7 @@ def drafts(
 
 def _draft(cause: Explanation, group: Sequence[Result], versions: Mapping[str, str]) -> Draft:
     finding = cause.finding
-    detail = finding.actual if finding.kind is Kind.ERROR else finding.detail.removeprefix(CUT)
+    detail = finding.actual if finding.kind is Kind.ERROR else finding.own_detail
     # Where an operator fails by itself, its neighbours in larger models are not to blame.
     fewest = min(len(cause.ops), *(len(result.ops) for result in group))
     smallest = [result for result in group if len(result.ops) == fewest]

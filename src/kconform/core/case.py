@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from kconform.core.errors import InputError
 from kconform.core.options import frozen
+from kconform.core.patterns import Action, Change
 from kconform.core.sites import Site
 
 MAX_BYTES = 16 * 2**20
@@ -65,6 +66,10 @@ class Case:
     cuts: tuple[tuple[str, ...], ...] = ()
     #: Sites whose results become the model's outputs, after the cuts.
     taps: tuple[str, ...] = ()
+    #: What the worker does to the model's trace after that, in order.
+    changes: tuple[Change, ...] = ()
+    #: Whether those start from the trace that `model.export` makes, without `training=False`.
+    as_exported: bool = False
     setup: Setup = Setup()
     #: Whether a strategy or the sweep made it, so that its graph knows its sites.
     generated: bool = False
@@ -75,15 +80,32 @@ class Case:
     def at_batch(self, batch: int | None) -> Case:
         return self if batch is None else replace(self, setup=replace(self.setup, batch=batch))
 
+    def with_changes(self, changes: Sequence[Change], as_exported: bool = False) -> Case:
+        return replace(self, changes=tuple(changes), as_exported=as_exported and bool(changes))
+
+    @property
+    def remedies(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(c.name for c in self.changes if c.action is Action.REMEDY))
+
+    def reference(self) -> Case:
+        """The case that this one must agree with. A remedy must leave the values as they are."""
+        changes = list(self.changes)
+        while changes and changes[-1].action is Action.REMEDY:
+            changes.pop()
+        return self.with_changes(changes)
+
     def to_json(self) -> dict[str, Any]:
-        fields = {key: value for key, value in vars(self).items() if key != "graph"}
+        unlisted = ("graph", *("changes", "as_exported") * (not self.changes))
+        fields = {key: value for key, value in vars(self).items() if key not in unlisted}
         setup = {k: v for k, v in asdict(self.setup).items() if (k, v) != ("batch", None)}
-        return {**fields, "setup": setup}
+        changes = {"changes": list(map(asdict, self.changes))} if self.changes else {}
+        return {**fields, "setup": setup, **changes}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Case:
         fields: dict[str, Any] = dict(frozen(data))
         fields["setup"] = Setup(**dict(fields["setup"]))
+        fields["changes"] = tuple(map(Change.from_frozen, fields.get("changes", ())))
         return cls(**fields)
 
 

@@ -38,6 +38,8 @@ SILENT = frozenset(Kind) - BREAKDOWNS - LABELS
 
 #: Begins the detail of a finding that only the rest of a model showed.
 CUT = "with the nodes of a known issue cut out: "
+#: Begins the detail of a finding that only the remedied model showed.
+REMEDIED = "with a known issue remedied: "
 
 
 class Stage(Word):
@@ -80,6 +82,8 @@ class Locus:
     listed: bool = False
     #: For names and counts: `inputs` or `outputs`.
     side: str | None = None
+    #: What the artifact gave from the first wrong element on, which a witness is held to.
+    given: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -100,8 +104,15 @@ class Finding:
     exception: str | None = field(default=None, compare=False)
     #: For names: which side changed, and in what way.
     renaming: str | None = field(default=None, compare=False)
-    #: True if it showed only once a known issue's nodes were cut out.
+    #: True if it showed only once a known issue was remedied or its nodes were cut out.
     after_cut: bool | None = field(default=None, compare=False)
+    #: The Keras layers that hold the ops of its known issue.
+    layers: tuple[str, ...] | None = field(default=None, compare=False)
+
+    @property
+    def own_detail(self) -> str:
+        """The detail as the route gave it."""
+        return self.detail.removeprefix(CUT).removeprefix(REMEDIED)
 
     def to_json(self) -> dict[str, Any]:
         facts = {name: value for name, value in asdict(self).items() if value is not None}

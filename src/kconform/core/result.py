@@ -18,6 +18,8 @@ FELL_BACK = "fell back to the CPU"
 BLIND = "these inputs could not reveal a fault"
 OUT_OF_MEMORY = "the machine ran out of memory"
 IGNORES_INPUTS = "the model has weights, but its outputs ignore its inputs"
+#: How the reason begins when a remedy or a cut does not fit a model.
+CANNOT_CHANGE = "the trace could not be changed"
 #: How the note of a check begins in which Apple's runtime and the evaluator differ.
 DISAGREEMENT = "the evaluator disagrees with Core ML"
 
@@ -51,6 +53,16 @@ class Margin:
 
 
 @dataclass(frozen=True)
+class Remedied:
+    """How the whole model did once its known faults were remedied."""
+
+    remedies: tuple[str, ...]
+    aspects: Mapping[Kind, Status]
+    #: Why its values were not judged, if it says.
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
 class Verdict:
     """What the judge concluded. An aspect that is not in `aspects` was not looked at."""
 
@@ -65,6 +77,9 @@ class Verdict:
     notes: tuple[str, ...] = ()
     #: What the artifact calls each of Keras' outputs, in Keras' order. None for one that is lost.
     outputs: tuple[str | None, ...] = ()
+    #: Known findings that showed only once those before them were out of the way.
+    behind: tuple[Finding, ...] = ()
+    remedied: Remedied | None = None
 
     @classmethod
     def inconclusive(cls, reason: str) -> Verdict:
@@ -87,6 +102,10 @@ class Verdict:
         return max(self.margins, key=lambda margin: margin.share, default=None)
 
     def to_json(self) -> dict[str, Any]:
+        extras = {
+            "behind": [finding.to_json() for finding in self.behind],
+            "remedied": self.remedied and asdict(self.remedied),
+        }
         return {
             "status": self.status.value,
             "findings": [finding.to_json() for finding in self.findings],
@@ -96,6 +115,7 @@ class Verdict:
             "worst": asdict(self.worst) if self.worst else None,
             "notes": list(self.notes),
             "outputs": list(self.outputs),
+            **{name: value for name, value in extras.items() if value},
         }
 
 

@@ -26,6 +26,8 @@ class Route:
     listens: bool = False
     #: Whether it trains the model, and is judged by the weights and not by the outputs.
     trains: bool = False
+    #: Whether `model.export` traces the model for it, which does not pass `training=False`.
+    exports: bool = False
     #: The route whose artifact it converts, if it starts from one.
     base: str | None = None
     #: The driver's first argument: another package's function, or the file for `--against`.

@@ -13,6 +13,8 @@ from kconform.judge.evidence import Array, Expected
 
 #: Without an allowance nothing inexact passes, and only this share of the signal is a finding.
 GROSS_ERROR = 0.01
+#: How many elements a known issue records of what its witness gives.
+PINNED = 8
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,11 @@ class Comparison:
     #: The first wrong element and its two values, or the two shapes.
     first: tuple[int, ...] | None = None
     sides: tuple[Any, Any] = (None, None)
+    given: tuple[str, ...] = ()
 
     def finding(self, label: str, locus: Locus, where: str = "") -> Finding:
         assert self.mismatch is not None
-        locus = replace(locus, index=self.index, allowance=self.tolerance)
+        locus = replace(locus, index=self.index, allowance=self.tolerance, given=self.given)
         detail = f"{label}{self.detail}{where}"
         return mismatch(self.mismatch, detail, locus, *self.sides, output=label, index=self.first)
 
@@ -101,6 +104,8 @@ def _within(reference: Array, actual: Array, allowance: Array | None) -> Compari
         f"({limit}; {int(wrong.sum())} of {wrong.size} elements wrong)"
     )
     comparison = replace(comparison, mismatch=Kind.VALUES, detail=detail, first=index, sides=sides)
+    given = actual.ravel()[int(np.argmax(wrong)) :][:PINNED]
+    comparison = replace(comparison, given=tuple(map(str, given)))
     if error[wrong].max() > 2 * allowance.max():
         return replace(comparison, tolerance=_shown(allowance.max()))
     return replace(comparison, index=tuple(map(int, worst)), tolerance=_shown(allowance[worst]))

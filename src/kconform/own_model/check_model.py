@@ -88,7 +88,8 @@ def check_model(
         routes = with_options(routes, request.options)
         if request.against:
             # Nodes cannot be cut out of the user's file, so no operator's issue can be confirmed.
-            issues = [issue for issue in issues if issue.operator is None]
+            issues = [issue for issue in issues if not (issue.operator or issue.trace)]
+            issues = [replace(issue, remedy=None) for issue in issues]
         checker = Checker(stack, issues, request.conditions)
         held.callback(checker.close)
         if request.against:

@@ -43,6 +43,8 @@ def public_result(result: Result) -> Result:
     verdict = result.verdict
     findings, reason = tuple(map(_finding, verdict.findings)), verdict.reason
     verdict = replace(verdict, findings=findings, reason=reason and _scrubbed(reason))
+    behind, notes = map(_finding, verdict.behind), map(_scrubbed, verdict.notes)
+    verdict = replace(verdict, behind=tuple(behind), notes=tuple(notes))
     sites = tuple(replace(site, facts=facts(site)) for site in result.sites)
     return replace(result, verdict=verdict, sites=sites)
 

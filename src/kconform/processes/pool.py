@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from kconform.core import disk
 from kconform.core.case import Case
 from kconform.core.errors import DiskFull, InputError, InternalError, WorkerLost
 from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.patterns import Pattern
 from kconform.core.recipe import Recipe, RecordedStep
 from kconform.core.result import Verdict
 from kconform.core.route import Check, Conditions, Route
@@ -38,8 +39,6 @@ class Outcome:
     sites: tuple[Site, ...] = ()
     log: str = ""
     recipe: Recipe = field(default_factory=Recipe)
-    #: The smallest case seen to have the new findings, once known issues' nodes were cut out.
-    remainder: Case | None = None
 
 
 @dataclass
@@ -111,6 +110,15 @@ class Pool:
         if last.reply is None:
             raise WorkerLost(_gave_up(attempts) if last.killed else last.how)
         return _answer(last.reply, task)
+
+    def locate(self, case: Case, pattern: Pattern) -> list[Any]:
+        """For each matching op of the case's trace: its Keras layer, after those that hold it."""
+        arguments = {"case": case.to_json(), "as_exported": case.as_exported}
+        arguments["pattern"] = asdict(pattern)
+        try:
+            return list(self.ask("kconform.worker.check:layers_with", arguments, case.keras))
+        except WorkerLost:
+            return []
 
     def require_privacy(self, route: Route) -> None:
         if route.listens and not self._conditions.allow_listening and isolation.obstacle():

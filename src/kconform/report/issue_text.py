@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kconform.checking.explain.explanation import Explanation, Reproduction
-from kconform.core.finding import BREAKDOWNS, CUT, Part
+from kconform.core.finding import BREAKDOWNS, Part
 from kconform.core.text import printable, printable_lines
 from kconform.core.toolchain import Package
 from kconform.toolchains import PACKAGES, TOOLCHAINS
@@ -69,7 +69,7 @@ def _description(explanation: Explanation, run: Mapping[str, Any]) -> str:
     finding, blame = explanation.finding, explanation.blame
     known = run["known_issues"].get(finding.known) or {}
     lines = [known["summary"]] if known else []
-    lines += [f"At the {finding.stage} stage:", fenced(finding.detail.removeprefix(CUT))]
+    lines += [f"At the {finding.stage} stage:", fenced(finding.own_detail)]
     if blame and blame.part is Part.UNDETERMINED:
         lines.append(f"The part at fault is undetermined: {blame.why}.")
     elif blame:

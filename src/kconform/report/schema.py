@@ -12,9 +12,9 @@ import msgspec
 from msgspec import Struct
 
 from kconform.checking.explain.explanation import Explanation
-from kconform.core.finding import CUT, Finding, Kind
+from kconform.core.finding import Finding, Kind
 from kconform.core.options import frozen
-from kconform.core.result import Margin, Result, Status, Verdict
+from kconform.core.result import Margin, Remedied, Result, Status, Verdict
 from kconform.core.sites import Site
 
 FORMAT = 1
@@ -70,12 +70,15 @@ class ResultLine(Struct):
     drawn: bool | None = None
     options: dict[str, Any] = {}
     stack: str | None = None
+    behind: tuple[Finding, ...] = ()
+    remedied: Remedied | None = None
 
     def result(self, line: bytes = b"") -> Result:
         findings = tuple(map(_with_facts, self.findings))
         margins = (self.worst,) if self.worst else ()
         verdict = Verdict(
-            findings, self.aspects, self.reason, self.unjudged, margins, self.notes, self.outputs
+            *(findings, self.aspects, self.reason, self.unjudged, margins, self.notes),
+            *(self.outputs, self.behind, self.remedied),
         )
         if verdict.status is not self.status or len(self.causes) not in (0, len(findings)):
             raise ValueError("its status or causes do not agree with its findings and aspects")
@@ -108,7 +111,7 @@ def _with_facts(finding: Finding) -> Finding:
         raise ValueError("the `actual` of an error must be its message")
     if finding.actual is not None or finding.kind not in _RELEASED_WORDING:
         return finding
-    match = re.match(_RELEASED_WORDING[finding.kind], finding.detail.removeprefix(CUT), re.DOTALL)
+    match = re.match(_RELEASED_WORDING[finding.kind], finding.own_detail, re.DOTALL)
     facts: dict[str, Any] = match.groupdict() if match else {}
     if side := facts.pop("side", None):
         facts["renaming"] = f"{side} {facts['renaming']}"

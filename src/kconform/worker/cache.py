@@ -6,12 +6,17 @@ import gc
 import math
 from collections import OrderedDict
 from dataclasses import asdict
+from functools import cached_property
+from typing import Any
 
 from kconform.core.case import Case
+from kconform.judge.evidence import Reference
 from kconform.worker.model import facts
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference import outputs
 from kconform.worker.reference.sensitivity import Sensitivity
+from kconform.worker.trace.changes import changed, changing
+from kconform.worker.trace.traces import Trace, trace_of
 
 #: Enough for one test's models and their cut-down forms, which each route then meets again.
 KEPT_MODELS = 64
@@ -21,15 +26,36 @@ KEPT_PARAMETERS = 60_000_000
 
 class Prepared:
     def __init__(self, case: Case) -> None:
-        self.subject = subject = Subject(case)
+        self._traces: dict[bool, Trace] = {}
+        if case.changes:
+            before = prepare(case.with_changes(case.changes[:-1], case.as_exported))
+            self.subject, trace = changed(before.subject, before.trace(case.as_exported), case)
+            self._traces[case.as_exported] = trace
+        else:
+            self.subject = Subject(case)
+        subject = self.subject
         self.sensitivity = Sensitivity(subject)
-        self.reference, layout = outputs.compute(subject, self.sensitivity)
         self.parameters = sum(math.prod(weight.shape) for weight in subject.model.weights)
-        form = facts.model_facts(subject.model, subject.inputs, self.reference.outputs, layout)
-        self.description = {
+        self.description: dict[str, Any] = before.description if case.changes else self._described()
+
+    def trace(self, as_exported: bool) -> Trace:
+        if as_exported not in self._traces:
+            with changing():
+                self._traces[as_exported] = trace_of(self.subject, as_exported)
+        return self._traces[as_exported]
+
+    @cached_property
+    def computed(self) -> tuple[Reference, str]:
+        """The reference, and the layout of the outputs. A remedied model needs neither."""
+        return outputs.compute(self.subject, self.sensitivity)
+
+    def _described(self) -> dict[str, Any]:
+        subject, (reference, layout) = self.subject, self.computed
+        form = facts.model_facts(subject.model, subject.inputs, reference.outputs, layout)
+        return {
             "ops": list(facts.op_names(subject.model)),
             "sites": [asdict(site) for site in facts.sites(subject)],
-            "facts": {**form, "keras": case.keras, "graph_mode": case.graph_mode},
+            "facts": {**form, "keras": subject.case.keras, "graph_mode": subject.case.graph_mode},
         }
 
 

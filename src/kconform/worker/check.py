@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -10,21 +11,27 @@ from pathlib import Path
 from typing import Any
 
 from kconform.core import disk
-from kconform.core.finding import Kind
-from kconform.core.result import OUT_OF_MEMORY, Status, Verdict
+from kconform.core.case import Case
+from kconform.core.finding import LABELS, Kind
+from kconform.core.options import frozen
+from kconform.core.patterns import Pattern
+from kconform.core.result import CANNOT_CHANGE, OUT_OF_MEMORY, Status, Verdict
 from kconform.core.route import Check, Route
 from kconform.judge.binding import bind_inputs
-from kconform.judge.evidence import NotJudged
+from kconform.judge.evidence import NotJudged, Reference
 from kconform.judge.training import Trained, judge_training
 from kconform.judge.verdict import judge
 from kconform.worker.against import narrowed
-from kconform.worker.cache import Prepared, prepare
+from kconform.worker.cache import prepare
 from kconform.worker.codegen.recipe import recipe_for
 from kconform.worker.job import Breakdown, Driver, Job, NotApplicable
 from kconform.worker.model.cut import NothingLeft
 from kconform.worker.observation import logged, observe, with_placement, with_second_opinion
 from kconform.worker.reference import outputs
+from kconform.worker.reference.sensitivity import Sensitivity
 from kconform.worker.server import emit, imported
+from kconform.worker.trace.changes import CannotChange, changing
+from kconform.worker.trace.sites import locate
 
 
 def run(check: dict[str, Any], record: bool) -> dict[str, Any]:
@@ -39,10 +46,13 @@ def _checked(asked: Check, record: bool) -> Verdict:
     drive = _driver(asked.route)
     emit("reference")
     try:
-        original = asked.original and prepare(asked.original)
+        original = prepare(asked.original or asked.case.reference())
+        reference = original.computed[0]
         prepared = prepare(asked.case)
     except NothingLeft:
         return Verdict(reason="nothing is left of the model")
+    except CannotChange as why:
+        return Verdict(reason=f"{CANNOT_CHANGE}: {why}")
     emit("model", **prepared.description)
     if record:
         emit("recipe", **recipe_for(prepared.subject))
@@ -50,7 +60,7 @@ def _checked(asked: Check, record: bool) -> Verdict:
         options, recorded = dict(asked.route.options), set[str]() if record else None
         job = Job(prepared.subject, Path(folder), emit, asked.device, options, recorded)
         try:
-            verdict = _verdict(original or prepared, drive, job)
+            verdict = _verdict(reference, original.sensitivity, drive, job)
         except NotApplicable as reason:
             verdict = Verdict(reason=str(reason))
         except NotJudged as reason:
@@ -60,7 +70,29 @@ def _checked(asked: Check, record: bool) -> Verdict:
         if verdict.status in (Status.FAIL, Status.INCONCLUSIVE):
             # Now, while the route's files still take up their room.
             disk.require_room(str(verdict))
-        return verdict
+        return _of_a_trace(verdict) if asked.case.changes else verdict
+
+
+def _of_a_trace(verdict: Verdict) -> Verdict:
+    """A changed trace has the model's values, but not its layers' names or their penalties."""
+    lost = LABELS | {Kind.LOSSES}
+    return replace(
+        verdict,
+        findings=tuple(finding for finding in verdict.findings if finding.kind not in lost),
+        aspects={kind: status for kind, status in verdict.aspects.items() if kind not in lost},
+    )
+
+
+def layers_with(case: dict[str, Any], as_exported: bool, pattern: dict[str, Any]) -> list[Any]:
+    """For each op of the case's trace that matches: its Keras layer, after those that hold it."""
+    wanted = Pattern.from_frozen(frozen(pattern))
+    assert wanted is not None
+    with contextlib.suppress(CannotChange, NothingLeft):
+        prepared = prepare(Case.from_json(case))
+        with changing():
+            trace = prepared.trace(as_exported)
+            return [trace.layers_of(*each) for each in locate(prepared.subject, trace, wanted)]
+    return []
 
 
 def fixed_shapes(check: dict[str, Any]) -> list[Any]:
@@ -79,14 +111,13 @@ def _driver(route: Route) -> Callable[[Job], Any]:
     return partial(imported(route.driver), route.target) if route.target else imported(route.driver)
 
 
-def _verdict(prepared: Prepared, drive: Driver, job: Job) -> Verdict:
-    """`prepared` gives the reference. The job has the model to convert, which may be another."""
+def _verdict(reference: Reference, sensitivity: Sensitivity, drive: Driver, job: Job) -> Verdict:
+    """The job has the model to convert, which may be another than that of the reference."""
     artifact = drive(job)
     if isinstance(artifact, Trained):
         job.emit("judging")
         return judge_training(artifact)
-    sensitivity = prepared.sensitivity
-    expected = outputs.in_precision(prepared.reference, sensitivity, artifact.precision)
+    expected = outputs.in_precision(reference, sensitivity, artifact.precision)
     if job.recorded is not None:
         bound = sorted((p, s) for s, p in bind_inputs(expected.inputs, artifact.inputs).items())
         feed = [(artifact.inputs[p].names[0], expected.inputs[s].label) for p, s in bound]

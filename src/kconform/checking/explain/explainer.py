@@ -143,8 +143,9 @@ class Explainer:
         self, start: Explanation, trial: Trial, case: Case, earlier: Sequence[Explanation]
     ) -> Explanation:
         until = time.monotonic() + SHRINK_SECONDS
-        if case.graph and trial.shows(plain := case.graph.as_functional()):
-            case = plain
+        if case.graph:
+            plain = case.graph.as_functional().with_changes(case.changes, case.as_exported)
+            case = plain if trial.shows(plain) else case
         case = case.at_batch(start.finding.locus.batch)
         finding = trial.shows(case)
         if finding is None:
@@ -153,7 +154,7 @@ class Explainer:
         trace = divergence.Trace()
         if sites and finding.kind in (Kind.VALUES, Kind.SHAPE):
             trace = divergence.trace(trial, case, sites)
-        hints = _hints(sites, trace.first, trial.issue, earlier)
+        hints = _hints(sites, trace.first, _suspects(sites, trial.issue, start.finding), earlier)
         small, kept = reduced(trial, case, sites, hints, until)
         # A generated graph knows what its own layers hold.
         inside = case.graph and any("." not in site.op and site.op != "getitem" for site in kept)
@@ -187,8 +188,9 @@ class Explainer:
         case = made.case or whole
         outcome, finding = trial.run(case), trial.shows(case)
         assert finding is not None
-        if case.cuts:
-            remarks.append("It shows only with a known issue's nodes cut out, which no script can.")
+        if case.cuts or case.changes:
+            how = "nodes cut out" if case.cuts or not case.remedies else "remedy"
+            remarks.append(f"It shows only with a known issue's {how}, which no script can.")
             return replace(start, remarks=tuple(remarks))
         if private and case is whole and case.path:
             case = replace(case, source=_RUN_THE_FILE.format(path=quoted(case.path)))
@@ -222,11 +224,10 @@ class Explainer:
 def _hints(
     sites: Sequence[Site],
     first: Site | None,
-    issue: KnownIssue | None,
+    suspects: Sequence[Site],
     earlier: Sequence[Explanation],
 ) -> Iterator[Collection[str]]:
     """Sets of nodes that are likely to be enough."""
-    suspects = [site for site in sites if issue and site.key in issue.locate(sites)]
     for site in filter(None, [first, *suspects[:1]]):
         yield {site.key}
         yield {site.key, *site.producers}
@@ -234,3 +235,10 @@ def _hints(
     for explanation in earlier:
         yield {site.key for site in sites if site.op in explanation.ops}
     yield {site.key for site in sites[-1:]}
+
+
+def _suspects(sites: Sequence[Site], issue: KnownIssue | None, finding: Finding) -> list[Site]:
+    """The nodes that a known issue is about, or that hold its ops."""
+    keys = issue.locate(sites) if issue else ()
+    names = {name for path in finding.layers or () for name in path.rpartition(" (")[0].split("/")}
+    return [site for site in sites if site.key in keys or site.facts.get("name") in names]

@@ -60,7 +60,12 @@ def written(trial: Trial, small: Case, whole: Case, private: bool) -> Written:
     def attempt(case: Case, weights: str, inputs: str, most: int, private: bool) -> Case | None:
         nonlocal problem
         finding = trial.shows(case)
-        arguments = {"case": case.to_json(), "weights": weights, "inputs": inputs, "most": most}
+        arguments = {
+            "case": case.with_changes(()).to_json(),
+            "weights": weights,
+            "inputs": inputs,
+            "most": most,
+        }
         arguments |= {"sample": finding.locus.sample if finding else 0, "private": private}
         try:
             task = "kconform.worker.codegen.case_source:case_source"

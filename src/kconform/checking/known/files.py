@@ -10,11 +10,13 @@ from typing import Any, TypeVar
 
 from packaging.specifiers import SpecifierSet
 
-from kconform.checking.known.issue import FactFilter, KnownIssue, OperatorMatch
+from kconform.checking.known.issue import FactFilter, KnownIssue
 from kconform.core.case import Case, load_case
 from kconform.core.errors import InputError
 from kconform.core.finding import BREAKDOWNS, Kind, Stage
 from kconform.core.paths import KNOWN_ISSUES
+from kconform.core.patterns import Pattern
+from kconform.remedies import PREDICTIONS, REMEDIES
 from kconform.toolchains import DEVICE_NAMES, PACKAGES
 from kconform.toolchains.routes import select_routes
 
@@ -26,8 +28,9 @@ else:
 FORMAT = 1
 MOST_BYTES = 4 * 2**20
 _REQUIRED = {"id", "summary", "routes", "versions", "kind", "stage", "witness"}
+_WORDS = ("id", "summary", "witness", "detail", "workaround", "upstream", "processors")
 _OPTIONAL = {"detail", "model", "op", "when", "after", "cases", "workaround", "upstream"}
-_OPTIONAL |= {"devices", "processors"}
+_OPTIONAL |= {"devices", "processors", "trace", "remedy", "prediction", "gives"}
 _TOML_TYPES: dict[type, str] = {str: "a string", dict: "a table", list: "an array"}
 
 T = TypeVar("T")
@@ -77,19 +80,11 @@ def read_file(path: Path) -> list[KnownIssue]:
 
 def _issue(entry: dict[str, Any], folder: Path) -> KnownIssue:
     _check_keys(entry, _REQUIRED, _OPTIONAL)
-    text = {
-        key: _typed(entry[key], str, key)
-        for key in ("id", "summary", "witness", "detail", "workaround", "upstream", "processors")
-        if key in entry
-    }
+    text = {key: _typed(entry[key], str, key) for key in _WORDS if key in entry}
     if blank := [key for key, value in text.items() if not value.strip()]:
         raise ValueError(f"{blank[0]} is empty")
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", text["id"], re.ASCII):
         raise ValueError("an id names a folder, so keep to letters, digits, '.', '_' and '-'")
-    producer = None
-    if "after" in entry:
-        _check_keys(_typed(entry["after"], dict, "after"), {"op"}, {"when"})
-        producer = _operator(entry["after"])
     issue = KnownIssue(
         id=text["id"],
         summary=text["summary"],
@@ -100,8 +95,11 @@ def _issue(entry: dict[str, Any], folder: Path) -> KnownIssue:
         witness=load_case(folder / text["witness"]),
         detail=re.compile(text["detail"]) if "detail" in text else None,
         model=_conditions(entry.get("model", {}), "model"),
-        operator=_operator(entry) if "op" in entry else None,
-        producer=producer,
+        trace=_pattern(entry, "trace"),
+        operator=_pattern(entry, "op"),
+        remedy=_named(entry, "remedy", REMEDIES),
+        prediction=_named(entry, "prediction", PREDICTIONS),
+        gives=_answers(entry["gives"]) if "gives" in entry else (),
         cases=_cases(entry["cases"], folder) if "cases" in entry else (),
         workaround=text.get("workaround"),
         upstream=text.get("upstream"),
@@ -113,14 +111,21 @@ def _issue(entry: dict[str, Any], folder: Path) -> KnownIssue:
 
 
 def _check_narrow(issue: KnownIssue, entry: Mapping[str, Any]) -> None:
-    if issue.operator is None and ("when" in entry or "after" in entry):
-        raise ValueError("`when` and `after` need an `op`")
-    if issue.detail is None and (issue.operator is None or BREAKDOWNS.intersection(issue.kinds)):
+    pattern = issue.trace or issue.operator
+    if issue.operator and (issue.trace or issue.remedy):
+        raise ValueError("`op` names Keras operators, so it goes with neither `trace` nor `remedy`")
+    if pattern is None and ("when" in entry or "after" in entry):
+        raise ValueError("`when` and `after` need an `op` or a `trace`")
+    if issue.prediction and not issue.trace:
+        raise ValueError("`prediction` needs a `trace`")
+    if issue.detail is None and (pattern is None or BREAKDOWNS.intersection(issue.kinds)):
         raise ValueError("give `detail`, a regular expression for the observed signature")
     if issue.detail is not None and issue.detail.search(""):
         raise ValueError("`detail` matches even an empty message; give the observed signature")
-    if Kind.VALUES in issue.kinds and issue.operator is None and not issue.model:
-        raise ValueError("wrong values need an `op` or a `model`, or the entry excuses them all")
+    if Kind.VALUES in issue.kinds and pattern is None and not issue.model:
+        raise ValueError(
+            "wrong values need an `op` or a `model` or a `trace`, or the entry excuses them all"
+        )
 
 
 def _check_keys(table: Mapping[str, Any], required: set[str], optional: set[str]) -> None:
@@ -167,12 +172,30 @@ def _versions(table: Mapping[str, object]) -> dict[str, SpecifierSet]:
     }
 
 
-def _operator(table: Mapping[str, Any]) -> OperatorMatch:
+def _pattern(table: Mapping[str, Any], key: str) -> Pattern | None:
+    if key not in table:
+        return None
+    if "after" in table:
+        _check_keys(_typed(table["after"], dict, "after"), {key}, {"when"})
     when = table.get("when", {})
     alternatives = when if isinstance(when, list) and when else [when]
-    return OperatorMatch(
-        _strings(table["op"], "op"), tuple(_conditions(each, "when") for each in alternatives)
+    return Pattern(
+        _strings(table[key], key),
+        tuple(_conditions(each, "when") for each in alternatives),
+        _pattern(table.get("after", {}), key),
     )
+
+
+def _named(entry: Mapping[str, Any], key: str, choices: Iterable[str]) -> str | None:
+    return _choice(_typed(entry[key], str, key), choices, key) if key in entry else None
+
+
+def _answers(value: object) -> tuple[tuple[float, ...], ...]:
+    items = _typed(value, list, "gives")
+    answers = items if items and all(isinstance(each, list) for each in items) else [items]
+    if not all(each and all(isinstance(n, (int, float)) for n in each) for each in answers):
+        raise ValueError("gives must be a list of numbers, or a list of such lists")
+    return tuple(map(tuple, answers))
 
 
 def _conditions(table: object, what: str) -> FactFilter:
@@ -184,4 +207,4 @@ def _conditions(table: object, what: str) -> FactFilter:
                 f"{what}.{name} must be a string, number or boolean, or a list of them"
             )
         conditions[name] = values
-    return conditions
+    return tuple(conditions.items())

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from dataclasses import dataclass
 
 from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import Version
@@ -13,14 +13,8 @@ from packaging.version import Version
 from kconform.checking.known.synonyms import synonyms
 from kconform.core.case import Case
 from kconform.core.finding import SILENT, Finding, Kind, Stage
-from kconform.core.sites import Fact, Facts, Site
-
-#: For each fact, the values that match.
-FactFilter = Mapping[str, tuple[Fact, ...]]
-
-
-def _hold(conditions: FactFilter, facts: Facts) -> bool:
-    return all(name in facts and facts[name] in values for name, values in conditions.items())
+from kconform.core.patterns import FactFilter, Pattern, hold
+from kconform.core.sites import Facts, Site
 
 
 def _meets(version: str, bound: Specifier) -> bool:
@@ -29,16 +23,8 @@ def _meets(version: str, bound: Specifier) -> bool:
     return bound.contains(version if exact else Version(version).base_version, prereleases=True)
 
 
-@dataclass(frozen=True)
-class OperatorMatch:
-    ops: tuple[str, ...]
-    #: Alternatives, of which one must hold.
-    when: tuple[FactFilter, ...] = ({},)
-
-    def matches(self, site: Site) -> bool:
-        names = synonyms(site.op)
-        named = any(fnmatchcase(name, pattern) for name in names for pattern in self.ops)
-        return named and any(_hold(when, site.facts) for when in self.when)
+#: The share by which a float may differ from the one that an entry records.
+PIN_TOLERANCE = 2e-3
 
 
 @dataclass(frozen=True)
@@ -52,10 +38,15 @@ class KnownIssue:
     stages: tuple[Stage, ...]
     witness: Case
     detail: re.Pattern[str] | None = None
-    model: FactFilter = field(default_factory=dict)
-    operator: OperatorMatch | None = None
-    #: For an adjacent pair: the operator that feeds `operator`.
-    producer: OperatorMatch | None = None
+    model: FactFilter = ()
+    #: What it is about: ops of the TensorFlow trace, or nodes of the Keras model, or neither.
+    trace: Pattern | None = None
+    operator: Pattern | None = None
+    remedy: str | None = None
+    #: Names the rewrite that computes the wrong values.
+    prediction: str | None = None
+    #: What the witness may give: its first wrong elements, or its shape.
+    gives: tuple[tuple[float, ...], ...] = ()
     #: Other pinned cases that show the issue, listed because their nodes cannot be cut out.
     cases: tuple[Case, ...] = ()
     workaround: str | None = None
@@ -66,7 +57,8 @@ class KnownIssue:
     processors: str | None = None
 
     def to_json(self) -> dict[str, str | None]:
-        return {"summary": self.summary, "workaround": self.workaround, "upstream": self.upstream}
+        words = {"summary": self.summary, "workaround": self.workaround, "upstream": self.upstream}
+        return words | ({"remedy": self.remedy} if self.remedy else {})
 
     @property
     def silent(self) -> bool:
@@ -96,26 +88,40 @@ class KnownIssue:
 
     def lists(self, case: Case) -> bool:
         """Whether the issue names this case. A file translated for Keras 2 is matched by path."""
-        return not (case.cuts or case.taps) and any(
+        return not (case.cuts or case.taps or case.changes) and any(
             case.source == listed.source
             or (case.keras != listed.keras and case.path == listed.path)
             for listed in (self.witness, *self.cases)
         )
 
     def fits(self, model: Facts) -> bool:
-        return _hold(self.model, model)
+        return hold(self.model, model)
 
     def locate(self, sites: Sequence[Site]) -> frozenset[str]:
-        """The keys of the sites that this issue is about."""
-        if self.operator is None:
-            return frozenset()
-        matches = [site for site in sites if self.operator.matches(site)]
-        if self.producer is None:
-            return frozenset(site.key for site in matches)
-        producers = {site.key for site in sites if self.producer.matches(site)}
-        return frozenset(
-            key
-            for site in matches
-            for producer in producers.intersection(site.producers)
-            for key in (producer, site.key)
-        )
+        """The keys of the Keras nodes that this issue is about."""
+        return self.operator.locate(sites, synonyms) if self.operator else frozenset()
+
+    def pins(self, finding: Finding, case: Case) -> bool:
+        """False if this is the witness, and it is wrong in another way than the entry records."""
+        given = wrong_answer(finding)
+        if not (self.gives and given and self.lists(case) and case.source == self.witness.source):
+            return True
+        return any(len(each) == len(given) and all(map(_near, each, given)) for each in self.gives)
+
+
+def wrong_answer(finding: Finding) -> list[float]:
+    """What `gives` records of a finding. Nothing, if it is neither wrong numbers nor a shape."""
+    if finding.kind is Kind.SHAPE and isinstance(finding.actual, (list, tuple)):
+        return [-1 if size is None else size for size in finding.actual]
+    if finding.kind is not Kind.VALUES or finding.locus.text:
+        return []
+    words = ({"True": "1", "False": "0"}.get(word, word) for word in finding.locus.given)
+    return [int(word) if word.lstrip("-").isdecimal() else float(word) for word in words]
+
+
+def _near(pinned: float, given: float) -> bool:
+    """Integers must be equal. The last digits of a float depend on the processor."""
+    if isinstance(pinned, int) and isinstance(given, int):
+        return pinned == given
+    both_nan = math.isnan(pinned) and math.isnan(given)
+    return both_nan or math.isclose(pinned, given, rel_tol=PIN_TOLERANCE)

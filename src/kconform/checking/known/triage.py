@@ -1,102 +1,250 @@
-"""Tells known findings from new ones, by checking again without the suspected nodes."""
+"""Tells known findings from new ones. An issue has to prove that it explains a finding.
+
+The check runs again with the issue's remedy or, where there is none, with its ops cut out. That
+run is triaged in turn, so a model's faults come off one by one until none is left or one is new.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.case import Case
-from kconform.core.finding import CUT, LABELS, Finding, Kind
+from kconform.core.finding import BREAKDOWNS, CUT, LABELS, REMEDIED, Finding, Kind
+from kconform.core.patterns import Action, Change
+from kconform.core.result import CANNOT_CHANGE, Remedied, Verdict
 from kconform.core.route import Check
-from kconform.processes.pool import Outcome
+from kconform.processes.pool import Outcome, Pool
+from kconform.remedies import INFERENCE_MODE
+from kconform.toolchains.routes import ROUTES
+
+#: A model with more faults than this keeps the last as a new finding.
+MOST_CHANGES = 16
+#: The name and kind of a layer, after those of the layers that hold it.
+Layer = Sequence[Sequence[str]]
 
 
-def triaged(check: Check, issues: Sequence[KnownIssue], ask: Callable[[Check], Outcome]) -> Outcome:
+@dataclass(frozen=True)
+class Triaged:
+    outcome: Outcome
+    #: The case once every known fault was remedied or cut out.
+    cleared: Case
+    #: The smallest case seen to have the new findings.
+    remainder: Case | None = None
+    #: The Keras operators that the known findings are put down to.
+    suspects: tuple[str, ...] = ()
+
+
+def triaged(check: Check, issues: Sequence[KnownIssue], pool: Pool) -> Triaged:
     """Run a check, and mark each finding that one of its route's known issues accounts for."""
-
-    @cache
-    def run(case: Case) -> Outcome:
-        return _Triage(case, ask(replace(check, case=case)), issues, run).outcome()
-
-    return run(check.case)
+    return _Search(check, issues, pool).triaged(check.case)
 
 
+class _Search:
+    """The runs of one check's variations, each made once."""
+
+    def __init__(self, check: Check, issues: Sequence[KnownIssue], pool: Pool) -> None:
+        self.check, self.issues = check, issues
+        self.run = cache(pool.run)
+        self.locate = cache(pool.locate)
+        self.triaged = cache(lambda case: _Triage(self, case).triaged())
+
+
+@dataclass
 class _Triage:
-    def __init__(
-        self,
-        case: Case,
-        outcome: Outcome,
-        issues: Sequence[KnownIssue],
-        run: Callable[[Case], Outcome],
-    ) -> None:
-        self._case = case
-        self._outcome = outcome
-        self._issues = [i for i in issues if i.fits(outcome.facts) or i.lists(case)]
-        self._run = run
-        self._sites = case.graph.sites() if case.graph else outcome.sites
-        #: The outcomes of cut-down models that still had a new finding.
-        self._failed_remainders: list[Outcome] = []
+    search: _Search
+    case: Case
+    #: The variations that were tried, each with the findings that it showed.
+    tried: dict[Case, Triaged] = field(default_factory=dict)
+    suspects: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
-    def outcome(self) -> Outcome:
-        verdict, log = self._outcome.verdict, self._outcome.log
-        findings = [replace(finding, known=self._excuse(finding)) for finding in verdict.findings]
-        for remainder in self._failed_remainders:
-            findings += [
-                replace(
-                    finding, detail=CUT * (not finding.after_cut) + finding.detail, after_cut=True
-                )
-                for finding in remainder.verdict.new
-            ]
-            log += remainder.log
-        verdict = replace(verdict, findings=tuple(dict.fromkeys(findings)))
-        remainder_case = next((each.remainder for each in self._failed_remainders), None)
-        return replace(self._outcome, verdict=verdict, log=log, remainder=remainder_case)
+    def __post_init__(self) -> None:
+        self.outcome = self.search.run(replace(self.search.check, case=self.case))
+        facts = self.outcome.facts
+        self.issues = [i for i in self.search.issues if i.fits(facts) or i.lists(self.case)]
+        self.sites = self.case.graph.sites() if self.case.graph else self.outcome.sites
 
-    def _excuse(self, finding: Finding) -> str | None:
-        """The id of the known issue that accounts for a finding, if one does."""
-        issues = [issue for issue in self._issues if issue.describes(finding)]
+    def triaged(self) -> Triaged:
+        verdict, log = self.outcome.verdict, self.outcome.log
+        findings = list(map(self._marked, verdict.findings))
+        own, behind, remainder = {finding.known for finding in findings}, [], None
+        for case, rest in self.tried.items():
+            seen = rest.outcome.verdict
+            findings += [_hidden(finding, case) for finding in seen.new]
+            behind += [f for f in (*seen.findings, *seen.behind) if f.known and f.known not in own]
+            self.suspects += rest.suspects
+            if seen.new:
+                remainder, log = remainder or rest.remainder or case, log + rest.outcome.log
+        verdict = replace(
+            verdict,
+            findings=tuple(dict.fromkeys(findings)),
+            notes=(*verdict.notes, *dict.fromkeys(self.notes)),
+            behind=tuple({f.known: f for f in behind if f.kind not in LABELS}.values()),
+            remedied=self._remedied(),
+        )
+        cleared = next((rest.cleared for rest in self.tried.values()), self.case)
+        outcome = replace(self.outcome, verdict=verdict, log=log)
+        return Triaged(outcome, cleared, remainder, tuple(dict.fromkeys(self.suspects)))
+
+    def _remedied(self) -> Remedied | None:
+        """How the whole model did with the most remedies that it got, and with nothing cut out."""
+        whole = self.search.check.case
+        found = [
+            seen.remedied or Remedied(case.remedies, seen.aspects, seen.reason)
+            for case, rest in self.tried.items()
+            if case.remedies and case.reference() == whole.at_batch(case.setup.batch)
+            for seen in [rest.outcome.verdict]
+        ]
+        return max(found, key=lambda each: len(each.remedies), default=None)
+
+    def _marked(self, finding: Finding) -> Finding:
+        issues = [issue for issue in self.issues if issue.describes(finding)]
+        if unlike := [i for i in issues if not i.pins(finding, self.case)]:
+            self.notes.append(f"these are not the wrong values that {unlike[0].id} records")
+            return finding
         for issue in issues:
-            if issue.operator is None or issue.lists(self._case):
-                return issue.id
+            if issue.lists(self.case) and (issue.trace is None or self.case.graph_mode):
+                return self._about_the_model(finding, issue)
         for issue in issues:
-            if keys := issue.locate(self._sites):
-                return self._if_gone_without(keys, finding, issue)
-        for issue in self._issues:
-            if finding.kind not in LABELS and (keys := self._misshapen_by(issue)):
-                return self._if_gone_without(keys, finding, issue)
-        return None
+            if issue.operator is None and issue.trace is None:
+                return self._about_the_model(finding, issue)
+        for issue in sorted(issues, key=lambda issue: issue.remedy is None):
+            if self._is_there(issue, finding):
+                return self._proved(finding, issue)
+        for issue in self.issues:
+            if finding.kind not in LABELS and self._misshapes(issue, finding):
+                return self._proved(finding, issue, symptom=False)
+        return finding
 
-    def _misshapen_by(self, issue: KnownIssue) -> frozenset[str]:
-        """The sites that this issue is seen to give a wrong shape, if other nodes use them.
+    def _about_the_model(self, finding: Finding, issue: KnownIssue) -> Finding:
+        """Such an issue matches by its signature. A remedy shows what lies behind it."""
+        if issue.remedy and issue.remedy not in self.case.remedies:
+            self._attempt(self._with(Change(Action.REMEDY, None, issue.remedy), finding))
+        return replace(finding, known=issue.id)
+
+    def _layers(self, issue: KnownIssue, finding: Finding) -> Sequence[Layer]:
+        """For each op of the trace that the issue is about, its Keras layer."""
+        if issue.trace is None or self.case.graph_mode:
+            return ()
+        return self.search.locate(self._with(None, finding), issue.trace)
+
+    def _is_there(self, issue: KnownIssue, finding: Finding) -> bool:
+        if len(self.case.changes) >= MOST_CHANGES:
+            return False
+        return bool(issue.locate(self.sites) or self._layers(issue, finding))
+
+    def _misshapes(self, issue: KnownIssue, finding: Finding) -> bool:
+        """Whether the model, ended at the issue's ops, has the issue's wrong shape.
 
         A wrong shape breaks what comes after it, in as many ways as there are operators.
         """
-        graph = self._case.graph
-        keys = issue.locate(self._sites) if Kind.SHAPE in issue.kinds else frozenset()
-        if graph and keys and (start := graph.up_to(keys)):
-            seen = self._run(start).verdict.findings
-            if any(f.kind is Kind.SHAPE and f.known == issue.id for f in seen):
-                return keys
-        return frozenset()
-
-    def _if_gone_without(
-        self, keys: frozenset[str], finding: Finding, issue: KnownIssue
-    ) -> str | None:
-        case = self._case
-        if case.graph:
-            rest = case.graph.without(keys)
+        ended = any(change.action is Action.END for change in self.case.changes)
+        if ended or Kind.SHAPE not in issue.kinds or not self._is_there(issue, finding):
+            return False
+        if issue.trace:
+            start: Case | None = self._with(Change(Action.END, issue.trace), finding)
         else:
-            rest = replace(
-                case.at_batch(finding.locus.batch), cuts=(*case.cuts, tuple(sorted(keys)))
-            )
-        remainder = self._run(rest) if rest else Outcome()
-        if remainder.verdict.new:
-            self._failed_remainders.append(
-                replace(remainder, remainder=remainder.remainder or rest)
-            )
+            graph = self.case.graph
+            start = graph and self._carried(graph.up_to(issue.locate(self.sites)))
+        seen = self.search.triaged(start).outcome.verdict.findings if start else ()
+        return any(each.kind is Kind.SHAPE and each.known == issue.id for each in seen)
+
+    def _proved(self, finding: Finding, issue: KnownIssue, symptom: bool = True) -> Finding:
+        """The finding as known, if it goes away without the issue's ops and is what they give."""
+        case = self._with_remedy(issue, finding) or self._without(issue, finding)
+        rest = self._attempt(case) if case else None
+        seen = rest.outcome.verdict if rest else Verdict()
+        if (seen.reason or "").startswith(CANNOT_CHANGE):
+            self.notes.append(f"{issue.id} may be the cause, but {seen.reason}")
+            return finding
+        if same := next((f for f in seen.findings if replace(f, known=None) == finding), None):
+            # It is still there, so this issue did not cause it.
+            return replace(finding, known=same.known, layers=same.layers)
+        remedied = case is not None and case.remedies != self.case.remedies
+        # What a remedy lets through in place of a refusal is a second fault.
+        if seen.new and not (remedied and finding.kind in BREAKDOWNS and symptom):
+            return finding
+        if symptom and not self._as_predicted(finding, issue, rest.cleared if rest else None):
+            self.notes.append(f"these are not the wrong values that {issue.id} predicts")
+            return finding
+        layers, keys = self._layers(issue, finding), issue.locate(self.sites)
+        self.suspects += [op for layer in layers for _, op in layer]
+        self.suspects += [site.op for site in self.sites if site.key in keys]
+        return replace(finding, known=issue.id, layers=_described(layers))
+
+    def _with_remedy(self, issue: KnownIssue, finding: Finding) -> Case | None:
+        """The case with the issue's remedy, unless that does not fit or changes Keras' values."""
+        if issue.remedy is None:
             return None
-        # If the same finding remains after the cut, the nodes that were cut did not cause it.
-        others = (f.known for f in remainder.verdict.findings if replace(f, known=None) == finding)
-        return next(others, issue.id)
+        change = Change(Action.REMEDY, issue.trace, issue.remedy)
+        # A remedy may leave some ops. Cutting those needs a signature or a prediction to go by.
+        vouched = finding.kind in BREAKDOWNS or issue.prediction
+        case = self._with(change, finding)
+        if self.case.changes[-1:] == (change,):
+            return None if vouched else self.case
+        seen = self.search.triaged(case).outcome.verdict
+        if (seen.reason or "").startswith(CANNOT_CHANGE):
+            return None
+        if seen.new and self.search.run(Check(case, ROUTES["concrete"], "cpu")).verdict.findings:
+            self.notes.append(f"{issue.remedy} does not keep this model's values, and was not used")
+            return None
+        return case
+
+    def _without(self, issue: KnownIssue, finding: Finding) -> Case | None:
+        """None if nothing is left."""
+        if issue.trace:
+            return self._with(Change(Action.CUT, issue.trace), finding)
+        case, keys = self.case, issue.locate(self.sites)
+        if case.graph:
+            return self._carried(case.graph.without(keys))
+        return replace(case.at_batch(finding.locus.batch), cuts=(*case.cuts, tuple(sorted(keys))))
+
+    def _as_predicted(self, finding: Finding, issue: KnownIssue, cleared: Case | None) -> bool:
+        """Judges the model with only this fault left, against TensorFlow with the same fault."""
+        if issue.prediction is None or finding.kind in BREAKDOWNS:
+            return True
+        cleared, own = cleared or self.case, len(self.case.changes)
+        later = (change for change in cleared.changes[own:] if change.pattern != issue.trace)
+        faulty = cleared.with_changes((*self.case.changes, *later), cleared.as_exported)
+        predicted = (*faulty.changes, Change(Action.PREDICT, issue.trace, issue.prediction))
+        check = replace(self.search.check, case=faulty, original=faulty.with_changes(predicted))
+        found = self.search.run(check).verdict.findings
+        return not any(each.kind in (Kind.VALUES, Kind.SHAPE) for each in found)
+
+    def _attempt(self, case: Case) -> Triaged:
+        if case == self.case:
+            return Triaged(self.outcome, case)
+        rest = self.search.triaged(case)
+        if not (rest.outcome.verdict.reason or "").startswith(CANNOT_CHANGE):
+            self.tried[case] = rest
+        return rest
+
+    def _with(self, change: Change | None, finding: Finding) -> Case:
+        case = self.case
+        if change is None or change.action is not Action.REMEDY:
+            # A cut keeps a tensor for each batch. A remedied model is judged on them all.
+            case = case.at_batch(finding.locus.batch)
+        changes = (*case.changes, *filter(None, [change]))
+        exported = self.search.check.route.exports and INFERENCE_MODE not in (
+            c.name for c in changes
+        )
+        return replace(case, changes=changes, as_exported=exported)
+
+    def _carried(self, case: Case | None) -> Case | None:
+        return case and case.with_changes(self.case.changes, self.case.as_exported)
+
+
+def _hidden(finding: Finding, case: Case) -> Finding:
+    """A new finding that only a variation of the model showed."""
+    if finding.after_cut:
+        return finding
+    whole = bool(case.changes) and case.changes[-1].action is Action.REMEDY
+    return replace(finding, detail=(REMEDIED if whole else CUT) + finding.detail, after_cut=True)
+
+
+def _described(layers: Sequence[Layer]) -> tuple[str, ...] | None:
+    paths = (f"{'/'.join(name for name, _ in each)} ({each[-1][1]})" for each in layers if each)
+    return tuple(dict.fromkeys(paths)) or None

@@ -28,10 +28,12 @@ TOOLCHAIN = Toolchain(
     "litert",
     __name__,
     routes=(
-        Route("litert", "convert:litert", main=True, base="saved_model"),
+        Route("litert", "convert:litert", main=True, exports=True, base="saved_model"),
         Route("litert_keras", "convert:litert_keras", quick=False),
         Route("litert_function", "convert:litert_function", quick=False, base="concrete"),
-        Route("litert_export", "convert:litert_export", quick=False, base="saved_model"),
+        Route(
+            "litert_export", "convert:litert_export", quick=False, exports=True, base="saved_model"
+        ),
     ),
     devices=(
         Device("xnnpack", "The XNNPACK delegate, LiteRT's default"),

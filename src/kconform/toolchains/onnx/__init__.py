@@ -25,7 +25,7 @@ TOOLCHAIN = Toolchain(
     routes=(
         Route("onnx", "convert:onnx", main=True, graph_mode=True, base="concrete"),
         Route("onnx_keras", "convert:onnx_keras", graph_mode=True),
-        Route("onnx_export", "convert:onnx_export", quick=False),
+        Route("onnx_export", "convert:onnx_export", quick=False, exports=True),
     ),
     devices=(
         Device("cpu", "The CPU provider"),

@@ -28,7 +28,7 @@ def _find(path: Path, start: bytes) -> Path | None:
 TOOLCHAIN = Toolchain(
     "openvino",
     __name__,
-    routes=(Route("openvino", "convert:openvino", main=True, base="saved_model"),),
+    routes=(Route("openvino", "convert:openvino", main=True, exports=True, base="saved_model"),),
     devices=(
         Device("cpu", "OpenVINO's CPU plugin, bf16 off"),
         Device("gpu", "OpenVINO's GPU plugin, in fp32", NEEDS_GPU),

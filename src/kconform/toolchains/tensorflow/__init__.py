@@ -26,7 +26,7 @@ TOOLCHAIN = Toolchain(
         Route("concrete", "functions:concrete", main=True),
         Route("frozen", "frozen:frozen", graph_mode=True, base="concrete"),
         Route("xla", "functions:xla", base="concrete"),
-        Route("saved_model", "saved_model:saved_model", main=True),
+        Route("saved_model", "saved_model:saved_model", main=True, exports=True),
     ),
     devices=(
         Device("cpu", "TensorFlow's CPU kernels"),

@@ -103,7 +103,7 @@ def _call_facts(call: Call, values: Mapping[Ref, Any]) -> dict[str, Fact]:
     facts["highest_rank"] = max(len(ref.shape) for ref in (*call.operands, *call.results))
     facts["broadcasts"] = len({tuple(ref.shape) for ref in call.operands}) > 1
     if values:
-        facts["values"] = _class_of([np.asarray(values[ref]) for ref in call.operands])
+        facts["values"] = class_of([np.asarray(values[ref]) for ref in call.operands])
     if constants := [arg for arg in call.args if isinstance(arg, (int, float))]:
         facts["constant"] = constants[0]
     if isinstance(operation, (keras.layers.RNN, keras.layers.Bidirectional)):
@@ -136,7 +136,7 @@ def _plain(part: Any) -> Any:
     return "array" if hasattr(part, "shape") else part
 
 
-def _class_of(operands: Sequence[Any]) -> str:
+def class_of(operands: Sequence[Any]) -> str:
     """The class of the sweep's values that the most extreme operand belongs to."""
     floats = [np.abs(a.astype(np.float64)) for a in operands if a.dtype.kind == "f" and a.size]
     integers = [np.abs(a.astype(np.float64)) for a in operands if a.dtype.kind in "iu" and a.size]
@@ -182,6 +182,7 @@ def model_facts(
         "form": form,
         "nested": any(isinstance(layer, keras.Model) for layer in layers),
         "weights": bool(model.weights),
+        "penalties": any(getattr(layer, "activity_regularizer", None) for layer in layers),
         "inputs": interface.layout(tensors[0]) if tensors else ("single", "dict")[len(inputs) > 1],
         "outputs": layout,
         "over_ten_outputs": len(outputs) > 10,

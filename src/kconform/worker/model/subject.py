@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import shutil
 import sys
 import tempfile
@@ -49,6 +50,8 @@ class Subject:
         except BaseException:
             self.close()
             raise
+        #: The model that holds the variables, even when `model` is a changed trace of it.
+        self.owner = self.model
         #: What a program that loads this model has at hand. Classes of other cases are not.
         self.custom_objects = {
             **{
@@ -75,6 +78,16 @@ class Subject:
         keras.utils.get_custom_objects().clear()
         keras.utils.get_custom_objects().update(self._registered)
         self.eager.reset()
+
+    def with_model(self, case: Case, model: Any, fed: Sequence[Feed] | None) -> Subject:
+        """A subject that shares this one's state. With `fed`, the model is its own reference."""
+        other = copy.copy(self)
+        other.case, other.model, other.shared = case, model, {}
+        other.folder = Path(tempfile.mkdtemp())
+        other.symbolic = interface.symbolic(model)
+        if fed is not None:
+            other._change(model, fed)
+        return other
 
     @property
     def specs(self) -> Any:

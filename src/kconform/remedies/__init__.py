@@ -1,0 +1,119 @@
+"""Remedies: small rewrites of a trace that keep its meaning and avoid a toolchain's fault.
+
+This file names them, and imports no TensorFlow. docs/remedies.md says how to add one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Remedy:
+    #: The module with its rewrites. None if it is about how the model is traced.
+    module: str | None
+    summary: str
+
+
+INFERENCE_MODE, FLAT_OUTPUTS, FLOAT32 = "inference_mode", "flat_outputs", "float32"
+
+_SUMMARIES: dict[str | None, dict[str, str]] = {
+    None: {
+        INFERENCE_MODE: "The model is traced with training=False.",
+        FLAT_OUTPUTS: "Nested outputs become one dict, with keys such as `heads_0`.",
+        "drop_unused_ops": "Ops that no output needs, such as penalties, are left out.",
+    },
+    "functions": {
+        "argmax_without_bitcast": "argmax and argmin find a negative zero by division.",
+        "erfc_by_erf": "Erfc, as in the exact GELU, is written as 1 - erf(x).",
+        "float_tests_by_comparison": "isnan, isinf and isfinite are written as comparisons.",
+        "greater_as_less": "a > b is written as b < a.",
+        "circular_functions": "tan, asin, acos and atan are written with sin, cos and atan2.",
+        "hyperbolic_functions": "Hyperbolic functions and their inverses use exp, log and tanh.",
+        "expm1_by_tanh": "expm1 is written with tanh and exp.",
+        "log1p_by_log": "log1p is written with log and a correction for rounding.",
+        "sigmoid_by_exp": "sigmoid is written as 1 / (1 + exp(-x)).",
+        "stable_softplus": "softplus is written so that it neither overflows nor cancels.",
+        "log_softmax_by_hand": "log_softmax is written with a maximum, exp, a sum and log.",
+        "reciprocal_by_division": "A reciprocal is written as a division.",
+        "roots_by_power": "sqrt and rsqrt are written as powers.",
+        "guarded_log": "log scales huge operands down, and takes 0 and infinity apart.",
+        "guarded_division": "divide_no_nan tests its divisor.",
+        "signed_atan2": "atan2 takes the sign of its first operand, even of a zero.",
+        "atan2_by_atan": "atan2 is written with atan and a correction for each quadrant.",
+    },
+    "arithmetic": {
+        "corrected_floor_division": "Integer floor division and remainder get a sign correction.",
+        "remainder_by_floor": "A truncating remainder is written with a flooring one.",
+        "reduce_in_pairs": "A reduction over fixed axes combines its elements two at a time.",
+        "matmul_by_products": "An integer matrix product is written as a sum of products.",
+        "top_k_by_halves": "top_k of int32 sorts by 16 bits at a time, which floats hold exactly.",
+        "cumprod_by_steps": "A cumulative product over a fixed axis takes a step for each element.",
+        "count_by_comparison": "one_hot, bincount and bucketize compare each class or boundary.",
+        "shifts_by_arithmetic": "Shifts multiply or divide by a power of two.",
+        "bools_by_logic": "Casts to bool, and tests and choices of bools, use other logical ops.",
+        "integers_in_int32": "uint8 ops are computed in int32, and wrapped to 8 bits.",
+        FLOAT32: "float16 is raised to float32, which costs memory and speed.",
+    },
+    "movement": {
+        "slice_by_gather": "A slice is written as a gather on each axis.",
+        "move_by_gather": "Rolls, flips, mirrored padding and diagonals are written as gathers.",
+        "select_by_gather": "where picks its elements with a gather.",
+        "scatter_by_gather": "A scatter is written as a gather from the old and the new rows.",
+        "diagonal_by_selection": "A diagonal matrix is written as a selection.",
+        "broadcast_by_tile": "A broadcast is written as a tile.",
+        "flat_gather": "A gather with batch axes is written as one from the flattened tensor.",
+        "zeros_like_operand": "x * 0 is written so that the converter cannot fold it.",
+        "embedded_constants": "Tensors that the model captured become constants of the graph.",
+    },
+    "images": {
+        "channels_last": "Channels-first convolutions and biases are transposed to channels-last.",
+        "inline_calls": "Compiled calls, as of a grouped convolution, are written out in place.",
+        "convolve_each_group": "A grouped convolution becomes one convolution for each group.",
+        "explicit_padding": "A convolution's `same` padding becomes a pad of its own.",
+        "transposed_by_convolution": "A transposed convolution spreads its input and convolves.",
+        "pool_in_two_passes": "3D pooling is written as two 2D poolings.",
+        "resize_by_matrices": "A resize between fixed sizes is written as two matrix products.",
+        "nearest_by_gather": "A nearest-neighbour resize between fixed sizes is two gathers.",
+        "hsv_by_hand": "RGB to HSV is written with comparisons and arithmetic.",
+    },
+    "control_flow": {
+        "plain_loop_test": "A loop's limit on its trips becomes part of its test. It stays a loop.",
+        "no_tensor_lists": "Loops read with gather and collect with concat. They stay loops.",
+        "fixed_branches": "Branches and loops that can never run are left out.",
+        "no_seed_updates": "Random seeds are not advanced, since inference draws nothing.",
+    },
+}
+
+REMEDIES = {
+    name: Remedy(module, summary)
+    for module, summaries in _SUMMARIES.items()
+    for name, summary in summaries.items()
+}
+
+#: The faults that predictions.py can compute.
+PREDICTIONS = (
+    "rounds_towards_zero",
+    "rounds_to_nearest",
+    "negative_class_from_end",
+    "select_by_products",
+    "scatter_by_products",
+    "adds_epsilon",
+    "plain_division",
+    "finite_if_addition_shows",
+    "never_infinite",
+    "clamps_infinity",
+    "l2_epsilon",
+    "ignores_sign_of_zero",
+    "wraps_to_int32",
+    "uint8_never_wraps",
+    "saturates",
+    "in_float32",
+    "symmetric_reflects",
+    "resizes_bilinearly",
+    "bias_on_last_axis",
+    "forgets_state",
+    "reversed_start_clamped",
+    "reversed_stop_clamped",
+    "stop_zero_is_end",
+)

@@ -1,0 +1,166 @@
+"""Remedies for integers, booleans, reductions and narrow dtypes."""
+
+from __future__ import annotations
+
+import itertools
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.remedies import FLOAT32
+from kconform.remedies.constants import constant
+from kconform.remedies.replay import Node
+from kconform.remedies.rules import ones_where, rewrites, size, widened
+
+
+@rewrites("corrected_floor_division", "FloorDiv", "FloorMod")
+def floor_division(node: Node, a: Any, b: Any) -> Any:
+    """a // b -> a / b towards zero, less one where the remainder has the wrong sign"""
+    if not a.dtype.is_integer:
+        return None
+    quotient = tf.raw_ops.Div(x=a, y=b)
+    rest = a - quotient * b
+    under = ones_where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), a)
+    return quotient - under if node.op.type == "FloorDiv" else rest + under * b
+
+
+@rewrites("remainder_by_floor", "TruncateMod", "Mod")
+def truncating_remainder(node: Node, a: Any, b: Any) -> Any:
+    if not a.dtype.is_floating:
+        return None
+    return tf.math.floormod(tf.abs(a), tf.abs(b)) * (1 - 2 * ones_where(a < 0, a))
+
+
+_PAIRWISE = {"Sum": tf.add, "Prod": tf.multiply, "Max": tf.maximum, "Min": tf.minimum}
+
+
+@rewrites("reduce_in_pairs", *_PAIRWISE)
+def reduction(node: Node, x: Any, axes: Any) -> Any:
+    if (listed := constant(axes)) is None or x.shape.rank is None:
+        return None
+    listed = sorted({int(axis) % x.shape.rank for axis in np.ravel(listed)})
+    if not listed or not all(x.shape[axis] for axis in listed):
+        return None
+    for axis in listed:
+        while (length := x.shape[axis]) > 1:
+            halves = tf.split(x, [length // 2, length // 2, *[1] * (length % 2)], axis)
+            x = tf.concat([_PAIRWISE[node.op.type](*halves[:2]), *halves[2:]], axis)
+    return x if node.attr("keep_dims") else tf.squeeze(x, listed)
+
+
+@rewrites("matmul_by_products", "MatMul", "BatchMatMulV2", "BatchMatMulV3")
+def matmul(node: Node, a: Any, b: Any) -> Any:
+    if not a.dtype == b.dtype == node.result.dtype or not a.dtype.is_integer:
+        return None
+    flags = ("transpose_a", "transpose_b") if node.op.type == "MatMul" else ("adj_x", "adj_y")
+    a = tf.linalg.matrix_transpose(a) if node.attr(flags[0]) else a
+    b = tf.linalg.matrix_transpose(b) if node.attr(flags[1]) else b
+    return tf.reduce_sum(tf.expand_dims(a, -1) * tf.expand_dims(b, -3), -2)
+
+
+@rewrites("top_k_by_halves", "TopKV2")
+def top_k(node: Node, x: Any, k: Any) -> Any:
+    """By the low 16 bits and then by the high ones. Equal elements keep their order."""
+    if x.dtype != tf.int32 or x.shape.rank is None:
+        return None
+    take, low = partial(tf.gather, batch_dims=x.shape.rank - 1), x % 2**16
+    by_low = tf.math.top_k(low, size(x, -1)).indices
+    indices = take(by_low, tf.math.top_k(take((x - low) // 2**16, by_low), k).indices)
+    return [take(x, indices), tf.cast(indices, node.op.outputs[1].dtype)]
+
+
+@rewrites("cumprod_by_steps", "Cumprod")
+def cumprod(node: Node, x: Any, axis: Any) -> Any:
+    if (axis := constant(axis)) is None or x.shape.rank is None or not x.shape[int(axis)]:
+        return None
+    step = -1 if node.attr("reverse") else 1
+    rows = tf.split(x, x.shape[int(axis)], int(axis))[::step]
+    if node.attr("exclusive"):
+        rows = [tf.ones_like(rows[0]), *rows[:-1]]
+    return tf.concat(list(itertools.accumulate(rows, tf.multiply))[::step], int(axis))
+
+
+def _is_class(ids: Any, count: Any) -> Any:
+    known = constant(count)
+    classes = tf.range(count) if known is None else tf.constant(np.arange(known))
+    return tf.equal(tf.expand_dims(ids, -1), tf.cast(classes, ids.dtype))
+
+
+@rewrites("count_by_comparison", "OneHot")
+def one_hot(node: Node, ids: Any, count: Any, on: Any, off: Any) -> Any:
+    if (hot := _is_class(ids, count)).shape.rank is None:
+        return None
+    order = list(range(hot.shape.rank - 1))
+    order.insert(node.attr("axis") % hot.shape.rank, len(order))
+    return tf.where(hot if order == sorted(order) else tf.transpose(hot, order), on, off)
+
+
+@rewrites("count_by_comparison", "DenseBincount")
+def bincount(node: Node, ids: Any, count: Any, weights: Any) -> Any:
+    if weights.shape.num_elements() != 0:
+        return None
+    counts = tf.reduce_sum(tf.cast(_is_class(ids, count), tf.int32), -2)
+    return tf.cast(tf.minimum(counts, 1) if node.attr("binary_output") else counts, weights.dtype)
+
+
+@rewrites("count_by_comparison", "Bucketize")
+def bucketize(node: Node, x: Any) -> Any:
+    """Counted from the top, since NaN falls into the last bucket."""
+    boundaries = np.array(node.attr("boundaries"), "float32")
+    x = x if x.dtype.is_floating else tf.cast(x, tf.float32)
+    above = tf.expand_dims(x, -1) < tf.constant(boundaries.astype(x.dtype.as_numpy_dtype))
+    return len(boundaries) - tf.reduce_sum(tf.cast(above, tf.int32), -1)
+
+
+@rewrites("shifts_by_arithmetic", "LeftShift", "RightShift")
+def shift(node: Node, x: Any, by: Any) -> Any:
+    """TensorFlow clamps the distance. The top bit is no factor that fits, so it takes two steps."""
+    bits = x.dtype.size * 8
+    by = tf.clip_by_value(tf.cast(by, tf.int32), 0, bits - 1)
+    powers = tf.constant(2 ** np.arange(bits // 2 + 1), tf.int64 if bits > 32 else tf.int32)
+    half = by // 2
+    for step in (half, by - half):
+        factor = tf.cast(tf.gather(powers, step), x.dtype)
+        x = x * factor if node.op.type == "LeftShift" else x // factor
+    return x
+
+
+@rewrites("bools_by_logic", "Cast")
+def cast_to_bool(node: Node, x: Any) -> Any:
+    if node.result.dtype != tf.bool:
+        return None
+    return x if x.dtype == tf.bool else tf.not_equal(x, tf.constant(0, x.dtype))
+
+
+@rewrites("bools_by_logic", "Equal", "NotEqual")
+def equal_bools(node: Node, a: Any, b: Any) -> Any:
+    if a.dtype != tf.bool:
+        return None
+    differ = (a | b) & ~(a & b)
+    return ~differ if node.op.type == "Equal" else differ
+
+
+@rewrites("bools_by_logic", "SelectV2")
+def select_bools(node: Node, condition: Any, a: Any, b: Any) -> Any:
+    return (condition & a) | (~condition & b) if a.dtype == tf.bool else None
+
+
+_WRAPPING = ("AddV2", "Add", "Sub", "Mul")
+_IN_RANGE = ("FloorDiv", "FloorMod", "Maximum", "Minimum", "Max", "Min", "SelectV2", "Pad", "PadV2")
+_COMPARING = ("Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual")
+
+
+@rewrites("integers_in_int32", *_WRAPPING, *_IN_RANGE, *_COMPARING)
+def in_int32(node: Node, *operands: Any) -> Any:
+    if not any(each.dtype == tf.uint8 for each in operands):
+        return None
+    wide = [tf.cast(each, tf.int32) if each.dtype == tf.uint8 else each for each in operands]
+    (result,) = node.again(*wide, dtypes={tf.uint8: tf.int32})
+    return tf.cast(result % 256 if node.op.type in _WRAPPING else result, node.result.dtype)
+
+
+@rewrites(FLOAT32, "*", everywhere=True)
+def in_float32(node: Node, *operands: Any) -> Any:
+    return widened(node, operands, tf.float16, tf.float32)

@@ -1,0 +1,195 @@
+"""Remedies for functions of floats. Each keeps the function's accuracy, NaN and infinities."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.remedies.constants import constant
+from kconform.remedies.replay import Node
+from kconform.remedies.rules import ones_where, rewrites
+
+
+def _negative(x: Any) -> Any:
+    """The sign bit, of anything but NaN. Converters turn 1 / x into a reciprocal, so it is 2."""
+    return (x < 0) | (2 / x < 0)
+
+
+def _with_sign(of: Any, magnitude: Any) -> Any:
+    return magnitude * (1 - 2 * ones_where(_negative(of), magnitude))
+
+
+def _reads_bits(tensor: Any, depth: int = 4) -> bool:
+    deeper = (_reads_bits(each, depth - 1) for each in tensor.op.inputs)
+    return tensor.op.type == "Bitcast" or (depth > 0 and any(deeper))
+
+
+@rewrites("argmax_without_bitcast", "SelectV2", everywhere=True)
+def negative_zero(node: Node, condition: Any, tiny: Any, x: Any) -> Any:
+    """where(x == 0 and signbit(x), -tiny, x) -> x - tiny * (x == 0 and 2 / x < 0)"""
+    test = node.op.inputs[0]
+    if test.op.type != "LogicalAnd" or not _reads_bits(test) or not x.dtype.is_floating:
+        return None
+    if (value := constant(tiny)) is None or np.any(value != -np.finfo(value.dtype).tiny):
+        return None
+    return x + tiny * ones_where(tf.equal(x, 0) & (2 / x < 0), x)
+
+
+@rewrites("erfc_by_erf", "Erfc")
+def erfc(node: Node, x: Any) -> Any:
+    return 1 - tf.math.erf(x)
+
+
+@rewrites("float_tests_by_comparison", "IsNan", "IsInf", "IsFinite")
+def float_test(node: Node, x: Any) -> Any:
+    if node.op.type == "IsNan":
+        return ~(x <= math.inf)
+    largest = np.finfo(x.dtype.as_numpy_dtype).max
+    return tf.less(largest, tf.abs(x)) if node.op.type == "IsInf" else tf.abs(x) <= largest
+
+
+@rewrites("greater_as_less", "Greater", "GreaterEqual")
+def greater(node: Node, a: Any, b: Any) -> Any:
+    return tf.less(b, a) if node.op.type == "Greater" else tf.less_equal(b, a)
+
+
+@rewrites("circular_functions", "Tan")
+def tan(node: Node, x: Any) -> Any:
+    return tf.sin(x) / tf.cos(x)
+
+
+@rewrites("circular_functions", "Atan")
+def atan(node: Node, x: Any) -> Any:
+    return tf.atan2(x, tf.ones_like(x))
+
+
+@rewrites("circular_functions", "Asin", "Acos")
+def asin_or_acos(node: Node, x: Any) -> Any:
+    other = tf.sqrt((1 - x) * (1 + x))
+    return tf.atan2(x, other) if node.op.type == "Asin" else tf.atan2(other, x)
+
+
+def _cosh(x: Any) -> Any:
+    # exp(x) alone overflows before cosh does.
+    root = tf.exp(tf.abs(x) * 0.5)
+    return (0.5 * root) * root + 0.5 * tf.exp(-tf.abs(x))
+
+
+@rewrites("hyperbolic_functions", "Cosh", "Sinh")
+def cosh_or_sinh(node: Node, x: Any) -> Any:
+    return _cosh(x) if node.op.type == "Cosh" else tf.tanh(x) * _cosh(x)
+
+
+def _log1p(x: Any) -> Any:
+    """Near 0, a series in x / (2 + x), since 1 + x rounds most of x away."""
+    near = tf.clip_by_value(x, -0.25, 0.25)
+    ratio = near / (2 + near)
+    terms: Any = 0.0
+    for odd in range(21 if x.dtype == tf.float64 else 9, 1, -2):
+        terms = (terms + 1 / odd) * tf.square(ratio)
+    return tf.where(tf.abs(x) < 0.25, near * (2 / (2 + near)) * (1 + terms), tf.math.log(1 + x))
+
+
+@rewrites("log1p_by_log", "Log1p")
+def log1p(node: Node, x: Any) -> Any:
+    return _log1p(x)
+
+
+@rewrites("hyperbolic_functions", "Atanh")
+def atanh(node: Node, x: Any) -> Any:
+    return 0.5 * (_log1p(x) - _log1p(-x))
+
+
+#: From here on x * x + 1 is x * x, in float64 too.
+_FAR = 2.0**28
+
+
+@rewrites("hyperbolic_functions", "Asinh")
+def asinh(node: Node, x: Any) -> Any:
+    near = tf.minimum(tf.abs(x), _FAR)
+    inner = _log1p(near + tf.square(near) / (1 + tf.sqrt(1 + tf.square(near))))
+    return tf.sign(x) * (inner + tf.math.log(tf.maximum(tf.abs(x), _FAR) / _FAR))
+
+
+@rewrites("hyperbolic_functions", "Acosh")
+def acosh(node: Node, x: Any) -> Any:
+    over = tf.minimum(x, _FAR) - 1
+    inner = _log1p(over + tf.sqrt(over) * tf.sqrt(over + 2))
+    return inner + tf.math.log(tf.maximum(x, _FAR) / _FAR)
+
+
+@rewrites("expm1_by_tanh", "Expm1")
+def expm1(node: Node, x: Any) -> Any:
+    return tf.tanh(0.5 * x) * (tf.exp(x) + 1)
+
+
+@rewrites("sigmoid_by_exp", "Sigmoid")
+def sigmoid(node: Node, x: Any) -> Any:
+    return 2 / (2 + 2 * tf.exp(-x))
+
+
+@rewrites("stable_softplus", "Softplus")
+def softplus(node: Node, x: Any) -> Any:
+    return tf.maximum(x, 0) + _log1p(tf.exp(-tf.abs(x)))
+
+
+@rewrites("stable_softplus", "Log1p")
+def log1p_of_exp(node: Node, x: Any) -> Any:
+    """A converter would fuse log1p(exp(x)) into its own softplus."""
+    return _log1p(x)
+
+
+@rewrites("log_softmax_by_hand", "LogSoftmax")
+def log_softmax(node: Node, x: Any) -> Any:
+    shifted = x - tf.reduce_max(x, -1, keepdims=True)
+    return shifted - tf.math.log(tf.reduce_sum(tf.exp(shifted), -1, keepdims=True))
+
+
+@rewrites("reciprocal_by_division", "Reciprocal", "Inv")
+def reciprocal(node: Node, x: Any) -> Any:
+    return -(-1 / x) if x.dtype.is_floating else None
+
+
+@rewrites("roots_by_power", "Sqrt", "Rsqrt")
+def root(node: Node, x: Any) -> Any:
+    """Converters turn a power of one half back into a root, so it is a fourth root, squared."""
+    result = tf.square(tf.pow(x, 0.25 if node.op.type == "Sqrt" else -0.25))
+    # A power of minus infinity is a number, and rsqrt(-0) is negative.
+    return tf.where(x < 0, tf.constant(math.nan, x.dtype), _with_sign(x, result))
+
+
+@rewrites("guarded_log", "Log", "Log1p")
+def log(node: Node, x: Any) -> Any:
+    if x.dtype != tf.float32:
+        return None
+    huge = x > 2.0**64
+    scaled = tf.where(huge, x * 2.0**-32, x)
+    result = tf.math.log(scaled) if node.op.type == "Log" else _log1p(scaled)
+    result += 32 * math.log(2) * ones_where(huge, x)
+    pole = tf.equal(x, 0 if node.op.type == "Log" else -1)
+    return tf.where(pole, -math.inf, tf.where(x > np.finfo("float32").max, x, result))
+
+
+@rewrites("guarded_division", "DivNoNan")
+def divide_no_nan(node: Node, a: Any, b: Any) -> Any:
+    zero = tf.equal(b, 0)
+    return tf.where(zero, tf.constant(0, a.dtype), a / (b + ones_where(zero, b)))
+
+
+@rewrites("signed_atan2", "Atan2")
+def signed_atan2(node: Node, y: Any, x: Any) -> Any:
+    angle = tf.atan2(tf.abs(y), x)
+    straight = tf.equal(y, 0) & _negative(x) & tf.equal(x, x)
+    return _with_sign(y, tf.where(straight, tf.constant(math.pi, x.dtype), angle))
+
+
+@rewrites("atan2_by_atan", "Atan2")
+def atan2(node: Node, y: Any, x: Any) -> Any:
+    rise, run = tf.abs(y), tf.abs(x)
+    # Two zeros and two infinities have no quotient.
+    slope = tf.where(tf.equal(rise, run), ones_where(rise > 0, x), rise / run)
+    angle = tf.atan(slope)
+    return _with_sign(y, tf.where(_negative(x), math.pi - angle, angle))

@@ -1,0 +1,199 @@
+"""Remedies for convolutions, pooling and resizing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.remedies.constants import constant
+from kconform.remedies.movement import take
+from kconform.remedies.replay import Node
+from kconform.remedies.rules import ones_where, rewrites, size, sizes
+from kconform.remedies.trace import CALLS, bodies
+
+_CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
+_TRANSPOSED = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
+
+
+def _is_first(node: Node) -> bool:
+    return bool(node.attr("data_format").startswith("NC"))
+
+
+def _to_last(rank: int) -> list[int]:
+    return [0, *range(2, rank), 1]
+
+
+def _to_first(x: Any, rank: int) -> Any:
+    return tf.transpose(x, [0, rank - 1, *range(1, rank - 1)])
+
+
+def _spatial(node: Node, name: str) -> list[int]:
+    values: list[int] = node.attr(name)
+    return values[2:] if _is_first(node) else values[1:-1]
+
+
+def _in_last(node: Node, **arguments: Any) -> Any:
+    """The same kind of convolution, channels last."""
+    attrs = {name: [1, *_spatial(node, name), 1] for name in ("strides", "dilations")}
+    return getattr(tf.raw_ops, node.op.type)(
+        **{"padding": node.attr("padding")} | attrs | arguments
+    )
+
+
+@rewrites("channels_last", "BiasAdd")
+def bias(node: Node, x: Any, values: Any) -> Any:
+    if not _is_first(node) or x.shape.rank is None:
+        return None
+    return x + tf.reshape(values, [size(values, 0), *[1] * (x.shape.rank - 2)])
+
+
+@rewrites("channels_last", *_CONVOLUTIONS)
+@rewrites("inline_calls", *_CONVOLUTIONS)
+def convolution(node: Node, x: Any, kernel: Any) -> Any:
+    """Outside a compiled call, TensorFlow's CPU kernels take no channels-first convolution."""
+    if not _is_first(node) or node.attr("padding") == "EXPLICIT":
+        return None
+    rank = kernel.shape.rank
+    return _to_first(_in_last(node, input=tf.transpose(x, _to_last(rank)), filter=kernel), rank)
+
+
+@rewrites("channels_last", *_TRANSPOSED)
+def transposed(node: Node, shape: Any, kernel: Any, x: Any) -> Any:
+    if not _is_first(node) or node.attr("padding") == "EXPLICIT":
+        return None
+    order = _to_last(kernel.shape.rank)
+    known, parts = node.result.shape, tf.unstack(shape)
+    shape = tf.stack([parts[axis] if known[axis] is None else known[axis] for axis in order])
+    made = _in_last(node, input_sizes=shape, filter=kernel, out_backprop=tf.transpose(x, order))
+    return _to_first(made, len(order))
+
+
+@rewrites("inline_calls", *CALLS)
+def call(node: Node, *operands: Any) -> Any:
+    return node.replay.run(bodies(node.op)[0], operands)
+
+
+@rewrites("convolve_each_group", "Conv2D", "Conv3D")
+def grouped(node: Node, x: Any, kernel: Any) -> Any:
+    if _is_first(node) or x.shape[-1] is None or (groups := x.shape[-1] // kernel.shape[-2]) == 1:
+        return None
+    pairs = zip(tf.split(x, groups, -1), tf.split(kernel, groups, -1), strict=True)
+    parts = [node.again(*pair)[0] for pair in pairs]
+    return tf.concat(parts, -1)
+
+
+def _reach(node: Node, kernel: Any) -> list[int]:
+    spread = zip(kernel.shape[:-2], _spatial(node, "dilations"), strict=True)
+    return [(width - 1) * rate + 1 for width, rate in spread]
+
+
+def _same_padding(length: int, reach: int, stride: int) -> list[int]:
+    total = max((length - 1) // stride * stride + reach - length, 0)
+    return [total // 2, total - total // 2]
+
+
+@rewrites("explicit_padding", *_CONVOLUTIONS)
+def padded(node: Node, x: Any, kernel: Any) -> Any:
+    if _is_first(node) or node.attr("padding") != "SAME" or not x.shape[1:-1].is_fully_defined():
+        return None
+    amounts = map(_same_padding, x.shape[1:-1], _reach(node, kernel), _spatial(node, "strides"))
+    x = tf.pad(x, [[0, 0], *amounts, [0, 0]])
+    return _in_last(node, input=x, filter=kernel, padding="VALID")
+
+
+@rewrites("transposed_by_convolution", *_TRANSPOSED)
+def spread_and_convolve(node: Node, shape: Any, kernel: Any, x: Any) -> Any:
+    """Put each input element at its stride, with zeros between, and apply the mirrored kernel."""
+    rank, first = kernel.shape.rank, _is_first(node)
+    lengths = node.result.shape[2:] if first else node.result.shape[1:-1]
+    x = tf.transpose(x, _to_last(rank)) if first else x
+    known = lengths.is_fully_defined() and x.shape[1:-1].is_fully_defined()
+    if not known or node.attr("padding") == "EXPLICIT" or max(node.attr("dilations")) > 1:
+        return None
+    axes = zip(lengths, kernel.shape[:-2], _spatial(node, "strides"), strict=True)
+    for axis, (length, width, stride) in enumerate(axes, 1):
+        lost = _same_padding(length, width, stride)[0] * (node.attr("padding") == "SAME")
+        count, places = x.shape[axis], np.arange(length + width - 1) - (width - 1 - lost)
+        fed = (places % stride == 0) & (places >= 0) & (places < count * stride)
+        zero = [[0, int(each == axis)] for each in range(rank)]
+        x = take(tf.pad(x, zero), np.where(fed, places // stride, count), axis)
+        kernel = take(kernel, np.arange(width)[::-1], axis - 1)
+    mirrored = tf.transpose(kernel, [*range(rank - 2), rank - 1, rank - 2])
+    made = (tf.nn.conv2d if rank == 4 else tf.nn.conv3d)(x, mirrored, [1] * rank, "VALID")
+    return _to_first(made, rank) if first else made
+
+
+@rewrites("pool_in_two_passes", "MaxPool3D", "AvgPool3D")
+def pool(node: Node, x: Any) -> Any:
+    """Over height and width, with the depth in the batch, and then over the depth."""
+    if _is_first(node) or not x.shape[1:].is_fully_defined():
+        return None
+    plane = tf.nn.max_pool2d if node.op.type == "MaxPool3D" else tf.nn.avg_pool2d
+    window, strides, padding = (
+        _spatial(node, "ksize"),
+        _spatial(node, "strides"),
+        node.attr("padding"),
+    )
+    x = plane(tf.reshape(x, [-1, *x.shape[2:]]), window[1:], strides[1:], padding)
+    _, height, width, channels = x.shape
+    x = tf.reshape(x, [-1, node.op.inputs[0].shape[1], height * width, channels])
+    x = plane(x, [window[0], 1], [strides[0], 1], padding)
+    return tf.reshape(x, [-1, x.shape[1], height, width, channels])
+
+
+def _weights(node: Node, x: Any, settings: Sequence[Any]) -> list[Any] | None:
+    """For height and width: how much of each old position goes into each new one.
+
+    TensorFlow's own kernel tells, when it is given an image with a channel for each position.
+    """
+    values = [constant(each) for each in settings]
+    if any(value is None for value in values) or not x.shape[1:3].is_fully_defined():
+        return None
+    height, width = x.shape[1:3]
+    probes = (np.eye(height)[None, :, None, :], np.eye(width)[None, None, :, :])
+
+    def resized(probe: Any) -> Any:
+        image = tf.constant(np.broadcast_to(probe, (1, height, width, probe.shape[-1])), x.dtype)
+        return node.again(image, *map(tf.constant, values))[0][0]
+
+    with tf.init_scope():
+        made = tf.function(lambda: list(map(resized, probes)), autograph=False)()
+    rows, columns = map(np.array, made)
+    return [rows[:, rows.shape[1] // 2], columns[len(columns) // 2]]
+
+
+@rewrites("resize_by_matrices", "ResizeBicubic", "ScaleAndTranslate")
+def resize(node: Node, x: Any, *settings: Any) -> Any:
+
+    if x.dtype != tf.float32 or (weights := _weights(node, x, settings)) is None:
+        return None
+    for matrix in weights:
+        x = tf.transpose(x, [0, 2, 3, 1])
+        kept = sizes(x)[:-1]
+        x = tf.reshape(tf.reshape(x, [-1, matrix.shape[1]]) @ matrix.T, [*kept, len(matrix)])
+    return tf.transpose(x, [0, 2, 3, 1])
+
+
+@rewrites("nearest_by_gather", "ResizeNearestNeighbor")
+def nearest(node: Node, x: Any, new_size: Any) -> Any:
+    if (weights := _weights(node, x, [new_size])) is None:
+        return None
+    return take(take(x, weights[0].argmax(1), 1), weights[1].argmax(1), 2)
+
+
+@rewrites("hsv_by_hand", "RGBToHSV")
+def hsv(node: Node, x: Any) -> Any:
+    red, green, blue = tf.split(x, 3, -1)
+    value = tf.reduce_max(x, -1, keepdims=True)
+    spread = value - tf.reduce_min(x, -1, keepdims=True)
+    lit, coloured = ones_where(value > 0, x), ones_where(spread > 0, x)
+    saturation = lit * spread / (lit * value + (1 - lit))
+    sixth = 6 * (spread + (1 - coloured))
+    others = tf.where(
+        tf.equal(green, value), (blue - red) / sixth + 1 / 3, (red - green) / sixth + 2 / 3
+    )
+    hue = coloured * tf.where(tf.equal(red, value), (green - blue) / sixth, others)
+    return tf.concat([hue + ones_where(hue < 0, x), saturation, value], -1)

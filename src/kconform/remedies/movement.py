@@ -1,0 +1,203 @@
+"""Remedies for ops that move elements. Most become gathers, which every toolchain gets right."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.remedies.constants import constant
+from kconform.remedies.replay import Node
+from kconform.remedies.rules import rewrites, size, sizes
+from kconform.remedies.slices import slice_key, without_ellipsis
+
+
+def take(x: Any, indices: Any, axis: int) -> Any:
+    known = isinstance(indices, (list, np.ndarray))
+    if known and not len(indices):
+        # A gather of nothing is more than some runtimes survive.
+        lengths = [0 if each == axis else -1 for each in range(x.shape.rank)]
+        return tf.slice(x, [0] * x.shape.rank, lengths)
+    return tf.gather(x, tf.constant(indices, tf.int32) if known else indices, axis=axis)
+
+
+def _numbers(vector: Any) -> list[Any]:
+    """Each element of a vector: a number if the trace knows it, and otherwise a tensor."""
+    if (known := constant(vector)) is not None:
+        return list(known.tolist())
+    packed = vector.op.type == "Pack"
+    items = [
+        (each, constant(each)) for each in (vector.op.inputs if packed else tf.unstack(vector))
+    ]
+    return [tf.cast(each, tf.int32) if value is None else int(value) for each, value in items]
+
+
+def indices_of(part: slice, length: Any) -> Any:
+    """The positions that a range picks on an axis. Any of the numbers may be a tensor."""
+    if not any(map(tf.is_tensor, (part.start, part.stop, part.step, length))):
+        return list(range(length)[part])
+    step = 1 if part.step is None else part.step
+    back = tf.cast(step < 0, tf.int32) if tf.is_tensor(step) else int(step < 0)
+
+    def position(bound: Any, default: Any) -> Any:
+        if bound is None:
+            return default
+        before = tf.cast(bound < 0, tf.int32) if tf.is_tensor(bound) else int(bound < 0)
+        return tf.minimum(tf.maximum(bound + before * length, -back), length - back)
+
+    start = position(part.start, back * (length - 1))
+    stop = position(part.stop, (1 - back) * length - back)
+    sign = 1 - 2 * back
+    count = (tf.maximum((stop - start) * sign, 0) + step * sign - 1) // (step * sign)
+    return start + tf.range(count) * step
+
+
+def sliced(
+    node: Node, x: Any, *bounds: Any, indices: Callable[[slice, Any], Any] = indices_of
+) -> Any:
+    if x.shape.rank is None or not bounds[0].shape.is_fully_defined():
+        return None
+    key = without_ellipsis(slice_key(node.op, *map(_numbers, bounds)), x.shape.rank)
+    dropped = []
+    for axis, part in enumerate(part for part in key if part is not None):
+        if not isinstance(part, slice):
+            at = part % size(x, axis) if tf.is_tensor(part) or part < 0 else part
+            x = take(x, tf.reshape(at, [1]) if tf.is_tensor(at) else [at], axis)
+            dropped.append(axis)
+        elif any(each is not None for each in (part.start, part.stop, part.step)):
+            x = take(x, indices(part, size(x, axis)), axis)
+    x = tf.squeeze(x, dropped) if dropped else x
+    for axis, part in enumerate(part for part in key if part is None or isinstance(part, slice)):
+        x = tf.expand_dims(x, axis) if part is None else x
+    return x
+
+
+rewrites("slice_by_gather", "StridedSlice")(sliced)
+
+
+@rewrites("move_by_gather", "Roll")
+def roll(node: Node, x: Any, shifts: Any, axes: Any) -> Any:
+    shifts, axes = constant(shifts), constant(axes)
+    if shifts is None or axes is None or x.shape.rank is None:
+        return None
+    for shift, axis in zip(np.ravel(shifts).tolist(), np.ravel(axes) % x.shape.rank, strict=True):
+        length = size(x, axis)
+        if tf.is_tensor(length):
+            # The operand stays positive, where the toolchains agree on a remainder.
+            turn = abs(shift) % length
+            x = take(x, (tf.range(length) + (turn if shift < 0 else length - turn)) % length, axis)
+        else:
+            x = take(x, np.roll(np.arange(length), shift), axis)
+    return x
+
+
+@rewrites("move_by_gather", "ReverseV2")
+def flip(node: Node, x: Any, axes: Any) -> Any:
+    if (axes := constant(axes)) is None or x.shape.rank is None:
+        return None
+    for axis in np.ravel(axes) % x.shape.rank:
+        x = take(x, indices_of(slice(None, None, -1), size(x, axis)), axis)
+    return x
+
+
+def mirror_pad(node: Node, x: Any, paddings: Any, mode: str | None = None) -> Any:
+    if (paddings := constant(paddings)) is None:
+        return None
+    padded = [axis for axis, amounts in enumerate(paddings) if amounts.any()]
+    if not all(x.shape[axis] for axis in padded):
+        return None
+    for axis in padded:
+        how: Any = mode or node.attr("mode").lower()
+        x = take(x, np.pad(np.arange(x.shape[axis]), paddings[axis], how), axis)
+    return x
+
+
+rewrites("move_by_gather", "MirrorPad")(mirror_pad)
+
+
+@rewrites("move_by_gather", "MatrixDiagPartV3")
+def diagonal(node: Node, x: Any, offset: Any, padding: Any) -> Any:
+    offset = constant(offset)
+    if offset is None or len(set(np.ravel(offset))) > 1 or not x.shape[-2:].is_fully_defined():
+        return None
+    places = np.arange(x.shape[-2] * x.shape[-1]).reshape(x.shape[-2:])
+    flat = tf.reshape(x, [*sizes(x)[:-2], places.size])
+    return take(flat, places.diagonal(np.ravel(offset)[0]), flat.shape.rank - 1)
+
+
+@rewrites("diagonal_by_selection", "MatrixDiagV3")
+def diagonal_matrix(node: Node, x: Any, offset: Any, rows: Any, columns: Any, fill: Any) -> Any:
+    offset, shape = constant(offset), node.result.shape[-2:]
+    if offset is None or np.any(offset) or not x.shape[-1] or shape != [x.shape[-1]] * 2:
+        return None
+    return tf.where(np.eye(x.shape[-1], dtype=bool), tf.expand_dims(x, -1), fill)
+
+
+def _broadcast(x: Any, shape: Any, rank: int) -> Any:
+    x = tf.reshape(x, [1] * (rank - x.shape.rank) + sizes(x)) if x.shape.rank < rank else x
+    return tf.tile(x, tf.maximum(tf.cast(shape, tf.int32) // tf.maximum(tf.shape(x), 1), 0))
+
+
+@rewrites("broadcast_by_tile", "BroadcastTo")
+def broadcast(node: Node, x: Any, shape: Any) -> Any:
+    return None if None in (x.shape.rank, shape.shape[0]) else _broadcast(x, shape, shape.shape[0])
+
+
+@rewrites("flat_gather", "GatherV2")
+def batched_gather(node: Node, x: Any, indices: Any, axis: Any) -> Any:
+    """The batch axes and the gathered one become one axis, and each row gets its offset in it."""
+    if not (batch := node.attr("batch_dims")) or None in (x.shape.rank, indices.shape.rank):
+        return None
+    if (axis := constant(axis)) is None or axis % x.shape.rank != batch:
+        return None
+    shape = sizes(x)
+    offsets = tf.range(math.prod(shape[:batch])) * shape[batch]
+    offsets = tf.reshape(offsets, shape[:batch] + [1] * (indices.shape.rank - batch))
+    return tf.gather(tf.reshape(x, [-1, *shape[batch + 1 :]]), tf.cast(indices, tf.int32) + offsets)
+
+
+@rewrites("select_by_gather", "SelectV2")
+def select(node: Node, condition: Any, a: Any, b: Any) -> Any:
+    """Each element's position among those of a and b is an integer, which sums cannot spoil."""
+
+    def positions(x: Any) -> Any:
+        return tf.reshape(tf.range(tf.size(x)), tf.shape(x))
+
+    chosen = tf.cast(condition, tf.int32)
+    at = chosen * positions(a) + (1 - chosen) * (positions(b) + tf.size(a))
+    return tf.gather(tf.concat([tf.reshape(a, [-1]), tf.reshape(b, [-1])], 0), at)
+
+
+@rewrites("scatter_by_gather", "TensorScatterUpdate")
+def scatter(node: Node, x: Any, indices: Any, updates: Any) -> Any:
+    if None in (x.shape.rank, indices.shape.rank) or not (depth := indices.shape[-1]):
+        return None
+    shape = sizes(x)
+    count, row = math.prod(shape[:depth]), shape[depth:]
+    columns = tf.unstack(tf.reshape(tf.cast(indices, tf.int32), [-1, depth]), axis=1)
+    places = sum(each * math.prod(shape[i + 1 : depth]) for i, each in enumerate(columns))
+    own = tf.range(count)
+    # For each row, the last update that goes there. Updates come after the old rows.
+    hits = tf.cast(tf.equal(tf.expand_dims(own, 1), places), tf.int32)
+    last = tf.reduce_max(hits * (count + tf.range(tf.size(places))), 1)
+    rows = tf.concat([tf.reshape(each, [-1, *row]) for each in (x, updates)], 0)
+    return tf.reshape(tf.gather(rows, tf.maximum(own, last)), shape)
+
+
+@rewrites("zeros_like_operand", "Mul")
+def times_zero(node: Node, a: Any, b: Any) -> Any:
+    """x * 0 -> (x - x) + 0, which is NaN where x is not finite, as the product is"""
+    for x, zero in ((a, b), (b, a)):
+        if (value := constant(zero)) is not None and not np.any(value):
+            return (x + -x) + zero
+    return None
+
+
+@rewrites("embedded_constants", "Placeholder", "Const")
+def captured(node: Node, *given: Any) -> Any:
+    if not given or node.result.dtype == tf.resource or not hasattr(given[0], "numpy"):
+        return None
+    return tf.constant(given[0].numpy())

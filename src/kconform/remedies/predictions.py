@@ -1,0 +1,176 @@
+"""Known faults that are simple to state, as rewrites that make TensorFlow commit them too.
+
+A finding counts as such a fault only if the toolchain gives just what these give.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.remedies.movement import indices_of, mirror_pad, sliced
+from kconform.remedies.replay import Node
+from kconform.remedies.rules import ones_where, rewrites, widened
+from kconform.remedies.trace import bodies
+
+
+@rewrites("rounds_towards_zero", "FloorDiv", "FloorMod")
+def truncated(node: Node, a: Any, b: Any) -> Any:
+    return (tf.truncatediv if node.op.type == "FloorDiv" else tf.truncatemod)(a, b)
+
+
+@rewrites("rounds_to_nearest", "FloorDiv")
+def rounded(node: Node, a: Any, b: Any) -> Any:
+    return tf.cast(tf.round(tf.cast(a, tf.float64) / tf.cast(b, tf.float64)), a.dtype)
+
+
+@rewrites("negative_class_from_end", "OneHot")
+def one_hot(node: Node, ids: Any, count: Any, *values: Any) -> Any:
+    return node.again(ids + tf.cast(count, ids.dtype) * ones_where(ids < 0, ids), count, *values)
+
+
+@rewrites("select_by_products", "SelectV2")
+def select(node: Node, condition: Any, a: Any, b: Any) -> Any:
+    chosen, other = tf.where(condition, a, b), tf.where(condition, b, a)
+    return tf.where(tf.math.is_finite(other), chosen, tf.constant(math.nan, a.dtype))
+
+
+@rewrites("scatter_by_products", "TensorScatterUpdate")
+def scatter(node: Node, x: Any, indices: Any, updates: Any) -> Any:
+    spoiled = ~tf.math.is_finite(tf.gather_nd(x, indices))
+    return node.again(x, indices, tf.where(spoiled, tf.constant(math.nan, x.dtype), updates))
+
+
+@rewrites("adds_epsilon", "Reciprocal", "Rsqrt")
+def with_epsilon(node: Node, x: Any) -> Any:
+    return node.again(x + {"Reciprocal": 1e-4, "Rsqrt": 1e-12}[node.op.type])
+
+
+@rewrites("adds_epsilon", "Log")
+def log(node: Node, x: Any) -> Any:
+    """The epsilon is the smallest subnormal number, which TensorFlow would flush."""
+    return tf.where(tf.equal(x, 0), tf.constant(math.log(2.0**-149), x.dtype), tf.math.log(x))
+
+
+@rewrites("plain_division", "DivNoNan")
+def division(node: Node, a: Any, b: Any) -> Any:
+    return a / b
+
+
+@rewrites("finite_if_addition_shows", "IsFinite")
+def is_finite(node: Node, x: Any) -> Any:
+    return tf.not_equal(x, x + float(np.finfo("float16").max))
+
+
+@rewrites("never_infinite", "IsInf")
+def is_inf(node: Node, x: Any) -> Any:
+    return tf.zeros_like(x, tf.bool)
+
+
+@rewrites("clamps_infinity", "*")
+def clamped(node: Node, *operands: Any) -> Any:
+    (x,) = node.again(*operands)
+    return tf.where(tf.math.is_inf(x), tf.sign(x) * x.dtype.max, x)
+
+
+@rewrites("l2_epsilon", "Rsqrt")
+def l2_scale(node: Node, squares: Any) -> Any:
+    return 1 / tf.maximum(tf.sqrt(squares), 1e-6)
+
+
+@rewrites("ignores_sign_of_zero", "Atan2")
+def atan2(node: Node, y: Any, x: Any) -> Any:
+    return tf.atan2(*(tf.where(tf.equal(each, 0), tf.zeros_like(each), each) for each in (y, x)))
+
+
+@rewrites("wraps_to_int32", "*")
+def wrapped(node: Node, *operands: Any) -> Any:
+    if bodies(node.op):
+        return None
+    results = operands if node.is_input else node.again(*operands)
+    return [tf.cast(tf.cast(x, tf.int32), x.dtype) if x.dtype == tf.int64 else x for x in results]
+
+
+@rewrites("uint8_never_wraps", "*", everywhere=True)
+def in_int32(node: Node, *operands: Any) -> Any:
+    return widened(node, operands, tf.uint8, tf.int32)
+
+
+def _through(wide: Any, node: Node, *operands: Any) -> Any:
+    """The op in a float dtype, with its result brought back to the nearest that fits."""
+    dtype = operands[0].dtype
+    if node.op.type in ("Sum", "Prod", "Max", "Min", "TopKV2"):
+        operands = (tf.cast(operands[0], wide), *operands[1:])
+        function: Callable[..., Any] = partial(_with_settings, node)
+    else:
+        operands = tuple(tf.cast(each, wide) for each in operands)
+        function = partial(node.again, dtypes={dtype: wide})
+    first, *rest = function(*operands)
+    fitting = tf.clip_by_value(tf.cast(first, tf.float64), dtype.min, dtype.max)
+    return [tf.cast(fitting, dtype), *rest]
+
+
+def _with_settings(node: Node, x: Any, setting: Any) -> Any:
+    if node.op.type == "TopKV2":
+        return tf.math.top_k(x, setting)
+    op = getattr(tf.raw_ops, node.op.type)
+    return [op(input=x, axis=setting, keep_dims=node.attr("keep_dims"))]
+
+
+rewrites("saturates", "AddV2", "Sub", "Mul", "Sum", "Prod")(partial(_through, tf.float64))
+rewrites("in_float32", "TopKV2", "Max", "Min")(partial(_through, tf.float32))
+rewrites("symmetric_reflects", "MirrorPad")(partial(mirror_pad, mode="reflect"))
+
+
+@rewrites("resizes_bilinearly", "ResizeNearestNeighbor")
+def bilinear(node: Node, x: Any, size: Any) -> Any:
+    attrs = {name: node.attr(name) for name in ("align_corners", "half_pixel_centers")}
+    return tf.cast(tf.raw_ops.ResizeBilinear(images=x, size=size, **attrs), x.dtype)
+
+
+@rewrites("bias_on_last_axis", "BiasAdd")
+def bias(node: Node, x: Any, values: Any) -> Any:
+    return x + values
+
+
+@rewrites("forgets_state", "AssignVariableOp")
+def forgotten(node: Node, variable: Any, value: Any) -> Any:
+    return []
+
+
+def _slicing(name: str, fault: Callable[[slice, Any], slice]) -> None:
+    def indices(part: slice, length: Any) -> Any:
+        return indices_of(fault(part, length), length)
+
+    rewrites(name, "StridedSlice")(partial(sliced, indices=indices))
+
+
+def _not_before_first(bound: Any, step: Any, length: Any) -> Any:
+    if bound is None or step is None:
+        return bound
+    return tf.where(step < 0, tf.maximum(bound, -length), bound)
+
+
+_slicing(
+    "reversed_start_clamped",
+    lambda part, n: slice(_not_before_first(part.start, part.step, n), part.stop, part.step),
+)
+_slicing(
+    "reversed_stop_clamped",
+    lambda part, n: slice(part.start, _not_before_first(part.stop, part.step, n), part.step),
+)
+_slicing(
+    "stop_zero_is_end",
+    lambda part, n: slice(part.start, None if part.stop == 0 else part.stop, part.step),
+)
+
+
+@rewrites("saturates", "Cast")
+def cast(node: Node, x: Any) -> Any:
+    dtype = node.result.dtype
+    return tf.cast(tf.clip_by_value(tf.cast(x, tf.float64), dtype.min, dtype.max), dtype)

@@ -1,0 +1,157 @@
+"""Traces a traced function again, op by op, and lets a rewrite stand in for some of the ops."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import tensorflow as tf
+
+from kconform.remedies.trace import CALLS, CASES, IFS, LOOPS, bodies, is_limited, needed, source
+
+#: The name scopes that say which Keras layer an op belongs to. A replay keeps them.
+LAYER_SCOPE = re.compile(r"keras_layer_(\d+)_")
+#: Takes a Node and its operands. Gives the op's results, or None to leave the op as it is.
+Rewrite = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Node:
+    """An op of the old trace, while the new one is being made."""
+
+    op: Any
+    replay: Replay
+
+    def attr(self, name: str) -> Any:
+        value = self.op.get_attr(name)
+        return value.decode() if isinstance(value, bytes) else value
+
+    @property
+    def result(self) -> Any:
+        """Its first result in the old trace, for the dtype and the static shape."""
+        return self.op.outputs[0]
+
+    @property
+    def is_input(self) -> bool:
+        """Whether its value comes from outside its graph. A captured tensor may be a Const."""
+        return not self.op.inputs and any(t.op is self.op for t in self.op.graph.inputs)
+
+    def again(self, *operands: Any, dtypes: Mapping[Any, Any] | None = None) -> list[Any]:
+        """The same op on these operands, with some dtypes exchanged for others."""
+        op, replay = self.op, self.replay
+        if op.type in LOOPS:
+            return replay.loop(op, operands)
+        if op.type not in IFS | CASES | CALLS:
+            return copy(op, operands, dtypes or {})
+        if op.type in CALLS:
+            compiled = op.node_def.attr["_XlaMustCompile"].b or None
+            call = partial(replay.run, bodies(op)[0], operands)
+            return list(tf.function(lambda: call(), jit_compile=compiled, autograph=False)())
+        branches = [partial(replay.run, graph, operands[1:]) for graph in bodies(op)]
+        if op.type in CASES:
+            return list(tf.switch_case(operands[0], branches))
+        return list(tf.compat.v1.cond(operands[0], *branches, strict=True))
+
+
+def copy(op: Any, operands: Sequence[Any], dtypes: Mapping[Any, Any]) -> list[Any]:
+    graph, attrs = tf.compat.v1.get_default_graph(), {}
+    for name, value in op.node_def.attr.items():
+        if value.HasField("type") and tf.as_dtype(value.type) in dtypes:
+            value.type = dtypes[tf.as_dtype(value.type)].as_datatype_enum
+        attrs |= {} if name.startswith("_") else {name: value}
+    for operand in operands:
+        if isinstance(operand, tf.Variable):
+            # Freezing finds a function's variables by this.
+            graph.watch_variable(operand)
+    inputs = [each.handle if isinstance(each, tf.Variable) else each for each in operands]
+    return list(graph.create_op(op.type, inputs, attrs=attrs).outputs)
+
+
+class Replay:
+    def __init__(self, rewrite_of: Callable[[Any], Rewrite | None] = lambda op: None) -> None:
+        self._rewrite_of = rewrite_of
+        #: How many ops a rewrite has taken.
+        self.rewritten = 0
+
+    def function(
+        self,
+        traced: Any,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any] | None = None,
+        given: Mapping[Any, Sequence[Any]] | None = None,
+    ) -> list[Any]:
+        """`outputs` are tensors of the old trace. `given` has results to use in place of ops."""
+        variables = {id(variable.handle): variable for variable in traced.variables}
+        captured = [variables.get(id(tensor), tensor) for tensor in traced.captured_inputs]
+        return self.run(traced.graph, [*inputs, *captured], outputs, given)
+
+    def run(
+        self,
+        graph: Any,
+        arguments: Sequence[Any],
+        outputs: Sequence[Any] | None = None,
+        given: Mapping[Any, Sequence[Any]] | None = None,
+    ) -> list[Any]:
+        outputs, given = graph.outputs if outputs is None else outputs, given or {}
+        values = {tensor.op: [value] for tensor, value in zip(graph.inputs, arguments, strict=True)}
+        for op in needed(graph, outputs, given):
+            if op in given:
+                values[op] = list(given[op])
+                continue
+            operands = values.get(op) or [values[t.op][t.value_index] for t in op.inputs]
+            layer = LAYER_SCOPE.findall(op.name)
+            with tf.name_scope(f"keras_layer_{layer[-1]}_") if layer else contextlib.nullcontext():
+                values[op] = self._results(Node(op, self), operands)
+        return [values[tensor.op][tensor.value_index] for tensor in outputs]
+
+    def _results(self, node: Node, operands: list[Any]) -> list[Any]:
+        rewrite = self._rewrite_of(node.op)
+        made = rewrite(node, *operands) if rewrite else None
+        self.rewritten += made is not None
+        if made is None:
+            if node.op.type == "Identity" or node.is_input:
+                return operands
+            made = node.again(*operands)
+        results = made if isinstance(made, list) else [made]
+        for new, old in zip(results, node.op.outputs, strict=True):
+            # A prediction may be of a wrong shape.
+            if isinstance(new, tf.Tensor) and new.shape.is_compatible_with(old.shape):
+                new.set_shape(old.shape)
+        return results
+
+    def loop(self, op: Any, operands: Sequence[Any], plain: bool = False) -> list[Any]:
+        """With `plain`, a limit on the trips is part of the test and not `maximum_iterations`.
+
+        TensorFlow puts a counter and that limit before the loop's own variables.
+        """
+        test, body = bodies(op)
+        limited = is_limited(op)
+        moving = [
+            i for i, end in enumerate(body.outputs) if i > 1 and source(end) is not body.inputs[i]
+        ]
+        goes_on, limit = source(test.outputs[0]), None
+        if limited and not plain:
+            goes_on, limit = goes_on.op.inputs[1], operands[1]
+        moving = [0] * (not moving or (limited and plain)) + moving
+
+        def arguments(state: Sequence[Any]) -> list[Any]:
+            changed = dict(zip(moving, state, strict=True))
+            return [changed.get(i, operand) for i, operand in enumerate(operands)]
+
+        def invariant(i: int) -> Any:
+            # A remedy may hold a tensor list as a record of tensors, which has its own.
+            return getattr(operands[i], "shape_invariants", op.outputs[i].shape)
+
+        ends = [body.outputs[i] for i in moving]
+        state = tf.while_loop(
+            lambda *state: self.run(test, arguments(state), [goes_on])[0],
+            lambda *state: self.run(body, arguments(state), ends),
+            [operands[i] for i in moving],
+            [invariant(i) for i in moving],
+            maximum_iterations=limit,
+        )
+        return arguments(state)

@@ -1,0 +1,85 @@
+"""How a remedy or a prediction is declared, and the pieces that many of them use."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import tensorflow as tf
+
+from kconform.remedies import PREDICTIONS, REMEDIES
+from kconform.remedies.replay import Node, Replay, Rewrite
+
+
+@dataclass
+class Rule:
+    #: For each type of op, its rewrite. `*` stands for any other type.
+    rewrites: dict[str, Rewrite] = field(default_factory=dict)
+    #: Whether it has to take every such op of a trace, and not only those of a known issue.
+    everywhere: bool = False
+
+    def replay(self, chosen: Collection[Any] | None = None) -> Replay:
+        """A replay that rewrites the chosen ops, or all that it can."""
+
+        def rewrite_of(op: Any) -> Rewrite | None:
+            wanted = self.everywhere or chosen is None or op in chosen
+            return self.rewrites.get(op.type, self.rewrites.get("*")) if wanted else None
+
+        return Replay(rewrite_of)
+
+
+_RULES: dict[str, Rule] = {}
+
+
+def rewrites(name: str, *ops: str, everywhere: bool = False) -> Callable[[Rewrite], Rewrite]:
+    """Makes a function the rewrite of these ops in the remedy or prediction of this name."""
+
+    def register(function: Rewrite) -> Rewrite:
+        _RULES.setdefault(name, Rule(everywhere=everywhere)).rewrites |= dict.fromkeys(
+            ops, function
+        )
+        return function
+
+    return register
+
+
+def rule(name: str) -> Rule:
+    module = "predictions" if name in PREDICTIONS else REMEDIES[name].module
+    if module is None:
+        return Rule()
+    importlib.import_module(f"kconform.remedies.{module}")
+    return _RULES[name]
+
+
+def size(x: Any, axis: int) -> Any:
+    """A number if the trace knows it, and otherwise a tensor."""
+    return tf.shape(x)[axis] if x.shape[axis] is None else x.shape[axis]
+
+
+def sizes(x: Any) -> list[Any]:
+    return [size(x, axis) for axis in range(x.shape.rank)]
+
+
+def ones_where(condition: Any, like: Any) -> Any:
+    return tf.cast(condition, like.dtype)
+
+
+def widened(node: Node, operands: Collection[Any], narrow: Any, wide: Any) -> list[Any] | None:
+    """The op with `wide` for its `narrow` dtype. Its results stay wide."""
+    op = node.op
+    if not any(tensor.dtype == narrow for tensor in (*op.inputs, *op.outputs)):
+        return None
+    if node.is_input:
+        return [tf.cast(each, wide) for each in operands]
+    if op.type == "Const":
+        return [tf.constant(tf.get_static_value(node.result).astype(wide.as_numpy_dtype))]
+    if op.type in ("ReadVariableOp", "ResourceGather"):
+        return [tf.cast(each, wide) for each in node.again(*operands)]
+    if op.type == "Cast":
+        return [tf.cast(*operands, wide if node.result.dtype == narrow else node.result.dtype)]
+    if op.type.startswith("Assign"):
+        handle, value = operands
+        return node.again(handle, tf.cast(value, narrow))
+    return None if op.type == "Identity" else node.again(*operands, dtypes={narrow: wide})

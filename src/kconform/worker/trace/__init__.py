@@ -1,0 +1,1 @@
+"""A model as the TensorFlow ops that a converter sees: finding ops, and changing them."""

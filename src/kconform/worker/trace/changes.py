@@ -1,0 +1,174 @@
+"""Makes a change to a model's trace, and wraps the result as a Keras model that any route takes."""
+
+from __future__ import annotations
+
+import contextlib
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.core.case import Case
+from kconform.core.patterns import Action, Change
+from kconform.judge.evidence import Feed, comparable
+from kconform.remedies import FLAT_OUTPUTS
+from kconform.remedies.replay import Replay
+from kconform.remedies.rules import rule
+from kconform.remedies.trace import bodies, walk
+from kconform.worker.gpus import on_cpu
+from kconform.worker.messages import out_of_memory, summarize
+from kconform.worker.model import interface
+from kconform.worker.model.cut import NothingLeft
+from kconform.worker.model.loading import keras
+from kconform.worker.model.subject import Subject
+from kconform.worker.trace import cut
+from kconform.worker.trace.sites import Located, locate
+from kconform.worker.trace.traces import Trace, traced
+
+
+class CannotChange(Exception):
+    """The change does not fit this model. The message says why."""
+
+
+@contextlib.contextmanager
+def changing() -> Iterator[None]:
+    """A trace can hold anything at all, so what goes wrong in here is no bug of the whole run."""
+    try:
+        yield
+    except (NothingLeft, CannotChange):
+        raise
+    except Exception as error:
+        if out_of_memory(error):
+            raise MemoryError from None
+        traceback.print_exc()
+        raise CannotChange(summarize(error)) from None
+
+
+@changing()
+def changed(subject: Subject, trace: Trace, case: Case) -> tuple[Subject, Trace]:
+    """The subject and the trace after the last of the case's changes."""
+    change = case.changes[-1]
+    found = locate(subject, trace, change.pattern) if change.pattern else None
+    if change.action in (Action.CUT, Action.END):
+        return _part(subject, trace, case, found or [])
+    specs = tf.nest.flatten(subject.specs)
+    new = Trace(traced(_rewritten(trace, change, found), specs), trace.layers)
+    model = _as_model(new, subject, specs, subject.pack)
+    fed = subject.feeds if change.action is Action.PREDICT else None
+    return subject.with_model(case, model, fed), new
+
+
+def _rewritten(trace: Trace, change: Change, found: Sequence[Located] | None) -> Callable[..., Any]:
+    chosen = None
+    if found is not None:
+        inner = (op for outer, _ in found for graph in bodies(outer) for op, _ in walk(graph))
+        chosen = {*(op for op, _ in found), *inner}
+    rewrites = rule(change.name)
+    replay = rewrites.replay(chosen)
+
+    def call(*inputs: Any) -> Any:
+        outputs = replay.function(trace.function, inputs)
+        if rewrites.rewrites and not replay.rewritten:
+            raise CannotChange(f"{change.name} takes none of its ops")
+        if change.action is Action.REMEDY:
+            pairs = zip(outputs, trace.function.graph.outputs, strict=True)
+            outputs = [
+                tf.cast(new, old.dtype) if new.dtype != old.dtype else new for new, old in pairs
+            ]
+        tree = trace.nested(outputs)
+        if change.name != FLAT_OUTPUTS:
+            return tree
+        return {_joined(path): tensor for path, tensor in interface.leaves(tree)}
+
+    return call
+
+
+def _joined(path: interface.TreePath) -> str:
+    return "output_" * isinstance(path[0], int) + "_".join(map(str, path))
+
+
+def _part(
+    subject: Subject, trace: Trace, case: Case, found: Sequence[Located]
+) -> tuple[Subject, Trace]:
+    """A loop or a branch can give and take no tensors in mid-run, so it counts as a whole."""
+    ops = [(*around, op)[0] for op, around in found]
+    take = cut.without if case.changes[-1].action is Action.CUT else cut.up_to
+    rest, stem = take(trace.function, ops), f"cut{len(subject.inputs)}"
+    names = [f"{stem}_in{number}" for number in range(len(rest.inputs))]
+    batches = _values(subject, rest)
+    shapes = [t.shape.with_rank(v.ndim) for t, v in zip(rest.inputs, batches[0], strict=True)]
+    # Core ML takes no scalar, so a scalar goes in as a vector of one.
+    feeds = [dict(zip(names, map(np.atleast_1d, values), strict=True)) for values in batches]
+    specs = [
+        tf.TensorSpec(shape if shape.rank else [1], tensor.dtype, name)
+        for name, tensor, shape in zip(names, rest.inputs, shapes, strict=True)
+    ]
+
+    def call(*inputs: Any) -> dict[str, Any]:
+        given = [x if shape.rank else x[0] for x, shape in zip(inputs, shapes, strict=True)]
+        return {f"{stem}_out{number:03}": t for number, t in enumerate(rest.call(*given))}
+
+    new = Trace(traced(call, specs), trace.layers)
+    model = _as_model(new, subject, specs, lambda inputs: inputs if inputs[1:] else inputs[0])
+    return subject.with_model(case, model, feeds), new
+
+
+def _values(subject: Subject, rest: cut.Remainder) -> list[list[Any]]:
+    """For each batch, what the whole model computes for the inputs of the remainder."""
+    if subject.case.convert_only:
+        shapes = ([size or 1 for size in tensor.shape] for tensor in rest.inputs)
+        return [[np.zeros(shape) for shape in shapes]] * len(subject.batches)
+    specs = tf.nest.flatten(subject.specs)
+    compute = traced(lambda *inputs: Replay().function(rest.function, inputs, rest.inputs), specs)
+
+    def values(feed: Feed) -> list[Any]:
+        return list(map(comparable, compute(*map(tf.constant, subject.arrays(feed)))))
+
+    try:
+        with on_cpu(subject.model):
+            return list(map(values, subject.feeds))
+    finally:
+        subject.reset()
+
+
+class _Replayed(keras.layers.Layer):  # type: ignore[misc,name-defined]
+    """Writes the ops of a trace into whatever graph it is called in."""
+
+    def __init__(self, trace: Trace, model: Any) -> None:
+        super().__init__(name="replayed", dtype="float32", autocast=False)
+        vars(self)["trace"] = trace
+        #: It owns the variables and tables that the trace has captured, which an export must find.
+        self.model = model
+        self.built = True
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def call(self, inputs: Sequence[Any], training: Any = None) -> Any:
+        function = self.trace.function
+        if tf.executing_eagerly():
+            return function(*inputs)
+        return self.trace.nested(Replay().function(function, inputs))
+
+    def compute_output_spec(self, inputs: Sequence[Any]) -> Any:
+        ends = self.trace.function.graph.outputs
+        shapes = (() if t.shape.rank is None else tuple(t.shape) for t in ends)
+        dtypes = (t.dtype.name for t in ends)
+        return self.trace.nested(list(map(keras.KerasTensor, shapes, dtypes)))
+
+
+class _Changed(keras.Model):  # type: ignore[misc,name-defined]
+    @property
+    def losses(self) -> list[Any]:
+        """A trace of the outputs computes no penalty."""
+        return []
+
+
+def _as_model(
+    trace: Trace, subject: Subject, specs: Sequence[Any], pack: Callable[..., Any]
+) -> Any:
+    inputs = [
+        keras.Input(batch_shape=tuple(s.shape), dtype=s.dtype.name, name=s.name) for s in specs
+    ]
+    outputs = _Replayed(trace, subject.owner)(inputs)
+    return _Changed(inputs=pack(inputs), outputs=outputs, name="changed")

@@ -1,0 +1,156 @@
+"""The ops of a trace as sites, with the facts about each that known issues match."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.core.patterns import Pattern
+from kconform.core.sites import Fact, Site, slice_facts, tensor_facts
+from kconform.remedies.constants import constant
+from kconform.remedies.slices import slice_key
+from kconform.remedies.trace import IFS, LOOPS, is_limited, source, walk
+from kconform.worker.gpus import on_cpu
+from kconform.worker.model.facts import class_of
+from kconform.worker.model.subject import Subject
+from kconform.worker.reference.interpreter import Op, Program, Value
+from kconform.worker.server import progress
+from kconform.worker.trace.traces import Trace
+
+#: The facts that only a run can tell.
+_FROM_A_RUN = {"values", "empty_operand", "empty_result", "backwards"}
+#: Of many given batches, only the first are run for those.
+_MOST_RUNS = 4
+#: Stands for a dynamic dimension when deciding whether a slice's bound is out of range.
+_LARGE = 2**30
+
+#: An op, and the loops, branches and calls that it lies in.
+Located = tuple[Any, Sequence[Any]]
+
+
+def locate(subject: Subject, trace: Trace, pattern: Pattern) -> list[Located]:
+    parts = [pattern, *filter(None, [pattern.after])]
+    ops = {
+        str(id(op)): (op, around)
+        for op, around in walk(trace.function.graph)
+        if op.type != "Identity" and any(part.names(op.type) for part in parts)
+        if op.type != "Placeholder" or not around
+    }
+    asked = {name for part in parts for when in part.when for name, _ in when}
+    sliced = asked and any(op.type == "StridedSlice" for op, _ in ops.values())
+    seen = _runs(subject, trace, ops.values()) if ops and (asked & _FROM_A_RUN or sliced) else {}
+    sites = []
+    for key, (op, around) in ops.items():
+        facts = _facts(op, trace) | ({"inside": around[-1].type} if around else {})
+        producers = tuple(str(id(source(tensor).op)) for tensor in op.inputs)
+        runs = seen.get((op.name, op.type)) or [{}]
+        sites += [Site(key, op.type, facts | dict(run), producers) for run in runs]
+    found = pattern.locate(sites)
+    return [located for key, located in ops.items() if key in found]
+
+
+def _shape(tensor: Any) -> tuple[int | None, ...]:
+    return () if tensor.shape.rank is None else tuple(tensor.shape)
+
+
+def _facts(op: Any, trace: Trace) -> dict[str, Fact]:
+    facts = dict(_attributes(op))
+    tensors = [*op.inputs, *op.outputs]
+    if not tensors:
+        return facts
+    operand, result = tensors[0], (op.outputs or tensors)[0]
+    dtype = str(facts.get("dtype") or facts.get("T") or operand.dtype.name)
+    facts |= tensor_facts(dtype, _shape(operand), _shape(result))
+    facts["result_dtype"] = result.dtype.name
+    facts["highest_rank"] = max(len(_shape(tensor)) for tensor in tensors)
+    facts["broadcasts"] = len({_shape(tensor) for tensor in op.inputs}) > 1
+    numbers = (tf.get_static_value(t) for t in op.inputs if t.shape.rank == 0)
+    if scalars := [n.item() for n in numbers if isinstance(n, (np.generic, np.ndarray))]:
+        facts["constant"] = scalars[0]
+    return facts | dict(_particular(op, trace))
+
+
+def _attributes(op: Any) -> Iterator[tuple[str, Fact]]:
+    for name, attr in op.node_def.attr.items():
+        kind = attr.WhichOneof("value")
+        if kind == "type":
+            yield name, tf.as_dtype(attr.type).name
+        elif kind in ("i", "f", "b", "s"):
+            value = getattr(attr, kind)
+            yield name, value.decode(errors="replace") if kind == "s" else value
+        elif kind == "list" and attr.list.i:
+            yield name, str(tuple(attr.list.i))
+
+
+def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
+    """Facts that only some types of op have."""
+    if op.type in LOOPS:
+        yield "limited", is_limited(op)
+    elif op.type in IFS:
+        yield "fixed", constant(op.inputs[0]) is not None
+    elif op.type in ("Placeholder", "Const"):
+        captured = any(op.outputs[0] is each for each in trace.function.graph.internal_captures)
+        yield "captured", captured and op.outputs[0].dtype != tf.resource
+    elif op.type in ("Conv2D", "Conv3D"):
+        channels = op.inputs[0].shape[1 if op.get_attr("data_format").startswith(b"NC") else -1]
+        yield "grouped", channels not in (None, op.inputs[1].shape[-2])
+    elif "BackpropInput" in op.type:
+        yield "stride_over_kernel", max(op.get_attr("strides")) > min(op.inputs[1].shape[:-2])
+    elif op.type.startswith("Resize"):
+        sizes = zip(_shape(op.inputs[0])[1:3], _shape(op.outputs[0])[1:3], strict=False)
+        yield "shrinks", all(old and new and new < old for old, new in sizes)
+    elif op.type == "StridedSlice":
+        bounds = [constant(tensor) for tensor in op.inputs[1:]]
+        yield "tensor_bounds", any(tf.get_static_value(t) is None for t in op.inputs[1:])
+        yield "dynamic_bounds", any(each is None for each in bounds)
+        yield "tensor_step", tf.get_static_value(op.inputs[3]) is None
+        count = op.inputs[1].shape[0] or 0
+        known = [np.ones(count, int) if each is None else each for each in bounds]
+        sizes = [_LARGE if n is None else n for n in _shape(op.inputs[0])]  # type: ignore[assignment]
+        yield from _slice_facts(op, known, sizes).items()  # type: ignore[arg-type]
+
+
+def _slice_facts(op: Any, bounds: Sequence[Any], sizes: Sequence[int]) -> dict[str, Fact]:
+    key = slice_key(op, *(np.array(each).tolist() for each in bounds))
+    if op.inputs[0].shape.rank is None:
+        return {"ellipsis": Ellipsis in key}
+    facts = slice_facts(key, _shape(op.inputs[0]), sizes)
+    del facts["tensor_bounds"]
+    return facts
+
+
+def _runs(subject: Subject, trace: Trace, ops: Any) -> dict[tuple[str, str], Any]:
+    """For each of these ops, by name and type: the different facts that its runs show."""
+    wanted = {(op.name, op.type): op for op, _ in ops}
+    seen: dict[tuple[str, str], set[tuple[tuple[str, Fact], ...]]] = defaultdict(set)
+    last_index: dict[str, int] = {}
+
+    def watch(step: Op, operands: Sequence[Value], results: list[Any]) -> None:
+        if not operands or (op := wanted.get((step.node.name, step.type))) is None:
+            return
+        given = [each.tensor for each in operands]
+        arrays = [np.array(t) for t in given if t.dtype.is_floating or t.dtype.is_integer]
+        facts: dict[str, Fact] = {"values": class_of(arrays)}
+        facts["empty_operand"] = 0 in tuple(given[0].shape)
+        facts["empty_result"] = any(0 in tuple(each.shape) for each in results)
+        if op.type == "StridedSlice":
+            facts |= _slice_facts(op, given[1:], tuple(given[0].shape))
+        elif op.type == "TensorListSetItem":
+            facts["backwards"] = int(given[1]) == last_index.get(op.name, -1) - 1
+            last_index[op.name] = int(given[1])
+        seen[op.name, op.type].add(tuple(facts.items()))
+
+    program = Program(trace.function)
+    # A model that Keras cannot run still has the facts that its trace shows.
+    with contextlib.suppress(tf.errors.OpError), on_cpu(subject.model):
+        for feed in [] if subject.case.convert_only else subject.feeds[:_MOST_RUNS]:
+            progress()
+            last_index.clear()
+            program.run(subject.arrays(feed), watch)
+    subject.reset()
+    return seen
