@@ -26,6 +26,7 @@ from kconform.judge.training import Trained
 from kconform.processes import supervisor_main
 from kconform.toolchains.routes import ROUTES
 from kconform.toolchains.tensorflow import run as tensorflow_runtime
+from kconform.worker.cache import Prepared
 from kconform.worker.job import Placement
 from kconform.worker.model import facts
 from kconform.worker.model.network import network_of, refs_in
@@ -65,7 +66,7 @@ def _source(pattern, replacement):
     def fault(job, driver):
         case = job.subject.case
         edited = replace(case, source=re.sub(pattern, replacement, case.source))
-        return driver(replace(job, subject=Subject(edited)))
+        return driver(replace(job, subject=Prepared(edited).subject))
 
     return fault
 

@@ -61,6 +61,13 @@ class Remedied:
     #: Why its values were not judged, if it says.
     reason: str | None = None
 
+    def __str__(self) -> str:
+        values = self.aspects.get(Kind.VALUES)
+        how = "values pass" if values is Status.PASS else "values do not pass"
+        if values is not Status.FAIL and self.reason:
+            how = f"values were not judged: {self.reason}"
+        return f"with {', '.join(self.remedies)}, {how}"
+
 
 @dataclass(frozen=True)
 class Verdict:

@@ -63,6 +63,9 @@ def compare_check(
             cause = cause_of(old, finding)
             found.append(change(Category.FIXED, new, *words, detail=finding.detail, cause=cause))
     found = found or list(_coverage(old, new, bool(gone)))
+    if not any(each.regression for each in found):
+        found += _aspects(old, new)
+    found += _remedied(old, new)
     # Several outputs can have the same thing wrong with them.
     yield from {(each.category, each.before, each.after): each for each in found[::-1]}.values()
     if _renamed(was, now):
@@ -83,6 +86,30 @@ def _coverage(old: Result, new: Result, lost_findings: bool) -> Iterator[Change]
         yield change(Category.ADDED, new, before, summary(now), detail=was.reason or "")
     elif lost_findings:
         yield change(Category.CHANGED, new, summary(was), summary(now))
+
+
+def _aspects(old: Result, new: Result) -> Iterator[Change]:
+    """Each aspect that passed and no longer does, whatever else was wrong with the check."""
+    was, now = old.verdict, new.verdict
+    for kind, status in was.aspects.items():
+        if status is not Status.PASS or now.aspects.get(kind) is not Status.FAIL:
+            continue
+        for finding in (each for each in now.findings if each.kind is kind):
+            more = {"detail": finding.detail, "cause": cause_of(new, finding), "regression": True}
+            yield change(Category.BROKEN, new, f"{kind} pass", label(finding), **more)
+
+
+def _remedied(old: Result, new: Result) -> Iterator[Change]:
+    """A remedy that gave right values and no longer does, though the plain route still fails."""
+    was, now = old.verdict.remedied, new.verdict.remedied
+    if not was or was.aspects.get(Kind.VALUES) is not Status.PASS or worked(new.verdict):
+        return
+    if not judged(new.verdict) or new.verdict.new:
+        return
+    if now is None or now.aspects.get(Kind.VALUES) is not Status.PASS:
+        after = ", ".join(map(label, new.verdict.behind)) or "values not judged"
+        more = {"detail": str(now or ""), "regression": True}
+        yield change(Category.BROKEN, new, "remedied values pass", after, **more)
 
 
 def same_finding(old: Finding, new: Finding) -> bool:

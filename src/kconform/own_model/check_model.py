@@ -61,6 +61,8 @@ class ModelCheck:
     report_dir: Path | None
     results: list[Checked] = field(default_factory=list)
     explanations: dict[str, Explanation] = field(default_factory=dict)
+    #: The known issues whose other route was tried on this model, and was right.
+    avoidable: set[str] = field(default_factory=set)
 
     @property
     def status(self) -> Status:
@@ -133,6 +135,8 @@ class _Runner:
                 if results[-1].verdict.status is not Status.SKIPPED:
                     self._write_results()
             self._write_results()
+            if not request.against:
+                self._try_other_routes(case)
             # Only now, so that a slow explanation keeps no route waiting.
             if self._report and not request.against:
                 self._explain([route for route, _ in places], self._report)
@@ -161,6 +165,21 @@ class _Runner:
             return case
         fixed = tuple((name, tuple(sizes)) for name, sizes in shapes)
         return replace(case, setup=replace(case.setup, shapes=case.setup.shapes + fixed))
+
+    def _try_other_routes(self, case: Case) -> None:
+        """A route is recommended only if it is right for this very model, but for other labels."""
+        found = self._found
+        verdicts = {result.route: result.verdict for result in found.results[::-1]}
+        for finding in (f for result in found.results for f in result.verdict.findings):
+            issue = found.issues.get(finding.known or "")
+            if issue is None or issue.instead is None:
+                continue
+            if issue.instead not in verdicts:
+                self._progress(f"trying {issue.instead} instead")
+                (route,) = with_options([ROUTES[issue.instead]], self._request.options)
+                verdicts[route.name] = self._checker.check(case, route).verdict
+            if issue.is_avoided_in(verdicts[issue.instead]):
+                found.avoidable.add(issue.id)
 
     def _explain(self, routes: Sequence[Route], report: ReportDirectory) -> None:
         public = public_explanation if self._request.policy.private else lambda each: each

@@ -12,10 +12,12 @@ from kconform.core.finding import Finding, Kind
 from kconform.core.result import BLIND, IGNORES_INPUTS, OUT_OF_MEMORY, Result, Status
 from kconform.core.text import printable
 from kconform.own_model.check_model import ModelCheck
+from kconform.remedies import REMEDIES
 from kconform.report.chart import spelled
 from kconform.report.failure import conclusions
 
 _COLOURS = {Status.PASS: "green", Status.FAIL: "red"}
+_MOST_LAYERS = 4
 _HINTS = {
     IGNORES_INPUTS: "if it is untrained, add --random-weights",
     BLIND: "give --inputs with samples like those that the model is for",
@@ -80,6 +82,11 @@ def _lines(checked: ModelCheck, result: Result) -> Iterator[str]:
             explanation = checked.explanations[cause]
             lines = conclusions(explanation, checked.report_dir, checked.versions)
             yield from (f"  {line}" for line in lines)
+    for finding in verdict.behind:
+        yield f"behind that, {finding.kind} at {finding.stage}: {finding.detail}"
+        yield from (f"  {line}" for line in _known(checked, finding))
+    if verdict.remedied:
+        yield str(verdict.remedied)
     if reason := verdict.reason:
         yield reason + "".join(f"; {h}" for start, h in _HINTS.items() if reason.startswith(start))
 
@@ -87,5 +94,15 @@ def _lines(checked: ModelCheck, result: Result) -> Iterator[str]:
 def _known(checked: ModelCheck, finding: Finding) -> Iterator[str]:
     if issue := checked.issues.get(finding.known or ""):
         yield f"known issue {issue.id}: {issue.summary}"
+        yield from [f"in {_some(finding.layers or ())}"] * bool(finding.layers)
+        if issue.remedy:
+            yield f"remedy {issue.remedy}: {REMEDIES[issue.remedy].summary}"
+        if issue.id in checked.avoidable:
+            yield f"the {issue.instead} route does not have it, and gives this model's values"
         yield from [f"workaround: {issue.workaround}"] * bool(issue.workaround)
         yield from [f"upstream: {issue.upstream}"] * bool(issue.upstream)
+
+
+def _some(layers: Sequence[str]) -> str:
+    more = len(layers) - _MOST_LAYERS
+    return ", ".join(layers[:_MOST_LAYERS]) + f" and {more} more" * (more > 0)

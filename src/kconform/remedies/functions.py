@@ -46,7 +46,7 @@ def erfc(node: Node, x: Any) -> Any:
 @rewrites("float_tests_by_comparison", "IsNan", "IsInf", "IsFinite")
 def float_test(node: Node, x: Any) -> Any:
     if node.op.type == "IsNan":
-        return ~(x <= math.inf)
+        return ~(tf.less(x, 1) | tf.less(tf.zeros([], x.dtype), x))
     largest = np.finfo(x.dtype.as_numpy_dtype).max
     return tf.less(largest, tf.abs(x)) if node.op.type == "IsInf" else tf.abs(x) <= largest
 
@@ -90,7 +90,9 @@ def _log1p(x: Any) -> Any:
     terms: Any = 0.0
     for odd in range(21 if x.dtype == tf.float64 else 9, 1, -2):
         terms = (terms + 1 / odd) * tf.square(ratio)
-    return tf.where(tf.abs(x) < 0.25, near * (2 / (2 + near)) * (1 + terms), tf.math.log(1 + x))
+    # The maximum changes no result. It keeps log(1 + exp(x)) from being fused into a softplus.
+    far = tf.math.log(1 + tf.maximum(x, -2))
+    return tf.where(tf.abs(x) < 0.25, near * (2 / (2 + near)) * (1 + terms), far)
 
 
 @rewrites("log1p_by_log", "Log1p")

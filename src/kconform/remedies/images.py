@@ -11,7 +11,7 @@ import tensorflow as tf
 from kconform.remedies.constants import constant
 from kconform.remedies.movement import take
 from kconform.remedies.replay import Node
-from kconform.remedies.rules import ones_where, rewrites, size, sizes
+from kconform.remedies.rules import ones_where, rewrites, sizes
 from kconform.remedies.trace import CALLS, bodies
 
 _CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
@@ -45,9 +45,9 @@ def _in_last(node: Node, **arguments: Any) -> Any:
 
 @rewrites("channels_last", "BiasAdd")
 def bias(node: Node, x: Any, values: Any) -> Any:
-    if not _is_first(node) or x.shape.rank is None:
+    if not _is_first(node) or (rank := x.shape.rank) is None:
         return None
-    return x + tf.reshape(values, [size(values, 0), *[1] * (x.shape.rank - 2)])
+    return _to_first(tf.nn.bias_add(tf.transpose(x, _to_last(rank)), values), rank)
 
 
 @rewrites("channels_last", *_CONVOLUTIONS)

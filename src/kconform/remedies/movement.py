@@ -103,6 +103,15 @@ def flip(node: Node, x: Any, axes: Any) -> Any:
     return x
 
 
+@rewrites("move_by_gather", "Squeeze")
+def squeeze(node: Node, x: Any) -> Any:
+    if x.shape.rank is None or not (axes := node.attr("squeeze_dims")):
+        return None
+    for axis in sorted((axis % x.shape.rank for axis in axes), reverse=True):
+        x = tf.gather(x, 0, axis=axis)
+    return x
+
+
 def mirror_pad(node: Node, x: Any, paddings: Any, mode: str | None = None) -> Any:
     if (paddings := constant(paddings)) is None:
         return None

@@ -36,14 +36,16 @@ def one_hot(node: Node, ids: Any, count: Any, *values: Any) -> Any:
 
 @rewrites("select_by_products", "SelectV2")
 def select(node: Node, condition: Any, a: Any, b: Any) -> Any:
+    """tf2onnx keeps a true selection where it sees that the model is about NaN or infinity."""
+    test, values = condition.op, [tf.get_static_value(each) for each in (a, b)]
+    if test.type in ("IsNan", "IsInf") or (
+        test.type == "NotEqual" and test.inputs[0] is test.inputs[1]
+    ):
+        return None
+    if any(value is not None and not np.isfinite(value).all() for value in values):
+        return None
     chosen, other = tf.where(condition, a, b), tf.where(condition, b, a)
     return tf.where(tf.math.is_finite(other), chosen, tf.constant(math.nan, a.dtype))
-
-
-@rewrites("scatter_by_products", "TensorScatterUpdate")
-def scatter(node: Node, x: Any, indices: Any, updates: Any) -> Any:
-    spoiled = ~tf.math.is_finite(tf.gather_nd(x, indices))
-    return node.again(x, indices, tf.where(spoiled, tf.constant(math.nan, x.dtype), updates))
 
 
 @rewrites("adds_epsilon", "Reciprocal", "Rsqrt")
@@ -78,16 +80,6 @@ def clamped(node: Node, *operands: Any) -> Any:
     return tf.where(tf.math.is_inf(x), tf.sign(x) * x.dtype.max, x)
 
 
-@rewrites("l2_epsilon", "Rsqrt")
-def l2_scale(node: Node, squares: Any) -> Any:
-    return 1 / tf.maximum(tf.sqrt(squares), 1e-6)
-
-
-@rewrites("ignores_sign_of_zero", "Atan2")
-def atan2(node: Node, y: Any, x: Any) -> Any:
-    return tf.atan2(*(tf.where(tf.equal(each, 0), tf.zeros_like(each), each) for each in (y, x)))
-
-
 @rewrites("wraps_to_int32", "*")
 def wrapped(node: Node, *operands: Any) -> Any:
     if bodies(node.op):
@@ -101,29 +93,6 @@ def in_int32(node: Node, *operands: Any) -> Any:
     return widened(node, operands, tf.uint8, tf.int32)
 
 
-def _through(wide: Any, node: Node, *operands: Any) -> Any:
-    """The op in a float dtype, with its result brought back to the nearest that fits."""
-    dtype = operands[0].dtype
-    if node.op.type in ("Sum", "Prod", "Max", "Min", "TopKV2"):
-        operands = (tf.cast(operands[0], wide), *operands[1:])
-        function: Callable[..., Any] = partial(_with_settings, node)
-    else:
-        operands = tuple(tf.cast(each, wide) for each in operands)
-        function = partial(node.again, dtypes={dtype: wide})
-    first, *rest = function(*operands)
-    fitting = tf.clip_by_value(tf.cast(first, tf.float64), dtype.min, dtype.max)
-    return [tf.cast(fitting, dtype), *rest]
-
-
-def _with_settings(node: Node, x: Any, setting: Any) -> Any:
-    if node.op.type == "TopKV2":
-        return tf.math.top_k(x, setting)
-    op = getattr(tf.raw_ops, node.op.type)
-    return [op(input=x, axis=setting, keep_dims=node.attr("keep_dims"))]
-
-
-rewrites("saturates", "AddV2", "Sub", "Mul", "Sum", "Prod")(partial(_through, tf.float64))
-rewrites("in_float32", "TopKV2", "Max", "Min")(partial(_through, tf.float32))
 rewrites("symmetric_reflects", "MirrorPad")(partial(mirror_pad, mode="reflect"))
 
 
@@ -170,7 +139,21 @@ _slicing(
 )
 
 
+def _fitted(x: Any, dtype: Any) -> Any:
+    return tf.cast(tf.clip_by_value(tf.cast(x, tf.float64), dtype.min, dtype.max), dtype)
+
+
 @rewrites("saturates", "Cast")
 def cast(node: Node, x: Any) -> Any:
-    dtype = node.result.dtype
-    return tf.cast(tf.clip_by_value(tf.cast(x, tf.float64), dtype.min, dtype.max), dtype)
+    return _fitted(x, node.result.dtype)
+
+
+@rewrites("saturates", "Prod")
+def product(node: Node, x: Any, axes: Any) -> Any:
+    return _fitted(tf.reduce_prod(tf.cast(x, tf.float64), axes, node.attr("keep_dims")), x.dtype)
+
+
+@rewrites("in_float32", "TopKV2")
+def top_k(node: Node, x: Any, k: Any) -> Any:
+    values, indices = tf.math.top_k(tf.cast(x, tf.float32), k)
+    return [tf.cast(values, x.dtype), indices]

@@ -58,7 +58,8 @@ class Node:
 
 
 def copy(op: Any, operands: Sequence[Any], dtypes: Mapping[Any, Any]) -> list[Any]:
-    graph, attrs = tf.compat.v1.get_default_graph(), {}
+    graph = tf.compat.v1.get_default_graph()
+    attrs: dict[str, Any] = {}
     for name, value in op.node_def.attr.items():
         if value.HasField("type") and tf.as_dtype(value.type) in dtypes:
             value.type = dtypes[tf.as_dtype(value.type)].as_datatype_enum

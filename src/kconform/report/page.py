@@ -126,4 +126,6 @@ def _details(result: Result) -> list[str]:
         else f"{f.kind} at {f.stage}: {f.detail[:300]}"
         for f in verdict.findings
     ]
+    lines += [f"behind it, {f.kind}: known issue {f.known}" for f in verdict.behind]
+    lines += [str(verdict.remedied)] * bool(verdict.remedied)
     return list(dict.fromkeys([*lines, *filter(None, [verdict.reason]), *verdict.notes]))

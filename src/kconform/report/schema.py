@@ -40,6 +40,7 @@ class IssueWords(Struct):
     summary: str
     workaround: str | None
     upstream: str | None
+    remedy: str | None = None
 
 
 class RunFile(RunPart):

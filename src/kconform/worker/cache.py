@@ -25,6 +25,8 @@ KEPT_PARAMETERS = 60_000_000
 
 
 class Prepared:
+    subject: Subject
+
     def __init__(self, case: Case) -> None:
         self._traces: dict[bool, Trace] = {}
         if case.changes:

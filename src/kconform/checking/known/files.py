@@ -10,15 +10,16 @@ from typing import Any, TypeVar
 
 from packaging.specifiers import SpecifierSet
 
-from kconform.checking.known.issue import FactFilter, KnownIssue
+from kconform.checking.known.issue import KnownIssue
+from kconform.checking.known.pins import ANY_PROCESSOR, PROCESSORS, Pins
 from kconform.core.case import Case, load_case
 from kconform.core.errors import InputError
 from kconform.core.finding import BREAKDOWNS, Kind, Stage
 from kconform.core.paths import KNOWN_ISSUES
-from kconform.core.patterns import Pattern
+from kconform.core.patterns import FactFilter, Pattern
 from kconform.remedies import PREDICTIONS, REMEDIES
 from kconform.toolchains import DEVICE_NAMES, PACKAGES
-from kconform.toolchains.routes import select_routes
+from kconform.toolchains.routes import ROUTES, select_routes
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -30,7 +31,7 @@ MOST_BYTES = 4 * 2**20
 _REQUIRED = {"id", "summary", "routes", "versions", "kind", "stage", "witness"}
 _WORDS = ("id", "summary", "witness", "detail", "workaround", "upstream", "processors")
 _OPTIONAL = {"detail", "model", "op", "when", "after", "cases", "workaround", "upstream"}
-_OPTIONAL |= {"devices", "processors", "trace", "remedy", "prediction", "gives"}
+_OPTIONAL |= {"devices", "processors", "trace", "remedy", "prediction", "gives", "instead"}
 _TOML_TYPES: dict[type, str] = {str: "a string", dict: "a table", list: "an array"}
 
 T = TypeVar("T")
@@ -99,9 +100,10 @@ def _issue(entry: dict[str, Any], folder: Path) -> KnownIssue:
         operator=_pattern(entry, "op"),
         remedy=_named(entry, "remedy", REMEDIES),
         prediction=_named(entry, "prediction", PREDICTIONS),
-        gives=_answers(entry["gives"]) if "gives" in entry else (),
+        gives=_pins(entry.get("gives", {})),
         cases=_cases(entry["cases"], folder) if "cases" in entry else (),
         workaround=text.get("workaround"),
+        instead=_named(entry, "instead", ROUTES),
         upstream=text.get("upstream"),
         devices=_devices(entry["devices"]) if "devices" in entry else (),
         processors=text.get("processors"),
@@ -188,6 +190,12 @@ def _pattern(table: Mapping[str, Any], key: str) -> Pattern | None:
 
 def _named(entry: Mapping[str, Any], key: str, choices: Iterable[str]) -> str | None:
     return _choice(_typed(entry[key], str, key), choices, key) if key in entry else None
+
+
+def _pins(value: object) -> Pins:
+    if not isinstance(value, dict):
+        return {ANY_PROCESSOR: _answers(value)}
+    return {_choice(name, PROCESSORS, "processor"): _answers(each) for name, each in value.items()}
 
 
 def _answers(value: object) -> tuple[tuple[float, ...], ...]:

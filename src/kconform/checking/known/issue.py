@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import Version
 
+from kconform.checking.known.pins import Pins, as_pinned
 from kconform.checking.known.synonyms import synonyms
 from kconform.core.case import Case
-from kconform.core.finding import SILENT, Finding, Kind, Stage
+from kconform.core.finding import LABELS, SILENT, Finding, Kind, Stage
 from kconform.core.patterns import FactFilter, Pattern, hold
+from kconform.core.result import Status, Verdict
 from kconform.core.sites import Facts, Site
+from kconform.remedies import REMEDIES
 
 
 def _meets(version: str, bound: Specifier) -> bool:
     """A nightly version counts as its release, unless the bound is a pre-release or uses `===`."""
     exact = bound.operator == "===" or Version(bound.version.removesuffix(".*")).is_prerelease
     return bound.contains(version if exact else Version(version).base_version, prereleases=True)
-
-
-#: The share by which a float may differ from the one that an entry records.
-PIN_TOLERANCE = 2e-3
 
 
 @dataclass(frozen=True)
@@ -46,10 +44,12 @@ class KnownIssue:
     #: Names the rewrite that computes the wrong values.
     prediction: str | None = None
     #: What the witness may give: its first wrong elements, or its shape.
-    gives: tuple[tuple[float, ...], ...] = ()
+    gives: Pins = field(default_factory=dict)
     #: Other pinned cases that show the issue, listed because their nodes cannot be cut out.
     cases: tuple[Case, ...] = ()
     workaround: str | None = None
+    #: Another route to the same format that is free of it.
+    instead: str | None = None
     upstream: str | None = None
     #: Empty for a fault that every device of its routes may show.
     devices: tuple[str, ...] = ()
@@ -58,7 +58,7 @@ class KnownIssue:
 
     def to_json(self) -> dict[str, str | None]:
         words = {"summary": self.summary, "workaround": self.workaround, "upstream": self.upstream}
-        return words | ({"remedy": self.remedy} if self.remedy else {})
+        return words | ({"remedy": REMEDIES[self.remedy].summary} if self.remedy else {})
 
     @property
     def silent(self) -> bool:
@@ -97,31 +97,16 @@ class KnownIssue:
     def fits(self, model: Facts) -> bool:
         return hold(self.model, model)
 
+    def is_avoided_in(self, verdict: Verdict) -> bool:
+        """Whether a check has right values, and at most labels of another kind wrong."""
+        harmless = all(f.kind in LABELS and f.kind not in self.kinds for f in verdict.findings)
+        return harmless and verdict.aspects.get(Kind.VALUES) is Status.PASS
+
     def locate(self, sites: Sequence[Site]) -> frozenset[str]:
         """The keys of the Keras nodes that this issue is about."""
         return self.operator.locate(sites, synonyms) if self.operator else frozenset()
 
     def pins(self, finding: Finding, case: Case) -> bool:
         """False if this is the witness, and it is wrong in another way than the entry records."""
-        given = wrong_answer(finding)
-        if not (self.gives and given and self.lists(case) and case.source == self.witness.source):
-            return True
-        return any(len(each) == len(given) and all(map(_near, each, given)) for each in self.gives)
-
-
-def wrong_answer(finding: Finding) -> list[float]:
-    """What `gives` records of a finding. Nothing, if it is neither wrong numbers nor a shape."""
-    if finding.kind is Kind.SHAPE and isinstance(finding.actual, (list, tuple)):
-        return [-1 if size is None else size for size in finding.actual]
-    if finding.kind is not Kind.VALUES or finding.locus.text:
-        return []
-    words = ({"True": "1", "False": "0"}.get(word, word) for word in finding.locus.given)
-    return [int(word) if word.lstrip("-").isdecimal() else float(word) for word in words]
-
-
-def _near(pinned: float, given: float) -> bool:
-    """Integers must be equal. The last digits of a float depend on the processor."""
-    if isinstance(pinned, int) and isinstance(given, int):
-        return pinned == given
-    both_nan = math.isnan(pinned) and math.isnan(given)
-    return both_nan or math.isclose(pinned, given, rel_tol=PIN_TOLERANCE)
+        is_witness = self.lists(case) and case.source == self.witness.source
+        return not is_witness or as_pinned(self.gives, finding)

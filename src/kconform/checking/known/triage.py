@@ -137,7 +137,7 @@ class _Triage:
         return bool(issue.locate(self.sites) or self._layers(issue, finding))
 
     def _misshapes(self, issue: KnownIssue, finding: Finding) -> bool:
-        """Whether the model, ended at the issue's ops, has the issue's wrong shape.
+        """Whether the model, ended at the ops of an issue about shapes, shows that issue.
 
         A wrong shape breaks what comes after it, in as many ways as there are operators.
         """
@@ -148,9 +148,9 @@ class _Triage:
             start: Case | None = self._with(Change(Action.END, issue.trace), finding)
         else:
             graph = self.case.graph
-            start = graph and self._carried(graph.up_to(issue.locate(self.sites)))
+            start = self._carried(graph.up_to(issue.locate(self.sites))) if graph else None
         seen = self.search.triaged(start).outcome.verdict.findings if start else ()
-        return any(each.kind is Kind.SHAPE and each.known == issue.id for each in seen)
+        return any(each.known == issue.id for each in seen)
 
     def _proved(self, finding: Finding, issue: KnownIssue, symptom: bool = True) -> Finding:
         """The finding as known, if it goes away without the issue's ops and is what they give."""

@@ -133,12 +133,12 @@ def _values(subject: Subject, rest: cut.Remainder) -> list[list[Any]]:
         subject.reset()
 
 
-class _Replayed(keras.layers.Layer):  # type: ignore[misc,name-defined]
+class _Replayed(keras.layers.Layer):  # type: ignore[misc]
     """Writes the ops of a trace into whatever graph it is called in."""
 
     def __init__(self, trace: Trace, model: Any) -> None:
         super().__init__(name="replayed", dtype="float32", autocast=False)
-        vars(self)["trace"] = trace
+        self.trace = trace
         #: It owns the variables and tables that the trace has captured, which an export must find.
         self.model = model
         self.built = True
@@ -157,7 +157,7 @@ class _Replayed(keras.layers.Layer):  # type: ignore[misc,name-defined]
         return self.trace.nested(list(map(keras.KerasTensor, shapes, dtypes)))
 
 
-class _Changed(keras.Model):  # type: ignore[misc,name-defined]
+class _Changed(keras.Model):  # type: ignore[misc]
     @property
     def losses(self) -> list[Any]:
         """A trace of the outputs computes no penalty."""

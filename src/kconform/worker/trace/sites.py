@@ -23,7 +23,9 @@ from kconform.worker.server import progress
 from kconform.worker.trace.traces import Trace
 
 #: The facts that only a run can tell.
-_FROM_A_RUN = {"values", "empty_operand", "empty_result", "backwards"}
+_FROM_A_RUN = {"values", "empty_operand", "empty_result", "infinite_result", "backwards"}
+#: Inside a loop or a call, a trace does not show the shape of a kernel.
+_FROM_A_RUN |= {"grouped", "stride_over_kernel"}
 #: Of many given batches, only the first are run for those.
 _MOST_RUNS = 4
 #: Stands for a dynamic dimension when deciding whether a slice's bound is out of range.
@@ -46,7 +48,7 @@ def locate(subject: Subject, trace: Trace, pattern: Pattern) -> list[Located]:
     seen = _runs(subject, trace, ops.values()) if ops and (asked & _FROM_A_RUN or sliced) else {}
     sites = []
     for key, (op, around) in ops.items():
-        facts = _facts(op, trace) | ({"inside": around[-1].type} if around else {})
+        facts = _facts(op, around, trace) | ({"inside": around[-1].type} if around else {})
         producers = tuple(str(id(source(tensor).op)) for tensor in op.inputs)
         runs = seen.get((op.name, op.type)) or [{}]
         sites += [Site(key, op.type, facts | dict(run), producers) for run in runs]
@@ -58,7 +60,15 @@ def _shape(tensor: Any) -> tuple[int | None, ...]:
     return () if tensor.shape.rank is None else tuple(tensor.shape)
 
 
-def _facts(op: Any, trace: Trace) -> dict[str, Fact]:
+def _outermost(tensor: Any, around: Sequence[Any]) -> Any:
+    """The tensor itself, or the one that was handed to its branch or call."""
+    places = [i for i, given in enumerate(tensor.graph.inputs) if given is tensor]
+    if not places or not around or around[-1].type in LOOPS:
+        return tensor
+    return _outermost(around[-1].inputs[places[0] - len(tensor.graph.inputs)], around[:-1])
+
+
+def _facts(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     facts = dict(_attributes(op))
     tensors = [*op.inputs, *op.outputs]
     if not tensors:
@@ -69,7 +79,7 @@ def _facts(op: Any, trace: Trace) -> dict[str, Fact]:
     facts["result_dtype"] = result.dtype.name
     facts["highest_rank"] = max(len(_shape(tensor)) for tensor in tensors)
     facts["broadcasts"] = len({_shape(tensor) for tensor in op.inputs}) > 1
-    numbers = (tf.get_static_value(t) for t in op.inputs if t.shape.rank == 0)
+    numbers = (tf.get_static_value(_outermost(t, around)) for t in op.inputs if t.shape.rank == 0)
     if scalars := [n.item() for n in numbers if isinstance(n, (np.generic, np.ndarray))]:
         facts["constant"] = scalars[0]
     return facts | dict(_particular(op, trace))
@@ -96,11 +106,8 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
     elif op.type in ("Placeholder", "Const"):
         captured = any(op.outputs[0] is each for each in trace.function.graph.internal_captures)
         yield "captured", captured and op.outputs[0].dtype != tf.resource
-    elif op.type in ("Conv2D", "Conv3D"):
-        channels = op.inputs[0].shape[1 if op.get_attr("data_format").startswith(b"NC") else -1]
-        yield "grouped", channels not in (None, op.inputs[1].shape[-2])
-    elif "BackpropInput" in op.type:
-        yield "stride_over_kernel", max(op.get_attr("strides")) > min(op.inputs[1].shape[:-2])
+    elif op.type.startswith("Conv") and op.inputs[1].shape.is_fully_defined():
+        yield from _convolution_facts(op, op.inputs).items()
     elif op.type.startswith("Resize"):
         sizes = zip(_shape(op.inputs[0])[1:3], _shape(op.outputs[0])[1:3], strict=False)
         yield "shrinks", all(old and new and new < old for old, new in sizes)
@@ -113,6 +120,14 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         known = [np.ones(count, int) if each is None else each for each in bounds]
         sizes = [_LARGE if n is None else n for n in _shape(op.inputs[0])]  # type: ignore[assignment]
         yield from _slice_facts(op, known, sizes).items()  # type: ignore[arg-type]
+
+
+def _convolution_facts(op: Any, operands: Sequence[Any]) -> dict[str, Fact]:
+    x, kernel = (each.shape for each in operands[:2])
+    if "BackpropInput" in op.type:
+        return {"stride_over_kernel": max(op.get_attr("strides")) > min(kernel[:-2])}
+    channels = x[1 if op.get_attr("data_format").startswith(b"NC") else -1]
+    return {"grouped": channels not in (None, kernel[-2])}
 
 
 def _slice_facts(op: Any, bounds: Sequence[Any], sizes: Sequence[int]) -> dict[str, Fact]:
@@ -138,8 +153,12 @@ def _runs(subject: Subject, trace: Trace, ops: Any) -> dict[tuple[str, str], Any
         facts: dict[str, Fact] = {"values": class_of(arrays)}
         facts["empty_operand"] = 0 in tuple(given[0].shape)
         facts["empty_result"] = any(0 in tuple(each.shape) for each in results)
+        floats = (np.array(each) for each in results if each.dtype.is_floating)
+        facts["infinite_result"] = any(np.isinf(each).any() for each in floats)
         if op.type == "StridedSlice":
             facts |= _slice_facts(op, given[1:], tuple(given[0].shape))
+        elif op.type.startswith("Conv"):
+            facts |= _convolution_facts(op, given)
         elif op.type == "TensorListSetItem":
             facts["backwards"] = int(given[1]) == last_index.get(op.name, -1) - 1
             last_index[op.name] = int(given[1])

@@ -1,0 +1,459 @@
+"""Each remedy leaves the values in TensorFlow as they were, and does away with its ops."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+from remedied import EDGES, Remedied, bools, floats, integers, ordinary, tf
+
+from kconform.remedies import FLOAT32, PREDICTIONS, REMEDIES, rules
+from kconform.remedies.trace import walk
+
+pytestmark = pytest.mark.xdist_group("tensorflow")
+
+#: A few roundings of float32.
+CLOSE = 2e-6
+FINITE = [edge for edge in EDGES if np.isfinite(edge)]
+IMAGE, VOLUME = ordinary(2, 5, 4, 4), ordinary(2, 4, 3, 5, 2)
+raw = tf.raw_ops
+
+
+@dataclass
+class Use:
+    remedy: str
+    function: Any
+    operands: tuple
+    #: The type of op that must be gone afterwards, if one must.
+    gone: str = ""
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+def kernel(*shape):
+    return np.random.default_rng(0).uniform(-1, 1, shape).astype("float32")
+
+
+def function_of_floats(remedy, op, arity=1, atol=0.0):
+    return Use(remedy, _BY_NAME[op], (floats(2, 8),) * arity, op, CLOSE, atol)
+
+
+def keras_argmax(x):
+    negative = tf.bitwise.bitwise_and(tf.bitcast(x, tf.int32), tf.int32.min) < 0
+    x = tf.where(tf.equal(x, 0.0) & negative, -np.finfo("float32").tiny, x)
+    return tf.argmax(x, -1), tf.argmin(x, -1)
+
+
+def compiled(function):
+    return lambda x: tf.function(function, jit_compile=True)(x)
+
+
+def counted(x, limit=3):
+    def step(i, h):
+        return i + 1, tf.sin(h) + x
+
+    return tf.while_loop(lambda i, h: i < 5, step, (0, x), maximum_iterations=limit)[1]
+
+
+def scanned(x, reverse=False):
+    return tf.scan(lambda h, row: tf.tanh(h + row), tf.transpose(x, [1, 0, 2]), reverse=reverse)
+
+
+def written(x, **array):
+    """Out of order, with one place written twice and one not at all, and a read in between."""
+
+    def step(i, items):
+        items = items.write(tf.gather([2, 0, 2], i), x[0] + tf.cast(i, x.dtype))
+        return i + 1, items.write(3, items.read(2) * 2)
+
+    items = tf.TensorArray(x.dtype, clear_after_read=False, **array)
+    return tf.while_loop(lambda i, items: i < 3, step, (0, items))[1].stack()
+
+
+def transposed(size, stride, padding, data_format="NHWC"):
+    def call(x):
+        grown = [n * stride + max(size - stride, 0) * (padding == "VALID") for n in x.shape[1:3]]
+        shape, strides = [tf.shape(x)[0], *grown, 3], [1, stride, stride, 1]
+        if data_format == "NCHW":
+            x, strides = tf.transpose(x, [0, 3, 1, 2]), [1, 1, stride, stride]
+            shape = [shape[0], 3, *grown]
+        weights = kernel(size, size, 3, 4)
+        return tf.nn.conv2d_transpose(x, weights, shape, strides, padding, data_format)
+
+    return compiled(call) if data_format == "NCHW" else call
+
+
+def in_half(x):
+    hidden = tf.cast(x, tf.float16) @ tf.constant(kernel(8, 3), tf.float16)
+    return tf.cast(counted(tf.tanh(hidden)), tf.float32)
+
+
+def fixed_and_idle(x):
+    wide = tf.cond(tf.shape(x)[1] > 3, lambda: x + 1, lambda: x - 1)
+    return tf.while_loop(lambda i, h: i < 0, lambda i, h: (i + 1, h * 2), (0, wide))[1]
+
+
+_BY_NAME = {
+    **{"Erfc": tf.math.erfc, "IsNan": tf.math.is_nan, "IsInf": tf.math.is_inf},
+    **{"IsFinite": tf.math.is_finite, "Greater": tf.greater, "GreaterEqual": tf.greater_equal},
+    **{"Tan": tf.tan, "Atan": tf.atan, "Asin": tf.asin, "Acos": tf.acos, "Atan2": tf.atan2},
+    **{"Cosh": tf.cosh, "Sinh": tf.sinh, "Atanh": tf.atanh, "Asinh": tf.asinh, "Acosh": tf.acosh},
+    **{"Expm1": tf.math.expm1, "Log1p": tf.math.log1p, "Sigmoid": tf.sigmoid},
+    **{"Softplus": tf.math.softplus, "Reciprocal": tf.math.reciprocal, "Sqrt": tf.sqrt},
+    **{"Rsqrt": tf.math.rsqrt, "DivNoNan": tf.math.divide_no_nan, "TruncateMod": tf.truncatemod},
+}
+CAPTURED = tf.constant(kernel(200, 8))
+TINY = float(np.finfo("float32").tiny)
+ROW, INTS = floats(2, 8), integers("int32", 2, 8)
+BYTES = integers("uint8", 2, 8)
+USES = [
+    Use(
+        "argmax_without_bitcast",
+        keras_argmax,
+        (floats(4, 3, edges=EDGES[:4] * 4 + EDGES),),
+        "Bitcast",
+    ),
+    function_of_floats("erfc_by_erf", "Erfc", atol=2e-7),
+    *(function_of_floats("float_tests_by_comparison", op) for op in ("IsNan", "IsInf", "IsFinite")),
+    *(function_of_floats("greater_as_less", op, 2) for op in ("Greater", "GreaterEqual")),
+    *(function_of_floats("circular_functions", op) for op in ("Tan", "Atan", "Asin", "Acos")),
+    *(
+        function_of_floats("hyperbolic_functions", op)
+        for op in ("Cosh", "Sinh", "Atanh", "Asinh", "Acosh")
+    ),
+    function_of_floats("expm1_by_tanh", "Expm1"),
+    function_of_floats("log1p_by_log", "Log1p"),
+    function_of_floats("sigmoid_by_exp", "Sigmoid", atol=TINY),
+    function_of_floats("stable_softplus", "Softplus", atol=TINY),
+    function_of_floats("stable_softplus", "Log1p"),
+    Use(
+        "log_softmax_by_hand",
+        tf.nn.log_softmax,
+        (floats(2, 4, edges=FINITE),),
+        "LogSoftmax",
+        CLOSE,
+        CLOSE,
+    ),
+    function_of_floats("reciprocal_by_division", "Reciprocal", atol=TINY),
+    *(function_of_floats("roots_by_power", op) for op in ("Sqrt", "Rsqrt")),
+    *(Use("guarded_log", each, (ROW,), rtol=CLOSE) for each in (tf.math.log, tf.math.log1p)),
+    function_of_floats("guarded_division", "DivNoNan", 2),
+    Use("signed_atan2", tf.atan2, (ROW, ROW), rtol=CLOSE, atol=TINY),
+    function_of_floats("atan2_by_atan", "Atan2", 2, atol=TINY),
+    *(
+        Use(
+            "corrected_floor_division",
+            each,
+            (integers(dtype, 2, 8), integers(dtype, 2, 8, never=(0, -1))),
+            op,
+        )
+        for each, op in ((tf.math.floordiv, "FloorDiv"), (tf.math.floormod, "FloorMod"))
+        for dtype in ("int32", "int64")
+    ),
+    function_of_floats("remainder_by_floor", "TruncateMod", 2),
+    Use(
+        "reduce_in_pairs",
+        partial(tf.reduce_sum, axis=(1, -1)),
+        (integers("int64", 2, 3, 5),),
+        "Sum",
+    ),
+    Use("reduce_in_pairs", partial(tf.reduce_prod, axis=1, keepdims=True), (INTS,), "Prod"),
+    Use("reduce_in_pairs", partial(tf.reduce_max, axis=-1), (integers("int32", 2, 7),), "Max"),
+    Use(
+        "matmul_by_products",
+        partial(tf.matmul, transpose_b=True),
+        (integers("int32", 2, 3, 4),) * 2,
+        "BatchMatMulV2",
+    ),
+    Use("top_k_by_halves", partial(tf.math.top_k, k=5), (INTS,)),
+    *(
+        Use(
+            "cumprod_by_steps",
+            partial(tf.math.cumprod, axis=1, exclusive=e, reverse=r),
+            (ROW,),
+            "Cumprod",
+            CLOSE,
+            TINY,
+        )
+        for e, r in ((False, False), (True, True))
+    ),
+    *(
+        Use("count_by_comparison", partial(tf.one_hot, depth=4, axis=axis), (INTS,), "OneHot")
+        for axis in (-1, 1)
+    ),
+    *(
+        Use(
+            "count_by_comparison",
+            partial(tf.math.bincount, minlength=4, maxlength=5, axis=-1, binary_output=binary),
+            (integers("int32", 2, 8, low=0, high=6),),
+            "DenseBincount",
+        )
+        for binary in (False, True)
+    ),
+    Use(
+        "count_by_comparison",
+        lambda x: raw.Bucketize(input=x, boundaries=[-1, 0, 0.25, 2]),
+        (ROW,),
+        "Bucketize",
+    ),
+    *(
+        Use(
+            "shifts_by_arithmetic",
+            each,
+            (integers(dtype, 2, 8), integers(dtype, 2, 8, low=0, high=70)),
+            op,
+        )
+        for each, op in (
+            (tf.bitwise.left_shift, "LeftShift"),
+            (tf.bitwise.right_shift, "RightShift"),
+        )
+        for dtype in ("uint8", "int32", "int64")
+    ),
+    Use("bools_by_logic", lambda x: tf.cast(x, tf.bool), (ROW,), "Cast"),
+    Use("bools_by_logic", lambda a, b: (a == b, a != b), (bools(2, 4), bools(2, 1)), "Equal"),
+    Use("bools_by_logic", tf.where, (bools(2, 4),) * 3, "SelectV2"),
+    Use(
+        "integers_in_int32",
+        lambda a, b: (a + b, a - b, a * b, a < b, tf.reduce_max(a, 1)),
+        (BYTES, BYTES),
+    ),
+    Use(
+        "integers_in_int32",
+        lambda a, b: (a // b, a % b, tf.pad(a, [[0, 0], [1, 2]])),
+        (BYTES, integers("uint8", 2, 8, low=1)),
+    ),
+    Use(FLOAT32, in_half, (ordinary(2, 8),), "Cast", atol=0.03),
+    Use("move_by_gather", partial(tf.roll, shift=[-3, 11], axis=[0, -1]), (floats(4, 8),), "Roll"),
+    Use("move_by_gather", partial(tf.reverse, axis=[0, -1]), (ROW,), "ReverseV2"),
+    *(
+        Use(
+            "move_by_gather",
+            partial(tf.pad, paddings=[[0, 0], [3, 1]], mode=mode),
+            (ROW,),
+            "MirrorPad",
+        )
+        for mode in ("SYMMETRIC", "REFLECT")
+    ),
+    Use(
+        "move_by_gather", partial(tf.linalg.diag_part, k=-1), (floats(2, 4, 2),), "MatrixDiagPartV3"
+    ),
+    Use("move_by_gather", partial(tf.squeeze, axis=[1, -2]), (floats(2, 1, 1, 3),), "Squeeze"),
+    Use("diagonal_by_selection", tf.linalg.diag, (floats(2, 3),), "MatrixDiagV3"),
+    Use(
+        "broadcast_by_tile",
+        lambda x: tf.broadcast_to(x, [3, tf.shape(x)[0], 4]),
+        (floats(2, 1),),
+        "BroadcastTo",
+    ),
+    Use("select_by_gather", tf.where, (bools(2, 1), ROW, floats(1, 8)), "SelectV2"),
+    Use(
+        "flat_gather",
+        partial(tf.gather, batch_dims=1),
+        (floats(2, 3, 2), integers("int32", 2, 4, low=0, high=2)),
+    ),
+    Use(
+        "scatter_by_gather",
+        lambda x, at, new: tf.tensor_scatter_nd_update(x, at, new),
+        (floats(3, 3, 2), integers("int32", 4, 2, low=0, high=2), floats(4, 2)),
+        "TensorScatterUpdate",
+    ),
+    Use("zeros_like_operand", lambda x: x * 0, (floats(2, 8, edges=FINITE),), "Mul"),
+    Use("embedded_constants", lambda x: x @ tf.transpose(CAPTURED), (ordinary(2, 8),), atol=1e-5),
+    Use("channels_last", lambda x: tf.nn.bias_add(x, kernel(3), "NCHW"), (floats(2, 3, 4),)),
+    Use("channels_last", transposed(3, 2, "SAME", "NCHW"), (IMAGE,), atol=1e-5),
+    Use(
+        "inline_calls",
+        compiled(lambda x: tf.nn.conv2d(x, kernel(2, 2, 2, 4), 1, "SAME")),
+        (IMAGE,),
+        "PartitionedCall",
+        atol=1e-5,
+    ),
+    Use(
+        "inline_calls",
+        compiled(lambda x: tf.nn.conv2d(x, kernel(2, 3, 5, 2), [1, 2], "SAME", "NCHW")),
+        (IMAGE,),
+        "PartitionedCall",
+        atol=1e-5,
+    ),
+    Use(
+        "convolve_each_group",
+        compiled(lambda x: tf.nn.conv2d(x, kernel(2, 2, 2, 6), 1, "SAME", dilations=2)),
+        (IMAGE,),
+        atol=1e-5,
+    ),
+    Use(
+        "explicit_padding",
+        lambda x: tf.nn.conv2d(x, kernel(4, 3, 4, 2), [2, 3], "SAME"),
+        (IMAGE,),
+        atol=1e-5,
+    ),
+    *(
+        Use(
+            "transposed_by_convolution",
+            transposed(*each, padding),
+            (IMAGE,),
+            "Conv2DBackpropInput",
+            atol=1e-5,
+        )
+        for each in ((3, 2), (2, 4), (4, 1))
+        for padding in ("SAME", "VALID")
+    ),
+    *(
+        Use(
+            "pool_in_two_passes",
+            partial(pool, ksize=[3, 2, 3], strides=[2, 1, 2], padding=padding),
+            (VOLUME,),
+            op,
+            atol=1e-6,
+        )
+        for pool, op in ((tf.nn.max_pool3d, "MaxPool3D"), (tf.nn.avg_pool3d, "AvgPool3D"))
+        for padding in ("SAME", "VALID")
+    ),
+    *(
+        Use(
+            "resize_by_matrices",
+            partial(tf.image.resize, size=(3, 7), method=method, antialias=smooth),
+            (IMAGE,),
+            op,
+            atol=1e-5,
+        )
+        for method, smooth, op in (
+            ("bicubic", False, "ResizeBicubic"),
+            ("lanczos3", True, "ScaleAndTranslate"),
+        )
+    ),
+    Use(
+        "nearest_by_gather",
+        partial(tf.image.resize, size=(3, 3), method="nearest"),
+        (floats(2, 5, 4, 1),),
+        "ResizeNearestNeighbor",
+    ),
+    Use(
+        "hsv_by_hand",
+        tf.image.rgb_to_hsv,
+        (floats(8, 3, edges=[0.0, 1.0, 255.0]),),
+        "RGBToHSV",
+        CLOSE,
+        CLOSE,
+    ),
+    *(Use("plain_loop_test", partial(counted, limit=n), (ordinary(2, 3),)) for n in (0, 3, 9)),
+    *(
+        Use(
+            "no_tensor_lists",
+            partial(scanned, reverse=r),
+            (ordinary(2, 4, 3),),
+            "TensorListReserve",
+        )
+        for r in (False, True)
+    ),
+    *(
+        Use("no_tensor_lists", partial(written, **array), (floats(2, 3),), "TensorListSetItem")
+        for array in (
+            {"size": 4, "element_shape": [3]},
+            {"size": 4},
+            {"size": 1, "dynamic_size": True, "element_shape": [3]},
+        )
+    ),
+    Use("fixed_branches", fixed_and_idle, (ROW,), "StatelessWhile"),
+]
+#: These have tests of their own, below or on whole models in tests/checking/test_remedied.py.
+APART = {"slice_by_gather", "no_seed_updates", "inference_mode", "flat_outputs", "drop_unused_ops"}
+
+
+def test_every_remedy_has_a_test():
+    assert {use.remedy for use in USES} | APART == set(REMEDIES)
+
+
+@pytest.mark.parametrize("use", USES, ids=lambda use: f"{use.remedy}-{use.gone}")
+def test_a_remedy_keeps_the_values(use):
+    made = []
+
+    @seed(0)
+    @settings(max_examples=25, deadline=None, database=None)
+    @given(st.tuples(*use.operands))
+    def keeps(values):
+        if not made:
+            made.append(Remedied(use.remedy, use.function, values))
+        made[0].agrees(*values, rtol=use.rtol, atol=use.atol)
+
+    keeps()
+    assert made[0].replay.rewritten
+    assert not use.gone or use.gone not in made[0].ops
+
+
+@pytest.mark.parametrize("use", [u for u in USES if u.gone in _BY_NAME], ids=lambda use: use.gone)
+def test_a_function_keeps_every_pair_of_edge_values(use):
+    edges = np.array(EDGES, "float32")
+    values = np.meshgrid(edges, edges)[: len(use.operands)]
+    Remedied(use.remedy, use.function, values).agrees(*values, rtol=use.rtol, atol=use.atol)
+
+
+BOUNDS = st.none() | st.integers(-6, 6)
+RANGES = st.builds(slice, BOUNDS, BOUNDS, st.none() | st.sampled_from([-3, -1, 1, 2]))
+
+
+@seed(0)
+@settings(max_examples=60, deadline=None, database=None)
+@given(
+    st.lists(RANGES | st.integers(-3, 2), min_size=1, max_size=3),
+    st.lists(st.tuples(st.integers(0, 3), st.sampled_from([None, ...])), unique_by=lambda x: x[1]),
+    st.integers(0, 3),
+    st.booleans(),
+)
+def test_a_slice_by_gather_keeps_the_values(parts, extras, dynamic, at_run_time):
+    for at, extra in extras:
+        parts = [*parts[:at], extra, *parts[at:]]
+
+    def sliced(x, zero):
+        def late(n):
+            return n + zero if at_run_time and isinstance(n, int) else n
+
+        key = (
+            slice(*map(late, (p.start, p.stop, p.step))) if isinstance(p, slice) else late(p)
+            for p in parts
+        )
+        return x[tuple(key)]
+
+    values = np.arange(60, dtype="float32").reshape(3, 4, 5), np.array(0, "int32")
+    made = Remedied("slice_by_gather", sliced, values, dynamic)
+    made.agrees(*values)
+    assert made.replay.rewritten
+
+
+def test_only_a_seed_loses_its_updates():
+    seed_state, count = tf.Variable([1, 0], name="seed_generator_state"), tf.Variable(0.0)
+
+    def call(x):
+        seed_state.assign(tf.add(seed_state, [0, 1]))
+        count.assign(count + 1)
+        return x + count
+
+    x = np.zeros(2, "float32")
+    made = Remedied("no_seed_updates", call, [x])
+    assert [made.after(tf.constant(x))[0].numpy()[0] for _ in range(2)] == [1, 2]
+    assert seed_state.numpy().tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        counted,
+        scanned,
+        compiled(tf.sin),
+        lambda x: tf.cond(tf.reduce_sum(x) > 0, lambda: counted(x, None), lambda: -x),
+        lambda x: tf.switch_case(tf.argmax(x[0, 0], output_type=tf.int32), [lambda: -x, lambda: x]),
+    ],
+)
+def test_a_replay_alone_keeps_the_ops_and_the_values(function):
+    x = kernel(2, 4, 3)
+    made = Remedied(None, function, [x])
+    made.agrees(x)
+    made.agrees(-x[:1])
+    assert made.ops == {op.type for op, _ in walk(made.before.graph)}
+
+
+def test_every_prediction_has_its_rewrites():
+    assert all(rules.rule(name).rewrites for name in PREDICTIONS)
