@@ -45,8 +45,9 @@ def test_a_fault_beside_a_known_operator_is_new(real_checker, make_case, planted
     alone = real_checker.check(case, ROUTES["onnx"]).verdict
     assert [finding.known for finding in alone.findings] == [issue]
     both = real_checker.check(case, planted("onnx", "tenth_of_a_percent")).verdict
-    assert both.new == both.findings
-    assert any(f.kind is Kind.VALUES and "cut out" in f.detail for f in both.new)
+    assert any(f.kind is Kind.VALUES and "remedied" in f.detail for f in both.new)
+    # Wrong values that outlast their remedy are not explained. A refusal that is gone is.
+    assert kinds(set(both.findings) - set(both.new)) <= {Kind.ERROR}
 
 
 def test_another_error_at_a_known_operator_is_new(real_checker, make_case, planted):
@@ -80,9 +81,9 @@ def gelu_between_dense_layers(form):
 
 
 @pytest.mark.parametrize("form", [Form.FUNCTIONAL, Form.NESTED, Form.SUBCLASSED])
-def test_generated_models_are_cut_in_every_form(real_checker, planted, form):
+def test_generated_models_are_remedied_in_every_form(real_checker, planted, form):
     case = gelu_between_dense_layers(form)
     alone = real_checker.check(case, ROUTES["onnx"]).verdict
     assert [finding.known for finding in alone.findings] == ["onnx-exact-gelu"]
-    both = real_checker.check(case, planted("onnx", "dropped_bias")).verdict
-    assert kinds(both.new) == {Kind.ERROR, Kind.VALUES}
+    both = real_checker.check(case, planted("onnx", "five_percent")).verdict
+    assert kinds(both.new) == {Kind.VALUES}

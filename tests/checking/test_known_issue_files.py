@@ -2,11 +2,13 @@
 
 import pytest
 
+from kconform.checking.known import pins
 from kconform.checking.known.files import load_known_issues, read_file
 from kconform.core.errors import InputError
-from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.finding import Finding, Kind, Locus, Stage
 from kconform.core.paths import CASES
 from kconform.core.sites import Site
+from kconform.remedies import PREDICTIONS, REMEDIES
 
 ENTRY = {
     "id": '"an-issue"',
@@ -64,6 +66,13 @@ def test_a_bom_and_crlf_change_nothing(read):
         (text(detail="'.*'"), "matches even an empty message"),
         (text(op=None, when="{ units = 2 }"), "need an `op`"),
         (text(op=None, kind='"values"'), "excuses them all"),
+        (text(trace='"Erfc"'), "neither `trace` nor `remedy`"),
+        (text(op=None, trace='"Erfc"', remedy='"magic"'), "unknown remedy 'magic'"),
+        (text(op=None, prediction='"saturates"'), "needs a `trace`"),
+        (text(op=None, trace='"Log"', after='{ op = "ops.exp" }'), "unknown key 'op'"),
+        (text(gives='["nan"]'), "list of numbers"),
+        (text(gives="{ pentium = [1] }"), "unknown processor"),
+        (text(instead='"onx"'), "unknown instead 'onx'"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(read, content, message):
@@ -136,3 +145,42 @@ def test_an_entry_locates_its_nodes(read, changes, keys):
 def test_every_witness_file_is_in_use():
     used = {case.path for issue in load_known_issues() for case in (issue.witness, *issue.cases)}
     assert {str(path) for path in (CASES / "witnesses").glob("*.py")} <= used
+
+
+@pytest.mark.parametrize(
+    ("gives", "matches"),
+    [
+        ("[1.5, nan, -inf]", True),
+        ("[1.501, nan]", True),
+        ("[1.51, nan]", False),
+        ("[1.5, 0.0]", False),
+        ("[1.5, nan, -inf, 0.0]", False),
+        ("[[2.0], [1.5]]", True),
+        ("{ avx2 = [2.0], arm64 = [1.5] }", False),
+        ("{ avx2 = [1.5], arm64 = [2.0] }", True),
+        ("{ arm64 = [2.0] }", True),
+    ],
+)
+def test_a_witness_gives_what_is_recorded_for_its_processor(read, monkeypatch, gives, matches):
+    monkeypatch.setattr(pins, "this_processor", lambda: "avx2")
+    [issue] = read(text(gives=gives))
+    finding = Finding(Kind.VALUES, Stage.COMPARE, "", locus=Locus(given=("1.5", "nan", "-inf")))
+    assert issue.pins(finding, issue.witness) == matches
+
+
+#: No two runs give the same values, or the fault does not show on the pinned stack's CPU.
+UNPINNED = {
+    *("litert-function-weights-uninitialised", "keras-subclass-loads-unbuilt"),
+    *("litert-gpu-cumsum", "litert-log-of-infinity", "coreml-skips-cast-to-bool"),
+}
+
+
+def test_every_entry_about_wrong_values_records_them():
+    wrong = [issue for issue in load_known_issues() if Kind.VALUES in issue.kinds]
+    assert {issue.id for issue in wrong if not issue.gives} == UNPINNED
+
+
+def test_every_remedy_and_prediction_is_in_use():
+    issues = load_known_issues()
+    assert {issue.remedy for issue in issues} - {None} == set(REMEDIES)
+    assert {issue.prediction for issue in issues} - {None} == set(PREDICTIONS)

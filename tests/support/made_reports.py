@@ -6,7 +6,7 @@ from dataclasses import replace
 from kconform.checking.explain.explanation import Explanation
 from kconform.core.case import Case
 from kconform.core.finding import Finding, Kind, Stage
-from kconform.core.result import Margin, Result, Status, Verdict
+from kconform.core.result import Margin, Remedied, Result, Status, Verdict
 from kconform.report.directory import ReportDirectory, describe_run
 from kconform.report.replay import Failure
 
@@ -39,6 +39,18 @@ def unsure(verdict=None):
     verdict = verdict or passed()
     aspects = {**verdict.aspects, Kind.VALUES: Status.INCONCLUSIVE}
     return replace(verdict, aspects=aspects, reason="no reference", margins=())
+
+
+def together(*verdicts):
+    findings = tuple(finding for verdict in verdicts for finding in verdict.findings)
+    failed = {finding.kind: Status.FAIL for finding in findings}
+    return replace(verdicts[0], findings=findings, aspects=passed().aspects | failed)
+
+
+def remedied(values, behind=()):
+    """A known refusal, and the values of the model with its remedy."""
+    aspects = {Kind.VALUES: Status(values)}
+    return replace(raised(known="k"), remedied=Remedied(("erfc_by_erf",), aspects), behind=behind)
 
 
 SKIPPED = Verdict(reason="not installed: tf2onnx")

@@ -20,10 +20,13 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.core.finding import Stage
+from kconform.core.patterns import Action, Change
 from kconform.core.precision import FP32
 from kconform.judge.evidence import Answer, Port
 from kconform.judge.training import Trained
 from kconform.processes import supervisor_main
+from kconform.remedies import predictions
+from kconform.remedies.rules import Rule
 from kconform.toolchains.routes import ROUTES
 from kconform.toolchains.tensorflow import run as tensorflow_runtime
 from kconform.worker.cache import Prepared
@@ -32,6 +35,8 @@ from kconform.worker.model import facts
 from kconform.worker.model.network import network_of, refs_in
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference import training
+from kconform.worker.trace import changes
+from kconform.worker.trace.traces import trace_of
 
 
 def __getattr__(name):
@@ -97,6 +102,51 @@ unrolled = _source(r"unroll=False", "unroll=True")
 def renamed_input(job, driver):
     artifact = driver(job)
     return replace(artifact, inputs=[Port(("arg0",)), *artifact.inputs[1:]])
+
+
+def _miscompiled(op, rewrite):
+    """As if the converter wrote one op of the trace wrongly, and all others as ever."""
+
+    def fault(job, driver):
+        subject, planted = job.subject, Rule({op: rewrite})
+        case = subject.case.with_changes([Change(Action.PREDICT, None)])
+        with mock.patch.object(changes, "rule", lambda name: planted):
+            try:
+                subject, _ = changes.changed(subject, trace_of(subject, False), case)
+            except changes.CannotChange:
+                return driver(job)
+        return driver(replace(job, subject=subject))
+
+    return fault
+
+
+def _rounded_up(node, a, b):
+    return tf.cast(tf.math.ceil(tf.cast(a, tf.float32) / tf.cast(b, tf.float32)), a.dtype)
+
+
+division_rounds_up = _miscompiled("FloorDiv", _rounded_up)
+one_hot_of_magnitude = _miscompiled(
+    "OneHot", lambda node, ids, *rest: node.again(abs(ids) - 1, *rest)
+)
+reciprocal_does_nothing = _miscompiled("Reciprocal", lambda node, x: x * 1.0)
+nearest_takes_the_corner = _miscompiled("ResizeNearestNeighbor", lambda node, x, size: x[:, :2, :2])
+nearest_is_bilinear = _miscompiled("ResizeNearestNeighbor", predictions.bilinear)
+
+
+def features_renamed(job, driver):
+    """No fault: Core ML's one output gets its name back, as its known issue advises."""
+    import coremltools as ct
+
+    convert = ct.convert
+
+    def renaming(*args, **options):
+        model = convert(*args, **options)
+        spec = model.get_spec()
+        ct.utils.rename_feature(spec, "Identity", "score")
+        return ct.models.MLModel(spec, weights_dir=model.weights_dir, skip_model_load=True)
+
+    with mock.patch.object(ct, "convert", renaming):
+        return driver(replace(job, subject=Subject(job.subject.case)))
 
 
 def _ops(job):

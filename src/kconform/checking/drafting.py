@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kconform.checking.explain.explanation import Explanation
-from kconform.checking.known.signatures import refused_op, signature
+from kconform.checking.known.signatures import refused_op, refused_trace_op, signature
 from kconform.core.finding import BREAKDOWNS, Kind, Part
 from kconform.core.result import Result
 from kconform.toolchains.routes import ROUTES
@@ -55,9 +55,11 @@ def _draft(cause: Explanation, group: Sequence[Result], versions: Mapping[str, s
     if cause.blame and cause.blame.part is Part.DELEGATE:
         entry["devices"] = [cause.device]
     dtypes = {site.facts["dtype"] for result in group for site in result.sites if site.op in ops}
-    if ops:
+    if finding.kind is Kind.ERROR and (traced := refused_trace_op(detail)):
+        entry["trace"] = traced
+    elif ops:
         entry["op"] = ops
-    if dtypes:
+    if dtypes and "op" in entry:
         entry["when"] = {"dtype": sorted(map(str, dtypes))}
     if finding.kind in BREAKDOWNS or not ops:
         entry["detail"] = signature(detail)

@@ -114,7 +114,8 @@ class Toolchain:
     options: tuple[RouteOption, ...] = ()
     #: From the most like the runtime to the plainest.
     second_opinions: tuple[SecondOpinion, ...] = ()
-    #: Patterns for the errors that say it lacks an op. The group is the op's name.
+    #: Patterns for the errors that say it lacks an op. The group is the op's name, and in
+    #: the first pattern it is TensorFlow's.
     refusals: tuple[str, ...] = ()
     artifact: FileFormat | None = None
 

@@ -72,6 +72,12 @@ def copy(op: Any, operands: Sequence[Any], dtypes: Mapping[Any, Any]) -> list[An
     return list(graph.create_op(op.type, inputs, attrs=attrs).outputs)
 
 
+def _keep_shape(new: Any, old: Any) -> None:
+    """A prediction may have a wrong shape, and a tensor list may have become a record."""
+    if isinstance(new, tf.Tensor) and new.shape.is_compatible_with(old.shape):
+        new.set_shape(old.shape)
+
+
 class Replay:
     def __init__(self, rewrite_of: Callable[[Any], Rewrite | None] = lambda op: None) -> None:
         self._rewrite_of = rewrite_of
@@ -119,9 +125,7 @@ class Replay:
             made = node.again(*operands)
         results = made if isinstance(made, list) else [made]
         for new, old in zip(results, node.op.outputs, strict=True):
-            # A prediction may be of a wrong shape.
-            if isinstance(new, tf.Tensor) and new.shape.is_compatible_with(old.shape):
-                new.set_shape(old.shape)
+            _keep_shape(new, old)
         return results
 
     def loop(self, op: Any, operands: Sequence[Any], plain: bool = False) -> list[Any]:
@@ -147,10 +151,15 @@ class Replay:
             # A remedy may hold a tensor list as a record of tensors, which has its own.
             return getattr(operands[i], "shape_invariants", op.outputs[i].shape)
 
-        ends = [body.outputs[i] for i in moving]
+        def trip(*state: Any) -> list[Any]:
+            ends = self.run(body, arguments(state), [body.outputs[i] for i in moving])
+            for end, i in zip(ends, moving, strict=True):
+                _keep_shape(end, op.outputs[i])
+            return ends
+
         state = tf.while_loop(
             lambda *state: self.run(test, arguments(state), [goes_on])[0],
-            lambda *state: self.run(body, arguments(state), ends),
+            trip,
             [operands[i] for i in moving],
             [invariant(i) for i in moving],
             maximum_iterations=limit,

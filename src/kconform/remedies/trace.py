@@ -16,22 +16,28 @@ CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 
 def bodies(op: Any) -> list[Any]:
     """The graphs that an op runs: a loop's test and body, the branches, or the called function."""
+    if op.type not in LOOPS | IFS | CASES | CALLS:
+        return []
     if not hasattr(op, "kconform_bodies"):
-        shapes = [tensor.shape for tensor in op.inputs]
-        if op.type in LOOPS:
-            functions = [op.get_attr("cond"), op.get_attr("body")]
-            shapes = [tensor.shape for tensor in op.outputs]
-        elif op.type in IFS:
-            functions, shapes = [op.get_attr("then_branch"), op.get_attr("else_branch")], shapes[1:]
-        elif op.type in CASES:
-            functions, shapes = op.get_attr("branches"), shapes[1:]
-        elif op.type in CALLS:
-            functions = [op.get_attr("f")]
-        else:
-            return []
         # Kept on the op, so that the ops inside are the same objects each time.
-        op.kconform_bodies = [get_func_graph(op, shapes, each.name) for each in functions]
+        op.kconform_bodies = _as_traced(op) or _from_library(op)
     return list(op.kconform_bodies)
+
+
+def _as_traced(op: Any) -> list[Any]:
+    """TensorFlow keeps these for gradients. Unlike a function's definition, they have shapes."""
+    names = ("_cond_graph", "_body_graph", "_true_graph", "_false_graph")
+    return [getattr(op, name) for name in names if hasattr(op, name)]
+
+
+def _from_library(op: Any) -> list[Any]:
+    shapes = [tensor.shape for tensor in (op.outputs if op.type in LOOPS else op.inputs)]
+    if op.type in CASES:
+        functions = op.get_attr("branches")
+    else:
+        names = ("cond", "body", "then_branch", "else_branch", "f")
+        functions = [op.get_attr(name) for name in names if name in op.node_def.attr]
+    return [get_func_graph(op, shapes[op.type in IFS | CASES :], each.name) for each in functions]
 
 
 def has_effect(op: Any) -> bool:

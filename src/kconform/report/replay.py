@@ -30,7 +30,7 @@ class Failure:
     device: str
     #: Whether a seed chose the model.
     drawn: bool = False
-    #: A generated model's graph, as JSON. It lets known issues match inside loops and subclasses.
+    #: A generated model's graph, as JSON. Known issues about Keras operators are matched on it.
     graph: Any = None
     #: What still failed when known issues' nodes were cut out of the graph.
     remainder: str | None = None
