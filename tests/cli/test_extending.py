@@ -78,7 +78,7 @@ def test_a_red_run_is_reported_everywhere_and_green_with_its_drafts(run_suite, c
 
     assert command("draft", red.report, "new.toml")[0] == 0
     [issue] = read_file(tmp_path / "new.toml")
-    assert (issue.operator.ops, issue.routes) == (("layers.Softmax",), ("concrete",))
+    assert (issue.trace.ops, issue.routes) == (("Softmax",), ("concrete",))
     assert "would be overwritten" in command("draft", red.report, "new.toml")[2]
     green = run_suite(*args, f"--known={tmp_path / 'new.toml'}", env=env)
     assert green.code == 0, green.output

@@ -241,6 +241,12 @@ USES = [
         "move_by_gather", partial(tf.linalg.diag_part, k=-1), (floats(2, 4, 2),), "MatrixDiagPartV3"
     ),
     Use("move_by_gather", partial(tf.squeeze, axis=[1, -2]), (floats(2, 1, 1, 3),), "Squeeze"),
+    Use(
+        "move_by_gather",
+        partial(tf.pad, paddings=[[0, 0], [3, 1]], constant_values=7),
+        (INTS,),
+        "PadV2",
+    ),
     Use("diagonal_by_selection", tf.linalg.diag, (floats(2, 3),), "MatrixDiagV3"),
     Use(
         "broadcast_by_tile",

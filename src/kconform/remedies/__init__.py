@@ -57,7 +57,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     },
     "movement": {
         "slice_by_gather": "A slice is written as a gather on each axis.",
-        "move_by_gather": "Rolls, flips, squeezes, mirrored padding and diagonals become gathers.",
+        "move_by_gather": "Rolls, flips, squeezes, padding and diagonals are written as gathers.",
         "select_by_gather": "where picks its elements with a gather.",
         "scatter_by_gather": "A scatter is written as a gather from the old and the new rows.",
         "diagonal_by_selection": "A diagonal matrix is written as a selection.",

@@ -124,6 +124,22 @@ def mirror_pad(node: Node, x: Any, paddings: Any, mode: str | None = None) -> An
     return x
 
 
+@rewrites("move_by_gather", "Pad", "PadV2")
+def constant_pad(node: Node, x: Any, paddings: Any, value: Any = 0) -> Any:
+    """The value is added as one more element of the axis, which the margins then gather."""
+    if (paddings := constant(paddings)) is None:
+        return None
+    padded = [axis for axis, amounts in enumerate(paddings) if amounts.any()]
+    if not all(x.shape[axis] for axis in padded):
+        return None
+    for axis in padded:
+        count, shape = x.shape[axis], sizes(x)
+        filler = tf.fill([*shape[:axis], 1, *shape[axis + 1 :]], tf.cast(value, x.dtype))
+        places = np.pad(np.arange(count), paddings[axis], constant_values=count)
+        x = take(tf.concat([x, filler], axis), places, axis)
+    return x
+
+
 rewrites("move_by_gather", "MirrorPad")(mirror_pad)
 
 

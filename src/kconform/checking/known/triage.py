@@ -6,7 +6,7 @@ run is triaged in turn, so a model's faults come off one by one until none is le
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -111,13 +111,24 @@ class _Triage:
         for issue in issues:
             if issue.operator is None and issue.trace is None:
                 return self._about_the_model(finding, issue)
-        for issue in sorted(issues, key=lambda issue: issue.remedy is None):
-            if self._is_there(issue, finding):
-                return self._proved(finding, issue)
-        for issue in self.issues:
-            if finding.kind not in LABELS and self._misshapes(issue, finding):
-                return self._proved(finding, issue, symptom=False)
+        tried, notes = dict(self.tried), list(self.notes)
+        for issue, symptom in self._suspected(finding, issues):
+            # What another suspect's runs showed is no part of this one's proof.
+            self.tried, self.notes = dict(tried), list(notes)
+            if (proved := self._proved(finding, issue, symptom)).known:
+                return proved
         return finding
+
+    def _suspected(
+        self, finding: Finding, described: Sequence[KnownIssue]
+    ) -> Iterator[tuple[KnownIssue, bool]]:
+        """The issues that may be the cause, and whether the finding is their own symptom."""
+        ranked = sorted(described, key=lambda issue: issue.remedy is None)
+        present = (issue for issue in ranked if self._is_there(issue, finding))
+        yield from ((issue, True) for issue in present)
+        others = (issue for issue in self.issues if issue not in described)
+        if finding.kind not in LABELS:
+            yield from ((issue, False) for issue in others if self._misshapes(issue, finding))
 
     def _about_the_model(self, finding: Finding, issue: KnownIssue) -> Finding:
         """Such an issue matches by its signature. A remedy shows what lies behind it."""
