@@ -20,8 +20,9 @@ from kconform.processes.pool import Outcome, Pool
 from kconform.remedies import INFERENCE_MODE
 from kconform.toolchains.routes import ROUTES
 
-#: A model with more faults than this keeps the last as a new finding.
-MOST_CHANGES = 16
+#: After this many conversions, what is still unexplained is new. A fault that is in every model
+#: would otherwise be tried against the suspects in every order.
+MOST_RUNS = 40
 #: The name and kind of a layer, after those of the layers that hold it.
 Layer = Sequence[Sequence[str]]
 
@@ -132,7 +133,9 @@ class _Triage:
 
     def _about_the_model(self, finding: Finding, issue: KnownIssue) -> Finding:
         """Such an issue matches by its signature. A remedy shows what lies behind it."""
-        if issue.remedy and issue.remedy not in self.case.remedies:
+        if issue.remedy in self.case.remedies:
+            return finding
+        if issue.remedy and not issue.trace:
             self._attempt(self._with(Change(Action.REMEDY, None, issue.remedy), finding))
         return replace(finding, known=issue.id)
 
@@ -143,7 +146,8 @@ class _Triage:
         return self.search.locate(self._with(None, finding), issue.trace)
 
     def _is_there(self, issue: KnownIssue, finding: Finding) -> bool:
-        if len(self.case.changes) >= MOST_CHANGES:
+        spent = self.search.run.cache_info().currsize >= MOST_RUNS
+        if spent or Change(Action.CUT, issue.trace) in self.case.changes:
             return False
         return bool(issue.locate(self.sites) or self._layers(issue, finding))
 
@@ -166,14 +170,14 @@ class _Triage:
     def _proved(self, finding: Finding, issue: KnownIssue, symptom: bool = True) -> Finding:
         """The finding as known, if it goes away without the issue's ops and is what they give."""
         case = self._with_remedy(issue, finding) or self._without(issue, finding)
+        if case and finding in self._plain(case).findings:
+            # It is still there, so this issue did not cause it.
+            return finding
         rest = self._attempt(case) if case else None
         seen = rest.outcome.verdict if rest else Verdict()
         if (seen.reason or "").startswith(CANNOT_CHANGE):
             self.notes.append(f"{issue.id} may be the cause, but {seen.reason}")
             return finding
-        if same := next((f for f in seen.findings if replace(f, known=None) == finding), None):
-            # It is still there, so this issue did not cause it.
-            return replace(finding, known=same.known, layers=same.layers)
         remedied = case is not None and case.remedies != self.case.remedies
         # What a remedy lets through in place of a refusal is a second fault.
         if seen.new and not (remedied and finding.kind in BREAKDOWNS and symptom):
@@ -196,9 +200,11 @@ class _Triage:
         case = self._with(change, finding)
         if self.case.changes[-1:] == (change,):
             return None if vouched else self.case
-        seen = self.search.triaged(case).outcome.verdict
-        if (seen.reason or "").startswith(CANNOT_CHANGE):
+        if (self._plain(case).reason or "").startswith(CANNOT_CHANGE):
             return None
+        if finding in self._plain(case).findings:
+            return None if vouched else case
+        seen = self.search.triaged(case).outcome.verdict
         if seen.new and self.search.run(Check(case, ROUTES["concrete"], "cpu")).verdict.findings:
             self.notes.append(f"{issue.remedy} does not keep this model's values, and was not used")
             return None
@@ -225,9 +231,11 @@ class _Triage:
         found = self.search.run(check).verdict.findings
         return not any(each.kind in (Kind.VALUES, Kind.SHAPE) for each in found)
 
+    def _plain(self, case: Case) -> Verdict:
+        """A variation's verdict, before any of its findings is marked as known."""
+        return self.search.run(replace(self.search.check, case=case)).verdict
+
     def _attempt(self, case: Case) -> Triaged:
-        if case == self.case:
-            return Triaged(self.outcome, case)
         rest = self.search.triaged(case)
         if not (rest.outcome.verdict.reason or "").startswith(CANNOT_CHANGE):
             self.tried[case] = rest
@@ -239,9 +247,8 @@ class _Triage:
             # A cut keeps a tensor for each batch. A remedied model is judged on them all.
             case = case.at_batch(finding.locus.batch)
         changes = (*case.changes, *filter(None, [change]))
-        exported = self.search.check.route.exports and INFERENCE_MODE not in (
-            c.name for c in changes
-        )
+        inference = any(each.name == INFERENCE_MODE for each in changes)
+        exported = self.search.check.route.exports and not inference
         return replace(case, changes=changes, as_exported=exported)
 
     def _carried(self, case: Case | None) -> Case | None:
