@@ -16,6 +16,7 @@ pytestmark = pytest.mark.xdist_group("planted")
 
 MODELS = ROOT / "tests" / "cases" / "models"
 ISSUES = {issue.id: issue for issue in load_known_issues()}
+LOST_NAMES = ISSUES["function-outputs-are-identity"]
 
 
 def blockers(verdict):
@@ -219,7 +220,7 @@ def test_an_entry_about_keras_operators_still_matches(real_checker, tmp_path, pl
         witness = "{CASES / "gelu_exact.py"}"
     """)
     case = load_case(MODELS / "text_encoder.py")
-    checker = checker_with(real_checker, read_file(tmp_path / "known.toml"))
+    checker = checker_with(real_checker, [*read_file(tmp_path / "known.toml"), LOST_NAMES])
     assert blockers(checker.check(case, ROUTES["onnx"]).verdict) == ["mine"]
     assert None in blockers(checker.check(case, planted("onnx", "five_percent")).verdict)
 

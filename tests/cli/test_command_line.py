@@ -40,6 +40,7 @@ def test_a_known_finding_still_exits_1_and_is_reported(check, tmp_path):
         "index": [0, 0],
         "expected": "-4",
         "actual": "-3",
+        "layers": ["floor_divide (ops.floor_divide)"],
     }
     run = json.loads((report / "run.json").read_text())
     assert (run["format"], run["complete"]) == (1, True)
@@ -138,8 +139,9 @@ def test_only_workers_import_a_toolchain():
 import pkgutil, sys, fixtures, kconform
 for package in (kconform, fixtures):
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
-        inside_a_toolchain = module.name.startswith("kconform.toolchains.") and not module.ispkg
-        if not (inside_a_toolchain or module.name.startswith(("kconform.worker", "kconform.__m"))):
+        heavy = module.name.startswith(("kconform.toolchains.", "kconform.remedies."))
+        heavy = heavy and not module.ispkg
+        if not (heavy or module.name.startswith(("kconform.worker", "kconform.__m"))):
             __import__(module.name)
 assert "fixtures.strategies.mixed" in sys.modules
 print(sorted({"tensorflow", "keras", "onnxruntime", "openvino", "coremltools"} & set(sys.modules)))

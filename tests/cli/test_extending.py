@@ -4,8 +4,9 @@ import os
 import re
 import xml.etree.ElementTree as ET
 
-from kconform.checking.known.files import read_file
+from kconform.checking.known.files import load_known_issues, read_file
 from kconform.core.paths import CASES, ROOT
+from kconform.own_model import check_model
 
 
 def documented(language):
@@ -78,21 +79,33 @@ def test_a_red_run_is_reported_everywhere_and_green_with_its_drafts(run_suite, c
 
     assert command("draft", red.report, "new.toml")[0] == 0
     [issue] = read_file(tmp_path / "new.toml")
-    assert (issue.trace.ops, issue.routes) == (("Softmax",), ("concrete",))
+    assert (issue.operator.ops, issue.routes) == (("layers.Softmax",), ("concrete",))
     assert "would be overwritten" in command("draft", red.report, "new.toml")[2]
     green = run_suite(*args, f"--known={tmp_path / 'new.toml'}", env=env)
     assert green.code == 0, green.output
 
 
-def test_a_draft_of_a_silent_fault_does_not_load_until_it_has_been_looked_at(command, write_case):
+def test_a_draft_of_a_silent_fault_does_not_load_until_it_has_been_looked_at(
+    command, write_case, monkeypatch
+):
     path = write_case("""
-        class Halves(layers.Layer):
-            def call(self, x):
-                return (x - 9) // 2
         def build():
             x = keras.Input((8,), dtype="int32")
-            return keras.Model(x, Halves()(x))
+            return keras.Model(x, {"y": (x - 9) // 2})
     """)
+    monkeypatch.setattr(check_model, "load_known_issues", lambda extra: [])
     assert command("check", path, "--route=onnx", "--no-repro", "--include-data")[0] == 1
     assert "1 are not clean refusals" in command("draft", "reports/latest", "new.toml")[1]
+    monkeypatch.setattr(check_model, "load_known_issues", load_known_issues)
     assert "summary is empty" in command("check", CASES / "gelu_exact.py", "--known=new.toml")[2]
+
+
+def test_a_refusal_is_drafted_as_an_op_of_the_trace(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(check_model, "load_known_issues", lambda extra: [])
+    args = ("check", CASES / "gelu_exact.py", "--route=onnx", "--no-repro", "--include-data")
+    assert command(*args)[0] == 1
+    assert command("draft", "reports/latest", "new.toml")[0] == 0
+    [issue] = read_file(tmp_path / "new.toml")
+    assert issue.trace.ops == ("Erfc",)
+    monkeypatch.setattr(check_model, "load_known_issues", lambda extra: [issue])
+    assert f"known issue {issue.id}" in command(*args)[1]

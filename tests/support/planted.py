@@ -20,7 +20,7 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.core.finding import Stage
-from kconform.core.patterns import Action, Change
+from kconform.core.patterns import Action, TraceChange
 from kconform.core.precision import FP32
 from kconform.judge.evidence import Answer, Port
 from kconform.judge.training import Trained
@@ -109,7 +109,7 @@ def _miscompiled(op, rewrite):
 
     def fault(job, driver):
         subject, planted = job.subject, Rule({op: rewrite})
-        case = subject.case.with_changes([Change(Action.PREDICT, None)])
+        case = subject.case.with_changes([TraceChange(Action.PREDICT, None)])
         with mock.patch.object(changes, "rule", lambda name: planted):
             try:
                 subject, _ = changes.changed(subject, trace_of(subject, False), case)

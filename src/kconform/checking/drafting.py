@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from kconform.checking.explain.explanation import Explanation
-from kconform.checking.known.signatures import refused_op, refused_trace_op, signature
+from kconform.checking.known.signatures import refused_op, signature
 from kconform.core.finding import BREAKDOWNS, Kind, Part
 from kconform.core.result import Result
+from kconform.toolchains import TOOLCHAINS
 from kconform.toolchains.routes import ROUTES
 
 
@@ -55,8 +57,9 @@ def _draft(cause: Explanation, group: Sequence[Result], versions: Mapping[str, s
     if cause.blame and cause.blame.part is Part.DELEGATE:
         entry["devices"] = [cause.device]
     dtypes = {site.facts["dtype"] for result in group for site in result.sites if site.op in ops}
-    if finding.kind is Kind.ERROR and (traced := refused_trace_op(detail)):
-        entry["trace"] = traced
+    refusals = TOOLCHAINS[ROUTES[cause.route].toolchain].refusals if cause.route in ROUTES else ()
+    if finding.kind is Kind.ERROR and refusals and (traced := re.search(refusals[0], detail)):
+        entry["trace"] = traced[1]
     elif ops:
         entry["op"] = ops
     if dtypes and "op" in entry:

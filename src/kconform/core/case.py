@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from kconform.core.errors import InputError
 from kconform.core.options import frozen
-from kconform.core.patterns import Action, Change
+from kconform.core.patterns import Action, TraceChange
 from kconform.core.sites import Site
 
 MAX_BYTES = 16 * 2**20
@@ -67,7 +67,7 @@ class Case:
     #: Sites whose results become the model's outputs, after the cuts.
     taps: tuple[str, ...] = ()
     #: What the worker does to the model's trace after that, in order.
-    changes: tuple[Change, ...] = ()
+    changes: tuple[TraceChange, ...] = ()
     #: Whether those start from the trace that `model.export` makes, without `training=False`.
     as_exported: bool = False
     setup: Setup = Setup()
@@ -80,7 +80,7 @@ class Case:
     def at_batch(self, batch: int | None) -> Case:
         return self if batch is None else replace(self, setup=replace(self.setup, batch=batch))
 
-    def with_changes(self, changes: Sequence[Change], as_exported: bool = False) -> Case:
+    def with_changes(self, changes: Sequence[TraceChange], as_exported: bool = False) -> Case:
         return replace(self, changes=tuple(changes), as_exported=as_exported and bool(changes))
 
     @property
@@ -105,7 +105,7 @@ class Case:
     def from_json(cls, data: Mapping[str, Any]) -> Case:
         fields: dict[str, Any] = dict(frozen(data))
         fields["setup"] = Setup(**dict(fields["setup"]))
-        fields["changes"] = tuple(map(Change.from_frozen, fields.get("changes", ())))
+        fields["changes"] = tuple(map(TraceChange.from_frozen, fields.get("changes", ())))
         return cls(**fields)
 
 

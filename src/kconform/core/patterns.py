@@ -68,7 +68,7 @@ class Action(Word):
 
 
 @dataclass(frozen=True)
-class Change:
+class TraceChange:
     """Something that a worker does to a model's trace."""
 
     action: Action
@@ -78,6 +78,6 @@ class Change:
     name: str = ""
 
     @classmethod
-    def from_frozen(cls, pairs: Any) -> Change:
+    def from_frozen(cls, pairs: Any) -> TraceChange:
         fields = dict(pairs)
         return cls(Action(fields["action"]), Pattern.from_frozen(fields["pattern"]), fields["name"])

@@ -62,9 +62,9 @@ def compare_check(
             words = label(finding), _about(now, finding)
             cause = cause_of(old, finding)
             found.append(change(Category.FIXED, new, *words, detail=finding.detail, cause=cause))
-    found = found or list(_coverage(old, new, bool(gone)))
     if not any(each.regression for each in found):
         found += _aspects(old, new)
+    found = found or list(_coverage(old, new, bool(gone)))
     found += _remedied(old, new)
     # Several outputs can have the same thing wrong with them.
     yield from {(each.category, each.before, each.after): each for each in found[::-1]}.values()

@@ -11,12 +11,12 @@ import tensorflow as tf
 
 from kconform.remedies import FLOAT32
 from kconform.remedies.constants import constant
-from kconform.remedies.replay import Node
+from kconform.remedies.replay import OldOp
 from kconform.remedies.rules import ones_where, rewrites, size, widened
 
 
 @rewrites("corrected_floor_division", "FloorDiv", "FloorMod")
-def floor_division(node: Node, a: Any, b: Any) -> Any:
+def floor_division(node: OldOp, a: Any, b: Any) -> Any:
     """a // b -> a / b towards zero, less one where the remainder has the wrong sign"""
     if not a.dtype.is_integer:
         return None
@@ -27,7 +27,7 @@ def floor_division(node: Node, a: Any, b: Any) -> Any:
 
 
 @rewrites("remainder_by_floor", "TruncateMod", "Mod")
-def truncating_remainder(node: Node, a: Any, b: Any) -> Any:
+def truncating_remainder(node: OldOp, a: Any, b: Any) -> Any:
     if not a.dtype.is_floating:
         return None
     return tf.math.floormod(tf.abs(a), tf.abs(b)) * (1 - 2 * ones_where(a < 0, a))
@@ -37,7 +37,7 @@ _PAIRWISE = {"Sum": tf.add, "Prod": tf.multiply, "Max": tf.maximum, "Min": tf.mi
 
 
 @rewrites("reduce_in_pairs", *_PAIRWISE)
-def reduction(node: Node, x: Any, axes: Any) -> Any:
+def reduction(node: OldOp, x: Any, axes: Any) -> Any:
     if (listed := constant(axes)) is None or x.shape.rank is None:
         return None
     listed = sorted({int(axis) % x.shape.rank for axis in np.ravel(listed)})
@@ -51,7 +51,7 @@ def reduction(node: Node, x: Any, axes: Any) -> Any:
 
 
 @rewrites("matmul_by_products", "MatMul", "BatchMatMulV2", "BatchMatMulV3")
-def matmul(node: Node, a: Any, b: Any) -> Any:
+def matmul(node: OldOp, a: Any, b: Any) -> Any:
     if not a.dtype == b.dtype == node.result.dtype or not a.dtype.is_integer:
         return None
     flags = ("transpose_a", "transpose_b") if node.op.type == "MatMul" else ("adj_x", "adj_y")
@@ -61,7 +61,7 @@ def matmul(node: Node, a: Any, b: Any) -> Any:
 
 
 @rewrites("top_k_by_halves", "TopKV2")
-def top_k(node: Node, x: Any, k: Any) -> Any:
+def top_k(node: OldOp, x: Any, k: Any) -> Any:
     """By the low 16 bits and then by the high ones. Equal elements keep their order."""
     if x.dtype != tf.int32 or x.shape.rank is None:
         return None
@@ -72,7 +72,7 @@ def top_k(node: Node, x: Any, k: Any) -> Any:
 
 
 @rewrites("cumprod_by_steps", "Cumprod")
-def cumprod(node: Node, x: Any, axis: Any) -> Any:
+def cumprod(node: OldOp, x: Any, axis: Any) -> Any:
     if (axis := constant(axis)) is None or x.shape.rank is None or not x.shape[int(axis)]:
         return None
     step = -1 if node.attr("reverse") else 1
@@ -89,7 +89,7 @@ def _is_class(ids: Any, count: Any) -> Any:
 
 
 @rewrites("count_by_comparison", "OneHot")
-def one_hot(node: Node, ids: Any, count: Any, on: Any, off: Any) -> Any:
+def one_hot(node: OldOp, ids: Any, count: Any, on: Any, off: Any) -> Any:
     if (hot := _is_class(ids, count)).shape.rank is None:
         return None
     order = list(range(hot.shape.rank - 1))
@@ -98,7 +98,7 @@ def one_hot(node: Node, ids: Any, count: Any, on: Any, off: Any) -> Any:
 
 
 @rewrites("count_by_comparison", "DenseBincount")
-def bincount(node: Node, ids: Any, count: Any, weights: Any) -> Any:
+def bincount(node: OldOp, ids: Any, count: Any, weights: Any) -> Any:
     if weights.shape.num_elements() != 0:
         return None
     counts = tf.reduce_sum(tf.cast(_is_class(ids, count), tf.int32), -2)
@@ -106,7 +106,7 @@ def bincount(node: Node, ids: Any, count: Any, weights: Any) -> Any:
 
 
 @rewrites("count_by_comparison", "Bucketize")
-def bucketize(node: Node, x: Any) -> Any:
+def bucketize(node: OldOp, x: Any) -> Any:
     """Counted from the top, since NaN falls into the last bucket."""
     boundaries = np.array(node.attr("boundaries"), "float32")
     x = x if x.dtype.is_floating else tf.cast(x, tf.float32)
@@ -115,7 +115,7 @@ def bucketize(node: Node, x: Any) -> Any:
 
 
 @rewrites("shifts_by_arithmetic", "LeftShift", "RightShift")
-def shift(node: Node, x: Any, by: Any) -> Any:
+def shift(node: OldOp, x: Any, by: Any) -> Any:
     """TensorFlow clamps the distance. The top bit is no factor that fits, so it takes two steps."""
     bits = x.dtype.size * 8
     by = tf.clip_by_value(tf.cast(by, tf.int32), 0, bits - 1)
@@ -128,14 +128,14 @@ def shift(node: Node, x: Any, by: Any) -> Any:
 
 
 @rewrites("bools_by_logic", "Cast")
-def cast_to_bool(node: Node, x: Any) -> Any:
+def cast_to_bool(node: OldOp, x: Any) -> Any:
     if node.result.dtype != tf.bool:
         return None
     return x if x.dtype == tf.bool else tf.not_equal(x, tf.constant(0, x.dtype))
 
 
 @rewrites("bools_by_logic", "Equal", "NotEqual")
-def equal_bools(node: Node, a: Any, b: Any) -> Any:
+def equal_bools(node: OldOp, a: Any, b: Any) -> Any:
     if a.dtype != tf.bool:
         return None
     differ = (a | b) & ~(a & b)
@@ -143,7 +143,7 @@ def equal_bools(node: Node, a: Any, b: Any) -> Any:
 
 
 @rewrites("bools_by_logic", "SelectV2")
-def select_bools(node: Node, condition: Any, a: Any, b: Any) -> Any:
+def select_bools(node: OldOp, condition: Any, a: Any, b: Any) -> Any:
     return (condition & a) | (~condition & b) if a.dtype == tf.bool else None
 
 
@@ -153,7 +153,7 @@ _COMPARING = ("Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual
 
 
 @rewrites("integers_in_int32", *_WRAPPING, *_IN_RANGE, *_COMPARING)
-def in_int32(node: Node, *operands: Any) -> Any:
+def in_int32(node: OldOp, *operands: Any) -> Any:
     if not any(each.dtype == tf.uint8 for each in operands):
         return None
     wide = [tf.cast(each, tf.int32) if each.dtype == tf.uint8 else each for each in operands]
@@ -162,5 +162,5 @@ def in_int32(node: Node, *operands: Any) -> Any:
 
 
 @rewrites(FLOAT32, "*", everywhere=True)
-def in_float32(node: Node, *operands: Any) -> Any:
+def in_float32(node: OldOp, *operands: Any) -> Any:
     return widened(node, operands, tf.float16, tf.float32)

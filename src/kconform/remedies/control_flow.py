@@ -8,25 +8,25 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from kconform.remedies.constants import constant
-from kconform.remedies.replay import Node
+from kconform.remedies.replay import OldOp
 from kconform.remedies.rules import rewrites, size, sizes
 from kconform.remedies.trace import IFS, LOOPS, bodies, source, walk
 
 
 @rewrites("plain_loop_test", *LOOPS)
-def plain_loop(node: Node, *operands: Any) -> Any:
+def plain_loop(node: OldOp, *operands: Any) -> Any:
     return node.replay.loop(node.op, operands, plain=True)
 
 
 @rewrites("fixed_branches", *IFS)
-def taken_branch(node: Node, test: Any, *operands: Any) -> Any:
+def taken_branch(node: OldOp, test: Any, *operands: Any) -> Any:
     if (holds := constant(test)) is None or holds.ndim:
         return None
     return node.replay.run(bodies(node.op)[0 if holds else 1], operands)
 
 
 @rewrites("fixed_branches", *LOOPS)
-def idle_loop(node: Node, *operands: Any) -> Any:
+def idle_loop(node: OldOp, *operands: Any) -> Any:
     (test,) = node.replay.run(bodies(node.op)[0], operands)
     parts = source(test).op.inputs if source(test).op.type == "LogicalAnd" else [test]
     never = any((holds := constant(part)) is not None and not holds.any() for part in parts)
@@ -34,7 +34,7 @@ def idle_loop(node: Node, *operands: Any) -> Any:
 
 
 @rewrites("no_seed_updates", "AssignVariableOp")
-def seed_update(node: Node, variable: Any, value: Any) -> Any:
+def seed_update(node: OldOp, variable: Any, value: Any) -> Any:
     return [] if "seed" in getattr(variable, "name", "") else None
 
 
@@ -104,7 +104,7 @@ def _may_grow(graph: Any) -> bool:
 
 
 @_lists("TensorListReserve")
-def reserve(node: Node, element_shape: Any, length: Any) -> Any:
+def reserve(node: OldOp, element_shape: Any, length: Any) -> Any:
     dtype, shape, count = node.attr("element_dtype"), constant(element_shape), constant(length)
     if count and shape is not None and (shape >= 0).all() and not _may_grow(node.op.graph):
         return [Rows(tf.zeros([count, *shape], dtype))]
@@ -114,22 +114,22 @@ def reserve(node: Node, element_shape: Any, length: Any) -> Any:
 
 
 @_lists("TensorListFromTensor")
-def from_tensor(node: Node, x: Any, element_shape: Any) -> Any:
+def from_tensor(node: OldOp, x: Any, element_shape: Any) -> Any:
     return [Rows(x)]
 
 
 @_lists("TensorListSetItem")
-def set_item(node: Node, items: Writes | Rows, index: Any, item: Any) -> Any:
+def set_item(node: OldOp, items: Writes | Rows, index: Any, item: Any) -> Any:
     return [items.written(item, index)]
 
 
 @_lists("TensorListResize")
-def resize(node: Node, items: Writes, length: Any) -> Any:
+def resize(node: OldOp, items: Writes, length: Any) -> Any:
     return [items._replace(length=length)]
 
 
 @_lists("TensorListLength")
-def list_length(node: Node, items: Writes | Rows) -> Any:
+def list_length(node: OldOp, items: Writes | Rows) -> Any:
     return tf.shape(items.tensor)[0] if isinstance(items, Rows) else items.length
 
 
@@ -138,10 +138,10 @@ def _stacked(items: Writes | Rows, element: Any) -> Any:
 
 
 @_lists("TensorListGetItem")
-def get_item(node: Node, items: Writes | Rows, index: Any, element_shape: Any) -> Any:
+def get_item(node: OldOp, items: Writes | Rows, index: Any, element_shape: Any) -> Any:
     return tf.gather(_stacked(items, node.result.shape), index)
 
 
 @_lists("TensorListStack")
-def stack(node: Node, items: Writes | Rows, element_shape: Any) -> Any:
+def stack(node: OldOp, items: Writes | Rows, element_shape: Any) -> Any:
     return _stacked(items, node.result.shape[1:])

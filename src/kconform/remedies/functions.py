@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.remedies.constants import constant
-from kconform.remedies.replay import Node
+from kconform.remedies.replay import OldOp
 from kconform.remedies.rules import ones_where, rewrites
 
 
@@ -28,7 +28,7 @@ def _reads_bits(tensor: Any, depth: int = 4) -> bool:
 
 
 @rewrites("argmax_without_bitcast", "SelectV2", everywhere=True)
-def negative_zero(node: Node, condition: Any, tiny: Any, x: Any) -> Any:
+def negative_zero(node: OldOp, condition: Any, tiny: Any, x: Any) -> Any:
     """where(x == 0 and signbit(x), -tiny, x) -> x - tiny * (x == 0 and 2 / x < 0)"""
     test = node.op.inputs[0]
     if test.op.type != "LogicalAnd" or not _reads_bits(test) or not x.dtype.is_floating:
@@ -39,12 +39,12 @@ def negative_zero(node: Node, condition: Any, tiny: Any, x: Any) -> Any:
 
 
 @rewrites("erfc_by_erf", "Erfc")
-def erfc(node: Node, x: Any) -> Any:
+def erfc(node: OldOp, x: Any) -> Any:
     return 1 - tf.math.erf(x)
 
 
 @rewrites("float_tests_by_comparison", "IsNan", "IsInf", "IsFinite")
-def float_test(node: Node, x: Any) -> Any:
+def float_test(node: OldOp, x: Any) -> Any:
     if node.op.type == "IsNan":
         return ~(tf.less(x, 1) | tf.less(tf.zeros([], x.dtype), x))
     largest = np.finfo(x.dtype.as_numpy_dtype).max
@@ -52,22 +52,22 @@ def float_test(node: Node, x: Any) -> Any:
 
 
 @rewrites("greater_as_less", "Greater", "GreaterEqual")
-def greater(node: Node, a: Any, b: Any) -> Any:
+def greater(node: OldOp, a: Any, b: Any) -> Any:
     return tf.less(b, a) if node.op.type == "Greater" else tf.less_equal(b, a)
 
 
 @rewrites("circular_functions", "Tan")
-def tan(node: Node, x: Any) -> Any:
+def tan(node: OldOp, x: Any) -> Any:
     return tf.sin(x) / tf.cos(x)
 
 
 @rewrites("circular_functions", "Atan")
-def atan(node: Node, x: Any) -> Any:
+def atan(node: OldOp, x: Any) -> Any:
     return tf.atan2(x, tf.ones_like(x))
 
 
 @rewrites("circular_functions", "Asin", "Acos")
-def asin_or_acos(node: Node, x: Any) -> Any:
+def asin_or_acos(node: OldOp, x: Any) -> Any:
     other = tf.sqrt((1 - x) * (1 + x))
     return tf.atan2(x, other) if node.op.type == "Asin" else tf.atan2(other, x)
 
@@ -79,7 +79,7 @@ def _cosh(x: Any) -> Any:
 
 
 @rewrites("hyperbolic_functions", "Cosh", "Sinh")
-def cosh_or_sinh(node: Node, x: Any) -> Any:
+def cosh_or_sinh(node: OldOp, x: Any) -> Any:
     return _cosh(x) if node.op.type == "Cosh" else tf.tanh(x) * _cosh(x)
 
 
@@ -96,12 +96,12 @@ def _log1p(x: Any) -> Any:
 
 
 @rewrites("log1p_by_log", "Log1p")
-def log1p(node: Node, x: Any) -> Any:
+def log1p(node: OldOp, x: Any) -> Any:
     return _log1p(x)
 
 
 @rewrites("hyperbolic_functions", "Atanh")
-def atanh(node: Node, x: Any) -> Any:
+def atanh(node: OldOp, x: Any) -> Any:
     return 0.5 * (_log1p(x) - _log1p(-x))
 
 
@@ -110,53 +110,53 @@ _FAR = 2.0**28
 
 
 @rewrites("hyperbolic_functions", "Asinh")
-def asinh(node: Node, x: Any) -> Any:
+def asinh(node: OldOp, x: Any) -> Any:
     near = tf.minimum(tf.abs(x), _FAR)
     inner = _log1p(near + tf.square(near) / (1 + tf.sqrt(1 + tf.square(near))))
     return tf.sign(x) * (inner + tf.math.log(tf.maximum(tf.abs(x), _FAR) / _FAR))
 
 
 @rewrites("hyperbolic_functions", "Acosh")
-def acosh(node: Node, x: Any) -> Any:
+def acosh(node: OldOp, x: Any) -> Any:
     over = tf.minimum(x, _FAR) - 1
     inner = _log1p(over + tf.sqrt(over) * tf.sqrt(over + 2))
     return inner + tf.math.log(tf.maximum(x, _FAR) / _FAR)
 
 
 @rewrites("expm1_by_tanh", "Expm1")
-def expm1(node: Node, x: Any) -> Any:
+def expm1(node: OldOp, x: Any) -> Any:
     return tf.tanh(0.5 * x) * (tf.exp(x) + 1)
 
 
 @rewrites("sigmoid_by_exp", "Sigmoid")
-def sigmoid(node: Node, x: Any) -> Any:
+def sigmoid(node: OldOp, x: Any) -> Any:
     return 2 / (2 + 2 * tf.exp(-x))
 
 
 @rewrites("stable_softplus", "Softplus")
-def softplus(node: Node, x: Any) -> Any:
+def softplus(node: OldOp, x: Any) -> Any:
     return tf.maximum(x, 0) + _log1p(tf.exp(-tf.abs(x)))
 
 
 @rewrites("stable_softplus", "Log1p")
-def log1p_of_exp(node: Node, x: Any) -> Any:
+def log1p_of_exp(node: OldOp, x: Any) -> Any:
     """A converter would fuse log1p(exp(x)) into its own softplus."""
     return _log1p(x)
 
 
 @rewrites("log_softmax_by_hand", "LogSoftmax")
-def log_softmax(node: Node, x: Any) -> Any:
+def log_softmax(node: OldOp, x: Any) -> Any:
     shifted = x - tf.reduce_max(x, -1, keepdims=True)
     return shifted - tf.math.log(tf.reduce_sum(tf.exp(shifted), -1, keepdims=True))
 
 
 @rewrites("reciprocal_by_division", "Reciprocal", "Inv")
-def reciprocal(node: Node, x: Any) -> Any:
+def reciprocal(node: OldOp, x: Any) -> Any:
     return -(-1 / x) if x.dtype.is_floating else None
 
 
 @rewrites("roots_by_power", "Sqrt", "Rsqrt")
-def root(node: Node, x: Any) -> Any:
+def root(node: OldOp, x: Any) -> Any:
     """Converters turn a power of one half back into a root, so it is a fourth root, squared."""
     result = tf.square(tf.pow(x, 0.25 if node.op.type == "Sqrt" else -0.25))
     # A power of minus infinity is a number, and rsqrt(-0) is negative.
@@ -164,7 +164,7 @@ def root(node: Node, x: Any) -> Any:
 
 
 @rewrites("guarded_log", "Log", "Log1p")
-def log(node: Node, x: Any) -> Any:
+def log(node: OldOp, x: Any) -> Any:
     if x.dtype != tf.float32:
         return None
     huge = x > 2.0**64
@@ -176,20 +176,20 @@ def log(node: Node, x: Any) -> Any:
 
 
 @rewrites("guarded_division", "DivNoNan")
-def divide_no_nan(node: Node, a: Any, b: Any) -> Any:
+def divide_no_nan(node: OldOp, a: Any, b: Any) -> Any:
     zero = tf.equal(b, 0)
     return tf.where(zero, tf.constant(0, a.dtype), a / (b + ones_where(zero, b)))
 
 
 @rewrites("signed_atan2", "Atan2")
-def signed_atan2(node: Node, y: Any, x: Any) -> Any:
+def signed_atan2(node: OldOp, y: Any, x: Any) -> Any:
     angle = tf.atan2(tf.abs(y), x)
     straight = tf.equal(y, 0) & _negative(x) & tf.equal(x, x)
     return _with_sign(y, tf.where(straight, tf.constant(math.pi, x.dtype), angle))
 
 
 @rewrites("atan2_by_atan", "Atan2")
-def atan2(node: Node, y: Any, x: Any) -> Any:
+def atan2(node: OldOp, y: Any, x: Any) -> Any:
     rise, run = tf.abs(y), tf.abs(x)
     # Two zeros and two infinities have no quotient.
     slope = tf.where(tf.equal(rise, run), ones_where(rise > 0, x), rise / run)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from kconform.remedies.constants import constant
 from kconform.remedies.movement import take
-from kconform.remedies.replay import Node
+from kconform.remedies.replay import OldOp
 from kconform.remedies.rules import ones_where, rewrites, sizes
 from kconform.remedies.trace import CALLS, bodies
 
@@ -18,7 +18,7 @@ _CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 _TRANSPOSED = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 
 
-def _is_first(node: Node) -> bool:
+def _is_first(node: OldOp) -> bool:
     return bool(node.attr("data_format").startswith("NC"))
 
 
@@ -30,12 +30,12 @@ def _to_first(x: Any, rank: int) -> Any:
     return tf.transpose(x, [0, rank - 1, *range(1, rank - 1)])
 
 
-def _spatial(node: Node, name: str) -> list[int]:
+def _spatial(node: OldOp, name: str) -> list[int]:
     values: list[int] = node.attr(name)
     return values[2:] if _is_first(node) else values[1:-1]
 
 
-def _in_last(node: Node, **arguments: Any) -> Any:
+def _in_last(node: OldOp, **arguments: Any) -> Any:
     """The same kind of convolution, channels last."""
     attrs = {name: [1, *_spatial(node, name), 1] for name in ("strides", "dilations")}
     return getattr(tf.raw_ops, node.op.type)(
@@ -44,7 +44,7 @@ def _in_last(node: Node, **arguments: Any) -> Any:
 
 
 @rewrites("channels_last", "BiasAdd")
-def bias(node: Node, x: Any, values: Any) -> Any:
+def bias(node: OldOp, x: Any, values: Any) -> Any:
     if not _is_first(node) or (rank := x.shape.rank) is None:
         return None
     return _to_first(tf.nn.bias_add(tf.transpose(x, _to_last(rank)), values), rank)
@@ -52,7 +52,7 @@ def bias(node: Node, x: Any, values: Any) -> Any:
 
 @rewrites("channels_last", *_CONVOLUTIONS)
 @rewrites("inline_calls", *_CONVOLUTIONS)
-def convolution(node: Node, x: Any, kernel: Any) -> Any:
+def convolution(node: OldOp, x: Any, kernel: Any) -> Any:
     """Outside a compiled call, TensorFlow's CPU kernels take no channels-first convolution."""
     if not _is_first(node) or node.attr("padding") == "EXPLICIT":
         return None
@@ -61,7 +61,7 @@ def convolution(node: Node, x: Any, kernel: Any) -> Any:
 
 
 @rewrites("channels_last", *_TRANSPOSED)
-def transposed(node: Node, shape: Any, kernel: Any, x: Any) -> Any:
+def transposed(node: OldOp, shape: Any, kernel: Any, x: Any) -> Any:
     if not _is_first(node) or node.attr("padding") == "EXPLICIT":
         return None
     order = _to_last(kernel.shape.rank)
@@ -72,12 +72,12 @@ def transposed(node: Node, shape: Any, kernel: Any, x: Any) -> Any:
 
 
 @rewrites("inline_calls", *CALLS)
-def call(node: Node, *operands: Any) -> Any:
+def call(node: OldOp, *operands: Any) -> Any:
     return node.replay.run(bodies(node.op)[0], operands)
 
 
 @rewrites("convolve_each_group", "Conv2D", "Conv3D")
-def grouped(node: Node, x: Any, kernel: Any) -> Any:
+def grouped(node: OldOp, x: Any, kernel: Any) -> Any:
     if _is_first(node) or x.shape[-1] is None or (groups := x.shape[-1] // kernel.shape[-2]) == 1:
         return None
     pairs = zip(tf.split(x, groups, -1), tf.split(kernel, groups, -1), strict=True)
@@ -85,7 +85,7 @@ def grouped(node: Node, x: Any, kernel: Any) -> Any:
     return tf.concat(parts, -1)
 
 
-def _reach(node: Node, kernel: Any) -> list[int]:
+def _reach(node: OldOp, kernel: Any) -> list[int]:
     spread = zip(kernel.shape[:-2], _spatial(node, "dilations"), strict=True)
     return [(width - 1) * rate + 1 for width, rate in spread]
 
@@ -96,7 +96,7 @@ def _same_padding(length: int, reach: int, stride: int) -> list[int]:
 
 
 @rewrites("explicit_padding", *_CONVOLUTIONS)
-def padded(node: Node, x: Any, kernel: Any) -> Any:
+def padded(node: OldOp, x: Any, kernel: Any) -> Any:
     if _is_first(node) or node.attr("padding") != "SAME" or not x.shape[1:-1].is_fully_defined():
         return None
     amounts = map(_same_padding, x.shape[1:-1], _reach(node, kernel), _spatial(node, "strides"))
@@ -105,7 +105,7 @@ def padded(node: Node, x: Any, kernel: Any) -> Any:
 
 
 @rewrites("transposed_by_convolution", *_TRANSPOSED)
-def spread_and_convolve(node: Node, shape: Any, kernel: Any, x: Any) -> Any:
+def spread_and_convolve(node: OldOp, shape: Any, kernel: Any, x: Any) -> Any:
     """Put each input element at its stride, with zeros between, and apply the mirrored kernel."""
     rank, first = kernel.shape.rank, _is_first(node)
     lengths = node.result.shape[2:] if first else node.result.shape[1:-1]
@@ -127,7 +127,7 @@ def spread_and_convolve(node: Node, shape: Any, kernel: Any, x: Any) -> Any:
 
 
 @rewrites("pool_in_two_passes", "MaxPool3D", "AvgPool3D")
-def pool(node: Node, x: Any) -> Any:
+def pool(node: OldOp, x: Any) -> Any:
     """Over height and width, with the depth in the batch, and then over the depth."""
     if _is_first(node) or not x.shape[1:].is_fully_defined():
         return None
@@ -144,7 +144,7 @@ def pool(node: Node, x: Any) -> Any:
     return tf.reshape(x, [-1, x.shape[1], height, width, channels])
 
 
-def _weights(node: Node, x: Any, settings: Sequence[Any]) -> list[Any] | None:
+def _weights(node: OldOp, x: Any, settings: Sequence[Any]) -> list[Any] | None:
     """For height and width: how much of each old position goes into each new one.
 
     TensorFlow's own kernel tells, when it is given an image with a channel for each position.
@@ -166,7 +166,7 @@ def _weights(node: Node, x: Any, settings: Sequence[Any]) -> list[Any] | None:
 
 
 @rewrites("resize_by_matrices", "ResizeBicubic", "ScaleAndTranslate")
-def resize(node: Node, x: Any, *settings: Any) -> Any:
+def resize(node: OldOp, x: Any, *settings: Any) -> Any:
 
     if x.dtype != tf.float32 or (weights := _weights(node, x, settings)) is None:
         return None
@@ -178,14 +178,14 @@ def resize(node: Node, x: Any, *settings: Any) -> Any:
 
 
 @rewrites("nearest_by_gather", "ResizeNearestNeighbor")
-def nearest(node: Node, x: Any, new_size: Any) -> Any:
+def nearest(node: OldOp, x: Any, new_size: Any) -> Any:
     if (weights := _weights(node, x, [new_size])) is None:
         return None
     return take(take(x, weights[0].argmax(1), 1), weights[1].argmax(1), 2)
 
 
 @rewrites("hsv_by_hand", "RGBToHSV")
-def hsv(node: Node, x: Any) -> Any:
+def hsv(node: OldOp, x: Any) -> Any:
     red, green, blue = tf.split(x, 3, -1)
     value = tf.reduce_max(x, -1, keepdims=True)
     spread = value - tf.reduce_min(x, -1, keepdims=True)

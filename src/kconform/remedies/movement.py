@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.remedies.constants import constant
-from kconform.remedies.replay import Node
+from kconform.remedies.replay import OldOp
 from kconform.remedies.rules import rewrites, size, sizes
 from kconform.remedies.slices import slice_key, without_ellipsis
 
@@ -56,7 +56,7 @@ def indices_of(part: slice, length: Any) -> Any:
 
 
 def sliced(
-    node: Node, x: Any, *bounds: Any, indices: Callable[[slice, Any], Any] = indices_of
+    node: OldOp, x: Any, *bounds: Any, indices: Callable[[slice, Any], Any] = indices_of
 ) -> Any:
     if x.shape.rank is None or not bounds[0].shape.is_fully_defined():
         return None
@@ -79,7 +79,7 @@ rewrites("slice_by_gather", "StridedSlice")(sliced)
 
 
 @rewrites("move_by_gather", "Roll")
-def roll(node: Node, x: Any, shifts: Any, axes: Any) -> Any:
+def roll(node: OldOp, x: Any, shifts: Any, axes: Any) -> Any:
     shifts, axes = constant(shifts), constant(axes)
     if shifts is None or axes is None or x.shape.rank is None:
         return None
@@ -95,7 +95,7 @@ def roll(node: Node, x: Any, shifts: Any, axes: Any) -> Any:
 
 
 @rewrites("move_by_gather", "ReverseV2")
-def flip(node: Node, x: Any, axes: Any) -> Any:
+def flip(node: OldOp, x: Any, axes: Any) -> Any:
     if (axes := constant(axes)) is None or x.shape.rank is None:
         return None
     for axis in np.ravel(axes) % x.shape.rank:
@@ -104,7 +104,7 @@ def flip(node: Node, x: Any, axes: Any) -> Any:
 
 
 @rewrites("move_by_gather", "Squeeze")
-def squeeze(node: Node, x: Any) -> Any:
+def squeeze(node: OldOp, x: Any) -> Any:
     if x.shape.rank is None or not (axes := node.attr("squeeze_dims")):
         return None
     for axis in sorted((axis % x.shape.rank for axis in axes), reverse=True):
@@ -112,7 +112,7 @@ def squeeze(node: Node, x: Any) -> Any:
     return x
 
 
-def mirror_pad(node: Node, x: Any, paddings: Any, mode: str | None = None) -> Any:
+def mirror_pad(node: OldOp, x: Any, paddings: Any, mode: str | None = None) -> Any:
     if (paddings := constant(paddings)) is None:
         return None
     padded = [axis for axis, amounts in enumerate(paddings) if amounts.any()]
@@ -125,7 +125,7 @@ def mirror_pad(node: Node, x: Any, paddings: Any, mode: str | None = None) -> An
 
 
 @rewrites("move_by_gather", "Pad", "PadV2")
-def constant_pad(node: Node, x: Any, paddings: Any, value: Any = 0) -> Any:
+def constant_pad(node: OldOp, x: Any, paddings: Any, value: Any = 0) -> Any:
     """The value is added as one more element of the axis, which the margins then gather."""
     if (paddings := constant(paddings)) is None:
         return None
@@ -144,7 +144,7 @@ rewrites("move_by_gather", "MirrorPad")(mirror_pad)
 
 
 @rewrites("move_by_gather", "MatrixDiagPartV3")
-def diagonal(node: Node, x: Any, offset: Any, padding: Any) -> Any:
+def diagonal(node: OldOp, x: Any, offset: Any, padding: Any) -> Any:
     offset = constant(offset)
     if offset is None or len(set(np.ravel(offset))) > 1 or not x.shape[-2:].is_fully_defined():
         return None
@@ -154,7 +154,7 @@ def diagonal(node: Node, x: Any, offset: Any, padding: Any) -> Any:
 
 
 @rewrites("diagonal_by_selection", "MatrixDiagV3")
-def diagonal_matrix(node: Node, x: Any, offset: Any, rows: Any, columns: Any, fill: Any) -> Any:
+def diagonal_matrix(node: OldOp, x: Any, offset: Any, rows: Any, columns: Any, fill: Any) -> Any:
     offset, shape = constant(offset), node.result.shape[-2:]
     if offset is None or np.any(offset) or not x.shape[-1] or shape != [x.shape[-1]] * 2:
         return None
@@ -167,12 +167,12 @@ def _broadcast(x: Any, shape: Any, rank: int) -> Any:
 
 
 @rewrites("broadcast_by_tile", "BroadcastTo")
-def broadcast(node: Node, x: Any, shape: Any) -> Any:
+def broadcast(node: OldOp, x: Any, shape: Any) -> Any:
     return None if None in (x.shape.rank, shape.shape[0]) else _broadcast(x, shape, shape.shape[0])
 
 
 @rewrites("flat_gather", "GatherV2")
-def batched_gather(node: Node, x: Any, indices: Any, axis: Any) -> Any:
+def batched_gather(node: OldOp, x: Any, indices: Any, axis: Any) -> Any:
     """The batch axes and the gathered one become one axis, and each row gets its offset in it."""
     if not (batch := node.attr("batch_dims")) or None in (x.shape.rank, indices.shape.rank):
         return None
@@ -185,7 +185,7 @@ def batched_gather(node: Node, x: Any, indices: Any, axis: Any) -> Any:
 
 
 @rewrites("select_by_gather", "SelectV2")
-def select(node: Node, condition: Any, a: Any, b: Any) -> Any:
+def select(node: OldOp, condition: Any, a: Any, b: Any) -> Any:
     """Each element's position among those of a and b is an integer, which sums cannot spoil."""
 
     def positions(x: Any) -> Any:
@@ -197,7 +197,7 @@ def select(node: Node, condition: Any, a: Any, b: Any) -> Any:
 
 
 @rewrites("scatter_by_gather", "TensorScatterUpdate")
-def scatter(node: Node, x: Any, indices: Any, updates: Any) -> Any:
+def scatter(node: OldOp, x: Any, indices: Any, updates: Any) -> Any:
     if None in (x.shape.rank, indices.shape.rank) or not (depth := indices.shape[-1]):
         return None
     shape = sizes(x)
@@ -213,7 +213,7 @@ def scatter(node: Node, x: Any, indices: Any, updates: Any) -> Any:
 
 
 @rewrites("zeros_like_operand", "Mul")
-def times_zero(node: Node, a: Any, b: Any) -> Any:
+def times_zero(node: OldOp, a: Any, b: Any) -> Any:
     """x * 0 -> (x - x) + 0, which is NaN where x is not finite, as the product is"""
     for x, zero in ((a, b), (b, a)):
         if (value := constant(zero)) is not None and not np.any(value):
@@ -222,7 +222,7 @@ def times_zero(node: Node, a: Any, b: Any) -> Any:
 
 
 @rewrites("embedded_constants", "Placeholder", "Const")
-def captured(node: Node, *given: Any) -> Any:
+def captured(node: OldOp, *given: Any) -> Any:
     if not given or node.result.dtype == tf.resource or not hasattr(given[0], "numpy"):
         return None
     return tf.constant(given[0].numpy())

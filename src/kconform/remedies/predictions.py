@@ -14,28 +14,28 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.remedies.movement import indices_of, mirror_pad, sliced
-from kconform.remedies.replay import Node
+from kconform.remedies.replay import OldOp
 from kconform.remedies.rules import ones_where, rewrites, widened
 from kconform.remedies.trace import bodies
 
 
 @rewrites("rounds_towards_zero", "FloorDiv", "FloorMod")
-def truncated(node: Node, a: Any, b: Any) -> Any:
+def truncated(node: OldOp, a: Any, b: Any) -> Any:
     return (tf.truncatediv if node.op.type == "FloorDiv" else tf.truncatemod)(a, b)
 
 
 @rewrites("rounds_to_nearest", "FloorDiv")
-def rounded(node: Node, a: Any, b: Any) -> Any:
+def rounded(node: OldOp, a: Any, b: Any) -> Any:
     return tf.cast(tf.round(tf.cast(a, tf.float64) / tf.cast(b, tf.float64)), a.dtype)
 
 
 @rewrites("negative_class_from_end", "OneHot")
-def one_hot(node: Node, ids: Any, count: Any, *values: Any) -> Any:
+def one_hot(node: OldOp, ids: Any, count: Any, *values: Any) -> Any:
     return node.again(ids + tf.cast(count, ids.dtype) * ones_where(ids < 0, ids), count, *values)
 
 
 @rewrites("select_by_products", "SelectV2")
-def select(node: Node, condition: Any, a: Any, b: Any) -> Any:
+def select(node: OldOp, condition: Any, a: Any, b: Any) -> Any:
     """tf2onnx keeps a true selection where it sees that the model is about NaN or infinity."""
     test, values = condition.op, [tf.get_static_value(each) for each in (a, b)]
     if test.type in ("IsNan", "IsInf") or (
@@ -49,39 +49,39 @@ def select(node: Node, condition: Any, a: Any, b: Any) -> Any:
 
 
 @rewrites("adds_epsilon", "Reciprocal", "Rsqrt")
-def with_epsilon(node: Node, x: Any) -> Any:
+def with_epsilon(node: OldOp, x: Any) -> Any:
     return node.again(x + {"Reciprocal": 1e-4, "Rsqrt": 1e-12}[node.op.type])
 
 
 @rewrites("adds_epsilon", "Log")
-def log(node: Node, x: Any) -> Any:
+def log(node: OldOp, x: Any) -> Any:
     """The epsilon is the smallest subnormal number, which TensorFlow would flush."""
     return tf.where(tf.equal(x, 0), tf.constant(math.log(2.0**-149), x.dtype), tf.math.log(x))
 
 
 @rewrites("plain_division", "DivNoNan")
-def division(node: Node, a: Any, b: Any) -> Any:
+def division(node: OldOp, a: Any, b: Any) -> Any:
     return a / b
 
 
 @rewrites("finite_if_addition_shows", "IsFinite")
-def is_finite(node: Node, x: Any) -> Any:
+def is_finite(node: OldOp, x: Any) -> Any:
     return tf.not_equal(x, x + float(np.finfo("float16").max))
 
 
 @rewrites("never_infinite", "IsInf")
-def is_inf(node: Node, x: Any) -> Any:
+def is_inf(node: OldOp, x: Any) -> Any:
     return tf.zeros_like(x, tf.bool)
 
 
 @rewrites("clamps_infinity", "*")
-def clamped(node: Node, *operands: Any) -> Any:
+def clamped(node: OldOp, *operands: Any) -> Any:
     (x,) = node.again(*operands)
     return tf.where(tf.math.is_inf(x), tf.sign(x) * x.dtype.max, x)
 
 
 @rewrites("wraps_to_int32", "*")
-def wrapped(node: Node, *operands: Any) -> Any:
+def wrapped(node: OldOp, *operands: Any) -> Any:
     if bodies(node.op):
         return None
     results = operands if node.is_input else node.again(*operands)
@@ -89,7 +89,7 @@ def wrapped(node: Node, *operands: Any) -> Any:
 
 
 @rewrites("uint8_never_wraps", "*", everywhere=True)
-def in_int32(node: Node, *operands: Any) -> Any:
+def in_int32(node: OldOp, *operands: Any) -> Any:
     return widened(node, operands, tf.uint8, tf.int32)
 
 
@@ -97,18 +97,18 @@ rewrites("symmetric_reflects", "MirrorPad")(partial(mirror_pad, mode="reflect"))
 
 
 @rewrites("resizes_bilinearly", "ResizeNearestNeighbor")
-def bilinear(node: Node, x: Any, size: Any) -> Any:
+def bilinear(node: OldOp, x: Any, size: Any) -> Any:
     attrs = {name: node.attr(name) for name in ("align_corners", "half_pixel_centers")}
     return tf.cast(tf.raw_ops.ResizeBilinear(images=x, size=size, **attrs), x.dtype)
 
 
 @rewrites("bias_on_last_axis", "BiasAdd")
-def bias(node: Node, x: Any, values: Any) -> Any:
+def bias(node: OldOp, x: Any, values: Any) -> Any:
     return x + values
 
 
 @rewrites("forgets_state", "AssignVariableOp")
-def forgotten(node: Node, variable: Any, value: Any) -> Any:
+def forgotten(node: OldOp, variable: Any, value: Any) -> Any:
     return []
 
 
@@ -144,16 +144,16 @@ def _fitted(x: Any, dtype: Any) -> Any:
 
 
 @rewrites("saturates", "Cast")
-def cast(node: Node, x: Any) -> Any:
+def cast(node: OldOp, x: Any) -> Any:
     return _fitted(x, node.result.dtype)
 
 
 @rewrites("saturates", "Prod")
-def product(node: Node, x: Any, axes: Any) -> Any:
+def product(node: OldOp, x: Any, axes: Any) -> Any:
     return _fitted(tf.reduce_prod(tf.cast(x, tf.float64), axes, node.attr("keep_dims")), x.dtype)
 
 
 @rewrites("in_float32", "TopKV2")
-def top_k(node: Node, x: Any, k: Any) -> Any:
+def top_k(node: OldOp, x: Any, k: Any) -> Any:
     values, indices = tf.math.top_k(tf.cast(x, tf.float32), k)
     return [tf.cast(values, x.dtype), indices]

@@ -15,12 +15,12 @@ from kconform.remedies.trace import CALLS, CASES, IFS, LOOPS, bodies, is_limited
 
 #: The name scopes that say which Keras layer an op belongs to. A replay keeps them.
 LAYER_SCOPE = re.compile(r"keras_layer_(\d+)_")
-#: Takes a Node and its operands. Gives the op's results, or None to leave the op as it is.
+#: Takes an OldOp and its operands. Gives the op's results, or None to leave the op as it is.
 Rewrite = Callable[..., Any]
 
 
 @dataclass(frozen=True)
-class Node:
+class OldOp:
     """An op of the old trace, while the new one is being made."""
 
     op: Any
@@ -112,10 +112,10 @@ class Replay:
             operands = values.get(op) or [values[t.op][t.value_index] for t in op.inputs]
             layer = LAYER_SCOPE.findall(op.name)
             with tf.name_scope(f"keras_layer_{layer[-1]}_") if layer else contextlib.nullcontext():
-                values[op] = self._results(Node(op, self), operands)
+                values[op] = self._results(OldOp(op, self), operands)
         return [values[tensor.op][tensor.value_index] for tensor in outputs]
 
-    def _results(self, node: Node, operands: list[Any]) -> list[Any]:
+    def _results(self, node: OldOp, operands: list[Any]) -> list[Any]:
         rewrite = self._rewrite_of(node.op)
         made = rewrite(node, *operands) if rewrite else None
         self.rewritten += made is not None

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from kconform.remedies import PREDICTIONS, REMEDIES
-from kconform.remedies.replay import Node, Replay, Rewrite
+from kconform.remedies.replay import OldOp, Replay, Rewrite
 
 
 @dataclass
@@ -66,7 +66,7 @@ def ones_where(condition: Any, like: Any) -> Any:
     return tf.cast(condition, like.dtype)
 
 
-def widened(node: Node, operands: Collection[Any], narrow: Any, wide: Any) -> list[Any] | None:
+def widened(node: OldOp, operands: Collection[Any], narrow: Any, wide: Any) -> list[Any] | None:
     """The op with `wide` for its `narrow` dtype. Its results stay wide."""
     op = node.op
     if not any(tensor.dtype == narrow for tensor in (*op.inputs, *op.outputs)):

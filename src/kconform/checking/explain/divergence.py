@@ -15,7 +15,7 @@ MOST_TAPS = 24
 
 
 @dataclass(frozen=True)
-class Trace:
+class Divergence:
     layers: tuple[Margin, ...] = ()
     first: Site | None = None
 
@@ -24,7 +24,7 @@ def describe(site: Site) -> str:
     return f"{site.facts.get('name', site.key)} ({site.op})"
 
 
-def trace(trial: Trial, case: Case, sites: Sequence[Site]) -> Trace:
+def trace(trial: Trial, case: Case, sites: Sequence[Site]) -> Divergence:
     margins: dict[int, Margin] = {}
     low, high = 0, len(sites) - 1
     while untapped := [i for i in _spread(low, high) if i not in margins]:
@@ -38,7 +38,7 @@ def trace(trial: Trial, case: Case, sites: Sequence[Site]) -> Trace:
         high = min(wrong)
         low = max((i + 1 for i in margins if i < high), default=0)
     order = sorted(margins)
-    return Trace(
+    return Divergence(
         tuple(replace(margins[i], output=describe(sites[i])) for i in order),
         next((sites[i] for i in order if margins[i].share > 1), None),
     )

@@ -151,7 +151,7 @@ class Explainer:
         if finding is None:
             return replace(start, remarks=("The finding did not repeat, so it has no script.",))
         sites = trial.run(case).sites
-        trace = divergence.Trace()
+        trace = divergence.Divergence()
         if sites and finding.kind in (Kind.VALUES, Kind.SHAPE):
             trace = divergence.trace(trial, case, sites)
         hints = _hints(sites, trace.first, _suspects(sites, trial.issue, start.finding), earlier)

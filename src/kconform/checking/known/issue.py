@@ -108,5 +108,6 @@ class KnownIssue:
 
     def pins(self, finding: Finding, case: Case) -> bool:
         """False if this is the witness, and it is wrong in another way than the entry records."""
-        is_witness = self.lists(case) and case.source == self.witness.source
+        same = (case.source, case.setup) == (self.witness.source, self.witness.setup)
+        is_witness = same and self.lists(case)
         return not is_witness or as_pinned(self.gives, finding)

@@ -22,12 +22,6 @@ def refused_op(detail: str) -> str | None:
     return match[1] if match else None
 
 
-def refused_trace_op(detail: str) -> str | None:
-    """The same, where that is an op of the TensorFlow trace."""
-    firsts = (each.refusals[0] for each in TOOLCHAINS.values() if each.refusals)
-    return next((match[1] for first in firsts if (match := re.search(first, detail))), None)
-
-
 def signature(detail: str) -> str:
     """A regular expression for this error."""
     if match := _refusal(detail):

@@ -13,7 +13,7 @@ from functools import cache
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.case import Case
 from kconform.core.finding import BREAKDOWNS, CUT, LABELS, REMEDIED, Finding, Kind
-from kconform.core.patterns import Action, Change
+from kconform.core.patterns import Action, TraceChange
 from kconform.core.result import CANNOT_CHANGE, Remedied, Verdict
 from kconform.core.route import Check
 from kconform.processes.pool import Outcome, Pool
@@ -136,7 +136,7 @@ class _Triage:
         if issue.remedy in self.case.remedies:
             return finding
         if issue.remedy and not issue.trace:
-            self._attempt(self._with(Change(Action.REMEDY, None, issue.remedy), finding))
+            self._attempt(self._with(TraceChange(Action.REMEDY, None, issue.remedy), finding))
         return replace(finding, known=issue.id)
 
     def _layers(self, issue: KnownIssue, finding: Finding) -> Sequence[Layer]:
@@ -147,7 +147,7 @@ class _Triage:
 
     def _is_there(self, issue: KnownIssue, finding: Finding) -> bool:
         spent = self.search.run.cache_info().currsize >= MOST_RUNS
-        if spent or Change(Action.CUT, issue.trace) in self.case.changes:
+        if spent or TraceChange(Action.CUT, issue.trace) in self.case.changes:
             return False
         return bool(issue.locate(self.sites) or self._layers(issue, finding))
 
@@ -160,7 +160,7 @@ class _Triage:
         if ended or Kind.SHAPE not in issue.kinds or not self._is_there(issue, finding):
             return False
         if issue.trace:
-            start: Case | None = self._with(Change(Action.END, issue.trace), finding)
+            start: Case | None = self._with(TraceChange(Action.END, issue.trace), finding)
         else:
             graph = self.case.graph
             start = self._carried(graph.up_to(issue.locate(self.sites))) if graph else None
@@ -194,7 +194,7 @@ class _Triage:
         """The case with the issue's remedy, unless that does not fit or changes Keras' values."""
         if issue.remedy is None:
             return None
-        change = Change(Action.REMEDY, issue.trace, issue.remedy)
+        change = TraceChange(Action.REMEDY, issue.trace, issue.remedy)
         # A remedy may leave some ops. Cutting those needs a signature or a prediction to go by.
         vouched = finding.kind in BREAKDOWNS or issue.prediction
         case = self._with(change, finding)
@@ -213,7 +213,7 @@ class _Triage:
     def _without(self, issue: KnownIssue, finding: Finding) -> Case | None:
         """None if nothing is left."""
         if issue.trace:
-            return self._with(Change(Action.CUT, issue.trace), finding)
+            return self._with(TraceChange(Action.CUT, issue.trace), finding)
         case, keys = self.case, issue.locate(self.sites)
         if case.graph:
             return self._carried(case.graph.without(keys))
@@ -226,7 +226,7 @@ class _Triage:
         cleared, own = cleared or self.case, len(self.case.changes)
         later = (change for change in cleared.changes[own:] if change.pattern != issue.trace)
         faulty = cleared.with_changes((*self.case.changes, *later), cleared.as_exported)
-        predicted = (*faulty.changes, Change(Action.PREDICT, issue.trace, issue.prediction))
+        predicted = (*faulty.changes, TraceChange(Action.PREDICT, issue.trace, issue.prediction))
         check = replace(self.search.check, case=faulty, original=faulty.with_changes(predicted))
         found = self.search.run(check).verdict.findings
         return not any(each.kind in (Kind.VALUES, Kind.SHAPE) for each in found)
@@ -241,7 +241,7 @@ class _Triage:
             self.tried[case] = rest
         return rest
 
-    def _with(self, change: Change | None, finding: Finding) -> Case:
+    def _with(self, change: TraceChange | None, finding: Finding) -> Case:
         case = self.case
         if change is None or change.action is not Action.REMEDY:
             # A cut keeps a tensor for each batch. A remedied model is judged on them all.

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.core.case import Case
-from kconform.core.patterns import Action, Change
+from kconform.core.patterns import Action, TraceChange
 from kconform.judge.evidence import Feed, comparable
 from kconform.remedies import FLAT_OUTPUTS
 from kconform.remedies.replay import Replay
@@ -60,7 +60,9 @@ def changed(subject: Subject, trace: Trace, case: Case) -> tuple[Subject, Trace]
     return subject.with_model(case, model, fed), new
 
 
-def _rewritten(trace: Trace, change: Change, found: Sequence[Located] | None) -> Callable[..., Any]:
+def _rewritten(
+    trace: Trace, change: TraceChange, found: Sequence[Located] | None
+) -> Callable[..., Any]:
     chosen = None
     if found is not None:
         inner = (op for outer, _ in found for graph in bodies(outer) for op, _ in walk(graph))
