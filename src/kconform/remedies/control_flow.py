@@ -144,4 +144,7 @@ def get_item(node: OldOp, items: Writes | Rows, index: Any, element_shape: Any) 
 
 @_lists("TensorListStack")
 def stack(node: OldOp, items: Writes | Rows, element_shape: Any) -> Any:
-    return _stacked(items, node.result.shape[1:])
+    rows = _stacked(items, node.result.shape[1:])
+    # A converter must be able to work out the sizes that the old trace knew.
+    pairs = zip(node.result.shape, sizes(rows), strict=True)
+    return tf.reshape(rows, [new if old is None else old for old, new in pairs])
