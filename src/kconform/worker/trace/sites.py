@@ -76,6 +76,7 @@ def _facts(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     operand, result = tensors[0], (op.outputs or tensors)[0]
     dtype = str(facts.get("dtype") or facts.get("T") or operand.dtype.name)
     facts |= tensor_facts(dtype, _shape(operand), _shape(result))
+    facts["several_dynamic"] = _shape(operand).count(None) > 1
     facts["result_dtype"] = result.dtype.name
     facts["highest_rank"] = max(len(_shape(tensor)) for tensor in tensors)
     facts["broadcasts"] = len({_shape(tensor) for tensor in op.inputs}) > 1
