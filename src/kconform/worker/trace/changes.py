@@ -135,6 +135,13 @@ def _values(subject: Subject, rest: cut.Remainder) -> list[list[Any]]:
         subject.reset()
 
 
+@tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+def _replayed(trace: Trace, inputs: Sequence[Any]) -> Any:
+    if tf.executing_eagerly():
+        return trace.function(*inputs)
+    return trace.nested(Replay().function(trace.function, inputs))
+
+
 class _Replayed(keras.layers.Layer):  # type: ignore[misc]
     """Writes the ops of a trace into whatever graph it is called in."""
 
@@ -145,12 +152,8 @@ class _Replayed(keras.layers.Layer):  # type: ignore[misc]
         self.model = model
         self.built = True
 
-    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def call(self, inputs: Sequence[Any], training: Any = None) -> Any:
-        function = self.trace.function
-        if tf.executing_eagerly():
-            return function(*inputs)
-        return self.trace.nested(Replay().function(function, inputs))
+        return _replayed(self.trace, inputs)
 
     def compute_output_spec(self, inputs: Sequence[Any]) -> Any:
         ends = self.trace.function.graph.outputs
