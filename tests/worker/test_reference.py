@@ -4,6 +4,7 @@ import pytest
 
 from kconform.core.errors import InputError
 from kconform.core.finding import Kind
+from kconform.core.paths import CASES
 from kconform.core.result import Status
 from kconform.toolchains.routes import ROUTES
 
@@ -46,6 +47,19 @@ def test_without_a_reference_names_are_still_judged(check):
 )
 def test_only_an_authors_names_are_promised(check, outputs, promised):
     assert (check(functional(outputs)).aspects[Kind.NAMES] is Status.FAIL) == promised
+
+
+def test_a_key_keeps_its_name_when_another_outputs_layer_has_it_too(check):
+    outputs = '{"box": layers.Dense(2)(x), "rest": [layers.Dense(1, name="box")(x), x * 2]}'
+    verdict = check(functional(outputs))
+    assert verdict.outputs[0] == "box"
+    assert verdict.status is Status.PASS
+
+
+def test_a_refused_scope_name_is_refused_on_every_route(check):
+    source = (CASES / "witnesses" / "layer_name_with_underscore.py").read_text(encoding="utf-8")
+    for route in ("xla", "concrete"):
+        assert "not a valid root scope name" in check(source, route).findings[0].detail
 
 
 def test_state_is_reset_between_runs(check):

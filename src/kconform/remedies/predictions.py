@@ -119,20 +119,21 @@ def _slicing(name: str, fault: Callable[[slice, Any], slice]) -> None:
     rewrites(name, "StridedSlice")(partial(sliced, indices=indices))
 
 
-def _not_before_first(bound: Any, step: Any, length: Any) -> Any:
-    if bound is None or step is None:
-        return bound
-    return tf.where(step < 0, tf.maximum(bound, -length), bound)
+def _clamped(which: int, part: slice, length: Any) -> slice:
+    """coremltools moves a reversed range's bound up to the first element, if it knows them all."""
+    bounds, step = [part.start, part.stop], 1 if part.step is None else part.step
+    if any(map(tf.is_tensor, (*bounds, step, length))) or bounds[which] is None or step > 0:
+        return part
+    # It counts a short range of negative bounds without looking at the axis.
+    short = all(n is not None and n < 0 for n in bounds) and len(range(*bounds, step)) <= 1
+    if which and (short or length == 1):
+        return part
+    bounds[which] = max(bounds[which], -length)
+    return slice(*bounds, step)
 
 
-_slicing(
-    "reversed_start_clamped",
-    lambda part, n: slice(_not_before_first(part.start, part.step, n), part.stop, part.step),
-)
-_slicing(
-    "reversed_stop_clamped",
-    lambda part, n: slice(part.start, _not_before_first(part.stop, part.step, n), part.step),
-)
+_slicing("reversed_start_clamped", partial(_clamped, 0))
+_slicing("reversed_stop_clamped", partial(_clamped, 1))
 _slicing(
     "stop_zero_is_end",
     lambda part, n: slice(part.start, None if part.stop == 0 else part.stop, part.step),

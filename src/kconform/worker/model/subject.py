@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import importlib
 import shutil
 import sys
 import tempfile
@@ -68,6 +69,7 @@ class Subject:
             **keras.utils.get_custom_objects(),
         }
         self._registered = dict(keras.utils.get_custom_objects())
+        self._scopes = list(_open_scopes(case))
 
     def close(self) -> None:
         sys.modules.pop(f"case_{self.folder.name}", None)
@@ -77,6 +79,7 @@ class Subject:
         """Put back what other cases and earlier runs have changed."""
         keras.utils.get_custom_objects().clear()
         keras.utils.get_custom_objects().update(self._registered)
+        _open_scopes(self.case)[:] = self._scopes
         self.eager.reset()
 
     def with_model(self, case: Case, model: Any, fed: Sequence[Feed] | None) -> Subject:
@@ -203,6 +206,15 @@ def _slot(name: str, value: Array, shape: Sequence[int | None] | None) -> Slot:
         shape = (None, *value.shape[1:]) if value.ndim else ()
     dtype = "float32" if value.dtype == np.float64 else interface.dtype_name(value)
     return Slot(name, tuple(shape), dtype, () if name == "arr_0" else (name,))
+
+
+def _open_scopes(case: Case) -> list[Any]:
+    """Keras 3 never closes a scope whose name was refused, which changes what later traces do."""
+    if case.keras == 2:
+        return []
+    state = importlib.import_module("keras.src.backend.common.global_state")
+    scopes: list[Any] = state.get_global_attribute("name_scope_stack", [], set_to_default=True)
+    return scopes
 
 
 def _reset_keras(case: Case) -> None:
