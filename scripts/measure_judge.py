@@ -30,7 +30,7 @@ def survey(seed: int) -> list[Result]:
     if not (Path(folder, "run.json").exists() and read_report(folder).run["complete"]):
         command = [sys.executable, "-m", "pytest", "-p", "scripts.survey", "-n", "auto", "-q"]
         command += ["--profile=full", "--rounds=1", "-k", "round0", "--no-repro", f"--seed={seed}"]
-        command += [f"--route={route.name}" for route in ROUTES.values() if route.quick]
+        command += [f"--route={r.name}" for r in ROUTES.values() if r.quick and not r.writes]
         path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
         environment = os.environ | {"PYTHONPATH": path}
         subprocess.run([*command, f"--report-dir={folder}"], cwd=ROOT, env=environment, check=True)

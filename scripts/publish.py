@@ -73,7 +73,7 @@ def _require_green(name: str, report: RunReport) -> None:
 
 
 def _publish_support(given: Sequence[Path] | None) -> None:
-    every_route = [f"--route={route.name}" for route in ROUTES.values() if not route.listens]
+    every_route = [f"--route={r.name}" for r in ROUTES.values() if not (r.listens or r.writes)]
     with tempfile.TemporaryDirectory() as folder:
         paths = given or (
             _run(Path(folder, "full"), "--profile=full"),

@@ -12,9 +12,9 @@ from kconform.core import __version__ as __version__
 from kconform.core.errors import InputError
 
 if TYPE_CHECKING:
-    from kconform.api import Finding, Report, check
+    from kconform.api import Finding, Report, check, export
 
-__all__ = ["Finding", "InputError", "Report", "check"]
+__all__ = ["Finding", "InputError", "Report", "check", "export"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,29 +1,34 @@
-"""Checks a model from Python. docs/checking.md describes it."""
+"""Checks or exports a model from Python. See docs/checking.md and docs/exporting.md."""
 
 from __future__ import annotations
 
 import io
+import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from numbers import Real
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from rich.console import Console
 
-from kconform.checking.explain.explainer import Policy
 from kconform.core.errors import InputError
 from kconform.core.finding import Kind
-from kconform.core.result import Status
+from kconform.core.result import Result, Status
 from kconform.core.route import Conditions
-from kconform.core.source import Prelude
-from kconform.own_model.check_model import ModelCheck, Request, check_model
-from kconform.own_model.terminal import show
+from kconform.own_model import export_terminal, live, terminal
+from kconform.own_model.check_model import check_model
+from kconform.own_model.export_model import export_model
+from kconform.own_model.request import Request
 from kconform.processes.supervisor import scratch_folder
 
 StrPath = str | os.PathLike[str]
+Inputs = Mapping[str, ArrayLike] | ArrayLike | StrPath | None
 
 
 @dataclass(frozen=True)
@@ -38,12 +43,14 @@ class Finding:
 
 @dataclass(frozen=True)
 class Report:
-    #: True if something was judged and nothing was found.
+    #: True if something was judged and nothing was found. For an export: if all was written.
     conforms: bool
     findings: tuple[Finding, ...]
     #: For each "route/device": pass, fail, inconclusive or skipped.
     statuses: Mapping[str, str]
     _text: str = field(repr=False)
+    #: The files that an export wrote.
+    written: tuple[Path, ...] = ()
 
     def __bool__(self) -> bool:
         return self.conforms
@@ -55,7 +62,7 @@ class Report:
 def check(
     model: Any,
     *,
-    inputs: Mapping[str, ArrayLike] | ArrayLike | StrPath | None = None,
+    inputs: Inputs = None,
     routes: Iterable[str] = (),
     devices: Iterable[str] = (),
     against: StrPath | None = None,
@@ -64,6 +71,10 @@ def check(
     custom: Iterable[StrPath] = (),
     allow_code: bool = False,
     random_weights: bool = False,
+    atol: float | None = None,
+    rtol: float | None = None,
+    opset: int | None = None,
+    known: Iterable[StrPath] = (),
     python: StrPath | None = None,
     timeout: float = Conditions.timeout,
     report_dir: StrPath | None = None,
@@ -72,31 +83,78 @@ def check(
 
     The arguments are those of `kconform check`. Raises InputError if one is unusable.
     """
-    if not timeout > 0:
-        raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
+    given = SimpleNamespace(**locals())
     with scratch_folder() as folder:
-        modules = _words(custom)
-        if not isinstance(model, (str, os.PathLike)):
-            modules += _definitions(model, folder)
-            # It is the caller's own object, so its code is trusted already.
-            model, allow_code = _saved(model, folder), True
-        request = Request(
-            model=os.fspath(model),
+        request = replace(
+            _request(given, folder),
             routes=_words(routes),
             devices=_words(devices),
-            inputs=_inputs(inputs, folder),
             against=None if against is None else Path(against),
-            shapes=tuple((name, tuple(sizes)) for name, sizes in (shapes or {}).items()),
-            custom=modules,
             ignore=[_kind(word) for word in _words(ignore)],
-            allow_code=allow_code,
-            random_weights=random_weights,
-            conditions=Conditions(timeout),
-            policy=Policy(private=True),
-            python=None if python is None else os.fspath(python),
-            report_dir=None if report_dir is None else Path(report_dir),
         )
-        return _report(check_model(request))
+        checked = check_model(request)
+    return _report(checked.status, checked.results, partial(terminal.show, checked))
+
+
+def export(
+    model: Any,
+    *outs: StrPath,
+    inputs: Inputs = None,
+    shapes: Mapping[str, Sequence[int | None]] | None = None,
+    custom: Iterable[StrPath] = (),
+    allow_code: bool = False,
+    random_weights: bool = False,
+    atol: float | None = None,
+    rtol: float | None = None,
+    opset: int | None = None,
+    known: Iterable[StrPath] = (),
+    python: StrPath | None = None,
+    timeout: float = Conditions.timeout,
+    report_dir: StrPath | None = None,
+) -> Report:
+    """Write each of `outs`, in the format of its extension, if the converted model conforms.
+
+    The arguments are those of `kconform export`. Raises InputError if one is unusable.
+    """
+    given = SimpleNamespace(**locals())
+    if others := [out for out in outs if not isinstance(out, (str, os.PathLike))]:
+        raise InputError(f"give each file to write as a path of its own, not {others[0]!r}")
+    with scratch_folder() as folder:
+        done = export_model(_request(given, folder), list(map(Path, outs)))
+    results = [file.result for file in done.files]
+    report = _report(done.status, results, partial(export_terminal.show, done))
+    return replace(report, written=tuple(f.out.path for f in done.files if f.size is not None))
+
+
+def _request(given: SimpleNamespace, folder: Path) -> Request:
+    """From the arguments that both functions take."""
+    if not given.timeout > 0:
+        raise InputError(f"timeout must be a positive number of seconds, not {given.timeout!r}")
+    for name, value in (("atol", given.atol), ("rtol", given.rtol)):
+        if value is not None and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+            raise InputError(f"{name} must be a number of 0 or more, not {value!r}")
+    if given.opset is not None and not (isinstance(given.opset, int) and given.opset > 0):
+        raise InputError(f"opset must be a whole number of 1 or more, not {given.opset!r}")
+    model, modules = given.model, _words(given.custom)
+    is_live = not isinstance(model, (str, os.PathLike))
+    modules += live.definitions(model, folder) if is_live else []
+    return Request(
+        model=os.fspath(live.saved(model, folder) if is_live else model),
+        conditions=Conditions(given.timeout),
+        inputs=_inputs(given.inputs, folder),
+        shapes=tuple((name, tuple(sizes)) for name, sizes in (given.shapes or {}).items()),
+        custom=modules,
+        # The code of the caller's own object is trusted already.
+        allow_code=given.allow_code or is_live,
+        random_weights=given.random_weights,
+        atol=None if given.atol is None else float(given.atol),
+        rtol=None if given.rtol is None else float(given.rtol),
+        options={"opset": given.opset},
+        known=list(map(Path, _words(given.known))),
+        python=None if given.python is None else os.fspath(given.python),
+        report_dir=None if given.report_dir is None else Path(given.report_dir),
+        live=model if is_live else None,
+    )
 
 
 def _words(items: Iterable[StrPath]) -> list[str]:
@@ -109,47 +167,12 @@ def _kind(word: str) -> Kind:
     return Kind(word)
 
 
-def _definitions(model: Any, folder: Path) -> list[str]:
-    """A module with the model's own classes and activations. Workers do not import the caller's."""
-    if not hasattr(model, "_flatten_layers"):
-        raise InputError(f"expected a Keras model or a path, not {type(model).__name__}")
-    layers = list(model._flatten_layers())
-    functions = [
-        getattr(layer, name, None) for layer in layers for name in ("activation", "function")
-    ]
-    prelude = Prelude()
-    things: list[Any] = [*map(type, layers), *filter(callable, functions)]
-    for thing in things:
-        named = getattr(thing, "__name__", "<lambda>") != "<lambda>"
-        if named and thing.__module__.split(".")[0] not in ("keras", "tf_keras", "tensorflow"):
-            try:
-                prelude.define(thing)
-            except (OSError, TypeError):
-                raise InputError(
-                    f"cannot find the source of {thing.__name__}; define it in a .py file"
-                ) from None
-    if not prelude.definitions:
-        return []
-    path = folder / "kconform_definitions.py"
-    path.write_text("\n\n".join([*prelude.imports, *prelude.definitions]) + "\n", encoding="utf-8")
-    return [str(path)]
-
-
-def _saved(model: Any, folder: Path) -> Path:
-    try:
-        model.save(str(folder / "model.keras"))
-    except Exception as error:
-        raise InputError(
-            f"a model reaches the workers as a .keras file, and saving it raised {error!r}; "
-            "give the path of a .py file that builds it"
-        ) from error
-    return folder / "model.keras"
-
-
 def _inputs(inputs: Any, folder: Path) -> Path | None:
     if inputs is None or isinstance(inputs, (str, os.PathLike)):
         return None if inputs is None else Path(inputs)
     named = inputs if isinstance(inputs, Mapping) else {"arr_0": inputs}
+    if isinstance(inputs, tuple) and all(hasattr(each, "shape") for each in inputs):
+        named = {f"arr_{number}": each for number, each in enumerate(inputs)}
     try:
         arrays: Any = {name: np.asarray(value) for name, value in named.items()}
     except ValueError:
@@ -158,17 +181,16 @@ def _inputs(inputs: Any, folder: Path) -> Path | None:
     return folder / "inputs.npz"
 
 
-def _report(checked: ModelCheck) -> Report:
+def _report(status: Status, results: Sequence[Result], show: Callable[[Console], None]) -> Report:
     text = io.StringIO()
-    show(checked, Console(file=text, highlight=False, markup=False, emoji=False))
-    judged = checked.status is not Status.INCONCLUSIVE
+    show(Console(file=text, highlight=False, markup=False, emoji=False))
     return Report(
-        checked.status is Status.PASS,
+        status is Status.PASS,
         tuple(
             Finding(result.route, result.device, f.kind.value, f.detail, f.known)
-            for result in checked.results
+            for result in results
             for f in result.verdict.findings
         ),
-        {f"{r.route}/{r.device}": r.verdict.status.value for r in checked.results},
-        text.getvalue() + "\nnothing could be judged\n" * (not judged),
+        {f"{r.route}/{r.device}": r.verdict.status.value for r in results},
+        text.getvalue() + "\nnothing could be judged\n" * (status is Status.INCONCLUSIVE),
     )

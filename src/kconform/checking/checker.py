@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kconform.checking.devices import Discovery
+from kconform.checking.export import UNSEEN_ROWS, RightFile, exported
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.triage import Triaged, triaged
 from kconform.core.case import Case
 from kconform.core.finding import Kind
+from kconform.core.interface import Interface
 from kconform.core.paths import CASES
 from kconform.core.result import Result, Verdict
 from kconform.core.route import Check, Conditions, Route
 from kconform.core.stack import Stack
 from kconform.processes.pool import Outcome, Pool
+from kconform.processes.supervisor import scratch_folder
+from kconform.toolchains import TOOLCHAINS
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,9 @@ class Checked(Result):
     #: The case, or what showed its new findings once the known ones were out of the way.
     witness: Case | None = None
     log: str = ""
+    #: For an export: the names that the file has or would have, and the file if it is right.
+    interface: Interface | None = None
+    file: RightFile | None = None
 
 
 class Checker:
@@ -59,12 +66,54 @@ class Checker:
 
     def check(self, case: Case, route: Route, device: str | None = None) -> Checked:
         """Run one check. The device defaults to the one that the route's users get by default."""
-        device = device or route.devices[0]
+        device = device or self.default_device(route)
+        if route.writes:
+            return self._held_to_its_promise(case, route, device)
         if reason := self.why_skipped(case, route, device):
             found = Triaged(Outcome(Verdict(reason=reason)), case)
         else:
             issues = [i for i in self._issues_of[case.keras] if i.covers(route.name, device)]
             found = triaged(Check(case, route, device), issues, self.pool)
+        return self._result(case, route, device, found)
+
+    def default_device(self, route: Route) -> str:
+        if not route.writes:
+            return route.devices[0]
+        present = (d for d in route.devices if not self.discovery.absence(route.toolchain, d))
+        return next(present, route.devices[-1])
+
+    def export(
+        self,
+        case: Case,
+        route: Route,
+        folder: Path,
+        device: str | None = None,
+        progress: Callable[[str], None] = lambda text: None,
+    ) -> Checked:
+        """Makes a file that conforms within the folder, or says what is in the way."""
+        device, file = device or self.default_device(route), None
+        if reason := self.why_skipped(case, route, device):
+            found = Triaged(Outcome(Verdict(reason=reason)), case)
+        else:
+            asked = Check(case, route, device, keep=str(folder))
+            found, file = exported(asked, self._issues_of[case.keras], self.pool, progress)
+        result = self._result(case, route, device, found)
+        return replace(result, interface=found.outcome.interface, file=file)
+
+    def _held_to_its_promise(self, case: Case, route: Route, device: str) -> Checked:
+        """Exports, then judges the file as any other that is brought, with no known issue."""
+        with scratch_folder() as folder:
+            result = self.export(case, route, folder, device)
+            artifact = TOOLCHAINS[route.toolchain].artifact
+            if result.file is None or artifact is None or artifact.driver is None:
+                return result
+            reader = replace(route, driver=artifact.driver, target=str(result.file.path))
+            unseen = replace(case, setup=replace(case.setup, rows=UNSEEN_ROWS))
+            outcome = self.pool.run(Check(unseen, reader, device))
+        outcome.verdict = replace(outcome.verdict, remedied=result.verdict.remedied)
+        return self._result(case, route, device, Triaged(outcome, case))
+
+    def _result(self, case: Case, route: Route, device: str, found: Triaged) -> Checked:
         outcome, verdict = found.outcome, found.outcome.verdict
         sites = tuple(case.graph.sites()) if case.graph else outcome.sites
         ops = tuple(dict.fromkeys([site.op for site in sites] if case.graph else outcome.ops))
@@ -82,7 +131,7 @@ class Checker:
 
         Some faults damage the heap without a crash, and a later model would get the blame.
         """
-        key = Check(case, route, device or route.devices[0])
+        key = Check(case, route, device or self.default_device(route))
         if case.path is None:
             return self._confirmed(key)
         # A file can be both a pinned case and the witness of several issues.

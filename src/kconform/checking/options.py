@@ -32,17 +32,29 @@ def add_shared_options(add: Callable[..., Any], default_routes: str) -> None:
         help=f"repeatable; default: those present. One of {', '.join(DEVICE_NAMES)}, or {ALL}",
     )
     add(
-        "--export-device",
-        choices=["cpu", "gpu"],
-        default="cpu",
-        help="whether TensorFlow sees its GPUs while it exports (default: cpu)",
-    )
-    add(
         "--allow-listening",
         action="store_true",
         help="run the tff routes even without a private network; their port is then open to all",
     )
     add("--no-repro", action="store_true", help="do not shrink, blame or reproduce findings")
+    add_conversion_options(add)
+    add(
+        "--report-dir",
+        type=Path,
+        default=DEFAULT_REPORT_DIR,
+        metavar="DIR",
+        help=f"where the results go (default: {DEFAULT_REPORT_DIR})",
+    )
+
+
+def add_conversion_options(add: Callable[..., Any]) -> None:
+    """Those that `kconform export` takes too."""
+    add(
+        "--export-device",
+        choices=["cpu", "gpu"],
+        default="cpu",
+        help="whether TensorFlow sees its GPUs while it exports (default: cpu)",
+    )
     for option in OPTIONS:
         flag = "--" + option.name.replace("_", "-")
         add(flag, type=option.parse, metavar=option.metavar, help=option.help)
@@ -61,13 +73,6 @@ def add_shared_options(add: Callable[..., Any], default_routes: str) -> None:
         default=[],
         metavar="FILE",
         help="a TOML file with more known issues; repeatable",
-    )
-    add(
-        "--report-dir",
-        type=Path,
-        default=DEFAULT_REPORT_DIR,
-        metavar="DIR",
-        help=f"where the results go (default: {DEFAULT_REPORT_DIR})",
     )
 
 

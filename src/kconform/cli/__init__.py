@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib
 import io
+import math
 import os
 import re
 import signal
@@ -12,7 +14,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from kconform.checking.options import add_python_option, add_shared_options
+from kconform.checking.options import add_conversion_options, add_python_option, add_shared_options
 from kconform.core import __version__
 from kconform.core.errors import InputError, InternalError
 from kconform.core.finding import Kind
@@ -73,7 +75,15 @@ def _parser() -> argparse.ArgumentParser:
             "and 2 if the input is bad or nothing could be judged.",
         )
     )
-    _inspect(command("inspect", "list what is inside a Keras, ONNX, LiteRT or Core ML model"))
+    _export(
+        command(
+            "export",
+            "write converted files that keep the model's names and values",
+            "Exits 0 if every OUT was written, 1 if any could not be, "
+            "and 2 if the input is bad or nothing could be judged.",
+        )
+    )
+    _inspect(command("inspect", "list what is inside a Keras model or a converted one"))
     _diff(
         command(
             "diff",
@@ -95,11 +105,10 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _check(parser: argparse.ArgumentParser) -> None:
+def _model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help=".keras, .h5, a Keras 2 SavedModel, or file.py[:function]")
     add("--inputs", type=Path, metavar="FILE", help=".npz keyed by input name, or .npy")
-    add("--against", type=Path, metavar="ARTIFACT", help="judge this converted file instead")
     add(
         "--shape",
         action="append",
@@ -109,6 +118,24 @@ def _check(parser: argparse.ArgumentParser) -> None:
         help="set an input's dynamic dimensions, as in image=1,224,224,3; ? keeps one dynamic",
     )
     add("--random-weights", action="store_true", help="give an untrained model meaningful weights")
+    own = "your own limit, in place of the measured allowance: ATOL + RTOL * |expected|"
+    add("--atol", type=_limit, help=own)
+    add("--rtol", type=_limit, help="see --atol; of the two, one that is left out is 0")
+    _loading(parser)
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    _model(parser)
+    add = parser.add_argument
+    add("outs", nargs="+", type=Path, metavar="OUT", help=".tflite, .onnx, .mlpackage or .xml")
+    add_conversion_options(add)
+    add("--report-dir", type=Path, metavar="DIR", help="also write the results there")
+
+
+def _check(parser: argparse.ArgumentParser) -> None:
+    _model(parser)
+    add = parser.add_argument
+    add("--against", type=Path, metavar="ARTIFACT", help="judge this converted file instead")
     add("--include-data", action="store_true", help="let reports hold your weights and inputs")
     add(
         "--ignore",
@@ -118,7 +145,6 @@ def _check(parser: argparse.ArgumentParser) -> None:
         metavar="KIND",
         help=f"leave out findings of this kind; repeatable. One of {', '.join(Kind)}",
     )
-    _loading(parser)
     add_shared_options(add, default_routes="the main routes")
 
 
@@ -174,6 +200,13 @@ def _loading(parser: argparse.ArgumentParser) -> None:
 
 def _list(text: str) -> list[str]:
     return [word for word in re.split(r"[,\s]+", text) if word]
+
+
+def _limit(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a number of 0 or more, got {text!r}")
 
 
 def _shape(text: str) -> tuple[str, tuple[int | None, ...]]:

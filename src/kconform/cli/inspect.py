@@ -16,6 +16,7 @@ from kconform.core.errors import InputError, WorkerLost
 from kconform.core.model_graph import INPUT, ModelGraph
 from kconform.core.route import Conditions
 from kconform.own_model.files.artifacts import as_its_runtime_expects
+from kconform.own_model.files.contents import contents, refuse_code, saved_model_contents
 from kconform.own_model.files.formats import ARTIFACTS, HDF5, KERAS, TEXT, identify
 from kconform.own_model.files.models import model_case, split_function
 from kconform.own_model.inspection.folding import folded
@@ -63,7 +64,7 @@ def _others(nodes: Sequence[Row], allowed: set[str] | None) -> dict[str, list[st
 
 def _read(options: argparse.Namespace) -> ModelGraph:
     file = identify(split_function(options.artifact)[0])
-    if not file.format.graph_reader and file.format not in (KERAS, HDF5, TEXT, SAVED_MODEL):
+    if not file.format.graph_reader and file.format not in (KERAS, HDF5, TEXT):
         names = ", ".join(each.name for each in ARTIFACTS if each.graph_reader)
         raise InputError(f"{file.path} is {file.format.description}; inspect takes Keras, {names}")
     stack = probe(options.python)
@@ -72,7 +73,11 @@ def _read(options: argparse.Namespace) -> ModelGraph:
         contextlib.closing(Pool(stack, Conditions())) as pool,
     ):
         arguments: dict[str, Any]
-        if reader := file.format.graph_reader:
+        # One that Keras 2's `model.save` wrote is shown by its layers.
+        has_layers = file.format is SAVED_MODEL and contents(file, pool) is not None
+        if (reader := file.format.graph_reader) and not has_layers:
+            if file.format is SAVED_MODEL and not options.allow_code:
+                refuse_code(file.path, saved_model_contents(file.path, pool)[0])
             keras, arguments = 3, {"path": str(as_its_runtime_expects(file, staging))}
         else:
             trust = options.custom, options.allow_code

@@ -51,6 +51,10 @@ class Setup:
     model_file: str | None = None
     #: Of inputs that come in several batches, the only one to use.
     batch: int | None = None
+    #: More sizes at which to judge a dynamic batch.
+    rows: tuple[int, ...] = ()
+    #: The user's `atol` and `rtol`, which stand in for the measured allowance of floats.
+    limit: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,8 @@ class Case:
     def to_json(self) -> dict[str, Any]:
         unlisted = ("graph", *("changes", "as_exported") * (not self.changes))
         fields = {key: value for key, value in vars(self).items() if key not in unlisted}
-        setup = {k: v for k, v in asdict(self.setup).items() if (k, v) != ("batch", None)}
+        unset = (("batch", None), ("rows", ()), ("limit", None))
+        setup = {k: v for k, v in asdict(self.setup).items() if (k, v) not in unset}
         changes = {"changes": list(map(asdict, self.changes))} if self.changes else {}
         return {**fields, "setup": setup, **changes}
 

@@ -20,6 +20,10 @@ OUT_OF_MEMORY = "the machine ran out of memory"
 IGNORES_INPUTS = "the model has weights, but its outputs ignore its inputs"
 #: How the reason begins when a remedy or a cut does not fit a model.
 CANNOT_CHANGE = "the trace could not be changed"
+#: How the reason begins when a format has no way to give a model's inputs and outputs their names.
+CANNOT_NAME = "the format cannot hold this model's names"
+#: How the reason begins when an export could be judged at only one size of a dynamic axis.
+ONE_SIZE = "Keras itself takes no other size that was tried"
 #: How the note of a check begins in which Apple's runtime and the evaluator differ.
 DISAGREEMENT = "the evaluator disagrees with Core ML"
 

@@ -30,7 +30,10 @@ class Route:
     exports: bool = False
     #: The route whose artifact it converts, if it starts from one.
     base: str | None = None
-    #: The driver's first argument: another package's function, or the file for `--against`.
+    #: Whether it is `kconform export`, whose file must have every name in its place.
+    writes: bool = False
+    #: The driver's first argument: another package's function, the file for `--against`, or the
+    #: route whose conversion an export uses.
     target: str | None = None
     options: Options = ()
     #: Its Toolchain fills these in. They stay as they are for another package's route.
@@ -63,6 +66,8 @@ class Check:
     device: str
     #: The model that gives the reference, if that is not the one that gets converted.
     original: Case | None = None
+    #: For an export: the folder to which the worker moves the file, if it conforms.
+    keep: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         original = self.original and self.original.to_json()
@@ -73,7 +78,7 @@ class Check:
     def from_json(cls, data: Mapping[str, Any]) -> Check:
         route = Route(**dict(frozen(data["route"])))
         original = data["original"] and Case.from_json(data["original"])
-        return cls(Case.from_json(data["case"]), route, data["device"], original)
+        return cls(Case.from_json(data["case"]), route, data["device"], original, data["keep"])
 
 
 @dataclass(frozen=True)

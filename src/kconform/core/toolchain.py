@@ -94,6 +94,21 @@ class FileFormat:
     suffix: str | None = None
 
 
+@dataclass(frozen=True)
+class Export:
+    """How `kconform export` writes a toolchain's format. The driver is `export` in export.py."""
+
+    extension: str
+    #: The routes whose conversions it may use, the usual one first.
+    ways: tuple[str, ...]
+    #: The first of these that is present judges the file.
+    devices: tuple[str, ...]
+    #: The extensions of the files that go beside it.
+    beside: tuple[str, ...] = ()
+    #: What its user should know, if the model has a dynamic axis.
+    if_dynamic: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Toolchain:
     name: str
@@ -118,11 +133,25 @@ class Toolchain:
     #: the first pattern it is TensorFlow's.
     refusals: tuple[str, ...] = ()
     artifact: FileFormat | None = None
+    export: Export | None = None
 
     def __post_init__(self) -> None:
         devices = tuple(device.name for device in self.devices)
         own: dict[str, Any] = {"toolchain": self.name, "devices": devices, "needs": self.needs}
-        routes = (replace(r, driver=f"{self.module}.{r.driver}", **own) for r in self.routes)
+        routes = [replace(r, driver=f"{self.module}.{r.driver}", **own) for r in self.routes]
+        if self.export:
+            usual = next(route for route in routes if route.name == self.export.ways[0])
+            own["devices"] = self.export.devices
+            routes.append(
+                Route(
+                    f"kconform_{usual.name}",
+                    f"{self.module}.export:export",
+                    graph_mode=usual.graph_mode,
+                    writes=True,
+                    target=usual.name,
+                    **own,
+                )
+            )
         object.__setattr__(self, "routes", tuple(routes))
 
     def device(self, name: str) -> Device:

@@ -41,8 +41,18 @@ def respelled(name: str, port: Port) -> bool:
     )
 
 
+def _by_exact_name(slots: Sequence[Slot], ports: Sequence[Port]) -> Binding | None:
+    """None unless every slot demands its name, and finds it."""
+    found = _bind(
+        len(slots),
+        len(ports),
+        lambda s, p: slots[s].exact and slots[s].promised[0] in ports[p].names,
+    )
+    return found if len(found) == len(slots) else None
+
+
 def bind_inputs(slots: Sequence[Slot], ports: Sequence[Port]) -> Binding:
-    return _bind(
+    return _by_exact_name(slots, ports) or _bind(
         len(slots),
         len(ports),
         lambda s, p: slots[s].label in ports[p].names,
@@ -55,6 +65,8 @@ def bind_inputs(slots: Sequence[Slot], ports: Sequence[Port]) -> Binding:
 
 def bind_outputs(slots: Sequence[Slot], ports: Sequence[Port], by_position: bool = True) -> Binding:
     """Match outputs to ports by name where names survive, else by the route's convention."""
+    if exact := _by_exact_name(slots, ports):
+        return exact
     if all_numbered(ports) and len(ports) == len(slots):
         # Comes first, since an author's name may equal one that the converter made up.
         return _bind(len(slots), len(ports), lambda s, p: number(ports[p]) == s)

@@ -40,6 +40,8 @@ class Slot:
     promised: tuple[str, ...] = ()
     #: The name of the layer behind an output, whoever chose it.
     layer: str | None = None
+    #: Whether no port but one with the promised name can stand for it, as in an exported file.
+    exact: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ class Expected:
     previews: Callable[[], Iterable[Array | None]] = tuple
     #: How far a planted error in the weights moves it, where that was tried.
     shift: Array | None = None
+    #: The user's `atol` and `rtol`. For floats they stand in for all of the above.
+    limit: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,10 @@ def wrong_names(
         if slot.promised and not set(slot.promised) & set(port.names):
             how, name = _change(slot, port, slots, ports)
             changes[how].append((slot.promised[0], name))
+    if side == "inputs":
+        lost = (slot for s, slot in enumerate(slots) if slot.exact and s not in binding)
+        for slot in lost:
+            changes["renamed"].append((slot.promised[0], ""))
     for how, pairs in changes.items():
         promised, observed = zip(*pairs, strict=True)
         detail = f"{side} {list(promised)} are {how} {list(observed)}"

@@ -49,6 +49,10 @@ def compare(expected: Expected, actual: Array) -> Comparison:
     reference = expected.value
     if actual.shape == reference.shape and same(reference, actual).all():
         return Comparison(judged=reference.size)
+    if expected.limit and reference.dtype.kind in "fc":
+        atol, rtol = expected.limit
+        size = np.abs(np.where(np.isfinite(reference), reference, 0)).astype(np.float64)
+        return _within(reference, actual, np.asarray(atol + rtol * size), trusted=True)
     try:
         for preview in expected.previews():
             comparison = _within(reference, actual, preview)
@@ -72,7 +76,10 @@ def _is_plain_pass(comparison: Comparison) -> bool:
     return comparison.error * MARGIN <= comparison.allowance
 
 
-def _within(reference: Array, actual: Array, allowance: Array | None) -> Comparison:
+def _within(
+    reference: Array, actual: Array, allowance: Array | None, trusted: bool = False
+) -> Comparison:
+    """An allowance as wide as the signal judges nothing, unless it is the user's own."""
     if allowance is None:
         return Comparison(unjudged=reference.size, doubt="rounding decides an output's shape")
     if actual.shape != reference.shape:
@@ -84,7 +91,7 @@ def _within(reference: Array, actual: Array, allowance: Array | None) -> Compari
     if reference.dtype.kind in "fc":
         wrong &= error > allowance
         exact = allowance <= np.finfo(reference.dtype).tiny
-        judged = exact | (allowance < signal_of(reference))
+        judged = exact | trusted | (allowance < signal_of(reference))
     comparison = Comparison(judged=int(judged.sum()), unjudged=int((~judged).sum()))
     if not (judged | wrong).any():
         return comparison

@@ -114,7 +114,8 @@ class _Judge:
     def _order(self, ports: Sequence[Port], binding: Binding) -> None:
         slots, listing = self.reference.outputs, self.seen.listing
         # Outputs that come in a dict have no positions, unless their names are numbers.
-        positional = all_numbered(ports) or not all(isinstance(port.key, str) for port in ports)
+        numbered = all_numbered(ports) and not any(slot.exact for slot in slots)
+        positional = numbered or not all(isinstance(port.key, str) for port in ports)
         listed = self.reference.ordered and len(slots) > 1
         if listed and positional:
             found = list(wrong_order(ports, binding))

@@ -2,63 +2,31 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
 
 from kconform.checking import devices
-from kconform.checking.checker import Checked, Checker
-from kconform.checking.explain.explainer import Explainer, Policy
+from kconform.checking.checker import Checked
+from kconform.checking.explain.explainer import Explainer
 from kconform.checking.explain.explanation import Explanation
-from kconform.checking.known.files import load_known_issues
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.case import Case
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.finding import Finding, Kind
 from kconform.core.result import Result, Status
-from kconform.core.route import Check, Conditions, Route
-from kconform.own_model.files.arrays import checked_arrays
+from kconform.core.route import Check, Route
 from kconform.own_model.files.artifacts import artifact_route
-from kconform.own_model.files.models import model_case, split_function
 from kconform.own_model.privacy import public_explanation, public_result
-from kconform.processes.probe import probe
-from kconform.processes.supervisor import scratch_folder
-from kconform.report.directory import ReportDirectory, describe_run
-from kconform.report.ownership import claimed, require_outside
+from kconform.own_model.request import Request, Session, opened
+from kconform.report.directory import ReportDirectory
 from kconform.toolchains.routes import ROUTES, select_routes, with_options
-
-Shapes = tuple[tuple[str, tuple[int | None, ...]], ...]
-
-
-@dataclass(frozen=True)
-class Request:
-    model: str
-    conditions: Conditions
-    policy: Policy
-    routes: Sequence[str] = ()
-    devices: Sequence[str] = ()
-    #: The values of the toolchains' options, by name.
-    options: Mapping[str, Any] = field(default_factory=dict)
-    inputs: Path | None = None
-    against: Path | None = None
-    shapes: Shapes = ()
-    custom: Sequence[str] = ()
-    ignore: Collection[Kind] = ()
-    allow_code: bool = False
-    random_weights: bool = False
-    python: str | None = None
-    known: Sequence[Path] = ()
-    #: Without one, nothing is written, and so nothing is reproduced.
-    report_dir: Path | None = None
 
 
 @dataclass
 class ModelCheck:
+    request: Request
     versions: Mapping[str, str]
     issues: Mapping[str, KnownIssue]
-    report_dir: Path | None
     results: list[Checked] = field(default_factory=list)
     explanations: dict[str, Explanation] = field(default_factory=dict)
     #: The known issues whose other route was tried on this model, and was right.
@@ -77,49 +45,25 @@ def check_model(
     if request.against and request.routes:
         raise InputError("--against judges a file that is already converted, so leave --route out")
     devices.check_names(request.devices)
-    issues = load_known_issues(request.known)
-    stack = probe(request.python)
-    with contextlib.ExitStack() as held:
-        if request.report_dir:
-            given = (request.inputs, request.against, *request.known, *map(Path, request.custom))
-            model = split_function(request.model)[0]
-            require_outside(request.report_dir, filter(None, (model, *given)))
-            held.enter_context(claimed(request.report_dir))
-        staging = held.enter_context(scratch_folder())
-        routes = select_routes(request.routes) or [r for r in ROUTES.values() if r.main]
-        routes = with_options(routes, request.options)
+    routes = select_routes(request.routes) or [r for r in ROUTES.values() if r.main]
+    routes = with_options(routes, request.options)
+    with opened(request) as session:
+        checker = session.checker
         if request.against:
-            # Nodes cannot be cut out of the user's file, so no operator's issue can be confirmed.
-            issues = [issue for issue in issues if not (issue.operator or issue.trace)]
-            issues = [replace(issue, remedy=None) for issue in issues]
-        checker = Checker(stack, issues, request.conditions)
-        held.callback(checker.close)
-        if request.against:
-            routes = [artifact_route(request.against, request.allow_code, checker.pool, staging)]
-        case = model_case(request.model, request.custom, request.allow_code, checker.pool, staging)
-        inputs = checked_arrays(request.inputs) if request.inputs else None
-        setup = replace(
-            case.setup, inputs=inputs, shapes=request.shapes, random_weights=request.random_weights
-        )
+            arguments = request.against, request.allow_code, checker.pool, session.staging
+            routes = [artifact_route(*arguments)]
+        case = session.case()
         checker.discovery.require(request.devices, request.conditions.export_device, routes)
-        return _Runner(request, checker, progress).run(replace(case, setup=setup), routes)
+        return _Runner(session, progress).run(case, routes)
 
 
 class _Runner:
-    def __init__(self, request: Request, checker: Checker, progress: Callable[[str], None]) -> None:
-        self._request = request
-        self._checker = checker
+    def __init__(self, session: Session, progress: Callable[[str], None]) -> None:
+        self._request = request = session.request
+        self._checker = checker = session.checker
         self._progress = progress
-        self._found = ModelCheck(checker.stack.versions, checker.issues, request.report_dir)
-        run = describe_run(
-            checker.stack.versions,
-            command="check",
-            **request.options,
-            export_device=request.conditions.export_device,
-            against=request.against and request.against.name,
-        )
-        folder = request.report_dir
-        self._report = ReportDirectory(folder, run, checker.issues.values()) if folder else None
+        self._found = ModelCheck(request, checker.stack.versions, checker.issues)
+        self._report = session.report("check", against=request.against and request.against.name)
         self._written = 0
 
     def run(self, case: Case, routes: Sequence[Route]) -> ModelCheck:
@@ -130,7 +74,9 @@ class _Runner:
         try:
             for number, (route, device) in enumerate(places, 1):
                 self._progress(f"[{number}/{len(places)}] {route.name}/{device}")
-                results.append(_without(self._checker.check(case, route, device), request.ignore))
+                result = self._checker.check(case, route, device)
+                result = self._located(result, case, route) if request.against else result
+                results.append(_without(result, request.ignore))
                 # A skip does not show that the input is good, and bad input replaces no report.
                 if results[-1].verdict.status is not Status.SKIPPED:
                     self._write_results()
@@ -149,7 +95,7 @@ class _Runner:
     def _places(self, routes: Sequence[Route]) -> Iterator[tuple[Route, str]]:
         for route in routes:
             names = devices.chosen(route.toolchain, self._request.devices, self._checker.stack)
-            yield from ((route, name) for name in names)
+            yield from ((route, name) for name in names if name in route.devices)
 
     def _fitted_to(self, route: Route, case: Case) -> Case:
         """An artifact that takes one size only is judged at that size."""
@@ -165,6 +111,20 @@ class _Runner:
             return case
         fixed = tuple((name, tuple(sizes)) for name, sizes in shapes)
         return replace(case, setup=replace(case.setup, shapes=case.setup.shapes + fixed))
+
+    def _located(self, result: Checked, case: Case, route: Route) -> Checked:
+        """Adds to wrong values the first layer whose result the artifact gets wrong."""
+        verdict = result.verdict
+        if (wrong := next((f for f in verdict.findings if f.kind is Kind.VALUES), None)) is None:
+            return result
+        check = Check(case, route, result.device).to_json()
+        try:
+            task = "kconform.worker.check:diverging_layer"
+            arguments = {"check": check, "sample": wrong.locus.sample}
+            note = self._checker.pool.ask(task, arguments, case.keras)
+        except WorkerLost as how:
+            note = f"while looking for the first diverging layer, the worker {how}"
+        return replace(result, verdict=replace(verdict, notes=(*verdict.notes, note)))
 
     def _try_other_routes(self, case: Case) -> None:
         """A route is recommended only if it is right for this very model, but for other labels."""

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from kconform.checking.known.issue import KnownIssue
 from kconform.core.finding import Finding, Kind
 from kconform.core.result import BLIND, IGNORES_INPUTS, OUT_OF_MEMORY, Result, Status
 from kconform.core.text import printable
 from kconform.own_model.check_model import ModelCheck
+from kconform.own_model.commands import mending
 from kconform.remedies import REMEDIES
 from kconform.report.chart import spelled
 from kconform.report.failure import conclusions
@@ -41,8 +44,10 @@ def show(checked: ModelCheck, console: Console) -> None:
     for lines, places in told.items():
         console.print(f"\n{', '.join(places)}", style="bold", soft_wrap=True)
         console.print("\n".join(f"  {printable(line)}" for line in lines), soft_wrap=True)
-    if checked.report_dir:
-        console.print(f"\nreport: {checked.report_dir / 'index.html'}", soft_wrap=True)
+    if folder := checked.request.report_dir:
+        console.print(f"\nreport: {folder / 'index.html'}", soft_wrap=True)
+    if command := mending(checked.request, checked.results, checked.issues):
+        console.print(f"\nto get files that conform:\n  {printable(command)}", soft_wrap=True)
 
 
 def _table(results: Sequence[Result]) -> Table:
@@ -73,36 +78,44 @@ def _status(status: Status | None) -> Text:
 
 def _lines(checked: ModelCheck, result: Result) -> Iterator[str]:
     verdict = result.verdict
+    known = partial(about, issues=checked.issues, avoidable=checked.avoidable)
     causes = result.causes or (None,) * len(verdict.findings)
     for cause in dict.fromkeys(causes):
         findings = [f for f, each in zip(verdict.findings, causes, strict=True) if each == cause]
         yield from (f"{f.kind} at {f.stage}: {f.detail}" for f in findings)
-        yield from (f"  {line}" for f in findings for line in _known(checked, f))
+        yield from (f"  {line}" for f in findings for line in known(f))
         if cause:
             explanation = checked.explanations[cause]
-            lines = conclusions(explanation, checked.report_dir, checked.versions)
+            lines = conclusions(explanation, checked.request.report_dir, checked.versions)
             yield from (f"  {line}" for line in lines)
     for finding in verdict.behind:
         yield f"behind that, {finding.kind} at {finding.stage}: {finding.detail}"
-        yield from (f"  {line}" for line in _known(checked, finding))
+        yield from (f"  {line}" for line in known(finding))
     if verdict.remedied:
         yield str(verdict.remedied)
-    if reason := verdict.reason:
-        yield reason + "".join(f"; {h}" for start, h in _HINTS.items() if reason.startswith(start))
+    yield from filter(None, [hinted(verdict.reason)])
 
 
-def _known(checked: ModelCheck, finding: Finding) -> Iterator[str]:
-    if issue := checked.issues.get(finding.known or ""):
+def hinted(reason: str | None) -> str | None:
+    """Why nothing was judged, and what to do about it."""
+    hints = (hint for start, hint in _HINTS.items() if (reason or "").startswith(start))
+    return reason and "; ".join([reason, *hints])
+
+
+def about(
+    finding: Finding, issues: Mapping[str, KnownIssue], avoidable: Collection[str] = ()
+) -> Iterator[str]:
+    if issue := issues.get(finding.known or ""):
         yield f"known issue {issue.id}: {issue.summary}"
-        yield from [f"in {_some(finding.layers or ())}"] * bool(finding.layers)
+        yield from [f"in {some(finding.layers or ())}"] * bool(finding.layers)
         if issue.remedy:
             yield f"remedy {issue.remedy}: {REMEDIES[issue.remedy].summary}"
-        if issue.id in checked.avoidable:
+        if issue.id in avoidable:
             yield f"the {issue.instead} route does not have it, and gives this model's values"
         yield from [f"workaround: {issue.workaround}"] * bool(issue.workaround)
         yield from [f"upstream: {issue.upstream}"] * bool(issue.upstream)
 
 
-def _some(layers: Sequence[str]) -> str:
+def some(layers: Sequence[str]) -> str:
     more = len(layers) - _MOST_LAYERS
     return ", ".join(layers[:_MOST_LAYERS]) + f" and {more} more" * (more > 0)

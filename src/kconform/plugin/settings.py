@@ -77,6 +77,8 @@ class Settings:
     routes: list[Route]
     #: The routes for the operator catalogue: the main ones, unless the run names its own.
     main_routes: list[Route]
+    #: The routes of `kconform export`. Other tests than its own run them only if they are named.
+    export_routes: list[Route]
     #: The values of the toolchains' options, by name.
     options: dict[str, Any]
     #: For each toolchain, the devices to try.
@@ -134,7 +136,8 @@ def read_settings(config: pytest.Config) -> Settings:
         seed = _fresh_seed(option.shard) if profile.nightly else DEFAULT_SEED
     options, conditions = route_options_from(option), conditions_from(option)
     chosen, stack = with_options(select_routes(option.route), options), probe(option.python)
-    unasked = with_options((route for route in ROUTES.values() if not route.listens), options)
+    every = with_options(ROUTES.values(), options)
+    unasked = [route for route in every if not (route.listens or route.writes)]
     routes = chosen or [route for route in unasked if route.quick or profile.thorough]
     keras = shared.get("keras") or option.keras or stack.default_keras
     if not stack.has_keras(keras):
@@ -169,6 +172,7 @@ def read_settings(config: pytest.Config) -> Settings:
         carried=carried,
         routes=routes,
         main_routes=chosen or [route for route in unasked if route.main],
+        export_routes=[route for route in chosen or every if route.writes],
         options=options,
         devices=shared.get("devices")
         or {name: devices.chosen(name, option.device, stack) for name in TOOLCHAINS},

@@ -13,6 +13,7 @@ from kconform.core import disk
 from kconform.core.case import Case
 from kconform.core.errors import DiskFull, InputError, InternalError, WorkerLost
 from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.interface import Interface
 from kconform.core.patterns import Pattern
 from kconform.core.recipe import Recipe, RecordedStep
 from kconform.core.result import Verdict
@@ -39,6 +40,9 @@ class Outcome:
     sites: tuple[Site, ...] = ()
     log: str = ""
     recipe: Recipe = field(default_factory=Recipe)
+    #: For an export: the file's names, and the folder that holds it if it conforms.
+    interface: Interface | None = None
+    folder: str | None = None
 
 
 @dataclass
@@ -185,6 +189,10 @@ class Pool:
                 outcome.recipe.steps.append(msgspec.convert(message, RecordedStep))
             elif event == "recipe":
                 vars(outcome.recipe).update(message)
+            elif event == "interface":
+                outcome.interface = msgspec.convert(message, Interface)
+            elif event == "file":
+                outcome.folder = message["folder"]
             elif event == "progress":
                 deadline = time.monotonic() + timeout
             elif event == "import":

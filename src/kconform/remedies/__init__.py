@@ -13,6 +13,8 @@ class Remedy:
     #: The module with its rewrites. None if it is about how the model is traced.
     module: str | None
     summary: str
+    #: What it costs a file that has it, beyond a few more ops.
+    price: str | None = None
 
 
 INFERENCE_MODE, FLAT_OUTPUTS, FLOAT32 = "inference_mode", "flat_outputs", "float32"
@@ -53,7 +55,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "shifts_by_arithmetic": "Shifts multiply or divide by a power of two.",
         "bools_by_logic": "Casts to bool, and tests and choices of bools, use other logical ops.",
         "integers_in_int32": "uint8 ops are computed in int32, and wrapped to 8 bits.",
-        FLOAT32: "float16 is raised to float32, which costs memory and speed.",
+        FLOAT32: "float16 is raised to float32.",
     },
     "movement": {
         "slice_by_gather": "A slice is written as a gather on each axis.",
@@ -79,14 +81,32 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     },
     "control_flow": {
         "plain_loop_test": "A loop's limit on its trips becomes part of its test. It stays a loop.",
-        "no_tensor_lists": "Loops read with gather and collect with concat. They stay loops.",
         "fixed_branches": "Branches and loops that can never run are left out.",
         "no_seed_updates": "Random seeds are not advanced, since inference draws nothing.",
     },
+    "tensor_lists": {
+        "no_tensor_lists": "Loops read with gather and collect with concat. They stay loops.",
+        "count_trips_first": "A TensorArray that grows gets its full length at once.",
+    },
+}
+
+_PRICES = {
+    FLOAT32: "Activations take twice the memory, and fp16 hardware gives no speed.",
+    "no_tensor_lists": "Each step copies the earlier ones, which slows long sequences.",
+    "count_trips_first": "The loop runs twice, first to find that length.",
+    "erfc_by_erf": "Results below about 1e-7 become 0.",
+    "reduce_in_pairs": "The file grows with the reduced axes.",
+    "cumprod_by_steps": "The product is unrolled, so the file grows with its axis.",
+    "matmul_by_products": "All the products are in memory at once.",
+    "count_by_comparison": "It takes a comparison for each element and class.",
+    "convolve_each_group": "Many small convolutions are slower than one grouped one.",
+    "transposed_by_convolution": "It multiplies the inserted zeros too, which is slower.",
+    "resize_by_matrices": "The matrices are stored in the file.",
+    "integers_in_int32": "Those tensors take four times the memory.",
 }
 
 REMEDIES = {
-    name: Remedy(module, summary)
+    name: Remedy(module, summary, _PRICES.get(name))
     for module, summaries in _SUMMARIES.items()
     for name, summary in summaries.items()
 }

@@ -125,11 +125,13 @@ def _clamped(which: int, part: slice, length: Any) -> slice:
     if any(map(tf.is_tensor, (*bounds, step, length))) or bounds[which] is None or step > 0:
         return part
     # It counts a short range of negative bounds without looking at the axis.
-    short = all(n is not None and n < 0 for n in bounds) and len(range(*bounds, step)) <= 1
+    short = (
+        all(n is not None and n < 0 for n in bounds) and len(range(bounds[0], bounds[1], step)) <= 1
+    )
     if which and (short or length == 1):
         return part
     bounds[which] = max(bounds[which], -length)
-    return slice(*bounds, step)
+    return slice(bounds[0], bounds[1], step)
 
 
 _slicing("reversed_start_clamped", partial(_clamped, 0))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,7 +43,11 @@ def adapted(job: Job, artifact: Artifact, quantized: bool = False) -> Artifact:
         assert inner is not None
         return inner([fed(number, array) for number, array in enumerate(arrays)])
 
-    return replace(artifact, run=run) if inner else artifact
+    def tensors(arrays: Sequence[Array]) -> Mapping[str, Array]:
+        assert artifact.tensors is not None
+        return artifact.tensors([fed(number, array) for number, array in enumerate(arrays)])
+
+    return replace(artifact, run=inner and run, tensors=artifact.tensors and tensors)
 
 
 def narrowed(slots: Sequence[Slot], ports: Sequence[Port]) -> list[Any]:

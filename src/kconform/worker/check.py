@@ -10,21 +10,27 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kconform.core import disk
 from kconform.core.case import Case
 from kconform.core.finding import LABELS, Kind
+from kconform.core.layers import layer_settings
 from kconform.core.options import frozen
 from kconform.core.patterns import Pattern
 from kconform.core.result import CANNOT_CHANGE, OUT_OF_MEMORY, Status, Verdict
 from kconform.core.route import Check, Route
 from kconform.judge.binding import bind_inputs
-from kconform.judge.evidence import NotJudged, Reference
+from kconform.judge.evidence import NotJudged, Reference, comparable
 from kconform.judge.training import Trained, judge_training
 from kconform.judge.verdict import judge
 from kconform.worker.against import narrowed
 from kconform.worker.cache import prepare
 from kconform.worker.codegen.recipe import recipe_for
+from kconform.worker.export import delivery
+from kconform.worker.export.names import demanded, interface_of
 from kconform.worker.job import Breakdown, Driver, Job, NotApplicable
+from kconform.worker.layerwise import NO_LAYER, first_diverging
 from kconform.worker.model.cut import NothingLeft
 from kconform.worker.observation import logged, observe, with_placement, with_second_opinion
 from kconform.worker.reference import outputs
@@ -59,6 +65,10 @@ def _checked(asked: Check, record: bool) -> Verdict:
     with tempfile.TemporaryDirectory() as folder:
         options, recorded = dict(asked.route.options), set[str]() if record else None
         job = Job(prepared.subject, Path(folder), emit, asked.device, options, recorded)
+        if asked.route.writes:
+            job = replace(job, wanted=interface_of(reference, original.subject.input_order))
+            emit("interface", **asdict(job.wanted))
+            reference, drive = demanded(reference, job.wanted), delivery.anywhere(drive)
         try:
             verdict = _verdict(reference, original.sensitivity, drive, job)
         except NotApplicable as reason:
@@ -70,6 +80,8 @@ def _checked(asked: Check, record: bool) -> Verdict:
         if verdict.status in (Status.FAIL, Status.INCONCLUSIVE):
             # Now, while the route's files still take up their room.
             disk.require_room(str(verdict))
+        if asked.route.writes:
+            return delivery.kept_if_right(verdict, job, asked.keep)
         return _of_a_trace(verdict) if asked.case.changes else verdict
 
 
@@ -105,6 +117,39 @@ def fixed_shapes(check: dict[str, Any]) -> list[Any]:
             return narrowed(subject.inputs, _driver(asked.route)(job).inputs)
         except Breakdown:
             return []
+
+
+def diverging_layer(check: dict[str, Any], sample: int) -> str:
+    """For `--against`: says where the artifact's tensors first part from the layers' results."""
+    asked = Check.from_json(check)
+    subject = prepare(asked.case).subject
+    with tempfile.TemporaryDirectory() as folder:
+        job = Job(subject, Path(folder), lambda event, **content: None, asked.device)
+        try:
+            return first_diverging(subject, _driver(asked.route)(job), subject.feeds[sample])
+        except (Breakdown, NotJudged) as error:
+            why = error.finding.detail if isinstance(error, Breakdown) else error
+            return f"{NO_LAYER}: {why}"
+
+
+def first_call(case: dict[str, Any], path: str) -> dict[str, Any] | None:
+    """For a live model: saves the first inputs, and what the model gives once it was reloaded.
+
+    None if calling the live model with them would change it, or if Keras raises.
+    """
+    subject = prepare(Case.from_json(case)).subject
+    outputs = subject.eager.outputs(subject.feeds[0])
+    if outputs is None or subject.eager.stateful:
+        return None
+    fed = {f"in{n}": each for n, each in enumerate(subject.arrays(subject.feeds[0]))}
+    given = {f"out{n}": each for n, each in enumerate(outputs)}
+    arrays: Any = {
+        name: comparable(value).astype("S") if value.dtype == object else value
+        for name, value in (fed | given).items()
+    }
+    np.savez(path, **arrays)
+    settings = layer_settings(subject.model)
+    return {"inputs": subject.pack([*fed]), "outputs": [*given], "settings": settings}
 
 
 def _driver(route: Route) -> Callable[[Job], Any]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from kconform.core import disk
 from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.interface import Interface
 from kconform.core.precision import FP32, Precision
 from kconform.core.recipe import RecordedStep
 from kconform.core.source import Prelude, inlined
@@ -86,6 +87,8 @@ class Artifact:
     placement: Callable[[], Placement] | None = None
     #: Another way to run it, which must agree: Core ML's evaluator.
     second_opinion: Callable[[Sequence[Array]], Answer] | None = None
+    #: Takes what `run` takes, and gives all the tensors of the main graph by name.
+    tensors: Callable[[Sequence[Array]], Mapping[str, Array]] | None = None
 
 
 class Breakdown(Exception):
@@ -112,6 +115,8 @@ class Job:
     options: Mapping[str, Any] = field(default_factory=dict)
     #: The variables of the steps so far, if they are being written down for a reproduction.
     recorded: set[str] | None = None
+    #: For an export: the names that the file must have.
+    wanted: Interface = field(default_factory=lambda: Interface((), (), {}))
 
     def step(self, stage: Stage, function: Callable[..., T], *args: Any) -> T:
         """Call the toolchain. Only what goes wrong in here can become a finding."""

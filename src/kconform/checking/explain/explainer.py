@@ -130,7 +130,11 @@ class Explainer:
             result.log,
             remarks=self._remarks,
         )
-        if self._policy.reproduce:
+        if route.writes:
+            # A script would need kconform's own steps.
+            remark = f"For a script, check this model on the {route.target} route."
+            explanation = replace(explanation, remarks=(remark,))
+        elif self._policy.reproduce:
             trial = Trial(self._checker, route, result.device, fault, issue)
             explanation = self._investigated(explanation, trial, result.witness, earlier)
         self._explained.setdefault(explanation.id, explanation)

@@ -32,7 +32,13 @@ _REQUIRED = {"id", "summary", "routes", "versions", "kind", "stage", "witness"}
 _WORDS = ("id", "summary", "witness", "detail", "workaround", "upstream", "processors")
 _OPTIONAL = {"detail", "model", "op", "when", "after", "cases", "workaround", "upstream"}
 _OPTIONAL |= {"devices", "processors", "trace", "remedy", "prediction", "gives", "instead"}
-_TOML_TYPES: dict[type, str] = {str: "a string", dict: "a table", list: "an array"}
+_OPTIONAL |= {"precaution"}
+_TOML_TYPES: dict[type, str] = {
+    str: "a string",
+    dict: "a table",
+    list: "an array",
+    bool: "true or false",
+}
 
 T = TypeVar("T")
 
@@ -99,6 +105,7 @@ def _issue(entry: dict[str, Any], folder: Path) -> KnownIssue:
         trace=_pattern(entry, "trace"),
         operator=_pattern(entry, "op"),
         remedy=_named(entry, "remedy", REMEDIES),
+        precaution=_typed(entry.get("precaution", False), bool, "precaution"),
         prediction=_named(entry, "prediction", PREDICTIONS),
         gives=_pins(entry.get("gives", {})),
         cases=_cases(entry["cases"], folder) if "cases" in entry else (),
@@ -118,6 +125,8 @@ def _check_narrow(issue: KnownIssue, entry: Mapping[str, Any]) -> None:
         raise ValueError("`op` names Keras operators, so it goes with neither `trace` nor `remedy`")
     if pattern is None and ("when" in entry or "after" in entry):
         raise ValueError("`when` and `after` need an `op` or a `trace`")
+    if issue.precaution and not (issue.trace and issue.remedy):
+        raise ValueError("`precaution` needs a `trace` and a `remedy`")
     if issue.prediction and not issue.trace:
         raise ValueError("`prediction` needs a `trace`")
     if issue.detail is None and (pattern is None or BREAKDOWNS.intersection(issue.kinds)):

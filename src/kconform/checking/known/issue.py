@@ -41,6 +41,8 @@ class KnownIssue:
     trace: Pattern | None = None
     operator: Pattern | None = None
     remedy: str | None = None
+    #: Whether an export applies the remedy wherever the ops are, since samples easily miss it.
+    precaution: bool = False
     #: Names the rewrite that computes the wrong values.
     prediction: str | None = None
     #: What the witness may give: its first wrong elements, or its shape.

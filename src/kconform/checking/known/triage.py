@@ -6,7 +6,7 @@ run is triaged in turn, so a model's faults come off one by one until none is le
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -36,11 +36,14 @@ class Triaged:
     remainder: Case | None = None
     #: The Keras operators that the known findings are put down to.
     suspects: tuple[str, ...] = ()
+    #: Every variation that was run, with its own outcome.
+    runs: Mapping[Case, Outcome] = field(default_factory=dict)
 
 
 def triaged(check: Check, issues: Sequence[KnownIssue], pool: Pool) -> Triaged:
     """Run a check, and mark each finding that one of its route's known issues accounts for."""
-    return _Search(check, issues, pool).triaged(check.case)
+    search = _Search(check, issues, pool)
+    return replace(search.triaged(check.case), runs=search.outcomes)
 
 
 class _Search:
@@ -49,6 +52,7 @@ class _Search:
     def __init__(self, check: Check, issues: Sequence[KnownIssue], pool: Pool) -> None:
         self.check, self.issues = check, issues
         self.run = cache(pool.run)
+        self.outcomes: dict[Case, Outcome] = {}
         self.locate = cache(pool.locate)
         self.triaged = cache(lambda case: _Triage(self, case).triaged())
 
@@ -64,6 +68,7 @@ class _Triage:
 
     def __post_init__(self) -> None:
         self.outcome = self.search.run(replace(self.search.check, case=self.case))
+        self.search.outcomes[self.case] = self.outcome
         facts = self.outcome.facts
         self.issues = [i for i in self.search.issues if i.fits(facts) or i.lists(self.case)]
         self.sites = self.case.graph.sites() if self.case.graph else self.outcome.sites
@@ -92,7 +97,7 @@ class _Triage:
 
     def _remedied(self) -> Remedied | None:
         """How the whole model did with the most remedies that it got, and with nothing cut out."""
-        whole = self.search.check.case
+        whole = self.search.check.case.reference()
         found = [
             seen.remedied or Remedied(case.remedies, seen.aspects, seen.reason)
             for case, rest in self.tried.items()
@@ -188,7 +193,7 @@ class _Triage:
         layers, keys = self._layers(issue, finding), issue.locate(self.sites)
         self.suspects += [op for layer in layers for _, op in layer]
         self.suspects += [site.op for site in self.sites if site.key in keys]
-        return replace(finding, known=issue.id, layers=_described(layers))
+        return replace(finding, known=issue.id, layers=described(layers))
 
     def _with_remedy(self, issue: KnownIssue, finding: Finding) -> Case | None:
         """The case with the issue's remedy, unless that does not fit or changes Keras' values."""
@@ -263,6 +268,6 @@ def _hidden(finding: Finding, case: Case) -> Finding:
     return replace(finding, detail=(REMEDIED if whole else CUT) + finding.detail, after_cut=True)
 
 
-def _described(layers: Sequence[Layer]) -> tuple[str, ...] | None:
+def described(layers: Sequence[Layer]) -> tuple[str, ...] | None:
     paths = (f"{'/'.join(name for name, _ in each)} ({each[-1][1]})" for each in layers if each)
     return tuple(dict.fromkeys(paths)) or None

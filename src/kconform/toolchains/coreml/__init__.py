@@ -10,6 +10,7 @@ from kconform.core.route import Route
 from kconform.core.toolchain import (
     NEEDS_MACOS,
     Device,
+    Export,
     FileFormat,
     Package,
     SecondOpinion,
@@ -58,5 +59,11 @@ TOOLCHAIN = Toolchain(
         f"{__name__}.run:from_file",
         f"{__name__}.graph:read",
         suffix=".mlpackage",
+    ),
+    export=Export(
+        ".mlpackage",
+        ("coreml",),
+        ("cpu", "evaluator"),
+        if_dynamic="Core ML needs bounds, so each dynamic axis takes 1 to 4,096",
     ),
 )

@@ -49,17 +49,15 @@ def convert(traced: Any, types: Any, precision: str, folder: Path) -> str:
 
 
 def coreml(job: Job) -> Artifact:
-    return _converted(job, "FLOAT32")
+    return artifact(job, converted(job, shared_trace(job), "FLOAT32"))
 
 
 def coreml_fp16(job: Job) -> Artifact:
-    return _converted(job, "FLOAT16")
+    return artifact(job, converted(job, shared_trace(job), "FLOAT16"))
 
 
-def _converted(job: Job, precision: str) -> Artifact:
-    subject = job.subject
-    traced = shared_trace(job)
-    if any(None in (slot.shape or ()) for slot in subject.inputs):
+def converted(job: Job, traced: Any, precision: str) -> str:
+    if any(None in (slot.shape or ()) for slot in job.subject.inputs):
         old = int(ct.__version__.split(".")[0]) < 7
         # The converter writes into these, so each precision gets its own.
         types = job.shared_step(
@@ -67,5 +65,4 @@ def _converted(job: Job, precision: str) -> Artifact:
         )
     else:
         types = job.shared_step(Stage.CONVERT, inferred)
-    package = job.shared_step(Stage.CONVERT, convert, traced, types, precision, job.folder)
-    return artifact(job, package)
+    return job.shared_step(Stage.CONVERT, convert, traced, types, precision, job.folder)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import coremltools as ct
@@ -137,6 +138,12 @@ def artifact(job: Job, package: str) -> Artifact:
             raise NotJudged("only the evaluator judges a package with images or class labels")
         return answer(job.step(Stage.RUN, predict, saved, dict(zip(inputs, arrays, strict=True))))
 
+    def tensors(arrays: Sequence[Array]) -> dict[str, Array]:
+        ops = (op for op in program.operations if not op.type.startswith(("const", "list", "make")))
+        every = tuple(v.name for op in ops for v in op.outputs if v.shape is not None)
+        feed = dict(zip(inputs, arrays, strict=True))
+        return job.attempt(Stage.RUN, evaluate, replace(program, outputs=every), feed)
+
     hardware = _UNITS.get(job.device, (None, None))[1]
     return Artifact(
         [Port((name,), shape=variables[name].shape) for name in inputs],
@@ -146,6 +153,7 @@ def artifact(job: Job, package: str) -> Artifact:
         precision=FP16 if _computes_in_half(program) else FP32,
         placement=(lambda: _placement(job.device, saved, hardware)) if hardware else None,
         second_opinion=None if job.device == "evaluator" else evaluated,
+        tensors=tensors,
     )
 
 

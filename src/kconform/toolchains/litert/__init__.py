@@ -10,6 +10,7 @@ from kconform.core.toolchain import (
     NEEDS_GPU,
     NEEDS_NPU,
     Device,
+    Export,
     FileFormat,
     Package,
     SecondOpinion,
@@ -63,4 +64,5 @@ TOOLCHAIN = Toolchain(
         f"{__name__}.run:from_file",
         f"{__name__}.graph:read",
     ),
+    export=Export(".tflite", ("litert", "litert_function"), ("xnnpack",)),
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -138,7 +139,27 @@ def artifact(job: Job, flatbuffer: bytes) -> Artifact:
         listing=listing,
         precision=precision_of(flatbuffer),
         placement=(lambda: _placement(job.device, interpreter)) if delegated else None,
+        tensors=lambda arrays: job.attempt(
+            Stage.RUN, _tensors, flatbuffer, list(inputs.values()), arrays
+        ),
     )
+
+
+def _tensors(flatbuffer: bytes, ports: Sequence[Any], arrays: Sequence[Array]) -> dict[str, Array]:
+    interpreter = Interpreter(model_content=flatbuffer, experimental_preserve_all_tensors=True)
+    for port, array in zip(ports, arrays, strict=True):
+        interpreter.resize_tensor_input(port["index"], array.shape)
+    interpreter.allocate_tensors()
+    for port, array in zip(ports, arrays, strict=True):
+        interpreter.set_tensor(port["index"], array)
+    interpreter.invoke()
+    made = {int(t) for node in interpreter._get_ops_details() for t in node["outputs"]}
+    found = {}
+    for tensor in (each for each in interpreter.get_tensor_details() if each["index"] in made):
+        # A resource has no values.
+        with contextlib.suppress(ValueError):
+            found[tensor["name"]] = interpreter.get_tensor(tensor["index"])
+    return found
 
 
 def from_file(path: str, job: Job) -> Artifact:

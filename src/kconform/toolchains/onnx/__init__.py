@@ -9,6 +9,7 @@ from kconform.core.toolchain import (
     NEEDS_NVIDIA,
     NEEDS_WINDOWS,
     Device,
+    Export,
     FileFormat,
     Package,
     SecondOpinion,
@@ -26,6 +27,13 @@ TOOLCHAIN = Toolchain(
         Route("onnx", "convert:onnx", main=True, graph_mode=True, base="concrete"),
         Route("onnx_keras", "convert:onnx_keras", graph_mode=True),
         Route("onnx_export", "convert:onnx_export", quick=False, exports=True),
+        Route(
+            "onnx_saved_model",
+            "convert:onnx_saved_model",
+            quick=False,
+            exports=True,
+            base="saved_model",
+        ),
     ),
     devices=(
         Device("cpu", "The CPU provider"),
@@ -72,4 +80,5 @@ TOOLCHAIN = Toolchain(
         f"{__name__}.run:from_file",
         f"{__name__}.graph:read",
     ),
+    export=Export(".onnx", ("onnx", "onnx_saved_model"), ("cpu",)),
 )

@@ -1,15 +1,17 @@
-"""The ONNX routes: three ways to tf2onnx."""
+"""The ONNX routes: four ways to tf2onnx."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import tf2onnx
 
 from kconform.core.finding import Stage
 from kconform.toolchains.onnx.run import artifact
 from kconform.toolchains.tensorflow.functions import shared_function
+from kconform.toolchains.tensorflow.saved_model import shared_export
 from kconform.worker.job import Artifact, Job, gives, require_keras_3
 
 
@@ -28,6 +30,15 @@ def from_keras(model: Any, specs: Any, opset: int | None) -> Any:
 @gives("onnx_model")
 def export(model: Any, specs: Any, opset: int | None, folder: Path) -> bytes:
     model.export(f"{folder}/model.onnx", "onnx", input_signature=[specs], opset_version=opset)
+    return Path(folder, "model.onnx").read_bytes()
+
+
+@gives("onnx_model")
+def from_saved_model(saved_model: str, opset: int | None, folder: Path) -> bytes:
+    # This is `python -m tf2onnx.convert`. It has no other documented way to take a SavedModel.
+    command = ["tf2onnx", "--saved-model", saved_model, "--output", f"{folder}/model.onnx"]
+    with mock.patch("sys.argv", command + [f"--opset={opset}"] * bool(opset)):
+        tf2onnx.convert.main()
     return Path(folder, "model.onnx").read_bytes()
 
 
@@ -58,3 +69,8 @@ def onnx_export(job: Job) -> Artifact:
         job,
         job.shared_step(Stage.CONVERT, export, model, specs, job.options.get("opset"), job.folder),
     )
+
+
+def onnx_saved_model(job: Job) -> Artifact:
+    arguments = shared_export(job), job.options.get("opset"), job.folder
+    return artifact(job, job.shared_step(Stage.CONVERT, from_saved_model, *arguments))

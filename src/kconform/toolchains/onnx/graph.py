@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -25,6 +25,14 @@ def onnx_proto(path: str) -> Any:
     """Without its external data."""
     with reading(path):
         return onnx.load_model(path, "protobuf", load_external_data=False)
+
+
+def graphs_in(graph: Any) -> Iterator[Any]:
+    """A graph, and the bodies of its loops and branches."""
+    yield graph
+    for attribute in (each for node in graph.node for each in node.attribute):
+        if attribute.HasField("g"):
+            yield from graphs_in(attribute.g)
 
 
 def read(path: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import io
 import json
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -137,7 +138,23 @@ def artifact(job: Job, onnx_model: bytes | str) -> Artifact:
         loops=count_loops(proto.graph),
         precision=FP16 if half else FP32,
         placement=(lambda: placement(job.device, session)) if job.device in _PROVIDERS else None,
+        tensors=lambda arrays: job.attempt(Stage.RUN, _tensors, onnx_model, inputs, arrays),
     )
+
+
+def _tensors(
+    onnx_model: bytes | str, inputs: Sequence[Port], arrays: Sequence[Array]
+) -> dict[str, Array]:
+    file = onnx_model if isinstance(onnx_model, str) else io.BytesIO(onnx_model)
+    proto = onnx.load_model(file, "protobuf")
+    made = {name: node.name for node in proto.graph.node for name in node.output if name}
+    del proto.graph.output[:]
+    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in made)
+    feed = {port.names[0]: array for port, array in zip(inputs, arrays, strict=True)}
+    values = call(load_unoptimized(proto.SerializeToString()), feed)
+    # An output has lost its scope, but its node has not.
+    pairs = zip(made.items(), values, strict=True)
+    return {f"{node};{name}": v for (name, node), v in pairs if isinstance(v, np.ndarray)}
 
 
 def from_file(path: str, job: Job) -> Artifact:

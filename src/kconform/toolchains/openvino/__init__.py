@@ -10,6 +10,7 @@ from kconform.core.toolchain import (
     NEEDS_GPU,
     NEEDS_NPU,
     Device,
+    Export,
     FileFormat,
     Package,
     SecondOpinion,
@@ -43,4 +44,5 @@ TOOLCHAIN = Toolchain(
     second_opinions=(SecondOpinion("reference", "on the reference kernels"),),
     refusals=(r"No conversion rule found for operations: (\w+)",),
     artifact=FileFormat("OpenVINO", "an OpenVINO model", _find, f"{__name__}.run:from_file"),
+    export=Export(".xml", ("openvino",), ("cpu",), beside=(".bin",)),
 )

@@ -93,7 +93,18 @@ def artifact(job: Job, ov_model: Any) -> Artifact:
         loops=job.view(loops, ov_model),
         precision=FP16 if device == "NPU" or any(halves) else FP32,
         placement=placement if device in ("GPU", "NPU") else None,
+        tensors=lambda arrays: job.attempt(Stage.RUN, _tensors, ov_model, arrays),
     )
+
+
+def _tensors(ov_model: Any, arrays: Sequence[Array]) -> dict[str, Array]:
+    copy = ov_model.clone()
+    given = ("Constant", "Parameter", "Result", "Assign")
+    ports = [p for op in copy.get_ops() if op.get_type_name() not in given for p in op.outputs()]
+    labels = [";".join([port.get_node().get_friendly_name(), *port.get_names()]) for port in ports]
+    every = ov.Model(list(map(ov.op.Result, ports)), copy.get_sinks(), copy.get_parameters())
+    values = call(load(every, "CPU", "f32"), dict(enumerate(arrays)))
+    return dict(zip(labels, values, strict=True))
 
 
 def from_file(path: str, job: Job) -> Artifact:

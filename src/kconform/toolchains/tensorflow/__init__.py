@@ -17,7 +17,13 @@ def _find(path: Path, start: bytes) -> Path | None:
     return folder
 
 
-SAVED_MODEL = FileFormat("SavedModel", "a SavedModel", _find, f"{__name__}.saved_model:from_file")
+SAVED_MODEL = FileFormat(
+    "SavedModel",
+    "a SavedModel",
+    _find,
+    f"{__name__}.saved_model:from_file",
+    f"{__name__}.graph:read",
+)
 
 TOOLCHAIN = Toolchain(
     "tensorflow",

@@ -43,12 +43,18 @@ class Batch:
         return Batch(variation(self.feed), variation.where, self.number, variation)
 
 
-def other_sizes(model: EagerModel, first: Batch, slots: Sequence[Slot]) -> list[Batch]:
+def other_sizes(
+    model: EagerModel, first: Batch, slots: Sequence[Slot], rows: Sequence[int]
+) -> list[Batch]:
     """Another batch size, and a longer and a shorter input, as far as Keras itself takes them."""
     dynamic = dynamic_batches(slots)
     groups = [variations.other_batch_sizes(first.feed, dynamic)] if dynamic else []
+    groups += variations.other_lengths(first.feed, slots)
+    if dynamic:
+        wanted = (count for count in rows if len(first.feed[dynamic[0]]) != count)
+        groups += ([variations.batch_size(dynamic, count)] for count in wanted)
     found: list[Batch] = []
-    for choices in (*groups, *variations.other_lengths(first.feed, slots)):
+    for choices in groups:
         batches = map(first.varied, choices)
         found += itertools.islice((b for b in batches if model.outputs(b.feed) is not None), 1)
     return found

@@ -40,11 +40,14 @@ def from_file(path: str) -> Feed:
     return {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
 
 
-def fitted(origin: str, feed: Feed, slots: Sequence[Slot]) -> list[Feed]:
-    """The feed in the model's dtypes and batches, or a message that says what does not fit."""
+def fitted(origin: str, feed: Feed, slots: Sequence[Slot], in_order: bool) -> list[Feed]:
+    """The feed in the model's dtypes and batches, or a message that says what does not fit.
+
+    Arrays without names are taken `in_order` by a model whose inputs are a list.
+    """
     names = [slot.label for slot in slots]
-    if list(feed) == ["arr_0"] and len(names) == 1:
-        feed = {names[0]: feed["arr_0"]}
+    if list(feed) == [f"arr_{n}" for n in range(len(names))] and (in_order or len(names) == 1):
+        feed = dict(zip(names, feed.values(), strict=True))
     if sorted(feed) != sorted(names):
         raise InputError(
             f"{origin} gives {list(feed)}, but the model takes {names}; "

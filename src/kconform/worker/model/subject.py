@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import copy
 import importlib
+import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.judge.evidence import Array, Feed, Slot
 from kconform.worker.gpus import on_cpu
+from kconform.worker.messages import summarize
 from kconform.worker.model import cut, feeds, interface, loading, weights
 from kconform.worker.model.batches import Batch, as_stream, other_sizes, revealing
 from kconform.worker.model.eager import EagerModel
@@ -39,6 +41,8 @@ class Subject:
         #: Where the first batch begins among the given rows.
         self.first_row = 0
         self.inputs: list[Slot] = []
+        #: The structure of the model's argument.
+        self._nest: Any = 0
         if case.graph_mode:
             tf.compat.v1.disable_eager_execution()
         _reset_keras(case)
@@ -101,6 +105,12 @@ class Subject:
     def feeds(self) -> list[Feed]:
         return [batch.feed for batch in self.batches]
 
+    @property
+    def input_order(self) -> list[int]:
+        """For a dict of inputs: their positions in the order in which the keys were written."""
+        keys = [*self._nest] if isinstance(self._nest, Mapping) else []
+        return [sorted(keys).index(key) for key in keys]
+
     def pack(self, values: Sequence[Any]) -> Any:
         return tf.nest.pack_sequence_as(self._nest, list(values))
 
@@ -114,9 +124,12 @@ class Subject:
             self._stand_in(given)
             return
         self._describe(given)
+        if given and not (self.symbolic or case.generated) and len(given) > 1:
+            self._choose_nest(given)
         self.inputs = feeds.reshaped(case, self.inputs)
         given = given or suitable(case, self.inputs, network_of(self.model))
-        parts = feeds.fitted(path or f"{loading.label(case)}: inputs()", given, self.inputs)
+        origin = path or f"{loading.label(case)}: inputs()"
+        parts = feeds.fitted(origin, given, self.inputs, not isinstance(self._nest, Mapping))
         self._build(parts[0])
         self._start([Batch(parts[0])])
         if len(parts) > 1:
@@ -128,11 +141,35 @@ class Subject:
             self.batches = self.batches[number : number + 1]
             self.first_row = number * max(len(value) for value in parts[0].values() if value.ndim)
         if not case.convert_only:
-            self.batches += other_sizes(self.eager, self.batches[0], self.inputs)
+            self.batches += other_sizes(self.eager, self.batches[0], self.inputs, case.setup.rows)
         if not (case.convert_only or case.graph_mode):
             self.batches += revealing(self.eager, self.batches, self.inputs, not case.generated)
         if self.eager.stateful:
             self.batches = as_stream(self.batches)
+
+    def _choose_nest(self, given: Feed) -> None:
+        """A subclass does not say whether it takes a dict or a tuple, so it is called with each."""
+        slots = {slot.label: slot for slot in self.inputs}
+        tensors = {
+            name: tf.constant(value.astype("float32") if value.dtype == np.float64 else value)
+            for name, value in given.items()
+        }
+        state, errors = EagerModel(self.model, dict), []
+        for inputs in (tensors, tuple(tensors.values())):
+            try:
+                self.model(inputs, training=False)
+            except Exception as error:
+                errors.append(summarize(error))
+                continue
+            finally:
+                state.reset()
+            if isinstance(inputs, tuple):
+                self.inputs, self._nest = [slots[name] for name in given], (0,) * len(given)
+            return
+        raise InputError(
+            f"{loading.label(self.case)}: the model takes {list(given)} neither as a dict "
+            f"({errors[0]}) nor as a tuple ({errors[1]}); its call must take them as one argument"
+        )
 
     def _stand_in(self, given: Feed) -> None:
         """A generated case with nodes cut out computes their values from the original inputs."""
@@ -205,7 +242,7 @@ def _slot(name: str, value: Array, shape: Sequence[int | None] | None) -> Slot:
     if shape is None:
         shape = (None, *value.shape[1:]) if value.ndim else ()
     dtype = "float32" if value.dtype == np.float64 else interface.dtype_name(value)
-    return Slot(name, tuple(shape), dtype, () if name == "arr_0" else (name,))
+    return Slot(name, tuple(shape), dtype, () if re.fullmatch(r"arr_\d+", name) else (name,))
 
 
 def _open_scopes(case: Case) -> list[Any]:

@@ -32,6 +32,10 @@ def one_new_row(data: Feed, names: Sequence[str]) -> Feed:
     return {**data, **{n: np.concatenate([data[n], unlike(data[n][:1])]) for n in names}}
 
 
+def with_rows(data: Feed, names: Sequence[str], count: int) -> Feed:
+    return {**data, **{n: data[n].take(range(-count, 0), 0, mode="wrap") for n in names}}
+
+
 def stretched(data: Feed, shapes: Mapping[str, Sequence[int]]) -> Feed:
     def nearest(value: Array, shape: Sequence[int]) -> Array:
         return value[np.ix_(*(np.arange(n) * value.shape[i] // n for i, n in enumerate(shape)))]
@@ -65,6 +69,10 @@ def other_batch_sizes(feed: Feed, names: Sequence[str]) -> list[Variation]:
     alike = all(feed[name].size and (feed[name] == feed[name][:1]).all() for name in names)
     functions = [one_new_row] * alike + [one_more_row]
     return [Variation(each, (list(names),), " at the second batch size") for each in functions]
+
+
+def batch_size(names: Sequence[str], count: int) -> Variation:
+    return Variation(with_rows, (list(names), count), f" at a batch size of {count}")
 
 
 def other_lengths(feed: Feed, slots: Sequence[Slot]) -> Iterator[list[Variation]]:

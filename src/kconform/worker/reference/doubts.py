@@ -33,6 +33,8 @@ def doubt_about(
 
 
 def notes_on(subject: Subject) -> Iterator[str]:
+    if limit := subject.case.setup.limit:
+        yield f"floats were held to your own limit, atol={limit[0]:g} and rtol={limit[1]:g}"
     if subject.case.setup.inputs:
         yield from _with_nan(subject)
     for slot in subject.inputs:

@@ -49,11 +49,12 @@ class Sensitivity:
         shifts: Mapping[int, Array | None],
     ) -> list[Expected]:
         """For a sample's outputs, and any losses that follow them."""
-        made = []
+        made, limit = [], self._subject.case.setup.limit
         for tensor, value in enumerate(values):
             measure = partial(self._allowance, sample, tensor, precision)
             previews = partial(_previews, measure, precision)
-            made.append(Expected(value, partial(self._full, measure), previews, shifts.get(tensor)))
+            shift = None if limit else shifts.get(tensor)
+            made.append(Expected(value, partial(self._full, measure), previews, shift, limit))
         return made
 
     def overflow(self, precision: Precision) -> str | None:

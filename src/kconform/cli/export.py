@@ -1,0 +1,16 @@
+"""`kconform export`: converted files that were judged, and are right."""
+
+from __future__ import annotations
+
+import argparse
+
+from kconform.cli.model_options import exit_code, plain_console, progress, request_from
+from kconform.own_model.export_model import export_model
+from kconform.own_model.export_terminal import show
+
+
+def run(options: argparse.Namespace) -> int:
+    with progress() as report:
+        done = export_model(request_from(options), options.outs, report)
+    show(done, plain_console())
+    return exit_code(done.status)

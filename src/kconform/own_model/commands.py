@@ -1,0 +1,67 @@
+"""Writes the export command that would mend what a check has found."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+
+from kconform.checking.known.issue import KnownIssue
+from kconform.core.finding import LABELS, Kind
+from kconform.core.result import Result, Status, Verdict
+from kconform.own_model.files.models import split_function
+from kconform.own_model.files.outs import FORMATS
+from kconform.own_model.request import Request, Shapes
+from kconform.toolchains.routes import ROUTES
+
+
+def mending(
+    request: Request, results: Sequence[Result], issues: Mapping[str, KnownIssue]
+) -> str | None:
+    """For the formats whose findings all have a remedy, or are only about names and order."""
+    extensions = []
+    for extension, (_, route) in FORMATS.items():
+        own = (r for r in results if ROUTES[r.route].toolchain == route.toolchain)
+        failed = [r.verdict for r in own if r.verdict.findings]
+        if failed and all(_is_mendable(verdict, issues) for verdict in failed):
+            extensions.append(extension)
+    if not extensions:
+        return None
+    if request.live is not None:
+        return f"kconform.export(model, {', '.join(repr(f'model{e}') for e in extensions)})"
+    stem = split_function(request.model)[0].stem
+    # A name must neither pass for a flag, nor be that of a file that was read.
+    taken = any(path.name == stem + each for path in request.files for each in extensions)
+    outs = (f"{stem.lstrip('-')}{'-exported' * taken}{each}" for each in extensions)
+    model = "./" * request.model.startswith("-") + request.model
+    return " ".join(["kconform export", *map(shlex.quote, (model, *outs)), *_flags(request)])
+
+
+def _is_mendable(verdict: Verdict, issues: Mapping[str, KnownIssue]) -> bool:
+    faults = [f for f in (*verdict.findings, *verdict.behind) if f.kind not in LABELS]
+    if not all(f.known and issues[f.known].remedy for f in faults):
+        return False
+    aspects = verdict.remedied.aspects if verdict.remedied else verdict.aspects
+    return aspects.get(Kind.VALUES) is Status.PASS
+
+
+def _flags(request: Request) -> Iterator[str]:
+    values = [
+        ("inputs", request.inputs),
+        *(("custom", each) for each in request.custom),
+        *(("known", each) for each in request.known),
+        *request.options.items(),
+        ("atol", request.atol),
+        ("rtol", request.rtol),
+        ("python", request.python),
+    ]
+    for name, value in values:
+        if value is not None:
+            yield f"--{name}{'=' if str(value).startswith('-') else ' '}{shlex.quote(str(value))}"
+    yield from shape_flags(request.shapes)
+    yield from ["--allow-code"] * request.allow_code + ["--random-weights"] * request.random_weights
+
+
+def shape_flags(shapes: Shapes) -> Iterator[str]:
+    for name, sizes in shapes:
+        text = ",".join("?" if size is None else str(size) for size in sizes)
+        yield f"--shape {shlex.quote(f'{name}={text}' if name else text)}"

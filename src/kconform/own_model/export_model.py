@@ -1,0 +1,144 @@
+"""Exports one model of the user's. Both `kconform export` and the Python API come here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from kconform.checking.checker import Checked
+from kconform.checking.known.issue import KnownIssue
+from kconform.core.case import Case
+from kconform.core.errors import InputError
+from kconform.core.result import CANNOT_NAME, ONE_SIZE, Status
+from kconform.core.route import Route
+from kconform.own_model.files.outs import FORMATS, Out, outs_from, place
+from kconform.own_model.privacy import public_result
+from kconform.own_model.request import Request, Session, Shapes, opened
+from kconform.toolchains.routes import with_options
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What became of one OUT."""
+
+    out: Out
+    result: Checked
+    #: In bytes. None if it was not written.
+    size: int | None = None
+    #: Why a file that conforms could not be put in its place.
+    trouble: str | None = None
+    #: Sizes with which it was tried too, and conformed.
+    shapes: Shapes = ()
+
+    @property
+    def blocked(self) -> bool:
+        """Whether something is in the way, as against nothing having been judged."""
+        verdict = self.result.verdict
+        unnamed = (verdict.reason or "").startswith(CANNOT_NAME)
+        return verdict.status is Status.FAIL or unnamed or self.trouble is not None
+
+
+@dataclass
+class ModelExport:
+    request: Request
+    issues: Mapping[str, KnownIssue]
+    files: list[Exported] = field(default_factory=list)
+    #: The extensions of the formats that were tried with this model, and conformed.
+    working: list[str] = field(default_factory=list)
+
+    @property
+    def status(self) -> Status:
+        """INCONCLUSIVE if no file could even be judged."""
+        if all(each.size is not None for each in self.files):
+            return Status.PASS
+        judged = any(each.size is not None or each.blocked for each in self.files)
+        return Status.FAIL if judged else Status.INCONCLUSIVE
+
+
+def export_model(
+    request: Request, paths: Sequence[Path], progress: Callable[[str], None] = lambda text: None
+) -> ModelExport:
+    outs = outs_from(paths, request.files)
+    with opened(request) as session:
+        case = session.case()
+        session.checker.discovery.require((), request.conditions.export_device, ())
+        return _Exporter(session, case, progress).run(outs)
+
+
+class _Exporter:
+    def __init__(self, session: Session, case: Case, progress: Callable[[str], None]) -> None:
+        self._session = session
+        self._case = case
+        self._progress = progress
+        self._results: dict[tuple[Case, Route], Checked] = {}
+        self._done = ModelExport(session.request, session.checker.issues)
+
+    def run(self, outs: Sequence[Out]) -> ModelExport:
+        files, report, complete = self._done.files, self._session.report("export"), False
+        try:
+            for number, out in enumerate(outs, 1):
+                self._progress(f"[{number}/{len(outs)}] {out.path}")
+                files.append(_placed(out, self._tried(self._case, out.route)))
+            complete = True
+        finally:
+            if report and files:
+                for result in self._results.values():
+                    report.add(public_result(result))
+                report.finish(complete)
+        # Only now, so that no file waits for advice about another.
+        files[:] = map(self._with_fixed_sizes, files)
+        self._done.working = list(self._working())
+        return self._done
+
+    def _tried(self, case: Case, route: Route) -> Checked:
+        session = self._session
+        if (case, route) not in self._results:
+            (chosen,) = with_options([route], session.request.options)
+            self._results[case, route] = session.checker.export(
+                case, chosen, session.staging, progress=self._progress
+            )
+        return self._results[case, route]
+
+    def _with_fixed_sizes(self, file: Exported) -> Exported:
+        """`--shape` is recommended only once it was tried."""
+        verdict, interface = file.result.verdict, file.result.interface
+        hopeful = verdict.status is Status.FAIL or (verdict.reason or "").startswith(ONE_SIZE)
+        if interface is None or not hopeful:
+            return file
+        declared = {feature.number: feature.shape or () for feature in interface.inputs}
+        shapes = tuple(
+            (name, (declared[number][0] or 1, *fed[0][1:]))
+            for number, (name, fed) in enumerate(interface.fed.items())
+            if None in declared[number] and fed
+        )
+        if not shapes:
+            return file
+        self._progress(f"trying {file.out.path} with fixed sizes")
+        kept = tuple(each for each in self._case.setup.shapes if each[0] not in ("", *dict(shapes)))
+        fixed = replace(self._case, setup=replace(self._case.setup, shapes=kept + shapes))
+        try:
+            return replace(file, shapes=shapes) if self._tried(fixed, file.out.route).file else file
+        except InputError:
+            # The samples do not split into such batches.
+            return file
+
+    def _working(self) -> Iterator[str]:
+        """The formats that conformed or, if none did, the first other one that does."""
+        files = self._done.files
+        if right := [each.out.export.extension for each in files if each.result.file]:
+            yield from dict.fromkeys(right)
+        elif any(each.blocked for each in files):
+            for extension, (_, route) in FORMATS.items():
+                if (self._case, route) not in self._results:
+                    self._progress(f"trying {extension} instead")
+                if self._tried(self._case, route).file:
+                    yield extension
+                    return
+
+
+def _placed(out: Out, result: Checked) -> Exported:
+    try:
+        return Exported(out, result, place(result.file.path, out) if result.file else None)
+    except OSError as error:
+        return Exported(out, result, trouble=error.strerror or str(error))

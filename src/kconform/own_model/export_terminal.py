@@ -1,0 +1,102 @@
+"""What `kconform export` prints: a few lines for each file, written or not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+from rich.filesize import decimal
+
+from kconform.checking.export import RightFile
+from kconform.core.interface import Feature
+from kconform.core.text import printable
+from kconform.own_model.commands import shape_flags
+from kconform.own_model.export_model import Exported, ModelExport
+from kconform.own_model.terminal import about, hinted, some
+from kconform.remedies import REMEDIES
+from kconform.report.chart import spelled
+
+_MOST_SIZES = 5
+
+
+def show(done: ModelExport, console: Console) -> None:
+    for number, file in enumerate(done.files):
+        written = file.size is not None
+        state = f"written, {decimal(file.size)}" if file.size is not None else "not written"
+        heading = "\n" * bool(number) + printable(f"{file.out.path}: {state}")
+        console.print(heading, style="bold green" if written else "bold red", soft_wrap=True)
+        lines = _written(done, file) if written else _blockers(done, file)
+        console.print("\n".join(f"  {printable(line)}" for line in lines), soft_wrap=True)
+    if done.request.report_dir:
+        console.print(f"\nreport: {done.request.report_dir / 'index.html'}", soft_wrap=True)
+
+
+def _written(done: ModelExport, file: Exported) -> Iterator[str]:
+    result, verdict = file.result, file.result.verdict
+    assert result.interface is not None and result.file is not None
+    interface = result.interface
+    yield f"inputs:  {_features(interface.inputs)}"
+    yield f"outputs: {_features(interface.outputs)}"
+    worst = verdict.worst
+    error = f"{spelled(worst)} allowed, in {worst.output}" if worst and worst.error else "none"
+    yield f"worst error: {error}"
+    yield "judged at: " + "; ".join(
+        f"{name} {', '.join(map(_shape, shapes[:_MOST_SIZES]))}"
+        for name, shapes in interface.fed.items()
+    )
+    yield from _remedies(result.file)
+    if result.device == "evaluator":
+        yield "judged by kconform's evaluator only, since Apple's runtime needs macOS"
+    if any(None in (feature.shape or ()) for feature in interface.inputs):
+        yield from filter(None, [file.out.export.if_dynamic])
+    if verdict.unjudged:
+        yield f"{verdict.unjudged:,} output elements were not judged, since rounding decides them"
+    if done.request.random_weights:
+        yield "it holds random weights, not the model's own"
+    yield from verdict.notes
+
+
+def _features(features: Sequence[Feature]) -> str:
+    return ", ".join(f"{f.name} {f.dtype}{_shape(f.shape)}" for f in features)
+
+
+def _shape(sizes: Sequence[int | None] | None) -> str:
+    words = ["..."] if sizes is None else ["?" if n is None else str(n) for n in sizes]
+    return f"[{','.join(words)}]"
+
+
+def _remedies(file: RightFile) -> Iterator[str]:
+    if file.avoided:
+        yield (
+            f"converted as on the {file.way} route, since the usual one gave: "
+            + (file.avoided.own_detail[:200])
+        )
+    for name in dict.fromkeys(mend.remedy for mend in file.mends):
+        mends, remedy = [each for each in file.mends if each.remedy == name], REMEDIES[name]
+        layers = list(dict.fromkeys(layer for mend in mends for layer in mend.layers))
+        why = "a precaution against" if all(mend.precaution for mend in mends) else "avoids"
+        where = f", in {some(layers)}" * bool(layers)
+        yield f"remedy {name}: {remedy.summary}"
+        yield f"  {why} {', '.join(dict.fromkeys(mend.issue for mend in mends))}{where}"
+        yield from [f"  price: {remedy.price}"] * bool(remedy.price)
+
+
+def _blockers(done: ModelExport, file: Exported) -> Iterator[str]:
+    verdict = file.result.verdict
+    if file.trouble:
+        yield f"it conforms, but could not be put in its place: {file.trouble}"
+        return
+    for finding in dict.fromkeys((*verdict.findings, *verdict.behind)):
+        yield f"{finding.kind} at {finding.stage}: {finding.detail}"
+        yield from (f"  {line}" for line in about(finding, done.issues))
+    if verdict.new:
+        yield (
+            f"for a fault with no known issue, `kconform check --route {file.out.route.target}` "
+            + ("finds the layer and writes a script")
+        )
+    yield from filter(None, [hinted(verdict.reason), verdict.remedied and str(verdict.remedied)])
+    yield from verdict.notes
+    if file.shapes:
+        yield f"tried, and works: {' '.join(shape_flags(file.shapes))}"
+    if file.blocked and done.working:
+        yield f"tried, and works: another format, {' or '.join(done.working)}"

@@ -1,0 +1,119 @@
+"""Where exported files go: checks each OUT beforehand, and puts a file there all at once."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kconform.core.errors import InputError
+from kconform.core.route import Route
+from kconform.core.toolchain import Export
+from kconform.toolchains import TOOLCHAINS
+
+#: For each extension, its record and its route.
+FORMATS = {
+    each.export.extension: (each.export, route)
+    for each in TOOLCHAINS.values()
+    for route in each.routes
+    if each.export and route.writes
+}
+
+
+@dataclass(frozen=True)
+class Out:
+    #: As the user wrote it.
+    path: Path
+    export: Export
+    route: Route
+
+    @property
+    def parts(self) -> list[Path]:
+        """Its files, with links followed. The one that leads to the others is the last."""
+        beside = (self.path.with_suffix(extension) for extension in self.export.beside)
+        return [part.expanduser().resolve() for part in (*beside, self.path)]
+
+
+def outs_from(paths: Sequence[Path], sources: Iterable[Path]) -> list[Out]:
+    """Refuses, before any work is done, what could not or must not be written."""
+    choices = ", ".join(FORMATS)
+    if not paths:
+        raise InputError(f"give at least one file to write; its extension is one of {choices}")
+    outs: list[Out] = []
+    read = [source.expanduser().resolve() for source in sources if source.expanduser().exists()]
+    for path in paths:
+        if path.suffix.lower() not in FORMATS:
+            raise InputError(f"cannot tell the format of {path}; end it with one of {choices}")
+        out = Out(path, *FORMATS[path.suffix.lower()])
+        if path.suffix != path.suffix.lower() and path.suffix.lower() in (".mlpackage", ".xml"):
+            raise InputError(f"runtimes go by the extension of {path}; write it in lower case")
+        try:
+            for part in out.parts:
+                _check_place(part, path, read)
+        except (OSError, RuntimeError) as error:
+            raise InputError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
+        if not any(out.parts == other.parts for other in outs):
+            outs.append(out)
+    return outs
+
+
+def _check_place(part: Path, path: Path, read: Sequence[Path]) -> None:
+    for source in read:
+        same = part.exists() and part.samefile(source)
+        if same or part.is_relative_to(source) or source.is_relative_to(part):
+            raise InputError(f"writing {path} would change {source}, which is read; choose another")
+    if part.is_dir() and path.suffix != ".mlpackage":
+        raise InputError(f"cannot write {path}: {part} is a folder")
+    if part.is_dir() and any(part.iterdir()) and not (part / "Manifest.json").is_file():
+        raise InputError(f"cannot write {path}: it is a folder that holds no Core ML package")
+    if part.exists() and not (part.is_dir() or part.is_file()):
+        raise InputError(f"cannot write {path}: {part} is no regular file")
+    folder = next(each for each in part.parents if each.exists())
+    if not folder.is_dir():
+        raise InputError(f"cannot write {path}: {folder} is not a folder")
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"cannot write {path}: {folder} is not writable")
+
+
+def place(file: Path, out: Out) -> int:
+    """Gives the size in bytes. On any error, or Ctrl-C, what was there before is there again."""
+    sources = [*(file.with_suffix(extension) for extension in out.export.beside), file]
+    parts = out.parts
+    parts[-1].parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".kconform-", dir=parts[-1].parent) as name:
+        drafts = [Path(name, f"new{number}") for number in range(len(parts))]
+        size = sum(map(_copy, sources, drafts))
+        if len(parts) == 1 and file.is_file():
+            drafts[0].replace(parts[0])
+        else:
+            # No one call swaps these. While the last part is away, nobody can load a mixture.
+            old = [(p, Path(name, f"old{n}")) for n, p in enumerate(parts) if p.exists()]
+            _rename_all([*reversed(old), *zip(drafts, parts, strict=True)])
+    return size
+
+
+def _copy(source: Path, draft: Path) -> int:
+    if source.is_dir():
+        draft.mkdir()
+        return sum(_copy(each, draft / each.name) for each in source.iterdir())
+    with source.open("rb") as old, draft.open("wb") as new:
+        shutil.copyfileobj(old, new)
+        new.flush()
+        os.fsync(new.fileno())
+        return new.tell()
+
+
+def _rename_all(moves: Sequence[tuple[Path, Path]]) -> None:
+    begun = []
+    try:
+        for old, new in moves:
+            begun.append((old, new))
+            old.rename(new)
+    except BaseException:
+        for old, new in reversed(begun):
+            if new.exists() and not old.exists():
+                new.rename(old)
+        raise

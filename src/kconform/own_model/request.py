@@ -1,0 +1,116 @@
+"""What a user asks of `check` or `export`, and the opening of the model that both begin with."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from kconform.checking.checker import Checker
+from kconform.checking.explain.explainer import Policy
+from kconform.checking.known.files import load_known_issues
+from kconform.core.case import Case
+from kconform.core.finding import Kind
+from kconform.core.route import Conditions
+from kconform.own_model import live
+from kconform.own_model.files.arrays import checked_arrays
+from kconform.own_model.files.models import model_case, split_function
+from kconform.processes.probe import probe
+from kconform.processes.supervisor import scratch_folder
+from kconform.report.directory import ReportDirectory, describe_run
+from kconform.report.ownership import claimed, require_outside
+
+Shapes = tuple[tuple[str, tuple[int | None, ...]], ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    conditions: Conditions
+    policy: Policy = field(default_factory=lambda: Policy(private=True))
+    routes: Sequence[str] = ()
+    devices: Sequence[str] = ()
+    #: The values of the toolchains' options, by name.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    inputs: Path | None = None
+    against: Path | None = None
+    shapes: Shapes = ()
+    custom: Sequence[str] = ()
+    ignore: Collection[Kind] = ()
+    allow_code: bool = False
+    random_weights: bool = False
+    atol: float | None = None
+    rtol: float | None = None
+    python: str | None = None
+    known: Sequence[Path] = ()
+    #: Without one, nothing is written, and so nothing is reproduced.
+    report_dir: Path | None = None
+    #: The caller's own object, if `model` is the file that it was saved to.
+    live: Any = None
+
+    @property
+    def files(self) -> list[Path]:
+        """All that it reads."""
+        given = (self.inputs, self.against, *self.known, *map(Path, self.custom))
+        return [split_function(self.model)[0], *filter(None, given)]
+
+    @property
+    def limit(self) -> tuple[float, float] | None:
+        unset = self.atol is None and self.rtol is None
+        return None if unset else (self.atol or 0.0, self.rtol or 0.0)
+
+
+@dataclass(frozen=True)
+class Session:
+    request: Request
+    checker: Checker
+    #: For links, copies and files that are not yet in their place.
+    staging: Path
+
+    def case(self) -> Case:
+        request, pool = self.request, self.checker.pool
+        case = model_case(request.model, request.custom, request.allow_code, pool, self.staging)
+        setup = replace(
+            case.setup,
+            inputs=checked_arrays(request.inputs) if request.inputs else None,
+            shapes=request.shapes,
+            random_weights=request.random_weights,
+            limit=request.limit,
+        )
+        case = replace(case, setup=setup)
+        if request.live is not None:
+            live.require_same(request.live, case, pool, self.staging)
+        return case
+
+    def report(self, command: str, **fields: Any) -> ReportDirectory | None:
+        request = self.request
+        limit = {"atol": request.atol, "rtol": request.rtol} if request.limit else {}
+        run = describe_run(
+            self.checker.stack.versions,
+            command=command,
+            **request.options,
+            export_device=request.conditions.export_device,
+            **fields,
+            **limit,
+        )
+        folder = request.report_dir
+        return ReportDirectory(folder, run, self.checker.issues.values()) if folder else None
+
+
+@contextlib.contextmanager
+def opened(request: Request) -> Iterator[Session]:
+    issues = load_known_issues(request.known)
+    stack = probe(request.python)
+    if request.against:
+        # Nodes cannot be cut out of the user's file, so no operator's issue can be confirmed.
+        issues = [replace(i, remedy=None) for i in issues if not (i.operator or i.trace)]
+    with contextlib.ExitStack() as held:
+        if request.report_dir:
+            require_outside(request.report_dir, request.files)
+            held.enter_context(claimed(request.report_dir))
+        staging = held.enter_context(scratch_folder())
+        checker = Checker(stack, issues, request.conditions)
+        held.callback(checker.close)
+        yield Session(request, checker, staging)

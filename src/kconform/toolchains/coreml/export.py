@@ -1,0 +1,71 @@
+"""Writes an `.mlpackage` with the model's names, in the model's order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import coremltools as ct
+from coremltools.converters.mil.mil.passes.defs.preprocess import NameSanitizer
+
+from kconform.core.finding import Stage
+from kconform.core.result import CANNOT_NAME
+from kconform.toolchains.coreml.convert import converted
+from kconform.toolchains.coreml.run import artifact
+from kconform.worker.export import numbered
+from kconform.worker.export.names import renaming, require_distinct
+from kconform.worker.job import Artifact, Job, NotApplicable
+
+
+def export(way: str, job: Job) -> Artifact:
+    require_distinct(job.wanted)
+    for feature in (*job.wanted.inputs, *job.wanted.outputs):
+        if (allowed := NameSanitizer("var_").sanitize_name(feature.name)) != feature.name:
+            raise NotApplicable(
+                f"{CANNOT_NAME}: {feature.name!r} is no valid name in an ML Program; "
+                f"rename it, as to {allowed!r}"
+            )
+    traced = numbered.traced(job)
+    package = converted(job, traced, "FLOAT32")
+    inputs = numbered.names_of(job.wanted)[0]
+    # The converter goes by the names of the trace's tensors.
+    outputs = {traced.outputs[each.number].op.name: each.name for each in job.wanted.outputs}
+    path = numbered.folder_of(job) / "model.mlpackage"
+    job.attempt(Stage.CONVERT, write, package, inputs, outputs, path)
+    return artifact(job, str(path))
+
+
+def write(package: str, inputs: Mapping[str, str], outputs: Mapping[str, str], path: Path) -> None:
+    """`ct.utils.rename_feature` misses the uses of a name inside a loop or a branch."""
+    saved = ct.models.MLModel(package, skip_model_load=True)
+    spec = saved.get_spec()
+    main, description = spec.mlProgram.functions["main"], spec.description
+    top = main.block_specializations[main.opset]
+    places = {name: place for place, name in enumerate([*inputs, *outputs])}
+    for ports in (main.inputs, description.input, description.output):
+        ports.sort(key=lambda port: places.get(port.name, len(places)))
+    top.outputs.sort(key=lambda name: places.get(name, len(places)))
+    blocks = list(_blocks(top))
+    named = [*main.inputs, *description.input, *description.output]
+    named += (each for block in blocks for each in _named(block))
+    new = renaming({**inputs, **outputs}, (each.name for each in named))
+    for each in named:
+        each.name = new.get(each.name, each.name)
+    for block in blocks:
+        block.outputs[:] = [new.get(name, name) for name in block.outputs]
+    ct.models.MLModel(spec, weights_dir=saved.weights_dir, skip_model_load=True).save(str(path))
+
+
+def _blocks(block: Any) -> Iterator[Any]:
+    yield block
+    for inner in (each for operation in block.operations for each in operation.blocks):
+        yield from _blocks(inner)
+
+
+def _named(block: Any) -> Iterator[Any]:
+    yield from block.inputs
+    for operation in block.operations:
+        yield from operation.outputs
+        bindings = (each for argument in operation.inputs.values() for each in argument.arguments)
+        yield from (each for each in bindings if each.HasField("name"))

@@ -1,0 +1,45 @@
+"""Writes OpenVINO's `.xml` and `.bin` with the model's names, in the model's order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import openvino as ov
+
+from kconform.core.finding import Stage
+from kconform.toolchains.openvino.convert import convert
+from kconform.toolchains.openvino.run import artifact
+from kconform.worker.export import numbered
+from kconform.worker.export.names import require_distinct
+from kconform.worker.job import Artifact, Job
+
+
+def export(way: str, job: Job) -> Artifact:
+    require_distinct(job.wanted)
+    model = job.attempt(Stage.CONVERT, convert, numbered.saved_model(job))
+    path = numbered.folder_of(job) / "model.xml"
+    job.attempt(Stage.CONVERT, write, model, *numbered.names_of(job.wanted), path)
+    return artifact(job, job.attempt(Stage.LOAD, ov.Core().read_model, path))
+
+
+def write(model: Any, inputs: Mapping[str, str], outputs: Mapping[str, str], path: Path) -> None:
+    parameters = [model.input(number).get_node() for number in inputs]
+    # Outputs that share a tensor share a result, and each must have its own.
+    sources = [model.output(number).get_node().input_value(0) for number in outputs]
+    wanted = {*inputs.values(), *outputs.values()}
+    for port in (port for op in model.get_ops() for port in op.outputs()):
+        port.get_tensor().set_names(port.get_names() - wanted)
+    for port in sources:
+        port.get_tensor().set_names(set())
+    for parameter, name in zip(parameters, inputs.values(), strict=True):
+        parameter.set_friendly_name(name)
+        parameter.output(0).get_tensor().set_names({name})
+    results = [ov.op.Result(port) for port in sources]
+    for result, name in zip(results, outputs.values(), strict=True):
+        result.set_friendly_name(name)
+        result.output(0).get_tensor().set_names({name})
+    renamed = ov.Model(results, model.get_sinks(), parameters, model.get_friendly_name())
+    # By default it would store the weights as float16.
+    ov.save_model(renamed, path, compress_to_fp16=False)

@@ -1,0 +1,1 @@
+"""The part of `kconform export` that is the same for every format."""

@@ -1,0 +1,45 @@
+"""Hands an exported file to the controller, if its values were judged and are right."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from dataclasses import replace
+
+from kconform.core.finding import Kind
+from kconform.core.result import ONE_SIZE, Status, Verdict
+from kconform.worker.export import numbered
+from kconform.worker.job import Artifact, Driver, Job
+
+
+def anywhere(drive: Driver) -> Driver:
+    """An export is about the file, so it does not matter how much of it a delegate takes."""
+
+    def driver(job: Job) -> Artifact:
+        artifact = drive(job)
+        assert isinstance(artifact, Artifact)
+        return replace(artifact, placement=None)
+
+    return driver
+
+
+def kept_if_right(verdict: Verdict, job: Job, keep: str | None) -> Verdict:
+    if verdict.status is not Status.PASS:
+        return verdict
+    if doubt := _doubt(verdict, job):
+        aspects = {**verdict.aspects, Kind.VALUES: Status.INCONCLUSIVE}
+        return replace(verdict, aspects=aspects, reason=doubt)
+    if keep:
+        folder = shutil.move(str(numbered.folder_of(job)), tempfile.mkdtemp(dir=keep))
+        job.emit("file", folder=folder)
+    return verdict
+
+
+def _doubt(verdict: Verdict, job: Job) -> str | None:
+    if Kind.VALUES not in verdict.aspects:
+        return "the case sets CONVERT_ONLY, so its values cannot be judged"
+    for slot in job.subject.inputs:
+        for axis, sizes in enumerate(zip(*job.wanted.fed[slot.label], strict=True)):
+            if slot.shape and slot.shape[axis] is None and len(set(sizes)) < 2:
+                return f"{ONE_SIZE} for the dynamic axis {axis} of {slot.label!r}"
+    return None

@@ -1,0 +1,94 @@
+"""Chooses the names and the order of an exported file's inputs and outputs."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from kconform.core.interface import Feature, Interface, Sizes
+from kconform.core.result import CANNOT_NAME
+from kconform.judge.evidence import Reference, Slot
+from kconform.worker.job import NotApplicable
+
+
+def interface_of(reference: Reference, input_order: Sequence[int]) -> Interface:
+    inputs = [re.sub(r"^arr_(?=\d+$)", "input_", slot.label) for slot in reference.inputs]
+    outputs = list(_output_names(reference.outputs, inputs))
+    fed = {
+        slot.label: list(dict.fromkeys(each.feed[slot.label].shape for each in reference.samples))
+        for slot in reference.inputs
+    }
+    given = [
+        replace(slot, shape=_common([each.outputs[n].value.shape for each in reference.samples]))
+        for n, slot in enumerate(reference.outputs)
+    ]
+    return Interface(
+        _features(reference.inputs, inputs, input_order),
+        _features(given, outputs, reference.written_order),
+        fed,
+    )
+
+
+def _common(shapes: Sequence[tuple[int, ...]]) -> Sizes | None:
+    if len(set(map(len, shapes))) != 1:
+        return None
+    return tuple(each[0] if len(set(each)) == 1 else None for each in zip(*shapes, strict=True))
+
+
+def _features(
+    slots: Sequence[Slot], names: Sequence[str], order: Sequence[int]
+) -> tuple[Feature, ...]:
+    numbers = order if len(order) == len(slots) else range(len(slots))
+    shapes = [None if slot.shape is None else tuple(slot.shape) for slot in slots]
+    return tuple(Feature(names[n], n, shapes[n], slots[n].dtype) for n in numbers)
+
+
+def _output_names(slots: Sequence[Slot], inputs: Iterable[str]) -> Iterator[str]:
+    """The author's name, else the place in a dict, else the layer's, else a number."""
+    promised = [_plainest(slot.promised) for slot in slots]
+    taken = {*inputs, *promised}
+    for number, (slot, name) in enumerate(zip(slots, promised, strict=True)):
+        if name is None:
+            in_dict = "_".join(re.findall(r"\w+", slot.label)[1:]) if "'" in slot.label else None
+            stem = re.sub(r"\W", "_", in_dict or slot.layer or f"output_{number}", flags=re.ASCII)
+            choices = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(1)))
+            name = next(each for each in choices if each not in taken)
+            taken.add(name)
+        yield name
+
+
+def _plainest(names: Sequence[str]) -> str | None:
+    """Of the ways to join nested keys, the one that every format takes."""
+    return min(names, key=lambda name: bool(re.search("[./]", name)), default=None)
+
+
+def demanded(reference: Reference, interface: Interface) -> Reference:
+    """The reference for an exported file, in which each tensor is found by its name or is lost."""
+
+    def named(slots: Sequence[Slot], features: Sequence[Feature]) -> list[Slot]:
+        names = {feature.number: feature.name for feature in features}
+        return [replace(slot, promised=(names[n],), exact=True) for n, slot in enumerate(slots)]
+
+    outputs = [replace(s, label=s.promised[0]) for s in named(reference.outputs, interface.outputs)]
+    return replace(reference, inputs=named(reference.inputs, interface.inputs), outputs=outputs)
+
+
+def require_distinct(interface: Interface) -> None:
+    """For the formats that have one set of names for all their tensors."""
+    names = [feature.name for feature in (*interface.inputs, *interface.outputs)]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise NotApplicable(
+            f"{CANNOT_NAME}: {twice[0]!r} is both an input and an output; rename one of them"
+        )
+
+
+def renaming(given: dict[str, str], others: Iterable[str]) -> dict[str, str]:
+    """`given`, with new names for any of a graph's other tensors that are in its way."""
+    used = set(others)
+    new = dict(given)
+    for name in sorted(used.intersection(given.values()) - set(given)):
+        choices = (f"{name}_inner{n}" for n in itertools.count())
+        new[name] = next(c for c in choices if c not in used and c not in new.values())
+    return new

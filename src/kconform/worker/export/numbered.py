@@ -1,0 +1,76 @@
+"""The model as converters get it for an export: flat, not training, and with numbered tensors.
+
+No converter loses such names or their order, so the model's own can be put back in the file.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from kconform.core.finding import Stage
+from kconform.core.interface import Feature, Interface
+from kconform.worker.job import Job
+from kconform.worker.model import interface
+from kconform.worker.model.subject import Subject
+from kconform.worker.tracing import trace
+
+#: Within a job's folder, the one that holds the file and nothing else.
+_FOLDER = "export"
+
+
+def input_name(feature: Feature) -> str:
+    return f"kconform_input_{feature.number:04}"
+
+
+def output_name(feature: Feature) -> str:
+    return f"kconform_output_{feature.number:04}"
+
+
+def names_of(wanted: Interface) -> tuple[dict[str, str], dict[str, str]]:
+    """For the inputs and for the outputs: the name for each number, in the file's order."""
+    inputs = {input_name(feature): feature.name for feature in wanted.inputs}
+    return inputs, {output_name(feature): feature.name for feature in wanted.outputs}
+
+
+def _function(subject: Subject) -> Any:
+    def call(*inputs: Any) -> dict[str, Any]:
+        outputs = interface.flatten(subject.model(subject.pack(inputs), training=False))
+        return {f"kconform_output_{n:04}": tensor for n, tensor in enumerate(outputs)}
+
+    slots = enumerate(subject.inputs)
+    specs = [tf.TensorSpec(slot.shape, slot.dtype, f"kconform_input_{n:04}") for n, slot in slots]
+    return tf.function(call, input_signature=specs)
+
+
+def _save(traced: Any, owner: Any, folder: Path) -> str:
+    """Saves only what the trace has captured, and none of Keras' own functions."""
+    root = tf.Module()
+    held = (each for layer in owner._flatten_layers() for each in vars(layer).values())
+    tables = [t for t in held if isinstance(t, tf.saved_model.experimental.TrackableResource)]
+    root.captured = [*traced.variables, *tables]
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(root, path := f"{folder}/saved_model", traced, options)
+    return path
+
+
+def function(job: Job) -> Any:
+    """It is traced already."""
+    made = job.shared_step(Stage.EXPORT, _function, job.subject)
+    job.shared_step(Stage.EXPORT, trace, made)
+    return made
+
+
+def traced(job: Job) -> Any:
+    return job.shared_step(Stage.EXPORT, trace, function(job))
+
+
+def saved_model(job: Job) -> str:
+    return job.shared_step(Stage.EXPORT, _save, traced(job), job.subject.owner, job.folder)
+
+
+def folder_of(job: Job) -> Path:
+    (job.folder / _FOLDER).mkdir(exist_ok=True)
+    return job.folder / _FOLDER

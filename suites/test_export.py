@@ -1,0 +1,14 @@
+"""A file that `kconform export` writes has the model's names and values. Nothing excuses it."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fixtures.strategies import mixed, names
+
+pytestmark = pytest.mark.export_routes
+
+
+@given(graph=st.one_of(mixed.graphs(), names.graphs()))
+def test_exported_files(graph, conforms):
+    conforms(graph)
