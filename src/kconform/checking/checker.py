@@ -9,7 +9,7 @@ from pathlib import Path
 from kconform.checking.devices import Discovery
 from kconform.checking.export import UNSEEN_ROWS, RightFile, exported
 from kconform.checking.known.issue import KnownIssue
-from kconform.checking.known.triage import Triaged, triaged
+from kconform.checking.known.triage import Triaged, issues_on, triaged
 from kconform.core.case import Case
 from kconform.core.finding import Kind
 from kconform.core.interface import Interface
@@ -72,9 +72,12 @@ class Checker:
         if reason := self.why_skipped(case, route, device):
             found = Triaged(Outcome(Verdict(reason=reason)), case)
         else:
-            issues = [i for i in self._issues_of[case.keras] if i.covers(route.name, device)]
-            found = triaged(Check(case, route, device), issues, self.pool)
+            found = self.triage(case, route, device)
         return self._result(case, route, device, found)
+
+    def triage(self, case: Case, route: Route, device: str) -> Triaged:
+        issues = issues_on(route, device, self._issues_of[case.keras])
+        return triaged(Check(case, route, device), issues, self.pool)
 
     def default_device(self, route: Route) -> str:
         if not route.writes:

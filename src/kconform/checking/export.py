@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kconform.checking.known.issue import KnownIssue
-from kconform.checking.known.triage import Triaged, described, triaged
+from kconform.checking.known.triage import Triaged, described, issues_on, triaged
 from kconform.core.case import Case
-from kconform.core.finding import LABELS, Finding
+from kconform.core.finding import Finding
 from kconform.core.patterns import Action, TraceChange
 from kconform.core.result import CANNOT_CHANGE, Remedied, Status, Verdict
 from kconform.core.route import Check
@@ -60,8 +60,8 @@ def exported(
             continue
         if failed:
             progress(f"trying the conversion of the {way} route")
-        own = [i for i in issues if i.covers(way, check.device) and LABELS.isdisjoint(i.kinds)]
         asked = replace(check, case=case, route=replace(check.route, target=way))
+        own = issues_on(asked.route, check.device, issues)
         found, mends = _attempt(asked, own, pool)
         whole = (each for each in found.runs if each.reference() == case)
         right = (each for each in whole if found.runs[each].folder)

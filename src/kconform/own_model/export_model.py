@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kconform.checking.checker import Checked
+from kconform.checking.explain.blockers import with_all_blockers
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.case import Case
 from kconform.core.errors import InputError
@@ -87,18 +88,27 @@ class _Exporter:
                     report.add(public_result(result))
                 report.finish(complete)
         # Only now, so that no file waits for advice about another.
-        files[:] = map(self._with_fixed_sizes, files)
+        files[:] = (self._with_fixed_sizes(self._with_all_blockers(file)) for file in files)
         self._done.working = list(self._working())
         return self._done
 
     def _tried(self, case: Case, route: Route) -> Checked:
         session = self._session
         if (case, route) not in self._results:
-            (chosen,) = with_options([route], session.request.options)
             self._results[case, route] = session.checker.export(
-                case, chosen, session.staging, progress=self._progress
+                case, self._with_options(route), session.staging, progress=self._progress
             )
         return self._results[case, route]
+
+    def _with_options(self, route: Route) -> Route:
+        return with_options([route], self._session.request.options)[0]
+
+    def _with_all_blockers(self, file: Exported) -> Exported:
+        if not file.result.verdict.new:
+            return file
+        self._progress(f"looking for the layers that block {file.out.path}")
+        arguments = self._case, self._with_options(file.out.route), file.result
+        return replace(file, result=with_all_blockers(self._session.checker, *arguments))
 
     def _with_fixed_sizes(self, file: Exported) -> Exported:
         """`--shape` is recommended only once it was tried."""

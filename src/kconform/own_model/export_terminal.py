@@ -90,10 +90,8 @@ def _blockers(done: ModelExport, file: Exported) -> Iterator[str]:
         yield f"{finding.kind} at {finding.stage}: {finding.detail}"
         yield from (f"  {line}" for line in about(finding, done.issues))
     if verdict.new:
-        yield (
-            f"for a fault with no known issue, `kconform check --route {file.out.route.target}` "
-            + ("finds the layer and writes a script")
-        )
+        route = file.out.route.target
+        yield f"for a script that shows a new fault, run `kconform check` with `--route {route}`"
     yield from filter(None, [hinted(verdict.reason), verdict.remedied and str(verdict.remedied)])
     yield from verdict.notes
     if file.shapes:

@@ -114,6 +114,8 @@ def about(
             yield f"the {issue.instead} route does not have it, and gives this model's values"
         yield from [f"workaround: {issue.workaround}"] * bool(issue.workaround)
         yield from [f"upstream: {issue.upstream}"] * bool(issue.upstream)
+    elif finding.layers:
+        yield f"in {some(finding.layers)}"
 
 
 def some(layers: Sequence[str]) -> str:

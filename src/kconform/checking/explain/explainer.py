@@ -159,7 +159,7 @@ class Explainer:
         if sites and finding.kind in (Kind.VALUES, Kind.SHAPE):
             trace = divergence.trace(trial, case, sites)
         hints = _hints(sites, trace.first, _suspects(sites, trial.issue, start.finding), earlier)
-        small, kept = reduced(trial, case, sites, hints, until)
+        small, kept = reduced(trial.shows, case, sites, hints, until)
         # A generated graph knows what its own layers hold.
         inside = case.graph and any("." not in site.op and site.op != "getitem" for site in kept)
         ops = start.ops if inside or not kept else tuple(dict.fromkeys(site.op for site in kept))

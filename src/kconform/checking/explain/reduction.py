@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kconform.checking.explain.trial import Trial
 from kconform.core.case import Case
 from kconform.core.errors import DiskFull, InputError, WorkerLost
+from kconform.core.finding import Finding
 from kconform.core.sites import Site
 
 #: Numbers that a script spells out by choice, and at most.
@@ -29,7 +30,11 @@ class Written:
 
 
 def reduced(
-    trial: Trial, case: Case, sites: Sequence[Site], hints: Iterable[Collection[str]], until: float
+    shows: Callable[[Case], Finding | None],
+    case: Case,
+    sites: Sequence[Site],
+    hints: Iterable[Collection[str]],
+    until: float,
 ) -> tuple[Case, list[Site]]:
     """Every step is confirmed, since cutting next to a node can undo the fusion at fault."""
 
@@ -39,7 +44,7 @@ def reduced(
         return replace(case, cuts=(*case.cuts, cut)) if cut else case
 
     def enough(kept: Sequence[Site]) -> bool:
-        return bool(kept) and time.monotonic() < until and trial.shows(only(kept)) is not None
+        return bool(kept) and time.monotonic() < until and shows(only(kept)) is not None
 
     guesses = ([site for site in sites if site.key in hint] for hint in hints)
     kept = next(filter(enough, guesses), list(sites))

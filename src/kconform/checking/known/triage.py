@@ -15,7 +15,7 @@ from kconform.core.case import Case
 from kconform.core.finding import BREAKDOWNS, CUT, LABELS, REMEDIED, Finding, Kind
 from kconform.core.patterns import Action, TraceChange
 from kconform.core.result import CANNOT_CHANGE, Remedied, Verdict
-from kconform.core.route import Check
+from kconform.core.route import Check, Route
 from kconform.processes.pool import Outcome, Pool
 from kconform.remedies import INFERENCE_MODE
 from kconform.toolchains.routes import ROUTES
@@ -38,6 +38,14 @@ class Triaged:
     suspects: tuple[str, ...] = ()
     #: Every variation that was run, with its own outcome.
     runs: Mapping[Case, Outcome] = field(default_factory=dict)
+
+
+def issues_on(route: Route, device: str, issues: Sequence[KnownIssue]) -> list[KnownIssue]:
+    """An export has the faults of the conversion that it uses, but none about names or order."""
+    if route.writes:
+        way = route.target or ""
+        return [i for i in issues if i.covers(way, device) and LABELS.isdisjoint(i.kinds)]
+    return [issue for issue in issues if issue.covers(route.name, device)]
 
 
 def triaged(check: Check, issues: Sequence[KnownIssue], pool: Pool) -> Triaged:

@@ -1,0 +1,64 @@
+"""For an export that a new fault blocks: finds its layer, and the faults that lie behind it."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from functools import cache
+
+from kconform.checking.checker import Checked, Checker
+from kconform.checking.explain.divergence import describe
+from kconform.checking.explain.explainer import SHRINK_SECONDS
+from kconform.checking.explain.fault import Fault
+from kconform.checking.explain.reduction import reduced
+from kconform.core.case import Case
+from kconform.core.errors import DiskFull, InputError
+from kconform.core.finding import Finding
+from kconform.core.route import Route
+from kconform.processes.pool import Outcome
+
+#: A fault that needs more layers than this is not put down to any.
+_MOST_LAYERS = 4
+
+
+def with_all_blockers(checker: Checker, case: Case, route: Route, result: Checked) -> Checked:
+    """Narrows the model down to a new fault's layers, cuts those out, and goes on with the rest."""
+    until = time.monotonic() + SHRINK_SECONDS
+
+    @cache
+    def run(variation: Case) -> Outcome:
+        try:
+            return checker.triage(variation, route, result.device).outcome
+        except DiskFull:
+            raise
+        except InputError:
+            return Outcome()
+
+    def with_layers(finding: Finding, whole: Case) -> tuple[Finding, tuple[str, ...]]:
+        def shows(variation: Case) -> Finding | None:
+            new = run(variation).verdict.new
+            return next((each for each in new if Fault.of(each) == Fault.of(finding)), None)
+
+        kept = reduced(shows, whole, run(whole).sites, (), until)[1]
+        if not 0 < len(kept) <= _MOST_LAYERS:
+            return finding, ()
+        return replace(finding, layers=tuple(map(describe, kept))), tuple(s.key for s in kept)
+
+    verdict, rest, new = result.verdict, case, result.verdict.new
+    while new and time.monotonic() < until:
+        # Where a remedy or a cut showed a new fault, that is the one to look for.
+        located, keys = with_layers(new[-1], rest)
+        verdict = replace(
+            verdict,
+            findings=tuple(located if each == located else each for each in verdict.findings),
+            behind=tuple(located if each == located else each for each in verdict.behind),
+        )
+        if not keys:
+            break
+        rest = replace(rest, cuts=(*rest.cuts, keys))
+        later, listed = run(rest).verdict, (*verdict.findings, *verdict.behind)
+        ids = {each.known for each in listed} - {None}
+        more = (f for f in (*later.findings, *later.behind) if f.known not in ids)
+        behind = (*verdict.behind, *(each for each in more if each not in listed))
+        verdict, new = replace(verdict, behind=behind), later.new
+    return replace(result, verdict=verdict)
