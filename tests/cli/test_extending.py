@@ -6,7 +6,7 @@ import xml.etree.ElementTree as ET
 
 from kconform.checking.known.files import load_known_issues, read_file
 from kconform.core.paths import CASES, ROOT
-from kconform.own_model import check_model
+from kconform.own_model import request
 
 
 def documented(language):
@@ -93,19 +93,19 @@ def test_a_draft_of_a_silent_fault_does_not_load_until_it_has_been_looked_at(
             x = keras.Input((8,), dtype="int32")
             return keras.Model(x, {"y": (x - 9) // 2})
     """)
-    monkeypatch.setattr(check_model, "load_known_issues", lambda extra: [])
+    monkeypatch.setattr(request, "load_known_issues", lambda extra: [])
     assert command("check", path, "--route=onnx", "--no-repro", "--include-data")[0] == 1
     assert "1 are not clean refusals" in command("draft", "reports/latest", "new.toml")[1]
-    monkeypatch.setattr(check_model, "load_known_issues", load_known_issues)
+    monkeypatch.setattr(request, "load_known_issues", load_known_issues)
     assert "summary is empty" in command("check", CASES / "gelu_exact.py", "--known=new.toml")[2]
 
 
 def test_a_refusal_is_drafted_as_an_op_of_the_trace(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(check_model, "load_known_issues", lambda extra: [])
+    monkeypatch.setattr(request, "load_known_issues", lambda extra: [])
     args = ("check", CASES / "gelu_exact.py", "--route=onnx", "--no-repro", "--include-data")
     assert command(*args)[0] == 1
     assert command("draft", "reports/latest", "new.toml")[0] == 0
     [issue] = read_file(tmp_path / "new.toml")
     assert issue.trace.ops == ("Erfc",)
-    monkeypatch.setattr(check_model, "load_known_issues", lambda extra: [issue])
+    monkeypatch.setattr(request, "load_known_issues", lambda extra: [issue])
     assert f"known issue {issue.id}" in command(*args)[1]

@@ -62,6 +62,29 @@ def scanned(x, reverse=False):
     return tf.scan(lambda h, row: tf.tanh(h + row), tf.transpose(x, [1, 0, 2]), reverse=reverse)
 
 
+def resized(x, half):
+    size = tf.shape(x)[1:3] * [2, 1] - 1
+    return raw.ResizeBilinear(images=x, size=size, half_pixel_centers=half)
+
+
+def spectrum(x, length):
+    waves = tf.signal.rfft(x, [length])
+    return tf.math.real(waves), tf.math.imag(waves), tf.abs(waves), tf.math.imag(waves * 1j)
+
+
+def grown(x):
+    def step(i, items):
+        return i + 1, items.write(i, x[0] + tf.cast(i, x.dtype))
+
+    items = tf.TensorArray(x.dtype, size=0, dynamic_size=True)
+    return tf.while_loop(lambda i, items: i <= tf.shape(x)[0], step, (0, items))[1].stack()
+
+
+def looked_up(keys):
+    pairs = (tf.constant(each, tf.int64) for each in (keys, range(10, 10 + len(keys))))
+    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(*pairs), -1).lookup
+
+
 def written(x, **array):
     """Out of order, with one place written twice and one not at all, and a read in between."""
 
@@ -363,6 +386,22 @@ USES = [
             {"size": 1, "dynamic_size": True, "element_shape": [3]},
         )
     ),
+    Use("count_trips_first", grown, (floats(2, 3),)),
+    *(
+        Use("lookup_by_search", looked_up(keys), (integers("int64", 2, 8),), "LookupTableFindV2")
+        for keys in ([3], [5, -7, 2**63 - 1, 0, 9], [4, -(2**63), 1, 2])
+    ),
+    Use("axis_from_start", partial(tf.cumsum, axis=-2, reverse=True), (floats(2, 3, 4),)),
+    *(
+        Use("bilinear_by_gather", partial(resized, half=half), (image,), "ResizeBilinear", CLOSE)
+        for half in (False, True)
+        for image in (IMAGE, floats(1, 3, 4, 1))
+    ),
+    *(
+        Use("fft_by_matrices", partial(spectrum, length=n), (ordinary(2, 3, 8),), "RFFT", atol=2e-5)
+        for n in (8, 5, 16)
+    ),
+    Use(FLOAT32, lambda x: tf.identity_n([tf.cast(x, tf.float16)] * 2), (integers("int8", 2, 3),)),
     Use("fixed_branches", fixed_and_idle, (ROW,), "StatelessWhile"),
 ]
 #: These have tests of their own, below or on whole models in tests/checking/test_remedied.py.

@@ -46,6 +46,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     },
     "arithmetic": {
         "corrected_floor_division": "Integer floor division and remainder get a sign correction.",
+        "axis_from_start": "A cumulative sum counts its axis from the start, not from the end.",
         "remainder_by_floor": "A truncating remainder is written with a flooring one.",
         "reduce_in_pairs": "A reduction over fixed axes combines its elements two at a time.",
         "matmul_by_products": "An integer matrix product is written as a sum of products.",
@@ -65,6 +66,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "diagonal_by_selection": "A diagonal matrix is written as a selection.",
         "broadcast_by_tile": "A broadcast is written as a tile.",
         "flat_gather": "A gather with batch axes is written as one from the flattened tensor.",
+        "lookup_by_search": "A table with integer keys becomes a binary search in its sorted keys.",
         "zeros_like_operand": "x * 0 is written so that the converter cannot fold it.",
         "embedded_constants": "Tensors that the model captured become constants of the graph.",
     },
@@ -77,7 +79,11 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "pool_in_two_passes": "3D pooling is written as two 2D poolings.",
         "resize_by_matrices": "A resize between fixed sizes is written as two matrix products.",
         "nearest_by_gather": "A nearest-neighbour resize between fixed sizes is two gathers.",
+        "bilinear_by_gather": "A bilinear resize gathers each position's neighbours and blends.",
         "hsv_by_hand": "RGB to HSV is written with comparisons and arithmetic.",
+    },
+    "fourier": {
+        "fft_by_matrices": "A real FFT, as in a spectrogram, is written as two matrix products.",
     },
     "control_flow": {
         "plain_loop_test": "A loop's limit on its trips becomes part of its test. It stays a loop.",
@@ -102,6 +108,7 @@ _PRICES = {
     "convolve_each_group": "Many small convolutions are slower than one grouped one.",
     "transposed_by_convolution": "It multiplies the inserted zeros too, which is slower.",
     "resize_by_matrices": "The matrices are stored in the file.",
+    "fft_by_matrices": "The matrices are stored in the file, and grow with the length squared.",
     "integers_in_int32": "Those tensors take four times the memory.",
 }
 

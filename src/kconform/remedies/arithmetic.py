@@ -26,6 +26,13 @@ def floor_division(node: OldOp, a: Any, b: Any) -> Any:
     return quotient - under if node.op.type == "FloorDiv" else rest + under * b
 
 
+@rewrites("axis_from_start", "Cumsum")
+def cumsum(node: OldOp, x: Any, axis: Any) -> Any:
+    if (number := constant(axis)) is None or x.shape.rank is None:
+        return None
+    return node.again(x, tf.constant(int(number) % x.shape.rank, axis.dtype))
+
+
 @rewrites("remainder_by_floor", "TruncateMod", "Mod")
 def truncating_remainder(node: OldOp, a: Any, b: Any) -> Any:
     if not a.dtype.is_floating:

@@ -11,7 +11,7 @@ import tensorflow as tf
 from kconform.remedies.constants import constant
 from kconform.remedies.movement import take
 from kconform.remedies.replay import OldOp
-from kconform.remedies.rules import ones_where, rewrites, sizes
+from kconform.remedies.rules import ones_where, rewrites, size, sizes
 from kconform.remedies.trace import CALLS, bodies
 
 _CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
@@ -167,7 +167,6 @@ def _weights(node: OldOp, x: Any, settings: Sequence[Any]) -> list[Any] | None:
 
 @rewrites("resize_by_matrices", "ResizeBicubic", "ScaleAndTranslate")
 def resize(node: OldOp, x: Any, *settings: Any) -> Any:
-
     if x.dtype != tf.float32 or (weights := _weights(node, x, settings)) is None:
         return None
     for matrix in weights:
@@ -182,6 +181,21 @@ def nearest(node: OldOp, x: Any, new_size: Any) -> Any:
     if (weights := _weights(node, x, [new_size])) is None:
         return None
     return take(take(x, weights[0].argmax(1), 1), weights[1].argmax(1), 2)
+
+
+@rewrites("bilinear_by_gather", "ResizeBilinear")
+def bilinear(node: OldOp, x: Any, new_size: Any) -> Any:
+    """Blends each position's two neighbours: along the width and then the height, as TF does."""
+    if x.dtype != tf.float32 or node.attr("align_corners"):
+        return None
+    half = 0.5 * node.attr("half_pixel_centers")
+    for axis in (2, 1):
+        old, new = tf.cast(size(x, axis), x.dtype), new_size[axis - 1]
+        places = (tf.cast(tf.range(new), x.dtype) + half) * (old / tf.cast(new, x.dtype)) - half
+        ends = tf.maximum(tf.floor(places), 0.0), tf.minimum(tf.math.ceil(places), old - 1)
+        lower, upper = (take(x, tf.cast(each, tf.int32), axis) for each in ends)
+        x = lower + (upper - lower) * tf.reshape(places - tf.floor(places), [-1] + [1] * (3 - axis))
+    return x
 
 
 @rewrites("hsv_by_hand", "RGBToHSV")

@@ -78,6 +78,29 @@ def sliced(
 rewrites("slice_by_gather", "StridedSlice")(sliced)
 
 
+@rewrites("lookup_by_search", "LookupTableFindV2")
+def lookup(node: OldOp, table: Any, x: Any, default: Any) -> Any:
+    """A binary search in the sorted keys, with one gather for each halving."""
+    if not x.dtype.is_integer or (absent := tf.get_static_value(default)) is None:
+        return None
+    with tf.init_scope():
+        pair = tf.raw_ops.LookupTableExportV2(
+            table_handle=table, Tkeys=x.dtype, Tvalues=default.dtype
+        )
+    keys, values = map(np.array, pair)
+    if not len(keys):
+        return None
+    halvings = (len(keys) - 1).bit_length()
+    order = np.pad(np.argsort(keys), (0, 2**halvings - len(keys)), "edge")
+    keys, flat = tf.constant(keys[order]), tf.reshape(x, [-1])
+    at = tf.zeros_like(flat, tf.int32)
+    for step in reversed(range(halvings)):
+        at += 2**step * tf.cast(tf.gather(keys, at + 2**step) <= flat, tf.int32)
+    found = tf.cast(tf.equal(tf.gather(keys, at), flat), tf.int32)
+    choices = tf.constant(np.insert(values[order], 0, absent))
+    return tf.reshape(tf.gather(choices, (at + 1) * found), sizes(x))
+
+
 @rewrites("move_by_gather", "Roll")
 def roll(node: OldOp, x: Any, shifts: Any, axes: Any) -> Any:
     shifts, axes = constant(shifts), constant(axes)

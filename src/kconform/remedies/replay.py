@@ -63,6 +63,9 @@ def copy(op: Any, operands: Sequence[Any], dtypes: Mapping[Any, Any]) -> list[An
     for name, value in op.node_def.attr.items():
         if value.HasField("type") and tf.as_dtype(value.type) in dtypes:
             value.type = dtypes[tf.as_dtype(value.type)].as_datatype_enum
+        if dtypes and value.list.type:
+            listed = map(tf.as_dtype, value.list.type)
+            value.list.type[:] = [dtypes.get(each, each).as_datatype_enum for each in listed]
         attrs |= {} if name.startswith("_") else {name: value}
     for operand in operands:
         if isinstance(operand, tf.Variable):

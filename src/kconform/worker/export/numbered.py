@@ -14,6 +14,7 @@ from kconform.core.finding import Stage
 from kconform.core.interface import Feature, Interface
 from kconform.worker.job import Job
 from kconform.worker.model import interface
+from kconform.worker.model.loading import tables_of
 from kconform.worker.model.subject import Subject
 from kconform.worker.tracing import trace
 
@@ -48,9 +49,9 @@ def _function(subject: Subject) -> Any:
 def _save(traced: Any, owner: Any, folder: Path) -> str:
     """Saves only what the trace has captured, and none of Keras' own functions."""
     root = tf.Module()
-    held = (each for layer in owner._flatten_layers() for each in vars(layer).values())
-    tables = [t for t in held if isinstance(t, tf.saved_model.experimental.TrackableResource)]
-    root.captured = [*traced.variables, *tables]
+    tables = tables_of(owner)
+    used = {id(tensor) for tensor in traced.captured_inputs}
+    root.captured = [*traced.variables, *(t for t in tables if id(t.resource_handle) in used)]
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(root, path := f"{folder}/saved_model", traced, options)
     return path

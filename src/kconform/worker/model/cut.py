@@ -46,7 +46,8 @@ def without(
 
     def extended(feed: Feed) -> Feed:
         values = network.run(tf.constant(feed[slot.label]) for slot in slots)
-        return {names[ref]: np.asarray(values[ref]) for ref in sources}
+        # A layer may give another dtype than it declares, as a one-hot IntegerLookup does.
+        return {names[ref]: np.asarray(tf.cast(values[ref], ref.dtype)) for ref in sources}
 
     return rest, [extended(feed) for feed in feeds]
 

@@ -122,3 +122,8 @@ def given_inputs(case: Case, module: ModuleType) -> Feed | None:
         if isinstance(given, Mapping) and given and all(isinstance(key, str) for key in given):
             return {name: np.asarray(value) for name, value in given.items()}
     raise InputError(f"{label(case)}: inputs() must return a dict of arrays, keyed by input name")
+
+
+def tables_of(model: Any) -> list[Any]:
+    held = (each for layer in model._flatten_layers() for each in vars(layer).values())
+    return [t for t in held if isinstance(t, tf.saved_model.experimental.TrackableResource)]

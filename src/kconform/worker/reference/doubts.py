@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from kconform.core.result import BLIND, IGNORES_INPUTS
 from kconform.judge.evidence import Array, Feed, Sample
+from kconform.worker.model.loading import tables_of
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference.sensitivity import Sensitivity
 
@@ -24,7 +23,7 @@ def doubt_about(
     if values and all(value.dtype.kind == "f" and np.isnan(value).all() for value in values):
         cause = "".join(f", and {each}" for each in _with_nan(subject))
         return f"every output is NaN in Keras itself{cause}"
-    if _has_table(subject.model) and sensitivity.misses_a_table():
+    if tables_of(subject.model) and sensitivity.misses_a_table():
         return f"{BLIND}: none of them is in the vocabulary of one of the model's lookups"
     varied = (s for s, b in zip(samples, subject.batches, strict=False) if b.variation)
     if subject.model.weights and all(_ignores_input(subject, s) for s in (samples[0], *varied)):
@@ -49,11 +48,6 @@ def _with_nan(subject: Subject) -> Iterator[str]:
         values = (feed[slot.label] for feed in subject.feeds)
         if any(value.dtype.kind == "f" and np.isnan(value).any() for value in values):
             yield f"the input {slot.label!r} holds NaN, which runtimes need not treat alike"
-
-
-def _has_table(model: Any) -> bool:
-    held = (each for layer in model._flatten_layers() for each in vars(layer).values())
-    return any(isinstance(each, tf.saved_model.experimental.TrackableResource) for each in held)
 
 
 def _ignores_input(subject: Subject, sample: Sample) -> bool:

@@ -111,6 +111,7 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         yield from _convolution_facts(op, op.inputs).items()
     elif op.type.startswith("Resize"):
         sizes = zip(_shape(op.inputs[0])[1:3], _shape(op.outputs[0])[1:3], strict=False)
+        yield "dynamic_size", None in _shape(op.outputs[0])[1:3]
         yield "shrinks", all(old and new and new < old for old, new in sizes)
     elif op.type == "StridedSlice":
         bounds = [constant(tensor) for tensor in op.inputs[1:]]
