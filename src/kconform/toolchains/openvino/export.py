@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import openvino as ov
+import openvino.opset13 as ops
 
 from kconform.core.finding import Stage
 from kconform.toolchains.openvino.convert import convert
@@ -26,8 +27,14 @@ def export(way: str, job: Job) -> Artifact:
 
 def write(model: Any, inputs: Mapping[str, str], outputs: Mapping[str, str], path: Path) -> None:
     parameters = [model.input(number).get_node() for number in inputs]
-    # Outputs that share a tensor share a result, and each must have its own.
     sources = [model.output(number).get_node().input_value(0) for number in outputs]
+    # Names belong to tensors, so an output that is an input or another output needs its own.
+    sources = [
+        ops.convert(port, port.get_element_type()).output(0)
+        if port.get_node() in parameters or sources.count(port) > 1
+        else port
+        for port in sources
+    ]
     wanted = {*inputs.values(), *outputs.values()}
     for port in (port for op in model.get_ops() for port in op.outputs()):
         port.get_tensor().set_names(port.get_names() - wanted)
