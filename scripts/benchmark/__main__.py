@@ -12,8 +12,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from kconform.core.options import count
+from kconform.core.paths import ROOT
+from kconform.own_model.files.outs import FORMATS
 from scripts.benchmark import sides
 from scripts.benchmark.cost import Cost, measure
+
+_KCONFORM = str(Path(sys.executable).with_name("kconform"))
 
 
 def _rate(name: str, run: Callable[[int], Cost], size: int) -> Cost:
@@ -68,8 +72,7 @@ def growth(options: argparse.Namespace) -> None:
 
 
 def feel(options: argparse.Namespace) -> None:
-    command = str(Path(sys.executable).with_name("kconform"))
-    print(f"  kconform --help: {min(measure([command, '--help']).wall for _ in range(5)):.2f} s")
+    print(f"  kconform --help: {min(measure([_KCONFORM, '--help']).wall for _ in range(5)):.2f} s")
     with tempfile.TemporaryDirectory() as folder:
         suite = [*sides.PYTEST, f"--report-dir={folder}"]
         for profile in ("quick", "full", "nightly"):
@@ -83,7 +86,23 @@ def feel(options: argparse.Namespace) -> None:
     print("  first result:", f"{cost.first:.1f} s" if cost.first else "none in the budget")
 
 
-PARTS = {part.__name__: part for part in (plain, nnsmith, workers, growth, feel)}
+def export(options: argparse.Namespace) -> None:
+    for name in ("forecaster", "text_encoder"):
+        model = str(ROOT / "tests" / "cases" / "models" / f"{name}.py")
+        for extension, (record, _) in FORMATS.items():
+            with tempfile.TemporaryDirectory() as folder:
+                flags = [f"--route={record.ways[0]}", "--no-repro", f"--report-dir={folder}/report"]
+                check = measure([_KCONFORM, "check", model, *flags])
+                ours = measure([_KCONFORM, "export", model, f"{folder}/model{extension}"])
+            print(
+                f"  {name}{extension}: check {check.wall:.1f} s, {check.cpu:.1f} CPU-s; "
+                f"export {ours.wall:.1f} s, {ours.cpu:.1f} CPU-s; "
+                f"ratio {ours.wall / check.wall:.2f}, by CPU {ours.cpu / check.cpu:.2f}",
+                flush=True,
+            )
+
+
+PARTS = {part.__name__: part for part in (plain, nnsmith, workers, growth, feel, export)}
 
 
 def main() -> None:

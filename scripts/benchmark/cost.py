@@ -79,7 +79,7 @@ def measure(
                 os.wait()
         log.seek(0)
         output = log.read()
-    # pytest exits 1 on a finding, which is work done like any other.
-    if process.returncode not in (0, 1) or (process.returncode and "pytest" not in command):
+    # These exit 1 on a finding, which is work done like any other.
+    if process.returncode not in ((0, 1) if {"pytest", "check"} & set(command) else (0,)):
         sys.exit(f"{' '.join(command[:6])} exited with {process.returncode}:\n{output[-3000:]}")
     return Cost(_children_cpu() - before, wall, most, output, first)

@@ -55,6 +55,19 @@ def test_a_loops_body_is_nested_and_counts_for_allow(nodes, command, samples, su
     assert command("inspect", samples / f"loop.{suffix}", f"--allow={others},{sine['op']}")[0] == 0
 
 
+def test_a_saved_model_shows_its_signature_with_the_calls_opened(nodes, samples):
+    rows = nodes(samples / "exported")
+    assert (rows[0]["name"], rows[0]["position"], rows[-1]["position"]) == ("x", "input", "output")
+    assert sum(row["params"] for row in rows) == 55
+    [layer] = [row for row in nodes(samples / "exported", "--layers") if row["params"]]
+    assert layer["label"] == "Dense(10 -> 5, sigmoid)"
+    labels = [row["label"] for row in nodes(samples / "conv_exported", "--layers")]
+    assert labels == [None, "Conv2D(3 -> 4, 3x3, stride 2, relu)"]
+    rows = nodes(samples / "loop_exported")
+    [sine] = [row for row in rows if row["op"] == "Sin"]
+    assert [row["op"] for row in rows if row["name"] == sine["parent"]] == ["StatelessWhile"]
+
+
 def test_rows_are_sorted_columns_chosen_and_names_harmless(command):
     proto = parser.parse_model(
         '<ir_version: 8, opset_import: ["": 15]> g (float[N,2] x) => (float[N,2] y) '

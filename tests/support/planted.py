@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -30,6 +31,7 @@ from kconform.remedies.rules import Rule
 from kconform.toolchains.routes import ROUTES
 from kconform.toolchains.tensorflow import run as tensorflow_runtime
 from kconform.worker.cache import Prepared
+from kconform.worker.export import numbered
 from kconform.worker.job import Placement
 from kconform.worker.model import facts
 from kconform.worker.model.network import network_of, refs_in
@@ -45,7 +47,8 @@ def __getattr__(name):
         raise AttributeError(name)
     module, _, function = ROUTES[route].driver.partition(":")
     driver = getattr(importlib.import_module(module), function)
-    return lambda job: globals()[fault](job, driver)
+    # An export's driver gets its way before the job.
+    return lambda *given: globals()[fault](given[-1], partial(driver, *given[:-1]))
 
 
 def _answers(change):
@@ -346,3 +349,18 @@ def executor_killed(job, driver):
 
 def no_memory(job, driver):
     job.step(Stage.CONVERT, np.zeros, 2**58)
+
+
+def usual_way_refuses(job, driver):
+    if driver.args == ("onnx",):
+        job.attempt(Stage.CONVERT, int, "a refusal that nobody has recorded")
+    return driver(job)
+
+
+def file_renamed_afterwards(job, driver):
+    """The export judges a right file, and hands over another."""
+    from kconform.toolchains.onnx.export import write
+
+    artifact, path = driver(job), numbered.folder_of(job) / "model.onnx"
+    write(path.read_bytes(), {}, {job.wanted.outputs[0].name: "other"}, path)
+    return artifact

@@ -63,9 +63,9 @@ def exported(
         asked = replace(check, case=case, route=replace(check.route, target=way))
         own = issues_on(asked.route, check.device, issues)
         found, mends = _attempt(asked, own, pool)
-        whole = (each for each in found.runs if each.reference() == case)
-        right = (each for each in whole if found.runs[each].folder)
-        if best := min(right, key=lambda each: len(each.changes), default=None):
+        whole = [each for each in found.runs if each.reference() == case]
+        whole.sort(key=lambda each: len(each.changes))
+        if best := next((each for each in whole if found.runs[each].folder), None):
             outcome = found.runs[best]
             remedied = Remedied(best.remedies, outcome.verdict.aspects) if best.remedies else None
             outcome = replace(outcome, verdict=replace(outcome.verdict, remedied=remedied))
@@ -76,7 +76,9 @@ def exported(
                 _first_blocker(failed[0].outcome.verdict) if failed else None,
             )
             return Triaged(outcome, best), file
-        failed.append(found)
+        # If the remedies left nothing wrong, then only the inputs are in the way.
+        unjudged = (c for c in whole if found.runs[c].verdict.status is Status.INCONCLUSIVE)
+        failed.append(next((Triaged(found.runs[c], c) for c in unjudged), found))
     return failed[0], None
 
 

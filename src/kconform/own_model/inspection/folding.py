@@ -18,7 +18,7 @@ def _each(names: str, meaning: str) -> dict[str, str]:
 _LAYERS = {
     **_each("matmul gemm fullyconnected linear batchmatmul dense", "Dense"),
     **_each("conv conv1d conv2d conv3d", "Conv"),
-    **_each("depthwiseconv1d depthwiseconv2d", "DepthwiseConv"),
+    **_each("depthwiseconv1d depthwiseconv2d depthwiseconv2dnative", "DepthwiseConv"),
     **_each("convtranspose transposeconv conv1dtranspose conv2dtranspose", "ConvTranspose"),
     **_each("batchnormalization batchnorm", "BatchNormalization"),
     **_each("layernormalization layernorm", "LayerNormalization"),
@@ -103,7 +103,7 @@ class _Folder:
         kind, activation = self._kind(core), core.attrs.get("activation")
         if kind in _WEIGHTED and not activation:
             self._extend(chain, _changes_layout if kind != "Dense" else lambda op: False)
-            self._extend(chain, lambda op: _key(op) == "add")
+            self._extend(chain, lambda op: _key(op) in ("add", "biasadd"))
             activation = _ACTIVATIONS[_key(chain[-1])] if self._extend(chain, _activates) else None
         elif _key(core) == "mul" and self._has_weights(core):
             if self._extend(chain, lambda op: _key(op) == "add" and self._has_weights(op)):

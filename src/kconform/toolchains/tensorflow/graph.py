@@ -11,11 +11,16 @@ import tensorflow as tf
 
 from kconform.core.errors import InputError
 from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph
+from kconform.remedies.replay import OldOp, Replay
 from kconform.remedies.trace import CALLS, IFS, LOOPS, bodies, needed
 from kconform.worker.messages import reading
 
 #: These only hand on their operand.
 _COPIES = ("Identity", "ReadVariableOp")
+_WINDOWED = (
+    *("Conv2D", "Conv3D", "DepthwiseConv2dNative"),
+    *("MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D"),
+)
 
 
 def read(path: str) -> dict[str, Any]:
@@ -26,6 +31,7 @@ def read(path: str) -> dict[str, Any]:
     function = loaded.signatures.get("serving_default") or next(iter(loaded.signatures.values()))
     graph, traced = ModelGraph([], [], [], {}), function.graph
     count = len(traced.inputs) - len(function.captured_inputs)
+    _restore_shapes(function, traced.inputs[:count])
     for tensor in traced.inputs[:count]:
         graph.inputs.append(tensor.op.name)
         graph.tensors[tensor.op.name] = _declared(tensor)
@@ -38,6 +44,24 @@ def read(path: str) -> dict[str, Any]:
     ends = _add(graph, traced, [*graph.inputs, *captured], captured)
     _name_outputs(graph, dict(zip(sorted(function.structured_outputs), ends, strict=True)))
     return asdict(graph)
+
+
+def _restore_shapes(function: Any, inputs: Sequence[Any]) -> None:
+    """TensorFlow's loader forgets the sizes that follow from a variable. A new trace has them."""
+
+    def measured(node: OldOp, *operands: Any) -> Any:
+        if node.is_input or node.op.type == "Identity":
+            return None
+        inner = bodies(node.op) if node.op.type in CALLS else None
+        results = node.replay.run(inner[0], operands) if inner else node.again(*operands)
+        for old, new in zip(node.op.outputs, results, strict=True):
+            # A loop hands on the variables that it reads.
+            old.set_shape(None if isinstance(new, tf.Variable) else new.shape)
+        return results
+
+    replay = Replay(lambda op: measured)
+    again = tf.function(lambda *xs: replay.function(function, xs), autograph=False)
+    again.get_concrete_function(*map(tf.TensorSpec.from_tensor, inputs))
 
 
 def _add(
@@ -69,6 +93,11 @@ def _operation(
     operation = GraphOp(op.name, op.type, operands, results)
     if "data_format" in op.node_def.attr:
         operation.attrs["channels_first"] = op.get_attr("data_format").startswith(b"NC")
+    if op.type in _WINDOWED:
+        spatial = slice(2, None) if operation.attrs["channels_first"] else slice(1, -1)
+        pooling = "ksize" in op.node_def.attr
+        kernel = op.get_attr("ksize")[spatial] if pooling else op.inputs[1].shape[:-2] or ()
+        operation.attrs |= {"kernel": list(kernel), "strides": op.get_attr("strides")[spatial]}
     if inner := bodies(op):
         # A weight counts for the op that uses it, inside the body.
         operation.inputs = [name for name in operands if name not in constants]

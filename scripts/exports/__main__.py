@@ -1,0 +1,61 @@
+"""python -m scripts.exports [MODEL...]
+
+Exports ordinary models to every format, and prints the rows of the tables in docs/exporting.md.
+"""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import tempfile
+from pathlib import Path
+
+from kconform.core.route import Conditions
+from kconform.own_model.export_model import Exported, export_model
+from kconform.own_model.files.outs import FORMATS
+from kconform.own_model.request import Request
+
+#: The largest models keep a converter busy for minutes on one core.
+_TIMEOUT = 900
+
+
+def _models() -> dict[str, Path]:
+    """Read and not imported, since only workers may import Keras."""
+    found = {}
+    for path in (Path(__file__).with_name(f"{name}.py") for name in ("applications", "examples")):
+        for node in ast.parse(path.read_text(encoding="utf-8")).body:
+            match node:
+                case (
+                    ast.FunctionDef(name=name)
+                    | ast.Assign(targets=[ast.Name(id=name)], value=ast.Call())
+                ) if not name.startswith("_"):
+                    found[name] = path
+    return found
+
+
+def _cell(file: Exported) -> str:
+    if not (right := file.result.file):
+        return "**blocked**" if file.blocked else "**not judged**"
+    names = dict.fromkeys(mend.remedy for mend in right.mends)
+    way = [f"by way of `{right.way}`"] * bool(right.avoided)
+    return ", ".join([*(f"`{name}`" for name in names), *way]) or "as is"
+
+
+def main() -> None:
+    models = _models()
+    parser = argparse.ArgumentParser(description="Export ordinary models to every format.")
+    parser.add_argument("names", nargs="*", metavar="MODEL", help=", ".join(models))
+    names = parser.parse_args().names or list(models)
+    if unknown := [name for name in names if name not in models]:
+        parser.error(f"no model is called {unknown[0]}")
+    print("| Model |", " | ".join(f"`{extension}`" for extension in FORMATS), "|")
+    print("|---" * (len(FORMATS) + 1) + "|")
+    for name in names:
+        request = Request(f"{models[name]}:{name}", Conditions(_TIMEOUT), random_weights=True)
+        with tempfile.TemporaryDirectory() as folder:
+            done = export_model(request, [Path(folder, f"model{each}") for each in FORMATS])
+        print(f"| `{name}` |", " | ".join(map(_cell, done.files)), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""The files that `kconform export` writes, as their runtimes see them."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+TESTS = Path(__file__).parents[1]
+CASES = TESTS.parent / "fixtures" / "cases"
+OUTS = ("m.tflite", "m.onnx", "m.xml", "m.mlpackage")
+OUTPUTS = {
+    "classifier": ["scores", "label"],
+    "convnext_block": ["logits"],
+    "forecaster": ["mean", "spread"],
+    "sparse_autoencoder": ["rebuilt", "code", "error"],
+    "tabular": ["churn"],
+    "text_encoder": ["embedding", "intent"],
+}
+
+
+def script(name, *args):
+    command = [sys.executable, TESTS / "support" / f"{name}.py", *args]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def order_on_raw_runtimes(data):
+    order = json.loads(script("raw_runtimes", data, *OUTS[:3]))
+    assert order["onnx"] == order["xml"]
+    return order["onnx"]
+
+
+def ends(command, path):
+    rows = json.loads(command("inspect", path, "--json")[1])["nodes"]
+    top = [row for row in rows if row["depth"] == 0]
+    inputs = {row["name"] for row in top if row["position"] == "input"}
+    return inputs, {name for row in top for name in row["outputs"]}
+
+
+@pytest.mark.parametrize("name", OUTPUTS)
+def test_ordinary_models_run_by_name_at_two_sizes(command, name):
+    case = TESTS / "cases" / "models" / f"{name}.py"
+    script("ship", case)
+    code, out, err = command(
+        "export", f"{name}.keras", *OUTS, f"--inputs={name}.npz", f"--custom={case}"
+    )
+    assert code == 0, out + err
+    for rows in (1, 5):
+        assert order_on_raw_runtimes(f"{name}-{rows}.npz") == OUTPUTS[name]
+    assert ends(command, "m.mlpackage") == (set(np.load(f"{name}.npz")), set(OUTPUTS[name]))
+
+
+def test_a_named_output_keeps_its_name_in_every_format(command):
+    code, out, _ = command("export", CASES / "founding_named_outputs.py", *OUTS)
+    assert code == 0, out
+    arrays = {"in/features": [[1, 2]], "out/prediction": [[-3.5]]}
+    np.savez("data.npz", **{name: np.float32(value) for name, value in arrays.items()})
+    assert order_on_raw_runtimes("data.npz") == ["prediction"]
+    assert ends(command, "m.mlpackage") == ({"features"}, {"prediction"})
+    assert out.count("outputs: prediction float32[?,1]") == 4
+    assert "remedy" not in out
+    assert ("evaluator only" in out) == (sys.platform != "darwin")
+
+
+def test_a_loop_in_a_layer_stays_a_loop_in_every_format(command):
+    code, out, _ = command("export", CASES / "founding_loop_in_layer.py", *OUTS)
+    assert code == 0, out
+    steps = [np.float32([[-2, 0, 1], [3, -0.5, 0.25]])]
+    for _ in range(4):
+        steps.append(np.tanh(steps[-1]) + 0.5)
+    np.savez("data.npz", **{"in/x": steps[0], "out/last": steps[-1], "out/steps": steps[1:]})
+    assert order_on_raw_runtimes("data.npz") == ["last", "steps"]
+    assert ends(command, "m.mlpackage") == ({"x"}, {"last", "steps"})
+    for path, loop in (("m.tflite", "WHILE"), ("m.onnx", "Loop"), ("m.mlpackage", "while_loop")):
+        assert loop in json.loads(command("inspect", path, "--json")[1])["ops"]
+    assert 'type="Loop"' in Path("m.xml").read_text()
+    assert "price: " in out
+
+
+def test_outputs_that_are_one_tensor_each_get_their_name(command, write_case):
+    case = write_case("""
+        def build():
+            x = keras.Input((2,), name="x")
+            twice = x * 2
+            return keras.Model(x, {"z": twice, "same": layers.Identity()(x), "a": twice})
+    """)
+    code, out, _ = command("export", case, *OUTS)
+    assert code == 0, out
+    x = np.float32([[1, 2]])
+    np.savez("data.npz", **{"in/x": x, "out/z": 2 * x, "out/same": x, "out/a": 2 * x})
+    assert order_on_raw_runtimes("data.npz") == ["z", "same", "a"]
