@@ -26,6 +26,22 @@ def test_a_right_model_passes_and_five_percent_is_caught(real_checker, planted, 
     assert [finding.kind for finding in wrong.new][:1] == [Kind.VALUES]
 
 
+@pytest.mark.parametrize("policy", ["float16", "mixed_float16"])
+@pytest.mark.parametrize("route", ["onnx", "openvino", "xla"])
+def test_a_model_that_is_itself_in_fp16(real_checker, planted, make_case, policy, route):
+    case = make_case(f"""
+        def build():
+            x = y = keras.Input((64,), dtype="float16", name="x")
+            for _ in range(3):
+                y = keras.layers.Dense(64, "tanh", dtype="{policy}")(y)
+            return keras.Model(x, y)
+    """)
+    right = real_checker.check(case, ROUTES[route]).verdict
+    wrong = real_checker.check(case, planted(route, "five_percent")).verdict
+    assert right.aspects[Kind.VALUES] is Status.PASS
+    assert Kind.VALUES in [finding.kind for finding in wrong.new]
+
+
 def test_fp16_errors_would_not_pass_in_fp32(real_checker, planted):
     verdict = real_checker.check(MODELS[0], planted("coreml_fp16", "claims_fp32")).verdict
     assert verdict.aspects[Kind.VALUES] is Status.FAIL

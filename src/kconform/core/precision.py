@@ -19,5 +19,5 @@ class Precision:
     preview_runs: tuple[int, ...] = ()
 
 
-FP32 = Precision("fp32", "kconform.worker.reference.noise:Noise", preview_runs=(1, 3))
+FP32 = Precision("fp32", "kconform.worker.reference.half_noise:MixedNoise", preview_runs=(1, 3))
 FP16 = Precision("fp16", "kconform.worker.reference.half_noise:HalfNoise", 2.0**-14, 65504.0)

@@ -1,4 +1,4 @@
-"""Noise for devices that compute in fp16: every float is rounded to fp16, up or down at random.
+"""Noise for devices and ops that compute in fp16: floats are rounded to it, up or down at random.
 
 Scaling the fp32 noise to fp16's ulp would allow more than the signal. Here inputs and weights
 are rounded too, so their errors add up in sums as they do on the device, and need no bound.
@@ -7,6 +7,7 @@ are rounded too, so their errors add up in sums as they do on the device, and ne
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ import tensorflow as tf
 from kconform.core.precision import FP16
 from kconform.judge.evidence import Array
 from kconform.worker.reference.interpreter import Op, Value
-from kconform.worker.reference.noise import Noise, op_names
+from kconform.worker.reference.noise import EXACT, Noise, op_names
 
 #: On top of the rounding, for ops that a device approximates or splits into several.
 _APPROXIMATION = 2.0**-11
@@ -34,6 +35,8 @@ class HalfNoise:
         self._single = Noise(run)
 
     def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
+        if _is_half(results):
+            return self._in_half(op, operands, results)
         if not results or results[0].dtype not in (tf.float32, tf.float64):
             return None
         value = np.asarray((self._single(op, operands, results) or results)[0])
@@ -43,11 +46,42 @@ class HalfNoise:
         ):
             return None
         # Moving a whole weight matrix one way would be a bias that no rounding has.
-        stored = not operands or op.type == "ReadVariableOp"
+        cast = op.type == "Cast" and not operands[0].fed
+        stored = not operands or cast or op.type == "ReadVariableOp"
         up = self._run == 0 if self._run < 2 and not stored else self._rng.random(value.shape) < 0.5
         if op.type in _APPROXIMATED:
             value = value * np.where(up, 1 + _APPROXIMATION, 1 - _APPROXIMATION).astype(value.dtype)
         return [tf.convert_to_tensor(_rounded(value, up)), *results[1:]]
+
+    def _in_half(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
+        """An op that the model itself has in fp16. A runtime may compute it in fp32 and round."""
+        if op.type in EXACT:
+            return None
+        wide = [replace(each, tensor=_widened(each.tensor)) for each in operands]
+        tensors = [each.tensor for each in wide]
+        if op.type == "Cast":
+            fine = [tf.cast(*tensors, tf.float32)]
+        else:
+            fine = [_widened(each) for each in op(tensors)]
+        return [tf.cast((self(op, wide, fine) or fine)[0], tf.float16), *results[1:]]
+
+
+class MixedNoise:
+    """The hook for fp32 artifacts. Only the ops that the model has in fp16 get that rounding."""
+
+    def __init__(self, run: int) -> None:
+        self._single, self._half = Noise(run), HalfNoise(run)
+
+    def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
+        return (self._half if _is_half(results) else self._single)(op, operands, results)
+
+
+def _is_half(results: Sequence[Any]) -> bool:
+    return bool(results) and results[0].dtype == tf.float16
+
+
+def _widened(tensor: Any) -> Any:
+    return tf.cast(tensor, tf.float32) if tensor.dtype == tf.float16 else tensor
 
 
 def _nearest(value: Array) -> Array:

@@ -24,7 +24,7 @@ def op_names(text: str) -> frozenset[str]:
 
 
 #: These move, choose or round their operands. Any op not listed here gets noise.
-_EXACT = op_names("""
+EXACT = op_names("""
     Abs BatchToSpaceND Bitcast BroadcastTo Ceil CheckNumerics ClipByValue ConcatV2 Const
     DepthToSpace Input
     Diag DiagPart DynamicPartition DynamicStitch EnsureShape ExpandDims ExtractImagePatches Fill
@@ -72,7 +72,7 @@ class Noise:
         self._rng = np.random.default_rng(run)
 
     def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
-        if op.type in _EXACT or not results or not results[0].dtype.is_floating:
+        if op.type in EXACT or not results or not results[0].dtype.is_floating:
             return None
         if op.type == "Cast" and not _narrows(operands[0].tensor.dtype, results[0].dtype):
             return None
