@@ -386,6 +386,7 @@ USES = [
             {"size": 1, "dynamic_size": True, "element_shape": [3]},
         )
     ),
+    Use("gather_before_write", partial(scanned, reverse=False), (ordinary(2, 4, 3),)),
     Use("count_trips_first", grown, (floats(2, 3),)),
     *(
         Use("lookup_by_search", looked_up(keys), (integers("int64", 2, 8),), "LookupTableFindV2")

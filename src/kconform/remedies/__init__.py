@@ -93,6 +93,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     "tensor_lists": {
         "no_tensor_lists": "Loops read with gather and collect with concat. They stay loops.",
         "count_trips_first": "A TensorArray that grows gets its full length at once.",
+        "gather_before_write": "A loop's lists are filled with gathered copies. It stays a loop.",
     },
 }
 

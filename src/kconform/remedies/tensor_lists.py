@@ -184,3 +184,21 @@ def with_reserved(node: OldOp, *operands: Any) -> Any:
     return node.again(
         *(each.reserved() if isinstance(each, Unsized) else each for each in operands)
     )
+
+
+def _gathered(x: Any) -> Any:
+    """coremltools carries sizes as formulas through `range`, but not through `maximum`."""
+    for axis in range(x.shape.rank or 0):
+        if x.shape[axis] is None:
+            x = tf.gather(x, tf.range(tf.maximum(size(x, axis), 0)), axis=axis)
+    return x
+
+
+@rewrites("gather_before_write", "TensorListSetItem")
+def gathered_item(node: OldOp, items: Any, index: Any, item: Any) -> Any:
+    return node.again(items, index, _gathered(item))
+
+
+@rewrites("gather_before_write", "TensorListFromTensor")
+def gathered_items(node: OldOp, x: Any, element_shape: Any) -> Any:
+    return node.again(_gathered(x), element_shape)
