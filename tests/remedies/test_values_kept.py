@@ -62,6 +62,10 @@ def scanned(x, reverse=False):
     return tf.scan(lambda h, row: tf.tanh(h + row), tf.transpose(x, [1, 0, 2]), reverse=reverse)
 
 
+def embedded(ids):
+    return tf.gather(WEIGHTS, ids % 3)
+
+
 def resized(x, half):
     size = tf.shape(x)[1:3] * [2, 1] - 1
     return raw.ResizeBilinear(images=x, size=size, half_pixel_centers=half)
@@ -129,6 +133,7 @@ _BY_NAME = {
     **{"Rsqrt": tf.math.rsqrt, "DivNoNan": tf.math.divide_no_nan, "TruncateMod": tf.truncatemod},
 }
 CAPTURED = tf.constant(kernel(200, 8))
+WEIGHTS = tf.Variable(kernel(3, 2))
 TINY = float(np.finfo("float32").tiny)
 ROW, INTS = floats(2, 8), integers("int32", 2, 8)
 BYTES = integers("uint8", 2, 8)
@@ -291,6 +296,8 @@ USES = [
     ),
     Use("zeros_like_operand", lambda x: x * 0, (floats(2, 8, edges=FINITE),), "Mul"),
     Use("embedded_constants", lambda x: x @ tf.transpose(CAPTURED), (ordinary(2, 8),), atol=1e-5),
+    Use("frozen_weights", lambda x: x * WEIGHTS, (floats(3, 2),), "ReadVariableOp"),
+    Use("frozen_weights", embedded, (integers("int32", 2, 8),), "ResourceGather"),
     Use("channels_last", lambda x: tf.nn.bias_add(x, kernel(3), "NCHW"), (floats(2, 3, 4),)),
     Use("channels_last", transposed(3, 2, "SAME", "NCHW"), (IMAGE,), atol=1e-5),
     Use(

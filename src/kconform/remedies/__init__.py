@@ -68,6 +68,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "flat_gather": "A gather with batch axes is written as one from the flattened tensor.",
         "lookup_by_search": "A table with integer keys becomes a binary search in its sorted keys.",
         "zeros_like_operand": "x * 0 is written so that the converter cannot fold it.",
+        "frozen_weights": "Weights become constants of the graph.",
         "embedded_constants": "Tensors that the model captured become constants of the graph.",
     },
     "images": {

@@ -249,3 +249,15 @@ def captured(node: OldOp, *given: Any) -> Any:
     if not given or node.result.dtype == tf.resource or not hasattr(given[0], "numpy"):
         return None
     return tf.constant(given[0].numpy())
+
+
+@rewrites("frozen_weights", "ReadVariableOp", "ResourceGather")
+def frozen(node: OldOp, variable: Any, *indices: Any) -> Any:
+    """A variable that the model writes to is state, and stays."""
+    written = any(op.type.startswith("Assign") for op in node.op.inputs[0].consumers())
+    if written or not isinstance(variable, tf.Variable):
+        return None
+    with tf.init_scope():
+        value = variable.numpy()
+    weights = tf.constant(value)
+    return tf.gather(weights, *indices, batch_dims=node.attr("batch_dims")) if indices else weights
