@@ -171,7 +171,7 @@ def test_a_witness_gives_what_is_recorded_for_its_processor(read, monkeypatch, g
 #: No two runs give the same values, or the fault does not show on the pinned stack's CPU.
 UNPINNED = {
     *("litert-function-weights-uninitialised", "keras-subclass-loads-unbuilt"),
-    "openvino-branch-result-lost",
+    *("litert-function-state-uninitialised", "openvino-branch-result-lost"),
     *("litert-gpu-cumsum", "litert-log-of-infinity", "coreml-skips-cast-to-bool"),
 }
 
