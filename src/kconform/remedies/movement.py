@@ -13,6 +13,7 @@ from kconform.remedies.constants import constant
 from kconform.remedies.replay import OldOp
 from kconform.remedies.rules import rewrites, size, sizes
 from kconform.remedies.slices import slice_key, without_ellipsis
+from kconform.remedies.trace import reads_state
 
 
 def take(x: Any, indices: Any, axis: int) -> Any:
@@ -253,9 +254,7 @@ def captured(node: OldOp, *given: Any) -> Any:
 
 @rewrites("frozen_weights", "ReadVariableOp", "ResourceGather")
 def frozen(node: OldOp, variable: Any, *indices: Any) -> Any:
-    """A variable that the model writes to is state, and stays."""
-    written = any(op.type.startswith("Assign") for op in node.op.inputs[0].consumers())
-    if written or not isinstance(variable, tf.Variable):
+    if reads_state(node.op) or not isinstance(variable, tf.Variable):
         return None
     with tf.init_scope():
         value = variable.numpy()

@@ -77,3 +77,8 @@ def source(tensor: Any) -> Any:
 def is_limited(loop: Any) -> bool:
     """Whether a loop has `maximum_iterations`. TensorFlow writes -1 for none."""
     return bool(tf.get_static_value(loop.inputs[1]) != -1)
+
+
+def reads_state(op: Any) -> bool:
+    """Whether the variable that an op reads is also written to in its graph."""
+    return any(other.type.startswith("Assign") for other in op.inputs[0].consumers())

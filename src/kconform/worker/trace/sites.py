@@ -14,7 +14,7 @@ from kconform.core.patterns import Pattern
 from kconform.core.sites import Fact, Site, slice_facts, tensor_facts
 from kconform.remedies.constants import constant
 from kconform.remedies.slices import slice_key
-from kconform.remedies.trace import IFS, LOOPS, is_limited, source, walk
+from kconform.remedies.trace import IFS, LOOPS, is_limited, reads_state, source, walk
 from kconform.worker.gpus import on_cpu
 from kconform.worker.model.facts import class_of
 from kconform.worker.model.subject import Subject
@@ -102,6 +102,8 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
     """Facts that only some types of op have."""
     if op.type in LOOPS:
         yield "limited", is_limited(op)
+    elif op.type in ("ReadVariableOp", "ResourceGather"):
+        yield "state", reads_state(op)
     elif op.type in IFS:
         yield "fixed", constant(op.inputs[0]) is not None
     elif op.type in ("Placeholder", "Const"):
