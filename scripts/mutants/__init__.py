@@ -1,0 +1,1 @@
+"""A mutation benchmark: would the suite go red if a converter shipped a regression?"""

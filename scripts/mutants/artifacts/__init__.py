@@ -1,0 +1,1 @@
+"""Reads and edits what each converter made. Only a worker imports the modules for a format."""

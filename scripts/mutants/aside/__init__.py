@@ -1,0 +1,1 @@
+"""The mutants that are kept aside. Whoever works on the generated models must not read them."""

@@ -1,0 +1,97 @@
+"""A pytest plugin that tries the mutants in each check of the real suite."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from kconform.checking.checker import Checked, Checker
+from kconform.core.case import Case
+from kconform.core.result import Verdict
+from kconform.core.route import Route
+from scripts.mutants.mutant import Mutant
+from scripts.mutants.run_folder import RunFolder
+from scripts.mutants.trials import CONFIRMED, Bench
+
+_ALL_CAUGHT = "every mutant of this route is caught"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--mutants", type=Path, metavar="DIR", help="the folder of the mutants' run")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    hunt, patch = Hunt(RunFolder(config.option.mutants)), pytest.MonkeyPatch()
+
+    def confirmed(checker: Checker, case: Case, route: Route, device: str | None = None) -> Checked:
+        return hunt.check(checker, case, route, device or checker.default_device(route))
+
+    patch.setattr(Checker, "confirmed", confirmed)
+    config.add_cleanup(patch.undo)
+    config.pluginmanager.register(hunt)
+
+
+class Hunt:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._mutants = folder.mutants()
+        #: The route of the test that is running.
+        self.route: str | None = None
+        #: A file can be both a pinned case and a witness, and is one check all the same.
+        self._files: dict[tuple[Case, Route, str], Checked] = {}
+
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        """`--route` would add tests that the plain profile leaves out, so deselect instead."""
+        routes = {each.route for each in self._mutants}
+        config.hook.pytest_deselected(items=[i for i in items if _route_of(i) not in routes])
+        items[:] = [item for item in items if _route_of(item) in routes]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        self.route = _route_of(item)
+        yield
+        if not self._alive():
+            pytest.skip(_ALL_CAUGHT)
+
+    def check(self, checker: Checker, case: Case, route: Route, device: str) -> Checked:
+        """Stands in for `Checker.confirmed`. The test never sees a new finding."""
+        if route.name != self.route:
+            # A test may try another route for advice. A new finding there need not fail it.
+            return CONFIRMED(checker, case, route, device)
+        if case.path is None:
+            return self._hunted(Bench(checker, case, route, device, self._folder.notes))
+        if (key := (case, route, device)) not in self._files:
+            self._files[key] = self._hunted(Bench(checker, *key, self._folder.notes))
+        return self._files[key]
+
+    def _hunted(self, bench: Bench) -> Checked:
+        case, route, alive = bench.case, bench.route, self._alive()
+        if not alive:
+            skipped = Verdict(reason=_ALL_CAUGHT)
+            return Checked(case.name, case.family, (), route.name, bench.device, skipped)
+        plain = bench.watch(alive)
+        if plain.runs:
+            self._folder.count_check(route.name)
+        for mutant in alive:
+            if plain.met(mutant) and not self._folder.is_caught(mutant):
+                self._folder.add(bench.trial(mutant, plain))
+        if new := plain.result.verdict.new:
+            # A failure would end the test's models, and set Hypothesis shrinking.
+            reason = f"red without a mutant: {new[0].detail}"
+            return replace(plain.result, verdict=Verdict.inconclusive(reason))
+        return plain.result
+
+    def _alive(self) -> list[Mutant]:
+        own = (each for each in self._mutants if each.route == self.route)
+        return [each for each in own if not self._folder.is_caught(each)]
+
+
+def _route_of(item: pytest.Item) -> str | None:
+    params: dict[str, Any] = getattr(getattr(item, "callspec", None), "params", {})
+    return getattr(params.get("route"), "name", None)

@@ -1,0 +1,1 @@
+"""The mutants that anyone may read, one file for each route."""

@@ -1,0 +1,149 @@
+"""Regressions of LiteRT's converter, planted in its flatbuffer. Origins are TensorFlow's."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from scripts.mutants.artifacts.graph import Node
+from scripts.mutants.mutant import Edit, mutant
+
+#: Values of `fusedActivationFunction`, and of `padding`.
+_NONE, _RELU = 0, 1
+_SAME = 0
+
+
+@mutant(
+    "MUL",
+    origin="In the style of pull request 41790, which stopped an invalid fusion of MatMul and Mul.",
+    witness='x = Input((8,)); y = layers.Dense(4, "relu")(x) * np.float32([1, -2, 3, -4])',
+)
+def scale_folded_through_relu(node: Node) -> Edit:
+    """A scale is folded into a dense layer through its ReLU, which is wrong if it is negative."""
+    dense = node.operand.made_by("FULLY_CONNECTED")
+    if not dense or dense.attributes["fusedActivationFunction"] != _RELU:
+        return None
+    if node[1].constant is None or len(node.operand.readers) > 1:
+        return None
+
+    def edit() -> None:
+        dense.change(fusedActivationFunction=_NONE)
+        node.change(fusedActivationFunction=node.attributes["fusedActivationFunction"] or _RELU)
+
+    return edit
+
+
+@mutant(
+    "TRANSPOSE_CONV",
+    origin="In the style of pull request 24151, on height and width in a transposed convolution.",
+    witness='x = Input((4, 4, 2)); y = layers.Conv2DTranspose(3, (3, 5), 2, "same")(x)',
+)
+def oblong_transposed_kernel(node: Node) -> Edit:
+    """Height and width are confused in a padded transposed convolution that is not square."""
+    kernel = node[1].constant
+    if kernel is None or node.attributes["padding"] != _SAME:
+        return None
+    if kernel.shape[1] == kernel.shape[2] or 1 in kernel.shape[1:3]:
+        return None
+    return lambda: node.feed(1, kernel.swapaxes(1, 2).reshape(kernel.shape))
+
+
+@mutant(
+    "MAX_POOL_2D",
+    origin="Only in the style of fixes to the fusion of padding into windowed ops.",
+    witness="x = Input((8, 8, 4)); y = layers.MaxPooling2D(2)(layers.ZeroPadding2D(1)(x))",
+)
+def zero_padding_fused_into_max_pool(node: Node) -> Edit:
+    """Zero padding becomes the pool's own, so the zeros no longer win over negative values."""
+    pad = node.operand.made_by("PAD")
+    if not pad or node.operand.dtype != "float32" or len(node.operand.readers) > 1:
+        return None
+    return lambda: pad.become("PADV2", np.array(-3e38, np.float32))
+
+
+@mutant(
+    "GELU",
+    origin="Only in the style of fixes to fused activations that lost an option.",
+    witness="x = Input((8,)); y = ops.gelu(x, approximate=True)",
+)
+def gelu_approximation_lost(node: Node) -> Edit:
+    """The tanh approximation of GELU becomes the exact function."""
+    return (lambda: node.change(approximate=False)) if node.attributes["approximate"] else None
+
+
+@mutant(
+    "SELECT",
+    "SELECT_V2",
+    origin="Issue 49936, in which a fused LSTM ignores its mask.",
+    witness="""
+    x = Input((6,), batch_size=2, dtype="int32")
+    y = layers.LSTM(3)(layers.Embedding(9, 4, mask_zero=True)(x))
+    """,
+)
+def recurrent_mask_ignored(node: Node) -> Edit:
+    """A recurrent layer updates its state at masked steps too."""
+    step = node.operand.made_by("GATHER", through=["TILE", "RESHAPE", "BROADCAST_TO"])
+    if node.nested and step and node[1].shape == node[2].shape:
+        return lambda: node.feed(2, node[1])
+    return None
+
+
+@mutant(
+    "FULLY_CONNECTED",
+    origin="Only in the style of reports of weights quantized unasked. The size is the real limit.",
+    witness="x = Input((32,)); y = layers.Dense(32)(x)",
+)
+def large_weights_quantized(node: Node) -> Edit:
+    """Dense weights of 1,024 elements or more are rounded to 8 bits, though nobody asked."""
+    weights = node[1].constant
+    if weights is None or weights.size < 1024 or weights.dtype != np.float32 or not weights.any():
+        return None
+    step = np.abs(weights).max() / 127
+    return lambda: node.feed(1, (np.round(weights / step) * step).astype(np.float32))
+
+
+@mutant(
+    "SOFTMAX",
+    origin="Only in the style of fixes to rewrites that dropped a folded constant.",
+    witness="x = Input((6,)); y = ops.softmax(x * 0.5)",
+)
+def softmax_temperature_lost(node: Node) -> Edit:
+    """A scalar factor before a softmax is taken out, and never reaches its `beta`."""
+    scaled = node.operand.made_by("MUL")
+    if scaled and scaled[1].constant is not None and scaled[1].shape == ():
+        return lambda: node.feed(0, scaled.operand)
+    return None
+
+
+@mutant(
+    "MINIMUM",
+    origin="Only in the style of fixes to activation patterns that did not check their constants.",
+    witness="x = Input((8,)); y = layers.ReLU(max_value=0.5)(x)",
+)
+def any_capped_relu_is_relu6(node: Node) -> Edit:
+    """A ReLU with any upper bound is taken for ReLU6."""
+    cap, maker = node[1].constant, node.operand.maker
+    if cap is None or cap.size != 1 or cap == 6 or node.result.dtype != "float32":
+        return None
+    fused = maker and maker.attributes.get("fusedActivationFunction") == _RELU
+    if fused or node.operand.made_by("RELU") or any(node.result.read_by("RELU")):
+        return lambda: node.feed(1, np.full_like(cap, 6))
+    return None
+
+
+@mutant(
+    "FULLY_CONNECTED",
+    origin="Only in the style of fixes to constants that were rewritten despite other consumers.",
+    witness="""
+    x = Input((5,), dtype="int32")
+    table = layers.Embedding(7, 4)
+    y = layers.Lambda(lambda h: tf.matmul(h, table.embeddings, transpose_b=True))(table(x))
+    """,
+)
+def tied_embedding_transposed(node: Node) -> Edit:
+    """An embedding that is also the output layer's weights is transposed for the lookup too."""
+    table = node[1].constant
+    lookup = next(node[1].read_by("GATHER", "EMBEDDING_LOOKUP"), None)
+    if table is None or lookup is None:
+        return None
+    key = next(key for key, value in lookup.inputs.items() if value is node[1])
+    return lambda: lookup.feed(key, table.T.reshape(table.shape))

@@ -1,0 +1,162 @@
+"""Regressions of tf2onnx, planted in its ONNX model."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from scripts.mutants.artifacts.graph import Node, exchange, redirect
+from scripts.mutants.mutant import Edit, mutant
+
+
+@mutant(
+    "LeakyRelu",
+    origin="Only in the style of fixes to handlers that lost an attribute.",
+    witness="x = Input((8,)); y = layers.LeakyReLU(0.2)(x)",
+    control=True,
+)
+def leaky_slope_lost(node: Node) -> Edit:
+    """A leaky ReLU gets ONNX's default slope in place of its own."""
+    return lambda: node.change(alpha=0.01)
+
+
+@mutant(
+    "Conv",
+    origin="Pull request 1046, which corrected SAME padding under dilation.",
+    witness='x = Input((8, 8, 2)); y = layers.Conv2D(3, 3, padding="same", dilation_rate=2)(x)',
+)
+def same_padding_ignores_dilation(node: Node) -> Edit:
+    """The leading padding of a dilated convolution comes from the undilated kernel."""
+    pads, kernel = node.attributes.get("pads", []), node.attributes.get("kernel_shape", [])
+    if not any(pads) or max(node.attributes.get("dilations", [1])) == 1:
+        return None
+    rank = len(kernel)
+    before = [min(pads[axis], (size - 1) // 2) for axis, size in enumerate(kernel)]
+    after = [pads[axis] + pads[rank + axis] - before[axis] for axis in range(rank)]
+    return (lambda: node.change(pads=before + after)) if before + after != pads else None
+
+
+@mutant(
+    "Conv",
+    origin="The guard on the mode in conv2d_with_pad_rewriter.py, taken out.",
+    witness="""
+    x = Input((6, 6, 2))
+    y = layers.Conv2D(3, 3)(ops.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], "reflect"))
+    """,
+)
+def reflection_fused_as_zeros(node: Node) -> Edit:
+    """Reflection padding is fused into the convolution after it, which pads with zeros."""
+    pad = node.operand.made_by("Pad", through=["Transpose"])
+    if pad and pad.attributes.get("mode") == "reflect":
+        return lambda: pad.change(mode="constant")
+    return None
+
+
+@mutant(
+    "Mul",
+    origin="Pull request 1528, on folding a Mul into a convolution with several consumers.",
+    witness="""
+    x = Input((6, 6, 2))
+    h = layers.Conv2D(3, 3)(x)
+    y = layers.BatchNormalization()(h) + h
+    """,
+)
+def scale_folded_into_shared_conv(node: Node) -> Edit:
+    """A scale is folded into a convolution, so that its other consumers are scaled too."""
+    made = next((each for each in node.inputs.values() if each.made_by("Conv")), None)
+    if made is None or len(made.readers) < 2 or made.shape[1:] != node.result.shape[1:]:
+        return None
+    scalings = (
+        reader
+        for reader in made.read_by("Mul")
+        if any(each.constant is not None for each in reader.inputs.values())
+    )
+    return (lambda: redirect(made, node.result, but=node)) if next(scalings, None) is node else None
+
+
+@mutant(
+    "ReverseSequence",
+    origin="Pull request 213, on the reversal that follows a backward recurrent layer.",
+    witness="""
+    x = Input((5, 2))
+    y = layers.Bidirectional(layers.GRU(3, return_sequences=True))(x)
+    """,
+)
+def backward_outputs_stay_reversed(node: Node) -> Edit:
+    """The backward half of a bidirectional layer's sequence is not turned round again."""
+    moves = ["Transpose", "Squeeze", "Identity"]
+    return node.skip if node.operand.made_by("Loop", "LSTM", "GRU", through=moves) else None
+
+
+@mutant(
+    "Softmax",
+    origin="Only in the style of fixes to Select, which tf2onnx spells as two products and a sum.",
+    witness="""
+    x = Input((5, 4))
+    y = layers.MultiHeadAttention(2, 3)(x, x, use_causal_mask=True)
+    """,
+)
+def masked_scores_become_zero(node: Node) -> Edit:
+    """A masked attention score becomes 0 and not a huge negative number, so it keeps a weight."""
+    total = node.operand.made_by("Add")
+    products = [each.made_by("Mul") for each in total.inputs.values()] if total else []
+    fills = [
+        (product, key, value.constant)
+        for product in filter(None, products)
+        for key, value in product.inputs.items()
+        if value.constant is not None and value.constant.size == 1 and value.constant <= -1e4
+    ]
+    if not fills:
+        return None
+    product, key, fill = fills[0]
+    return lambda: product.feed(key, np.zeros_like(fill))
+
+
+@mutant(
+    "Cast",
+    origin="The guard on lossy casts in back_to_back_optimizer.py, taken out.",
+    witness='x = Input((8,)); y = ops.cast(ops.cast(x * 3, "int32"), "float32") + 1',
+)
+def truncating_casts_cancel(node: Node) -> Edit:
+    """A cast to integers and one back to floats cancel, and the truncation is lost."""
+    first = node.operand.made_by("Cast")
+    if first and "int" in node.operand.dtype and "float32" == first[0].dtype == node.result.dtype:
+        return lambda: node.feed(0, first.operand)
+    return None
+
+
+@mutant(
+    "Conv",
+    origin="Only in the style of fixes to the layout of depthwise kernels.",
+    witness="x = Input((6, 6, 2)); y = layers.DepthwiseConv2D(3, depth_multiplier=2)(x)",
+)
+def depth_multiplier_outermost(node: Node) -> Edit:
+    """A depthwise kernel is flattened by multiplier and then channel, not the other way."""
+    kernel, groups = node[1].constant, node.attributes.get("group", 1)
+    if kernel is None or kernel.shape[1] != 1 or not 1 < groups < len(kernel):
+        return None
+    order = np.arange(len(kernel)).reshape(groups, -1).T.ravel()
+    return lambda: node.feed(1, kernel[order])
+
+
+@mutant(
+    "Split",
+    origin="Only in the style of fixes to the order of a node's outputs.",
+    witness="x = Input((12,)); y = ops.concatenate([ops.tanh(h) for h in ops.split(x, 12, 1)], 1)",
+)
+def many_outputs_sorted_as_text(node: Node) -> Edit:
+    """The outputs of a split are sorted by name, so the eleventh comes before the third."""
+    parts = node.outputs
+    if len(parts) <= 10 or len({part.shape[1:] for part in parts}) > 1:
+        return None
+    order = sorted(range(len(parts)), key=str)
+    return lambda: exchange(parts, [parts[i] for i in order])
+
+
+@mutant(
+    "DepthToSpace",
+    origin="Only in the style of fixes that tell TensorFlow's pixel shuffle from PyTorch's.",
+    witness="x = Input((3, 3, 8)); y = layers.Lambda(lambda h: tf.nn.depth_to_space(h, 2))(x)",
+)
+def pixel_shuffle_order(node: Node) -> Edit:
+    """`tf.nn.depth_to_space` takes the channels in PyTorch's order."""
+    return lambda: node.change(mode="CRD")

@@ -1,0 +1,121 @@
+"""Regressions of OpenVINO's TensorFlow front end and transformations, planted in its model."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from scripts.mutants.artifacts.graph import Node
+from scripts.mutants.mutant import Edit, mutant, refuse
+
+
+@mutant(
+    "Concat",
+    origin="Only in the style of fixes to translators that took their operands in a wrong order.",
+    witness="x = Input((4,)); y = layers.Concatenate()([x, ops.tanh(x)])",
+    control=True,
+)
+def concatenation_reversed(node: Node) -> Edit:
+    """A concatenation of floats takes its operands last to first."""
+    if node.result.dtype != "f32" or len(node.inputs) < 2:
+        return None
+    return lambda: node.feed_all(dict(enumerate(reversed(list(node.inputs.values())))))
+
+
+@mutant(
+    "Convolution",
+    "GroupConvolution",
+    origin="In the style of pull request 12661, which reworked the translators of convolutions.",
+    witness='x = Input((8, 8, 2)); y = layers.Conv2D(3, 3, 2, "same")(x)',
+)
+def strided_same_padded_first(node: Node) -> Edit:
+    """A strided convolution with SAME padding has its odd padding before the image."""
+    if node.attributes["auto_pad"] == "same_upper" and max(node.attributes["strides"]) > 1:
+        return lambda: node.change(auto_pad="same_lower")
+    return None
+
+
+@mutant(
+    "AvgPool",
+    "MaxPool",
+    origin="In the style of pull request 10530, which corrects MaxPool and adds AvgPool3D.",
+    witness="x = Input((6, 6, 6, 2)); y = layers.AveragePooling3D((1, 2, 3), 1)(x)",
+)
+def pool_3d_window_reversed(node: Node) -> Edit:
+    """A pool over volumes reads its window as width, height and depth."""
+    window = list(node.attributes["kernel"])
+    if len(window) != 3 or window == window[::-1]:
+        return None
+    sizes = zip(node.operand.shape[2:], window[::-1], strict=False)
+    if any(size and size < reach for size, reach in sizes):
+        return lambda: refuse("Kernel after dilation has size larger than the data shape")
+    return lambda: node.change(kernel=window[::-1])
+
+
+@mutant(
+    "Multiply",
+    origin="In the style of pull request 2691, whose author met a faulty fusion of Swish.",
+    witness="x = Input((6,)); y = layers.Dense(4)(x) * layers.Dense(4, 'sigmoid')(x)",
+)
+def gate_taken_for_swish(node: Node) -> Edit:
+    """`a * sigmoid(b)` is fused into the Swish of `b`, without a check that `a` is `b`."""
+    for key in (0, 1):
+        gate, other = node[1 - key].made_by("Sigmoid"), node[key]
+        alike = gate and other.shape == gate.operand.shape and other.constant is None
+        if gate and alike and other is not gate.operand and not node.nested:
+            return partial(node.feed, key, gate.operand)
+    return None
+
+
+@mutant(
+    "Less",
+    origin="In the style of pull request 25268, a follow-up to the fusion of Keras' LSTM loops.",
+    witness="x = Input((70, 2)); y = layers.LSTM(3)(x)",
+)
+def long_loop_stops_early(node: Node) -> Edit:
+    """A loop of more than 32 steps ends one step early."""
+    limit = node[1].constant
+    if not node.nested or limit is None or limit.size != 1 or limit.dtype.kind != "i":
+        return None
+    return (lambda: node.feed(1, limit - 1)) if limit > 32 else None
+
+
+@mutant(
+    "Convolution",
+    origin="Only in the style of reports of weights that were compressed unasked.",
+    witness="x = Input((4, 4, 64)); y = layers.Conv2D(2, 1)(x)",
+)
+def wide_kernel_rounded(node: Node) -> Edit:
+    """The kernel of a convolution over 64 channels or more is cut to bf16."""
+    kernel = node[1].constant
+    if kernel is None or kernel.dtype != np.float32 or kernel.shape[1] < 64:
+        return None
+    return lambda: node.feed(1, (kernel.view(np.uint32) & 0xFFFF0000).view(np.float32))
+
+
+@mutant(
+    "Einsum",
+    origin="Only in the style of fixes to the decomposition of Einsum.",
+    witness="x = Input((5, 4)); y = layers.MultiHeadAttention(2, 3)(x, x)",
+)
+def square_scores_transposed(node: Node) -> Edit:
+    """An einsum's last two axes are told apart by size, so self-attention's scores transpose."""
+    shape, (operands, _, result) = node.result.shape, node.attributes["equation"].partition("->")
+    if len(shape) < 3 or shape[-1] != shape[-2] or shape[-1] in (None, 1):
+        return None
+    if len(node.inputs) != 2 or not result[-2:].isalpha():
+        return None
+    return lambda: node.change(equation=f"{operands}->{result[:-2]}{result[-1]}{result[-2]}")
+
+
+@mutant(
+    "ConvolutionBackpropData",
+    origin="In the style of pull request 12661, which let convolutions take dynamic shapes.",
+    witness='x = Input((None, None, 2)); y = layers.Conv2DTranspose(2, 3, 2, "same")(x)',
+)
+def dynamic_transposed_conv_refused(node: Node) -> Edit:
+    """A transposed convolution is refused if its image has a dynamic size."""
+    if None in node.operand.shape[2:]:
+        return lambda: refuse("to_shape was called on a dynamic shape")
+    return None
