@@ -15,7 +15,6 @@ from __future__ import annotations
 
 import argparse
 import configparser
-import contextlib
 import subprocess
 import sys
 import tempfile
@@ -27,9 +26,6 @@ from kconform.checking.known.files import load_known_issues
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.errors import InputError
 from kconform.core.paths import ROOT
-from kconform.core.route import Conditions
-from kconform.processes.pool import Pool
-from kconform.processes.probe import probe
 from kconform.report.extent import shortfalls
 from kconform.report.merging import merge
 from kconform.report.reading import RunReport, read_report
@@ -83,10 +79,8 @@ def _publish_support(given: Sequence[Path] | None) -> None:
     _require_green("the full run", full)
     issues = load_known_issues()
     _write_faults(witnesses, issues)
-    with contextlib.closing(Pool(probe(), Conditions())) as pool:
-        public = pool.ask("kconform.worker.model.facts:public_names", {})
     scripts = {path.stem for path in FAULTS.glob("*.py")}
-    SUPPORT.write_text(support_table(full, issues, public, scripts), encoding="utf-8")
+    SUPPORT.write_text(support_table(full, issues, scripts), encoding="utf-8")
 
 
 def tox_environments() -> list[str]:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from fixtures.operators import CATALOGUE
+from fixtures.operators.left_out import LEFT_OUT
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.finding import Kind
 from kconform.core.result import Result
@@ -16,7 +17,6 @@ from kconform.report.tally import STATES, counted, state
 from kconform.toolchains.routes import ROUTES
 
 _MAIN = [route.name for route in ROUTES.values() if route.main and not route.target]
-_GENERATED = ("loops", "regularizers", "slicing", "names", "mixed", "operators", "pairs")
 _LEGEND = """\
 Each cell has a mark for every outcome that the operator's single-operator models had: ✓ passed,
 ∅ cleanly refused as unsupported, ▲ another known issue, ? inconclusive. Output names are left out
@@ -24,13 +24,9 @@ here. `litert` joins XNNPACK and the plain kernels. `coreml` is kconform's evalu
 runtime."""
 
 
-def support_table(
-    report: RunReport, issues: Sequence[KnownIssue], public: Iterable[str], scripts: Collection[str]
-) -> str:
+def support_table(report: RunReport, issues: Sequence[KnownIssue], scripts: Collection[str]) -> str:
     run = report.run
     versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
-    covered = {op for r in report.results if r.family in _GENERATED for op in r.ops}
-    missing = [name for name in public if name not in covered]
     source = f"from the full profile ({len(report.results):,} checks) on {run['platform']}"
     parts = [
         "# Support on the pinned stack",
@@ -40,9 +36,9 @@ def support_table(
         table(["Operator", *_MAIN, "Known issues"], _operator_rows(report.results)),
         "## Known issues",
         issue_table(issues, scripts),
-        "## Not covered yet",
-        f"No model of that run uses these {len(missing)} public names. Some are aliases.",
-        *(_names(prefix, missing) for prefix in ("layers.", "activations.", "ops.")),
+        "## Left out",
+        "No generated model uses these public names of Keras.",
+        *(_left_out(reason, names) for reason, names in LEFT_OUT.items()),
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -80,6 +76,5 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _names(prefix: str, names: Iterable[str]) -> str:
-    own = (f"`{name.removeprefix(prefix)}`" for name in names if name.startswith(prefix))
-    return textwrap.fill(f"**keras.{prefix[:-1]}**: {', '.join(own)}", 100)
+def _left_out(reason: str, names: Iterable[str]) -> str:
+    return textwrap.fill(f"**{reason}.** {', '.join(f'`{name}`' for name in names)}", 100)

@@ -4,20 +4,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fixtures import sweep
+from fixtures import pairs, sweep
 from fixtures.keras_versions import catalogue_of, keras_2_of
 from fixtures.strategies import operators
 from kconform.plugin.settings import SETTINGS
 
-pytestmark = pytest.mark.main_routes
+pytestmark = pytest.mark.converter_routes
 
 
-def test_boundaries(operator, conforms):
-    conforms.each(sweep.boundaries(operator))
+def test_boundaries(operator, thorough, conforms):
+    conforms.each(sweep.boundaries(operator, thorough))
 
 
 def test_pairs(producer, conforms):
-    conforms.each(sweep.pairs(producer))
+    conforms.each(pairs.pairs(producer))
 
 
 @pytest.fixture

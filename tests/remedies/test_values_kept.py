@@ -76,6 +76,31 @@ def spectrum(x, length):
     return tf.math.real(waves), tf.math.imag(waves), tf.abs(waves), tf.math.imag(waves * 1j)
 
 
+def of_complex(function, real, imaginary):
+    return function(tf.complex(real, imaginary))
+
+
+def searched(x, side):
+    return tf.searchsorted([[-1.0, 0.0, 0.0, 2.0]], tf.round(x), side)
+
+
+def scattered(updates):
+    return tf.scatter_nd([[1, 2], [0, 1], [1, 2]], updates, [2, 3, 2])
+
+
+def suppressed(rows, sigma=None):
+    given = rows[:, :4], rows[:, 4], 5, 0.1, -1.0
+    if sigma is None:
+        return tf.image.non_max_suppression(*given)
+    return tf.image.non_max_suppression_with_scores(*given, sigma)
+
+
+def dilated(x):
+    margins = [[0, 0], [1, 1], [2, 0]]
+    spread = tf.space_to_batch(x, [1, 2, 2], margins)
+    return spread, tf.batch_to_space(spread * 2, [1, 2, 2], margins)
+
+
 def grown(x):
     def step(i, items):
         return i + 1, items.write(i, x[0] + tf.cast(i, x.dtype))
@@ -320,12 +345,6 @@ USES = [
         (IMAGE,),
         atol=1e-5,
     ),
-    Use(
-        "explicit_padding",
-        lambda x: tf.nn.conv2d(x, kernel(4, 3, 4, 2), [2, 3], "SAME"),
-        (IMAGE,),
-        atol=1e-5,
-    ),
     *(
         Use(
             "transposed_by_convolution",
@@ -399,6 +418,40 @@ USES = [
         Use("lookup_by_search", looked_up(keys), (integers("int64", 2, 8),), "LookupTableFindV2")
         for keys in ([3], [5, -7, 2**63 - 1, 0, 9], [4, -(2**63), 1, 2])
     ),
+    Use("unfused", lambda x: tf.exp(x * 0.5) - x, (floats(2, 8),)),
+    Use("fill_by_shape", lambda x: raw.OnesLike(x=x), (floats(2, 8),), "OnesLike"),
+    Use("move_by_gather", partial(tf.tile, multiples=[2, 1, 3]), (floats(2, 3, 2),), "Tile"),
+    Use("move_by_gather", lambda x: tf.split(x, [2, -1, 1], -1), (floats(2, 8),), "SplitV"),
+    Use("shifts_by_arithmetic", tf.bitwise.invert, (INTS,), "Invert"),
+    Use("shifts_by_arithmetic", tf.bitwise.invert, (BYTES,), "Invert"),
+    *(
+        Use("count_by_comparison", partial(searched, side=side), (ordinary(1, 8),), op)
+        for side, op in (("left", "LowerBound"), ("right", "UpperBound"))
+    ),
+    Use("scatter_by_sums", scattered, (ordinary(3, 2),), "ScatterNd", atol=1e-6),
+    Use("lrn_by_hand", partial(tf.nn.lrn, depth_radius=2, alpha=0.3), (IMAGE,), "LRN", 1e-5),
+    Use("count_kept_boxes", suppressed, (ordinary(6, 5),), "NonMaxSuppressionV3"),
+    Use("count_kept_boxes", partial(suppressed, sigma=0.5), (ordinary(6, 5),)),
+    Use("channels_last", dilated, (ordinary(1, 3, 4, 6),)),
+    *(
+        Use(
+            "resize_by_matrices",
+            partial(tf.image.resize, size=(7, 3), method=m),
+            (IMAGE,),
+            op,
+            0,
+            1e-5,
+        )
+        for m, op in (("bilinear", "ResizeBilinear"), ("nearest", "ResizeNearestNeighbor"))
+    ),
+    *(
+        Use("fft_by_matrices", partial(of_complex, each), (ordinary(2, 6),) * 2, op, atol=2e-5)
+        for each, op in (
+            (lambda z: tf.math.imag(tf.signal.fft(z)), "FFT"),
+            *((partial(tf.signal.irfft, fft_length=[n]), "IRFFT") for n in (10, 11, 6)),
+        )
+    ),
+    Use("axis_from_start", lambda x: tf.gather(x, [[3], [0]], axis=-1, batch_dims=1), (IMAGE,)),
     Use("axis_from_start", partial(tf.cumsum, axis=-2, reverse=True), (floats(2, 3, 4),)),
     *(
         Use("bilinear_by_gather", partial(resized, half=half), (image,), "ResizeBilinear", CLOSE)

@@ -2,9 +2,10 @@
 
 import functools
 
-from hypothesis import given, seed, settings
+from hypothesis import HealthCheck, given, seed, settings
 
-from fixtures.strategies import families, mixed, names
+from fixtures.operators import CATALOGUE
+from fixtures.strategies import blocks, families, fusions, mixed, names, operators
 
 STRATEGIES = {
     "control_flow": families.control_flow(),
@@ -15,6 +16,11 @@ STRATEGIES = {
     "bounds": families.computed_bounds(),
     "names": names.graphs(),
     "mixed": mixed.graphs(),
+    "images": blocks.image_networks(),
+    "sequences": blocks.sequence_networks(),
+    "audio": blocks.audio_networks(),
+    "fusions": fusions.graphs(),
+    "operators": operators.graphs(list(CATALOGUE.values())),
 }
 
 
@@ -23,7 +29,7 @@ def draw(name, count):
     graphs = []
 
     @seed(0)
-    @settings(max_examples=count)
+    @settings(max_examples=count, deadline=None, suppress_health_check=list(HealthCheck))
     @given(STRATEGIES[name])
     def collect(graph):
         graphs.append(graph)

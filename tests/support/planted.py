@@ -220,7 +220,7 @@ def output_types(sources):
         model, feed = case["build"](), case["inputs"]()
         given = [tf.constant(feed[tensor.name]) for tensor in model.inputs]
         outputs = model(given if len(given) > 1 else given[0], training=False)
-        types.append([[list(t.shape), t.dtype.name] for t in tf.nest.flatten(outputs)])
+        types.append({key: [list(t.shape), t.dtype.name] for key, t in outputs.items()})
     return types
 
 

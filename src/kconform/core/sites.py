@@ -39,6 +39,8 @@ def tensor_facts(dtype: str, operand: Shape, result: Shape) -> dict[str, Fact]:
         "rank": len(operand),
         "result_rank": len(result),
         "dynamic": None in operand,
+        "dynamic_length": None in operand[1:2],
+        "dynamic_result": None in result,
         "empty_operand": 0 in operand,
         "empty_result": 0 in result,
     }

@@ -41,7 +41,7 @@ class Profile:
     rounds: int
     #: Models in a round. A worker keeps a round's models, so that its routes share their work.
     examples: int
-    #: Whether it runs every route, the whole sweep, all pairs and every witness.
+    #: Whether it runs every route and witness, and the second part of each sweep.
     thorough: bool = True
     #: Whether it takes a fresh seed, replays the report that it replaces, and goes on with more
     #: rounds until its budget ends.
@@ -53,7 +53,7 @@ class Profile:
 PROFILES = {
     profile.name: profile
     for profile in (
-        Profile("quick", rounds=1, examples=12, thorough=False),
+        Profile("quick", rounds=1, examples=5, thorough=False),
         Profile("full", rounds=2, examples=25),
         Profile("nightly", rounds=2, examples=25, nightly=True, minutes=60),
     )
@@ -75,8 +75,10 @@ class Settings:
     #: The failures to keep in replay.jsonl: `replays`, and those that this run does not repeat.
     carried: list[Failure]
     routes: list[Route]
-    #: The routes for the operator catalogue: the main ones, unless the run names its own.
+    #: The main routes, unless the run names its own.
     main_routes: list[Route]
+    #: The same for the wide and the deep models. The quick profile takes only the converters.
+    converter_routes: list[Route]
     #: The routes of `kconform export`. Other tests than its own run them only if they are named.
     export_routes: list[Route]
     #: The values of the toolchains' options, by name.
@@ -172,6 +174,7 @@ def read_settings(config: pytest.Config) -> Settings:
         carried=carried,
         routes=routes,
         main_routes=chosen or [route for route in unasked if route.main],
+        converter_routes=chosen or [r for r in unasked if r.main and (r.needs or profile.thorough)],
         export_routes=[route for route in chosen or every if route.writes],
         options=options,
         devices=shared.get("devices")

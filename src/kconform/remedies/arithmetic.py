@@ -33,6 +33,13 @@ def cumsum(node: OldOp, x: Any, axis: Any) -> Any:
     return node.again(x, tf.constant(int(number) % x.shape.rank, axis.dtype))
 
 
+@rewrites("axis_from_start", "GatherV2")
+def gather_axis(node: OldOp, x: Any, indices: Any, axis: Any) -> Any:
+    if (axis := constant(axis)) is None or axis >= 0 or x.shape.rank is None:
+        return None
+    return node.again(x, indices, tf.constant(axis + x.shape.rank))
+
+
 @rewrites("remainder_by_floor", "TruncateMod", "Mod")
 def truncating_remainder(node: OldOp, a: Any, b: Any) -> Any:
     if not a.dtype.is_floating:
@@ -119,6 +126,18 @@ def bucketize(node: OldOp, x: Any) -> Any:
     x = x if x.dtype.is_floating else tf.cast(x, tf.float32)
     above = tf.expand_dims(x, -1) < tf.constant(boundaries.astype(x.dtype.as_numpy_dtype))
     return len(boundaries) - tf.reduce_sum(tf.cast(above, tf.int32), -1)
+
+
+@rewrites("count_by_comparison", "LowerBound", "UpperBound")
+def search(node: OldOp, ordered: Any, x: Any) -> Any:
+    ordered, x = tf.expand_dims(ordered, 1), tf.expand_dims(x, 2)
+    before = ordered < x if node.op.type == "LowerBound" else ~(x < ordered)
+    return tf.cast(tf.reduce_sum(tf.cast(before, tf.int32), 2), node.result.dtype)
+
+
+@rewrites("shifts_by_arithmetic", "Invert")
+def invert(node: OldOp, x: Any) -> Any:
+    return tf.constant(x.dtype.max if x.dtype.is_unsigned else -1, x.dtype) - x
 
 
 @rewrites("shifts_by_arithmetic", "LeftShift", "RightShift")

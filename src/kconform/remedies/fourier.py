@@ -24,21 +24,59 @@ class Parts:
     imaginary: Any
 
 
+def _times(x: Any, matrix: Any) -> Any:
+    """Rounded, since sin(pi) has to be 0."""
+    rows = tf.reshape(x, [-1, len(matrix)]) @ tf.constant(matrix.round(15), x.dtype)
+    return tf.reshape(rows, [*sizes(x)[:-1], matrix.shape[1]])
+
+
+def _waves(rows: int, columns: int, count: int) -> Any:
+    return np.exp(-2j * np.pi * (np.outer(range(rows), range(columns)) % count / count))
+
+
+def _product(x: Parts, matrix: Any) -> Parts:
+    return Parts(
+        _times(x.real, matrix.real) - _times(x.imaginary, matrix.imag),
+        _times(x.real, matrix.imag) + _times(x.imaginary, matrix.real),
+    )
+
+
+def _length(x: Any) -> int | None:
+    shape = (x.real if isinstance(x, Parts) else x).shape
+    return None if shape.rank is None else shape[-1]
+
+
+@_fourier("Complex")
+def joined(node: OldOp, real: Any, imaginary: Any) -> Any:
+    return [Parts(real, imaginary)] if real.shape.is_compatible_with(imaginary.shape) else None
+
+
 @_fourier("RFFT")
-def transform(node: OldOp, x: Any, length: Any) -> Any:
+def real_transform(node: OldOp, x: Any, length: Any) -> Any:
     """The kernel crops its operand to the length, and so do the matrices' last rows of zeros."""
-    if (known := constant(length)) is None or x.shape.rank is None or x.shape[-1] is None:
+    if (known := constant(length)) is None or (rows := _length(x)) is None:
         return None
-    count, places = int(known[0]), np.arange(x.shape[-1])[:, None]
-    turns = places * np.arange(count // 2 + 1) % count / count
-    rows, kept = tf.reshape(x, [-1, len(places)]), sizes(x)[:-1]
+    count = int(known[0])
+    matrix = _waves(rows, count // 2 + 1, count) * (np.arange(rows) < count)[:, None]
+    return [Parts(_times(x, matrix.real), _times(x, matrix.imag))]
 
-    def product(wave: Any) -> Any:
-        # Rounded, since sin(pi) has to be 0.
-        matrix = tf.constant(wave(-2 * np.pi * turns).round(15) * (places < count), x.dtype)
-        return tf.reshape(rows @ matrix, [*kept, turns.shape[1]])
 
-    return [Parts(product(np.cos), product(np.sin))]
+@_fourier("FFT")
+def transform(node: OldOp, x: Any) -> Any:
+    if not isinstance(x, Parts) or (count := _length(x)) is None:
+        return consumer(node, x)
+    return [_product(x, _waves(count, count, count))]
+
+
+@_fourier("IRFFT")
+def inverse_real_transform(node: OldOp, x: Any, length: Any) -> Any:
+    """Each frequency but the first and the highest stands for its mirror image too."""
+    known, rows = constant(length), _length(x)
+    if not isinstance(x, Parts) or known is None or rows is None:
+        return consumer(node, x, length)
+    count, doubled = int(known[0]), 2 * np.arange(rows)[:, None]
+    shares = (doubled <= count) * (2 - (doubled % count == 0)) / count
+    return _product(x, _waves(rows, count, count).conj() * shares).real
 
 
 @_fourier("*")

@@ -58,7 +58,10 @@ def greater(node: OldOp, a: Any, b: Any) -> Any:
 
 @rewrites("circular_functions", "Tan")
 def tan(node: OldOp, x: Any) -> Any:
-    return tf.sin(x) / tf.cos(x)
+    """Near a pole, a runtime's cosine loses digits that its sine of the double angle keeps."""
+    sine, cosine = tf.sin(x), tf.cos(x)
+    near = tf.abs(cosine) < 0.5
+    return tf.where(near, 2 * sine * sine, sine) / tf.where(near, tf.sin(2 * x), cosine)
 
 
 @rewrites("circular_functions", "Atan")

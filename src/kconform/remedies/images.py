@@ -71,6 +71,21 @@ def transposed(node: OldOp, shape: Any, kernel: Any, x: Any) -> Any:
     return _to_first(made, len(order))
 
 
+@rewrites("channels_last", "SpaceToBatchND", "BatchToSpaceND")
+def dilation(node: OldOp, x: Any, blocks: Any, margins: Any) -> Any:
+    """TensorFlow counts channels that come first as a spatial axis, with blocks of 1."""
+    known, rank = constant(blocks), x.shape.rank
+    if known is None or rank is None or len(known) != rank - 1 or known[0] != 1:
+        return None
+    first = constant(margins[0])
+    if first is not None and first.any():
+        return None
+    last = tf.transpose(x, _to_last(rank))
+    made = _to_first(node.again(last, tf.constant(known[1:]), margins[1:])[0], rank)
+    made.set_shape([None, x.shape[1], *[None] * (rank - 2)])
+    return made
+
+
 @rewrites("inline_calls", *CALLS)
 def call(node: OldOp, *operands: Any) -> Any:
     return node.replay.run(bodies(node.op)[0], operands)
@@ -85,45 +100,43 @@ def grouped(node: OldOp, x: Any, kernel: Any) -> Any:
     return tf.concat(parts, -1)
 
 
-def _reach(node: OldOp, kernel: Any) -> list[int]:
-    spread = zip(kernel.shape[:-2], _spatial(node, "dilations"), strict=True)
-    return [(width - 1) * rate + 1 for width, rate in spread]
-
-
-def _same_padding(length: int, reach: int, stride: int) -> list[int]:
-    total = max((length - 1) // stride * stride + reach - length, 0)
-    return [total // 2, total - total // 2]
-
-
-@rewrites("explicit_padding", *_CONVOLUTIONS)
-def padded(node: OldOp, x: Any, kernel: Any) -> Any:
-    if _is_first(node) or node.attr("padding") != "SAME" or not x.shape[1:-1].is_fully_defined():
-        return None
-    amounts = map(_same_padding, x.shape[1:-1], _reach(node, kernel), _spatial(node, "strides"))
-    x = tf.pad(x, [[0, 0], *amounts, [0, 0]])
-    return _in_last(node, input=x, filter=kernel, padding="VALID")
-
-
 @rewrites("transposed_by_convolution", *_TRANSPOSED)
 def spread_and_convolve(node: OldOp, shape: Any, kernel: Any, x: Any) -> Any:
     """Put each input element at its stride, with zeros between, and apply the mirrored kernel."""
     rank, first = kernel.shape.rank, _is_first(node)
-    lengths = node.result.shape[2:] if first else node.result.shape[1:-1]
+    wanted = [shape[axis] if n is None else n for axis, n in enumerate(node.result.shape)]
     x = tf.transpose(x, _to_last(rank)) if first else x
-    known = lengths.is_fully_defined() and x.shape[1:-1].is_fully_defined()
-    if not known or node.attr("padding") == "EXPLICIT" or max(node.attr("dilations")) > 1:
+    if node.attr("padding") == "EXPLICIT" or max(node.attr("dilations")) > 1:
         return None
-    axes = zip(lengths, kernel.shape[:-2], _spatial(node, "strides"), strict=True)
+    axes = zip(
+        wanted[2:] if first else wanted[1:-1],
+        kernel.shape[:-2],
+        _spatial(node, "strides"),
+        strict=True,
+    )
     for axis, (length, width, stride) in enumerate(axes, 1):
-        lost = _same_padding(length, width, stride)[0] * (node.attr("padding") == "SAME")
-        count, places = x.shape[axis], np.arange(length + width - 1) - (width - 1 - lost)
-        fed = (places % stride == 0) & (places >= 0) & (places < count * stride)
+        count = size(x, axis)
+        padding = tf.maximum((count - 1) * stride + width - length, 0)
+        lost = padding // 2 if node.attr("padding") == "SAME" else 0
+        # Counted from `width` strides before the first element, so that no quotient is negative.
+        places = tf.range(length + width - 1) + (width * stride - width + 1 + lost)
+        rows = places // stride - width
+        fed = tf.cast(tf.equal(places % stride, 0) & (rows >= 0) & (rows < count), tf.int32)
+        rows = fed * rows + (1 - fed) * count
         zero = [[0, int(each == axis)] for each in range(rank)]
-        x = take(tf.pad(x, zero), np.where(fed, places // stride, count), axis)
+        x = take(tf.pad(x, zero), rows if (known := constant(rows)) is None else known, axis)
         kernel = take(kernel, np.arange(width)[::-1], axis - 1)
     mirrored = tf.transpose(kernel, [*range(rank - 2), rank - 1, rank - 2])
     made = (tf.nn.conv2d if rank == 4 else tf.nn.conv3d)(x, mirrored, [1] * rank, "VALID")
     return _to_first(made, rank) if first else made
+
+
+@rewrites("lrn_by_hand", "LRN")
+def local_response(node: OldOp, x: Any) -> Any:
+    radius, count = node.attr("depth_radius"), size(x, 3)
+    squares = tf.pad(x * x, [[0, 0]] * 3 + [[radius, radius]])
+    total = sum(take(squares, start + tf.range(count), 3) for start in range(2 * radius + 1))
+    return x * (node.attr("bias") + node.attr("alpha") * total) ** -node.attr("beta")
 
 
 @rewrites("pool_in_two_passes", "MaxPool3D", "AvgPool3D")
@@ -165,7 +178,13 @@ def _weights(node: OldOp, x: Any, settings: Sequence[Any]) -> list[Any] | None:
     return [rows[:, rows.shape[1] // 2], columns[len(columns) // 2]]
 
 
-@rewrites("resize_by_matrices", "ResizeBicubic", "ScaleAndTranslate")
+@rewrites(
+    "resize_by_matrices",
+    "ResizeBicubic",
+    "ResizeBilinear",
+    "ResizeNearestNeighbor",
+    "ScaleAndTranslate",
+)
 def resize(node: OldOp, x: Any, *settings: Any) -> Any:
     if x.dtype != tf.float32 or (weights := _weights(node, x, settings)) is None:
         return None

@@ -111,8 +111,7 @@ def roll(node: OldOp, x: Any, shifts: Any, axes: Any) -> Any:
         length = size(x, axis)
         if tf.is_tensor(length):
             # The operand stays positive, where the toolchains agree on a remainder.
-            turn = abs(shift) % length
-            x = take(x, (tf.range(length) + (turn if shift < 0 else length - turn)) % length, axis)
+            x = take(x, (tf.range(length) + abs(shift) * length - shift) % length, axis)
         else:
             x = take(x, np.roll(np.arange(length), shift), axis)
     return x
@@ -125,6 +124,26 @@ def flip(node: OldOp, x: Any, axes: Any) -> Any:
     for axis in np.ravel(axes) % x.shape.rank:
         x = take(x, indices_of(slice(None, None, -1), size(x, axis)), axis)
     return x
+
+
+@rewrites("move_by_gather", "Tile")
+def tile(node: OldOp, x: Any, repeats: Any) -> Any:
+    if (repeats := constant(repeats)) is None or not repeats.all():
+        return None
+    for axis in np.flatnonzero(repeats > 1).tolist():
+        once = indices_of(slice(None), size(x, axis))
+        x = take(x, tf.concat([once] * repeats[axis], 0), axis)
+    return x
+
+
+@rewrites("move_by_gather", "SplitV")
+def split(node: OldOp, x: Any, lengths: Any, axis: Any) -> Any:
+    lengths, axis = constant(lengths), constant(axis)
+    if lengths is None or axis is None or x.shape.rank is None or not x.shape[axis]:
+        return None
+    lengths = np.where(lengths < 0, x.shape[axis] - lengths[lengths >= 0].sum(), lengths)
+    parts = np.split(np.arange(x.shape[axis]), np.cumsum(lengths)[:-1])
+    return [take(x, part, axis % x.shape.rank) for part in parts]
 
 
 @rewrites("move_by_gather", "Squeeze")
@@ -234,6 +253,23 @@ def scatter(node: OldOp, x: Any, indices: Any, updates: Any) -> Any:
     last = tf.reduce_max(hits * (count + tf.range(tf.size(places))), 1)
     rows = tf.concat([tf.reshape(each, [-1, *row]) for each in (x, updates)], 0)
     return tf.reshape(tf.gather(rows, tf.maximum(own, last)), shape)
+
+
+@rewrites("scatter_by_sums", "ScatterNd")
+def scatter_sums(node: OldOp, indices: Any, updates: Any, shape: Any) -> Any:
+    """Each row is the sum of the updates that go there."""
+    if (known := constant(shape)) is None or not (depth := indices.shape[-1]):
+        return None
+    strides = [math.prod(known[axis + 1 : depth]) for axis in range(depth)]
+    places = tf.reduce_sum(tf.reshape(tf.cast(indices, tf.int32), [-1, depth]) * strides, 1)
+    hits = tf.equal(tf.range(int(math.prod(known[:depth])))[:, None, None], places[:, None])
+    rows = tf.reshape(updates, [-1, math.prod(known[depth:])])
+    return tf.reshape(tf.reduce_sum(tf.where(hits, rows, tf.zeros((), rows.dtype)), 1), known)
+
+
+@rewrites("fill_by_shape", "OnesLike")
+def ones(node: OldOp, x: Any) -> Any:
+    return tf.fill(tf.shape(x), tf.ones((), x.dtype))
 
 
 @rewrites("zeros_like_operand", "Mul")

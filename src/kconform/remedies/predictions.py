@@ -156,6 +156,11 @@ def product(node: OldOp, x: Any, axes: Any) -> Any:
     return _fitted(tf.reduce_prod(tf.cast(x, tf.float64), axes, node.attr("keep_dims")), x.dtype)
 
 
+@rewrites("float64_in_float32", "*", everywhere=True)
+def narrowed(node: OldOp, *operands: Any) -> Any:
+    return widened(node, operands, tf.float64, tf.float32)
+
+
 @rewrites("in_float32", "TopKV2")
 def top_k(node: OldOp, x: Any, k: Any) -> Any:
     values, indices = tf.math.top_k(tf.cast(x, tf.float32), k)

@@ -31,7 +31,7 @@ TOOLCHAIN = Toolchain(
     routes=(
         Route("concrete", "functions:concrete", main=True),
         Route("frozen", "frozen:frozen", graph_mode=True, base="concrete"),
-        Route("xla", "functions:xla", base="concrete"),
+        Route("xla", "functions:xla", quick=False, base="concrete"),
         Route("saved_model", "saved_model:saved_model", main=True, exports=True),
     ),
     devices=(

@@ -49,15 +49,25 @@ def other_sizes(
     """Another batch size, and a longer and a shorter input, as far as Keras itself takes them."""
     dynamic = dynamic_batches(slots)
     groups = [variations.other_batch_sizes(first.feed, dynamic)] if dynamic else []
-    groups += variations.other_lengths(first.feed, slots)
+    lengths = list(variations.other_lengths(first.feed, slots))
+    groups += lengths
     if dynamic:
         wanted = (count for count in rows if len(first.feed[dynamic[0]]) != count)
         groups += ([variations.batch_size(dynamic, count)] for count in wanted)
     found: list[Batch] = []
     for choices in groups:
         batches = map(first.varied, choices)
-        found += itertools.islice((b for b in batches if model.outputs(b.feed) is not None), 1)
+        taken = (batch for batch in batches if model.outputs(batch.feed) is not None)
+        if choices in lengths:
+            taken = (batch for batch in taken if not _empties(model, first.feed, batch.feed))
+        found += itertools.islice(taken, 1)
     return found
+
+
+def _empties(model: EagerModel, feed: Feed, shorter: Feed) -> bool:
+    """Where a window does not fit, TensorFlow may give an empty result in place of an error."""
+    pairs = zip(model.outputs(feed) or (), model.outputs(shorter) or (), strict=False)
+    return any(old.size and not new.size for old, new in pairs)
 
 
 def dynamic_batches(slots: Sequence[Slot]) -> list[str]:

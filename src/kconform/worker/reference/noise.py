@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -58,6 +59,9 @@ _ARITHMETIC = op_names("Add AddV2 Mul Square Sub")
 _DIVISIONS = op_names("FloorDiv FloorMod Mod TruncateMod")
 #: Whether a result below the smallest normal number is kept or flushed to zero is left open.
 _UNDERFLOWING = op_names("Exp Mul Pow RealDiv Square")
+#: These round a position or a mean, whose error is one of the image's largest value.
+_OVER_THE_RANGE = op_names("AdjustContrastv2 CropAndResize ImageProjectiveTransformV3")
+_FOURIER = re.compile(r"(?P<inverse>I)?R?FFT((?P<rank>\d)D)?")
 #: TensorFlow takes bicubic weights from a table of this many steps; others compute them.
 _BICUBIC_STEPS = 1024
 #: A tensor with more elements than this uses narrower types, for speed.
@@ -72,6 +76,8 @@ class Noise:
         self._rng = np.random.default_rng(run)
 
     def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
+        if fourier := _FOURIER.fullmatch(op.type):
+            return [self._transformed(fourier, np.asarray(operands[0].tensor), results[0])]
         if op.type in EXACT or not results or not results[0].dtype.is_floating:
             return None
         if op.type == "Cast" and not _narrows(operands[0].tensor.dtype, results[0].dtype):
@@ -88,6 +94,18 @@ class Noise:
                     noisy = np.where(_short([*tensors, results[0]]), clean, noisy)
         with np.errstate(over="ignore"):
             return [tf.convert_to_tensor(np.asarray(noisy, clean.dtype)), *results[1:]]
+
+    def _transformed(self, name: re.Match[str], x: Array, result: Any) -> Any:
+        """Each part of each result is a sum over the whole signal."""
+        clean, axes = np.asarray(result), tuple(range(-int(name["rank"] or 1), 0))
+        total = np.abs(x).sum(axes, keepdims=True)
+        if name["inverse"]:
+            total = total / np.prod([x.shape[axis] for axis in axes])
+        signs = 1 - 2 * self._rng.integers(0, 2, (2, *clean.shape))
+        real, imaginary = signs if self._run > 1 else [1 - 2 * self._run] * 2
+        direction = real + 1j * imaginary if result.dtype.is_complex else real
+        step = ULPS * _epsilon(result.dtype.real_dtype) * total
+        return tf.convert_to_tensor((clean + direction * step).astype(clean.dtype))
 
     def _disturb(self, op: Op, operands: list[Any], results: list[Any]) -> Array:
         clean = _wide(results[0])
@@ -127,6 +145,11 @@ def _scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
         coarse = 1 / (2 * _BICUBIC_STEPS * ULPS * _epsilon(results[0].dtype))
         factor = coarse if op.type == "ResizeBicubic" else max(1, max(image.shape[1:3]) / ULPS)
         return factor * image.max(axis=(1, 2), keepdims=True, initial=0)
+    if op.type in _OVER_THE_RANGE:
+        image = np.abs(_wide(operands[0]))
+        return np.maximum(size, image.max(initial=0) * max(1, max(image.shape[1:3]) / ULPS))
+    if op.type.startswith("FakeQuant"):
+        return size.max(initial=0)
     if op.type == "Exp":
         return size * np.maximum(1, np.abs(_wide(operands[0])))
     if op.type == "Pow":

@@ -61,21 +61,26 @@ def _unique(tensors: Iterable[Any]) -> list[Any]:
     return list({tensor.ref(): tensor for tensor in tensors}.values())
 
 
-def _with_their_lists(graph: Any, ops: Iterable[Any]) -> set[Any]:
-    """A tensor list can be neither an input nor an output, so all its ops go together."""
+def _binds(tensor: Any) -> bool:
+    """Some toolchains take no list, string or complex tensor as an input or an output."""
+    return bool(tensor.dtype in (tf.variant, tf.string) or tensor.dtype.is_complex)
+
+
+def _with_bound(ops: Iterable[Any]) -> set[Any]:
+    """These ops, and all that such tensors join to them."""
     found, waiting = set(), list(ops)
     while waiting:
         if (op := waiting.pop()) not in found:
             found.add(op)
-            waiting += (t.op for t in op.inputs if t.dtype == tf.variant)
-            waiting += (c for t in op.outputs if t.dtype == tf.variant for c in t.consumers())
+            waiting += (t.op for t in op.inputs if _binds(t))
+            waiting += (c for t in op.outputs if _binds(t) for c in t.consumers())
     return found
 
 
 def without(function: Any, ops: Iterable[Any]) -> Remainder:
     """Their operands become outputs, and their results become inputs."""
     graph, fed = function.graph, _fed(function)
-    removed = frozenset(op for op in _with_their_lists(graph, ops) if op.inputs)
+    removed = frozenset(op for op in _with_bound(ops) if op.inputs)
     operands = (t for op in graph.get_operations() if op in removed for t in op.inputs)
     ends = [*map(source, graph.outputs), *(source(t) for t in operands if t.op in fed)]
     outputs = _unique(t for t in ends if t.op not in removed and t.op.inputs and _is_plain(t))

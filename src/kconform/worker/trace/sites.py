@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.core.patterns import Pattern
-from kconform.core.sites import Fact, Site, slice_facts, tensor_facts
+from kconform.core.sites import Fact, Shape, Site, slice_facts, tensor_facts
 from kconform.remedies.constants import constant
 from kconform.remedies.slices import slice_key
 from kconform.remedies.trace import IFS, LOOPS, is_limited, reads_state, source, walk
@@ -25,7 +25,8 @@ from kconform.worker.trace.traces import Trace
 #: The facts that only a run can tell.
 _FROM_A_RUN = {"values", "empty_operand", "empty_result", "infinite_result", "backwards"}
 #: Inside a loop or a call, a trace does not show the shape of a kernel.
-_FROM_A_RUN |= {"grouped", "stride_over_kernel"}
+_FROM_A_RUN |= {"grouped", "stride_over_kernel", "axis_1_like_last"}
+_REDUCTIONS = ("Sum", "Mean", "Max", "Min", "Prod", "All", "Any")
 #: Of many given batches, only the first are run for those.
 _MOST_RUNS = 4
 #: Stands for a dynamic dimension when deciding whether a slice's bound is out of range.
@@ -80,10 +81,29 @@ def _facts(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     facts["result_dtype"] = result.dtype.name
     facts["highest_rank"] = max(len(_shape(tensor)) for tensor in tensors)
     facts["broadcasts"] = len({_shape(tensor) for tensor in op.inputs}) > 1
+    facts["shared"] = len({id(each) for each in result.consumers()}) > 1
+    if len(op.inputs) == 2:
+        facts |= _weight_facts(*op.inputs)
     numbers = (tf.get_static_value(_outermost(t, around)) for t in op.inputs if t.shape.rank == 0)
     if scalars := [n.item() for n in numbers if isinstance(n, (np.generic, np.ndarray))]:
         facts["constant"] = scalars[0]
     return facts | dict(_particular(op, trace))
+
+
+def _is_weight(tensor: Any) -> bool:
+    op = tensor.op
+    fixed = op.type in ("Const", "ReadVariableOp")
+    return fixed or (op.type in ("Identity", "Neg", "Cast") and _is_weight(op.inputs[0]))
+
+
+def _weight_facts(first: Any, second: Any) -> dict[str, Fact]:
+    """Optimizers fold a weight into its neighbour, and may mistake its side or its axis."""
+    if _is_weight(first) == _is_weight(second):
+        return {"weight": "none"}
+    shape = _shape(first if _is_weight(first) else second)
+    axes = [axis - len(shape) for axis, size in enumerate(shape) if size != 1]
+    along = "last" if axes == [-1] else "other" if axes else "scalar"
+    return {"weight": along, "weight_first": _is_weight(first)}
 
 
 def _attributes(op: Any) -> Iterator[tuple[str, Fact]]:
@@ -111,10 +131,12 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         yield "captured", captured and op.outputs[0].dtype != tf.resource
     elif op.type.startswith("Conv") and op.inputs[1].shape.is_fully_defined():
         yield from _convolution_facts(op, op.inputs).items()
+    elif op.type in _REDUCTIONS and (given := constant(op.inputs[1])) is not None:
+        rank = len(_shape(op.inputs[0])) or 1
+        axes = sorted({int(axis) % rank for axis in np.ravel(given)})
+        yield "over", "last" if axes == [rank - 1] else "image" if axes == [1, 2] else "other"
     elif op.type.startswith("Resize"):
-        sizes = zip(_shape(op.inputs[0])[1:3], _shape(op.outputs[0])[1:3], strict=False)
-        yield "dynamic_size", None in _shape(op.outputs[0])[1:3]
-        yield "shrinks", all(old and new and new < old for old, new in sizes)
+        yield from _resize_facts(_shape(op.inputs[0])[1:3], _shape(op.outputs[0])[1:3]).items()
     elif op.type == "StridedSlice":
         bounds = [constant(tensor) for tensor in op.inputs[1:]]
         yield "tensor_bounds", any(tf.get_static_value(t) is None for t in op.inputs[1:])
@@ -122,8 +144,18 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         yield "tensor_step", tf.get_static_value(op.inputs[3]) is None
         count = op.inputs[1].shape[0] or 0
         known = [np.ones(count, int) if each is None else each for each in bounds]
-        sizes = [_LARGE if n is None else n for n in _shape(op.inputs[0])]  # type: ignore[assignment]
-        yield from _slice_facts(op, known, sizes).items()  # type: ignore[arg-type]
+        sizes = [_LARGE if n is None else n for n in _shape(op.inputs[0])]
+        yield from _slice_facts(op, known, sizes).items()
+
+
+def _resize_facts(before: Shape, after: Shape) -> dict[str, Fact]:
+    sizes = list(zip(before, after, strict=False))
+    scaled = ((np.float32(new / old) * np.float64(old), new) for old, new in sizes if old and new)
+    return {
+        "dynamic_size": None in after,
+        "shrinks": all(old and new and new < old for old, new in sizes),
+        "scale_falls_short": any(reached < new for reached, new in scaled),
+    }
 
 
 def _convolution_facts(op: Any, operands: Sequence[Any]) -> dict[str, Fact]:
@@ -156,6 +188,7 @@ def _runs(subject: Subject, trace: Trace, ops: Any) -> dict[tuple[str, str], Any
         arrays = [np.array(t) for t in given if t.dtype.is_floating or t.dtype.is_integer]
         facts: dict[str, Fact] = {"values": class_of(arrays)}
         facts["empty_operand"] = 0 in tuple(given[0].shape)
+        facts["axis_1_like_last"] = given[0].ndim > 2 and given[0].shape[1] == given[0].shape[-1]
         facts["empty_result"] = any(0 in tuple(each.shape) for each in results)
         floats = (np.array(each) for each in results if each.dtype.is_floating)
         facts["infinite_result"] = any(np.isinf(each).any() for each in floats)

@@ -1,0 +1,23 @@
+"""Networks like those that people ship keep their values, however large and deep."""
+
+import pytest
+from hypothesis import given
+
+from fixtures.strategies import blocks
+
+pytestmark = pytest.mark.converter_routes
+
+
+@given(graph=blocks.image_networks())
+def test_image_networks(graph, conforms):
+    conforms(graph)
+
+
+@given(graph=blocks.sequence_networks())
+def test_sequence_networks(graph, conforms):
+    conforms(graph)
+
+
+@given(graph=blocks.audio_networks())
+def test_audio_networks(graph, conforms):
+    conforms(graph)
