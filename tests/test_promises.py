@@ -70,8 +70,9 @@ def test_diff_and_inspect_give_the_released_json(command):
 
 def test_a_released_finding_is_the_same_fault_as_todays(run_suite, command):
     cases = "test_pinned_case and (named_list or int64_add or argmax_plain)"
-    tests = f"(boundaries and layers.Softmax and concrete) or ({cases})"
-    run = run_suite(*SOFTMAX, "--route=coreml", "--opset=17", "-k", tests, env=PLANT)
+    # The sweep has other models now, so those of the release are replayed.
+    tests = (f"--replay={RELEASED / 'suite'}", "-k", f"earlier_failure or ({cases})")
+    run = run_suite(*SOFTMAX, "--route=coreml", "--opset=17", *tests, env=PLANT)
     old, new = (
         {r.key: set(map(Fault.of, r.verdict.findings)) for r in read_report(folder).results}
         for folder in (RELEASED / "suite", run.report)

@@ -51,6 +51,8 @@ class Hunt:
         routes = {each.route for each in self._mutants}
         config.hook.pytest_deselected(items=[i for i in items if _route_of(i) not in routes])
         items[:] = [item for item in items if _route_of(item) in routes]
+        # Triage of a wrong deep network takes many conversions, so small models try first.
+        items.sort(key=lambda item: item.path.stem == "test_blocks")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:

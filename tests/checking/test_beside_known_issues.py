@@ -8,7 +8,7 @@ from fixtures.graph import Form, Graph
 from fixtures.graph.builder import Builder
 from fixtures.graph_case import as_case
 from fixtures.operators.constructs import plain
-from fixtures.strategies.growth import keyed_sinks
+from fixtures.strategies.growth import keyed
 from kconform.core.case import load_case
 from kconform.core.finding import Kind
 from kconform.core.paths import CASES
@@ -75,7 +75,7 @@ def gelu_between_dense_layers(form):
         plain.dense.extend(b)
         b.layer("Activation", b.tensors[-1:], b.tensors[-1:], {"activation": "gelu"})
         plain.dense.extend(b)
-        return Graph("mixed", tuple(b.inputs), tuple(b.nodes), keyed_sinks(b), form)
+        return Graph("mixed", tuple(b.inputs), tuple(b.nodes), keyed(b.sinks()), form)
 
     return as_case(find(graphs(), lambda graph: graph.inputs[0].tensor.dims[0].dynamic))
 

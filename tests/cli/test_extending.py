@@ -22,8 +22,8 @@ def test_the_documented_route_gets_the_whole_suite(run_suite, tmp_path):
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: their-package\nVersion: 1\n")
     (info / "entry_points.txt").write_text(f"[kconform.routes]\n{name} = {target}\n")
     env = {"PYTHONPATH": f"{tmp_path}{os.pathsep}{os.environ['PYTHONPATH']}"}
-    collected = run_suite("--collect-only", "-q", env=env).output
-    assert len(set(re.findall(rf"suites/(\w+)\.py::.*{name}-cpu", collected))) == 8
+    collected = run_suite("--collect-only", "-q", "--profile=full", env=env).output
+    assert len(set(re.findall(rf"suites/(\w+)\.py::.*{name}-cpu", collected))) == 10
     run = run_suite(
         "-k",
         "test_pinned_case and (unsorted or floordiv)",

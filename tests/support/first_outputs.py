@@ -1,5 +1,7 @@
 """Runs in a worker, for either Keras."""
 
+import zlib
+
 import numpy as np
 
 from kconform.core.case import Case
@@ -13,6 +15,8 @@ def first_outputs(cases):
         subject = Subject(Case.from_json(case))
         outputs, _ = subject.eager.first_call(subject.feeds[0])
         first = interface.flatten(outputs)[0]
-        found.append((first.dtype.name, first.astype(np.float64).tolist()))
+        text = first.dtype == object
+        numbers = np.vectorize(zlib.crc32)(first) if text else first
+        found.append((first.dtype.name, numbers.astype(np.float64).tolist()))
         subject.close()
     return found

@@ -267,6 +267,11 @@ def scatter_sums(node: OldOp, indices: Any, updates: Any, shape: Any) -> Any:
     return tf.reshape(tf.reduce_sum(tf.where(hits, rows, tf.zeros((), rows.dtype)), 1), known)
 
 
+@rewrites("no_shape_checks", "EnsureShape")
+def unchecked(node: OldOp, x: Any) -> Any:
+    return tf.identity(x)
+
+
 @rewrites("fill_by_shape", "OnesLike")
 def ones(node: OldOp, x: Any) -> Any:
     return tf.fill(tf.shape(x), tf.ones((), x.dtype))

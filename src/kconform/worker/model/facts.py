@@ -176,11 +176,14 @@ def model_facts(
     else:
         form = "functional" if tensors else "subclassed"
     layers = list(model._flatten_layers(include_self=False))
+    models = [each for each in (model, *layers) if isinstance(each, keras.Model)]
+    held = [id(layer) for each in models for layer in each.layers if layer.weights]
     names = [slot.promised[0] for slot in outputs if slot.promised]
     taken = {slot.promised[-1] if slot.promised else slot.label for slot in inputs}
     return {
         "form": form,
         "nested": any(isinstance(layer, keras.Model) for layer in layers),
+        "shared_across_models": len(set(held)) < len(held),
         "weights": bool(model.weights),
         "penalties": any(getattr(layer, "activity_regularizer", None) for layer in layers),
         "inputs": interface.layout(tensors[0]) if tensors else ("single", "dict")[len(inputs) > 1],

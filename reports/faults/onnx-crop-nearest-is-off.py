@@ -1,0 +1,46 @@
+"""onnx/cpu: values at compare. Exits 1 while the fault is there, and 0 once it is fixed."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers
+
+
+@keras.saving.register_keras_serializable()
+class CropAndResize2(layers.Layer):
+    def call(self, x):
+        return tf.image.crop_and_resize(
+            x, [[0.1, 0.2, 0.8, 0.9], [0, 0, 1, 1]], [0, 0], (3, 4), "nearest", 1.5
+        )
+
+
+def build():
+    x = keras.Input(batch_shape=(9, 4, 6, 3), name="x1")
+    y = CropAndResize2()(x)
+    return keras.Model(x, {"y": y})
+
+
+def inputs():
+    return {"x1": np.random.default_rng(0).uniform(-2, 2, (9, 4, 6, 3)).astype("float32")}
+
+
+if __name__ == "__main__":
+    import os
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime as ort
+    import tf2onnx
+
+    model, data = build(), inputs()
+    feed = {"x1": data["x1"]}
+    specs = tf.TensorSpec((9, 4, 6, 3), "float32", "x1")
+    def call(*inputs):
+        return model(tf.nest.pack_sequence_as(specs, inputs), training=False)
+    function = tf.function(call, input_signature=tf.nest.flatten(specs))
+    proto, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=None)
+    onnx_model = proto.SerializeToString()
+    session = ort.InferenceSession(onnx_model, providers=["CPUExecutionProvider"])
+    outputs = session.run(None, feed)
+    expected = np.array(tf.nest.flatten(model(data["x1"], training=False))[0])
+    actual = np.array(outputs[0])
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
+    raise SystemExit(int(actual.shape != expected.shape or not np.allclose(actual, expected, 0, 5.7e-06, equal_nan=True)))
