@@ -42,6 +42,18 @@ def test_a_model_that_is_itself_in_fp16(real_checker, planted, make_case, policy
     assert Kind.VALUES in [finding.kind for finding in wrong.new]
 
 
+def test_a_negative_result_gets_as_much_noise_as_a_positive_one(real_checker, make_case):
+    case = make_case("""
+        def build():
+            x = keras.Input((2,), name="x")
+            return keras.Model(x, keras.layers.Activation("tanh", dtype="mixed_float16")(x) * 1.5)
+        def inputs():
+            return {"x": np.array([[0.5503672, -0.5503672]])}
+    """)
+    verdict = real_checker.check(case, ROUTES["onnx"]).verdict
+    assert verdict.aspects[Kind.VALUES] is Status.PASS
+
+
 def test_fp16_errors_would_not_pass_in_fp32(real_checker, planted):
     verdict = real_checker.check(MODELS[0], planted("coreml_fp16", "claims_fp32")).verdict
     assert verdict.aspects[Kind.VALUES] is Status.FAIL

@@ -50,7 +50,9 @@ class HalfNoise:
         stored = not operands or cast or op.type == "ReadVariableOp"
         up = self._run == 0 if self._run < 2 and not stored else self._rng.random(value.shape) < 0.5
         if op.type in _APPROXIMATED:
-            value = value * np.where(up, 1 + _APPROXIMATION, 1 - _APPROXIMATION).astype(value.dtype)
+            # The same way as the rounding, or the two would cancel for a negative number.
+            grows = up == (value > 0)
+            value = value * (1 + np.where(grows, 1, -1) * _APPROXIMATION).astype(value.dtype)
         return [tf.convert_to_tensor(_rounded(value, up)), *results[1:]]
 
     def _in_half(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
