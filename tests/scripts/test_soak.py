@@ -1,5 +1,6 @@
 """The soak, and that each thing it checks can fail."""
 
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -88,9 +89,12 @@ def test_the_soak_kills_workers_and_sees_what_a_careless_run_loses_and_leaves(tm
         "ok      the run ended in good order",
         "ok      workers were killed",
         "ok      no death from outside was blamed",
-        "FAILED  every started check has exactly one result: 25 started, 24 results, 1 without",
         "FAILED  no process is left: 1 (sleep ",
         "FAILED  no temporary file is left: 1 (forgotten)",
     ):
         assert line in done.stdout
+    # The seed is fresh, and a model that is drawn twice is checked once.
+    lost = r"FAILED  every started check has exactly one result: (\d+) started, (\d+) results, 1 w"
+    started, results = map(int, re.search(lost, done.stdout).groups())
+    assert started == results + 1 > 1
     assert not list((tmp_path / "tmp").iterdir())
