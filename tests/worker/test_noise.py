@@ -36,6 +36,7 @@ def loop(x, trips=3):
         lambda x: tf.cond(tf.reduce_sum(x) > 0, lambda: x * 2, lambda: tf.function(tf.exp)(x)),
         lambda x: tf.switch_case(tf.argmax(x[0, 0], output_type=tf.int32), [lambda: -x, lambda: x]),
         lambda x: tf.squeeze(tf.reduce_mean(tf.split(x, 2, axis=1)[1], 0, keepdims=True), 0),
+        lambda x: interpreter.gen_xla_ops.xla_dynamic_update_slice(x, x[:1, :1] * 2, [1, 2, 0]),
         lambda x: tf.nn.conv1d(x, tf.ones((2, 3, 2)), 2, "SAME"),
         lambda x: tf.math.top_k(tf.einsum("abc,adc->abd", x, x), 2).indices,
     ],
@@ -120,6 +121,49 @@ def test_a_saturated_function_stays_in_its_range():
 )
 def test_only_loops_that_a_converter_must_keep_are_counted(function, loops):
     assert len(program(function).run([X])[0].loops) == loops
+
+
+def test_results_that_share_no_op_are_run_apart():
+    def function(x):
+        h = tf.exp(x)
+        return h + 1, loop(x), x, tf.sqrt(h)
+
+    whole = program(function)
+    parts = sorted(whole.split(), key=lambda part: part.results)
+    assert [part.results for part in parts] == [[0, 3], [1], [2]]
+    values = whole.run([X])
+    for part in parts:
+        for place, value in zip(part.results, part.run([X]), strict=True):
+            np.testing.assert_array_equal(value.tensor, values[place].tensor)
+        assert part.steps < whole.steps
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "exact"),
+    [
+        (
+            lambda x: tf.math.real(tf.signal.rfft(x)),
+            # Most of a tone's spectrum is zero, but for the rounding of the terms that cancel.
+            np.cos(np.arange(60) * np.pi / 5)[None],
+            lambda x: np.fft.rfft(x).real,
+        ),
+        (
+            lambda x: tf.image.adjust_contrast(x, 2.0),
+            np.float64([[[[100.1], [300.3]], [[200.2], [200.3]]]]),
+            lambda x: (x - x.mean()) * 2 + x.mean(),
+        ),
+        (tf.tan, np.float64([1.5877, 0.3]), lambda x: np.sin(x) / (np.cos(x) + EPS / 2)),
+    ],
+)
+def test_an_error_that_comes_from_the_operands_is_allowed_and_a_planted_one_is_not(
+    function, x, exact
+):
+    x = x.astype("float32")
+    clean, allowed = measured(function, x)
+    error = np.abs(exact(x.astype("float64")) - clean)
+    assert (error <= allowed).all()
+    assert (error > 16 * EPS * np.abs(clean)).any()
+    assert allowed.max() < 1e-4 * np.abs(clean).max()
 
 
 def test_a_run_stops_at_its_budget():

@@ -161,6 +161,11 @@ def narrowed(node: OldOp, *operands: Any) -> Any:
     return widened(node, operands, tf.float64, tf.float32)
 
 
+@rewrites("in_float32", "Log")
+def narrow_log(node: OldOp, x: Any) -> Any:
+    return tf.cast(tf.math.log(tf.cast(x, tf.float32)), x.dtype)
+
+
 @rewrites("in_float32", "TopKV2")
 def top_k(node: OldOp, x: Any, k: Any) -> Any:
     values, indices = tf.math.top_k(tf.cast(x, tf.float32), k)

@@ -5,14 +5,16 @@ That puts a hook after every op for the price of one trace, however many runs fo
 
 from __future__ import annotations
 
+import copy
 import graphlib
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.python.framework import op_def_registry
 
 LOOPS = frozenset({"While", "StatelessWhile"})
@@ -50,7 +52,7 @@ class Op:
         arguments, rest = dict(self.attrs), list(tensors)
         for name, count in self._arguments:
             arguments[name] = rest.pop(0) if count is None else [rest.pop(0) for _ in range(count)]
-        function = getattr(tf.raw_ops, as_type or self.type)
+        function = _function(as_type or self.type)
         if self.type in ("Conv2D", "Conv3D") and arguments.get("data_format", b"").startswith(
             b"NC"
         ):
@@ -78,14 +80,26 @@ Hook = Callable[[Op, Sequence[Value], list[Any]], list[Any] | None]
 class Program:
     def __init__(self, function: Any) -> None:
         self._main = function.function_def
-        self._captures = [Value(tensor) for tensor in function.captured_inputs]
+        self._captures = function.captured_inputs
         library = function.graph.as_graph_def().library
+        #: The places of the function's results that a run gives.
+        self.results = list(range(len(self._main.signature.output_arg)))
         self._library = {fdef.signature.name: fdef for fdef in (*library.function, self._main)}
         self._plans: dict[str, list[Op]] = {}
         self._hook: Hook | None = None
         self._budget = float("inf")
         #: How many ops the last run took, and how many elements they gave.
         self.steps = self.elements = 0
+
+    def split(self) -> list[Program]:
+        """A program for each group of results that share no op. Side effects are left out."""
+        name, rets = self._main.signature.name, self._main.ret
+        ends = [rets[arg.name] for arg in self._main.signature.output_arg]
+        parts = []
+        for results, ops in _independent(self._planned(name), ends):
+            parts.append(part := copy.copy(self))
+            part.results, part._plans = results, {**self._plans, name: ops}
+        return parts
 
     def has_loops(self) -> bool:
         return any(node.op in LOOPS for fdef in self._library.values() for node in fdef.node_def)
@@ -94,9 +108,17 @@ class Program:
         self, inputs: Sequence[Any], hook: Hook | None = None, budget: float = float("inf")
     ) -> list[Value]:
         self._hook, self._budget, self.steps, self.elements = hook, budget, 0, 0
-        fed = [Value(tf.convert_to_tensor(value), fed=True) for value in inputs]
-        given = [self._entering(_INPUT, value) for value in fed + self._captures]
-        return self._call(self._main.signature.name, given)
+        signature = self._main.signature
+        ends = [self._main.ret[signature.output_arg[place].name] for place in self.results]
+        read = {*ends, *(name for op in self._planned(signature.name) for name in op.operands)}
+        given = zip(signature.input_arg, [*inputs, *self._captures], strict=True)
+        values = {
+            arg.name: self._entering(_INPUT, Value(tf.convert_to_tensor(x), place < len(inputs)))
+            for place, (arg, x) in enumerate(given)
+            if arg.name in read
+        }
+        self._compute(signature.name, values)
+        return [values[end] for end in ends]
 
     def _entering(self, op: Op, value: Value) -> Value:
         changed = self._hook(op, [], [value.tensor]) if self._hook else None
@@ -104,16 +126,22 @@ class Program:
 
     def _call(self, name: str, arguments: Sequence[Value]) -> list[Value]:
         fdef = self._library[name]
-        if name not in self._plans:
-            self._plans[name] = _plan(fdef)
         values = dict(zip((arg.name for arg in fdef.signature.input_arg), arguments, strict=True))
-        for op in self._plans[name]:
+        self._compute(name, values)
+        return [values[fdef.ret[arg.name]] for arg in fdef.signature.output_arg]
+
+    def _planned(self, name: str) -> list[Op]:
+        if name not in self._plans:
+            self._plans[name] = _plan(self._library[name])
+        return self._plans[name]
+
+    def _compute(self, name: str, values: dict[str, Value]) -> None:
+        for op in self._planned(name):
             self.steps += 1
             if self.steps > self._budget:
                 raise TooLong
             results = self._apply(op, [values[operand] for operand in op.operands])
             values.update(zip(op.results, results, strict=True))
-        return [values[fdef.ret[arg.name]] for arg in fdef.signature.output_arg]
 
     def _apply(self, op: Op, operands: list[Value]) -> list[Value]:
         attr = op.node.attr
@@ -156,6 +184,23 @@ class Program:
         numbers = [v.tensor.numpy().tobytes() for v in computed if v.tensor.dtype.is_floating]
         loops = _loops_of(start) | {hash(tuple(numbers))}
         return [replace(v, loops=loops) if any(v is c for c in computed) else v for v in state]
+
+
+def _independent(plan: Sequence[Op], ends: Sequence[str]) -> Iterator[tuple[list[int], list[Op]]]:
+    """Groups of places among `ends`, each with the ops that it needs."""
+    makers = {name: step for step, op in enumerate(plan) for name in op.results}
+    groups: list[tuple[list[int], set[int]]] = []
+    for place, end in enumerate(ends):
+        places, steps, waiting = [place], set[int](), [end]
+        while waiting:
+            if (step := makers.get(waiting.pop())) is not None and step not in steps:
+                steps.add(step)
+                waiting += plan[step].operands
+        for other in [group for group in groups if not steps.isdisjoint(group[1])]:
+            groups.remove(other)
+            places, steps = places + other[0], steps | other[1]
+        groups.append((places, steps))
+    return ((sorted(places), [plan[n] for n in sorted(steps)]) for places, steps in groups)
 
 
 def _loops_of(values: Iterable[Value]) -> frozenset[int]:
@@ -216,6 +261,11 @@ def _op(node: Any) -> Op:
     return Op(node.op, node, operands, results, attrs, arguments)
 
 
+def _function(op_type: str) -> Any:
+    """Keras' `slice_update` uses an op of XLA's, and `tf.raw_ops` has none of those."""
+    return getattr(gen_xla_ops if op_type.startswith("Xla") else tf.raw_ops, op_type)
+
+
 @cache
 def _parameters(op_type: str) -> dict[str, str]:
     """Map an op's input and attribute names to the `tf.raw_ops` parameters, by position."""
@@ -224,7 +274,7 @@ def _parameters(op_type: str) -> dict[str, str]:
     inferred = {name for a in inputs for name in (a.type_attr, a.number_attr, a.type_list_attr)}
     attrs = [attr for attr in definition.attr if attr.name not in inferred]
     attrs.sort(key=lambda attr: attr.HasField("default_value"))
-    parameters = list(inspect.signature(getattr(tf.raw_ops, op_type)).parameters)[:-1]
+    parameters = list(inspect.signature(_function(op_type)).parameters)[:-1]
     return dict(zip((item.name for item in (*inputs, *attrs)), parameters, strict=True))
 
 

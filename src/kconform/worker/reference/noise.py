@@ -35,7 +35,7 @@ EXACT = op_names("""
     ReverseSequence ReverseV2 Rint Roll Round Select SelectV2 Sign Slice SpaceToBatchND
     SpaceToDepth Split SplitV Squeeze StridedSlice TensorListConcatV2 TensorListGather
     TensorListGetItem TensorListPopBack TensorListStack TensorScatterUpdate Tile TopKV2 Transpose
-    Unique Unpack
+    Unique Unpack XlaDynamicUpdateSlice
 """)
 #: Terms can cancel in these, so their error scales with the op on absolute values.
 _SUMS = op_names("""
@@ -50,7 +50,7 @@ _SATURATING = (
     _POSITIVE
     | _UNIT_RANGE
     | op_names("""
-    Acos Acosh Asin Asinh Atan Atanh Elu Expm1 Log Log1p LogSoftmax Selu Sinh Tan
+    Acos Acosh Asin Asinh Atan Atanh Elu Expm1 Log Log1p LogSoftmax Selu Sinh
 """)
 )
 #: These are exact on numbers with few significant bits, such as a loop's float counter.
@@ -152,6 +152,9 @@ def _scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
         return size.max(initial=0)
     if op.type == "Exp":
         return size * np.maximum(1, np.abs(_wide(operands[0])))
+    if op.type == "Tan":
+        # Near a pole it inherits the absolute error of the cosine, which it is divided by.
+        return np.maximum(size, SATURATION_FLOOR * (1 + size**2))
     if op.type == "Pow":
         return size * np.maximum(1, np.abs(np.log(size)))
     return np.maximum(size, SATURATION_FLOOR) if op.type in _SATURATING else size

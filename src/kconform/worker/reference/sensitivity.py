@@ -39,7 +39,7 @@ class Sensitivity:
         self._subject = subject
         self.has_losses = True
         self._elements = 1
-        self._noisy: dict[tuple[range, Precision], NoisyRuns] = {}
+        self._noisy: dict[tuple[Program, range, Precision], NoisyRuns] = {}
 
     def expected(
         self,
@@ -87,11 +87,14 @@ class Sensitivity:
 
     def loops(self, outputs: int) -> int:
         """How many loops the outputs need: those that repeat and work on the model's inputs."""
+        return len(frozenset().union(*self._loops[:outputs]))
+
+    @cached_property
+    def _loops(self) -> list[frozenset[int]]:
         with contextlib.suppress(Unmeasurable), self._measuring():
             if self._traced().has_loops():
-                values = self._noisy_runs(self._calls(0), FP32).clean[:outputs]
-                return len(frozenset().union(*(value.loops for value in values)))
-        return 0
+                return [value.loops for value in self._run(range(1), None)]
+        return []
 
     def _full(self, measure: Callable[[int], Array | None], confirm: bool) -> Array | None:
         first = measure(RUNS)
@@ -103,8 +106,9 @@ class Sensitivity:
     ) -> Array | None:
         calls = self._calls(sample)
         with self._measuring():
-            runs = self._noisy_runs(calls, precision)
-            tensor += calls.index(sample) * len(runs.clean) // len(calls)
+            part = next(each for each in self._parts if tensor in each.results)
+            runs = self._noisy_runs(part, calls, precision)
+            tensor = part.results.index(tensor) + calls.index(sample) * len(part.results)
             allowed = runs.allowance(tensor, count)
         if allowed is None or not runs.clean[tensor].tensor.dtype.is_floating:
             return allowed
@@ -115,22 +119,29 @@ class Sensitivity:
         subject = self._subject
         return range(len(subject.batches)) if subject.eager.stateful else range(sample, sample + 1)
 
-    def _noisy_runs(self, calls: range, precision: Precision) -> NoisyRuns:
-        if (calls, precision) not in self._noisy:
+    @cached_property
+    def _parts(self) -> list[Program]:
+        """One output's allowance takes only the runs of its own part of the model."""
+        return [self._traced()] if self._subject.eager.changes else self._traced().split()
+
+    def _noisy_runs(self, part: Program, calls: range, precision: Precision) -> NoisyRuns:
+        if (key := (part, calls, precision)) not in self._noisy:
             while sum(runs.elements for runs in self._noisy.values()) > _KEPT_ELEMENTS:
                 self._noisy.popitem()
-            run, noise = partial(self._run, calls), pkgutil.resolve_name(precision.noise)
-            self._noisy[calls, precision] = NoisyRuns(run, noise, run(None), self._traced().steps)
-            self._elements = max(self._elements, self._traced().elements * len(calls))
-        return self._noisy[calls, precision]
+            run, noise = partial(self._run, calls, part=part), pkgutil.resolve_name(precision.noise)
+            self._noisy[key] = NoisyRuns(run, noise, run(None), part.steps)
+            self._elements = max(self._elements, part.elements * len(calls))
+        return self._noisy[key]
 
-    def _run(self, calls: range, hook: Hook | None, budget: float = math.inf) -> list[Value]:
+    def _run(
+        self, calls: range, hook: Hook | None, budget: float = math.inf, part: Program | None = None
+    ) -> list[Value]:
         subject, values = self._subject, []
         try:
             for sample in calls:
                 progress()
                 feed = subject.batches[sample].feed
-                values += self._traced().run(subject.arrays(feed), hook, budget)
+                values += (part or self._traced()).run(subject.arrays(feed), hook, budget)
         finally:
             subject.eager.reset()
         return values
