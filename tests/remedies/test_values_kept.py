@@ -433,6 +433,7 @@ USES = [
     Use("lrn_by_hand", partial(tf.nn.lrn, depth_radius=2, alpha=0.3), (IMAGE,), "LRN", 1e-5),
     Use("count_kept_boxes", suppressed, (ordinary(6, 5),), "NonMaxSuppressionV3"),
     Use("count_kept_boxes", partial(suppressed, sigma=0.5), (ordinary(6, 5),)),
+    Use("no_overlap_limit", partial(suppressed, sigma=0.5), (ordinary(6, 5),)),
     Use("channels_last", dilated, (ordinary(1, 3, 4, 6),)),
     *(
         Use(

@@ -88,6 +88,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     },
     "detection": {
         "count_kept_boxes": "Non-max suppression gives its count too, and only so many are taken.",
+        "no_overlap_limit": "Soft non-max suppression gets an overlap limit of 1, which is none.",
     },
     "barriers": {
         "unfused": "An op's result goes through min(x, abs(x)), which no optimizer fuses across.",

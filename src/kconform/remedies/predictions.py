@@ -85,6 +85,9 @@ def wrapped(node: OldOp, *operands: Any) -> Any:
     if bodies(node.op):
         return None
     results = operands if node.is_input else node.again(*operands)
+    if node.op.type == "Const" and node.result.dtype == tf.int64:
+        # coremltools clips a constant as it narrows it.
+        return tf.clip_by_value(results[0], tf.int32.min, tf.int32.max)
     return [tf.cast(tf.cast(x, tf.int32), x.dtype) if x.dtype == tf.int64 else x for x in results]
 
 
