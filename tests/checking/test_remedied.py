@@ -253,3 +253,21 @@ def test_check_names_another_route_only_if_it_works(command, write_case, activat
     _, output, _ = command("check", path, "--route=onnx_keras", "--no-repro")
     assert "known issue onnx-keras-sequential" in output
     assert ("the onnx route does not have it" in output) == helps
+
+
+STATE_BESIDE_A_TABLE = """
+def build():
+    words = keras.Input(batch_shape=(2,), dtype="string", name="words")
+    x = keras.Input(batch_shape=(2, 3, 2), name="x")
+    ids = layers.StringLookup(vocabulary=["a", "b"])(words)
+    h = layers.SimpleRNN(2, stateful=True)(x)
+    return keras.Model([words, x], {"h": h, "rows": layers.Embedding(3, 2)(ids)})
+
+def inputs():
+    return {"words": np.array(["a", "c"], object), "x": np.ones((2, 3, 2), "float32")}
+"""
+
+
+def test_a_model_whose_table_is_cut_out_still_starts_from_its_first_state(real_checker, make_case):
+    verdict = real_checker.check(make_case(STATE_BESIDE_A_TABLE), ROUTES["xla"]).verdict
+    assert [finding.known for finding in verdict.findings] == ["xla-strings"]

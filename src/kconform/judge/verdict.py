@@ -94,7 +94,14 @@ class _Judge:
         self.reason = reason
 
     def _comparisons(self, s: int, p: int) -> list[Comparison]:
-        return [compare(sample.outputs[s], _value(answer, p)) for sample, answer in self.runs]
+        found, wrong = [], False
+        for sample, answer in self.runs:
+            expected, actual = sample.outputs[s], _value(answer, p)
+            # Confirming wrong values is slow, and an output gets only one such finding.
+            settled = wrong and actual.shape == expected.value.shape
+            found.append(Comparison() if settled else compare(expected, actual))
+            wrong |= found[-1].mismatch is Kind.VALUES
+        return found
 
     def _agrees(self, s: int, p: int) -> bool:
         return not any(comparison.mismatch for comparison in self.comparisons(s, p))

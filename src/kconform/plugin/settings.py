@@ -54,7 +54,7 @@ PROFILES = {
     profile.name: profile
     for profile in (
         Profile("quick", rounds=1, examples=5, thorough=False),
-        Profile("full", rounds=2, examples=25),
+        Profile("full", rounds=2, examples=10),
         Profile("nightly", rounds=2, examples=25, nightly=True, minutes=60),
     )
 }

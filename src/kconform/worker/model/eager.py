@@ -26,7 +26,7 @@ class EagerModel:
     def __init__(self, model: Any, pack: Callable[[Feed], Any]) -> None:
         self.model = model
         self._pack = pack
-        self._state = _snapshot(_changeable(model)) if tf.executing_eagerly() else []
+        self._state = _snapshot(changeable(model)) if tf.executing_eagerly() else []
         self._returned: dict[int, tuple[Feed, Returned | Exception]] = {}
         #: Whether a call changes a variable other than a random seed. Known after `watch`.
         self.stateful = False
@@ -102,7 +102,7 @@ def _holds(variable: Any, value: Array) -> bool:
     return now.shape == value.shape and bool(same(now, value).all())
 
 
-def _changeable(model: Any) -> list[Any]:
+def changeable(model: Any) -> list[Any]:
     """The variables that a call at inference may well change: RNN states, seeds and the like."""
     layers = list(model._flatten_layers())
     norms = (layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization))

@@ -21,6 +21,7 @@ from kconform.worker.gpus import on_cpu
 from kconform.worker.messages import out_of_memory, summarize
 from kconform.worker.model import interface
 from kconform.worker.model.cut import NothingLeft
+from kconform.worker.model.eager import changeable
 from kconform.worker.model.loading import keras, tables_of
 from kconform.worker.model.subject import Subject
 from kconform.worker.trace import cut
@@ -152,7 +153,7 @@ class _Replayed(keras.layers.Layer):  # type: ignore[misc]
         idle = [id(table.resource_handle) not in used for table in tables_of(model)]
         #: It owns the variables and tables that the trace has captured, which an export must find.
         #: An export would also write the tables that the trace no longer uses.
-        self.model = list(model.variables) if idle and all(idle) else model
+        self.model = [*model.variables, *changeable(model)] if idle and all(idle) else model
         self.built = True
 
     def call(self, inputs: Sequence[Any], training: Any = None) -> Any:

@@ -45,6 +45,7 @@ def locate(subject: Subject, trace: Trace, pattern: Pattern) -> list[Located]:
         if op.type != "Placeholder" or not around
     }
     asked = {name for part in parts for when in part.when for name, _ in when}
+    asked -= {"dtype", "result_dtype"}
     sliced = asked and any(op.type == "StridedSlice" for op, _ in ops.values())
     seen = _runs(subject, trace, ops.values()) if ops and (asked & _FROM_A_RUN or sliced) else {}
     sites = []
