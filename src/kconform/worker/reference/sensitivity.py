@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from kconform.core.precision import FP32, Precision
+from kconform.core.precision import Precision
 from kconform.judge.allowance import Unmeasurable
 from kconform.judge.evidence import Array, Expected
 from kconform.worker import tracing
