@@ -2,7 +2,7 @@
 
     python -m scripts.measure_judge SEED [SEED ...]
 
-Each seed gives 25 models for each generated test, on the quick profile's routes. A seed whose
+Each seed gives 10 models for each generated test, on the quick profile's routes. A seed whose
 report is in reports/judge/ already is not run again. Whether an alarm is false takes triage, so
 every new finding is listed.
 """

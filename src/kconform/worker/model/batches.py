@@ -12,7 +12,7 @@ import numpy as np
 
 from kconform.judge.blindness import is_clear, shift_between
 from kconform.judge.evidence import Array, Feed, Slot
-from kconform.worker.model import variations
+from kconform.worker.model import variations, windows
 from kconform.worker.model.eager import EagerModel
 from kconform.worker.model.network import network_of
 from kconform.worker.model.variations import Variation
@@ -57,17 +57,12 @@ def other_sizes(
     found: list[Batch] = []
     for choices in groups:
         batches = map(first.varied, choices)
-        taken = (batch for batch in batches if model.outputs(batch.feed) is not None)
         if choices in lengths:
-            taken = (batch for batch in taken if not _empties(model, first.feed, batch.feed))
+            taken = (batch for batch in batches if windows.fit(model, first.feed, batch.feed))
+        else:
+            taken = (batch for batch in batches if model.outputs(batch.feed) is not None)
         found += itertools.islice(taken, 1)
     return found
-
-
-def _empties(model: EagerModel, feed: Feed, shorter: Feed) -> bool:
-    """Where a window does not fit, TensorFlow may give an empty result in place of an error."""
-    pairs = zip(model.outputs(feed) or (), model.outputs(shorter) or (), strict=False)
-    return any(old.size and not new.size for old, new in pairs)
 
 
 def dynamic_batches(slots: Sequence[Slot]) -> list[str]:
