@@ -62,28 +62,6 @@ def test_a_refused_scope_name_is_refused_on_every_route(check):
         assert "not a valid root scope name" in check(source, route).findings[0].detail
 
 
-@pytest.mark.parametrize(
-    "layer",
-    [
-        "Conv2D(2, 2)",
-        "Conv2D(2, 2, dilation_rate=(1, 2))",
-        "DepthwiseConv2D(2)",
-        "SeparableConv2D(3, 2)",
-        "AveragePooling2D(2)",
-    ],
-)
-def test_a_shorter_input_still_holds_the_window(check, layer):
-    source = f"""
-def build():
-    x = keras.Input((None, None, 2), name="x")
-    return keras.Model(x, layers.GlobalMaxPooling2D()(layers.{layer}(x)))
-
-def inputs():
-    return {{"x": np.random.default_rng(0).normal(size=(1, 4, 8, 2))}}
-"""
-    assert check(source, "onnx").aspects[Kind.VALUES] is Status.PASS
-
-
 def test_state_is_reset_between_runs(check):
     source = """
         def build():

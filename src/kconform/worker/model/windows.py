@@ -7,9 +7,9 @@ and oneDNN's convolutions give unset memory in the shape of their input.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
+import tensorflow as tf
 from tensorflow.python.framework import op_callbacks
 
 from kconform.judge.evidence import Feed
@@ -23,10 +23,11 @@ def fit(model: EagerModel, feed: Feed, shorter: Feed) -> bool:
     unset: list[str] = []
 
     def watch(
-        op: str, inputs: Sequence[Any], attrs: Sequence[Any], outputs: Sequence[Any], **where: Any
+        op: str, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None
     ) -> None:
-        eager = where.get("graph") is None
-        if eager and op in _CONVOLUTIONS and ("VALID" in attrs or b"VALID" in attrs):
+        # An op's fast path reports text, and its slow one bytes.
+        convolution = graph is None and tf.compat.as_str(op) in _CONVOLUTIONS
+        if convolution and ("VALID" in attrs or b"VALID" in attrs):
             x, kernel = inputs
             if math.prod(kernel.shape[:-2]) > 1 and outputs[0].shape == x.shape:
                 unset.append(op)
