@@ -81,6 +81,19 @@ def test_a_loop_in_a_layer_stays_a_loop_in_every_format(command):
     assert "price: " in out
 
 
+def test_an_input_of_any_length_can_be_an_output_too(command, write_case):
+    case = write_case("""
+        def build():
+            x, y = (keras.Input((None, 16), name=name) for name in "xy")
+            return keras.Model([x, y], {"z": layers.Dense(9)(x - y), "same": y})
+
+        def inputs():
+            return dict(zip("xy", np.random.default_rng(0).normal(size=(2, 5, 24, 16))))
+    """)
+    code, out, _ = command("export", case, "m.xml")
+    assert code == 0, out
+
+
 def test_outputs_that_are_one_tensor_each_get_their_name(command, write_case):
     case = write_case("""
         def build():

@@ -29,8 +29,9 @@ def write(model: Any, inputs: Mapping[str, str], outputs: Mapping[str, str], pat
     parameters = [model.input(number).get_node() for number in inputs]
     sources = [model.output(number).get_node().input_value(0) for number in outputs]
     # Names belong to tensors, so an output that is an input or another output needs its own.
+    # A Convert that changes nothing would do, but it crashes the CPU plugin with dynamic sizes.
     sources = [
-        ops.convert(port, port.get_element_type()).output(0)
+        ops.reshape(port, ops.shape_of(port), special_zero=False).output(0)
         if port.get_node() in parameters or sources.count(port) > 1
         else port
         for port in sources
