@@ -185,6 +185,7 @@ def model_facts(
         "nested": any(isinstance(layer, keras.Model) for layer in layers),
         "shared_across_models": len(set(held)) < len(held),
         "weights": bool(model.weights),
+        "recurrent": any(isinstance(layer, keras.layers.RNN) for layer in layers),
         "penalties": any(getattr(layer, "activity_regularizer", None) for layer in layers),
         "inputs": interface.layout(tensors[0]) if tensors else ("single", "dict")[len(inputs) > 1],
         "outputs": layout,
