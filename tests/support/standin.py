@@ -44,4 +44,6 @@ def pytest_configure():
         return Outcome(Verdict(aspects={Kind.VALUES: Status.PASS}))
 
     Pool.run = run
+    # There is no trace in which to find the ops of a known issue.
+    Pool.locate = lambda *_: []
     budget.GRACE_SECONDS = float(os.environ.get("STANDIN_GRACE", budget.GRACE_SECONDS))
