@@ -62,7 +62,8 @@ def test_a_merge_keeps_all_of_a_released_report(fresh_command, tmp_path):
 def test_diff_and_inspect_give_the_released_json(command):
     for name, args in (
         ("diff.json", ["diff", RELEASED / "suite", RELEASED / "check"]),
-        ("inspect.json", ["inspect", RELEASED / "case.py"]),
+        # Twice, since names must not depend on what the worker built before.
+        *[("inspect.json", ["inspect", RELEASED / "case.py"])] * 2,
     ):
         today = json.loads(command(*args, "--json")[1])
         assert holds(today, json.loads((RELEASED / name).read_text()))

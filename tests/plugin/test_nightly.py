@@ -57,6 +57,18 @@ def test_a_night_goes_on_with_fresh_rounds_until_it_is_stopped(
     assert_cut_short_and_tidy(night)
 
 
+def test_a_signal_that_lands_in_a_finalizer_still_stops_the_run(run_suite, tmp_path):
+    (tmp_path / "finalizer.py").write_text(
+        "import signal\n"
+        "class Garbage:\n"
+        "    def __del__(self): signal.raise_signal(signal.SIGTERM)\n"
+        "def pytest_runtest_logstart(): Garbage()\n"
+    )
+    tests = ("--route=concrete", "-k", "test_pinned_case and argmax_plain")
+    run = run_suite("-pfinalizer", *tests, env={"PYTHONPATH": str(tmp_path)})
+    assert run.code == pytest.ExitCode.INTERRUPTED, run.output
+
+
 @pytest.mark.parametrize(
     ("options", "number"),
     [([], signal.SIGKILL), (["-n1"], signal.SIGKILL), (["-n1"], signal.SIGTERM)],

@@ -132,9 +132,14 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def _interrupt_on(config: pytest.Config, signals: list[signal.Signals]) -> None:
     """Make each signal act like Ctrl-C, which writes the report and ends the workers."""
+
+    def interrupt(*_: Any) -> None:
+        config.stash[runtest.INTERRUPTED] = True
+        raise KeyboardInterrupt
+
     if threading.current_thread() is threading.main_thread():
         for each in signals:
-            before = signal.signal(each, signal.default_int_handler)
+            before = signal.signal(each, interrupt)
             config.add_cleanup(partial(_restore, each, before))
 
 

@@ -21,10 +21,14 @@ from kconform.plugin.item_results import (
 from kconform.plugin.settings import SETTINGS
 
 RECORDER = "kconform-recorder"
+INTERRUPTED = pytest.StashKey[bool]()
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
+    # Python drops an exception that is raised inside a finalizer or the collector's callback.
+    if INTERRUPTED in item.config.stash:
+        raise KeyboardInterrupt
     # xdist queues tests on a worker ahead of time, so the budget may have ended since.
     if item.config.stash[SETTINGS].budget.spent:
         pytest.skip(OUT_OF_TIME)

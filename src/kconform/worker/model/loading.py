@@ -94,6 +94,13 @@ def load_module(case: Case, folder: Path) -> ModuleType:
     return module
 
 
+def reset_keras(case: Case) -> None:
+    """Make the model's names and default weights the same in whichever worker builds it."""
+    keras.backend.clear_session(**({"free_memory": False} if case.keras == 3 else {}))
+    keras.utils.get_custom_objects().clear()
+    keras.utils.set_random_seed(0)
+
+
 def build_model(case: Case, module: ModuleType) -> Any:
     name = case.setup.function
     if not callable(getattr(module, name, None)):

@@ -45,7 +45,7 @@ class Subject:
         self._nest: Any = 0
         if case.graph_mode:
             tf.compat.v1.disable_eager_execution()
-        _reset_keras(case)
+        loading.reset_keras(case)
         try:
             self.module = loading.load_module(case, self.folder)
             self.model = loading.build_model(case, self.module)
@@ -252,10 +252,3 @@ def _open_scopes(case: Case) -> list[Any]:
     state = importlib.import_module("keras.src.backend.common.global_state")
     scopes: list[Any] = state.get_global_attribute("name_scope_stack", [], set_to_default=True)
     return scopes
-
-
-def _reset_keras(case: Case) -> None:
-    """Make the model's names and default weights the same in whichever worker builds it."""
-    keras.backend.clear_session(**({"free_memory": False} if case.keras == 3 else {}))
-    keras.utils.get_custom_objects().clear()
-    keras.utils.set_random_seed(0)
