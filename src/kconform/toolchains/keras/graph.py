@@ -17,7 +17,6 @@ from kconform.worker.model.network import Ref, network_of
 
 def read(case: dict[str, Any]) -> dict[str, Any]:
     parsed = Case.from_json(case)
-    loading.reset_keras(parsed)
     with tempfile.TemporaryDirectory() as folder:
         return asdict(
             _graph(loading.build_model(parsed, loading.load_module(parsed, Path(folder))))

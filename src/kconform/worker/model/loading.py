@@ -78,6 +78,7 @@ def label(case: Case) -> str:
 
 
 def load_module(case: Case, folder: Path) -> ModuleType:
+    _reset_keras(case)
     # AutoGraph reads the source back, so it has to be in a file.
     path = folder / "case.py"
     path.write_text(case.source, encoding="utf-8")
@@ -94,7 +95,7 @@ def load_module(case: Case, folder: Path) -> ModuleType:
     return module
 
 
-def reset_keras(case: Case) -> None:
+def _reset_keras(case: Case) -> None:
     """Make the model's names and default weights the same in whichever worker builds it."""
     keras.backend.clear_session(**({"free_memory": False} if case.keras == 3 else {}))
     keras.utils.get_custom_objects().clear()

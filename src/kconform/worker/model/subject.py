@@ -45,7 +45,6 @@ class Subject:
         self._nest: Any = 0
         if case.graph_mode:
             tf.compat.v1.disable_eager_execution()
-        loading.reset_keras(case)
         try:
             self.module = loading.load_module(case, self.folder)
             self.model = loading.build_model(case, self.module)
