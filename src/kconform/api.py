@@ -19,6 +19,8 @@ from rich.console import Console
 
 from kconform.core.errors import InputError
 from kconform.core.finding import Kind
+from kconform.core.fitness import Limits
+from kconform.core.options import MODES
 from kconform.core.result import Result, Status
 from kconform.core.route import Conditions
 from kconform.own_model import export_terminal, live, terminal
@@ -73,6 +75,9 @@ def check(
     random_weights: bool = False,
     atol: float | None = None,
     rtol: float | None = None,
+    quantize: str | None = None,
+    min_agreement: float | None = None,
+    max_error: float | None = None,
     opset: int | None = None,
     known: Iterable[StrPath] = (),
     python: StrPath | None = None,
@@ -106,6 +111,9 @@ def export(
     random_weights: bool = False,
     atol: float | None = None,
     rtol: float | None = None,
+    quantize: str | None = None,
+    min_agreement: float | None = None,
+    max_error: float | None = None,
     opset: int | None = None,
     known: Iterable[StrPath] = (),
     python: StrPath | None = None,
@@ -133,6 +141,12 @@ def _request(given: SimpleNamespace, folder: Path) -> Request:
     for name, value in (("atol", given.atol), ("rtol", given.rtol)):
         if value is not None and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
             raise InputError(f"{name} must be a number of 0 or more, not {value!r}")
+    shares = {"min_agreement": given.min_agreement, "max_error": given.max_error}
+    for name, value in shares.items():
+        if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= 1):
+            raise InputError(f"{name} must be a number from 0 to 1, not {value!r}")
+    if given.quantize not in (None, *MODES):
+        raise InputError(f"quantize must be one of {', '.join(MODES)}, not {given.quantize!r}")
     if given.opset is not None and not (isinstance(given.opset, int) and given.opset > 0):
         raise InputError(f"opset must be a whole number of 1 or more, not {given.opset!r}")
     model, modules = given.model, _words(given.custom)
@@ -149,6 +163,8 @@ def _request(given: SimpleNamespace, folder: Path) -> Request:
         random_weights=given.random_weights,
         atol=None if given.atol is None else float(given.atol),
         rtol=None if given.rtol is None else float(given.rtol),
+        quantize=given.quantize,
+        accuracy=Limits(**{name: float(v) for name, v in shares.items() if v is not None}),
         options={"opset": given.opset},
         known=list(map(Path, _words(given.known))),
         python=None if given.python is None else os.fspath(given.python),

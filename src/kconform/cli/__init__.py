@@ -13,11 +13,13 @@ import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from kconform.checking.options import add_conversion_options, add_python_option, add_shared_options
 from kconform.core import __version__
 from kconform.core.errors import InputError, InternalError
 from kconform.core.finding import Kind
+from kconform.core.options import MODES
 from kconform.core.text import printable, printable_lines
 
 
@@ -121,6 +123,14 @@ def _model(parser: argparse.ArgumentParser) -> None:
     own = "your own limit, in place of the measured allowance: ATOL + RTOL * |expected|"
     add("--atol", type=_limit, help=own)
     add("--rtol", type=_limit, help="see --atol; of the two, one that is left out is 0")
+    add(
+        "--quantize",
+        choices=MODES,
+        help="quantize in this way; int8 and 16x8 calibrate on --inputs",
+    )
+    share: dict[str, Any] = {"type": _share, "metavar": "SHARE"}
+    add("--min-agreement", **share, help="the least top-1 agreement with Keras, as 0.99 or 99%%")
+    add("--max-error", **share, help="the worst error over an output's range, as 0.05 or 5%%")
     _loading(parser)
 
 
@@ -207,6 +217,14 @@ def _limit(text: str) -> float:
         if 0 <= float(text) < math.inf:
             return float(text)
     raise argparse.ArgumentTypeError(f"expected a number of 0 or more, got {text!r}")
+
+
+def _share(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if 0 <= share <= 1:
+            return share
+    raise argparse.ArgumentTypeError(f"expected a share such as 0.95 or 95%, got {text!r}")
 
 
 def _shape(text: str) -> tuple[str, tuple[int | None, ...]]:

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from kconform.checking.options import route_options_from
+from kconform.core.fitness import Limits
 from kconform.core.result import Status
 from kconform.core.route import Conditions
 from kconform.core.text import printable
@@ -27,6 +28,8 @@ def request_from(options: argparse.Namespace) -> Request:
         random_weights=options.random_weights,
         atol=options.atol,
         rtol=options.rtol,
+        quantize=options.quantize,
+        accuracy=Limits(options.min_agreement, options.max_error),
         options=route_options_from(options),
         python=options.python,
         known=options.known,

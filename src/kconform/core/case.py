@@ -55,6 +55,8 @@ class Setup:
     rows: tuple[int, ...] = ()
     #: The user's `atol` and `rtol`, which stand in for the measured allowance of floats.
     limit: tuple[float, float] | None = None
+    #: Set to have fitness measured: for every artifact if true, else for the quantized ones.
+    fitness: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,13 @@ class Case:
     def remedies(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(c.name for c in self.changes if c.action is Action.REMEDY))
 
+    @property
+    def gives_inputs(self) -> bool:
+        """Whether its inputs are given, and need not be made up."""
+        own = (_binds(node, "inputs") for node in ast.parse(self.source).body)
+        imported = (n for node in ast.parse(self.source).body for n in getattr(node, "names", ()))
+        return bool(self.setup.inputs) or any(own) or any(_binds(n, "inputs") for n in imported)
+
     def reference(self) -> Case:
         """The case that this one must agree with. A remedy must leave the values as they are."""
         changes = list(self.changes)
@@ -101,7 +110,7 @@ class Case:
     def to_json(self) -> dict[str, Any]:
         unlisted = ("graph", *("changes", "as_exported") * (not self.changes))
         fields = {key: value for key, value in vars(self).items() if key not in unlisted}
-        unset = (("batch", None), ("rows", ()), ("limit", None))
+        unset = (("batch", None), ("rows", ()), ("limit", None), ("fitness", None))
         setup = {k: v for k, v in asdict(self.setup).items() if (k, v) not in unset}
         changes = {"changes": list(map(asdict, self.changes))} if self.changes else {}
         return {**fields, "setup": setup, **changes}

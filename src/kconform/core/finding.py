@@ -23,6 +23,7 @@ class Kind(Word):
     LOSSES = "losses"
     STRUCTURE = "structure"
     VALUES = "values"
+    ACCURACY = "accuracy"
     ERROR = "error"
     CRASH = "crash"
     TIMEOUT = "timeout"

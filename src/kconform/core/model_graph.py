@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 #: The op of the rows that stand for a graph's inputs.
 INPUT = "Input"
+
+
+@dataclass
+class Scales:
+    """A quantized tensor stands for `scale * (level - zero_point)`."""
+
+    scale: list[float]
+    zero_point: list[float]
+    #: The axis along which they vary, if there are several and the format names one.
+    axis: int | None = None
+
+    @classmethod
+    def of(cls, scale: Iterable[Any], zero_point: Iterable[Any], axis: int | None) -> Scales:
+        scales, points = [float(each) for each in scale], [float(each) for each in zero_point]
+        return cls(scales, points or [0.0], axis if len(scales) > 1 else None)
 
 
 @dataclass
@@ -17,6 +33,7 @@ class GraphTensor:
     constant: bool = False
     #: How many weights it holds. Shapes, axes and scalars hold none.
     params: int = 0
+    scales: Scales | None = None
 
 
 @dataclass

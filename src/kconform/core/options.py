@@ -9,6 +9,11 @@ from typing import Any
 
 #: Names and values, sorted by name. They are hashable, since they are part of every key.
 Options = tuple[tuple[str, Any], ...]
+#: The option of the routes that quantize, and its values.
+QUANTIZE = "quantize"
+MODES = ("fp16", "dynamic", "int8", "16x8")
+#: These fix the ranges of the activations from samples.
+CALIBRATED = ("int8", "16x8")
 
 
 @dataclass(frozen=True)

@@ -32,3 +32,5 @@ class Recipe:
     custom_objects: list[str] = field(default_factory=list)
     #: For each input of the artifact, in order: its name, and the model's input that it takes.
     feed: list[tuple[str, str]] = field(default_factory=list)
+    #: The same for the model that a quantizer calibrates.
+    samples: list[tuple[str, str]] = field(default_factory=list)

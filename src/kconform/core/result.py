@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from kconform.core.finding import Finding, Kind, Word
+from kconform.core.fitness import Fitness
 from kconform.core.options import Options
 from kconform.core.route import CheckKey
 from kconform.core.sites import Site
@@ -24,6 +25,8 @@ CANNOT_CHANGE = "the trace could not be changed"
 CANNOT_NAME = "the format cannot hold this model's names"
 #: How the reason begins when an export could be judged at only one size of a dynamic axis.
 ONE_SIZE = "Keras itself takes no other size that was tried"
+#: How the reason begins when an artifact is far from Keras on inputs that nobody gave.
+MADE_UP = "the inputs were made up, and on them it is far from Keras"
 #: How the note of a check begins in which Apple's runtime and the evaluator differ.
 DISAGREEMENT = "the evaluator disagrees with Core ML"
 
@@ -91,6 +94,7 @@ class Verdict:
     #: Known findings that showed only once those before them were out of the way.
     behind: tuple[Finding, ...] = ()
     remedied: Remedied | None = None
+    fitness: Fitness | None = None
 
     @classmethod
     def inconclusive(cls, reason: str) -> Verdict:
@@ -116,6 +120,7 @@ class Verdict:
         extras = {
             "behind": [finding.to_json() for finding in self.behind],
             "remedied": self.remedied and asdict(self.remedied),
+            "fitness": self.fitness and asdict(self.fitness),
         }
         return {
             "status": self.status.value,

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from kconform.core.case import Case
-from kconform.core.options import Options, frozen
+from kconform.core.options import QUANTIZE, Options, frozen
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,39 @@ class Route:
     #: route whose conversion an export uses.
     target: str | None = None
     options: Options = ()
+    #: For a route that quantizes: the one that converts in the same way, and so shares its faults.
+    float_route: str | None = None
     #: Its Toolchain fills these in. They stay as they are for another package's route.
     toolchain: str = "keras"
     devices: tuple[str, ...] = ("cpu",)
     needs: tuple[str, ...] = ()
 
     @property
+    def quantize(self) -> str | None:
+        """The mode in which it quantizes, if it does."""
+        mode: str | None = dict(self.options).get(QUANTIZE)
+        return mode
+
+    @property
     def fault_group(self) -> str:
         """Routes through one converter tend to share their faults."""
         return self.toolchain if self.needs else self.name
+
+
+def quantizing(float_route: Route, *modes: str) -> list[Route]:
+    """A route for each mode. Their driver is `quantized` in the toolchain's quantize.py."""
+    return [
+        replace(
+            float_route,
+            name=f"{float_route.name}_{mode}",
+            driver="quantize:quantized",
+            main=False,
+            graph_mode=False,
+            options=((QUANTIZE, mode),),
+            float_route=float_route.name,
+        )
+        for mode in modes
+    ]
 
 
 class CheckKey(NamedTuple):

@@ -107,6 +107,9 @@ class Export:
     beside: tuple[str, ...] = ()
     #: What its user should know, if the model has a dynamic axis.
     if_dynamic: str | None = None
+    #: What `--quantize` takes for it, and whether its integer modes need samples.
+    modes: tuple[str, ...] = ()
+    calibrates: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +124,8 @@ class Toolchain:
     #: The packages to blame, by name.
     converter: str
     runtime: str
+    #: The same for a route that quantizes, if that is not the converter's work.
+    quantizer: str | None = None
     #: The packages that its routes need besides TensorFlow, and the modules that they import.
     needs: tuple[str, ...] = ()
     imports: tuple[str, ...] = ()

@@ -10,6 +10,9 @@ from kconform.judge.evidence import Array
 
 #: The allowance is this many times the largest deviation seen under noise.
 MARGIN = 4.0
+RUNS = 8
+#: An alarm stands only if it survives this many.
+CONFIRMING_RUNS = 48
 
 
 class Unmeasurable(Exception):
@@ -21,7 +24,7 @@ def same(a: Array, b: Array) -> Array:
     return np.asarray((a == b) | ((a != a) & (b != b)))
 
 
-def allowance(clean: Array, noisy: Sequence[Array]) -> Array | None:
+def allowance(clean: Array, noisy: Sequence[Array], margin: float = MARGIN) -> Array | None:
     """Each element's allowed error: infinite if noise decides it, None if noise changes shapes."""
     if any(run.shape != clean.shape for run in noisy):
         return None
@@ -34,4 +37,4 @@ def allowance(clean: Array, noisy: Sequence[Array]) -> Array | None:
             same(runs, clean), 0.0, np.where(np.isnan(deviation), np.inf, deviation)
         )
         # Runtimes may flush subnormal numbers to zero.
-        return np.asarray(np.maximum(MARGIN * deviation.max(axis=0), np.finfo(clean.dtype).tiny))
+        return np.asarray(np.maximum(margin * deviation.max(axis=0), np.finfo(clean.dtype).tiny))

@@ -55,6 +55,8 @@ class Port:
     dtype: str | None = None
     #: Where an output is in what the runtime returns.
     key: str | int | None = None
+    #: The scale and zero point, if it holds integers that stand for floats.
+    quantization: tuple[float, int] | None = None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from kconform.core.errors import InputError, WorkerLost
 from kconform.core.finding import Finding, Kind
 from kconform.core.result import Result, Status
 from kconform.core.route import Check, Route
+from kconform.own_model.accuracy import with_accuracy
 from kconform.own_model.files.artifacts import artifact_route
 from kconform.own_model.privacy import public_explanation, public_result
 from kconform.own_model.request import Request, Session, opened
@@ -44,9 +45,13 @@ def check_model(
 ) -> ModelCheck:
     if request.against and request.routes:
         raise InputError("--against judges a file that is already converted, so leave --route out")
+    if request.quantize and (request.against or request.routes):
+        raise InputError("--quantize chooses the routes, so leave --route and --against out")
     devices.check_names(request.devices)
-    routes = select_routes(request.routes) or [r for r in ROUTES.values() if r.main]
-    routes = with_options(routes, request.options)
+    usual = (
+        r for r in ROUTES.values() if r.quantize == request.quantize and (r.main or r.quantize)
+    )
+    routes = with_options(select_routes(request.routes) or usual, request.options)
     with opened(request) as session:
         checker = session.checker
         if request.against:
@@ -76,7 +81,7 @@ class _Runner:
                 self._progress(f"[{number}/{len(places)}] {route.name}/{device}")
                 result = self._checker.check(case, route, device)
                 result = self._located(result, case, route) if request.against else result
-                results.append(_without(result, request.ignore))
+                results.append(_without(with_accuracy(result, request.accuracy), request.ignore))
                 # A skip does not show that the input is good, and bad input replaces no report.
                 if results[-1].verdict.status is not Status.SKIPPED:
                     self._write_results()

@@ -21,13 +21,17 @@ def mending(
     extensions = []
     for extension, (_, route) in FORMATS.items():
         own = (r for r in results if ROUTES[r.route].toolchain == route.toolchain)
+        # One command has one mode.
+        own = (r for r in own if ROUTES[r.route].quantize == request.quantize)
         failed = [r.verdict for r in own if r.verdict.findings]
         if failed and all(_is_mendable(verdict, issues) for verdict in failed):
             extensions.append(extension)
     if not extensions:
         return None
     if request.live is not None:
-        return f"kconform.export(model, {', '.join(repr(f'model{e}') for e in extensions)})"
+        arguments = [repr(f"model{extension}") for extension in extensions]
+        arguments += [f"quantize={request.quantize!r}"] * bool(request.quantize)
+        return f"kconform.export(model, {', '.join(arguments)})"
     stem = split_function(request.model)[0].stem
     # A name must neither pass for a flag, nor be that of a file that was read.
     taken = any(path.name == stem + each for path in request.files for each in extensions)
@@ -49,9 +53,11 @@ def _flags(request: Request) -> Iterator[str]:
         ("inputs", request.inputs),
         *(("custom", each) for each in request.custom),
         *(("known", each) for each in request.known),
-        *request.options.items(),
+        *request.route_options.items(),
         ("atol", request.atol),
         ("rtol", request.rtol),
+        ("min-agreement", request.accuracy.min_agreement),
+        ("max-error", request.accuracy.max_error),
         ("python", request.python),
     ]
     for name, value in values:

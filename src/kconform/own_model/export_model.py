@@ -11,8 +11,12 @@ from kconform.checking.explain.blockers import with_all_blockers
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.case import Case
 from kconform.core.errors import InputError
+from kconform.core.finding import Kind
+from kconform.core.options import CALIBRATED
 from kconform.core.result import CANNOT_NAME, ONE_SIZE, Status
 from kconform.core.route import Route
+from kconform.core.toolchain import Export
+from kconform.own_model.accuracy import with_accuracy
 from kconform.own_model.files.outs import FORMATS, Out, outs_from, place
 from kconform.own_model.privacy import public_result
 from kconform.own_model.request import Request, Session, Shapes, opened
@@ -61,10 +65,23 @@ def export_model(
     request: Request, paths: Sequence[Path], progress: Callable[[str], None] = lambda text: None
 ) -> ModelExport:
     outs = outs_from(paths, request.files)
+    for out in outs if request.quantize else ():
+        if request.quantize not in out.export.modes:
+            choices = " or ".join(out.export.modes)
+            raise InputError(f"for {out.path}, --quantize takes {choices}, not {request.quantize}")
     with opened(request) as session:
         case = session.case()
+        if any(_calibrates(request, out.export) for out in outs) and not case.gives_inputs:
+            raise InputError(
+                f"--quantize {request.quantize} calibrates on samples, and made-up ones would "
+                "spoil the file; give --inputs with real ones, or use --quantize dynamic"
+            )
         session.checker.discovery.require((), request.conditions.export_device, ())
         return _Exporter(session, case, progress).run(outs)
+
+
+def _calibrates(request: Request, export: Export) -> bool:
+    return export.calibrates and request.quantize in CALIBRATED
 
 
 class _Exporter:
@@ -95,16 +112,20 @@ class _Exporter:
     def _tried(self, case: Case, route: Route) -> Checked:
         session = self._session
         if (case, route) not in self._results:
-            self._results[case, route] = session.checker.export(
+            result = session.checker.export(
                 case, self._with_options(route), session.staging, progress=self._progress
             )
+            if result.file:
+                result = with_accuracy(result, session.request.accuracy)
+            right = result.verdict.status is Status.PASS
+            self._results[case, route] = result if right else replace(result, file=None)
         return self._results[case, route]
 
     def _with_options(self, route: Route) -> Route:
-        return with_options([route], self._session.request.options)[0]
+        return with_options([route], self._session.request.route_options)[0]
 
     def _with_all_blockers(self, file: Exported) -> Exported:
-        if not file.result.verdict.new:
+        if all(finding.kind is Kind.ACCURACY for finding in file.result.verdict.new):
             return file
         self._progress(f"looking for the layers that block {file.out.path}")
         arguments = self._case, self._with_options(file.out.route), file.result
@@ -114,7 +135,7 @@ class _Exporter:
         """`--shape` is recommended only once it was tried."""
         verdict, interface = file.result.verdict, file.result.interface
         hopeful = verdict.status is Status.FAIL or (verdict.reason or "").startswith(ONE_SIZE)
-        if interface is None or not hopeful:
+        if interface is None or not hopeful or Kind.ACCURACY in verdict.aspects:
             return file
         declared = {feature.number: feature.shape or () for feature in interface.inputs}
         shapes = tuple(
@@ -139,12 +160,19 @@ class _Exporter:
         if right := [each.out.export.extension for each in files if each.result.file]:
             yield from dict.fromkeys(right)
         elif any(each.blocked for each in files):
-            for extension, (_, route) in FORMATS.items():
+            for extension, (export, route) in FORMATS.items():
+                if not self._can_write(export):
+                    continue
                 if (self._case, route) not in self._results:
                     self._progress(f"trying {extension} instead")
                 if self._tried(self._case, route).file:
                     yield extension
                     return
+
+    def _can_write(self, export: Export) -> bool:
+        request = self._session.request
+        lacks_samples = _calibrates(request, export) and not self._case.gives_inputs
+        return request.quantize in (None, *export.modes) and not lacks_samples
 
 
 def _placed(out: Out, result: Checked) -> Exported:

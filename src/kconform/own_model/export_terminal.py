@@ -8,13 +8,15 @@ from rich.console import Console
 from rich.filesize import decimal
 
 from kconform.checking.export import RightFile
+from kconform.core.finding import Kind
 from kconform.core.interface import Feature
 from kconform.core.text import printable
 from kconform.own_model.commands import shape_flags
 from kconform.own_model.export_model import Exported, ModelExport
-from kconform.own_model.terminal import about, hinted, some
+from kconform.own_model.terminal import about, hinted, remarks, some
 from kconform.remedies import REMEDIES
 from kconform.report.chart import spelled
+from kconform.toolchains.routes import like
 
 _MOST_SIZES = 5
 
@@ -53,7 +55,7 @@ def _written(done: ModelExport, file: Exported) -> Iterator[str]:
         yield f"{verdict.unjudged:,} output elements were not judged, since rounding decides them"
     if done.request.random_weights:
         yield "it holds random weights, not the model's own"
-    yield from verdict.notes
+    yield from remarks(verdict)
 
 
 def _features(features: Sequence[Feature]) -> str:
@@ -89,11 +91,12 @@ def _blockers(done: ModelExport, file: Exported) -> Iterator[str]:
     for finding in dict.fromkeys((*verdict.findings, *verdict.behind)):
         yield f"{finding.kind} at {finding.stage}: {finding.detail}"
         yield from (f"  {line}" for line in about(finding, done.issues))
-    if verdict.new:
-        route = file.out.route.target
+    if any(finding.kind is Kind.ACCURACY for finding in verdict.new):
+        yield "--min-agreement and --max-error set what you accept"
+    elif verdict.new and (route := like(file.out.route, done.request.quantize)):
         yield f"for a script that shows a new fault, run `kconform check` with `--route {route}`"
     yield from filter(None, [hinted(verdict.reason), verdict.remedied and str(verdict.remedied)])
-    yield from verdict.notes
+    yield from remarks(verdict)
     if file.shapes:
         yield f"tried, and works: {' '.join(shape_flags(file.shapes))}"
     if file.blocked and done.working:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from kconform.checking.explain.explainer import Policy
 from kconform.checking.known.files import load_known_issues
 from kconform.core.case import Case
 from kconform.core.finding import Kind
+from kconform.core.fitness import Limits
+from kconform.core.options import QUANTIZE
 from kconform.core.route import Conditions
 from kconform.own_model import live
 from kconform.own_model.files.arrays import checked_arrays
@@ -21,6 +23,7 @@ from kconform.processes.probe import probe
 from kconform.processes.supervisor import scratch_folder
 from kconform.report.directory import ReportDirectory, describe_run
 from kconform.report.ownership import claimed, require_outside
+from kconform.toolchains.routes import ROUTES
 
 Shapes = tuple[tuple[str, tuple[int | None, ...]], ...]
 
@@ -43,6 +46,8 @@ class Request:
     random_weights: bool = False
     atol: float | None = None
     rtol: float | None = None
+    quantize: str | None = None
+    accuracy: Limits = field(default_factory=Limits)
     python: str | None = None
     known: Sequence[Path] = ()
     #: Without one, nothing is written, and so nothing is reproduced.
@@ -61,6 +66,18 @@ class Request:
         unset = self.atol is None and self.rtol is None
         return None if unset else (self.atol or 0.0, self.rtol or 0.0)
 
+    @property
+    def route_options(self) -> dict[str, Any]:
+        return {**self.options, **({QUANTIZE: self.quantize} if self.quantize else {})}
+
+    @property
+    def fitness(self) -> bool | None:
+        """As in Setup."""
+        if self.accuracy != Limits():
+            return True
+        named = any(ROUTES[name].quantize for name in self.routes)
+        return False if named or self.against or self.quantize else None
+
 
 @dataclass(frozen=True)
 class Session:
@@ -78,6 +95,7 @@ class Session:
             shapes=request.shapes,
             random_weights=request.random_weights,
             limit=request.limit,
+            fitness=request.fitness,
         )
         case = replace(case, setup=setup)
         if request.live is not None:
@@ -87,10 +105,11 @@ class Session:
     def report(self, command: str, **fields: Any) -> ReportDirectory | None:
         request = self.request
         limit = {"atol": request.atol, "rtol": request.rtol} if request.limit else {}
+        limit |= {name: v for name, v in asdict(request.accuracy).items() if v is not None}
         run = describe_run(
             self.checker.stack.versions,
             command=command,
-            **request.options,
+            **request.route_options,
             export_device=request.conditions.export_device,
             **fields,
             **limit,

@@ -11,19 +11,29 @@ from rich.text import Text
 
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.finding import Finding, Kind
-from kconform.core.result import BLIND, IGNORES_INPUTS, OUT_OF_MEMORY, Result, Status
+from kconform.core.result import (
+    BLIND,
+    IGNORES_INPUTS,
+    MADE_UP,
+    OUT_OF_MEMORY,
+    Result,
+    Status,
+    Verdict,
+)
 from kconform.core.text import printable
 from kconform.own_model.check_model import ModelCheck
 from kconform.own_model.commands import mending
 from kconform.remedies import REMEDIES
 from kconform.report.chart import spelled
 from kconform.report.failure import conclusions
+from kconform.report.fitness_text import fitness_lines
 
 _COLOURS = {Status.PASS: "green", Status.FAIL: "red"}
 _MOST_LAYERS = 4
 _HINTS = {
     IGNORES_INPUTS: "if it is untrained, add --random-weights",
     BLIND: "give --inputs with samples like those that the model is for",
+    MADE_UP: "give --inputs with samples like those that the model is for",
     OUT_OF_MEMORY: "free some, or check smaller inputs",
     "no reference: Keras raised": "if the inputs do not suit it, give --inputs or --shape",
 }
@@ -39,8 +49,8 @@ def show(checked: ModelCheck, console: Console) -> None:
         if lines := tuple(dict.fromkeys(_lines(checked, result))):
             told.setdefault(lines, []).append(f"{result.route}/{result.device}")
     for result in checked.results:
-        if result.verdict.notes:
-            told.setdefault(result.verdict.notes, []).append(f"{result.route}/{result.device}")
+        if lines := tuple(remarks(result.verdict)):
+            told.setdefault(lines, []).append(f"{result.route}/{result.device}")
     for lines, places in told.items():
         console.print(f"\n{', '.join(places)}", style="bold", soft_wrap=True)
         console.print("\n".join(f"  {printable(line)}" for line in lines), soft_wrap=True)
@@ -94,6 +104,11 @@ def _lines(checked: ModelCheck, result: Result) -> Iterator[str]:
     if verdict.remedied:
         yield str(verdict.remedied)
     yield from filter(None, [hinted(verdict.reason)])
+
+
+def remarks(verdict: Verdict) -> Iterator[str]:
+    yield from fitness_lines(verdict.fitness) if verdict.fitness else ()
+    yield from verdict.notes
 
 
 def hinted(reason: str | None) -> str | None:

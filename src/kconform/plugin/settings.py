@@ -81,6 +81,8 @@ class Settings:
     converter_routes: list[Route]
     #: The routes of `kconform export`. Other tests than its own run them only if they are named.
     export_routes: list[Route]
+    #: The same for the routes that quantize.
+    quantizing_routes: list[Route]
     #: The values of the toolchains' options, by name.
     options: dict[str, Any]
     #: For each toolchain, the devices to try.
@@ -139,7 +141,7 @@ def read_settings(config: pytest.Config) -> Settings:
     options, conditions = route_options_from(option), conditions_from(option)
     chosen, stack = with_options(select_routes(option.route), options), probe(option.python)
     every = with_options(ROUTES.values(), options)
-    unasked = [route for route in every if not (route.listens or route.writes)]
+    unasked = [route for route in every if not (route.listens or route.writes or route.quantize)]
     routes = chosen or [route for route in unasked if route.quick or profile.thorough]
     keras = shared.get("keras") or option.keras or stack.default_keras
     if not stack.has_keras(keras):
@@ -176,6 +178,7 @@ def read_settings(config: pytest.Config) -> Settings:
         main_routes=chosen or [route for route in unasked if route.main],
         converter_routes=chosen or [r for r in unasked if r.main and (r.needs or profile.thorough)],
         export_routes=[route for route in chosen or every if route.writes],
+        quantizing_routes=[route for route in chosen or every if route.quantize],
         options=options,
         devices=shared.get("devices")
         or {name: devices.chosen(name, option.device, stack) for name in TOOLCHAINS},

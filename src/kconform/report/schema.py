@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from kconform.checking.explain.explanation import Explanation
 from kconform.core.finding import Finding, Kind
+from kconform.core.fitness import Fitness
 from kconform.core.options import frozen
 from kconform.core.result import Margin, Remedied, Result, Status, Verdict
 from kconform.core.sites import Site
@@ -73,13 +74,14 @@ class ResultLine(Struct):
     stack: str | None = None
     behind: tuple[Finding, ...] = ()
     remedied: Remedied | None = None
+    fitness: Fitness | None = None
 
     def result(self, line: bytes = b"") -> Result:
         findings = tuple(map(_with_facts, self.findings))
         margins = (self.worst,) if self.worst else ()
         verdict = Verdict(
             *(findings, self.aspects, self.reason, self.unjudged, margins, self.notes),
-            *(self.outputs, self.behind, self.remedied),
+            *(self.outputs, self.behind, self.remedied, self.fitness),
         )
         if verdict.status is not self.status or len(self.causes) not in (0, len(findings)):
             raise ValueError("its status or causes do not agree with its findings and aspects")

@@ -8,7 +8,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from kconform.core.errors import InputError
-from kconform.core.options import Options, frozen
+from kconform.core.options import QUANTIZE, Options, frozen
 from kconform.core.route import Route
 from kconform.toolchains import TOOLCHAINS
 
@@ -37,7 +37,15 @@ def with_options(routes: Iterable[Route], given: Mapping[str, Any]) -> list[Rout
     """Each route with those of the given options that its toolchain has. None leaves one unset."""
 
     def own(route: Route) -> Options:
-        names = (option.name for option in TOOLCHAINS[route.toolchain].options)
-        return tuple(frozen({name: given[name] for name in names if given.get(name) is not None}))
+        names = [option.name for option in TOOLCHAINS[route.toolchain].options]
+        names += [QUANTIZE] * route.writes
+        chosen = {name: given[name] for name in names if given.get(name) is not None}
+        return tuple(frozen(chosen | ({QUANTIZE: route.quantize} if route.float_route else {})))
 
     return [replace(route, options=own(route)) for route in routes]
+
+
+def like(export: Route, mode: str | None) -> str | None:
+    """The route that converts as an export does, and quantizes in that mode, if there is one."""
+    same = (r.name for r in _BUILT_IN if r.toolchain == export.toolchain and r.quantize == mode)
+    return next(same, None) if mode else export.target

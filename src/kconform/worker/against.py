@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +10,10 @@ import numpy as np
 
 from kconform.core.sites import shapes_agree
 from kconform.judge.binding import bind_inputs
-from kconform.judge.evidence import Answer, Array, NotJudged, Port, Slot
+from kconform.judge.evidence import Answer, Array, Port, Slot
+from kconform.judge.quantized.twin import Grid, Run, Twin, from_levels, levels_of
 from kconform.worker.job import Artifact, Job
 
-_QUANTIZED = "the artifact is quantized, and there is no allowance for that"
 _TO_CHANNELS_FIRST = (0, 3, 1, 2)
 
 
@@ -25,29 +25,66 @@ def _is_transposed(slot: Slot, port: Port) -> bool:
     return not shapes_agree(slot.shape, port.shape) and shapes_agree(moved, port.shape)
 
 
-def adapted(job: Job, artifact: Artifact, quantized: bool = False) -> Artifact:
-    """Feeds the artifact as its users would: in its own layout and dtypes."""
+def adapted(job: Job, artifact: Artifact) -> Artifact:
+    """Feeds the artifact as its users would: in its own layout, dtypes and scales."""
     slots, inner = job.subject.inputs, artifact.run
     pairs = {p: slots[s] for s, p in bind_inputs(slots, artifact.inputs).items()}
 
-    def fed(number: int, array: Array) -> Array:
-        port = artifact.inputs[number]
-        if _is_transposed(pairs[number], port):
-            array = array.transpose(_TO_CHANNELS_FIRST)
-        as_it_is = port.dtype in (None, "string") or array.dtype == object
-        return np.asarray(array, None if as_it_is else port.dtype, order="C")
+    def fed(arrays: Sequence[Array], convert: Callable[[Array, Port], Array]) -> list[Array]:
+        return [
+            convert(a.transpose(_TO_CHANNELS_FIRST) if _is_transposed(pairs[p], port) else a, port)
+            for p, (a, port) in enumerate(zip(arrays, artifact.inputs, strict=True))
+        ]
 
     def run(arrays: Sequence[Array]) -> Answer:
-        if quantized:
-            raise NotJudged(_QUANTIZED)
         assert inner is not None
-        return inner([fed(number, array) for number, array in enumerate(arrays)])
+        answer = inner(fed(arrays, _as_taken))
+        scales = {port.names: port.quantization for port in artifact.outputs or ()}
+        ports = [_in_floats(port, scales.get(port.names)) for port in answer.outputs]
+        return replace(answer, outputs=ports)
 
     def tensors(arrays: Sequence[Array]) -> Mapping[str, Array]:
         assert artifact.tensors is not None
-        return artifact.tensors([fed(number, array) for number, array in enumerate(arrays)])
+        return artifact.tensors(fed(arrays, _as_taken))
 
-    return replace(artifact, run=inner and run, tensors=artifact.tensors and tensors)
+    def twin() -> Twin:
+        assert artifact.twin is not None
+        plain = artifact.twin()
+
+        def load(weights: Sequence[Array], grids: Sequence[Grid], tapped: bool) -> Run:
+            call = plain.load(weights, grids, tapped)
+            return lambda arrays: call(fed(arrays, _as_the_twin_takes))
+
+        return replace(plain, load=load)
+
+    return replace(
+        artifact,
+        run=inner and run,
+        tensors=artifact.tensors and tensors,
+        twin=artifact.twin and twin,
+    )
+
+
+def _as_taken(array: Array, port: Port) -> Array:
+    """Integers that the model itself takes are the artifact's levels already."""
+    if port.quantization and array.dtype.kind == "f":
+        scale, zero_point = port.quantization
+        array = np.clip(np.round(array / scale) + zero_point, *levels_of(str(port.dtype)))
+    as_it_is = port.dtype in (None, "string") or array.dtype == object
+    return np.asarray(array, None if as_it_is else port.dtype, order="C")
+
+
+def _as_the_twin_takes(array: Array, port: Port) -> Array:
+    if port.quantization is None:
+        return _as_taken(array, port)
+    real = array if array.dtype.kind == "f" else from_levels(array, *port.quantization)
+    return np.asarray(real, np.float32, order="C")
+
+
+def _in_floats(port: Port, quantization: tuple[float, int] | None) -> Port:
+    if quantization is None or port.value is None:
+        return port
+    return replace(port, value=from_levels(port.value, *quantization))
 
 
 def narrowed(slots: Sequence[Slot], ports: Sequence[Port]) -> list[Any]:

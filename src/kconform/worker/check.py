@@ -16,7 +16,7 @@ from kconform.core import disk
 from kconform.core.case import Case
 from kconform.core.finding import LABELS, Kind
 from kconform.core.layers import layer_settings
-from kconform.core.options import frozen
+from kconform.core.options import QUANTIZE, frozen
 from kconform.core.patterns import Pattern
 from kconform.core.result import CANNOT_CHANGE, OUT_OF_MEMORY, Status, Verdict
 from kconform.core.route import Check, Route
@@ -33,6 +33,7 @@ from kconform.worker.job import Breakdown, Driver, Job, NotApplicable
 from kconform.worker.layerwise import NO_LAYER, first_diverging
 from kconform.worker.model.cut import NothingLeft
 from kconform.worker.observation import logged, observe, with_placement, with_second_opinion
+from kconform.worker.quantized import judge_quantized, with_fitness
 from kconform.worker.reference import outputs
 from kconform.worker.reference.sensitivity import Sensitivity
 from kconform.worker.server import emit, imported
@@ -173,7 +174,13 @@ def _verdict(reference: Reference, sensitivity: Sensitivity, drive: Driver, job:
     job.emit("judging")
     if artifact.loops is not None and expected.samples:
         seen = replace(seen, loops=(sensitivity.loops(len(expected.outputs)), artifact.loops))
-    verdict = judge(expected, seen)
+    if seen.answers and (artifact.twin or QUANTIZE in job.options):
+        verdict = judge_quantized(job.subject, sensitivity, artifact, expected, seen)
+    else:
+        verdict = judge(expected, seen)
+        if job.subject.case.setup.fitness:
+            verdict = with_fitness(verdict, job.subject, expected, seen)
+    verdict = replace(verdict, notes=(*verdict.notes, *artifact.notes))
     if any(finding.kind is Kind.VALUES for finding in verdict.findings):
         verdict = _with_overflow(verdict, sensitivity.overflow(artifact.precision))
     verdict = with_second_opinion(verdict, artifact, expected, seen)

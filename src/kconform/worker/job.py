@@ -17,6 +17,7 @@ from kconform.core.precision import FP32, Precision
 from kconform.core.recipe import RecordedStep
 from kconform.core.source import Prelude, inlined
 from kconform.judge.evidence import Answer, Array, Listing, NotJudged, Port
+from kconform.judge.quantized.twin import Twin
 from kconform.judge.training import Trained
 from kconform.worker.messages import origin, out_of_memory, summarize
 
@@ -27,7 +28,7 @@ T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 #: Variables that a reproduction defines by itself.
-_GIVEN = frozenset({"model", "specs", "folder", "feed", "custom_objects"})
+_GIVEN = frozenset({"model", "specs", "folder", "feed", "samples", "custom_objects"})
 _RESULTS: dict[Callable[..., Any], str] = {}
 
 
@@ -89,6 +90,10 @@ class Artifact:
     second_opinion: Callable[[Sequence[Array]], Answer] | None = None
     #: Takes what `run` takes, and gives all the tensors of the main graph by name.
     tensors: Callable[[Sequence[Array]], Mapping[str, Array]] | None = None
+    #: Set if it holds quantized tensors that the Keras model need not have.
+    twin: Callable[[], Twin] | None = None
+    #: What its user should know, such as the ops that a quantizer left in floats.
+    notes: Sequence[str] = ()
 
 
 class Breakdown(Exception):

@@ -7,7 +7,7 @@ has its shape and bears its name, and no layer that is computed from it is right
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
@@ -24,7 +24,7 @@ from kconform.worker.model.subject import Subject
 
 NO_LAYER = "no first diverging layer is named"
 #: Up to this share of a tensor's largest value is taken for rounding. It decides no verdict.
-_ROUNDING, _HALF_ROUNDING = 1e-4, 2e-2
+_ROUNDING, _HALF_ROUNDING, _QUANTIZED_ROUNDING = 1e-4, 2e-2, 1e-1
 
 
 def first_diverging(subject: Subject, artifact: Artifact, feed: Feed) -> str:
@@ -39,7 +39,7 @@ def first_diverging(subject: Subject, artifact: Artifact, feed: Feed) -> str:
     with on_cpu(subject.model):
         values = {r: np.asarray(v) for r, v in network.run(map(tf.constant, arrays)).items()}
     share = _HALF_ROUNDING if artifact.precision is FP16 else _ROUNDING
-    cleared = _cleared(network, values, tensors, share)
+    cleared = _cleared(network, values, tensors, _QUANTIZED_ROUNDING if artifact.twin else share)
     suspects = [call for call in network.calls if call not in cleared]
     named = {call: _named(call, values[call.results[0]], tensors) for call in suspects}
     for number, call in enumerate(suspects):
@@ -92,10 +92,28 @@ def _within(value: Array, other: Array, limit: float) -> bool:
     return bool((error_between(value, other) <= limit).all())
 
 
-def _named(call: Call, value: Array, tensors: Mapping[str, Array]) -> set[str]:
+def _scope(layer: str) -> re.Pattern[str]:
     """Keras 3 adds `_1` to a scope, and Core ML and OpenVINO put `_` between the scopes."""
-    name = re.escape(call.operation.name)
-    pattern = re.compile(rf"(?:^|[/;]){name}(?:_1)?(?:[/:;]|$)|(?:^|_){name}(?:_1)?_[A-Za-z]")
+    name = re.escape(layer)
+    return re.compile(rf"(?:^|[/;]){name}(?:_1)?(?:[/:;]|$)|(?:^|_){name}(?:_1)?_[A-Za-z]")
+
+
+def layer_namer(subject: Subject) -> Callable[[str], str]:
+    """Gives the layer whose name a tensor bears, or else the tensor's own name."""
+    layers = [each for each in subject.owner._flatten_layers() if each is not subject.owner]
+    scopes = [(_scope(layer.name), layer) for layer in layers if len(layer._flatten_layers()) == 1]
+
+    def layer_of(tensor: str) -> str:
+        found = ((match, layer) for scope, layer in scopes if (match := scope.search(tensor)))
+        # A fused op's own layer comes first. `dense_1_1` is the scope of dense_1, not of dense.
+        best = min(found, key=lambda each: (each[0].start(), -len(each[1].name)), default=None)
+        return f"{best[1].name} ({op_name(best[1])})" if best else tensor.split(";")[0]
+
+    return layer_of
+
+
+def _named(call: Call, value: Array, tensors: Mapping[str, Array]) -> set[str]:
+    pattern = _scope(call.operation.name)
     return {
         n
         for n, t in tensors.items()

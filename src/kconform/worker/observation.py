@@ -65,7 +65,7 @@ def with_placement(verdict: Verdict, artifact: Artifact) -> Verdict:
         return replace(verdict, notes=(*verdict.notes, *filter(None, [placement.note])))
     failed = {kind: status for kind, status in verdict.aspects.items() if status is Status.FAIL}
     reason = f"{FELL_BACK}: {placement.note or 'the device did not take the model'}"
-    return Verdict(verdict.findings, failed, reason)
+    return Verdict(verdict.findings, failed, reason, fitness=verdict.fitness)
 
 
 def with_second_opinion(

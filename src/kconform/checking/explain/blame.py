@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 from kconform.checking.explain.explanation import Blame
@@ -10,6 +11,7 @@ from kconform.checking.explain.trial import Trial
 from kconform.core.case import Case
 from kconform.core.errors import DiskFull, InputError
 from kconform.core.finding import BREAKDOWNS, LABELS, Kind, Part, Stage
+from kconform.core.options import QUANTIZE
 from kconform.core.result import Status, Verdict
 from kconform.core.route import Check, Route
 from kconform.toolchains import TOOLCHAINS
@@ -21,7 +23,10 @@ _Opinion = Literal["right", "same", "none"]
 
 
 def converter_of(route: Route) -> str:
-    return route.name if route.target else TOOLCHAINS[route.toolchain].converter
+    toolchain = TOOLCHAINS[route.toolchain]
+    if route.target:
+        return route.name
+    return (route.quantize and toolchain.quantizer) or toolchain.converter
 
 
 def blame(trial: Trial, case: Case) -> Blame:
@@ -38,6 +43,11 @@ def blame(trial: Trial, case: Case) -> Blame:
 
     if route.target:
         return Blame(Part.UNDETERMINED, route.name, "another package's route has no second opinion")
+    if route.float_route:
+        options = tuple(each for each in route.options if each[0] != QUANTIZE)
+        plain = replace(ROUTES[route.float_route], options=options)
+        if opinion(trial.device, plain) == "same":
+            return blame(replace(trial, route=plain), case)
     if fault.stage is Stage.EXPORT:
         return Blame(Part.EXPORT, keras, "it fails before any converter is called")
     if route.trains:
@@ -82,7 +92,8 @@ def _in_tensorflow(trial: Trial, keras: str, opinion: Callable[[str], _Opinion])
 def _behind_the_converter(trial: Trial, opinion: Callable[[str], _Opinion]) -> Blame:
     """Blame the delegate, runtime or converter, by running the file in ever simpler ways."""
     toolchain, device = TOOLCHAINS[trial.route.toolchain], trial.device
-    converter, package, others = toolchain.converter, toolchain.runtime, toolchain.second_opinions
+    converter = converter_of(trial.route)
+    package, others = toolchain.runtime, toolchain.second_opinions
     if others and device == others[-1].device:
         return Blame(Part.CONVERTER, converter, "the saved program itself computes it so")
     if device != "cpu" and opinion("cpu") == "right":

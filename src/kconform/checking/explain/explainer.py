@@ -22,6 +22,7 @@ from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
 from kconform.core.route import Route
 from kconform.core.sites import Site
 from kconform.core.text import quoted
+from kconform.toolchains.routes import like
 
 #: For cutting one cause's model down, as for Hypothesis' shrinking before it.
 SHRINK_SECONDS = 60.0
@@ -97,6 +98,9 @@ class Explainer:
             finding = original
             if finding.known is not None and finding.known not in known:
                 continue
+            if finding.kind is Kind.ACCURACY:
+                # It is no fault of a toolchain, and its detail has the cause.
+                continue
             if hidden and finding.known is None and finding not in hidden:
                 finding = finding if finding.kind in LABELS else hidden[0]
             key = Fault.of(finding), finding.known
@@ -132,7 +136,8 @@ class Explainer:
         )
         if route.writes:
             # A script would need kconform's own steps.
-            remark = f"For a script, check this model on the {route.target} route."
+            other = like(route, route.quantize) or route.target
+            remark = f"For a script, check this model on the {other} route."
             explanation = replace(explanation, remarks=(remark,))
         elif self._policy.reproduce:
             trial = Trial(self._checker, route, result.device, fault, issue)

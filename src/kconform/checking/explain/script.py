@@ -116,6 +116,9 @@ def _start(case: Case, outcome: Outcome, finding: Finding, work: str) -> list[st
     if "feed" in used:
         pairs = (f"{quoted(port)}: data[{quoted(name)}]" for port, name in recipe.feed)
         lines.append(f"feed = {{{', '.join(pairs)}}}")
+    if "samples" in used:
+        pairs = (f"{quoted(port)}: given[{quoted(name)}]" for port, name in recipe.samples)
+        lines += [f"given = {recipe.data}", f"samples = [{{{', '.join(pairs)}}}]"]
     if "specs" in used:
         lines.append(f"specs = {recipe.specs}")
     if "custom_objects" in used:

@@ -18,7 +18,7 @@ from kconform.core.result import CANNOT_CHANGE, Remedied, Verdict
 from kconform.core.route import Check, Route
 from kconform.processes.pool import Outcome, Pool
 from kconform.remedies import INFERENCE_MODE
-from kconform.toolchains.routes import ROUTES
+from kconform.toolchains.routes import ROUTES, like
 
 #: After this many conversions, what is still unexplained is new. A fault that is in every model
 #: would otherwise be tried against the suspects in every order.
@@ -41,11 +41,12 @@ class Triaged:
 
 
 def issues_on(route: Route, device: str, issues: Sequence[KnownIssue]) -> list[KnownIssue]:
-    """An export has the faults of the conversion that it uses, but none about names or order."""
+    """An export has the faults of the routes that it works like, but none about names or order."""
+    names = [route.name, route.float_route]
     if route.writes:
-        way = route.target or ""
-        return [i for i in issues if i.covers(way, device) and LABELS.isdisjoint(i.kinds)]
-    return [issue for issue in issues if issue.covers(route.name, device)]
+        names = [route.target, like(route, route.quantize)]
+        issues = [issue for issue in issues if LABELS.isdisjoint(issue.kinds)]
+    return [i for i in issues if any(i.covers(name, device) for name in names if name)]
 
 
 def triaged(check: Check, issues: Sequence[KnownIssue], pool: Pool) -> Triaged:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kconform.core.errors import InputError
 from kconform.core.files import protobuf_fields
-from kconform.core.route import Route
+from kconform.core.route import Route, quantizing
 from kconform.core.toolchain import (
     NEEDS_MACOS,
     Device,
@@ -27,12 +27,15 @@ def _find(path: Path, start: bytes) -> Path | None:
     return path if (path / "Manifest.json").is_file() else None
 
 
+_USUAL = Route("coreml", "convert:coreml", main=True, base="concrete")
+
 TOOLCHAIN = Toolchain(
     "coreml",
     __name__,
     routes=(
-        Route("coreml", "convert:coreml", main=True, base="concrete"),
+        _USUAL,
         Route("coreml_fp16", "convert:coreml_fp16", quick=False, base="concrete"),
+        *quantizing(_USUAL, "int8"),
     ),
     devices=(
         Device(
@@ -65,5 +68,6 @@ TOOLCHAIN = Toolchain(
         ("coreml",),
         ("cpu", "evaluator"),
         if_dynamic="Core ML needs bounds, so each dynamic axis takes 1 to 4,096",
+        modes=("fp16", "dynamic", "int8"),
     ),
 )

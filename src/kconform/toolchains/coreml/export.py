@@ -10,8 +10,10 @@ import coremltools as ct
 from coremltools.converters.mil.mil.passes.defs.preprocess import NameSanitizer
 
 from kconform.core.finding import Stage
+from kconform.core.options import QUANTIZE
 from kconform.core.result import CANNOT_NAME
 from kconform.toolchains.coreml.convert import converted
+from kconform.toolchains.coreml.quantize import with_int8_weights
 from kconform.toolchains.coreml.run import artifact
 from kconform.worker.export import numbered
 from kconform.worker.export.names import renaming, require_distinct
@@ -27,7 +29,10 @@ def export(way: str, job: Job) -> Artifact:
                 f"rename it, as to {allowed!r}"
             )
     traced = numbered.traced(job)
-    package = converted(job, traced, "FLOAT32")
+    mode = job.options.get(QUANTIZE)
+    package = converted(job, traced, "FLOAT16" if mode == "fp16" else "FLOAT32")
+    if mode not in (None, "fp16"):
+        package = with_int8_weights(job, package)
     inputs = numbered.names_of(job.wanted)[0]
     # The converter goes by the names of the trace's tensors.
     outputs = {traced.outputs[each.number].op.name: each.name for each in job.wanted.outputs}

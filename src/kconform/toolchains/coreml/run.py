@@ -21,6 +21,7 @@ from kconform.toolchains.coreml.graph import coreml_program
 from kconform.toolchains.coreml.mil.evaluator import evaluate
 from kconform.toolchains.coreml.mil.program import Block, read_program
 from kconform.toolchains.coreml.mil.semantics import OPS, InvalidProgram
+from kconform.toolchains.coreml.twin import is_quantized, twin_of
 from kconform.worker.against import adapted
 from kconform.worker.job import Artifact, Breakdown, Job, Placement, gives
 
@@ -36,6 +37,7 @@ _NOT_INFERRED = frozenset(
     {"conv", "conv_transpose", "avg_pool", "max_pool", "batch_norm", "instance_norm", "crop"}
     | {"resize_bilinear", "upsample_bilinear", "resize_nearest_neighbor", "one_hot", "gather_nd"}
     | {"upsample_nearest_neighbor", "depth_to_space", "space_to_depth", "silu"}
+    | {"constexpr_affine_dequantize"}
 )
 _DTYPES = {"FLOAT16": "float16", "FLOAT32": "float32", "DOUBLE": "float64", "INT32": "int32"}
 
@@ -154,6 +156,7 @@ def artifact(job: Job, package: str) -> Artifact:
         placement=(lambda: _placement(job.device, saved, hardware)) if hardware else None,
         second_opinion=None if job.device == "evaluator" else evaluated,
         tensors=tensors,
+        twin=(lambda: twin_of(program, inputs, outputs)) if is_quantized(program) else None,
     )
 
 

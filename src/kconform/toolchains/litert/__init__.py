@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from kconform.core.route import Route
+from kconform.core.options import MODES
+from kconform.core.route import Route, quantizing
 from kconform.core.stack import Stack
 from kconform.core.toolchain import (
     NEEDS_GPU,
@@ -25,16 +26,19 @@ def _needs_delegate(stack: Stack) -> str | None:
     return None if os.environ.get(DELEGATE_VARIABLE) else f"{DELEGATE_VARIABLE} names no library"
 
 
+_USUAL = Route("litert", "convert:litert", main=True, exports=True, base="saved_model")
+
 TOOLCHAIN = Toolchain(
     "litert",
     __name__,
     routes=(
-        Route("litert", "convert:litert", main=True, exports=True, base="saved_model"),
+        _USUAL,
         Route("litert_keras", "convert:litert_keras", quick=False),
         Route("litert_function", "convert:litert_function", quick=False, base="concrete"),
         Route(
             "litert_export", "convert:litert_export", quick=False, exports=True, base="saved_model"
         ),
+        *quantizing(_USUAL, *MODES),
     ),
     devices=(
         Device("xnnpack", "The XNNPACK delegate, LiteRT's default"),
@@ -64,5 +68,7 @@ TOOLCHAIN = Toolchain(
         f"{__name__}.run:from_file",
         f"{__name__}.graph:read",
     ),
-    export=Export(".tflite", ("litert", "litert_function"), ("xnnpack",)),
+    export=Export(
+        ".tflite", ("litert", "litert_function"), ("xnnpack",), modes=MODES, calibrates=True
+    ),
 )

@@ -6,25 +6,42 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import flatbuffers
+import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
 from kconform.core.finding import Stage
-from kconform.toolchains.litert import convert
+from kconform.core.options import QUANTIZE
+from kconform.toolchains.litert import convert, quantize
+from kconform.toolchains.litert.flatbuffer import packed
 from kconform.toolchains.litert.run import artifact
 from kconform.worker.export import numbered
 from kconform.worker.job import Artifact, Job
 
 
 def export(way: str, job: Job) -> Artifact:
-    if way == "litert":
-        flatbuffer = job.attempt(Stage.CONVERT, convert.convert, numbered.saved_model(job))
-    else:
-        # With no object to save, the converter freezes the function itself.
-        flatbuffer = job.attempt(Stage.CONVERT, convert.from_function, numbered.traced(job), None)
     path = numbered.folder_of(job) / "model.tflite"
+    flatbuffer = (_quantized if QUANTIZE in job.options else _converted)(way, job)
     job.attempt(Stage.CONVERT, write, flatbuffer, *numbered.names_of(job.wanted), path)
-    return artifact(job, path.read_bytes())
+    return (quantize.loaded if QUANTIZE in job.options else artifact)(job, path.read_bytes())
+
+
+def _converted(way: str, job: Job) -> Any:
+    if way == "litert":
+        return job.attempt(Stage.CONVERT, convert.convert, numbered.saved_model(job))
+    # With no object to save, the converter freezes the function itself.
+    return job.attempt(Stage.CONVERT, convert.from_function, numbered.traced(job), None)
+
+
+def _quantized(way: str, job: Job) -> Any:
+    samples = numbered.samples(job)
+    if way == "litert":
+        arguments = numbered.saved_model(job), job.options[QUANTIZE]
+        converter = job.attempt(Stage.CONVERT, quantize.converter_for, *arguments)
+        return quantize.converted(job, converter, samples)
+    make = tf.lite.TFLiteConverter.from_concrete_functions
+    converter = job.attempt(Stage.CONVERT, make, [numbered.traced(job)], None)
+    # Without a signature, the inputs go by position.
+    return quantize.converted(job, converter, ([*feed.values()] for feed in samples))
 
 
 def write(
@@ -46,9 +63,7 @@ def write(
     signature.signatureKey, signature.subgraphIndex = "serving_default", 0
     signature.inputs, signature.outputs = _ports(inputs, places), _ports(outputs, places)
     model.signatureDefs = [signature]
-    builder = flatbuffers.Builder(len(flatbuffer) + 2**16)
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    path.write_bytes(builder.Output())
+    path.write_bytes(packed(model, len(flatbuffer)))
 
 
 def _ports(names: Mapping[str, str], places: Mapping[str, int]) -> list[Any]:

@@ -11,6 +11,46 @@ from ai_edge_litert import schema_py_generated as schema
 from kconform.core.precision import FP16, FP32, Precision
 
 
+def names_in(enumeration: type) -> dict[int, str]:
+    return {code: name for name, code in vars(enumeration).items() if isinstance(code, int)}
+
+
+_OPS = names_in(schema.BuiltinOperator)
+
+
+def table(kind: type, **fields: Any) -> Any:
+    made = kind()
+    vars(made).update(fields)
+    return made
+
+
+def packed(model: Any, size: int = 0) -> bytearray:
+    """`size` is about what it will take."""
+    builder = flatbuffers.Builder(size + 2**16)
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytearray(builder.Output())
+
+
+def kind_of(model: Any, op: Any) -> str:
+    code = model.operatorCodes[op.opcodeIndex]
+    builtin = _OPS.get(max(code.builtinCode, code.deprecatedBuiltinCode), "UNKNOWN")
+    return str(code.customCode.decode()) if code.customCode else builtin
+
+
+def numbers(array: Any) -> list[int]:
+    return [] if array is None else [int(item) for item in array]
+
+
+def is_constant(model: Any, tensor: Any) -> bool:
+    buffer = model.buffers[tensor.buffer]
+    return bool((buffer.data is not None and len(buffer.data) > 0) or buffer.offset > 1)
+
+
+def has_scale(tensor: Any) -> bool:
+    scales = tensor.quantization and tensor.quantization.scale
+    return scales is not None and len(scales) > 0 and tensor.type != schema.TensorType.FLOAT32
+
+
 def count_loops(flatbuffer: bytes) -> int:
     ops = schema.BuiltinOperator
     # How many of the model's loops each op stands for.
@@ -39,8 +79,9 @@ def main_outputs(flatbuffer: bytes) -> dict[str, int]:
 
 
 def _tensors(flatbuffer: bytes) -> Iterator[Any]:
-    graph = schema.Model.GetRootAs(flatbuffer).Subgraphs(0)
-    return map(graph.Tensors, range(graph.TensorsLength()))
+    model = schema.Model.GetRootAs(flatbuffer)
+    for graph in map(model.Subgraphs, range(model.SubgraphsLength())):
+        yield from map(graph.Tensors, range(graph.TensorsLength()))
 
 
 def precision_of(flatbuffer: bytes) -> Precision:
@@ -60,12 +101,6 @@ def has_dynamic_input(flatbuffer: bytes) -> bool:
 
 def smallest_model() -> bytes:
     """y = a + b, for asking an accelerator whether it works without importing a converter."""
-
-    def table(kind: type, **fields: Any) -> Any:
-        made = kind()
-        vars(made).update(fields)
-        return made
-
     tensors = [table(schema.TensorT, name=name, shape=[1, 4]) for name in "aby"]
     add = table(
         schema.OperatorT,
@@ -83,6 +118,4 @@ def smallest_model() -> bytes:
             table(schema.SubGraphT, tensors=tensors, inputs=[0, 1], outputs=[2], operators=[add])
         ],
     )
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    return bytes(builder.Output())
+    return bytes(packed(model))

@@ -9,16 +9,11 @@ from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
 
-from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph
+from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph, Scales
+from kconform.toolchains.litert.flatbuffer import has_scale, is_constant, kind_of, names_in, numbers
 from kconform.worker.messages import reading
 
-
-def _names(enumeration: type) -> dict[int, str]:
-    return {code: name for name, code in vars(enumeration).items() if isinstance(code, int)}
-
-
-_OPS, _TYPES = _names(schema.BuiltinOperator), _names(schema.TensorType)
-_ACTIVATIONS = _names(schema.ActivationFunctionType)
+_TYPES, _ACTIVATIONS = names_in(schema.TensorType), names_in(schema.ActivationFunctionType)
 _BODIES = ("cond", "body", "then", "else", "init", "decomposition")
 
 
@@ -42,15 +37,12 @@ def _graph(model: Any, index: int, known: dict[int, str]) -> ModelGraph:
         names[number] = name = f"{name}#{number}" if name in tensors else name
         tensors[name] = _tensor(model, tensor)
 
-    def named(numbers: Any) -> list[str]:
-        return [names[number] for number in _list(numbers) if number >= 0]
+    def named(places: Any) -> list[str]:
+        return [names[number] for number in numbers(places) if number >= 0]
 
     operations = []
     for op in graph.operators or ():
-        code = model.operatorCodes[op.opcodeIndex]
-        kind = _OPS.get(max(code.builtinCode, code.deprecatedBuiltinCode), "UNKNOWN")
-        kind = code.customCode.decode() if code.customCode else kind
-        inputs, outputs = named(op.inputs), named(op.outputs)
+        kind, inputs, outputs = kind_of(model, op), named(op.inputs), named(op.outputs)
         options = op.builtinOptions or op.builtinOptions2
         bodies = {name: getattr(options, f"{name}SubgraphIndex", None) for name in _BODIES}
         operations.append(
@@ -63,18 +55,15 @@ def _graph(model: Any, index: int, known: dict[int, str]) -> ModelGraph:
     return ModelGraph(named(graph.inputs), named(graph.outputs), operations, tensors)
 
 
-def _list(array: Any) -> list[int]:
-    return [] if array is None else [int(item) for item in array]
-
-
 def _tensor(model: Any, tensor: Any) -> GraphTensor:
-    shape, dtype = _list(tensor.shape), _TYPES.get(tensor.type, "?").lower()
-    buffer = model.buffers[tensor.buffer]
-    constant = (buffer.data is not None and len(buffer.data) > 0) or buffer.offset > 1
-    quantized = tensor.quantization is not None and tensor.quantization.scale is not None
-    weights = constant and bool(shape) and ("float" in dtype or quantized)
-    sizes = [None if size < 0 else size for size in _list(tensor.shapeSignature) or shape]
-    return GraphTensor([*sizes], dtype, bool(constant), math.prod(shape) * weights)
+    shape, dtype = numbers(tensor.shape), _TYPES.get(tensor.type, "?").lower()
+    constant, given = is_constant(model, tensor), tensor.quantization
+    scales = None
+    if has_scale(tensor):
+        scales = Scales.of(given.scale, numbers(given.zeroPoint), given.quantizedDimension)
+    weights = constant and bool(shape) and ("float" in dtype or scales is not None)
+    sizes = [None if size < 0 else size for size in numbers(tensor.shapeSignature) or shape]
+    return GraphTensor([*sizes], dtype, constant, math.prod(shape) * weights, scales)
 
 
 def _attributes(kind: str, options: Any, inputs: list[GraphTensor]) -> dict[str, Any]:

@@ -14,13 +14,10 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegat
 from kconform.core.finding import Stage
 from kconform.judge.binding import signature_order
 from kconform.judge.evidence import Answer, Array, Listing, Port
+from kconform.judge.quantized.twin import from_levels
 from kconform.toolchains.litert import DELEGATE_VARIABLE
-from kconform.toolchains.litert.flatbuffer import (
-    count_loops,
-    is_quantized,
-    main_outputs,
-    precision_of,
-)
+from kconform.toolchains.litert.flatbuffer import count_loops, main_outputs, precision_of
+from kconform.toolchains.litert.twin import with_twin
 from kconform.worker.against import adapted
 from kconform.worker.job import Artifact, Job, Placement, gives
 from kconform.worker.messages import reading
@@ -158,7 +155,8 @@ def _tensors(flatbuffer: bytes, ports: Sequence[Any], arrays: Sequence[Array]) -
     for tensor in (each for each in interpreter.get_tensor_details() if each["index"] in made):
         # A resource has no values.
         with contextlib.suppress(ValueError):
-            found[tensor["name"]] = interpreter.get_tensor(tensor["index"])
+            value, scales = interpreter.get_tensor(tensor["index"]), tensor["quantization"]
+            found[tensor["name"]] = from_levels(value, *scales) if scales[0] else value
     return found
 
 
@@ -171,7 +169,7 @@ def from_file(path: str, job: Job) -> Artifact:
         if "op" not in str(error).lower().split():
             with reading(path):
                 raise
-    return adapted(job, artifact(job, flatbuffer), is_quantized(flatbuffer))
+    return adapted(job, with_twin(artifact(job, flatbuffer), flatbuffer))
 
 
 def _input(name: str, details: Mapping[str, Any]) -> Port:

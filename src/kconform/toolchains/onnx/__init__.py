@@ -2,8 +2,8 @@
 
 from kconform.core.files import protobuf_fields
 from kconform.core.finding import Part
-from kconform.core.options import RouteOption, count
-from kconform.core.route import Route
+from kconform.core.options import MODES, RouteOption, count
+from kconform.core.route import Route, quantizing
 from kconform.core.toolchain import (
     NEEDS_MACOS,
     NEEDS_NVIDIA,
@@ -19,12 +19,13 @@ from kconform.core.toolchain import (
 
 #: The field of a ModelProto that holds its graph.
 _GRAPH = 7
+_USUAL = Route("onnx", "convert:onnx", main=True, graph_mode=True, base="concrete")
 
 TOOLCHAIN = Toolchain(
     "onnxruntime",
     __name__,
     routes=(
-        Route("onnx", "convert:onnx", main=True, graph_mode=True, base="concrete"),
+        _USUAL,
         Route("onnx_keras", "convert:onnx_keras", graph_mode=True),
         Route("onnx_export", "convert:onnx_export", quick=False, exports=True),
         Route(
@@ -34,6 +35,7 @@ TOOLCHAIN = Toolchain(
             exports=True,
             base="saved_model",
         ),
+        *quantizing(_USUAL, "dynamic", "int8"),
     ),
     devices=(
         Device("cpu", "The CPU provider"),
@@ -64,6 +66,7 @@ TOOLCHAIN = Toolchain(
     ),
     converter="tf2onnx",
     runtime="onnxruntime",
+    quantizer="onnxruntime",
     needs=("tf2onnx", "onnxruntime"),
     imports=("tf2onnx", "onnxruntime"),
     telemetry_off=("ORT_DISABLE_TELEMETRY",),
@@ -80,5 +83,5 @@ TOOLCHAIN = Toolchain(
         f"{__name__}.run:from_file",
         f"{__name__}.graph:read",
     ),
-    export=Export(".onnx", ("onnx", "onnx_saved_model"), ("cpu",)),
+    export=Export(".onnx", ("onnx", "onnx_saved_model"), ("cpu",), modes=MODES, calibrates=True),
 )

@@ -9,9 +9,10 @@ from typing import Any
 import onnx
 
 from kconform.core.finding import Stage
-from kconform.toolchains.onnx import convert
+from kconform.core.options import QUANTIZE
+from kconform.toolchains.onnx import convert, quantize
 from kconform.toolchains.onnx.graph import graphs_in
-from kconform.toolchains.onnx.run import artifact
+from kconform.toolchains.onnx.run import artifact, with_its_twin
 from kconform.worker.export import numbered
 from kconform.worker.export.names import renaming, require_distinct
 from kconform.worker.job import Artifact, Job
@@ -25,9 +26,11 @@ def export(way: str, job: Job) -> Artifact:
     else:
         arguments = numbered.saved_model(job), opset, job.folder
         content = job.attempt(Stage.CONVERT, convert.from_saved_model, *arguments)
+    if QUANTIZE in job.options:
+        content = quantize.converted(job, content, numbered.samples(job))
     path = numbered.folder_of(job) / "model.onnx"
     job.attempt(Stage.CONVERT, write, content, *numbered.names_of(job.wanted), path)
-    return artifact(job, path.read_bytes())
+    return (with_its_twin if QUANTIZE in job.options else artifact)(job, path.read_bytes())
 
 
 def write(

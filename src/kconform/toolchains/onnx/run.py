@@ -20,7 +20,9 @@ from kconform.core.errors import InputError
 from kconform.core.finding import Stage
 from kconform.core.precision import FP16, FP32
 from kconform.judge.evidence import Answer, Array, Port
-from kconform.toolchains.onnx.graph import onnx_proto
+from kconform.toolchains.onnx.graph import graphs_in, onnx_proto
+from kconform.toolchains.onnx.qdq import dtype_of
+from kconform.toolchains.onnx.twin import with_twin
 from kconform.worker.against import adapted
 from kconform.worker.job import Artifact, Job, NotApplicable, Placement, gives
 from kconform.worker.messages import summarize
@@ -121,10 +123,9 @@ def artifact(job: Job, onnx_model: bytes | str) -> Artifact:
     if job.device != "reference":
         job.view(names, session)
     job.record(loops, onnx_model, optional=True)
-    constants = {tensor.name for tensor in proto.graph.initializer}
-    inputs = [_input(port) for port in proto.graph.input if port.name not in constants]
-    outputs = [port.name for port in proto.graph.output]
-    half = any(t.data_type == onnx.TensorProto.FLOAT16 for t in proto.graph.initializer)
+    inputs, outputs = inputs_of(proto), [port.name for port in proto.graph.output]
+    constants = (each for graph in graphs_in(proto.graph) for each in graph.initializer)
+    half = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in constants)
 
     def run(arrays: Sequence[Array]) -> Answer:
         feed = {port.names[0]: array for port, array in zip(inputs, arrays, strict=True)}
@@ -158,11 +159,12 @@ def _tensors(
 
 
 def from_file(path: str, job: Job) -> Artifact:
-    proto = onnx_proto(path)
-    _check_external_data(proto, path)
-    quantizing = ("QuantizeLinear", "DequantizeLinear", "Integer", "NBits")
-    quantized = any(node.op_type.endswith(quantizing) for node in proto.graph.node)
-    return adapted(job, artifact(job, path), quantized)
+    _check_external_data(onnx_proto(path), path)
+    return adapted(job, with_its_twin(job, path))
+
+
+def with_its_twin(job: Job, onnx_model: bytes | str) -> Artifact:
+    return with_twin(artifact(job, onnx_model), onnx_model, load_unoptimized)
 
 
 def _check_external_data(proto: Any, path: str) -> None:
@@ -198,15 +200,16 @@ def _is_plugin(device: str) -> bool:
     return device in _PLUGINS and importlib.util.find_spec(_PLUGINS[device]) is not None
 
 
+def inputs_of(proto: Any) -> list[Port]:
+    constants = {tensor.name for tensor in proto.graph.initializer}
+    return [_input(port) for port in proto.graph.input if port.name not in constants]
+
+
 def _input(port: Any) -> Port:
     tensor = port.type.tensor_type
     sizes = [d.dim_value if d.HasField("dim_value") else None for d in tensor.shape.dim]
-    dtype = onnx.TensorProto.DataType.Name(tensor.elem_type).lower()
-    return Port(
-        (port.name,),
-        shape=sizes if tensor.HasField("shape") else None,
-        dtype={"float": "float32", "double": "float64"}.get(dtype, dtype),
-    )
+    shape = sizes if tensor.HasField("shape") else None
+    return Port((port.name,), shape=shape, dtype=dtype_of(tensor.elem_type))
 
 
 def placement(device: str, session: Any) -> Placement:

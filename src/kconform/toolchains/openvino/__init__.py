@@ -44,5 +44,5 @@ TOOLCHAIN = Toolchain(
     second_opinions=(SecondOpinion("reference", "on the reference kernels"),),
     refusals=(r"No conversion rule found for operations: (\w+)",),
     artifact=FileFormat("OpenVINO", "an OpenVINO model", _find, f"{__name__}.run:from_file"),
-    export=Export(".xml", ("openvino",), ("cpu",), beside=(".bin",)),
+    export=Export(".xml", ("openvino",), ("cpu",), beside=(".bin",), modes=("fp16",)),
 )

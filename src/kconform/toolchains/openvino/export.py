@@ -10,6 +10,7 @@ import openvino as ov
 import openvino.opset13 as ops
 
 from kconform.core.finding import Stage
+from kconform.core.options import QUANTIZE
 from kconform.toolchains.openvino.convert import convert
 from kconform.toolchains.openvino.run import artifact
 from kconform.worker.export import numbered
@@ -21,11 +22,14 @@ def export(way: str, job: Job) -> Artifact:
     require_distinct(job.wanted)
     model = job.attempt(Stage.CONVERT, convert, numbered.saved_model(job))
     path = numbered.folder_of(job) / "model.xml"
-    job.attempt(Stage.CONVERT, write, model, *numbered.names_of(job.wanted), path)
+    half = QUANTIZE in job.options
+    job.attempt(Stage.CONVERT, write, model, *numbered.names_of(job.wanted), path, half)
     return artifact(job, job.attempt(Stage.LOAD, ov.Core().read_model, path))
 
 
-def write(model: Any, inputs: Mapping[str, str], outputs: Mapping[str, str], path: Path) -> None:
+def write(
+    model: Any, inputs: Mapping[str, str], outputs: Mapping[str, str], path: Path, half: bool
+) -> None:
     parameters = [model.input(number).get_node() for number in inputs]
     sources = [model.output(number).get_node().input_value(0) for number in outputs]
     # Names belong to tensors, so an output that is an input or another output needs its own.
@@ -49,5 +53,4 @@ def write(model: Any, inputs: Mapping[str, str], outputs: Mapping[str, str], pat
         result.set_friendly_name(name)
         result.output(0).get_tensor().set_names({name})
     renamed = ov.Model(results, model.get_sinks(), parameters, model.get_friendly_name())
-    # By default it would store the weights as float16.
-    ov.save_model(renamed, path, compress_to_fp16=False)
+    ov.save_model(renamed, path, compress_to_fp16=half)

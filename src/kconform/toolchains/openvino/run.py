@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from kconform.core.finding import Stage
 from kconform.core.precision import FP16, FP32
 from kconform.judge.binding import number
 from kconform.judge.evidence import Answer, Array, NotJudged, Port
+from kconform.judge.quantized.twin import Run
+from kconform.toolchains.openvino.twin import Rewriter, is_quantized
 from kconform.worker.against import adapted
 from kconform.worker.job import Artifact, Job, Placement, gives
 from kconform.worker.messages import reading
@@ -114,8 +117,13 @@ def from_file(path: str, job: Job) -> Artifact:
         raise InputError(f"{path} has no {Path(path).stem}.bin beside it; put its weights there")
     with reading(path):
         model = ov.Core().read_model(Path(path).read_bytes(), weights.read_bytes())
-    quantized = any(op.get_type_name() == "FakeQuantize" for op in model.get_ops())
-    return adapted(job, artifact(job, model), quantized)
+    twin = (lambda: Rewriter(model).twin(_start)) if is_quantized(model) else None
+    return adapted(job, replace(artifact(job, model), twin=twin))
+
+
+def _start(ov_model: Any) -> Run:
+    compiled = load(ov_model, "CPU", "f32")
+    return lambda arrays: call(compiled, dict(enumerate(arrays)))
 
 
 def _constants(ov_model: Any) -> list[Any]:

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from kconform.core.finding import Stage
 from kconform.core.interface import Feature, Interface
+from kconform.worker.calibration import Samples
 from kconform.worker.job import Job
 from kconform.worker.model import interface
 from kconform.worker.model.loading import tables_of
@@ -70,6 +71,12 @@ def traced(job: Job) -> Any:
 
 def saved_model(job: Job) -> str:
     return job.shared_step(Stage.EXPORT, _save, traced(job), job.subject.owner, job.folder)
+
+
+def samples(job: Job) -> Samples:
+    features = sorted(job.wanted.inputs, key=lambda feature: feature.number)
+    slots = job.subject.inputs
+    return Samples(job.subject, tuple((input_name(f), slots[f.number].label) for f in features))
 
 
 def folder_of(job: Job) -> Path:

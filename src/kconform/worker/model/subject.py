@@ -41,6 +41,8 @@ class Subject:
         #: Where the first batch begins among the given rows.
         self.first_row = 0
         self.inputs: list[Slot] = []
+        #: Whether nobody gave inputs.
+        self.made_up = False
         #: The structure of the model's argument.
         self._nest: Any = 0
         if case.graph_mode:
@@ -126,6 +128,7 @@ class Subject:
         if given and not (self.symbolic or case.generated) and len(given) > 1:
             self._choose_nest(given)
         self.inputs = feeds.reshaped(case, self.inputs)
+        self.made_up = not given
         given = given or suitable(case, self.inputs, network_of(self.model))
         origin = path or f"{loading.label(case)}: inputs()"
         parts = feeds.fitted(origin, given, self.inputs, not isinstance(self._nest, Mapping))

@@ -101,8 +101,8 @@ class Program:
             part.results, part._plans = results, {**self._plans, name: ops}
         return parts
 
-    def has_loops(self) -> bool:
-        return any(node.op in LOOPS for fdef in self._library.values() for node in fdef.node_def)
+    def op_types(self) -> set[str]:
+        return {node.op for fdef in self._library.values() for node in fdef.node_def}
 
     def run(
         self, inputs: Sequence[Any], hook: Hook | None = None, budget: float = float("inf")

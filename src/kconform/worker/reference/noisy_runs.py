@@ -11,10 +11,6 @@ from kconform.judge.allowance import Unmeasurable, allowance
 from kconform.judge.evidence import Array
 from kconform.worker.reference.interpreter import Hook, TooLong, Value
 
-RUNS = 8
-#: An alarm stands only if it survives this many.
-CONFIRMING_RUNS = 48
-
 
 class NoisyRuns:
     """The runs of one trace on one set of inputs. Each is made once, when it is first needed."""

@@ -14,16 +14,16 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.core.precision import Precision
-from kconform.judge.allowance import Unmeasurable
+from kconform.judge.allowance import CONFIRMING_RUNS, RUNS, Unmeasurable
 from kconform.judge.evidence import Array, Expected
 from kconform.worker import tracing
 from kconform.worker.gpus import on_cpu
 from kconform.worker.job import step_key
 from kconform.worker.messages import out_of_memory, summarize
 from kconform.worker.model.subject import Subject
-from kconform.worker.reference.interpreter import Hook, Op, Program, Value
+from kconform.worker.reference.interpreter import LOOPS, Hook, Op, Program, Value
 from kconform.worker.reference.noise import RangeWatch
-from kconform.worker.reference.noisy_runs import CONFIRMING_RUNS, RUNS, NoisyRuns
+from kconform.worker.reference.noisy_runs import NoisyRuns
 from kconform.worker.server import progress
 
 #: A large model gets fewer of those, so that they compute no more elements than this.
@@ -85,6 +85,13 @@ class Sensitivity:
             return False
         return not all(hits.values())
 
+    def quantizes(self) -> bool:
+        """Whether the model rounds activations itself, as after quantization-aware training."""
+        with contextlib.suppress(Unmeasurable), self._measuring():
+            kinds = ("FakeQuant", "QuantizeAndDequantize")
+            return any(op.startswith(kinds) for op in self._traced().op_types())
+        return False
+
     def loops(self, outputs: int) -> int:
         """How many loops the outputs need: those that repeat and work on the model's inputs."""
         return len(frozenset().union(*self._loops[:outputs]))
@@ -92,7 +99,7 @@ class Sensitivity:
     @cached_property
     def _loops(self) -> list[frozenset[int]]:
         with contextlib.suppress(Unmeasurable), self._measuring():
-            if self._traced().has_loops():
+            if self._traced().op_types() & LOOPS:
                 return [value.loops for value in self._run(range(1), None)]
         return []
 

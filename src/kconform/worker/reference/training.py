@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from kconform.judge.allowance import Unmeasurable
+from kconform.judge.allowance import CONFIRMING_RUNS, RUNS, Unmeasurable
 from kconform.judge.evidence import Array, Expected, NotJudged
 from kconform.judge.training import TrainingStep
 from kconform.worker.gpus import on_cpu
@@ -23,7 +23,7 @@ from kconform.worker.model.loading import keras
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference.interpreter import Hook, Op, Program, Value
 from kconform.worker.reference.noise import Noise
-from kconform.worker.reference.noisy_runs import CONFIRMING_RUNS, RUNS, NoisyRuns
+from kconform.worker.reference.noisy_runs import NoisyRuns
 from kconform.worker.server import progress
 
 #: The learning rate. The loss is divided by it, so small penalties stand out from rounding errors.

@@ -13,6 +13,7 @@ import numpy as np
 from kconform.core.sites import shapes_agree
 from kconform.judge.evidence import Array, NotJudged
 from kconform.toolchains.coreml.mil import (
+    compression,
     elementwise,
     lists,
     movement,
@@ -20,10 +21,10 @@ from kconform.toolchains.coreml.mil import (
     resizing,
     windows,
 )
-from kconform.toolchains.coreml.mil.program import Block, MilOp, Variable
+from kconform.toolchains.coreml.mil.program import NUMPY, Block, MilOp, Variable
 from kconform.toolchains.coreml.mil.semantics import OPS, InvalidProgram, Open, Undocumented
 
-FAMILIES = (elementwise, lists, movement, reductions, resizing, windows)
+FAMILIES = (compression, elementwise, lists, movement, reductions, resizing, windows)
 _VARIADIC = frozenset({"values", "elem_shape"})
 _Scope = MutableMapping[str, Any]
 
@@ -101,7 +102,7 @@ def _wide(value: Any) -> Any:
 
 
 def _stored(operation: MilOp, variable: Variable, value: Any) -> Any:
-    if isinstance(value, Open) or variable.dtype in (None, "string") or operation.type == "const":
+    if isinstance(value, Open) or variable.dtype not in NUMPY or operation.type == "const":
         return value
     exact = np.asarray(value)
     rounded = exact.astype(variable.dtype)

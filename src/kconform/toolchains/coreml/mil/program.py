@@ -12,10 +12,11 @@ import numpy as np
 
 from kconform.core.sites import Shape
 from kconform.judge.evidence import Array
+from kconform.judge.quantized.twin import unpacked
 
 _BLOB_HEADER = struct.Struct("<IIQQ")
 _BLOB_MARK = 0xDEADBEEF
-_NUMPY = frozenset(
+NUMPY = frozenset(
     {"bool", "float16", "float32", "float64"}
     | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 )
@@ -74,6 +75,9 @@ def _operation(op: Any, weights: Path) -> MilOp:
         name: tuple(each.name or _value(each.value, weights) for each in argument.arguments)
         for name, argument in sorted(op.inputs.items())
     }
+    if op.type.startswith("constexpr"):
+        # Before iOS 18, their parameters are attributes.
+        inputs |= {n: (_value(v, weights),) for n, v in op.attributes.items() if n != "name"}
     return MilOp(
         op.type,
         inputs,
@@ -97,27 +101,28 @@ def _tensor_type(tensor: Any) -> tuple[str, Shape | None]:
 
 def _value(value: Any, weights: Path) -> Array | None:
     dtype, shape = _tensor_type(value.type.tensorType)
-    if dtype not in _NUMPY and dtype != "string":
+    if dtype not in NUMPY and dtype != "string" and "int" not in dtype:
         return None
-    flat: Array
+    sizes, tensor = [size or 0 for size in shape or ()], value.immediateValue.tensor
     if value.HasField("blobFileValue"):
-        flat = _blob(value.blobFileValue, dtype, weights)
+        data = _blob(value.blobFileValue, weights)
+    elif (field := tensor.WhichOneof("value")) == "bytes":
+        data = tensor.bytes.values
     else:
-        tensor = value.immediateValue.tensor
-        field = tensor.WhichOneof("value")
-        items: Any = getattr(tensor, field).values if field else []
-        if field == "bytes":
-            flat = np.frombuffer(items, dtype)
-        else:
-            flat = np.array(list(items), str if dtype == "string" else dtype)
-    return flat.reshape([size or 0 for size in shape or ()])
+        items = list(getattr(tensor, field).values) if field else []
+        return np.array(items, str if dtype == "string" else dtype).reshape(sizes)
+    return (
+        np.frombuffer(data, dtype).reshape(sizes)
+        if dtype in NUMPY
+        else unpacked(data, dtype, sizes)
+    )
 
 
-def _blob(blob: Any, dtype: str, weights: Path) -> Array:
+def _blob(blob: Any, weights: Path) -> bytes:
     with (weights / Path(blob.fileName).name).open("rb") as file:
         file.seek(blob.offset)
         mark, _, size, start = _BLOB_HEADER.unpack(file.read(_BLOB_HEADER.size))
         if mark != _BLOB_MARK:
             raise ValueError(f"{blob.fileName} holds no weights at offset {blob.offset}")
         file.seek(start)
-        return np.frombuffer(file.read(size), dtype)
+        return file.read(size)

@@ -1,0 +1,1 @@
+"""Judges a quantized artifact. docs/quantization.md gives the method."""

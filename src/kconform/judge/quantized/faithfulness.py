@@ -1,0 +1,203 @@
+"""Is a quantized artifact the model's own function, up to the rounding that its scales imply?
+
+Two comparisons answer that. The artifact is held to Keras, or to its twin where it saturates, with
+an allowance for all of its rounding. The twin is held to Keras with one for the weights' alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from kconform.core.finding import Finding, Kind, Locus
+from kconform.core.result import BLIND, Status, Verdict
+from kconform.judge.allowance import CONFIRMING_RUNS, RUNS, Unmeasurable
+from kconform.judge.binding import Binding, bind_outputs, rebind
+from kconform.judge.blindness import is_blind
+from kconform.judge.evidence import Array, Expected, Reference
+from kconform.judge.quantized.saturation import likely_bounds, nearest_bounds
+from kconform.judge.quantized.simulation import Results, Simulation, Spread
+from kconform.judge.values import GROSS_ERROR, Comparison, compare, error_between, signal_of
+from kconform.judge.verdict import Observation, judge
+
+IN_THE_FILE = "the file is wrong even when it is computed in floats"
+IN_THE_KERNELS = "the file is right when it is computed in floats, so its integer kernels are not"
+#: The twin's activations keep this share of their noise. It stands for bounds that are a little
+#: off, and for values that cross a threshold.
+_RESIDUE = 1 / 8
+#: Clipping that moves an output by less than this share of its allowance is only added to that.
+_SLIGHT = 0.25
+#: An output that is this near to a port on average, as a share of its signal, may be that port.
+_NEAR = 0.05
+
+
+class Faithfulness:
+    """The reference and the observation have the samples of the simulation, in its order."""
+
+    def __init__(
+        self, reference: Reference, seen: Observation, simulation: Simulation, quantizes: bool
+    ) -> None:
+        """`quantizes` says that Keras itself rounds activations, which the twin does not."""
+        self._reference, self._seen, self._simulation = reference, seen, simulation
+        self._residue = 1.0 if quantizes else _RESIDUE
+        self._clipped = Spread(simulation, simulation.bounds, 1.0)
+        self._binding = self._bound()
+        #: The bounds that are part of the model.
+        self.own = likely_bounds(simulation, self._distance)
+        self._compare_twin()
+        if any(c.mismatch for each in self._twin.values() for _, c in each):
+            before, self.own = self.own, nearest_bounds(simulation, self._distance, self.own)
+            if self.own != before:
+                self._compare_twin()
+
+    def verdict(self) -> Verdict:
+        samples = [
+            replace(sample, outputs=[self._expected(n, s) for s in range(len(sample.outputs))])
+            for n, sample in enumerate(self._reference.samples)
+        ]
+        verdict = judge(replace(self._reference, samples=samples), self._seen)
+        findings = [self._with_cause(finding) for finding in verdict.findings]
+        reported = {f.locus.output for f in findings if f.kind in (Kind.VALUES, Kind.SHAPE)}
+        more = [f for s in self._twin if s not in reported for f in self._wrong_in_floats(s)]
+        if more:
+            aspects = {**verdict.aspects, Kind.VALUES: Status.FAIL}
+            return replace(verdict, findings=(*findings, *more), aspects=aspects, reason=None)
+        verdict = replace(verdict, findings=tuple(findings))
+        if verdict.aspects.get(Kind.VALUES) is Status.PASS and (doubt := self._doubt()):
+            aspects = {**verdict.aspects, Kind.VALUES: Status.INCONCLUSIVE}
+            return replace(verdict, aspects=aspects, reason=doubt)
+        return verdict
+
+    def _bound(self) -> Binding:
+        slots, ports = self._reference.outputs, self._seen.answers[0].outputs
+        results = self._clipped.unrounded
+        return rebind(
+            bind_outputs(slots, ports), len(slots), lambda s, p: self._off(results, s, p) < _NEAR
+        )
+
+    def _off(self, results: Results, s: int, p: int) -> float:
+        pairs = zip(self._reference.samples, results, strict=True)
+        return float(np.mean([mean_error(each.outputs[s].value, got[p]) for each, got in pairs]))
+
+    def _distance(self, results: Results) -> float:
+        return sum(self._off(results, s, p) for s, p in self._binding.items())
+
+    def _actual(self, n: int, s: int) -> Array:
+        value = self._seen.answers[n].outputs[self._binding[s]].value
+        assert value is not None
+        return value
+
+    def _compare_twin(self) -> None:
+        self._unclipped = Spread(self._simulation, self.own, self._residue)
+        self._twin = {s: list(self._twin_of(s, p)) for s, p in self._binding.items()}
+
+    def _twin_of(self, s: int, p: int) -> Iterator[tuple[Expected, Comparison]]:
+        """Up to the first sample in which the twin is wrong."""
+        for n, sample in enumerate(self._reference.samples):
+            keras, value = sample.outputs[s], self._unclipped.unrounded[n][p]
+            noise = partial(self._unclipped.allowance, n, p)
+            expected = replace(_held(keras.value, value, noise, keras), shift=keras.shift)
+            yield expected, (comparison := compare(expected, value))
+            if comparison.mismatch:
+                return
+
+    def _expected(self, n: int, s: int) -> Expected:
+        keras = self._reference.samples[n].outputs[s]
+        if s not in self._binding:
+            return keras
+        p, actual = self._binding[s], self._actual(n, s)
+        clipped, unclipped = self._clipped.unrounded[n][p], self._unclipped.unrounded[n][p]
+        noise = partial(self._clipped.allowance, n, p)
+        shapes = {each.shape for each in (keras.value, actual, clipped, unclipped)}
+        if len(shapes) > 1 or (first := noise(RUNS)) is None:
+            return _held(keras.value, actual, noise, keras)
+        clipping = error_between(unclipped, clipped)
+        if keras.value.dtype.kind == "f" and (clipping <= _SLIGHT * first).all():
+            return _held(keras.value, actual, noise, keras, clipping)
+        nearer = error_between(clipped, actual) < error_between(keras.value, actual)
+        centre = np.where(nearer, clipped, keras.value).astype(keras.value.dtype)
+        return _held(centre, actual, noise, keras)
+
+    def _with_cause(self, finding: Finding) -> Finding:
+        if finding.kind is not Kind.VALUES or finding.locus.output not in self._twin:
+            return finding
+        wrong = self._twin[finding.locus.output or 0][-1][1].mismatch
+        cause = IN_THE_FILE if wrong else IN_THE_KERNELS
+        return replace(finding, detail=f"{finding.detail}; {cause}")
+
+    def _wrong_in_floats(self, s: int) -> Iterator[Finding]:
+        """A fault that the rounding of the activations hides, or that their clipping does."""
+        n, p = len(self._twin[s]) - 1, self._binding[s]
+        comparison, sample = self._twin[s][n][1], self._reference.samples[n]
+        keras, actual = sample.outputs[s], self._actual(n, s)
+        noise = partial(self._clipped.allowance, n, p)
+        if comparison.mismatch is not Kind.VALUES:
+            return
+        # A twin that its own artifact contradicts shows nothing about that artifact.
+        if compare(_held(self._clipped.unrounded[n][p], actual, noise, keras), actual).mismatch:
+            return
+        own = compare(_held(keras.value, actual, noise, keras), actual)
+        shown = own if own.mismatch else replace(comparison, tolerance=own.allowance, index=None)
+        locus = Locus(n, sample.batch, s, self._seen.answers[n].outputs[p].key)
+        label = self._reference.outputs[s].label
+        yield shown.finding(label, locus, f"{sample.where}; {IN_THE_FILE}")
+
+    def _doubt(self) -> str | None:
+        comparisons = [comparison for runs in self._twin.values() for _, comparison in runs]
+        if any(c.unjudged for c in comparisons) and not any(c.judged for c in comparisons):
+            return "rounding the weights alone swamps the signal"
+        for s, runs in sorted(self._twin.items()):
+            if is_blind(runs):
+                label = self._reference.outputs[s].label
+                return f"{BLIND}: {label} would pass even with every weight 10% off"
+        return None
+
+
+def mean_error(expected: Array, actual: Array) -> float:
+    """From 0 to 1: as a share of the signal, or the share of the elements that differ."""
+    if expected.shape != actual.shape:
+        return 1.0
+    error = error_between(expected, actual)
+    signal = signal_of(expected) if expected.dtype.kind == "f" else 1.0
+    return float(np.minimum(error / (signal or 1.0), 1).mean()) if error.size else 0.0
+
+
+def _held(
+    centre: Array,
+    actual: Array,
+    noise: Callable[[int], Array | None],
+    keras: Expected,
+    more: Array | float = 0.0,
+) -> Expected:
+    """Noise and the float allowance are measured only as far as it takes to let `actual` pass."""
+
+    def allowances(confirm: bool) -> Iterator[Sequence[Any]]:
+        yield [noise(RUNS)]
+        if confirm:
+            yield [noise(CONFIRMING_RUNS)]
+            yield from ([noise(CONFIRMING_RUNS), each] for each in _float_allowances(keras))
+
+    @cache
+    def allowance(confirm: bool) -> Array | None:
+        total = None
+        for parts in allowances(confirm):
+            if any(part is None or np.shape(part) not in ((), centre.shape) for part in parts):
+                return None
+            total = np.broadcast_to(sum(parts, more), centre.shape)
+            if actual.shape == centre.shape and (error_between(centre, actual) <= total).all():
+                break
+        return total
+
+    return Expected(centre, allowance)
+
+
+def _float_allowances(keras: Expected) -> Iterator[Array | float | None]:
+    try:
+        yield from keras.previews()
+        yield from map(keras.allowance, (False, True))
+    except Unmeasurable:
+        yield GROSS_ERROR * signal_of(keras.value) if keras.value.dtype.kind == "f" else 0.0

@@ -1,0 +1,154 @@
+"""Runs a twin without rounding, and with as much of it as an allowance takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kconform.judge.allowance import allowance
+from kconform.judge.evidence import Array, NotJudged, comparable
+from kconform.judge.quantized.twin import Activation, Grid, Twin, Weight
+
+#: Noise rounds this many times as coarsely as the artifact, since a kernel may round twice.
+_COARSER = (2.0, 3.0)
+#: In every fourth run each activation also moves as a whole, by up to this many steps.
+_OFFSET = 1.0
+#: The allowance is this many times the largest deviation seen under that noise.
+_MARGIN = 1.25
+#: Elements that make up this share of a weight are taken to have been equal before rounding.
+_COMMON = 0.25
+
+#: For each sample, an array for each of the artifact's outputs.
+Results = list[list[Array]]
+
+
+class Bound(NamedTuple):
+    """One end of an activation's range."""
+
+    activation: int
+    upper: bool
+
+
+Bounds = frozenset[Bound]
+
+
+class Simulation:
+    def __init__(self, twin: Twin, feeds: Sequence[Sequence[Array]]) -> None:
+        self.twin, self._feeds = twin, feeds
+        scales = [each.step for each in twin.weights] + [each.step for each in twin.activations]
+        if not all(np.isfinite(scale).all() for scale in scales):
+            raise NotJudged("a scale is not finite, as after calibration on NaN or an infinity")
+        self.bounds: Bounds = frozenset(
+            Bound(number, upper)
+            for number, activation in enumerate(twin.activations)
+            if not activation.dynamic
+            for upper in (False, True)
+        )
+
+    def unrounded(self, bounds: Bounds) -> Results:
+        """With the artifact's weights, and activations that are only clipped, at these bounds."""
+        return list(self._unrounded(bounds, False))
+
+    def taps(self, bounds: Bounds) -> Iterator[list[Array]]:
+        """The activations of such a run, one sample at a time."""
+        return self._unrounded(bounds, True) if self.twin.activations else iter(())
+
+    def _unrounded(self, bounds: Bounds, tapped: bool) -> Iterator[list[Array]]:
+        # Dividing by a power of two changes no digit.
+        steps = [2.0 ** (np.frexp(each.step)[1] - 24) for each in self.twin.activations]
+        grids = self._grids(steps, [0.0] * len(steps), bounds)
+        return self._run([weight.values for weight in self.twin.weights], grids, tapped)
+
+    def noisy(self, seed: int, bounds: Bounds, share: float) -> Results:
+        """The activations get this share of their noise. Seed 0 rounds as the artifact does."""
+        rng, activations = np.random.default_rng(seed), self.twin.activations
+        # A tensor that keeps its operand's scale, as after a reshape, is not rounded again.
+        drawn = {
+            scale: (rng.uniform(*_COARSER), rng.uniform(-_OFFSET, _OFFSET) * (seed % 4 == 3))
+            for scale in dict.fromkeys(float(np.max(each.step)) for each in activations)
+        }
+        noise = [drawn[float(np.max(each.step))] if seed else (1, 0) for each in activations]
+        steps, offsets = (
+            [share * each.step * pair[side] for each, pair in zip(activations, noise, strict=True)]
+            for side in (0, 1)
+        )
+        weights = [
+            _with_noise(weight, common, rng) if seed else weight.values
+            for weight, common in zip(self.twin.weights, self._common, strict=True)
+        ]
+        return list(self._run(weights, self._grids(steps, offsets, bounds), False))
+
+    @cached_property
+    def _common(self) -> list[Array | None]:
+        return [_common_elements(weight) for weight in self.twin.weights]
+
+    def _grids(self, steps: Sequence[Any], offsets: Sequence[Any], kept: Bounds) -> list[Grid]:
+        def grid(number: int, activation: Activation) -> Grid:
+            low = activation.low if Bound(number, False) in kept else -np.inf
+            high = activation.high if Bound(number, True) in kept else np.inf
+            step = np.maximum(steps[number], np.finfo(np.float32).tiny)
+            parts = np.broadcast_arrays(step, offsets[number], low, high, activation.step)[:4]
+            return Grid(*(np.array(part, np.float32) for part in parts))
+
+        return [grid(*each) for each in enumerate(self.twin.activations)]
+
+    def _run(
+        self, weights: Sequence[Array], grids: Sequence[Grid], tapped: bool
+    ) -> Iterator[list[Array]]:
+        run = self.twin.load(weights, grids, tapped)
+        return ([comparable(value) for value in run(feed)] for feed in self._feeds)
+
+
+def _common_elements(weight: Weight) -> Array | None:
+    """Equal elements, such as the ones of an untrained scale, all get the same error."""
+    if weight.values.size < 2:
+        return None
+    some = weight.values.ravel()[:: 1 + weight.values.size // 4096]
+    values, counts = np.unique(some, return_counts=True)
+    counts[values == 0] = 0
+    common = counts.max() > max(1, _COMMON * some.size)
+    return np.asarray(weight.values == values[counts.argmax()]) if common else None
+
+
+def _with_noise(weight: Weight, common: Array | None, rng: np.random.Generator) -> Array:
+    errors = np.asarray(rng.random(weight.values.shape, np.float32) - np.float32(0.5))
+    if common is not None:
+        errors[common] = rng.uniform(-0.5, 0.5)
+    return np.asarray(weight.values + errors * weight.step * np.mean(_COARSER), np.float32)
+
+
+class Spread:
+    """How far noise moves each element from the unrounded results. Runs are made when needed."""
+
+    def __init__(self, simulation: Simulation, bounds: Bounds, share: float) -> None:
+        self._simulation, self._bounds, self._share = simulation, bounds, share
+        self.unrounded = simulation.unrounded(bounds)
+        self._runs = self._lost = 0
+        self._allowed: list[list[Array | None]] = [
+            [allowance(value, [value]) for value in values] for values in self.unrounded
+        ]
+        self._kept: dict[int, list[list[Array | None]]] = {}
+
+    def allowance(self, sample: int, port: int, count: int) -> Array | None:
+        """From the first `count` runs. None if rounding decides the output's shape."""
+        if count not in self._kept:
+            while self._runs < count:
+                try:
+                    self._add(self._simulation.noisy(self._runs, self._bounds, self._share))
+                except NotJudged:
+                    # Noise may push an index out of range, but most runs must come to an end.
+                    self._lost += 1
+                    if self._lost > count // 2:
+                        raise
+                self._runs += 1
+            self._kept[count] = [list(each) for each in self._allowed]
+        return self._kept[count][sample][port]
+
+    def _add(self, results: Results) -> None:
+        for allowed, clean, noisy in zip(self._allowed, self.unrounded, results, strict=True):
+            for port, old in enumerate(allowed):
+                new = allowance(clean[port], [noisy[port]], _MARGIN)
+                allowed[port] = None if old is None or new is None else np.maximum(old, new)

@@ -1,0 +1,112 @@
+"""The twin of a quantized artifact: the same graph in floats, with its rounding made adjustable."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kconform.judge.evidence import Array, NotJudged
+
+
+@dataclass(frozen=True)
+class Weight:
+    """A quantized constant, as the floats that it stands for."""
+
+    name: str
+    values: Array
+    #: The distance between its levels. It broadcasts to the values.
+    step: Array
+
+
+@dataclass(frozen=True)
+class Activation:
+    """A computed tensor that the artifact rounds to multiples of `step`, and clips."""
+
+    name: str
+    step: Any
+    low: Any = -np.inf
+    high: Any = np.inf
+    is_input: bool = False
+
+    @classmethod
+    def of(
+        cls, name: str, scale: Any, zero_point: Any, levels: tuple[int, int], is_input: bool = False
+    ) -> Activation:
+        low, high = ((level - np.asarray(zero_point, np.float64)) * scale for level in levels)
+        return cls(name, scale, low, high, is_input)
+
+    @property
+    def dynamic(self) -> bool:
+        """Whether the runtime chooses its scale in each call, so that nothing is clipped."""
+        return bool(np.isinf(self.high).all())
+
+    def past(self, values: Array, upper: bool) -> Array:
+        """The values that one end of the range changes by more than a step."""
+        return np.asarray((values - self.high if upper else self.low - values) > self.step)
+
+
+class Grid(NamedTuple):
+    """The twin makes an activation `clip(round(x / step) * step + offset, low, high)`."""
+
+    step: Array
+    offset: Array
+    low: Array
+    high: Array
+
+
+#: From an array for each of the artifact's inputs, to one for each of its outputs.
+Run = Callable[[Sequence[Array]], Sequence[Array]]
+#: Takes values for the weights, a grid for each activation, and whether to tap. A tapped run gives
+#: the activations before their rounding, with an empty array for one inside a loop or a branch.
+#: A run lasts until the next load.
+Load = Callable[[Sequence[Array], Sequence[Grid], bool], Run]
+
+
+@dataclass(frozen=True)
+class Twin:
+    weights: Sequence[Weight]
+    activations: Sequence[Activation]
+    load: Load
+
+
+def _bits(dtype: str) -> int:
+    if not (match := re.fullmatch(r"u?int(\d+)", dtype)):
+        raise NotJudged(f"no allowance: a tensor is quantized to {dtype}, which is no integer type")
+    return int(match[1])
+
+
+def levels_of(dtype: str) -> tuple[int, int]:
+    count = 2 ** _bits(dtype)
+    return (0, count - 1) if dtype.startswith("u") else (-count // 2, count // 2 - 1)
+
+
+def unpacked(data: bytes, dtype: str, shape: Sequence[int]) -> Array:
+    """Every format packs integers of under a byte from the least significant bit on."""
+    bits, count = _bits(dtype), math.prod(shape)
+    if bits >= 8:
+        return np.frombuffer(data, dtype, count).reshape(shape)
+    stream = np.unpackbits(np.frombuffer(data, np.uint8), count=count * bits, bitorder="little")
+    levels = np.packbits(stream.reshape(count, bits), axis=1, bitorder="little").reshape(shape)
+    return levels if dtype.startswith("u") else (levels << 8 - bits).view(np.int8) >> 8 - bits
+
+
+def along(values: Array, axis: int, shape: Sequence[int], block: int = 0) -> Array:
+    """Scales or zero points for a tensor, for its channels or for blocks, made to broadcast."""
+    if values.size == 1:
+        return values.reshape(())
+    if block:
+        return np.take(values, np.arange(shape[axis]) // block, axis)
+    return values.reshape([-1 if n == axis % len(shape) else 1 for n in range(len(shape))])
+
+
+def from_levels(levels: Array, scale: Any, zero_point: Any) -> Array:
+    return np.asarray((levels.astype(np.float64) - zero_point) * scale, np.float32)
+
+
+def dequantized(name: str, levels: Array, scale: Any, zero_point: Any) -> Weight:
+    return Weight(name, from_levels(levels, scale, zero_point), np.array(np.abs(scale), np.float32))

@@ -1,0 +1,35 @@
+"""The fitness figures in words, for the terminal and for the page."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kconform.core.fitness import Fitness, LayerLoss, OutputFitness
+
+_NAMED_LAYERS = 3
+
+
+def fitness_lines(fitness: Fitness, layers: bool = True) -> Iterator[str]:
+    rows = f"{fitness.rows:,} row{'s' * (fitness.rows != 1)}"
+    if fitness.made_up:
+        yield f"on {rows} of inputs that were made up; give --inputs for figures that count:"
+    else:
+        yield f"on your {rows}:"
+    yield from (f"  {output.output}: {_figures(output)}" for output in fitness.outputs)
+    if fitness.clipped is not None:
+        yield f"  activations clipped: {fitness.clipped:.2%}"
+    if layers and fitness.layers:
+        worst = (f"{each.layer} {loss_of(each)}" for each in fitness.layers[:_NAMED_LAYERS])
+        yield f"  layers that lose most: {'; '.join(worst)}"
+
+
+def _figures(output: OutputFitness) -> str:
+    parts = [] if output.agreement is None else [f"top-1 agreement {output.agreement:.1%}"]
+    if output.floats:
+        size = "not finite" if output.error is None else f"{output.error:.2%} of its range"
+        parts.append(f"worst error {size}")
+    return ", ".join(parts + [f"SQNR {output.sqnr} dB"] * (output.sqnr is not None))
+
+
+def loss_of(layer: LayerLoss) -> str:
+    return f"{layer.sqnr:.0f} dB" + f", {layer.clipped:.1%} clipped" * (layer.clipped >= 5e-4)

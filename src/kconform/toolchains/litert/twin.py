@@ -1,0 +1,268 @@
+"""Rewrites a quantized flatbuffer in floats, with ops that round where it had integers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from kconform.judge.evidence import Array, NotJudged, Port
+from kconform.judge.quantized.twin import (
+    Activation,
+    Grid,
+    Run,
+    Twin,
+    Weight,
+    along,
+    dequantized,
+    levels_of,
+    unpacked,
+)
+from kconform.toolchains.litert import flatbuffer as flat
+from kconform.toolchains.litert.flatbuffer import has_scale, is_constant, numbers, table
+from kconform.worker.job import Artifact
+
+_TYPES = flat.names_in(schema.TensorType)
+_FLOAT = schema.TensorType.FLOAT32
+#: A hybrid op rounds its float operand to this share of the largest magnitude, or more finely.
+_HYBRID_STEP = 1 / 127
+
+
+def with_twin(artifact: Artifact, flatbuffer: bytes) -> Artifact:
+    """As it is, if nothing in it is quantized."""
+    if artifact.outputs is None or not flat.is_quantized(flatbuffer):
+        return artifact
+    model = schema.ModelT.InitFromPackedBuf(flatbuffer, 0)
+    main, inputs, outputs = _interface(model, artifact.inputs, artifact.outputs)
+
+    def scaled(ports: Sequence[Port], places: Sequence[int]) -> Iterator[Port]:
+        for port, place in zip(ports, places, strict=True):
+            if has_scale(tensor := model.subgraphs[main].tensors[place]):
+                scale, zero_point = _parameters(tensor)
+                port = replace(port, quantization=(float(scale), int(zero_point)))
+            yield port
+
+    return replace(
+        artifact,
+        inputs=list(scaled(artifact.inputs, inputs)),
+        outputs=list(scaled(artifact.outputs, outputs)),
+        twin=lambda: _Rewriter(flatbuffer, main, artifact.inputs, inputs, outputs).twin(),
+    )
+
+
+def _interface(
+    model: Any, inputs: Sequence[Port], outputs: Sequence[Port]
+) -> tuple[int, list[int], list[int]]:
+    """The subgraph that is run, and the tensors of these ports in it."""
+    signatures = sorted(
+        model.signatureDefs or (), key=lambda s: s.signatureKey != b"serving_default"
+    )
+    if signatures:
+        main, ends = signatures[0].subgraphIndex, (signatures[0].inputs, signatures[0].outputs)
+        places = [{each.name.decode(): each.tensorIndex for each in end or ()} for end in ends]
+    else:
+        main, graph = 0, model.subgraphs[0]
+        ends = graph.inputs, graph.outputs
+        places = [{graph.tensors[n].name.decode(): n for n in numbers(end)} for end in ends]
+    return main, [places[0][p.names[0]] for p in inputs], [places[1][p.names[0]] for p in outputs]
+
+
+def _parameters(tensor: Any) -> tuple[Array, Array]:
+    given, shape = tensor.quantization, numbers(tensor.shape)
+    # Old files name the axis of their kernel for a bias too.
+    axis = given.quantizedDimension if len(shape) > 1 else 0
+    zero_point = np.array(numbers(given.zeroPoint) or [0])
+    return along(np.array(given.scale), axis, shape), along(zero_point, axis, shape)
+
+
+class _Rewriter:
+    def __init__(
+        self,
+        flatbuffer: bytes,
+        main: int,
+        ports: Sequence[Port],
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+    ) -> None:
+        self._model = schema.ModelT.InitFromPackedBuf(flatbuffer, 0)
+        self._main, self._inputs, self._outputs = main, list(inputs), list(outputs)
+        self._names = {place: port.names[0] for place, port in zip(inputs, ports, strict=True)}
+        self._weights: list[Weight] = []
+        self._activations: list[Activation] = []
+        #: The buffer of each weight, and those of each activation's grid.
+        self._weight_buffers: list[int] = []
+        self._grid_buffers: list[list[int]] = []
+        #: The tensors of the main graph that hold activations before their rounding.
+        self._taps: dict[int, int] = {}
+        self._codes: dict[str, int] = {}
+        for buffer in self._model.buffers:
+            if buffer.offset > 1:
+                buffer.data = np.frombuffer(flatbuffer, np.uint8, buffer.size, buffer.offset)
+                buffer.offset = buffer.size = 0
+
+    def twin(self) -> Twin:
+        for number, graph in enumerate(self._model.subgraphs):
+            self._graph, self._in_main = graph, number == self._main
+            self._rewrite(graph)
+        packed = cache(self._packed)
+
+        def load(weights: Sequence[Array], grids: Sequence[Grid], tapped: bool) -> Run:
+            if tapped and not self._taps:
+                return lambda arrays: [np.zeros(0)] * len(grids)
+            view = schema.Model.GetRootAs(content := packed(tapped))
+            buffers = [*self._weight_buffers, *(n for each in self._grid_buffers for n in each)]
+            values = [*weights, *(part for grid in grids for part in grid)]
+            for number, value in zip(buffers, values, strict=True):
+                view.Buffers(number).DataAsNumpy().view(np.float32)[:] = value.ravel()
+            plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+            interpreter = Interpreter(
+                model_content=bytes(content), experimental_op_resolver_type=plain
+            )
+            runner, count = (
+                interpreter.get_signature_runner(),
+                len(grids if tapped else self._outputs),
+            )
+
+            def run(arrays: Sequence[Array]) -> list[Array]:
+                results = runner(**{str(n): array for n, array in enumerate(arrays)})
+                return [results.get(str(n), np.zeros(0)) for n in range(count)]
+
+            return run
+
+        return Twin(self._weights, self._activations, load)
+
+    def _packed(self, tapped: bool) -> bytearray:
+        def ports(places: dict[int, int]) -> list[Any]:
+            return [table(schema.TensorMapT, name=str(n), tensorIndex=t) for n, t in places.items()]
+
+        outputs = self._taps if tapped else dict(enumerate(self._outputs))
+        self._model.subgraphs[self._main].outputs = list(dict.fromkeys(outputs.values()))
+        signature = table(schema.SignatureDefT, signatureKey="twin", subgraphIndex=self._main)
+        signature.inputs, signature.outputs = ports(dict(enumerate(self._inputs))), ports(outputs)
+        self._model.signatureDefs = [signature]
+        return flat.packed(self._model, sum(weight.values.nbytes for weight in self._weights))
+
+    def _rewrite(self, graph: Any) -> None:
+        tensors = graph.tensors = graph.tensors or []
+        quantized = {n for n, tensor in enumerate(tensors) if has_scale(tensor)}
+        constants = {n for n, tensor in enumerate(tensors) if is_constant(self._model, tensor)}
+        operators, graph.operators = graph.operators or [], []
+        for place in sorted(quantized.intersection(self._inputs) if self._in_main else ()):
+            raw = self._rounded(place, is_input=True)
+            graph.inputs = [raw if n == place else n for n in numbers(graph.inputs)]
+            self._inputs = [raw if n == place else n for n in self._inputs]
+        for op in operators:
+            kind, operands = flat.kind_of(self._model, op), numbers(op.inputs)
+            if kind in ("QUANTIZE", "DEQUANTIZE") and quantized & {*operands, *numbers(op.outputs)}:
+                op.opcodeIndex, op.builtinOptionsType, op.builtinOptions = (
+                    self._code("CAST"),
+                    0,
+                    None,
+                )
+            elif quantized & constants & set(operands):
+                fixed = {-1, *constants, *quantized}
+                op.inputs = [n if n in fixed else self._hybrid(n) for n in operands]
+            if hasattr(op.builtinOptions, "quantizedBiasType"):
+                op.builtinOptions.quantizedBiasType = _FLOAT
+            op.intermediates = None
+            graph.operators.append(op)
+            fed = kind == "QUANTIZE" and self._in_main and operands[0] in self._names
+            if fed:
+                self._names[int(op.outputs[0])] = self._names[operands[0]]
+            op.outputs = [
+                self._rounded(n, fed) if n in quantized else n for n in numbers(op.outputs)
+            ]
+        for place in sorted(quantized):
+            if place in constants:
+                self._dequantize(tensors[place])
+            tensors[place].type, tensors[place].quantization = _FLOAT, None
+
+    def _dequantize(self, tensor: Any) -> None:
+        if tensor.sparsity is not None:
+            raise NotJudged("no allowance: a quantized weight is stored as a sparse tensor")
+        data, shape = self._model.buffers[tensor.buffer].data, numbers(tensor.shape)
+        levels = unpacked(data.tobytes(), _TYPES[tensor.type].lower(), shape)
+        self._weights.append(dequantized(self._name(tensor), levels, *_parameters(tensor)))
+        tensor.buffer = self._buffer(self._weights[-1].values)
+        self._weight_buffers.append(tensor.buffer)
+
+    def _rounded(self, place: int, is_input: bool) -> int:
+        """A new tensor, from which new ops compute the one at this place."""
+        tensor, raw = self._graph.tensors[place], self._like(place)
+        name = self._names[place] if is_input else self._name(tensor)
+        if not is_input and re.match(r"(Stateful)?PartitionedCall|Identity", name):
+            # An output has lost its layer's name.
+            name = f"the last {flat.kind_of(self._model, self._graph.operators[-1])}"
+        levels = levels_of(_TYPES[tensor.type].lower())
+        self._round(raw, place, Activation.of(name, *_parameters(tensor), levels, is_input))
+        return raw
+
+    def _hybrid(self, place: int) -> int:
+        """A copy of a float operand, rounded as a hybrid op does for itself."""
+        tensor = self._graph.tensors[place]
+        if tensor.type != _FLOAT or tensor.isVariable:
+            return place
+        one_axis, whole = (self._constant(np.array([n], np.int32)) for n in (-1, 0))
+        magnitudes = self._op("RESHAPE", [self._op("ABS", [place], place), one_axis], None)
+        largest = self._op("REDUCE_MAX", [magnitudes, whole], None)
+        largest = self._op("MAXIMUM", [largest, self._constant(np.float32(1e-30))], None)
+        rounded, activation = self._like(place), Activation(self._name(tensor), _HYBRID_STEP)
+        self._round(self._op("DIV", [place, largest], place), rounded, activation)
+        return self._op("MUL", [rounded, largest], place)
+
+    def _round(self, source: int, target: int, activation: Activation) -> None:
+        if self._in_main:
+            self._taps[len(self._activations)] = source
+        self._activations.append(activation)
+        grid = [self._constant(np.float32(activation.step)) for _ in Grid._fields]
+        self._grid_buffers.append([self._graph.tensors[place].buffer for place in grid])
+        step, offset, low, high = grid
+        x = self._op("ROUND", [self._op("DIV", [source, step], target)], target)
+        for kind, operand in (("MUL", step), ("ADD", offset), ("MAXIMUM", low), ("MINIMUM", high)):
+            x = self._op(kind, [x, operand], target)
+        self._graph.operators[-1].outputs = [target]
+
+    def _op(self, kind: str, inputs: list[int], like: int | None) -> int:
+        result = self._like(like)
+        op = table(schema.OperatorT, opcodeIndex=self._code(kind), inputs=inputs, outputs=[result])
+        self._graph.operators.append(op)
+        return result
+
+    def _like(self, place: int | None) -> int:
+        """A float tensor of that one's shape, or a scalar until the runtime resizes it."""
+        made = table(schema.TensorT, type=_FLOAT, name="twin", shape=[])
+        if place is not None:
+            other = self._graph.tensors[place]
+            made.shape, made.shapeSignature = other.shape, other.shapeSignature
+        self._graph.tensors.append(made)
+        return len(self._graph.tensors) - 1
+
+    def _constant(self, value: Any) -> int:
+        tensor = self._graph.tensors[place := self._like(None)]
+        tensor.type = getattr(schema.TensorType, value.dtype.name.upper())
+        tensor.shape, tensor.buffer = list(value.shape), self._buffer(value)
+        return place
+
+    def _buffer(self, value: Array) -> int:
+        self._model.buffers.append(table(schema.BufferT, data=np.ravel(value).view(np.uint8)))
+        return len(self._model.buffers) - 1
+
+    def _code(self, kind: str) -> int:
+        if kind not in self._codes:
+            code, self._codes[kind] = (
+                getattr(schema.BuiltinOperator, kind),
+                len(self._model.operatorCodes),
+            )
+            fields = {"builtinCode": code, "deprecatedBuiltinCode": min(code, 127)}
+            self._model.operatorCodes.append(table(schema.OperatorCodeT, **fields))
+        return self._codes[kind]
+
+    @staticmethod
+    def _name(tensor: Any) -> str:
+        return str((tensor.name or b"tensor").decode())

@@ -1,0 +1,66 @@
+"""The routes that quantize with onnxruntime's tools. Inputs and outputs stay floats."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import onnx
+from onnxruntime import quantization
+
+from kconform.core.finding import Stage
+from kconform.core.options import QUANTIZE
+from kconform.toolchains.onnx.convert import from_function
+from kconform.toolchains.onnx.run import inputs_of, with_its_twin
+from kconform.toolchains.tensorflow.functions import shared_function
+from kconform.worker.calibration import samples_for
+from kconform.worker.job import Artifact, Job, gives
+
+
+@gives("onnx_model")
+def to_dynamic_range(onnx_model: bytes, folder: Path) -> bytes:
+    # With 7-bit weights, no sum saturates on an x86 processor without VNNI.
+    source, target = onnx.load_model_from_string(onnx_model), Path(folder, "dynamic.onnx")
+    quantization.quantize_dynamic(source, target, reduce_range=True)
+    return target.read_bytes()
+
+
+@gives("onnx_model")
+def to_static(onnx_model: bytes, samples: Iterable[Any], activations: str, folder: Path) -> bytes:
+    feeds = iter(samples)
+    reader = SimpleNamespace(get_next=lambda: next(feeds, None))
+    # With 7-bit weights, no sum saturates on an x86 processor without VNNI.
+    options = {"activation_type": quantization.QuantType[activations], "reduce_range": True}
+    source, target = onnx.load_model_from_string(onnx_model), Path(folder, "static.onnx")
+    quantization.quantize_static(source, target, reader, per_channel=True, **options)
+    return target.read_bytes()
+
+
+def to_fp16(onnx_model: bytes) -> Any:
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    source = onnx.load_model_from_string(onnx_model)
+    return convert_float_to_float16(source, keep_io_types=True).SerializeToString()
+
+
+_ACTIVATIONS = {"int8": "QInt8", "16x8": "QInt16"}
+
+
+def quantized(job: Job) -> Artifact:
+    function, opset = shared_function(job), job.options.get("opset")
+    onnx_model = job.shared_step(Stage.CONVERT, from_function, function, opset)
+    samples = samples_for(job, inputs_of(onnx.load_model_from_string(onnx_model)))
+    return with_its_twin(job, converted(job, onnx_model, samples))
+
+
+def converted(job: Job, onnx_model: bytes, samples: Iterable[Any]) -> Any:
+    mode, folder = job.options[QUANTIZE], job.folder
+    if mode == "fp16":
+        return job.shared_step(Stage.CONVERT, to_fp16, onnx_model)
+    if mode == "dynamic":
+        return job.shared_step(Stage.CONVERT, to_dynamic_range, onnx_model, folder)
+    return job.shared_step(
+        Stage.CONVERT, to_static, onnx_model, samples, _ACTIVATIONS[mode], folder
+    )

@@ -1,0 +1,153 @@
+"""Judges a quantized artifact on a few batches, and measures its fitness on all of them."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from kconform.core.finding import Stage
+from kconform.core.fitness import Fitness
+from kconform.core.result import Verdict
+from kconform.judge.binding import bind_inputs, bind_outputs
+from kconform.judge.evidence import Array, Expected, NotJudged, Reference
+from kconform.judge.quantized.faithfulness import Faithfulness, mean_error
+from kconform.judge.quantized.fitness import Pairs, fitness_of
+from kconform.judge.quantized.layers import with_layers
+from kconform.judge.quantized.simulation import Simulation
+from kconform.judge.quantized.twin import Grid, Run, Twin
+from kconform.judge.verdict import Observation, judge
+from kconform.worker.job import Artifact
+from kconform.worker.layerwise import layer_namer
+from kconform.worker.messages import out_of_memory, summarize
+from kconform.worker.model.subject import Subject
+from kconform.worker.reference.sensitivity import Sensitivity
+from kconform.worker.server import progress
+
+#: Of many given batches, faithfulness is judged on this many of the first, and of the worst.
+_JUDGED = 4
+
+T = TypeVar("T")
+
+
+def judge_quantized(
+    subject: Subject,
+    sensitivity: Sensitivity,
+    artifact: Artifact,
+    reference: Reference,
+    seen: Observation,
+) -> Verdict:
+    numbers = _judged(subject, reference, seen)
+    few = replace(reference, samples=[reference.samples[n] for n in numbers])
+    observed = replace(seen, answers=[seen.answers[n] for n in numbers])
+    given = [at for at, n in enumerate(numbers) if _is_given(subject, n)]
+    ports = sorted((p, s) for s, p in bind_inputs(reference.inputs, artifact.inputs).items())
+    feeds = [[each.feed[reference.inputs[s].label] for _, s in ports] for each in few.samples]
+    twin, own = None, frozenset[Any]()
+    try:
+        twin = artifact.twin and _guarded(_unless_it_fails(artifact.twin))
+        if twin is None or subject.case.setup.limit:
+            verdict = judge(few, observed)
+        else:
+            simulation = Simulation(twin, feeds)
+            faithfulness = Faithfulness(few, observed, simulation, sensitivity.quantizes())
+            verdict, own = faithfulness.verdict(), faithfulness.own
+    except NotJudged as reason:
+        twin, verdict = None, judge(_unjudged(few, str(reason)), observed)
+    findings = (
+        replace(f, locus=replace(f.locus, sample=numbers[f.locus.sample]))
+        if f.stage is Stage.COMPARE
+        else f
+        for f in verdict.findings
+    )
+    verdict = with_fitness(replace(verdict, findings=tuple(findings)), subject, reference, seen)
+    if verdict.fitness is None or twin is None or subject.case.setup.limit:
+        return verdict
+    simulation = Simulation(twin, [feeds[at] for at in given])
+    fitness = with_layers(verdict.fitness, simulation, own, layer_namer(subject))
+    return replace(verdict, fitness=fitness)
+
+
+def with_fitness(
+    verdict: Verdict, subject: Subject, reference: Reference, seen: Observation
+) -> Verdict:
+    """If the case asks for it, and every given batch has an answer."""
+    numbers = [n for n in range(len(reference.samples)) if _is_given(subject, n)]
+    if subject.case.setup.fitness is None or not numbers or numbers[-1] >= len(seen.answers):
+        return verdict
+    names = [min(port.names, default=None) for port in seen.answers[0].outputs]
+    outputs = {
+        slot.label: _pairs(reference, seen, numbers, s, names.index(name))
+        for s, (slot, name) in enumerate(zip(reference.outputs, verdict.outputs, strict=True))
+        if name is not None
+    }
+    alike = {label: p for label, p in outputs.items() if all(a.shape == b.shape for a, b in p)}
+    first = reference.inputs[0].label
+    rows = sum(len(np.atleast_1d(reference.samples[n].feed[first])) for n in numbers)
+    return replace(verdict, fitness=Fitness(rows, subject.made_up, tuple(fitness_of(alike))))
+
+
+def _is_given(subject: Subject, number: int) -> bool:
+    return subject.batches[number].variation is None
+
+
+def _pairs(
+    reference: Reference, seen: Observation, numbers: Sequence[int], s: int, p: int
+) -> Pairs:
+    return [
+        (reference.samples[n].outputs[s].value, np.asarray(seen.answers[n].outputs[p].value))
+        for n in numbers
+    ]
+
+
+def _judged(subject: Subject, reference: Reference, seen: Observation) -> list[int]:
+    """A stateful model's calls build on each other, so none of them can be left out."""
+    numbers = range(len(seen.answers))
+    given = [n for n in numbers if _is_given(subject, n)]
+    if subject.eager.stateful or len(given) <= 2 * _JUDGED:
+        return list(numbers)
+    binding = bind_outputs(reference.outputs, seen.answers[0].outputs)
+
+    def error(n: int) -> float:
+        return sum(mean_error(*_pairs(reference, seen, [n], s, p)[0]) for s, p in binding.items())
+
+    others = sorted(given[_JUDGED:], key=error)[:-_JUDGED]
+    return sorted(set(numbers).difference(others))
+
+
+def _unjudged(reference: Reference, reason: str) -> Reference:
+    """Names, shapes and dtypes are still judged."""
+
+    def anything(expected: Expected) -> Expected:
+        return Expected(expected.value, lambda _: np.full(expected.value.shape, np.inf))
+
+    samples = [replace(s, outputs=list(map(anything, s.outputs))) for s in reference.samples]
+    return replace(reference, samples=samples, doubt=reason)
+
+
+def _unless_it_fails(function: Callable[..., T], *args: Any) -> T:
+    progress()
+    try:
+        return function(*args)
+    except NotJudged:
+        raise
+    except Exception as error:
+        if out_of_memory(error):
+            raise MemoryError from None
+        traceback.print_exc()
+        raise NotJudged(
+            f"no allowance: the file does not run in floats: {summarize(error)}"
+        ) from None
+
+
+def _guarded(twin: Twin) -> Twin:
+    """The twin is kconform's own work, so what goes wrong in it is never a finding."""
+
+    def load(weights: Sequence[Array], grids: Sequence[Grid], tapped: bool) -> Run:
+        run = _unless_it_fails(twin.load, weights, grids, tapped)
+        return lambda arrays: _unless_it_fails(run, [array.copy() for array in arrays])
+
+    return replace(twin, load=load)
