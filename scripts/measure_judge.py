@@ -1,8 +1,9 @@
 """Measures the judge on generated models: its alarms, its doubts, and planted errors caught.
 
-    python -m scripts.measure_judge SEED [SEED ...]
+    python -m scripts.measure_judge [--quantized] SEED [SEED ...]
 
-Each seed gives 10 models for each generated test, on the quick profile's routes. A seed whose
+Each seed gives 10 models for each generated test, on the quick profile's routes. With --quantized
+it gives 20 for each such test of suites/test_quantization.py, on the routes that quantize. A seed whose
 report is in reports/judge/ already is not run again. Whether an alarm is false takes triage, so
 every new finding is listed.
 """
@@ -14,23 +15,31 @@ import os
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from kconform.core.finding import Kind
+from kconform.core.finding import SILENT, Kind
 from kconform.core.paths import ROOT
-from kconform.core.result import Result, Status
+from kconform.core.result import NOTHING_QUANTIZED, Result, Status
 from kconform.report.reading import read_report
 from kconform.toolchains.routes import ROUTES
-from scripts.survey import PLANTED
+from scripts.survey import PLANTED, SPOILED
+
+_PLAIN = [
+    *("--rounds=1", "-k", "round0 and not quantized"),
+    *(f"--route={r.name}" for r in ROUTES.values() if r.quick and not (r.writes or r.quantize)),
+]
+_QUANTIZED = [
+    *("--rounds=2", "-k", "round", "suites/test_quantization.py"),
+    *(f"--route={route.name}" for route in ROUTES.values() if route.quantize),
+]
 
 
-def survey(seed: int) -> list[Result]:
-    folder = ROOT / "reports" / "judge" / str(seed)
+def survey(name: str, seed: int, arguments: Sequence[str]) -> list[Result]:
+    folder = ROOT / "reports" / "judge" / name
     if not (Path(folder, "run.json").exists() and read_report(folder).run["complete"]):
         command = [sys.executable, "-m", "pytest", "-p", "scripts.survey", "-n", "auto", "-q"]
-        command += ["--profile=full", "--rounds=1", "-k", "round0", "--no-repro", f"--seed={seed}"]
-        command += [f"--route={r.name}" for r in ROUTES.values() if r.quick and not r.writes]
+        command += ["--profile=full", "--no-repro", f"--seed={seed}", *arguments]
         path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
         environment = os.environ | {"PYTHONPATH": path}
         subprocess.run([*command, f"--report-dir={folder}"], cwd=ROOT, env=environment, check=True)
@@ -44,17 +53,47 @@ def figures(name: str, results: Sequence[Result]) -> str:
     return f"{name}: {judged} value-judged checks, {doubted:.1%} inconclusive"
 
 
+def caught(name: str, planted: Sequence[Result]) -> str:
+    judged = [r.verdict.aspects[Kind.VALUES] for r in planted if Kind.VALUES in r.verdict.aspects]
+    count = judged.count(Status.FAIL)
+    return f"{name}: caught in {count} of {len(judged)} ({count / max(len(judged), 1):.1%})"
+
+
+def _in_floats(real: Sequence[Result], planted: Sequence[Result]) -> Iterator[str]:
+    yield figures("all routes", real)
+    yield figures("converters only", [result for result in real if ROUTES[result.route].needs])
+    yield caught("planted 0.1% error", planted)
+
+
+def _quantized(real: Sequence[Result], planted: Sequence[Result]) -> Iterator[str]:
+    """A fault counts if it changes an output of a file that had no wrong values before."""
+    real = [result for result in real if NOTHING_QUANTIZED not in result.verdict.notes]
+    sound = [r for r in real if not any(f.known and f.kind in SILENT for f in r.verdict.findings)]
+    yield figures("sound files", sound)
+    for route in dict.fromkeys(result.route for result in sound):
+        yield figures(f"  {route}", [result for result in sound if result.route == route])
+    right = {
+        (r.case, r.route)
+        for r in sound
+        if r.device == "cpu" and r.verdict.aspects.get(Kind.VALUES) not in (None, Status.FAIL)
+    }
+    planted = [result for result in planted if (result.case, SPOILED[result.route][0]) in right]
+    yield caught("planted faults", planted)
+    for word in dict.fromkeys(pair[side] for side in (0, 1) for pair in SPOILED.values()):
+        yield caught(f"  {word}", [result for result in planted if word in SPOILED[result.route]])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the judge on generated models.")
+    parser.add_argument("--quantized", action="store_true", help="on the routes that quantize")
     parser.add_argument("seeds", type=int, nargs="+", metavar="SEED")
-    results = [result for seed in parser.parse_args().seeds for result in survey(seed)]
-    real = [result for result in results if result.route != PLANTED]
-    planted = [r for r in results if r.route == PLANTED and Kind.VALUES in r.verdict.aspects]
-    caught = sum(result.verdict.aspects[Kind.VALUES] is Status.FAIL for result in planted)
+    given = parser.parse_args()
+    prefix, arguments = ("quantized-", _QUANTIZED) if given.quantized else ("", _PLAIN)
+    results = [r for seed in given.seeds for r in survey(f"{prefix}{seed}", seed, arguments)]
+    real = [result for result in results if not result.route.startswith(PLANTED)]
+    planted = [result for result in results if result.route.startswith(PLANTED)]
     print(f"{len({result.case for result in real})} models, {len(real)} checks")
-    print(figures("all routes", real))
-    print(figures("converters only", [result for result in real if ROUTES[result.route].needs]))
-    print(f"planted 0.1% error: caught in {caught} of {len(planted)} ({caught / len(planted):.1%})")
+    print(*(_quantized if given.quantized else _in_floats)(real, planted), sep="\n")
     for result in real:
         for finding in result.verdict.new:
             print(f"new: {result.case} {result.route}/{result.device}: {finding.detail[:160]}")

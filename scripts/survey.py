@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -13,6 +14,22 @@ from kconform.toolchains.routes import ROUTES
 
 PLANTED = "planted"
 ROUTES[PLANTED] = Route(PLANTED, "scripts.planted_error:planted")
+#: For each route that plants a fault in a quantized file: the sound route, and the fault.
+SPOILED = {
+    f"{PLANTED}_{route}_{fault}": (route, fault)
+    for route in ("litert_dynamic", "litert_int8", "litert_16x8", "onnx_dynamic", "onnx_int8")
+    for fault in ("scale_doubled", "zero_point_moved", "bias_lost", "kernel_transposed")
+}
+ROUTES |= {
+    name: replace(
+        ROUTES[route],
+        name=name,
+        driver="scripts.quantized_faults:planted",
+        target=f"{ROUTES[route].toolchain} {fault}",
+        devices=("cpu",),
+    )
+    for name, (route, fault) in SPOILED.items()
+}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -20,7 +37,7 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> None:
     given: dict[str, Any] = pyfuncitem.funcargs
     checker, route, device = given["checker"], given["route"], given["device"]
     results = pyfuncitem.stash[ITEM_RESULTS]
-    check = checker.check if route.name == PLANTED else checker.confirmed
+    check = checker.check if route.name.startswith(PLANTED) else checker.confirmed
     given["conforms"] = lambda graph: results.checks.append(check(as_case(graph), route, device))
-    if route.name == PLANTED:
+    if route.name.startswith(PLANTED):
         results.explain = str

@@ -5,9 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fixtures import pairs, sweep
-from fixtures.keras_versions import catalogue_of, keras_2_of
 from fixtures.strategies import operators
-from kconform.plugin.settings import SETTINGS
 
 pytestmark = pytest.mark.converter_routes
 
@@ -18,11 +16,6 @@ def test_boundaries(operator, thorough, conforms):
 
 def test_pairs(producer, conforms):
     conforms.each(pairs.pairs(producer))
-
-
-@pytest.fixture
-def catalogue(pytestconfig):
-    return catalogue_of(keras_2_of(pytestconfig.stash[SETTINGS]))
 
 
 @given(data=st.data())

@@ -63,6 +63,11 @@ def bind_inputs(slots: Sequence[Slot], ports: Sequence[Port]) -> Binding:
     )
 
 
+def in_port_order(slots: Sequence[Slot], ports: Sequence[Port]) -> list[Slot]:
+    """The model's input for each port that has one."""
+    return [slots[s] for _, s in sorted((p, s) for s, p in bind_inputs(slots, ports).items())]
+
+
 def bind_outputs(slots: Sequence[Slot], ports: Sequence[Port], by_position: bool = True) -> Binding:
     """Match outputs to ports by name where names survive, else by the route's convention."""
     if exact := _by_exact_name(slots, ports):

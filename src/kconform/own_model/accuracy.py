@@ -18,7 +18,8 @@ _OUTSIDE = "the inputs lie outside the calibrated range"
 def with_accuracy(result: Checked, limits: Limits) -> Checked:
     """Adds a finding for each output that is past the user's limits, or else past the default."""
     verdict, fitness = result.verdict, result.verdict.fitness
-    if fitness is None or not fitness.outputs:
+    # Of wrong values, neither rounding nor the user's calibration is the cause.
+    if fitness is None or not fitness.outputs or verdict.aspects.get(Kind.VALUES) is Status.FAIL:
         return result
     findings = tuple(_findings(fitness, limits))
     if limits.min_agreement is not None and not _ranked(fitness):

@@ -106,6 +106,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "main_routes: by default, run on the main routes only")
     config.addinivalue_line("markers", "converter_routes: as main_routes, but fewer when quick")
     config.addinivalue_line("markers", "export_routes: run on the routes of kconform export only")
+    config.addinivalue_line("markers", "quantizing_routes: run on the routes that quantize only")
+    config.addinivalue_line("markers", "thorough: leave out of the quick profile")
     config.addinivalue_line("markers", "every_device: collect absent devices too, as skips")
     if config.option.help:
         return

@@ -175,7 +175,7 @@ def _verdict(reference: Reference, sensitivity: Sensitivity, drive: Driver, job:
     if artifact.loops is not None and expected.samples:
         seen = replace(seen, loops=(sensitivity.loops(len(expected.outputs)), artifact.loops))
     if seen.answers and (artifact.twin or QUANTIZE in job.options):
-        verdict = judge_quantized(job.subject, sensitivity, artifact, expected, seen)
+        verdict = judge_quantized(job, sensitivity, artifact, expected, seen)
     else:
         verdict = judge(expected, seen)
         if job.subject.case.setup.fitness:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from kconform.core.finding import Finding, Kind, Locus, Stage, mismatch
 from kconform.core.result import DISAGREEMENT, FELL_BACK, Status, Verdict
-from kconform.judge.binding import bind_inputs
+from kconform.judge.binding import in_port_order
 from kconform.judge.evidence import Answer, Expected, NotJudged, Reference, comparable
 from kconform.judge.values import compare
 from kconform.judge.verdict import Observation
@@ -21,9 +21,7 @@ def observe(artifact: Artifact, expected: Reference, run: bool = True) -> Observ
         return seen
     if not expected.samples:
         return replace(seen, not_run=expected.doubt)
-    slots = {
-        p: expected.inputs[s] for s, p in bind_inputs(expected.inputs, artifact.inputs).items()
-    }
+    slots = in_port_order(expected.inputs, artifact.inputs)
     if len(slots) < len(artifact.inputs):
         names = [port.names[0] for port in artifact.inputs]
         detail = f"expected {len(expected.inputs)} inputs, got {len(names)}: {names}"
@@ -34,7 +32,7 @@ def observe(artifact: Artifact, expected: Reference, run: bool = True) -> Observ
     answers: list[Answer] = []
     for number, sample in enumerate(expected.samples):
         # Copies, since a runtime may write into the memory that it is given.
-        arrays = [sample.feed[slots[p].label].copy() for p in range(len(slots))]
+        arrays = [sample.feed[slot.label].copy() for slot in slots]
         try:
             progress()
             answer = artifact.run(arrays)

@@ -11,8 +11,10 @@ import numpy as np
 
 from kconform.core.finding import Stage
 from kconform.core.fitness import Fitness
-from kconform.core.result import Verdict
-from kconform.judge.binding import bind_inputs, bind_outputs
+from kconform.core.options import CALIBRATED, QUANTIZE
+from kconform.core.precision import FP32
+from kconform.core.result import NOTHING_QUANTIZED, Verdict
+from kconform.judge.binding import bind_outputs, in_port_order
 from kconform.judge.evidence import Array, Expected, NotJudged, Reference
 from kconform.judge.quantized.faithfulness import Faithfulness, mean_error
 from kconform.judge.quantized.fitness import Pairs, fitness_of
@@ -20,7 +22,7 @@ from kconform.judge.quantized.layers import with_layers
 from kconform.judge.quantized.simulation import Simulation
 from kconform.judge.quantized.twin import Grid, Run, Twin
 from kconform.judge.verdict import Observation, judge
-from kconform.worker.job import Artifact
+from kconform.worker.job import Artifact, Job
 from kconform.worker.layerwise import layer_namer
 from kconform.worker.messages import out_of_memory, summarize
 from kconform.worker.model.subject import Subject
@@ -34,26 +36,25 @@ T = TypeVar("T")
 
 
 def judge_quantized(
-    subject: Subject,
-    sensitivity: Sensitivity,
-    artifact: Artifact,
-    reference: Reference,
-    seen: Observation,
+    job: Job, sensitivity: Sensitivity, artifact: Artifact, reference: Reference, seen: Observation
 ) -> Verdict:
+    subject, mode = job.subject, job.options.get(QUANTIZE)
     numbers = _judged(subject, reference, seen)
     few = replace(reference, samples=[reference.samples[n] for n in numbers])
     observed = replace(seen, answers=[seen.answers[n] for n in numbers])
     given = [at for at, n in enumerate(numbers) if _is_given(subject, n)]
-    ports = sorted((p, s) for s, p in bind_inputs(reference.inputs, artifact.inputs).items())
-    feeds = [[each.feed[reference.inputs[s].label] for _, s in ports] for each in few.samples]
+    slots = in_port_order(reference.inputs, artifact.inputs)
+    feeds = [[each.feed[slot.label] for slot in slots] for each in few.samples]
     twin, own = None, frozenset[Any]()
     try:
         twin = artifact.twin and _guarded(_unless_it_fails(artifact.twin))
         if twin is None or subject.case.setup.limit:
             verdict = judge(few, observed)
         else:
-            simulation = Simulation(twin, feeds)
-            faithfulness = Faithfulness(few, observed, simulation, sensitivity.quantizes())
+            # A stateful model may start its calls from other states than in calibration.
+            calibrated = given if mode in CALIBRATED and not subject.eager.stateful else []
+            arguments = Simulation(twin, feeds), calibrated, sensitivity.quantizes()
+            faithfulness = Faithfulness(few, observed, *arguments)
             verdict, own = faithfulness.verdict(), faithfulness.own
     except NotJudged as reason:
         twin, verdict = None, judge(_unjudged(few, str(reason)), observed)
@@ -64,6 +65,8 @@ def judge_quantized(
         for f in verdict.findings
     )
     verdict = with_fitness(replace(verdict, findings=tuple(findings)), subject, reference, seen)
+    if artifact.twin is None and artifact.precision is FP32:
+        verdict = replace(verdict, notes=(*verdict.notes, NOTHING_QUANTIZED))
     if verdict.fitness is None or twin is None or subject.case.setup.limit:
         return verdict
     simulation = Simulation(twin, [feeds[at] for at in given])

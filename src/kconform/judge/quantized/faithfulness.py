@@ -6,7 +6,7 @@ an allowance for all of its rounding. The twin is held to Keras with one for the
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -25,6 +25,7 @@ from kconform.judge.values import GROSS_ERROR, Comparison, compare, error_betwee
 from kconform.judge.verdict import Observation, judge
 
 IN_THE_FILE = "the file is wrong even when it is computed in floats"
+IN_THE_RANGES = "a range in the file clips the very samples that it was calibrated on"
 IN_THE_KERNELS = "the file is right when it is computed in floats, so its integer kernels are not"
 #: The twin's activations keep this share of their noise. It stands for bounds that are a little
 #: off, and for values that cross a threshold.
@@ -39,12 +40,20 @@ class Faithfulness:
     """The reference and the observation have the samples of the simulation, in its order."""
 
     def __init__(
-        self, reference: Reference, seen: Observation, simulation: Simulation, quantizes: bool
+        self,
+        reference: Reference,
+        seen: Observation,
+        simulation: Simulation,
+        calibrated: Collection[int] = (),
+        quantizes: bool = False,
     ) -> None:
-        """`quantizes` says that Keras itself rounds activations, which the twin does not."""
+        """`calibrated` are the samples that the artifact's ranges were measured on.
+
+        `quantizes` says that Keras itself rounds activations, which the twin does not.
+        """
         self._reference, self._seen, self._simulation = reference, seen, simulation
         self._residue = 1.0 if quantizes else _RESIDUE
-        self._clipped = Spread(simulation, simulation.bounds, 1.0)
+        self._saturated = simulation.unrounded(simulation.bounds)
         self._binding = self._bound()
         #: The bounds that are part of the model.
         self.own = likely_bounds(simulation, self._distance)
@@ -53,6 +62,17 @@ class Faithfulness:
             before, self.own = self.own, nearest_bounds(simulation, self._distance, self.own)
             if self.own != before:
                 self._compare_twin()
+        # No range that was measured on a sample may clip it.
+        fixed = {b for b in simulation.bounds if simulation.twin.activations[b.activation].fixed}
+        others = [n for n in range(len(reference.samples)) if n not in calibrated]
+        self._spreads: dict[int, tuple[Spread, int]] = {}
+        for samples, bounds in (
+            (sorted(calibrated), self.own | fixed),
+            (others, simulation.bounds),
+        ):
+            if samples:
+                spread = Spread(simulation.only(samples), bounds, 1.0)
+                self._spreads |= {n: (spread, at) for at, n in enumerate(samples)}
 
     def verdict(self) -> Verdict:
         samples = [
@@ -74,7 +94,7 @@ class Faithfulness:
 
     def _bound(self) -> Binding:
         slots, ports = self._reference.outputs, self._seen.answers[0].outputs
-        results = self._clipped.unrounded
+        results = self._saturated
         return rebind(
             bind_outputs(slots, ports), len(slots), lambda s, p: self._off(results, s, p) < _NEAR
         )
@@ -105,13 +125,17 @@ class Faithfulness:
             if comparison.mismatch:
                 return
 
+    def _clipped(self, n: int, p: int) -> tuple[Array, Callable[[int], Array | None]]:
+        """An output with the clipping that is to be expected, and its allowance by count of runs."""
+        spread, at = self._spreads[n]
+        return spread.unrounded[at][p], partial(spread.allowance, at, p)
+
     def _expected(self, n: int, s: int) -> Expected:
         keras = self._reference.samples[n].outputs[s]
         if s not in self._binding:
             return keras
         p, actual = self._binding[s], self._actual(n, s)
-        clipped, unclipped = self._clipped.unrounded[n][p], self._unclipped.unrounded[n][p]
-        noise = partial(self._clipped.allowance, n, p)
+        (clipped, noise), unclipped = self._clipped(n, p), self._unclipped.unrounded[n][p]
         shapes = {each.shape for each in (keras.value, actual, clipped, unclipped)}
         if len(shapes) > 1 or (first := noise(RUNS)) is None:
             return _held(keras.value, actual, noise, keras)
@@ -123,10 +147,17 @@ class Faithfulness:
         return _held(centre, actual, noise, keras)
 
     def _with_cause(self, finding: Finding) -> Finding:
-        if finding.kind is not Kind.VALUES or finding.locus.output not in self._twin:
+        n, s = finding.locus.sample, finding.locus.output
+        if finding.kind is not Kind.VALUES or s is None or s not in self._twin:
             return finding
-        wrong = self._twin[finding.locus.output or 0][-1][1].mismatch
-        cause = IN_THE_FILE if wrong else IN_THE_KERNELS
+        p, actual = self._binding[s], self._actual(n, s)
+        saturated, expected = self._saturated[n][p], self._clipped(n, p)[0]
+        if self._twin[s][-1][1].mismatch:
+            cause = IN_THE_FILE
+        elif mean_error(actual, saturated) < _SLIGHT * mean_error(actual, expected):
+            cause = IN_THE_RANGES
+        else:
+            cause = IN_THE_KERNELS
         return replace(finding, detail=f"{finding.detail}; {cause}")
 
     def _wrong_in_floats(self, s: int) -> Iterator[Finding]:
@@ -134,11 +165,11 @@ class Faithfulness:
         n, p = len(self._twin[s]) - 1, self._binding[s]
         comparison, sample = self._twin[s][n][1], self._reference.samples[n]
         keras, actual = sample.outputs[s], self._actual(n, s)
-        noise = partial(self._clipped.allowance, n, p)
+        noise = self._clipped(n, p)[1]
         if comparison.mismatch is not Kind.VALUES:
             return
         # A twin that its own artifact contradicts shows nothing about that artifact.
-        if compare(_held(self._clipped.unrounded[n][p], actual, noise, keras), actual).mismatch:
+        if compare(_held(self._saturated[n][p], actual, noise, keras), actual).mismatch:
             return
         own = compare(_held(keras.value, actual, noise, keras), actual)
         shown = own if own.mismatch else replace(comparison, tolerance=own.allowance, index=None)

@@ -48,6 +48,9 @@ class Simulation:
             for upper in (False, True)
         )
 
+    def only(self, samples: Sequence[int]) -> Simulation:
+        return Simulation(self.twin, [self._feeds[n] for n in samples])
+
     def unrounded(self, bounds: Bounds) -> Results:
         """With the artifact's weights, and activations that are only clipped, at these bounds."""
         return list(self._unrounded(bounds, False))

@@ -32,6 +32,8 @@ class Activation:
     low: Any = -np.inf
     high: Any = np.inf
     is_input: bool = False
+    #: Whether its op dictates its range, as a softmax does, so that calibration has no say.
+    fixed: bool = False
 
     @classmethod
     def of(

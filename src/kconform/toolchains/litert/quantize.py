@@ -64,9 +64,13 @@ _CALIBRATED = {"int8": to_int8, "16x8": to_16x8}
 
 
 def quantized(job: Job) -> Artifact:
+    return loaded(job, quantized_file(job))
+
+
+def quantized_file(job: Job) -> Any:
     saved_model = shared_export(job)
     converter = job.shared_step(Stage.CONVERT, converter_for, saved_model, job.options[QUANTIZE])
-    return loaded(job, converted(job, converter, samples_for(job, _inputs(saved_model))))
+    return converted(job, converter, samples_for(job, _inputs(saved_model)))
 
 
 def converted(job: Job, converter: Any, samples: Iterable[Any]) -> Any:

@@ -32,6 +32,8 @@ _TYPES = flat.names_in(schema.TensorType)
 _FLOAT = schema.TensorType.FLOAT32
 #: A hybrid op rounds its float operand to this share of the largest magnitude, or more finely.
 _HYBRID_STEP = 1 / 127
+#: LiteRT's quantization specification gives their results a range of their own.
+_FIXED_RANGE = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH", "L2_NORMALIZATION")
 
 
 def with_twin(artifact: Artifact, flatbuffer: bytes) -> Artifact:
@@ -196,11 +198,13 @@ class _Rewriter:
         """A new tensor, from which new ops compute the one at this place."""
         tensor, raw = self._graph.tensors[place], self._like(place)
         name = self._names[place] if is_input else self._name(tensor)
-        if not is_input and re.match(r"(Stateful)?PartitionedCall|Identity", name):
+        kind = "" if is_input else flat.kind_of(self._model, self._graph.operators[-1])
+        if kind and re.match(r"(Stateful)?PartitionedCall|Identity", name):
             # An output has lost its layer's name.
-            name = f"the last {flat.kind_of(self._model, self._graph.operators[-1])}"
+            name = f"the last {kind}"
         levels = levels_of(_TYPES[tensor.type].lower())
-        self._round(raw, place, Activation.of(name, *_parameters(tensor), levels, is_input))
+        activation = Activation.of(name, *_parameters(tensor), levels, is_input)
+        self._round(raw, place, replace(activation, fixed=kind in _FIXED_RANGE))
         return raw
 
     def _hybrid(self, place: int) -> int:

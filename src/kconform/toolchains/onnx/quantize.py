@@ -49,10 +49,14 @@ _ACTIVATIONS = {"int8": "QInt8", "16x8": "QInt16"}
 
 
 def quantized(job: Job) -> Artifact:
+    return with_its_twin(job, quantized_file(job))
+
+
+def quantized_file(job: Job) -> Any:
     function, opset = shared_function(job), job.options.get("opset")
     onnx_model = job.shared_step(Stage.CONVERT, from_function, function, opset)
     samples = samples_for(job, inputs_of(onnx.load_model_from_string(onnx_model)))
-    return with_its_twin(job, converted(job, onnx_model, samples))
+    return converted(job, onnx_model, samples)
 
 
 def converted(job: Job, onnx_model: bytes, samples: Iterable[Any]) -> Any:

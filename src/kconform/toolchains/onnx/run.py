@@ -102,7 +102,7 @@ def names(session: Any) -> Any:
 def count_loops(graph: Any) -> int:
     count = 0
     for node in graph.node:
-        if node.op_type in ("Loop", "Scan", "RNN", "GRU", "LSTM"):
+        if node.op_type in ("Loop", "Scan", "RNN", "GRU", "LSTM", "DynamicQuantizeLSTM"):
             count += 2 if any(attr.s == b"bidirectional" for attr in node.attribute) else 1
         count += sum(count_loops(attr.g) for attr in node.attribute if attr.HasField("g"))
     return count
