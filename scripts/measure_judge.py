@@ -3,9 +3,9 @@
     python -m scripts.measure_judge [--quantized] SEED [SEED ...]
 
 Each seed gives 10 models for each generated test, on the quick profile's routes. With --quantized
-it gives 20 for each such test of suites/test_quantization.py, on the routes that quantize. A seed whose
-report is in reports/judge/ already is not run again. Whether an alarm is false takes triage, so
-every new finding is listed.
+it gives 20 for each such test of suites/test_quantization.py, on the routes that quantize.
+A seed whose report is in reports/judge/ already is not run again. Whether an alarm is false takes
+triage, so every new finding is listed.
 """
 
 from __future__ import annotations

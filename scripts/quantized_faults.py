@@ -112,9 +112,8 @@ def _in_onnx(proto: Any, fault: str) -> Places:
                 yield partial(edit, node, 1, _transposed)
             elif fault == "zero_point_moved":
                 yield partial(edit, node, 3, moved)
-        elif node.op_type == "Mul" and fault == "scale_doubled":
-            if node.input[1] in constants and node.input[1].endswith("_scale"):
-                yield partial(edit, node, 1, lambda scale: scale * 2)
+        elif fault == "scale_doubled" and node.name.endswith("_scales_mul"):
+            yield partial(edit, node, 1, lambda scale: scale * 2)
 
 
 def spoiled(content: bytes, fault: str, seed: int = 0) -> bytes:
@@ -131,7 +130,7 @@ def spoiled(content: bytes, fault: str, seed: int = 0) -> bytes:
 
 
 def planted(target: str, job: Job) -> Artifact:
-    """A driver, whose target is a toolchain's name and a fault. One that changes nothing is none."""
+    """A driver, whose target is a toolchain's name and a fault."""
     toolchain, fault = target.split()
     module: Any = litert_quantize if toolchain == "litert" else onnx_quantize
     load = litert_quantize.loaded if toolchain == "litert" else with_its_twin

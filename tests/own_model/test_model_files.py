@@ -162,7 +162,7 @@ def test_what_is_too_large_is_refused_unread(check, samples, tmp_path):
     assert "the limit is 2 GiB" in check("huge.h5")[2]
     np.lib.format.open_memmap("huge.npy", "w+", "uint8", (arrays.MOST_BYTES + 1,))
     assert (
-        "the limit for inputs is 256 MiB" in check(samples / "dense.keras", "--inputs=huge.npy")[2]
+        "the limit for inputs is 16 GiB" in check(samples / "dense.keras", "--inputs=huge.npy")[2]
     )
 
 

@@ -163,6 +163,7 @@ TINY = float(np.finfo("float32").tiny)
 ROW, INTS = floats(2, 8), integers("int32", 2, 8)
 BYTES = integers("uint8", 2, 8)
 USES = [
+    Use("plain_argmax", keras_argmax, (ordinary(4, 3),), "Bitcast"),
     Use(
         "argmax_without_bitcast",
         keras_argmax,

@@ -21,7 +21,7 @@ from kconform.own_model.files.formats import ARTIFACTS, HDF5, KERAS, TEXT, ident
 from kconform.own_model.files.models import model_case, split_function
 from kconform.own_model.inspection.folding import folded
 from kconform.own_model.inspection.rows import Row, link
-from kconform.own_model.inspection.table import columns_from, table, totals
+from kconform.own_model.inspection.table import check_columns, table, totals
 from kconform.processes.pool import Pool
 from kconform.processes.probe import probe
 from kconform.processes.supervisor import scratch_folder
@@ -31,7 +31,7 @@ FORMAT = 1
 
 
 def run(options: argparse.Namespace) -> int:
-    columns = columns_from(options.columns)
+    check_columns(options.columns)
     graph = _read(options)
     primitives = link(graph)
     nodes = link(folded(graph)) if options.layers else primitives
@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> int:
         }
         print(json.dumps(document | ({} if allowed is None else {"not_allowed": others})))
     else:
-        print(table(nodes, columns), totals(nodes), sep="\n\n")
+        print(table(nodes, options.columns), totals(nodes), sep="\n\n")
     stream = sys.stderr if options.json else sys.stdout
     for op, names in others.items():
         shown = ", ".join(map(repr, names[:3])) + ", ..." * (len(names) > 3)

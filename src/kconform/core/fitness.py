@@ -39,10 +39,10 @@ class OutputFitness:
 
 @dataclass(frozen=True)
 class LayerLoss:
-    """What rounding and clipping one layer's own weights and results lose."""
-
     layer: str
+    #: Of the worst output, if this layer alone is quantized.
     sqnr: float
+    #: The share of its results that are clipped.
     clipped: float
 
 

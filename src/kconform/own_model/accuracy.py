@@ -76,12 +76,13 @@ def cause(fitness: Fitness) -> str:
             f"{c.share:.0%} of {c.name} is clipped to {c.low:.3g} to {c.high:.3g}" for c in inputs
         )
         return f"{_OUTSIDE} ({', '.join(parts)})"
-    if layer := next((each for each in fitness.layers if each.clipped >= _CLIPPED), None):
+    if not fitness.layers:
+        return "its weights or activations are rounded too coarsely"
+    if (layer := fitness.layers[0]).clipped >= _CLIPPED:
         return (
             f"{layer.clipped:.0%} of {layer.layer} is clipped, so {_OUTSIDE}, "
             "unless that op's range is fixed"
         )
-    if fitness.layers:
-        worst = fitness.layers[0]
-        return f"rounding loses most in {worst.layer}, at an SQNR of {worst.sqnr:.0f} dB"
-    return "no activation is clipped"
+    return (
+        f"rounding loses most in {layer.layer}, which alone leaves an SQNR of {layer.sqnr:.0f} dB"
+    )

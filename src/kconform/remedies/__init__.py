@@ -27,6 +27,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     },
     "functions": {
         "argmax_without_bitcast": "argmax and argmin find a negative zero by division.",
+        "plain_argmax": "argmax and argmin do not look for a negative zero.",
         "erfc_by_erf": "Erfc, as in the exact GELU, is written as 1 - erf(x).",
         "float_tests_by_comparison": "isnan, isinf and isfinite are written as comparisons.",
         "greater_as_less": "a > b is written as b < a.",
@@ -114,6 +115,7 @@ _PRICES = {
     "count_trips_first": "The loop runs twice, first to find that length.",
     "scatter_by_sums": "It takes a comparison for each row and update.",
     "unfused": "The ops run one by one, and not as the fused op.",
+    "plain_argmax": "A negative zero ties with zero, as it does in integers anyway.",
     "erfc_by_erf": "Results below about 1e-7 become 0.",
     "reduce_in_pairs": "The file grows with the reduced axes.",
     "cumprod_by_steps": "The product is unrolled, so the file grows with its axis.",

@@ -27,15 +27,26 @@ def _reads_bits(tensor: Any, depth: int = 4) -> bool:
     return tensor.op.type == "Bitcast" or (depth > 0 and any(deeper))
 
 
+def _lowers_negative_zero(node: OldOp, tiny: Any, x: Any) -> bool:
+    """Whether it is the where(x == 0 and signbit(x), -tiny, x) of Keras' argmax and argmin."""
+    test, value = node.op.inputs[0], constant(tiny)
+    if test.op.type != "LogicalAnd" or not _reads_bits(test) or not x.dtype.is_floating:
+        return False
+    return value is not None and bool(np.all(value == -np.finfo(value.dtype).tiny))
+
+
 @rewrites("argmax_without_bitcast", "SelectV2", everywhere=True)
 def negative_zero(node: OldOp, condition: Any, tiny: Any, x: Any) -> Any:
     """where(x == 0 and signbit(x), -tiny, x) -> x - tiny * (x == 0 and 2 / x < 0)"""
-    test = node.op.inputs[0]
-    if test.op.type != "LogicalAnd" or not _reads_bits(test) or not x.dtype.is_floating:
-        return None
-    if (value := constant(tiny)) is None or np.any(value != -np.finfo(value.dtype).tiny):
+    if not _lowers_negative_zero(node, tiny, x):
         return None
     return x + tiny * ones_where(tf.equal(x, 0) & (2 / x < 0), x)
+
+
+@rewrites("plain_argmax", "SelectV2", everywhere=True)
+def one_zero(node: OldOp, condition: Any, tiny: Any, x: Any) -> Any:
+    """where(x == 0 and signbit(x), -tiny, x) -> x"""
+    return x if _lowers_negative_zero(node, tiny, x) else None
 
 
 @rewrites("erfc_by_erf", "Erfc")

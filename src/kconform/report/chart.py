@@ -1,4 +1,4 @@
-"""The geometry of the plot of error against allowance, layer by layer."""
+"""The geometry of the plots by layer: error against allowance, and loss to quantization."""
 
 from __future__ import annotations
 
@@ -6,10 +6,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kconform.core.fitness import LayerLoss
 from kconform.core.result import Margin
+from kconform.report.fitness_text import loss_of
 
 #: The axis runs over these powers of ten of error / allowance.
 _LOW, _HIGH = -3, 6
+#: In dB: where the axis of the losses begins, and where noise is a tenth of the signal.
+_QUIET, _NOISY = 80, 20
 
 
 @dataclass(frozen=True)
@@ -50,3 +54,14 @@ def chart(layers: Sequence[Margin]) -> Chart | None:
     ]
     ticks = [(_place(power), f"{10.0**power:,g}") for power in (_LOW, 0, 3)]
     return Chart(bars, _place(0), ticks) if bars else None
+
+
+def loss_chart(layers: Sequence[LayerLoss]) -> Chart | None:
+    """The longer a bar, the more noise its layer leaves in the outputs."""
+
+    def place(sqnr: float) -> float:
+        return round(100 * (1 - min(max(sqnr, 0), _QUIET) / _QUIET), 1)
+
+    bars = [Bar(each.layer, place(each.sqnr), loss_of(each), each.sqnr < _NOISY) for each in layers]
+    ticks = [(place(sqnr), f"{sqnr} dB") for sqnr in (60, 40, _NOISY)]
+    return Chart(bars, place(_NOISY), ticks) if bars else None

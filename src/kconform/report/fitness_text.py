@@ -15,7 +15,9 @@ def fitness_lines(fitness: Fitness, layers: bool = True) -> Iterator[str]:
         yield f"on {rows} of inputs that were made up; give --inputs for figures that count:"
     else:
         yield f"on your {rows}:"
-    yield from (f"  {output.output}: {_figures(output)}" for output in fitness.outputs)
+    for output in fitness.outputs:
+        # A model's only output may well be logits.
+        yield f"  {output.output}: {_figures(output, output.classes or len(fitness.outputs) == 1)}"
     if fitness.clipped is not None:
         yield f"  activations clipped: {fitness.clipped:.2%}"
     if layers and fitness.layers:
@@ -23,8 +25,9 @@ def fitness_lines(fitness: Fitness, layers: bool = True) -> Iterator[str]:
         yield f"  layers that lose most: {'; '.join(worst)}"
 
 
-def _figures(output: OutputFitness) -> str:
-    parts = [] if output.agreement is None else [f"top-1 agreement {output.agreement:.1%}"]
+def _figures(output: OutputFitness, ranks: bool) -> str:
+    agreement = output.agreement if ranks else None
+    parts = [] if agreement is None else [f"top-1 agreement {agreement:.1%}"]
     if output.floats:
         size = "not finite" if output.error is None else f"{output.error:.2%} of its range"
         parts.append(f"worst error {size}")

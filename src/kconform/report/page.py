@@ -13,8 +13,9 @@ from kconform.checking.explain.explanation import Explanation
 from kconform.core.finding import Kind
 from kconform.core.paths import PACKAGE
 from kconform.core.result import Result
-from kconform.report.chart import chart
+from kconform.report.chart import chart, loss_chart
 from kconform.report.extent import shortfalls
+from kconform.report.fitness_text import fitness_lines
 from kconform.report.issue_text import title
 from kconform.report.reading import RunReport
 from kconform.report.stacks import stack_name
@@ -49,6 +50,7 @@ def page(*reports: RunReport) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {"title": title, "chart_of": chart, "shortfalls": shortfalls}
+    environment.globals |= {"loss_chart": loss_chart, "fitness_lines": fitness_lines}
     stacks = {stack_name(report.run): report for report in reports}
     results = [result for report in reports for result in report.results]
     cards = _cards(stacks)
@@ -60,6 +62,7 @@ def page(*reports: RunReport) -> str:
         judged=any(result.verdict.status in ("pass", "fail") for result in results),
         unexplained=any(result.verdict.new and not any(result.causes) for result in results),
         cards=cards,
+        measured=[result for result in results if result.verdict.fitness],
         new=sum(card.explanation.finding.known is None for card in cards),
         known={k: v for report in reports for k, v in report.run["known_issues"].items()},
         met=_by_stack(stacks, lambda result: (f.known for f in result.verdict.findings)),

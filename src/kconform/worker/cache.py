@@ -32,7 +32,7 @@ class Prepared:
         if case.changes:
             before = prepare(case.with_changes(case.changes[:-1], case.as_exported))
             self.subject, trace = changed(before.subject, before.trace(case.as_exported), case)
-            self._traces[case.as_exported] = trace
+            self._traces[case.as_exported], self.subject.scopes = trace, trace.layers
         else:
             self.subject = Subject(case)
         subject = self.subject

@@ -16,6 +16,7 @@ from kconform.core.precision import FP16
 from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import Array, Feed
 from kconform.judge.values import error_between, signal_of
+from kconform.remedies.replay import LAYER_SCOPE
 from kconform.worker.gpus import on_cpu
 from kconform.worker.job import Artifact
 from kconform.worker.model.facts import op_name
@@ -104,6 +105,9 @@ def layer_namer(subject: Subject) -> Callable[[str], str]:
     scopes = [(_scope(layer.name), layer) for layer in layers if len(layer._flatten_layers()) == 1]
 
     def layer_of(tensor: str) -> str:
+        numbers = LAYER_SCOPE.findall(tensor.split(";")[0])
+        if numbers and int(numbers[-1]) < len(subject.scopes):
+            return "{} ({})".format(*subject.scopes[int(numbers[-1])][-1])
         found = ((match, layer) for scope, layer in scopes if (match := scope.search(tensor)))
         # A fused op's own layer comes first. `dense_1_1` is the scope of dense_1, not of dense.
         best = min(found, key=lambda each: (each[0].start(), -len(each[1].name)), default=None)

@@ -12,7 +12,8 @@ from functools import cache
 
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.case import Case
-from kconform.core.finding import BREAKDOWNS, CUT, LABELS, REMEDIED, Finding, Kind
+from kconform.core.finding import BREAKDOWNS, CUT, LABELS, REMEDIED, Finding, Kind, Stage
+from kconform.core.options import CALIBRATED
 from kconform.core.patterns import Action, TraceChange
 from kconform.core.result import CANNOT_CHANGE, Remedied, Verdict
 from kconform.core.route import Check, Route
@@ -44,9 +45,20 @@ def issues_on(route: Route, device: str, issues: Sequence[KnownIssue]) -> list[K
     """An export has the faults of the routes that it works like, but none about names or order."""
     names = [route.name, route.float_route]
     if route.writes:
-        names = [route.target, like(route, route.quantize)]
+        names = [route.quantize and like(route, route.quantize), route.target]
         issues = [issue for issue in issues if LABELS.isdisjoint(issue.kinds)]
-    return [i for i in issues if any(i.covers(name, device) for name in names if name)]
+    # A quantizing route's own entries come first, since their remedies suit it.
+    issues = list(
+        {i.id: i for name in names for i in issues if i.covers(name or "", device)}.values()
+    )
+    return list(map(_in_calibration, issues)) if route.quantize in CALIBRATED else issues
+
+
+def _in_calibration(issue: KnownIssue) -> KnownIssue:
+    """Calibration loads and runs the float model, so what breaks then breaks the conversion."""
+    about_floats = not any(ROUTES[name].quantize for name in issue.routes)
+    early = about_floats and not {Stage.LOAD, Stage.RUN}.isdisjoint(issue.stages)
+    return replace(issue, stages=(*issue.stages, Stage.CONVERT)) if early else issue
 
 
 def triaged(check: Check, issues: Sequence[KnownIssue], pool: Pool) -> Triaged:

@@ -27,8 +27,7 @@ from kconform.judge.verdict import Observation, judge
 IN_THE_FILE = "the file is wrong even when it is computed in floats"
 IN_THE_RANGES = "a range in the file clips the very samples that it was calibrated on"
 IN_THE_KERNELS = "the file is right when it is computed in floats, so its integer kernels are not"
-#: The twin's activations keep this share of their noise. It stands for bounds that are a little
-#: off, and for values that cross a threshold.
+#: The twin's activations keep this share of their noise. It stands for values at a threshold.
 _RESIDUE = 1 / 8
 #: Clipping that moves an output by less than this share of its allowance is only added to that.
 _SLIGHT = 0.25
@@ -126,7 +125,7 @@ class Faithfulness:
                 return
 
     def _clipped(self, n: int, p: int) -> tuple[Array, Callable[[int], Array | None]]:
-        """An output with the clipping that is to be expected, and its allowance by count of runs."""
+        """An output with the clipping that is to be expected, and its allowance."""
         spread, at = self._spreads[n]
         return spread.unrounded[at][p], partial(spread.allowance, at, p)
 

@@ -36,12 +36,8 @@ def fitness_of(outputs: Mapping[str, Pairs]) -> Iterator[OutputFitness]:
 
 def _of_floats(label: str, pairs: Pairs) -> OutputFitness:
     pairs = [pair for pair in pairs if pair[0].size]
-    span, signal, noise, rows = _range(pairs), 0.0, 0.0, []
-    for keras, actual in pairs:
-        error = error_between(keras, actual)
-        rows.append(error.reshape(len(np.atleast_1d(error)), -1).max(axis=1) / span)
-        signal += float(np.square(keras[np.isfinite(keras)], dtype=np.float64).sum())
-        noise += float(np.square(error).sum())
+    span, errors = _range(pairs), (error_between(*pair) for pair in pairs)
+    rows = [error.reshape(len(np.atleast_1d(error)), -1).max(axis=1) / span for error in errors]
     worst, classes = max(float(each.max()) for each in rows), _are_probabilities(pairs)
     lost = [_changes_class(*pair) for pair in pairs] if classes else [r > LOST_ERROR for r in rows]
     return OutputFitness(
@@ -49,12 +45,15 @@ def _of_floats(label: str, pairs: Pairs) -> OutputFitness:
         classes,
         _agreement(pairs),
         worst if math.isfinite(worst) else None,
-        decibels(signal, noise),
+        sqnr_of(pairs),
         _share(lost),
     )
 
 
-def decibels(signal: float, noise: float) -> float | None:
+def sqnr_of(pairs: Pairs) -> float | None:
+    """In dB. None if there is no signal or no noise, or if one side alone is not finite."""
+    signal = sum(np.square(k[np.isfinite(k)], dtype=np.float64).sum() for k, _ in pairs)
+    noise = sum(np.square(error_between(*pair)).sum() for pair in pairs)
     measurable = 0 < signal < math.inf and 0 < noise < math.inf
     return round(10 * math.log10(signal / noise), 1) if measurable else None
 

@@ -1,20 +1,21 @@
-"""Measures what each layer loses to its own rounding and clipping, from the twin's activations."""
+"""Measures what is clipped, and what the outputs lose if one layer alone is quantized."""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from kconform.core.fitness import ClippedInput, Fitness, LayerLoss
 from kconform.judge.evidence import Array
-from kconform.judge.quantized.fitness import decibels
-from kconform.judge.quantized.simulation import Bound, Bounds, Simulation
+from kconform.judge.quantized.fitness import sqnr_of
+from kconform.judge.quantized.simulation import Bound, Bounds, Results, Simulation
 from kconform.judge.quantized.twin import Activation, Weight
 
-_MOST_LAYERS = 12
+_MOST_TRIED, _MOST_LAYERS = 32, 12
 
 
 @dataclass
@@ -23,6 +24,20 @@ class _Sums:
     noise: float = 0.0
     clipped: int = 0
     elements: int = 0
+
+
+@dataclass
+class _Layer:
+    """Its tensors, by their numbers in the twin."""
+
+    weights: dict[int, _Sums] = field(default_factory=dict)
+    activations: dict[int, _Sums] = field(default_factory=dict)
+
+    @property
+    def sqnr(self) -> float:
+        """Of its noisiest tensor."""
+        tensors = (*self.weights.values(), *self.activations.values())
+        return min((s.signal / s.noise for s in tensors if s.noise > 0), default=math.inf)
 
 
 def with_layers(
@@ -36,25 +51,25 @@ def with_layers(
             low = activation.low if Bound(number, False) in own else -np.inf
             high = activation.high if Bound(number, True) in own else np.inf
             _add(sums[number], activation, np.clip(values, low, high))
-    measured = [(a, each) for a, each in zip(twin.activations, sums, strict=True) if each.elements]
-    ranged = [each for activation, each in measured if not activation.dynamic]
-    tensors = [*((a.name, each) for a, each in measured), *map(_of_weight, twin.weights)]
+    layers: dict[str, _Layer] = defaultdict(_Layer)
+    for number, weight in enumerate(twin.weights):
+        # A lone value is kept exactly.
+        if weight.values.size > 1:
+            layers[layer_of(weight.name)].weights[number] = _of_weight(weight)
+    for number, activation in enumerate(twin.activations):
+        layers[layer_of(activation.name)].activations[number] = sums[number]
+    pairs = list(zip(twin.activations, sums, strict=True))
+    ranged = [each for activation, each in pairs if each.elements and not activation.dynamic]
+    clipped = sum(s.clipped for s in ranged) / sum(s.elements for s in ranged) if ranged else None
     inputs = (
         ClippedInput(a.name, s.clipped / s.elements, float(np.min(a.low)), float(np.max(a.high)))
-        for a, s in measured
+        for a, s in pairs
         if a.is_input and s.clipped
     )
-    layers: dict[str, list[_Sums]] = defaultdict(list)
-    for name, each in tensors:
-        layers[layer_of(name)].append(each)
-    return replace(
-        fitness,
-        clipped=sum(s.clipped for s in ranged) / sum(s.elements for s in ranged)
-        if ranged
-        else None,
-        clipped_inputs=tuple(inputs),
-        layers=tuple(sorted(_losses(layers), key=lambda loss: loss.sqnr)[:_MOST_LAYERS]),
-    )
+    losses = sorted(_losses(layers, simulation.ends(), own), key=lambda loss: loss.sqnr)[
+        :_MOST_LAYERS
+    ]
+    return replace(fitness, clipped=clipped, clipped_inputs=tuple(inputs), layers=tuple(losses))
 
 
 def _add(sums: _Sums, activation: Activation, values: Array) -> None:
@@ -69,17 +84,28 @@ def _add(sums: _Sums, activation: Activation, values: Array) -> None:
     sums.elements += values.size
 
 
-def _of_weight(weight: Weight) -> tuple[str, _Sums]:
-    """Rounding to a step leaves a twelfth of its square as noise. A lone value is kept exactly."""
-    if weight.values.size < 2:
-        return weight.name, _Sums()
+def _of_weight(weight: Weight) -> _Sums:
+    """Rounding to a step leaves a twelfth of its square as noise."""
     signal = float(np.square(weight.values, dtype=np.float64).mean())
-    return weight.name, _Sums(signal, float(np.square(weight.step, dtype=np.float64).mean()) / 12)
+    return _Sums(signal, float(np.square(weight.step, dtype=np.float64).mean()) / 12)
 
 
-def _losses(layers: dict[str, list[_Sums]]) -> Iterator[LayerLoss]:
-    for layer, tensors in layers.items():
-        ratios = [r for each in tensors if (r := decibels(each.signal, each.noise)) is not None]
-        if ratios:
-            clipped = max(each.clipped / (each.elements or 1) for each in tensors)
-            yield LayerLoss(layer, min(ratios), clipped)
+def _losses(
+    layers: Mapping[str, _Layer], simulation: Simulation, own: Bounds
+) -> Iterator[LayerLoss]:
+    """Each takes a run, so only the layers whose own tensors are noisiest are tried."""
+    exact = simulation.unrounded(own)
+    for name in sorted(layers, key=lambda name: layers[name].sqnr)[:_MOST_TRIED]:
+        layer = layers[name]
+        rounded = simulation.in_part(layer.weights, layer.activations, own)
+        ratios = (_sqnr(exact, rounded, port) for port in range(len(exact[0])))
+        if (sqnr := min((each for each in ratios if each is not None), default=None)) is not None:
+            shares = (each.clipped / (each.elements or 1) for each in layer.activations.values())
+            yield LayerLoss(name, sqnr, max(shares, default=0.0))
+
+
+def _sqnr(exact: Results, rounded: Results, port: int) -> float | None:
+    pairs = [(a[port], b[port]) for a, b in zip(exact, rounded, strict=True)]
+    if any(a.dtype.kind != "f" or a.shape != b.shape for a, b in pairs):
+        return None
+    return sqnr_of(pairs)

@@ -28,7 +28,7 @@ def likely_bounds(simulation: Simulation, distance: Distance) -> Bounds:
     if len(choices) == 1:
         return choices[0]
     distances = [distance(simulation.unrounded(each)) for each in choices]
-    return next(c for c, d in zip(choices, distances, strict=True) if d <= 1.1 * min(distances))
+    return next(c for c, d in zip(choices, distances, strict=True) if d <= 1.5 * min(distances))
 
 
 def nearest_bounds(simulation: Simulation, distance: Distance, start: Bounds) -> Bounds:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,11 @@ from kconform.judge.quantized.twin import Activation, Grid, Twin, Weight
 
 #: Noise rounds this many times as coarsely as the artifact, since a kernel may round twice.
 _COARSER = (2.0, 3.0)
-#: In every fourth run each activation also moves as a whole, by up to this many steps.
-_OFFSET = 1.0
 #: The allowance is this many times the largest deviation seen under that noise.
 _MARGIN = 1.25
 #: Elements that make up this share of a weight are taken to have been equal before rounding.
 _COMMON = 0.25
+_TINY = np.finfo(np.float32).tiny
 
 #: For each sample, an array for each of the artifact's outputs.
 Results = list[list[Array]]
@@ -51,6 +50,10 @@ class Simulation:
     def only(self, samples: Sequence[int]) -> Simulation:
         return Simulation(self.twin, [self._feeds[n] for n in samples])
 
+    def ends(self) -> Simulation:
+        """Of its first and its last sample."""
+        return self.only(sorted({0, len(self._feeds) - 1}))
+
     def unrounded(self, bounds: Bounds) -> Results:
         """With the artifact's weights, and activations that are only clipped, at these bounds."""
         return list(self._unrounded(bounds, False))
@@ -60,49 +63,79 @@ class Simulation:
         return self._unrounded(bounds, True) if self.twin.activations else iter(())
 
     def _unrounded(self, bounds: Bounds, tapped: bool) -> Iterator[list[Array]]:
-        # Dividing by a power of two changes no digit.
-        steps = [2.0 ** (np.frexp(each.step)[1] - 24) for each in self.twin.activations]
-        grids = self._grids(steps, [0.0] * len(steps), bounds)
-        return self._run([weight.values for weight in self.twin.weights], grids, tapped)
+        grids = list(map(_fine_grid, self.twin.activations))
+        return self._run([weight.values for weight in self.twin.weights], grids, bounds, tapped)
 
     def noisy(self, seed: int, bounds: Bounds, share: float) -> Results:
         """The activations get this share of their noise. Seed 0 rounds as the artifact does."""
         rng, activations = np.random.default_rng(seed), self.twin.activations
         # A tensor that keeps its operand's scale, as after a reshape, is not rounded again.
-        drawn = {
-            scale: (rng.uniform(*_COARSER), rng.uniform(-_OFFSET, _OFFSET) * (seed % 4 == 3))
-            for scale in dict.fromkeys(float(np.max(each.step)) for each in activations)
-        }
-        noise = [drawn[float(np.max(each.step))] if seed else (1, 0) for each in activations]
-        steps, offsets = (
-            [share * each.step * pair[side] for each, pair in zip(activations, noise, strict=True)]
-            for side in (0, 1)
-        )
-        weights = [
-            _with_noise(weight, common, rng) if seed else weight.values
-            for weight, common in zip(self.twin.weights, self._common, strict=True)
+        scales = [float(np.max(each.step)) for each in activations]
+        draws, common = {scale: rng.random(4) for scale in dict.fromkeys(scales)}, rng.random()
+        grids = [
+            _noisy_grid(activation, seed, share, common, *draws[scale])
+            for activation, scale in zip(activations, scales, strict=True)
         ]
-        return list(self._run(weights, self._grids(steps, offsets, bounds), False))
+        weights = [
+            _with_noise(weight, equal, rng, sum(_COARSER) / 2) if seed else weight.values
+            for weight, equal in zip(self.twin.weights, self._common, strict=True)
+        ]
+        return list(self._run(weights, grids, bounds, False))
+
+    def in_part(
+        self, weights: Collection[int], activations: Collection[int], own: Bounds
+    ) -> Results:
+        """With only these rounded, as finely as in the artifact, and only these clipped."""
+        rng, twin = np.random.default_rng(0), self.twin
+        values = [
+            _with_noise(weight, None, rng, 1.0) if number in weights else weight.values
+            for number, weight in enumerate(twin.weights)
+        ]
+        grids = [
+            Grid(each.step, 0.0, each.low, each.high) if number in activations else _fine_grid(each)
+            for number, each in enumerate(twin.activations)
+        ]
+        bounds = own | {bound for bound in self.bounds if bound.activation in activations}
+        return list(self._run(values, grids, bounds, False))
 
     @cached_property
     def _common(self) -> list[Array | None]:
         return [_common_elements(weight) for weight in self.twin.weights]
 
-    def _grids(self, steps: Sequence[Any], offsets: Sequence[Any], kept: Bounds) -> list[Grid]:
-        def grid(number: int, activation: Activation) -> Grid:
-            low = activation.low if Bound(number, False) in kept else -np.inf
-            high = activation.high if Bound(number, True) in kept else np.inf
-            step = np.maximum(steps[number], np.finfo(np.float32).tiny)
-            parts = np.broadcast_arrays(step, offsets[number], low, high, activation.step)[:4]
+    def _run(
+        self, weights: Sequence[Array], grids: Sequence[Grid], kept: Bounds, tapped: bool
+    ) -> Iterator[list[Array]]:
+        def in_arrays(number: int, grid: Grid) -> Grid:
+            low = grid.low if Bound(number, False) in kept else -np.inf
+            high = grid.high if Bound(number, True) in kept else np.inf
+            parts = np.broadcast_arrays(np.maximum(grid.step, _TINY), grid.offset, low, high)
             return Grid(*(np.array(part, np.float32) for part in parts))
 
-        return [grid(*each) for each in enumerate(self.twin.activations)]
-
-    def _run(
-        self, weights: Sequence[Array], grids: Sequence[Grid], tapped: bool
-    ) -> Iterator[list[Array]]:
-        run = self.twin.load(weights, grids, tapped)
+        run = self.twin.load(weights, [in_arrays(*each) for each in enumerate(grids)], tapped)
         return ([comparable(value) for value in run(feed)] for feed in self._feeds)
+
+
+def _fine_grid(activation: Activation) -> Grid:
+    """It rounds nothing, since dividing by a power of two changes no digit."""
+    return Grid(2.0 ** (np.frexp(activation.step)[1] - 24), 0.0, activation.low, activation.high)
+
+
+def _noisy_grid(
+    activation: Activation, seed: int, share: float, common: float, *draws: float
+) -> Grid:
+    """`common` and the draws are from 0 to 1. The first is the same for all activations."""
+    step, low, high = activation.step, activation.low, activation.high
+    if not seed:
+        return Grid(share * step, 0.0, low, high)
+    coarse = step * np.interp(draws[0], (0, 1), _COARSER)
+    if seed % 4 == 1:
+        # Grids that are multiples of each other let tensors of different scales become equal.
+        coarse = 2 ** (np.round(np.log2(np.maximum(coarse, _TINY)) - common) + common)
+    offset, down, up = ((2 * draw - 1) * step for draw in draws[1:])
+    # An end of a range is moved to the nearest level. Zero is always one.
+    low, high = low + down * (low != 0), high + up * (high != 0)
+    # In every fourth run the tensor also moves as a whole, by up to a step.
+    return Grid(share * coarse, share * offset * (seed % 4 == 3), low, high)
 
 
 def _common_elements(weight: Weight) -> Array | None:
@@ -116,11 +149,13 @@ def _common_elements(weight: Weight) -> Array | None:
     return np.asarray(weight.values == values[counts.argmax()]) if common else None
 
 
-def _with_noise(weight: Weight, common: Array | None, rng: np.random.Generator) -> Array:
+def _with_noise(
+    weight: Weight, common: Array | None, rng: np.random.Generator, gain: float
+) -> Array:
     errors = np.asarray(rng.random(weight.values.shape, np.float32) - np.float32(0.5))
     if common is not None:
         errors[common] = rng.uniform(-0.5, 0.5)
-    return np.asarray(weight.values + errors * weight.step * np.mean(_COARSER), np.float32)
+    return np.asarray(weight.values + errors * weight.step * gain, np.float32)
 
 
 class Spread:

@@ -55,17 +55,17 @@ class Activation:
 class Grid(NamedTuple):
     """The twin makes an activation `clip(round(x / step) * step + offset, low, high)`."""
 
-    step: Array
-    offset: Array
-    low: Array
-    high: Array
+    step: Any
+    offset: Any
+    low: Any
+    high: Any
 
 
 #: From an array for each of the artifact's inputs, to one for each of its outputs.
 Run = Callable[[Sequence[Array]], Sequence[Array]]
-#: Takes values for the weights, a grid for each activation, and whether to tap. A tapped run gives
-#: the activations before their rounding, with an empty array for one inside a loop or a branch.
-#: A run lasts until the next load.
+#: Takes values for the weights, a grid of arrays for each activation, and whether to tap. A tapped
+#: run gives the activations before their rounding, with an empty array for one inside a loop or a
+#: branch. A run lasts until the next load.
 Load = Callable[[Sequence[Array], Sequence[Grid], bool], Run]
 
 

@@ -15,7 +15,8 @@ from kconform.core.errors import InputError
 from kconform.core.files import first_bytes
 from kconform.own_model.files.formats import ARRAYS, identify, truncated
 
-MOST_BYTES = 256 * 2**20
+#: A worker reads plain arrays a batch at a time, and must hold compressed ones whole.
+MOST_BYTES, MOST_COMPRESSED_BYTES = 16 * 2**30, 2**30
 
 
 def checked_arrays(path: Path) -> str:
@@ -32,8 +33,15 @@ def checked_arrays(path: Path) -> str:
                 _check(file, path.stat().st_size, path)
                 return str(path.absolute())
             with zipfile.ZipFile(file) as archive:
-                _check_size(sum(member.file_size for member in archive.infolist()), path)
-                for member in archive.infolist():
+                members = archive.infolist()
+                _check_size(sum(member.file_size for member in members), path)
+                packed = (m.file_size for m in members if m.compress_type != zipfile.ZIP_STORED)
+                if (size := sum(packed)) > MOST_COMPRESSED_BYTES:
+                    raise InputError(
+                        f"{path} holds {size >> 20} MiB, and the limit for inputs that are "
+                        f"compressed is {MOST_COMPRESSED_BYTES >> 30} GiB; save them with np.savez"
+                    )
+                for member in members:
                     with archive.open(member) as array:
                         _check(array, member.file_size, path)
                 if archive.testzip():
@@ -76,6 +84,6 @@ def _check(file: IO[bytes], size: int, path: Path) -> None:
 def _check_size(size: int, path: Path) -> None:
     if size > MOST_BYTES:
         raise InputError(
-            f"{path} holds {size >> 20} MiB, and the limit for inputs is {MOST_BYTES >> 20} MiB; "
-            "give a few samples"
+            f"{path} holds {size >> 20} MiB, and the limit for inputs is {MOST_BYTES >> 30} GiB; "
+            "give fewer samples"
         )

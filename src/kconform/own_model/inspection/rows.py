@@ -5,11 +5,11 @@ from __future__ import annotations
 import heapq
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from kconform.core.errors import InputError
-from kconform.core.model_graph import INPUT, GraphOp, GraphTensor, ModelGraph
+from kconform.core.model_graph import INPUT, GraphOp, GraphTensor, ModelGraph, Scales
 
 
 @dataclass
@@ -29,9 +29,17 @@ class Row:
     consumers: list[str] = field(default_factory=list)
     #: The names under which its results leave its graph.
     outputs: list[str] = field(default_factory=list)
+    #: For each result, and for each quantized constant that it takes, by name.
+    scales: list[Scales | None] = field(default_factory=list)
+    weight_scales: dict[str, Scales] = field(default_factory=dict)
+
+    @property
+    def quantized(self) -> bool:
+        return any(self.scales) or bool(self.weight_scales)
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self)
+        left_out = () if self.quantized else ("scales", "weight_scales")
+        return {name: value for name, value in asdict(self).items() if name not in left_out}
 
 
 def link(graph: ModelGraph) -> list[Row]:
@@ -112,6 +120,12 @@ class _Linker:
                 parent.depth + 1 if parent else 0,
                 label=operation.label,
                 outputs=leaving,
+                scales=[result.scales for result in results],
+                weight_scales={
+                    name: each.scales
+                    for name in operation.inputs
+                    if (each := tensors.get(name)) and each.constant and each.scales
+                },
             )
             for producer in producers:
                 producer.consumers.append(node.name)

@@ -9,7 +9,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from kconform.core.errors import InputError
-from kconform.core.model_graph import INPUT
+from kconform.core.model_graph import INPUT, Scales
 from kconform.core.text import printable
 from kconform.own_model.inspection.rows import Row
 
@@ -31,6 +31,15 @@ def _consumers(node: Row) -> str:
     return ", ".join([*node.consumers, *(f"[{name}]" for name in node.outputs)])
 
 
+def _span(values: Sequence[float]) -> str:
+    return " to ".join(dict.fromkeys(f"{end:.4g}" for end in (min(values), max(values))))
+
+
+def _scales(scales: Scales) -> str:
+    count = f"{len(scales.scale)} of " * (len(scales.scale) > 1)
+    return f"{count}{_span(scales.scale)}, zero {_span(scales.zero_point)}"
+
+
 COLUMNS: dict[str, Callable[[Row], str]] = {
     "position": lambda node: node.position,
     "name": _name,
@@ -38,19 +47,23 @@ COLUMNS: dict[str, Callable[[Row], str]] = {
     "shapes": lambda node: " ".join(map(_shape, node.shapes)),
     "dtype": lambda node: ", ".join(dict.fromkeys(dtype or "?" for dtype in node.dtypes)),
     "params": lambda node: f"{node.params:,}" if node.params else "",
+    "scales": lambda node: "; ".join(map(_scales, filter(None, node.scales))),
+    "weight_scales": lambda node: "; ".join(map(_scales, node.weight_scales.values())),
     "producers": lambda node: ", ".join(node.inputs),
     "consumers": _consumers,
 }
 
 
-def columns_from(names: Sequence[str] | None) -> list[str]:
+def check_columns(names: Sequence[str] | None) -> None:
     for name in names or ():
         if name not in COLUMNS:
             raise InputError(f"unknown column {name!r}; choose from {', '.join(COLUMNS)}")
-    return list(names or COLUMNS)
 
 
-def table(nodes: Sequence[Row], columns: Sequence[str]) -> str:
+def table(nodes: Sequence[Row], columns: Sequence[str] | None) -> str:
+    """Unless they are asked for, the columns of scales are there only if something fills them."""
+    empty = (c for c in COLUMNS if c.endswith("scales") and not any(map(COLUMNS[c], nodes)))
+    columns = columns or sorted(set(COLUMNS).difference(empty), key=[*COLUMNS].index)
     rows = [list(columns), *([printable(COLUMNS[c](node)) for c in columns] for node in nodes)]
     widths = [min(max(map(cell_len, cells)), _WIDEST) for cells in zip(*rows, strict=True)]
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections import ChainMap
-from collections.abc import MutableMapping
+from collections.abc import Mapping, MutableMapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import coremltools as ct
+import numpy as np
 
 from kconform.core.errors import InputError
-from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph
+from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph, Scales
 from kconform.toolchains.coreml.mil.program import Block, read_program
 from kconform.worker.messages import reading
 
@@ -56,6 +58,10 @@ def _graph(block: Block, outer: MutableMapping[str, Any]) -> ModelGraph:
         constants: dict[str, Any] = {
             name: values.get(items[0]) for name, items in given if isinstance(items[0], str)
         }
+        if op.type.startswith("constexpr") or op.type == "quantize":
+            stored = {n: v[0] for n, v in given if not isinstance(v[0], str)} | constants
+            if _compressed(op.type, stored, tensors[outputs[0]]):
+                continue
         attrs = {
             key: constants[name].tolist()
             for name, key in _ATTRIBUTES.items()
@@ -69,3 +75,15 @@ def _graph(block: Block, outer: MutableMapping[str, Any]) -> ModelGraph:
     return ModelGraph(
         [variable.name for variable in block.inputs], [*block.outputs], operations, tensors
     )
+
+
+def _compressed(kind: str, given: Mapping[str, Any], result: GraphTensor) -> bool:
+    """Notes the scales of an op's result. True if that is a constant, and so no node."""
+    if given.get("scale") is not None:
+        points = [given[name] for name in ("zero_point", "offset") if name in given]
+        axis = None if given.get("axis") is None else int(given["axis"])
+        result.scales = Scales.of(np.ravel(given["scale"]), np.ravel(points), axis)
+    if kind != "quantize":
+        result.constant = True
+        result.params = math.prod(size for size in result.shape or () if isinstance(size, int))
+    return result.constant

@@ -34,6 +34,8 @@ _FLOAT = schema.TensorType.FLOAT32
 _HYBRID_STEP = 1 / 127
 #: LiteRT's quantization specification gives their results a range of their own.
 _FIXED_RANGE = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH", "L2_NORMALIZATION")
+#: Their 16-bit kernels interpolate in a table of 512 segments or fewer, or at 10-bit positions.
+_NINE_BITS = ("EXP", "GELU", "LOG", "RSQRT", "SOFTMAX", "LOGISTIC", "TANH", "RESIZE_BILINEAR")
 
 
 def with_twin(artifact: Artifact, flatbuffer: bytes) -> Artifact:
@@ -204,7 +206,9 @@ class _Rewriter:
             name = f"the last {kind}"
         levels = levels_of(_TYPES[tensor.type].lower())
         activation = Activation.of(name, *_parameters(tensor), levels, is_input)
-        self._round(raw, place, replace(activation, fixed=kind in _FIXED_RANGE))
+        coarse = kind in _NINE_BITS and tensor.type == schema.TensorType.INT16
+        step = activation.step * (2 ** (16 - 9) if coarse else 1)
+        self._round(raw, place, replace(activation, step=step, fixed=kind in _FIXED_RANGE))
         return raw
 
     def _hybrid(self, place: int) -> int:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import onnx
 
-from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph
+from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph, Scales
+from kconform.judge.evidence import NotJudged
+from kconform.toolchains.onnx import qdq
 from kconform.worker.messages import reading
 
 _TYPES = onnx.TensorProto
@@ -38,7 +40,8 @@ def graphs_in(graph: Any) -> Iterator[Any]:
 def read(path: str) -> dict[str, Any]:
     proto = onnx_proto(path)
     for tensor in proto.graph.initializer:
-        if tensor.ByteSize() > _MOST_KEPT_BYTES:
+        # A vector may be a quantized tensor's scales.
+        if tensor.ByteSize() > _MOST_KEPT_BYTES and len(tensor.dims) > 1:
             tensor.ClearField("raw_data")
             tensor.ClearField("float_data")
     # A model that inference rejects is still worth seeing, with the shapes that it declares.
@@ -54,7 +57,36 @@ def _graph(graph: Any, functions: Mapping[tuple[str, str], Any]) -> ModelGraph:
     inputs = [value.name for value in graph.input if value.name not in constants]
     tensors |= constants
     operations = [_operation(node, tensors, functions) for node in graph.node]
+    for name, scales in _scales(graph):
+        tensors.setdefault(name, GraphTensor()).scales = scales
     return ModelGraph(inputs, [value.name for value in graph.output], operations, tensors)
+
+
+def _scales(graph: Any) -> Iterator[tuple[str, Scales]]:
+    """Those that are in the file itself, and not computed or kept beside it."""
+    stored = qdq.constants_of(graph)
+    constants = {n: t for n, t in stored.items() if len(t.dims) < 2 and not t.external_data}
+    # onnxruntime multiplies an integer product by the scale that is named after its weight.
+    for node in (each for each in graph.node if each.op_type.endswith("Integer")):
+        names = [node.input[1].removesuffix("_quantized") + "_scale", *node.input[3:]]
+        if all(name in constants for name in names):
+            yield node.input[1], _of([constants[name] for name in names], None)
+    for node in (each for each in graph.node if not each.op_type.endswith("Integer")):
+        try:
+            parts = qdq.expanded(node, constants)
+        except (NotJudged, KeyError):
+            continue
+        for part in parts:
+            names = [name for name in part.input[1:] if name]
+            if part.op_type in (qdq.QUANTIZE, qdq.DEQUANTIZE) and set(names) <= set(constants):
+                tensor = part.output[0] if part.op_type == qdq.QUANTIZE else part.input[0]
+                axis = qdq.attributes(part).get("axis", 1)
+                yield tensor, _of([constants[name] for name in names], axis)
+
+
+def _of(parameters: Sequence[Any], axis: int | None) -> Scales:
+    scale, *rest = (qdq.array_of(tensor).ravel() for tensor in parameters)
+    return Scales.of(scale, rest[0] if rest else (), axis)
 
 
 def _operation(
@@ -91,8 +123,7 @@ def _operation(
 
 
 def _dtype(code: int) -> str | None:
-    name = _TYPES.DataType.Name(code).lower() if code in _TYPES.DataType.values() else "undefined"
-    return {"float": "float32", "double": "float64", "undefined": None}.get(name, name)
+    return qdq.dtype_of(code) if code and code in _TYPES.DataType.values() else None
 
 
 def _declared(kind: Any) -> GraphTensor:

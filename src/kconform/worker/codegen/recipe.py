@@ -10,8 +10,8 @@ import numpy as np
 from kconform.core.source import Prelude
 from kconform.core.text import quoted
 from kconform.worker.codegen.expressions import ExpressionWriter
-from kconform.worker.model.feeds import from_file
 from kconform.worker.model.network import Ref
+from kconform.worker.model.stored import from_file
 from kconform.worker.model.subject import Subject
 from kconform.worker.model.variations import Variation
 

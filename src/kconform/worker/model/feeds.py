@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,6 +14,8 @@ import tensorflow as tf
 from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.judge.evidence import Array, Feed, Slot
+from kconform.worker.model.stored import LARGE, LazyFeed, rows_of
+from kconform.worker.server import progress
 
 #: A dynamic batch is split so that one call gets about this many input elements, and two rows.
 _MOST_ELEMENTS = 2**18
@@ -34,12 +38,6 @@ def reshaped(case: Case, slots: Sequence[Slot]) -> list[Slot]:
     return [replace(slot, shape=shapes[slot.label]) for slot in slots]
 
 
-def from_file(path: str) -> Feed:
-    """The controller has made sure that it is a whole .npz or .npy file without objects."""
-    loaded = np.load(path, allow_pickle=False)
-    return {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-
-
 def fitted(origin: str, feed: Feed, slots: Sequence[Slot], in_order: bool) -> list[Feed]:
     """The feed in the model's dtypes and batches, or a message that says what does not fit.
 
@@ -53,33 +51,46 @@ def fitted(origin: str, feed: Feed, slots: Sequence[Slot], in_order: bool) -> li
             f"{origin} gives {list(feed)}, but the model takes {names}; "
             "key the arrays by those names"
         )
-    batches = [_batches(origin, feed[slot.label], slot) for slot in slots]
-    rows = {
-        len(b[0]) for b, s in zip(batches, slots, strict=True) if s.shape and s.shape[0] is None
-    }
+    starts = {slot.label: f"{origin} gives {slot.label!r}" for slot in slots}
+    arrays = {slot.label: _with_batch(feed[slot.label], slot) for slot in slots}
+    batches = [_batches(starts[s.label], feed[s.label].shape, arrays[s.label], s) for s in slots]
+    dynamic = [arrays[slot.label] for slot in slots if slot.shape and slot.shape[0] is None]
+    rows = set(map(len, dynamic))
     if len(set(map(len, batches))) > 1 or (len(rows) > 1 and not origin.endswith("inputs()")):
         raise InputError(f"{origin} gives the inputs different numbers of rows; give each the same")
-    parts: list[Feed] = [
-        dict(zip(names, arrays, strict=True)) for arrays in zip(*batches, strict=True)
-    ]
-    if len(rows) != 1 or not all(slot.shape and slot.shape[0] is None for slot in slots):
-        return parts
-    [whole], [count] = parts, rows
-    step = max(2, _MOST_ELEMENTS * count // max(1, sum(value.size for value in whole.values())))
-    return [{name: whole[name][at : at + step] for name in names} for at in range(0, count, step)]
+    if len(rows) == 1 and len(dynamic) == len(slots):
+        [count] = rows
+        step = max(2, _MOST_ELEMENTS * count // max(1, sum(value.size for value in dynamic)))
+        batches = [[slice(at, at + step) for at in range(0, count, step)]] * len(slots)
+
+    def read(slot: Slot, part: Any) -> Array:
+        return _cast(starts[slot.label], rows_of(arrays[slot.label], part), slot)
+
+    def batch(*parts: Any) -> Feed:
+        lazy = LazyFeed({s.label: partial(read, s, p) for s, p in zip(slots, parts, strict=True)})
+        progress()
+        # Reading it shows whether its values fit.
+        whole = dict(lazy)
+        return lazy if sum(value.nbytes for value in arrays.values()) > LARGE else whole
+
+    return [batch(*parts) for parts in zip(*batches, strict=True)]
 
 
-def _batches(origin: str, value: Array, slot: Slot) -> list[Array]:
-    start, shape = f"{origin} gives {slot.label!r}", tuple(slot.shape or ())
-    rows = value[None] if value.ndim == len(shape) - 1 else value
-    parts = [rows]
+def _with_batch(value: Array, slot: Slot) -> Array:
+    return np.asarray(value)[None] if value.ndim == len(slot.shape or ()) - 1 else value
+
+
+def _batches(start: str, given: Sequence[int], rows: Array, slot: Slot) -> list[Any]:
+    """For each call, what to index the rows with."""
+    shape, sizes, parts = tuple(slot.shape or ()), rows.shape, list[Any]([...])
     if shape and shape[0] and rows.ndim and len(rows) and len(rows) % shape[0] == 0:
-        parts = np.split(rows, len(rows) // shape[0])
-    if not tf.TensorShape(shape).is_compatible_with(parts[0].shape):
-        raise InputError(f"{start} the shape {value.shape}, but the model takes {shape}")
+        parts = [slice(at, at + shape[0]) for at in range(0, len(rows), shape[0])]
+        sizes = (shape[0], *sizes[1:])
+    if not tf.TensorShape(shape).is_compatible_with(sizes):
+        raise InputError(f"{start} the shape {given}, but the model takes {shape}")
     if shape[:1] == (None,) and not len(rows):
         raise InputError(f"{start} no rows; give at least one")
-    return [_cast(start, part, slot) for part in parts]
+    return parts
 
 
 def _cast(start: str, value: Array, slot: Slot) -> Array:

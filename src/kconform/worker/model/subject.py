@@ -27,7 +27,10 @@ from kconform.worker.model.eager import EagerModel
 from kconform.worker.model.loading import keras
 from kconform.worker.model.made_up import suitable
 from kconform.worker.model.network import network_of
+from kconform.worker.model.stored import LARGE, from_file
 from kconform.worker.model.variations import other_batch_sizes
+
+_MOST_OUTPUT_BYTES = 4 * 2**30
 
 
 class Subject:
@@ -43,6 +46,8 @@ class Subject:
         self.inputs: list[Slot] = []
         #: Whether nobody gave inputs.
         self.made_up = False
+        #: For a changed trace: the layers behind its numbered name scopes.
+        self.scopes: Sequence[Sequence[tuple[str, str]]] = ()
         #: The structure of the model's argument.
         self._nest: Any = 0
         if case.graph_mode:
@@ -120,7 +125,7 @@ class Subject:
 
     def _find_inputs(self) -> None:
         case, module, path = self.case, self.module, self.case.setup.inputs
-        given = feeds.from_file(path) if path else loading.given_inputs(case, module)
+        given = from_file(path) if path else loading.given_inputs(case, module)
         if hasattr(module, "stand_ins") and given:
             self._stand_in(given)
             return
@@ -135,6 +140,7 @@ class Subject:
         self._build(parts[0])
         self._start([Batch(parts[0])])
         if len(parts) > 1:
+            self._require_room(origin, parts)
             self.batches = [Batch(feed, f" in batch {n + 1}", n) for n, feed in enumerate(parts)]
         narrowed = case.setup.batch is not None or case.cuts or case.taps
         if len(parts) > 1 and narrowed and not self.eager.stateful:
@@ -149,9 +155,20 @@ class Subject:
         if self.eager.stateful:
             self.batches = as_stream(self.batches)
 
+    def _require_room(self, origin: str, parts: Sequence[Feed]) -> None:
+        """Keras' outputs and an artifact's are kept for every batch."""
+        first = None if self.case.convert_only else self.eager.outputs(parts[0])
+        if (size := len(parts) * sum(value.nbytes for value in first or ())) > _MOST_OUTPUT_BYTES:
+            raise InputError(
+                f"{origin} would give {size >> 30} GiB of outputs, and the limit is "
+                f"{_MOST_OUTPUT_BYTES >> 30} GiB; give fewer samples"
+            )
+
     def _choose_nest(self, given: Feed) -> None:
         """A subclass does not say whether it takes a dict or a tuple, so it is called with each."""
         slots = {slot.label: slot for slot in self.inputs}
+        if sum(value.nbytes for value in given.values()) > LARGE:
+            given = {name: np.array(v[:2] if v.ndim else v) for name, v in given.items()}
         tensors = {
             name: tf.constant(value.astype("float32") if value.dtype == np.float64 else value)
             for name, value in given.items()
