@@ -27,6 +27,8 @@ ROUTES |= {
         driver="scripts.quantized_faults:planted",
         target=f"{ROUTES[route].toolchain} {fault}",
         devices=("cpu",),
+        # So that no time goes on known issues.
+        float_route=None,
     )
     for name, (route, fault) in SPOILED.items()
 }

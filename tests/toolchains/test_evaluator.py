@@ -31,11 +31,13 @@ POSITIVE, UNIT, TRUTH = floats(2, 3, low=0.1), X / 2.5, X > 0
 TYPES = {"f": types.fp32, "i": types.int32, "b": types.bool}
 
 
-def saved(body, x, folder, precision=ct.precision.FLOAT32):
+def saved(body, x, folder, precision=ct.precision.FLOAT32, target=None):
     """The program as it is read back from a package, with none of the converter's passes."""
-    program = mb.program([mb.TensorSpec(x.shape, TYPES[x.dtype.kind])])(lambda x: body(x))
+    specs = [mb.TensorSpec(x.shape, TYPES[x.dtype.kind])]
+    program = mb.program(specs, opset_version=target)(lambda x: body(x))
     passes = ct.PassPipeline.EMPTY if precision is ct.precision.FLOAT32 else None
     options = {"compute_precision": precision, "pass_pipeline": passes, "skip_model_load": True}
+    options["minimum_deployment_target"] = target
     ct.convert(program, convert_to="mlprogram", **options).save(str(folder / "m.mlpackage"))
     model = ct.models.MLModel(str(folder / "m.mlpackage"), skip_model_load=True)
     return read_program(model.get_spec(), model.weights_dir)
@@ -291,13 +293,105 @@ def test_worked_example(run, name):
     np.testing.assert_allclose(actual.ravel(), expected, rtol=1e-6)
 
 
+def narrow(dtype, *rows):
+    return np.array(rows).astype(getattr(types, f"np_{dtype}_dtype"))
+
+
+def constant(op, **arguments):
+    return lambda x: mb.mul(x=x, y=getattr(mb, f"constexpr_{op}")(**arguments))
+
+
+def there_and_back(x):
+    scales = {"scale": f32(0.5, 0.01), "zero_point": np.int8([1, 0]), "axis": 0}
+    levels = mb.quantize(input=mb.mul(x=x, y=f32(0.8, 2)), output_dtype="int8", **scales)
+    return mb.dequantize(input=levels, **scales)
+
+
+OLD, NEW = ct.target.iOS16, ct.target.iOS18
+COMPRESSED = {
+    "constexpr_affine_dequantize": (
+        constant(
+            "affine_dequantize",
+            quantized_data=np.int8([[-128, 127], [3, 4]]),
+            zero_point=np.int8([100, 1]),
+            scale=f32(0.5, 2),
+            axis=0,
+        ),
+        OLD,
+        [-114, 13.5, 4, 6],
+    ),
+    "constexpr_blockwise_shift_scale": (
+        constant(
+            "blockwise_shift_scale",
+            data=narrow("int4", [-8, 7, -1, 2]),
+            scale=f32([1, 10]),
+            offset=narrow("int4", [1, -2]),
+        ),
+        NEW,
+        [-9, 6, 10, 40],
+    ),
+    "constexpr_cast": (
+        constant("cast", source_val=np.float16([1.5, 2]), output_dtype="fp32"),
+        OLD,
+        [1.5, 2],
+    ),
+    "constexpr_lut_to_dense": (
+        constant(
+            "lut_to_dense",
+            indices=np.uint8([0b01101100, 3]),
+            lut=f32(5, 6, 7, 8),
+            shape=np.uint32([5]),
+        ),
+        OLD,
+        [5, 8, 7, 6, 8],
+    ),
+    "constexpr_lut_to_dense by group": (
+        constant(
+            "lut_to_dense",
+            indices=narrow("uint1", [0, 1], [1, 1]),
+            lut=f32(1, 2, 3, 4).reshape(2, 1, 2, 1),
+        ),
+        NEW,
+        [1, 2, 4, 4],
+    ),
+    "constexpr_lut_to_dense of vectors": (
+        constant(
+            "lut_to_dense",
+            indices=narrow("uint1", [1, 0]),
+            lut=f32(1, 2, 3, 4).reshape(1, 1, 2, 2),
+            vector_axis=1,
+        ),
+        NEW,
+        [3, 4, 1, 2],
+    ),
+    "constexpr_sparse_to_dense": (
+        constant(
+            "sparse_to_dense",
+            nonzero_data=f32(7, 9),
+            mask=np.uint8([0b01100]),
+            shape=np.uint32([5]),
+        ),
+        OLD,
+        [0, 0, 7, 9, 0],
+    ),
+    "quantize dequantize": (there_and_back, NEW, [1, 1.27]),
+}
+
+
+@pytest.mark.parametrize("name", list(COMPRESSED))
+def test_compressed_example(tmp_path, name):
+    body, target, expected = COMPRESSED[name]
+    [actual] = evaluate(saved(body, f32(1), tmp_path, target=target), {"x": f32(1)}).values()
+    np.testing.assert_allclose(actual.ravel(), expected, rtol=1e-6)
+
+
 def test_pixel_unshuffle_undoes_pixel_shuffle():
     shuffled = OPS["pixel_shuffle"](IMAGE, 2)
     np.testing.assert_array_equal(OPS["pixel_unshuffle"](shuffled, 2), IMAGE)
 
 
 def test_every_op_is_tested():
-    tested = {word for name in (*INFERRED, *WORKED) for word in name.split()}
+    tested = {word for name in (*INFERRED, *WORKED, *COMPRESSED) for word in name.split()}
     assert set(OPS) - tested == {"pixel_unshuffle"}
 
 

@@ -27,6 +27,7 @@ CANNOT_NAME = "the format cannot hold this model's names"
 ONE_SIZE = "Keras itself takes no other size that was tried"
 #: How the reason begins when an artifact is far from Keras on inputs that nobody gave.
 MADE_UP = "the inputs were made up, and on them it is far from Keras"
+SWAMPED = "rounding alone swamps the signal"
 NOTHING_QUANTIZED = "the quantizer left every tensor as it was"
 #: How the note of a check begins in which Apple's runtime and the evaluator differ.
 DISAGREEMENT = "the evaluator disagrees with Core ML"

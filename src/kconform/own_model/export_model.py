@@ -115,7 +115,7 @@ class _Exporter:
             result = session.checker.export(
                 case, self._with_options(route), session.staging, progress=self._progress
             )
-            if result.file:
+            if not result.verdict.findings:
                 result = with_accuracy(result, session.request.accuracy)
             right = result.verdict.status is Status.PASS
             self._results[case, route] = result if right else replace(result, file=None)
@@ -135,7 +135,7 @@ class _Exporter:
         """`--shape` is recommended only once it was tried."""
         verdict, interface = file.result.verdict, file.result.interface
         hopeful = verdict.status is Status.FAIL or (verdict.reason or "").startswith(ONE_SIZE)
-        if interface is None or not hopeful or Kind.ACCURACY in verdict.aspects:
+        if interface is None or not hopeful or verdict.aspects.get(Kind.ACCURACY) is Status.FAIL:
             return file
         declared = {feature.number: feature.shape or () for feature in interface.inputs}
         shapes = tuple(

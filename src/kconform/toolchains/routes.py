@@ -40,7 +40,7 @@ def with_options(routes: Iterable[Route], given: Mapping[str, Any]) -> list[Rout
         names = [option.name for option in TOOLCHAINS[route.toolchain].options]
         names += [QUANTIZE] * route.writes
         chosen = {name: given[name] for name in names if given.get(name) is not None}
-        return tuple(frozen(chosen | ({QUANTIZE: route.quantize} if route.float_route else {})))
+        return tuple(frozen(({QUANTIZE: route.quantize} if route.quantize else {}) | chosen))
 
     return [replace(route, options=own(route)) for route in routes]
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from kconform.core.finding import Finding, Kind, Locus
-from kconform.core.result import BLIND, Status, Verdict
+from kconform.core.result import BLIND, SWAMPED, Status, Verdict
 from kconform.judge.allowance import CONFIRMING_RUNS, RUNS, Unmeasurable
 from kconform.judge.binding import Binding, bind_outputs, rebind
 from kconform.judge.blindness import is_blind
@@ -177,14 +177,21 @@ class Faithfulness:
         yield shown.finding(label, locus, f"{sample.where}; {IN_THE_FILE}")
 
     def _doubt(self) -> str | None:
-        comparisons = [comparison for runs in self._twin.values() for _, comparison in runs]
-        if any(c.unjudged for c in comparisons) and not any(c.judged for c in comparisons):
-            return "rounding the weights alone swamps the signal"
         for s, runs in sorted(self._twin.items()):
+            label = self._reference.outputs[s].label
+            if all(self._is_swamped(n, s) for n in self._spreads):
+                return f"{SWAMPED} in {label}"
             if is_blind(runs):
-                label = self._reference.outputs[s].label
                 return f"{BLIND}: {label} would pass even with every weight 10% off"
         return None
+
+    def _is_swamped(self, n: int, s: int) -> bool:
+        """Whether the allowance is as large as the values, on average."""
+        value, noise = self._clipped(n, self._binding[s])
+        if value.dtype.kind != "f" or not signal_of(value) or (allowed := noise(RUNS)) is None:
+            return False
+        sizes = np.abs(value[np.isfinite(value)])
+        return bool(np.minimum(allowed, 2 * sizes.max()).mean() >= sizes.mean())
 
 
 def mean_error(expected: Array, actual: Array) -> float:
@@ -208,7 +215,7 @@ def _held(
     def allowances(confirm: bool) -> Iterator[Sequence[Any]]:
         yield [noise(RUNS)]
         if confirm:
-            yield [noise(CONFIRMING_RUNS)]
+            yield from ([noise(count)] for count in (2 * RUNS, CONFIRMING_RUNS))
             yield from ([noise(CONFIRMING_RUNS), each] for each in _float_allowances(keras))
 
     @cache

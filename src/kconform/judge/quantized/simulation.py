@@ -18,7 +18,7 @@ _COARSER = (2.0, 3.0)
 _MARGIN = 1.25
 #: Elements that make up this share of a weight are taken to have been equal before rounding.
 _COMMON = 0.25
-_TINY = np.finfo(np.float32).tiny
+_TINY, _HUGE = np.finfo(np.float32).tiny, np.finfo(np.float32).max
 
 #: For each sample, an array for each of the artifact's outputs.
 Results = list[list[Array]]
@@ -106,10 +106,10 @@ class Simulation:
         self, weights: Sequence[Array], grids: Sequence[Grid], kept: Bounds, tapped: bool
     ) -> Iterator[list[Array]]:
         def in_arrays(number: int, grid: Grid) -> Grid:
-            low = grid.low if Bound(number, False) in kept else -np.inf
-            high = grid.high if Bound(number, True) in kept else np.inf
+            low = grid.low if Bound(number, False) in kept else -_HUGE
+            high = grid.high if Bound(number, True) in kept else _HUGE
             parts = np.broadcast_arrays(np.maximum(grid.step, _TINY), grid.offset, low, high)
-            return Grid(*(np.array(part, np.float32) for part in parts))
+            return Grid(*(np.array(part, np.float32) for part in np.clip(parts, -_HUGE, _HUGE)))
 
         run = self.twin.load(weights, [in_arrays(*each) for each in enumerate(grids)], tapped)
         return ([comparable(value) for value in run(feed)] for feed in self._feeds)
@@ -117,7 +117,9 @@ class Simulation:
 
 def _fine_grid(activation: Activation) -> Grid:
     """It rounds nothing, since dividing by a power of two changes no digit."""
-    return Grid(2.0 ** (np.frexp(activation.step)[1] - 24), 0.0, activation.low, activation.high)
+    # A mask of -1e38 gives a tensor a scale that is vast beside its other values.
+    power = np.minimum(np.frexp(activation.step)[1], 0) - 40
+    return Grid(2.0**power, 0.0, activation.low, activation.high)
 
 
 def _noisy_grid(
@@ -134,7 +136,9 @@ def _noisy_grid(
     offset, down, up = ((2 * draw - 1) * step for draw in draws[1:])
     # An end of a range is moved to the nearest level. Zero is always one.
     low, high = low + down * (low != 0), high + up * (high != 0)
-    # In every fourth run the tensor also moves as a whole, by up to a step.
+    # In every fourth run the tensor also moves as a whole, by up to a step. A kernel with a fixed
+    # range looks its results up in tables, and may well be a whole step off.
+    offset = np.copysign(step, offset) if activation.fixed else offset
     return Grid(share * coarse, share * offset * (seed % 4 == 3), low, high)
 
 

@@ -109,6 +109,8 @@ class _Rewriter:
         self._grids: list[list[str]] = []
         #: The tensors of the main graph that hold activations before their rounding.
         self._taps: dict[int, str] = {}
+        #: For a tensor of levels: the floats that it was made from, and the op that made it.
+        self._quantized: dict[str, tuple[str, Any]] = {}
         self._count = 0
         #: For the graph that is being rewritten.
         self._constants: MutableMapping[str, Any] = {}
@@ -187,7 +189,8 @@ class _Rewriter:
         is_input = self._in_main and source not in self._makers
         name = f"{self._makers[source].name};{source}" if source in self._makers else source
         activation = Activation.of(name.lstrip(";"), scale, zero_point, levels, is_input)
-        self._to_levels(self._round(self._float(x), activation), scale, zero_point, node.output[0])
+        real = self._round(self._float(x), activation)
+        self._quantized[self._to_levels(real, scale, zero_point, node.output[0])] = real, node
 
     def _dequantize(self, node: Any, name: str) -> None:
         x, constants, target = node.input[0], self._constants, node.output[0]
@@ -201,6 +204,10 @@ class _Rewriter:
             return
         if node.input[1] in constants and array_of(constants[node.input[1]]).size > 1:
             self._one_scale(node)
+        if x in self._quantized and self._quantized[x][1].input[1:] == node.input[1:]:
+            # Beside a zero point, a float would lose the digits of what is far less than a step.
+            self._add("Cast", [self._quantized[x][0]], target, to=dtype)
+            return
         for maker, place in self._tables(x):
             scale, zero_point = self._one_scale(node)
             table = array_of(constants[maker.input[place]])
