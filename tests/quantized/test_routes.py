@@ -24,7 +24,7 @@ DROWNED = """
 def build():
     x = keras.Input((40,), name="x")
     both = ops.concatenate([x, x * 1e4], axis=-1)
-    return keras.Model(x, {"y": layers.Dense(3, name="head")(ops.roll(both, 1, 1)[:, 1:41])})
+    return keras.Model(x, {"y": layers.Dense(3, name="head")(ops.tanh(both)[:, :40])})
 """
 
 

@@ -47,6 +47,13 @@ def keras_argmax(x):
     return tf.argmax(x, -1), tf.argmin(x, -1)
 
 
+def keras_int8_dense(x):
+    levels = tf.cast(tf.clip_by_value(tf.round(x * 70), -127, 127), tf.int8)
+    weights = (kernel(4, 3) * 127).astype("int8")
+    rows = tf.cast(tf.gather(weights, tf.argmax(x[:, :4], 1)), tf.float32)
+    return tf.matmul(tf.reshape(levels, [-1, 4]), weights, output_type=tf.int32), rows
+
+
 def compiled(function):
     return lambda x: tf.function(function, jit_compile=True)(x)
 
@@ -156,6 +163,7 @@ _BY_NAME = {
     **{"Expm1": tf.math.expm1, "Log1p": tf.math.log1p, "Sigmoid": tf.sigmoid},
     **{"Softplus": tf.math.softplus, "Reciprocal": tf.math.reciprocal, "Sqrt": tf.sqrt},
     **{"Rsqrt": tf.math.rsqrt, "DivNoNan": tf.math.divide_no_nan, "TruncateMod": tf.truncatemod},
+    **{"Square": tf.square, "SquaredDifference": tf.math.squared_difference},
 }
 CAPTURED = tf.constant(kernel(200, 8))
 WEIGHTS = tf.Variable(kernel(3, 2))
@@ -163,6 +171,17 @@ TINY = float(np.finfo("float32").tiny)
 ROW, INTS = floats(2, 8), integers("int32", 2, 8)
 BYTES = integers("uint8", 2, 8)
 USES = [
+    *(
+        Use(
+            "compare_by_difference",
+            partial(lambda op, a, b: op(x=a, y=b), vars(raw)[op]),
+            (INTS, INTS),
+            op,
+        )
+        for op in ("Less", "LessEqual", "Greater", "GreaterEqual", "Equal", "NotEqual")
+    ),
+    Use("own_operand", lambda x: (tf.reduce_max(x, 1), tf.reduce_min(x)), (ordinary(2, 8),)),
+    Use("int8_in_floats", keras_int8_dense, (ordinary(2, 8),)),
     Use("plain_argmax", keras_argmax, (ordinary(4, 3),), "Bitcast"),
     Use(
         "argmax_without_bitcast",
@@ -171,6 +190,8 @@ USES = [
         "Bitcast",
     ),
     function_of_floats("erfc_by_erf", "Erfc", atol=2e-7),
+    function_of_floats("squares_by_product", "Square"),
+    function_of_floats("squares_by_product", "SquaredDifference", 2),
     *(function_of_floats("float_tests_by_comparison", op) for op in ("IsNan", "IsInf", "IsFinite")),
     *(function_of_floats("greater_as_less", op, 2) for op in ("Greater", "GreaterEqual")),
     *(function_of_floats("circular_functions", op) for op in ("Tan", "Atan", "Asin", "Acos")),

@@ -35,7 +35,7 @@ def classifier():
     scores = layers.Dense(4, activation="softmax", name="scores", **biased)(x)
     model = keras.Model(image, {"scores": scores})
     model.compile("adam", {"scores": "sparse_categorical_crossentropy"})
-    model.fit(images[:300], {"scores": labels[:300]}, epochs=4, verbose=0)
+    model.fit(images[:300], {"scores": labels[:300]}, epochs=12, verbose=0)
     model.save("model.keras")
     np.savez("samples.npz", image=images[300:])
     return model, images[:100]

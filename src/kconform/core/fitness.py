@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 #: By default a row is lost if its error is over this share of the output's range,
 LOST_ERROR = 0.1
-#: or if Keras gives its new top class less than this share of the top probability.
+#: or for probabilities, if it gets another class, which in Keras is that far below the top one or
+#: has less than this share of its probability.
 NEAR_TIE = 0.8
 #: An artifact that loses more than this share of the rows is unfit.
 MOST_LOST = 0.1

@@ -11,8 +11,9 @@ import tensorflow as tf
 
 from kconform.remedies import FLOAT32
 from kconform.remedies.constants import constant
-from kconform.remedies.replay import OldOp
+from kconform.remedies.replay import OldOp, copy
 from kconform.remedies.rules import ones_where, rewrites, size, widened
+from kconform.remedies.trace import source
 
 
 @rewrites("corrected_floor_division", "FloorDiv", "FloorMod")
@@ -62,6 +63,52 @@ def reduction(node: OldOp, x: Any, axes: Any) -> Any:
             halves = tf.split(x, [length // 2, length // 2, *[1] * (length % 2)], axis)
             x = tf.concat([_PAIRWISE[node.op.type](*halves[:2]), *halves[2:]], axis)
     return x if node.attr("keep_dims") else tf.squeeze(x, listed)
+
+
+@rewrites("int8_in_floats", "MatMul", "BatchMatMulV3", everywhere=True)
+def int8_matmul(node: OldOp, a: Any, b: Any) -> Any:
+    """float32 holds a sum of 1,024 such products exactly."""
+    if not a.dtype == b.dtype == tf.int8 or node.result.dtype != tf.int32:
+        return None
+    flags = ("transpose_a", "transpose_b") if node.op.type == "MatMul" else ("adj_x", "adj_y")
+    return tf.cast(tf.matmul(_levels(a), _levels(b), *map(node.attr, flags)), tf.int32)
+
+
+@rewrites("int8_in_floats", "Cast")
+def int8_table(node: OldOp, x: Any) -> Any:
+    to_floats = x.dtype == tf.int8 and node.result.dtype.is_floating
+    return tf.cast(_levels(x), node.result.dtype) if to_floats else None
+
+
+def _levels(x: Any) -> Any:
+    """An int8 tensor as floats, taken from before its cast if Keras rounded and clipped them."""
+    op = source(x).op
+    if op.type in ("Reshape", "Transpose", "GatherV2"):
+        return copy(op, [_levels(op.inputs[0]), *op.inputs[1:]], {tf.int8: tf.float32})[0]
+    kinds, before = [], op
+    while len(kinds) < 4 and before.inputs:
+        kinds.append(before.type)
+        before = source(before.inputs[0]).op
+    rounded = kinds == ["Cast", "Maximum", "Minimum", "Round"]
+    return tf.cast(op.inputs[0] if rounded else x, tf.float32)
+
+
+@rewrites(
+    "compare_by_difference", "Less", "LessEqual", "Greater", "GreaterEqual", "Equal", "NotEqual"
+)
+def integer_test(node: OldOp, a: Any, b: Any) -> Any:
+    """a < b -> max(a, b) - a is not zero, which holds even where it wraps around"""
+    if a.dtype not in (tf.int32, tf.int64):
+        return None
+    kind = node.op.type
+    a, b = (b, a) if kind in ("Greater", "LessEqual") else (a, b)
+    differs = tf.cast((b if kind in ("Equal", "NotEqual") else tf.maximum(a, b)) - a, tf.bool)
+    return differs if kind in ("Less", "Greater", "NotEqual") else ~differs
+
+
+@rewrites("own_operand", "Max", "Min")
+def extreme(node: OldOp, x: Any, axes: Any) -> Any:
+    return node.again(x * 0.5, axes)[0] * 2 if x.dtype.is_floating else None
 
 
 @rewrites("matmul_by_products", "MatMul", "BatchMatMulV2", "BatchMatMulV3")

@@ -54,6 +54,13 @@ def erfc(node: OldOp, x: Any) -> Any:
     return 1 - tf.math.erf(x)
 
 
+@rewrites("squares_by_product", "Square", "SquaredDifference")
+def square(node: OldOp, x: Any, other: Any = None) -> Any:
+    """TensorFlow's optimizer would make a square of x * x again."""
+    x = x if other is None else x - other
+    return x * 2 * (x * 0.5) if x.dtype.is_floating else None
+
+
 @rewrites("float_tests_by_comparison", "IsNan", "IsInf", "IsFinite")
 def float_test(node: OldOp, x: Any) -> Any:
     if node.op.type == "IsNan":

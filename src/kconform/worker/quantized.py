@@ -54,7 +54,7 @@ def judge_quantized(
             # A stateful model may start its calls from other states than in calibration.
             calibrated = given if mode in CALIBRATED and not subject.eager.stateful else []
             arguments = Simulation(twin, feeds), calibrated, sensitivity.quantizes()
-            faithfulness = Faithfulness(few, observed, *arguments)
+            faithfulness = Faithfulness(few, observed, *arguments, sensitivity.clips)
             verdict, own = faithfulness.verdict(), faithfulness.own
     except NotJudged as reason:
         twin, verdict = None, judge(_unjudged(few, str(reason)), observed)

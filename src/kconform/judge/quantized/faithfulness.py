@@ -45,10 +45,12 @@ class Faithfulness:
         simulation: Simulation,
         calibrated: Collection[int] = (),
         quantizes: bool = False,
+        clips: Callable[[], Collection[float]] = tuple,
     ) -> None:
         """`calibrated` are the samples that the artifact's ranges were measured on.
 
-        `quantizes` says that Keras itself rounds activations, which the twin does not.
+        `quantizes` says that Keras itself rounds activations, which the twin does not. `clips`
+        gives the values at which it clips them.
         """
         self._reference, self._seen, self._simulation = reference, seen, simulation
         self._residue = 1.0 if quantizes else _RESIDUE
@@ -58,7 +60,8 @@ class Faithfulness:
         self.own = likely_bounds(simulation, self._distance)
         self._compare_twin()
         if any(c.mismatch for each in self._twin.values() for _, c in each):
-            before, self.own = self.own, nearest_bounds(simulation, self._distance, self.own)
+            before = self.own
+            self.own = nearest_bounds(simulation, self._distance, before, clips())
             if self.own != before:
                 self._compare_twin()
         # No range that was measured on a sample may clip it.

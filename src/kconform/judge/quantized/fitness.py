@@ -39,7 +39,7 @@ def _of_floats(label: str, pairs: Pairs) -> OutputFitness:
     span, errors = _range(pairs), (error_between(*pair) for pair in pairs)
     rows = [error.reshape(len(np.atleast_1d(error)), -1).max(axis=1) / span for error in errors]
     worst, classes = max(float(each.max()) for each in rows), _are_probabilities(pairs)
-    lost = [_changes_class(*pair) for pair in pairs] if classes else [r > LOST_ERROR for r in rows]
+    lost = [_changes_class(*p, span) for p in pairs] if classes else [r > LOST_ERROR for r in rows]
     return OutputFitness(
         label,
         classes,
@@ -89,9 +89,11 @@ def _agreement(pairs: Pairs) -> float | None:
     return None
 
 
-def _changes_class(keras: Array, actual: Array) -> Array:
+def _changes_class(keras: Array, actual: Array, span: float) -> Array:
+    """Other than at a near tie."""
     chosen = np.take_along_axis(keras, actual.argmax(-1)[..., None], -1)[..., 0]
-    return np.asarray(chosen < NEAR_TIE * keras.max(-1))
+    top = keras.max(-1)
+    return np.asarray((chosen < NEAR_TIE * top) | (top - chosen > LOST_ERROR * span))
 
 
 def _is_top_class(labels: Pairs, scores: Pairs) -> bool:

@@ -6,13 +6,14 @@ does not say where it did, so the bounds are chosen with which the twin comes ne
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
+from kconform.judge.evidence import Array
 from kconform.judge.quantized.simulation import Bound, Bounds, Results, Simulation
 
-#: The search for single bounds ends after this many runs.
+#: A search for single bounds ends after this many runs.
 _MOST_TRIES = 200
 
 #: How far results are from Keras' own.
@@ -21,22 +22,35 @@ Distance = Callable[[Results], float]
 
 def likely_bounds(simulation: Simulation, distance: Distance) -> Bounds:
     """Of none, the ReLUs' and all: the nearest, and the fewer where it is not plain."""
-    inner = _inner(simulation)
-    activations = simulation.twin.activations
-    at_zero = {b for b in inner if not (b.upper or np.any(activations[b.activation].low))}
-    choices = list(dict.fromkeys([frozenset(), frozenset(at_zero), inner]))
+    choices = list(dict.fromkeys([frozenset(), _at_zero(simulation), _inner(simulation)]))
     if len(choices) == 1:
         return choices[0]
     distances = [distance(simulation.unrounded(each)) for each in choices]
     return next(c for c, d in zip(choices, distances, strict=True) if d <= 1.5 * min(distances))
 
 
-def nearest_bounds(simulation: Simulation, distance: Distance, start: Bounds) -> Bounds:
-    """Takes or leaves one bound at a time, for as long as that brings the twin nearer."""
-    best, nearest, tries = start, distance(simulation.unrounded(start)), 0
+def nearest_bounds(
+    simulation: Simulation, distance: Distance, start: Bounds, clips: Collection[float]
+) -> Bounds:
+    """Takes or leaves one bound at a time, for as long as that brings the twin nearer.
+
+    `clips` are the values at which the model clips anything. Where calibration never reached
+    one, the file has lost it.
+    """
+    lost = [bound._replace(at=at) for at in sorted(clips) for bound in sorted(_inner(simulation))]
+    lost = [bound for bound in lost if _is_beyond(simulation, bound)]
+    relus = _at_zero(simulation)
+    # As in a network that has a ReLU6 in every block.
+    capped = (
+        relus | {b for b in lost if b.at == at and Bound(b.activation, False) in relus}
+        for at in sorted({bound.at for bound in lost if bound.at and bound.upper})
+    )
+    starts = {each: distance(simulation.unrounded(each)) for each in (start, *capped)}
+    best = min(starts, key=starts.__getitem__)
+    nearest, tries = starts[best], 0
     while tries < _MOST_TRIES:
         before = best
-        for bound in _reached(simulation, best)[: _MOST_TRIES - tries]:
+        for bound in _reached(simulation, best, lost)[: _MOST_TRIES - tries]:
             tries += 1
             if (other := distance(simulation.unrounded(best ^ {bound}))) < 0.999 * nearest:
                 best, nearest = best ^ {bound}, other
@@ -50,14 +64,30 @@ def _inner(simulation: Simulation) -> Bounds:
     return frozenset(b for b in simulation.bounds if not activations[b.activation].is_input)
 
 
-def _reached(simulation: Simulation, bounds: Bounds) -> list[Bound]:
+def _at_zero(simulation: Simulation) -> Bounds:
+    activations = simulation.twin.activations
+    lower = (bound for bound in _inner(simulation) if not bound.upper)
+    return frozenset(bound for bound in lower if not np.any(activations[bound.activation].low))
+
+
+def _is_beyond(simulation: Simulation, bound: Bound) -> bool:
+    activation = simulation.twin.activations[bound.activation]
+    return bool(activation.past(np.array(bound.at), bound.upper).all())
+
+
+def _reached(simulation: Simulation, bounds: Bounds, lost: Collection[Bound]) -> list[Bound]:
     """The bounds that some value is past, or may be, in the order of the graph."""
-    activations, inner = simulation.twin.activations, _inner(simulation)
+
+    def is_reached(bound: Bound, values: Array) -> bool:
+        if bound.at is None:
+            return bool(activations[bound.activation].past(values, bound.upper).any())
+        return bool((values > bound.at if bound.upper else values < bound.at).any())
+
+    activations, choices = simulation.twin.activations, [*sorted(_inner(simulation)), *lost]
     reached = {
         bound
         for taps in simulation.taps(bounds)
-        for bound in inner
-        for values in [taps[bound.activation]]
-        if not values.size or activations[bound.activation].past(values, bound.upper).any()
+        for bound in choices
+        if not taps[bound.activation].size or is_reached(bound, taps[bound.activation])
     }
-    return sorted(reached)
+    return [bound for bound in choices if bound in reached]

@@ -29,6 +29,8 @@ class Bound(NamedTuple):
 
     activation: int
     upper: bool
+    #: Where the model clips it, if that lies beyond the range in the file.
+    at: float | None = None
 
 
 Bounds = frozenset[Bound]
@@ -105,9 +107,11 @@ class Simulation:
     def _run(
         self, weights: Sequence[Array], grids: Sequence[Grid], kept: Bounds, tapped: bool
     ) -> Iterator[list[Array]]:
+        beyond = {b[:2]: b.at for b in sorted(kept, key=lambda b: -abs(b.at or 0)) if b.at}
+
         def in_arrays(number: int, grid: Grid) -> Grid:
-            low = grid.low if Bound(number, False) in kept else -_HUGE
-            high = grid.high if Bound(number, True) in kept else _HUGE
+            low = grid.low if Bound(number, False) in kept else beyond.get((number, False), -_HUGE)
+            high = grid.high if Bound(number, True) in kept else beyond.get((number, True), _HUGE)
             parts = np.broadcast_arrays(np.maximum(grid.step, _TINY), grid.offset, low, high)
             return Grid(*(np.array(part, np.float32) for part in np.clip(parts, -_HUGE, _HUGE)))
 

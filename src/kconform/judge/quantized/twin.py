@@ -111,4 +111,8 @@ def from_levels(levels: Array, scale: Any, zero_point: Any) -> Array:
 
 
 def dequantized(name: str, levels: Array, scale: Any, zero_point: Any) -> Weight:
-    return Weight(name, from_levels(levels, scale, zero_point), np.array(np.abs(scale), np.float32))
+    values, step = from_levels(levels, scale, zero_point), np.array(np.abs(scale), np.float32)
+    # A tensor or a channel of zeros is kept exactly, and gets a scale of 1 for want of a range.
+    axes = tuple(n for n in range(values.ndim) if not step.ndim or step.shape[n] == 1)
+    unused = (step == 1) & ~values.any(axis=axes, keepdims=bool(step.ndim))
+    return Weight(name, values, np.where(unused, np.float32(0), step))

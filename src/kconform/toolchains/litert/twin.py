@@ -169,6 +169,10 @@ class _Rewriter:
                     0,
                     None,
                 )
+            elif kind in ("MINIMUM", "MAXIMUM") and (
+                kept := self._unless_saturated(kind, operands)
+            ):
+                op.inputs = kept
             elif quantized & constants & set(operands):
                 fixed = {-1, *constants, *quantized}
                 op.inputs = [n if n in fixed else self._hybrid(n) for n in operands]
@@ -187,11 +191,25 @@ class _Rewriter:
                 self._dequantize(tensors[place])
             tensors[place].type, tensors[place].quantization = _FLOAT, None
 
-    def _dequantize(self, tensor: Any) -> None:
+    def _unless_saturated(self, kind: str, operands: Sequence[int]) -> list[int]:
+        """A limit gets its operand's scale, so one that calibration never reached is lost."""
+        for limit, other in (operands, operands[::-1]):
+            tensor = self._graph.tensors[limit]
+            if has_scale(tensor) and is_constant(self._model, tensor):
+                levels = self._levels(tensor)
+                end = levels_of(_TYPES[tensor.type].lower())[kind == "MINIMUM"]
+                if not levels.ndim and levels == end:
+                    return [other, other]
+        return []
+
+    def _levels(self, tensor: Any) -> Array:
         if tensor.sparsity is not None:
             raise NotJudged("no allowance: a quantized weight is stored as a sparse tensor")
         data, shape = self._model.buffers[tensor.buffer].data, numbers(tensor.shape)
-        levels = unpacked(data.tobytes(), _TYPES[tensor.type].lower(), shape)
+        return unpacked(data.tobytes(), _TYPES[tensor.type].lower(), shape)
+
+    def _dequantize(self, tensor: Any) -> None:
+        levels = self._levels(tensor)
         self._weights.append(dequantized(self._name(tensor), levels, *_parameters(tensor)))
         tensor.buffer = self._buffer(self._weights[-1].values)
         self._weight_buffers.append(tensor.buffer)

@@ -92,6 +92,21 @@ class Sensitivity:
             return any(op.startswith(kinds) for op in self._traced().op_types())
         return False
 
+    def clips(self) -> set[float]:
+        """The values at which the model clips its activations, as 6 after a ReLU6."""
+        found: set[float] = set()
+
+        def watch(op: Op, operands: Sequence[Value], results: list[Any]) -> None:
+            if op.type == "Relu6":
+                found.add(6.0)
+            elif op.type in ("Minimum", "Maximum", "ClipByValue"):
+                tensors = (each.tensor for each in operands)
+                found.update(float(t) for t in tensors if not t.ndim and t.dtype.is_floating)
+
+        with contextlib.suppress(Unmeasurable), self._measuring():
+            self._traced().run(self._subject.arrays(self._subject.feeds[0]), watch)
+        return found
+
     def loops(self, outputs: int) -> int:
         """How many loops the outputs need: those that repeat and work on the model's inputs."""
         return len(frozenset().union(*self._loops[:outputs]))
