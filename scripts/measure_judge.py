@@ -77,10 +77,12 @@ def _quantized(real: Sequence[Result], planted: Sequence[Result]) -> Iterator[st
         for r in sound
         if r.device == "cpu" and r.verdict.aspects.get(Kind.VALUES) not in (None, Status.FAIL)
     }
-    planted = [result for result in planted if (result.case, SPOILED[result.route][0]) in right]
+    planted = [result for result in planted if (result.case, SPOILED[result.route]) in right]
     yield caught("planted faults", planted)
-    for word in dict.fromkeys(pair[side] for side in (0, 1) for pair in SPOILED.values()):
-        yield caught(f"  {word}", [result for result in planted if word in SPOILED[result.route]])
+    for name, route in SPOILED.items():
+        yield caught(f"  {route}", [result for result in planted if result.route == name])
+    for fault in sorted({note for r in planted for note in r.verdict.notes if " " not in note}):
+        yield caught(f"  {fault}", [result for result in planted if fault in result.verdict.notes])
 
 
 def main() -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -24,6 +24,7 @@ from kconform.toolchains.onnx import quantize as onnx_quantize
 from kconform.toolchains.onnx.run import with_its_twin
 from kconform.worker.job import Artifact, Job, NotApplicable
 
+FAULTS = ("scale_doubled", "zero_point_moved", "bias_lost", "kernel_transposed")
 #: The LiteRT ops with a kernel, which is their second operand, and where their bias is.
 _BIASES = {"FULLY_CONNECTED": 2, "CONV_2D": 2, "DEPTHWISE_CONV_2D": 2, "TRANSPOSE_CONV": 3}
 _TYPES = flat.names_in(schema.TensorType)
@@ -129,17 +130,19 @@ def spoiled(content: bytes, fault: str, seed: int = 0) -> bytes:
     return bytes(flat.packed(model, len(content)) if is_litert else model.SerializeToString())
 
 
-def planted(target: str, job: Job) -> Artifact:
-    """A driver, whose target is a toolchain's name and a fault."""
-    toolchain, fault = target.split()
+def planted(toolchain: str, job: Job) -> Artifact:
+    """A driver. It plants one of the faults that change an output, and names it in a note."""
     module: Any = litert_quantize if toolchain == "litert" else onnx_quantize
     load = litert_quantize.loaded if toolchain == "litert" else with_its_twin
     content = module.quantized_file(job)
-    seed = zlib.crc32(f"{job.subject.case.name} {fault}".encode())
-    sound, wrong = load(job, content), load(job, spoiled(content, fault, seed))
-    if _answers(job, sound) == _answers(job, wrong):
-        raise NotApplicable("the fault changes no output")
-    return replace(wrong, placement=None)
+    sound = _answers(job, load(job, content))
+    rng = random.Random(f"{job.subject.case.name} {toolchain} {job.options}")
+    for fault in rng.sample(FAULTS, len(FAULTS)):
+        with contextlib.suppress(NotApplicable):
+            wrong = load(job, spoiled(content, fault, rng.randrange(2**32)))
+            if _answers(job, wrong) != sound:
+                return replace(wrong, placement=None, notes=[fault])
+    raise NotApplicable("no fault changes an output")
 
 
 def _answers(job: Job, artifact: Artifact) -> list[bytes]:

@@ -14,23 +14,22 @@ from kconform.toolchains.routes import ROUTES
 
 PLANTED = "planted"
 ROUTES[PLANTED] = Route(PLANTED, "scripts.planted_error:planted")
-#: For each route that plants a fault in a quantized file: the sound route, and the fault.
+#: For each route that plants a fault in a quantized file, the sound route.
 SPOILED = {
-    f"{PLANTED}_{route}_{fault}": (route, fault)
+    f"{PLANTED}_{route}": route
     for route in ("litert_dynamic", "litert_int8", "litert_16x8", "onnx_dynamic", "onnx_int8")
-    for fault in ("scale_doubled", "zero_point_moved", "bias_lost", "kernel_transposed")
 }
 ROUTES |= {
     name: replace(
         ROUTES[route],
         name=name,
         driver="scripts.quantized_faults:planted",
-        target=f"{ROUTES[route].toolchain} {fault}",
+        target=ROUTES[route].toolchain,
         devices=("cpu",),
         # So that no time goes on known issues.
         float_route=None,
     )
-    for name, (route, fault) in SPOILED.items()
+    for name, route in SPOILED.items()
 }
 
 

@@ -171,6 +171,15 @@ TINY = float(np.finfo("float32").tiny)
 ROW, INTS = floats(2, 8), integers("int32", 2, 8)
 BYTES = integers("uint8", 2, 8)
 USES = [
+    Use("mean_by_sum", lambda x: tf.reduce_mean(x, [0, -1]), (IMAGE,), "Mean", CLOSE, 1e-6),
+    Use(
+        "mild_mask",
+        lambda x: tf.nn.softmax(tf.where(x > 0, x, -2e38)),
+        (ordinary(2, 8),),
+        "",
+        CLOSE,
+        3e-9,
+    ),
     *(
         Use(
             "compare_by_difference",

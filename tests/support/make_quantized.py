@@ -17,9 +17,7 @@ from keras import layers
 from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
-from scripts.quantized_faults import spoiled
-
-FAULTS = ("scale_doubled", "zero_point_moved", "bias_lost", "kernel_transposed")
+from scripts.quantized_faults import FAULTS, spoiled
 
 
 def classifier():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from functools import partial
 from typing import Any
 
@@ -104,6 +105,14 @@ def integer_test(node: OldOp, a: Any, b: Any) -> Any:
     a, b = (b, a) if kind in ("Greater", "LessEqual") else (a, b)
     differs = tf.cast((b if kind in ("Equal", "NotEqual") else tf.maximum(a, b)) - a, tf.bool)
     return differs if kind in ("Less", "Greater", "NotEqual") else ~differs
+
+
+@rewrites("mean_by_sum", "Mean")
+def mean(node: OldOp, x: Any, axes: Any) -> Any:
+    if (listed := constant(axes)) is None or x.dtype != tf.float32 or x.shape.rank is None:
+        return None
+    count = math.prod(size(x, axis) for axis in set(np.ravel(listed) % x.shape.rank))
+    return tf.reduce_sum(x, axes, node.attr("keep_dims")) / tf.cast(count, x.dtype)
 
 
 @rewrites("own_operand", "Max", "Min")

@@ -11,6 +11,7 @@ import tensorflow as tf
 from kconform.remedies.constants import constant
 from kconform.remedies.replay import OldOp
 from kconform.remedies.rules import ones_where, rewrites
+from kconform.remedies.trace import source
 
 
 def _negative(x: Any) -> Any:
@@ -52,6 +53,19 @@ def one_zero(node: OldOp, condition: Any, tiny: Any, x: Any) -> Any:
 @rewrites("erfc_by_erf", "Erfc")
 def erfc(node: OldOp, x: Any) -> Any:
     return 1 - tf.math.erf(x)
+
+
+@rewrites("mild_mask", "Softmax")
+def masked_softmax(node: OldOp, logits: Any) -> Any:
+    """A quantizer must find a scale for the mask too, and -2e38 leaves none for the logits."""
+    choice = source(logits).op
+    if choice.type != "SelectV2" or (filler := constant(choice.inputs[2])) is None:
+        return None
+    if not np.all(filler <= -1e4):
+        return None
+    mask, x = choice.inputs[:2]
+    # The minimum has an operand of its own, whose range a quantizer may narrow.
+    return tf.nn.softmax(tf.where(mask, x, tf.reduce_min(x * 0.5, -1, True) * 2 - 20))
 
 
 @rewrites("squares_by_product", "Square", "SquaredDifference")

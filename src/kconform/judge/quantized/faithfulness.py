@@ -19,8 +19,8 @@ from kconform.judge.allowance import CONFIRMING_RUNS, RUNS, Unmeasurable
 from kconform.judge.binding import Binding, bind_outputs, rebind
 from kconform.judge.blindness import is_blind
 from kconform.judge.evidence import Array, Expected, Reference
-from kconform.judge.quantized.saturation import likely_bounds, nearest_bounds
-from kconform.judge.quantized.simulation import Results, Simulation, Spread
+from kconform.judge.quantized.saturation import idle_bounds, likely_bounds, nearest_bounds
+from kconform.judge.quantized.simulation import Bounds, Results, Simulation, Spread
 from kconform.judge.values import GROSS_ERROR, Comparison, compare, error_between, signal_of
 from kconform.judge.verdict import Observation, judge
 
@@ -64,17 +64,18 @@ class Faithfulness:
             self.own = nearest_bounds(simulation, self._distance, before, clips())
             if self.own != before:
                 self._compare_twin()
-        # No range that was measured on a sample may clip it.
-        fixed = {b for b in simulation.bounds if simulation.twin.activations[b.activation].fixed}
         others = [n for n in range(len(reference.samples)) if n not in calibrated]
         self._spreads: dict[int, tuple[Spread, int]] = {}
-        for samples, bounds in (
-            (sorted(calibrated), self.own | fixed),
-            (others, simulation.bounds),
-        ):
-            if samples:
-                spread = Spread(simulation.only(samples), bounds, 1.0)
-                self._spreads |= {n: (spread, at) for at, n in enumerate(samples)}
+        for samples in filter(None, (sorted(calibrated), others)):
+            part = simulation.only(samples)
+            spread = Spread(part, part.bounds if samples is others else self._innocent(part), 1.0)
+            self._spreads |= {n: (spread, at) for at, n in enumerate(samples)}
+
+    def _innocent(self, calibration: Simulation) -> Bounds:
+        """No range that was measured on these samples may clip them."""
+        activations = calibration.twin.activations
+        kept = self.own | {b for b in calibration.bounds if activations[b.activation].fixed}
+        return kept | idle_bounds(calibration, kept)
 
     def verdict(self) -> Verdict:
         samples = [

@@ -6,7 +6,7 @@ does not say where it did, so the bounds are chosen with which the twin comes ne
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -47,16 +47,21 @@ def nearest_bounds(
     )
     starts = {each: distance(simulation.unrounded(each)) for each in (start, *capped)}
     best = min(starts, key=starts.__getitem__)
-    nearest, tries = starts[best], 0
+    nearest, tries, choices = starts[best], 0, [*sorted(_inner(simulation)), *lost]
     while tries < _MOST_TRIES:
         before = best
-        for bound in _reached(simulation, best, lost)[: _MOST_TRIES - tries]:
+        for bound in _reached(simulation, best, choices)[: _MOST_TRIES - tries]:
             tries += 1
             if (other := distance(simulation.unrounded(best ^ {bound}))) < 0.999 * nearest:
                 best, nearest = best ^ {bound}, other
         if best == before:
             break
     return best
+
+
+def idle_bounds(simulation: Simulation, own: Bounds) -> Bounds:
+    """Those that clip nothing, unless rounding pushes values past them."""
+    return simulation.bounds.difference(_reached(simulation, own, sorted(simulation.bounds)))
 
 
 def _inner(simulation: Simulation) -> Bounds:
@@ -75,15 +80,15 @@ def _is_beyond(simulation: Simulation, bound: Bound) -> bool:
     return bool(activation.past(np.array(bound.at), bound.upper).all())
 
 
-def _reached(simulation: Simulation, bounds: Bounds, lost: Collection[Bound]) -> list[Bound]:
-    """The bounds that some value is past, or may be, in the order of the graph."""
+def _reached(simulation: Simulation, bounds: Bounds, choices: Sequence[Bound]) -> list[Bound]:
+    """Those of the choices that some value is past, or may be, in a run with these bounds."""
 
     def is_reached(bound: Bound, values: Array) -> bool:
         if bound.at is None:
             return bool(activations[bound.activation].past(values, bound.upper).any())
         return bool((values > bound.at if bound.upper else values < bound.at).any())
 
-    activations, choices = simulation.twin.activations, [*sorted(_inner(simulation)), *lost]
+    activations = simulation.twin.activations
     reached = {
         bound
         for taps in simulation.taps(bounds)

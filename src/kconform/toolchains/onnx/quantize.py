@@ -13,10 +13,10 @@ from onnxruntime import quantization
 from kconform.core.finding import Stage
 from kconform.core.options import QUANTIZE
 from kconform.toolchains.onnx.convert import from_function
-from kconform.toolchains.onnx.run import inputs_of, with_its_twin
+from kconform.toolchains.onnx.run import inputs_of, load, with_its_twin
 from kconform.toolchains.tensorflow.functions import shared_function
 from kconform.worker.calibration import samples_for
-from kconform.worker.job import Artifact, Job, gives
+from kconform.worker.job import Artifact, Breakdown, Job, gives
 
 
 @gives("onnx_model")
@@ -61,8 +61,8 @@ def quantized_file(job: Job) -> Any:
 
 def converted(job: Job, onnx_model: bytes, samples: Iterable[Any]) -> Any:
     mode, folder = job.options[QUANTIZE], job.folder
-    if len(inputs_of(onnx.load_model_from_string(onnx_model))) > len(job.subject.inputs):
-        # Nothing could feed it, which the judge will say.
+    if not _is_usable(job, onnx_model):
+        # The judge will say why, which the quantizer's own error would only obscure.
         return onnx_model
     if mode == "fp16":
         return job.shared_step(Stage.CONVERT, to_fp16, onnx_model)
@@ -71,3 +71,11 @@ def converted(job: Job, onnx_model: bytes, samples: Iterable[Any]) -> Any:
     return job.shared_step(
         Stage.CONVERT, to_static, onnx_model, samples, _ACTIVATIONS[mode], folder
     )
+
+
+def _is_usable(job: Job, onnx_model: bytes) -> bool:
+    try:
+        session = job.attempt(Stage.LOAD, load, onnx_model)
+    except Breakdown:
+        return False
+    return len(session.get_inputs()) <= len(job.subject.inputs)
