@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 LINUX = "ubuntu-24.04"
 #: For installing the stack before the budget starts, and for ending the run after it.
 SLACK_MINUTES = 30
+SOFTWARE_GPU = "--software-gpu --route=litert --route=onnx --device=gpu --device=webgpu"
 
 
 class Stack(NamedTuple):
@@ -30,6 +31,7 @@ STACKS = {
     "tf29": Stack("tf29", python="3.10"),
     "nightly": Stack("nightly"),
     "tff": Stack("tff", shards=1),
+    "software-gpu": Stack("latest", 1, args=SOFTWARE_GPU),
     "macos": Stack("latest", 1, runner="macos-15", args="--route=coreml --route=coreml_fp16"),
 }
 
@@ -58,11 +60,12 @@ def main() -> None:
     parser.add_argument("--seed", default="", help="default: a fresh one")
     parser.add_argument("--budget", default="", metavar="MINUTES", help="for each job (90)")
     parser.add_argument("--stacks", default="", metavar="'NAME NAME'", help="default: all")
-    parser.add_argument("--gpu-runner", default="", metavar="LABEL", help="adds the stack gpu")
+    parser.add_argument("--gpu-runner", default="", metavar="LABEL", help="adds gpu and cuda")
     options = parser.parse_args()
     stacks = dict(STACKS)
     if options.gpu_runner:
-        stacks["gpu"] = Stack("latest", 1, runner=options.gpu_runner, args="--device=gpu")
+        stacks["gpu"] = Stack("tfcuda", 1, runner=options.gpu_runner)
+        stacks["cuda"] = Stack("cuda", 1, runner=options.gpu_runner)
     names = options.stacks.replace(",", " ").split() or list(stacks)
     if unknown := [name for name in names if name not in stacks]:
         parser.error(f"unknown stack {unknown[0]!r}; choose from {', '.join(stacks)}")

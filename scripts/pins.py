@@ -15,6 +15,8 @@ FOLDER = Path("requirements")
 #: Each pinned stack's Python. `keras2` shares the pins of `latest`, and `nightly` has none.
 PYTHONS = {
     "latest": "3.11",
+    "cuda": "3.11",
+    "tfcuda": "3.11",
     "tf219": "3.11",
     "tf215": "3.11",
     "tf212": "3.11",
@@ -23,6 +25,7 @@ PYTHONS = {
 }
 #: What a stack's .in file chooses for itself.
 TOOLCHAINS = {"ai-edge-litert", "coremltools", "keras", "onnxruntime", "tensorflow", "tf2onnx"}
+TOOLCHAINS |= {"flatbuffers", "onnx"}
 OWN = FOLDER / "kconform.in"
 
 

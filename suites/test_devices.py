@@ -8,5 +8,8 @@ from kconform.core.paths import CASES
 pytestmark = [pytest.mark.every_device, pytest.mark.main_routes]
 
 
-def test_device_runs_a_plain_model(conforms):
-    conforms.on_the_device(load_case(CASES / "control_plain_static.py"))
+def test_device_runs_a_plain_model(route, device, conforms):
+    # Core ML chooses where a model runs by how much work it is.
+    choosy = route.toolchain == "coreml" and device in ("gpu", "npu")
+    name = "devices/convnet.py" if choosy else "control_plain_static.py"
+    conforms.on_the_device(load_case(CASES / name))

@@ -26,11 +26,11 @@ jobs:
     outputs:
       plan: ${{ steps.plan.outputs.plan }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       # A cache, since a pull request cannot write this branch's, and replays are code.
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: night/next
           key: baseline-${{ github.run_id }}
@@ -48,7 +48,7 @@ jobs:
           python3 .github/plan.py --seed="$SEED" --budget="$BUDGET" --stacks="$STACKS" \
               --gpu-runner="$GPU_RUNNER" >night/plan.json
           echo "plan=$(cat night/plan.json)" | tee -a "$GITHUB_OUTPUT"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: start
           path: night
@@ -65,17 +65,20 @@ jobs:
     runs-on: ${{ matrix.runner }}
     timeout-minutes: ${{ matrix.timeout }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install tox tox-uv
       - name: Allow a private network for TensorFlow Federated's worker
         if: matrix.env == 'tff'
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - uses: actions/download-artifact@v4
+      # The runner's Chrome has the software Vulkan driver.
+      - if: matrix.stack == 'software-gpu'
+        run: sudo apt-get update && sudo apt-get install -y libvulkan1
+      - uses: actions/download-artifact@v7
         with:
           name: start
           path: night
@@ -83,7 +86,7 @@ jobs:
         env:
           JOB: ${{ matrix.id }}
         run: .github/job.sh night "$JOB"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: always()
         with:
           name: job-${{ matrix.id }}
@@ -98,34 +101,34 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - uses: astral-sh/setup-uv@v6
+      - uses: astral-sh/setup-uv@v7
         with:
           cache-dependency-glob: requirements/latest.txt
       - run: ./run --setup
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           name: start
           path: night
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           pattern: job-*
           merge-multiple: true
           path: night/jobs
       - name: Merge, and compare with the baseline
         run: .venv/bin/python .github/conclude.py night
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: report
           path: night/report
           overwrite: true
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v5
         if: ${{ !cancelled() && hashFiles('night/next/*/run.json') != '' }}
         with:
           path: night/next

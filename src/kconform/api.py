@@ -67,6 +67,7 @@ def check(
     inputs: Inputs = None,
     routes: Iterable[str] = (),
     devices: Iterable[str] = (),
+    software_gpu: bool = False,
     against: StrPath | None = None,
     ignore: Iterable[str] = (),
     shapes: Mapping[str, Sequence[int | None]] | None = None,
@@ -94,6 +95,7 @@ def check(
             _request(given, folder),
             routes=_words(routes),
             devices=_words(devices),
+            software_gpu=software_gpu,
             against=None if against is None else Path(against),
             ignore=[_kind(word) for word in _words(ignore)],
         )

@@ -1,17 +1,23 @@
 """Devices are chosen, found, and held to having run the model."""
 
+import contextlib
+import os
 import re
+from dataclasses import replace
 
 import pytest
 
 from kconform.checking import devices
+from kconform.checking.checker import Checker
 from kconform.cli import main
 from kconform.core.case import load_case
 from kconform.core.finding import Kind
 from kconform.core.paths import CASES
 from kconform.core.result import Status
-from kconform.core.route import Check
+from kconform.core.route import Check, Conditions
 from kconform.core.stack import Stack
+from kconform.processes.pool import Pool
+from kconform.processes.probe import probe
 from kconform.toolchains import TOOLCHAINS
 from kconform.toolchains.litert import DELEGATE_VARIABLE
 from kconform.toolchains.routes import ROUTES
@@ -119,3 +125,22 @@ def test_an_absent_device_is_an_error(capfd, run_suite, args, message):
     run = run_suite(*args)
     assert run.code == 4
     assert message in run.output
+
+
+def test_coremltools_without_its_compiled_parts_is_absent(tmp_path, monkeypatch):
+    """As pip builds it where there is no wheel."""
+    (found := tmp_path / "coremltools-9.0.dist-info").mkdir()
+    (found / "METADATA").write_text("Name: coremltools\nVersion: 9.0\n")
+    (found / "RECORD").write_text("coremltools/__init__.py,,\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with contextlib.closing(Checker(probe(), [], Conditions())) as checker:
+        verdict = checker.check(PLAIN, ROUTES["coreml"]).verdict
+    assert verdict.status is Status.SKIPPED and "has no wheel for this platform" in verdict.reason
+
+
+def test_only_the_workers_of_an_accelerator_see_cuda(real_checker):
+    stack = replace(real_checker.stack, features=frozenset({"linux", "nvidia"}))
+    onnxruntime, task = TOOLCHAINS["onnxruntime"], ("os:getenv", {"key": "CUDA_VISIBLE_DEVICES"})
+    with contextlib.closing(Pool(stack, Conditions())) as pool:
+        plain, cuda = (pool.ask(*task, device=onnxruntime.device(d)) for d in ("cpu", "cuda"))
+    assert (plain, cuda) == ("-1", os.getenv("CUDA_VISIBLE_DEVICES"))

@@ -30,7 +30,7 @@ def test_the_plan_has_every_tox_environment_and_one_fresh_seed():
     assert all(f"--seed={first['seed']} " in job["args"] for job in first["jobs"])
     assert first["seed"] != second["seed"]
     [job] = json.loads(plan("--gpu-runner=big", "--stacks=gpu").stdout)["jobs"]
-    assert (job["runner"], job["args"].split()[-1]) == ("big", "--device=gpu")
+    assert (job["runner"], job["env"]) == ("big", "tfcuda")
     assert {plan(bad).returncode for bad in ("--stacks=gpu", "--seed=1 -x", "--budget=0")} == {2}
 
 

@@ -85,6 +85,7 @@ def _scaled(value):
 
 swapped = _values(lambda values: values[::-1])
 tenth_of_a_percent = _values(lambda values: [_scaled(value) for value in values])
+one_percent = _values(lambda values: [value * np.float32(1.01) for value in values])
 five_percent = _values(lambda values: [value * 1.05 for value in values])
 one_ulp = _values(lambda values: [np.nextafter(value, np.float32(9)) for value in values])
 widened = _values(lambda values: [value.astype("float64") for value in values])

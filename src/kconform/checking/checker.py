@@ -14,12 +14,13 @@ from kconform.core.case import Case
 from kconform.core.finding import Kind
 from kconform.core.interface import Interface
 from kconform.core.paths import CASES
-from kconform.core.result import Result, Verdict
+from kconform.core.result import Result, Status, Verdict
 from kconform.core.route import Check, Conditions, Route
 from kconform.core.stack import Stack
 from kconform.processes.pool import Outcome, Pool
 from kconform.processes.supervisor import scratch_folder
 from kconform.toolchains import TOOLCHAINS
+from kconform.toolchains.routes import device_of
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,9 @@ class Checker:
 
     def _result(self, case: Case, route: Route, device: str, found: Triaged) -> Checked:
         outcome, verdict = found.outcome, found.outcome.verdict
+        driver = device_of(route, device).vulkan and self.stack.software_gpu
+        if driver and verdict.status is not Status.SKIPPED:
+            verdict = replace(verdict, notes=(*verdict.notes, f"on {driver}, and not on a GPU"))
         sites = tuple(case.graph.sites()) if case.graph else outcome.sites
         ops = tuple(dict.fromkeys([site.op for site in sites] if case.graph else outcome.ops))
         return Checked(

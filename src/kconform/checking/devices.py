@@ -47,7 +47,7 @@ class Discovery:
         if (toolchain, name) not in self._answers:
             task = f"{owner.module}.run:absence"
             try:
-                why = self._pool.ask(task, {"device": name}, gpu=device.tensorflow_gpu)
+                why = self._pool.ask(task, {"device": name}, device=device)
             except WorkerLost as how:
                 why = f"when asked for it, the worker {how}"
             self._answers[toolchain, name] = why

@@ -36,6 +36,7 @@ def add_shared_options(add: Callable[..., Any], default_routes: str) -> None:
         action="store_true",
         help="run the tff routes even without a private network; their port is then open to all",
     )
+    add_software_gpu_option(add)
     add("--no-repro", action="store_true", help="do not shrink, blame or reproduce findings")
     add_conversion_options(add)
     add(
@@ -73,6 +74,14 @@ def add_conversion_options(add: Callable[..., Any]) -> None:
         default=[],
         metavar="FILE",
         help="a TOML file with more known issues; repeatable",
+    )
+
+
+def add_software_gpu_option(add: Callable[..., Any]) -> None:
+    add(
+        "--software-gpu",
+        action="store_true",
+        help="run litert/gpu and onnx/webgpu on a software Vulkan driver",
     )
 
 

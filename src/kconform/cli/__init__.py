@@ -15,7 +15,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from kconform.checking.options import add_conversion_options, add_python_option, add_shared_options
+from kconform.checking.options import (
+    add_conversion_options,
+    add_python_option,
+    add_shared_options,
+    add_software_gpu_option,
+)
 from kconform.core import __version__
 from kconform.core.errors import InputError, InternalError
 from kconform.core.finding import Kind
@@ -98,7 +103,9 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument(
         "--report-dir", required=True, type=Path, metavar="OUT", help="may be one of the DIRs"
     )
-    add_python_option(command("devices", "list the devices, and why some are absent").add_argument)
+    devices = command("devices", "list the devices, and why some are absent")
+    add_python_option(devices.add_argument)
+    add_software_gpu_option(devices.add_argument)
     draft = command("draft", "write known issues, with witnesses, for a report's new findings")
     draft.add_argument("report", type=Path, metavar="REPORT_DIR")
     draft.add_argument(

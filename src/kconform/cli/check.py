@@ -18,6 +18,7 @@ def run(options: argparse.Namespace) -> int:
         request_from(options),
         routes=options.route,
         devices=options.device,
+        software_gpu=options.software_gpu,
         against=options.against,
         ignore={Kind(kind) for kind in options.ignore},
         conditions=conditions_from(options),

@@ -14,7 +14,7 @@ from kconform.toolchains.routes import ROUTES
 
 
 def run(options: argparse.Namespace) -> int:
-    stack = probe(options.python)
+    stack = probe(options.python, options.software_gpu)
     with contextlib.closing(Pool(stack, Conditions())) as pool:
         discovery = Discovery(stack, pool)
         for number, (name, toolchain) in enumerate(TOOLCHAINS.items()):
@@ -22,6 +22,8 @@ def run(options: argparse.Namespace) -> int:
             print("\n" * bool(number) + f"{name} ({routes})")
             for device in toolchain.devices:
                 asked = "" if device.default else "; runs only when asked for"
+                if device.vulkan and stack.software_gpu:
+                    asked += f", on {stack.software_gpu}"
                 why = discovery.absence(name, device.name)
                 state = f"absent   {why}" if why else f"present  {device.description}{asked}"
                 print(f"  {device.name:<12} {state}", flush=True)

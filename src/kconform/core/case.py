@@ -57,6 +57,8 @@ class Setup:
     limit: tuple[float, float] | None = None
     #: Set to have fitness measured: for every artifact if true, else for the quantized ones.
     fitness: bool | None = None
+    #: Whether every dynamic axis is fixed at its size in the first batch.
+    static: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,9 @@ class Case:
     def at_batch(self, batch: int | None) -> Case:
         return self if batch is None else replace(self, setup=replace(self.setup, batch=batch))
 
+    def at_fixed_sizes(self) -> Case:
+        return replace(self, setup=replace(self.setup, static=True))
+
     def with_changes(self, changes: Sequence[TraceChange], as_exported: bool = False) -> Case:
         return replace(self, changes=tuple(changes), as_exported=as_exported and bool(changes))
 
@@ -110,7 +115,13 @@ class Case:
     def to_json(self) -> dict[str, Any]:
         unlisted = ("graph", *("changes", "as_exported") * (not self.changes))
         fields = {key: value for key, value in vars(self).items() if key not in unlisted}
-        unset = (("batch", None), ("rows", ()), ("limit", None), ("fitness", None))
+        unset = (
+            ("batch", None),
+            ("rows", ()),
+            ("limit", None),
+            ("fitness", None),
+            ("static", False),
+        )
         setup = {k: v for k, v in asdict(self.setup).items() if (k, v) not in unset}
         changes = {"changes": list(map(asdict, self.changes))} if self.changes else {}
         return {**fields, "setup": setup, **changes}

@@ -20,4 +20,7 @@ class Precision:
 
 
 FP32 = Precision("fp32", "kconform.worker.reference.half_noise:MixedNoise", preview_runs=(1, 3))
+SHADER = Precision(
+    "shader", "kconform.worker.reference.shader_noise:ShaderNoise", preview_runs=(3,)
+)
 FP16 = Precision("fp16", "kconform.worker.reference.half_noise:HalfNoise", 2.0**-14, 65504.0)

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class VulkanDriver:
+    """One that runs shaders on the CPU."""
+
+    name: str
+    manifest: str
+
+    def __str__(self) -> str:
+        return f"{self.name}, a software Vulkan driver"
 
 
 @dataclass(frozen=True)
@@ -13,6 +24,10 @@ class Stack:
     versions: Mapping[str, str]
     #: The platform, and the kinds of accelerator that have a driver.
     features: frozenset[str] = frozenset()
+    #: The packages that are installed but cannot work, each with the reason.
+    broken: Mapping[str, str] = field(default_factory=dict)
+    #: Set if that stands in for a GPU.
+    software_gpu: VulkanDriver | None = None
 
     @property
     def bundles_keras_2(self) -> bool:

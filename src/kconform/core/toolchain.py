@@ -24,7 +24,7 @@ def _feature(why: str, *any_of: str) -> Rule:
 
 
 def needs_package(name: str) -> Rule:
-    return lambda stack: None if name in stack.versions else f"not installed: {name}"
+    return lambda s: s.broken.get(name) if name in s.versions else f"not installed: {name}"
 
 
 NEEDS_NVIDIA = _feature("no NVIDIA driver", "nvidia")
@@ -32,6 +32,12 @@ NEEDS_GPU = _feature("no GPU driver", "nvidia", "render", "darwin", "win32")
 NEEDS_NPU = _feature("no NPU driver", "accel", "win32")
 NEEDS_MACOS = _feature("needs macOS", "darwin")
 NEEDS_WINDOWS = _feature("needs Windows", "win32")
+
+
+def needs_shaders(stack: Stack) -> str | None:
+    if stack.software_gpu or not (why := NEEDS_GPU(stack)):
+        return None
+    return f"{why}; --software-gpu runs its shaders on the CPU"
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,12 @@ class Device:
     tensorflow_gpu: bool = False
     #: Why a script may get None for an output, if it may.
     script_gap: str | None = None
+    #: Whether it runs through Vulkan on Linux, so that a software driver can stand in for a GPU.
+    vulkan: bool = False
+    #: Whether it takes only fixed sizes.
+    static: bool = False
+    #: The devices that run what it does not take, and whose faults it so shares.
+    rest_on: tuple[str, ...] = ()
 
     def ruled_out(self, stack: Stack) -> str | None:
         return self.rule(stack) if self.rule else None
@@ -61,6 +73,8 @@ class Package:
     headings: tuple[str, ...] = ()
     #: Distributions of other names that provide it.
     also: tuple[str, ...] = ()
+    #: A compiled file that it cannot do without, and that only its wheels have.
+    binary: str | None = None
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,7 @@ class Request:
     quantize: str | None = None
     accuracy: Limits = field(default_factory=Limits)
     python: str | None = None
+    software_gpu: bool = False
     known: Sequence[Path] = ()
     #: Without one, nothing is written, and so nothing is reproduced.
     report_dir: Path | None = None
@@ -108,6 +109,7 @@ class Session:
         limit |= {name: v for name, v in asdict(request.accuracy).items() if v is not None}
         run = describe_run(
             self.checker.stack.versions,
+            self.checker.stack.software_gpu,
             command=command,
             **request.route_options,
             export_device=request.conditions.export_device,
@@ -121,7 +123,7 @@ class Session:
 @contextlib.contextmanager
 def opened(request: Request) -> Iterator[Session]:
     issues = load_known_issues(request.known)
-    stack = probe(request.python)
+    stack = probe(request.python, request.software_gpu)
     if request.against:
         # Nodes cannot be cut out of the user's file, so no operator's issue can be confirmed.
         issues = [replace(i, remedy=None) for i in issues if not (i.operator or i.trace)]

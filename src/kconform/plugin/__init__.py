@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import importlib
+import os
 import platform
 import signal
 import sys
@@ -21,6 +22,7 @@ from kconform.core.options import count
 from kconform.core.text import printable
 from kconform.plugin import rounds, runtest
 from kconform.plugin.budget import minutes
+from kconform.plugin.capacity import capacity
 from kconform.plugin.hosts import Hosts
 from kconform.plugin.progress import Progress
 from kconform.plugin.recorder import Recorder
@@ -99,6 +101,12 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object
     if config.getoption("tx", None) and config.option.numprocesses == "auto":
         config.option.numprocesses = None
     return (yield)
+
+
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
+def pytest_xdist_auto_num_workers() -> int | None:
+    """xdist would count the host's cores, whatever this process may use of them."""
+    return None if os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS") else capacity()
 
 
 @pytest.hookimpl(tryfirst=True)

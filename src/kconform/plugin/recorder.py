@@ -32,6 +32,7 @@ class Recorder:
         self._progress = progress
         run = describe_run(
             settings.stack.versions,
+            settings.stack.software_gpu,
             command="run",
             stack=settings.stack_name,
             keras=settings.keras,

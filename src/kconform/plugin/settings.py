@@ -103,7 +103,8 @@ class Settings:
     @property
     def title(self) -> str:
         shard = f", shard {self.shard}" if self.shard else ""
-        return f"profile {self.profile.name}, seed {self.seed}{shard}"
+        driver = f", GPU devices on {self.stack.software_gpu}" * bool(self.stack.software_gpu)
+        return f"profile {self.profile.name}, seed {self.seed}{shard}{driver}"
 
 
 SETTINGS = pytest.StashKey[Settings]()
@@ -139,7 +140,8 @@ def read_settings(config: pytest.Config) -> Settings:
     if seed is None:
         seed = _fresh_seed(option.shard) if profile.nightly else DEFAULT_SEED
     options, conditions = route_options_from(option), conditions_from(option)
-    chosen, stack = with_options(select_routes(option.route), options), probe(option.python)
+    chosen = with_options(select_routes(option.route), options)
+    stack = probe(option.python, option.software_gpu)
     every = with_options(ROUTES.values(), options)
     unasked = [route for route in every if not (route.listens or route.writes or route.quantize)]
     routes = chosen or [route for route in unasked if route.quick or profile.thorough]

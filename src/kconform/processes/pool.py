@@ -20,11 +20,13 @@ from kconform.core.result import Verdict
 from kconform.core.route import Check, Conditions, Route
 from kconform.core.sites import Facts, Site
 from kconform.core.stack import Stack
+from kconform.core.toolchain import Device
 from kconform.processes import isolation
 from kconform.processes.supervisor import TRIES
 from kconform.processes.worker_process import IMPORT_TIMEOUT, WorkerProcess
 from kconform.processes.workers import SHARED_WORKERS, WorkerKind, Workers
 from kconform.toolchains import TOOLCHAINS
+from kconform.toolchains.routes import as_its_device_takes
 
 #: The most attempts in all. A kill during the imports is cheap and not the model's fault.
 _STARTS = 10
@@ -66,18 +68,22 @@ class Pool:
     def __init__(self, stack: Stack, conditions: Conditions) -> None:
         self.stack = stack
         self._conditions = conditions
-        self._borrowed = SHARED_WORKERS.get()
+        shared = SHARED_WORKERS.get()
+        self._borrowed = (
+            shared if shared and shared.stack.software_gpu == stack.software_gpu else None
+        )
         self.workers = self._borrowed or Workers(stack)
         #: Outcomes for the models that Keras itself could not run, so that they are not retried.
         self._without_reference: dict[tuple[Case, Case | None], Outcome] = {}
 
     def run(self, check: Check, record: bool = False) -> Outcome:
         """With `record`, the outcome has the recipe for a reproduction."""
+        check = as_its_device_takes(check)
         case, route, toolchain = check.case, check.route, TOOLCHAINS[check.route.toolchain]
         if (case, check.original) in self._without_reference:
             return self._without_reference[case, check.original]
         self.require_privacy(route)
-        kind = self._kind(case.keras, toolchain.device(check.device).tensorflow_gpu, route.listens)
+        kind = self._kind(case.keras, toolchain.device(check.device), route.listens)
         self.workers.launcher(kind).expect(("tensorflow", *toolchain.imports))
         arguments = {"check": check.to_json(), "record": record}
         # Graph mode cannot be switched back off.
@@ -106,10 +112,10 @@ class Pool:
         return outcome
 
     def ask(
-        self, task: str, arguments: Mapping[str, Any], keras: int = 3, gpu: bool = False
+        self, task: str, arguments: Mapping[str, Any], keras: int = 3, device: Device | None = None
     ) -> Any:
         """Call `module:function` in a worker, for anything that is not a check."""
-        attempts = self._persist(self._kind(keras, gpu), task, arguments)
+        attempts = self._persist(self._kind(keras, device), task, arguments)
         last = attempts[-1]
         if last.reply is None:
             raise WorkerLost(_gave_up(attempts) if last.killed else last.how)
@@ -136,8 +142,10 @@ class Pool:
         if not self._borrowed:
             self.workers.close()
 
-    def _kind(self, keras: int, gpu: bool, listens: bool = False) -> WorkerKind:
-        return WorkerKind(keras, gpu or self._conditions.export_device == "gpu", listens)
+    def _kind(self, keras: int, device: Device | None, listens: bool = False) -> WorkerKind:
+        gpu = bool(device and device.tensorflow_gpu) or self._conditions.export_device == "gpu"
+        cuda = bool(device and device.rule) and "nvidia" in self.stack.features
+        return WorkerKind(keras, gpu, listens, cuda and not gpu)
 
     def _persist(
         self, kind: WorkerKind, task: str, arguments: Mapping[str, Any], throwaway: bool = False

@@ -11,36 +11,40 @@ from pathlib import Path
 
 from kconform.core.errors import InputError
 from kconform.core.stack import Stack
+from kconform.processes.software_gpu import find_driver
 from kconform.toolchains import PACKAGES
 
 _PROBE = """
 import glob, json, platform, sys
 from importlib import metadata
-versions = {"python": platform.python_version()}
-for package, distributions in json.loads(sys.argv[1]).items():
+versions, sources = {"python": platform.python_version()}, []
+for package, (binary, *distributions) in json.loads(sys.argv[1]).items():
     for distribution in distributions:
         try:
-            versions.setdefault(package, metadata.version(distribution))
+            found = metadata.distribution(distribution)
         except metadata.PackageNotFoundError:
-            pass
+            continue
+        versions.setdefault(package, found.version)
+        if binary and binary not in (found.read_text("RECORD") or binary):
+            sources.append(package)
 drivers = {
     "nvidia": ("/dev/nvidiactl", "/dev/dxg"),
     "render": ("/dev/dri/render*", "/dev/kfd", "/dev/dxg", "/dev/mali*"),
     "accel": ("/dev/accel/*", "/dev/fastrpc*"),
 }
 features = [name for name, paths in drivers.items() if any(map(glob.glob, paths))]
-print(json.dumps([versions, [sys.platform, *features]]))
+print(json.dumps([versions, [sys.platform, *features], sources]))
 """
 
 
-def probe(python: str | None = None) -> Stack:
+def probe(python: str | None = None, software_gpu: bool = False) -> Stack:
     """Ask an interpreter for its versions, without importing any of the packages."""
     found = shutil.which(os.fspath(Path(python).expanduser())) if python else sys.executable
     if found is None:
         raise InputError(f"--python {python}: no such program; give an environment's bin/python")
     # Links are not resolved, since a virtual environment's python is a link to another Python.
     executable = str(Path(found).absolute())
-    providers = {name: (name, *package.also) for name, package in PACKAGES.items()}
+    providers = {name: (each.binary, name, *each.also) for name, each in PACKAGES.items()}
     try:
         reply = subprocess.run(
             [executable, "-c", _PROBE, json.dumps(providers)],
@@ -49,7 +53,7 @@ def probe(python: str | None = None) -> Stack:
             check=True,
             timeout=60,
         )
-        versions, features = json.loads(reply.stdout.splitlines()[-1])
+        versions, features, sources = json.loads(reply.stdout.splitlines()[-1])
         release = tuple(int(part) for part in versions["python"].split(".")[:2])
     except (OSError, subprocess.SubprocessError, ValueError, TypeError, LookupError):
         release = ()
@@ -57,4 +61,9 @@ def probe(python: str | None = None) -> Stack:
         raise InputError(f"{executable} is not a working Python 3.10 or later")
     if "tensorflow" not in versions:
         raise InputError(f"{executable} has no TensorFlow; install it there, or change --python")
-    return Stack(executable, versions, frozenset(features))
+    broken = {
+        name: f"{name} has no wheel for this platform and Python, so it lacks its compiled parts"
+        for name in sources
+    }
+    driver = find_driver() if software_gpu else None
+    return Stack(executable, versions, frozenset(features), broken, driver)

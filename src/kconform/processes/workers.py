@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kconform.core.stack import Stack
 from kconform.core.toolchain import GPU_VARIABLE
-from kconform.processes import isolation
+from kconform.processes import isolation, software_gpu
 from kconform.processes.launcher import Launcher
 from kconform.processes.worker_process import WorkerProcess
 from kconform.toolchains import TOOLCHAINS
@@ -18,6 +18,8 @@ _ENVIRONMENT = {
     "PYTHONFAULTHANDLER": "1",
     # Converters iterate over sets of names; the same seed must give the same verdicts.
     "PYTHONHASHSEED": "0",
+    # Other workers and other runtimes share a card.
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "TQDM_DISABLE": "1",
     **{name: "1" for each in TOOLCHAINS.values() for name in each.telemetry_off},
 }
@@ -29,25 +31,31 @@ class WorkerKind(NamedTuple):
     gpu: bool
     #: Whether its routes open a port on every interface.
     listens: bool = False
+    #: Whether another runtime than TensorFlow may see NVIDIA's cards.
+    cuda: bool = False
 
 
 class Workers:
     def __init__(self, stack: Stack, launchers: dict[WorkerKind, Launcher] | None = None) -> None:
         """With the `launchers` of other Workers, it forks from their fork servers."""
-        self._stack = stack
+        self.stack = stack
         self.launchers = {} if launchers is None else launchers
         self.idle: dict[WorkerKind, WorkerProcess] = {}
 
     def launcher(self, kind: WorkerKind) -> Launcher:
         if kind not in self.launchers:
-            legacy = kind.keras == 2 and not self._stack.bundles_keras_2
+            legacy = kind.keras == 2 and not self.stack.bundles_keras_2
             choices = {"TF_USE_LEGACY_KERAS": legacy, GPU_VARIABLE: kind.gpu}
             environment = _ENVIRONMENT | {name: str(int(on)) for name, on in choices.items()}
+            environment |= software_gpu.environment_for(self.stack.software_gpu)
+            if not (kind.gpu or kind.cuda):
+                # The converters' Grappler asks CUDA itself, whatever TensorFlow is told to see.
+                environment["CUDA_VISIBLE_DEVICES"] = "-1"
             wrapper = isolation.WRAPPER if kind.listens and not isolation.obstacle() else ()
             if kind.listens:
                 environment["no_grpc_proxy"] = "localhost"
-            fork = not (kind.gpu or kind.listens)
-            self.launchers[kind] = Launcher(self._stack.python, environment, fork, wrapper)
+            fork = not (kind.gpu or kind.listens or kind.cuda)
+            self.launchers[kind] = Launcher(self.stack.python, environment, fork, wrapper)
         return self.launchers[kind]
 
     def take(self, kind: WorkerKind, fresh: bool) -> WorkerProcess:

@@ -23,6 +23,7 @@ from kconform.core.disk import write_whole
 from kconform.core.errors import InputError
 from kconform.core.finding import Finding
 from kconform.core.result import Result
+from kconform.core.stack import VulkanDriver
 from kconform.report.ownership import finding_files, remove_findings
 from kconform.report.reading import RunReport, read_report, read_run
 from kconform.report.schema import FORMAT, ResultLine
@@ -35,7 +36,9 @@ _MANY_BYTES = 2**21
 _REDRAW = "import sys; from kconform.report.directory import redraw; redraw(sys.argv[1])"
 
 
-def describe_run(versions: Mapping[str, str], **fields: Any) -> dict[str, Any]:
+def describe_run(
+    versions: Mapping[str, str], driver: VulkanDriver | None = None, **fields: Any
+) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "kconform": __version__,
@@ -45,6 +48,7 @@ def describe_run(versions: Mapping[str, str], **fields: Any) -> dict[str, Any]:
         "budget": None,
         **{option.name: None for option in OPTIONS},
         **fields,
+        **({"software_gpu": driver.name} if driver else {}),
         "platform": platform.platform(),
         "versions": dict(versions),
         "known_issues": {},

@@ -11,7 +11,7 @@ from kconform.core.finding import BREAKDOWNS, Part
 from kconform.core.text import printable, printable_lines
 from kconform.core.toolchain import Package
 from kconform.toolchains import PACKAGES, TOOLCHAINS
-from kconform.toolchains.routes import ROUTES
+from kconform.toolchains.routes import ROUTES, device_of
 
 _COMMON = ("Description", "Standalone code", "Output", "Versions", "Operating system")
 
@@ -76,6 +76,9 @@ def _description(explanation: Explanation, run: Mapping[str, Any]) -> str:
         lines.append(f"The fault appears to be in the {blame.part.value}: {blame.why}.")
     if explanation.reproduction is Reproduction.VERIFIED:
         lines.append("The script below was run in a fresh process, and showed it.")
+    route = ROUTES.get(explanation.route)
+    if run.get("software_gpu") and route and device_of(route, explanation.device).vulkan:
+        lines.append(f"It ran on {run['software_gpu']}, a software Vulkan driver, not on a GPU.")
     lines += explanation.remarks
     lines += [
         f"{key.title()}: {known[key]}" for key in ("workaround", "upstream") if known.get(key)

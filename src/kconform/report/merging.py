@@ -16,7 +16,7 @@ from kconform.report.stacks import StackReport
 from kconform.toolchains import OPTIONS
 
 #: Reports of one stack must agree on these settings, or their checks are not comparable.
-CONDITIONS = ("keras", *(option.name for option in OPTIONS), "export_device")
+CONDITIONS = ("keras", *(option.name for option in OPTIONS), "export_device", "software_gpu")
 #: These choose the tests, so shards that differ in them do not add up to a run.
 _CHOICES = ("profile", "seed", "rounds")
 _SEVERITY = [Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.SKIPPED]

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from kconform.checking.known.signatures import refused_op
 from kconform.core.finding import BREAKDOWNS, LABELS, SILENT, Finding, Kind
-from kconform.core.result import Result, Status, Verdict
+from kconform.core.result import UNSUPPORTED, Result, Status, Verdict
 from kconform.toolchains import DEVICE_NAMES
 from kconform.toolchains.routes import ROUTES
 
@@ -21,7 +21,8 @@ OUTCOMES = {
     "inconclusive": "cyan",
     "skipped": "",
 }
-#: The outcomes plus "unsupported" (a known refusal of an op), worst first, with their symbols.
+#: The outcomes plus "unsupported" (a known refusal of an op, or a device's of a model),
+#: worst first, with their symbols.
 STATES = {
     "new": "✗",
     "known": "▲",
@@ -56,6 +57,8 @@ def outcome(verdict: Verdict, aspect: Kind) -> str:
 
 def state(verdict: Verdict, aspect: Kind) -> str:
     word = outcome(verdict, aspect)
+    if word == "skipped" and (verdict.reason or "").startswith(UNSUPPORTED):
+        return "unsupported"
     refusals = (f.kind is Kind.ERROR and refused_op(f.detail) for f in counted(verdict, aspect))
     return "unsupported" if word == "known" and all(refusals) else word
 

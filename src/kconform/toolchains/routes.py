@@ -9,7 +9,8 @@ from typing import Any
 
 from kconform.core.errors import InputError
 from kconform.core.options import QUANTIZE, Options, frozen
-from kconform.core.route import Route
+from kconform.core.route import Check, Route
+from kconform.core.toolchain import Device
 from kconform.toolchains import TOOLCHAINS
 
 _BUILT_IN = [route for each in TOOLCHAINS.values() for route in each.routes]
@@ -49,3 +50,15 @@ def like(export: Route, mode: str | None) -> str | None:
     """The route that converts as an export does, and quantizes in that mode, if there is one."""
     same = (r.name for r in _BUILT_IN if r.toolchain == export.toolchain and r.quantize == mode)
     return next(same, None) if mode else export.target
+
+
+def device_of(route: Route, name: str) -> Device:
+    return TOOLCHAINS[route.toolchain].device(name)
+
+
+def as_its_device_takes(check: Check) -> Check:
+    """For a device that takes only fixed sizes, people convert their model at those."""
+    if not device_of(check.route, check.device).static:
+        return check
+    original = check.original and check.original.at_fixed_sizes()
+    return replace(check, case=check.case.at_fixed_sizes(), original=original)

@@ -12,11 +12,7 @@ import tensorflow as tf
 from kconform.core.toolchain import GPU_VARIABLE
 
 tf.config.experimental.enable_tensor_float_32_execution(False)
-if os.environ.get(GPU_VARIABLE) == "1":
-    for _gpu in tf.config.list_physical_devices("GPU"):
-        # Other workers and other runtimes share the card.
-        tf.config.experimental.set_memory_growth(_gpu, True)
-else:
+if os.environ.get(GPU_VARIABLE) != "1":
     tf.config.set_visible_devices([], "GPU")
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import tempfile
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kconform.core.errors import InputError
@@ -64,3 +65,9 @@ def out_of_memory(error: BaseException) -> bool:
     said = re.search("std::bad_alloc|(Cannot|Failed to) allocate memory|OOM when", str(error))
     cause = error.__cause__
     return bool(isinstance(error, MemoryError) or said or (cause and out_of_memory(cause)))
+
+
+def printed() -> Callable[[], str]:
+    """Gives a function that reads what was printed since. A worker's stderr is a file."""
+    start = os.fstat(2).st_size
+    return lambda: os.pread(2, os.fstat(2).st_size - start, start).decode(errors="replace")

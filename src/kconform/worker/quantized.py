@@ -12,7 +12,7 @@ import numpy as np
 from kconform.core.finding import Stage
 from kconform.core.fitness import Fitness
 from kconform.core.options import CALIBRATED, QUANTIZE
-from kconform.core.precision import FP32
+from kconform.core.precision import FP16
 from kconform.core.result import NOTHING_QUANTIZED, Verdict
 from kconform.judge.binding import bind_outputs, in_port_order
 from kconform.judge.evidence import Array, Expected, NotJudged, Reference
@@ -65,7 +65,7 @@ def judge_quantized(
         for f in verdict.findings
     )
     verdict = with_fitness(replace(verdict, findings=tuple(findings)), subject, reference, seen)
-    if artifact.twin is None and artifact.precision is FP32:
+    if artifact.twin is None and artifact.precision is not FP16:
         verdict = replace(verdict, notes=(*verdict.notes, NOTHING_QUANTIZED))
     if verdict.fitness is None or twin is None or subject.case.setup.limit:
         return verdict

@@ -15,7 +15,7 @@ from kconform.core.options import QUANTIZE
 from kconform.core.result import Status, Verdict
 from kconform.core.route import Check, Route
 from kconform.toolchains import TOOLCHAINS
-from kconform.toolchains.routes import ROUTES
+from kconform.toolchains.routes import ROUTES, as_its_device_takes
 
 #: Kinds of finding that are in the converted file itself, whichever runtime runs it.
 _DECLARED = LABELS | {Kind.DTYPE, Kind.STRUCTURE}
@@ -31,6 +31,8 @@ def converter_of(route: Route) -> str:
 
 def blame(trial: Trial, case: Case) -> Blame:
     route, fault = trial.route, trial.fault
+    # The other devices must get the very file that this one got.
+    case = as_its_device_takes(Check(case, route, trial.device)).case
     keras = "keras" if case.keras == 3 or trial.checker.stack.bundles_keras_2 else "tf-keras"
 
     def opinion(device: str, other: Route = route) -> _Opinion:

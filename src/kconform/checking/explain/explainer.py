@@ -204,7 +204,8 @@ class Explainer:
         if private and case is whole and case.path:
             case = replace(case, source=_RUN_THE_FILE.format(path=quoted(case.path)))
         timeout, listening = checker.conditions.timeout, checker.conditions.allow_listening
-        text = script(case, trial.route, trial.device, outcome, finding, timeout)
+        driver = checker.stack.software_gpu
+        text = script(case, trial.route, trial.device, outcome, finding, timeout, driver)
         if re.search(r"/kconform-[0-9a-f]{12}/", text):
             remarks.append("A script would read a temporary copy of your files, so there is none.")
             return replace(start, remarks=tuple(remarks))

@@ -13,14 +13,17 @@ from kconform.core.finding import BREAKDOWNS, Finding, Kind
 from kconform.core.recipe import Recipe, RecordedStep
 from kconform.core.route import Route
 from kconform.core.source import Prelude, bound_by, names_in
+from kconform.core.stack import VulkanDriver
 from kconform.core.text import quoted
 from kconform.processes.isolation import isolate
 from kconform.processes.pool import Outcome
+from kconform.processes.software_gpu import ALLOWED, VARIABLES
 from kconform.toolchains import TOOLCHAINS
 
 _IMPORTS = {
     "np": "import numpy as np",
     "os": "import os",
+    "Path": "from pathlib import Path",
     "tempfile": "import tempfile",
     "tf": "import tensorflow as tf",
 }
@@ -36,12 +39,23 @@ if __name__ == "__main__":
     print("expected exit status 0", "\\nactual  ", actual)
     child.kill()
     raise SystemExit(int(actual != "exit status 0"))"""
+_ON_SOFTWARE = """\
+# It showed on {}. Without these lines it runs on a GPU.
+if Path(driver := {}).exists():
+    os.environ.setdefault("{}", driver)
+    os.environ["{}"] = "1\""""
 #: What a child process needs for its imports, on top of the check's own timeout.
 START_SECONDS = 30
 
 
 def script(
-    case: Case, route: Route, device: str, outcome: Outcome, finding: Finding, timeout: float
+    case: Case,
+    route: Route,
+    device: str,
+    outcome: Outcome,
+    finding: Finding,
+    timeout: float,
+    driver: VulkanDriver | None = None,
 ) -> str:
     recipe, place = outcome.recipe, TOOLCHAINS[route.toolchain].device(device)
     if finding.kind in BREAKDOWNS:
@@ -59,6 +73,8 @@ def script(
         work.insert(at, f"for _ in range({earlier}):  # It shows only in a later call.\n{loop}")
     if finding.kind is Kind.ERROR:
         work.insert(0, 'print("expected no error")')
+    if place.vulkan and driver:
+        work.insert(0, _ON_SOFTWARE.format(driver, quoted(driver.manifest), VARIABLES[1], ALLOWED))
     if place.tensorflow_gpu:
         work = ['with tf.device("GPU:0"):', textwrap.indent("\n".join(work), "    ")]
     definitions = list(dict.fromkeys(d for step in steps for d in step.definitions))

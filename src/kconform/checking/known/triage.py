@@ -6,6 +6,7 @@ run is triaged in turn, so a model's faults come off one by one until none is le
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -19,7 +20,7 @@ from kconform.core.result import CANNOT_CHANGE, Remedied, Verdict
 from kconform.core.route import Check, Route
 from kconform.processes.pool import Outcome, Pool
 from kconform.remedies import INFERENCE_MODE
-from kconform.toolchains.routes import ROUTES, like
+from kconform.toolchains.routes import ROUTES, as_its_device_takes, device_of, like
 
 #: After this many conversions, what is still unexplained is new. A fault that is in every model
 #: would otherwise be tried against the suspects in every order.
@@ -48,9 +49,8 @@ def issues_on(route: Route, device: str, issues: Sequence[KnownIssue]) -> list[K
         names = [route.quantize and like(route, route.quantize), route.target]
         issues = [issue for issue in issues if LABELS.isdisjoint(issue.kinds)]
     # A quantizing route's own entries come first, since their remedies suit it.
-    issues = list(
-        {i.id: i for name in names for i in issues if i.covers(name or "", device)}.values()
-    )
+    places = itertools.product(filter(None, names), [device, *device_of(route, device).rest_on])
+    issues = list({i.id: i for place in places for i in issues if i.covers(*place)}.values())
     return list(map(_in_calibration, issues)) if route.quantize in CALIBRATED else issues
 
 
@@ -169,7 +169,8 @@ class _Triage:
         """For each op of the trace that the issue is about, its Keras layer."""
         if issue.trace is None or self.case.graph_mode:
             return ()
-        return self.search.locate(self._with(None, finding), issue.trace)
+        check = as_its_device_takes(replace(self.search.check, case=self._with(None, finding)))
+        return self.search.locate(check.case, issue.trace)
 
     def _is_there(self, issue: KnownIssue, finding: Finding) -> bool:
         spent = self.search.run.cache_info().currsize >= MOST_RUNS

@@ -27,7 +27,10 @@ function stateOf() {
 function labelsOf(row, state, by) {
   if (by !== "op") return [row[by === "case" ? CASE : FAMILY]];
   const ops = lists[row[OPS]];
-  return failing[state] && ops.length > 1 ? lists[row[SUSPECTS]] : ops;
+  const blamed = lists[row[SUSPECTS]];
+  // A device refuses a model as a whole.
+  const refused = states[state][0] === "unsupported" && !blamed.length;
+  return failing[state] && ops.length > 1 && !refused ? blamed : ops;
 }
 
 function searcher() {

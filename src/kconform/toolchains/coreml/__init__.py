@@ -48,7 +48,9 @@ TOOLCHAIN = Toolchain(
         Device("npu", "Core ML on the CPU and Neural Engine", NEEDS_MACOS),
         Device("all_units", "Core ML on any compute unit", NEEDS_MACOS),
     ),
-    packages=(Package("coremltools", "apple/coremltools", ("Stack trace",)),),
+    packages=(
+        Package("coremltools", "apple/coremltools", ("Stack trace",), binary="libmilstoragepython"),
+    ),
     converter="coremltools",
     runtime="coremltools",
     needs=("coremltools",),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -49,12 +50,19 @@ def read(package: str) -> Any:
 
 @gives("saved")
 def load(package: str, unit: str) -> Any:
+    # MLModel only warns when Core ML cannot load a package.
+    warnings.filterwarnings("error", "You will not be able to run predict")
     return ct.models.MLModel(package, compute_units=ct.ComputeUnit[unit])
 
 
 @gives("outputs")
 def predict(saved: Any, feed: Mapping[str, Array]) -> Any:
-    return saved.predict(dict(feed))
+    # It refuses int64, uint8 and bool arrays.
+    kinds = {port.name: port.type.multiArrayType for port in saved.get_spec().description.input}
+    whole = {name for name, kind in kinds.items() if kind.dataType == kind.INT32}
+    return saved.predict(
+        {n: v.astype("int32" if n in whole else "float32") for n, v in feed.items()}
+    )
 
 
 @gives("outputs")

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
 from kconform.core.options import MODES
 from kconform.core.route import Route, quantizing
 from kconform.core.stack import Stack
 from kconform.core.toolchain import (
-    NEEDS_GPU,
     NEEDS_NPU,
     Device,
     Export,
@@ -16,6 +16,7 @@ from kconform.core.toolchain import (
     Package,
     SecondOpinion,
     Toolchain,
+    needs_shaders,
 )
 
 #: Names a delegate library for LiteRT to load.
@@ -26,6 +27,7 @@ def _needs_delegate(stack: Stack) -> str | None:
     return None if os.environ.get(DELEGATE_VARIABLE) else f"{DELEGATE_VARIABLE} names no library"
 
 
+_COMPILED: dict[str, Any] = {"static": True, "rest_on": ("xnnpack", "cpu")}
 _USUAL = Route("litert", "convert:litert", main=True, exports=True, base="saved_model")
 
 TOOLCHAIN = Toolchain(
@@ -43,8 +45,8 @@ TOOLCHAIN = Toolchain(
     devices=(
         Device("xnnpack", "The XNNPACK delegate, LiteRT's default"),
         Device("cpu", "LiteRT's plain kernels"),
-        Device("gpu", "LiteRT's GPU accelerator, in fp32", NEEDS_GPU),
-        Device("npu", "LiteRT's NPU accelerator, judged as fp16", NEEDS_NPU),
+        Device("gpu", "LiteRT's GPU accelerator, in fp32", needs_shaders, vulkan=True, **_COMPILED),
+        Device("npu", "LiteRT's NPU accelerator, judged as fp16", NEEDS_NPU, **_COMPILED),
         Device("delegate", "An external delegate library", _needs_delegate),
     ),
     packages=(

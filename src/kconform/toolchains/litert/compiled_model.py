@@ -3,33 +3,51 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from ai_edge_litert.compiled_model import CompiledModel
 from ai_edge_litert.hardware_accelerator import HardwareAccelerator
 from ai_edge_litert.options import Options
 
 from kconform.core.finding import Stage
-from kconform.core.precision import FP16
+from kconform.core.precision import FP16, FP32, SHADER
+from kconform.core.result import UNSUPPORTED
 from kconform.judge.binding import signature_order
 from kconform.judge.evidence import Answer, Array, Port
 from kconform.toolchains.litert import flatbuffer as flat
-from kconform.worker.job import Artifact, Breakdown, Job, Placement, gives
-from kconform.worker.messages import summarize
+from kconform.worker.job import Artifact, Breakdown, Job, NotApplicable, Placement, gives
+from kconform.worker.messages import printed, summarize
+
+#: Only LiteRT's log says how it has split a model, and why.
+_SPLIT = re.compile(r"(No|\d+) operations will run on the GPU, and (?:all|the remaining) (\d+)")
+_LEFT = re.compile(r"(?m)^([A-Z][A-Z\d_]+): ")
+_CAUSE = re.compile(r"(?m)^(?:E\d{4} [^\]]*\] |ERROR: (?!\[|Following)|WARNING: (?=Attempt))(.*)")
+_REFUSAL = "Failed to modify graph with delegate"
 
 
 @gives("compiled")
 def load(flatbuffer: bytes, accelerator: str) -> Any:
-    # Without the CPU among the accelerators, LiteRT refuses to fall back on it.
-    options = Options(hardware_accelerators=HardwareAccelerator[accelerator])
+    # The CPU runs what the accelerator does not take.
+    options = Options(HardwareAccelerator[accelerator] | HardwareAccelerator.CPU)
     options.gpu_options.enforce_f32 = True
     return CompiledModel.from_buffer(flatbuffer, options=options)
 
 
+@gives("key")
+def serving(compiled: Any) -> Any:
+    keys = compiled.get_signature_list()
+    return "serving_default" if "serving_default" in keys else min(keys)
+
+
 @gives("outputs")
-def call(compiled: Any, feed: Mapping[str, Array]) -> Any:
-    key = compiled.get_signature_by_index(0)["key"]
+def call(compiled: Any, key: str, feed: Mapping[str, Array]) -> Any:
+    for name, port in compiled.get_input_tensor_details(key).items():
+        if tuple(port["shape"]) != feed[name].shape:
+            compiled.resize_input_tensor_by_name(key, name, feed[name].shape)
     sources = {name: compiled.create_input_buffer_by_name(key, name) for name in feed}
     for name, value in feed.items():
         sources[name].write(value)
@@ -43,44 +61,80 @@ def call(compiled: Any, feed: Mapping[str, Array]) -> Any:
 
 
 @gives("names")
-def names(compiled: Any) -> Any:
-    return compiled.get_signature_by_index(0)
+def names(compiled: Any, key: str) -> Any:
+    return compiled.get_signature_list()[key]
 
 
 def artifact(job: Job, flatbuffer: bytes, loops: int) -> Artifact:
-    def refusal(why: str) -> Artifact:
-        placement = Placement(False, why)
+    log = printed()
+    compiled = _step(job, Stage.LOAD, load, flatbuffer, job.device.upper())
+    placement = _placement(job.device, compiled, flatbuffer, log())
+    if not placement.used_device:
         return Artifact([], None, None, placement=lambda: placement)
-
-    if flat.has_dynamic_input(flatbuffer):
-        return refusal(f"LiteRT compiles only static shapes for the {job.device}")
-    try:
-        compiled = job.step(Stage.LOAD, load, flatbuffer, job.device.upper())
-    except Breakdown as breakdown:
-        if "Some ops are not accelerated" in breakdown.finding.detail:
-            return refusal(f"the {job.device} does not take every node")
-        raise
-    signature = job.view(names, compiled)
-    inputs = dict(sorted(compiled.get_input_tensor_details(signature["key"]).items()))
-    outputs = signature_order(signature["outputs"])
+    key = job.step(Stage.LOAD, serving, compiled)
+    outputs = signature_order(job.view(names, compiled, key)["outputs"])
+    inputs = dict(sorted(compiled.get_input_tensor_details(key).items()))
 
     def run(arrays: Sequence[Array]) -> Answer:
-        values = job.step(Stage.RUN, call, compiled, dict(zip(inputs, arrays, strict=True)))
+        values = _step(job, Stage.RUN, call, compiled, key, dict(zip(inputs, arrays, strict=True)))
         return Answer([Port((name,), values[name], key=name) for name in outputs])
 
+    fine = job.device == "gpu" and flat.precision_of(flatbuffer) is FP32
     return Artifact(
-        [Port((name,), shape=port["shape"], dtype=port["dtype"]) for name, port in inputs.items()],
+        [Port((name,), dtype=np.dtype(port["dtype"]).name) for name, port in inputs.items()],
         [Port((name,)) for name in outputs],
         run,
         loops,
-        precision=FP16 if job.device == "npu" else flat.precision_of(flatbuffer),
-        placement=lambda: Placement(bool(compiled.is_fully_accelerated())),
+        precision=SHADER if fine else FP16,
+        placement=lambda: placement,
     )
+
+
+def _step(job: Job, stage: Stage, *call: Any) -> Any:
+    """Its exceptions say little, so the cause is added from the log."""
+    log = printed()
+    try:
+        return job.step(stage, *call)
+    except Breakdown as breakdown:
+        finding, cause = breakdown.finding, "".join(_CAUSE.findall(log())[:1])[:200]
+        if _REFUSAL in finding.detail:
+            why = f"the {job.device} refuses the model"
+            raise NotApplicable(f"{UNSUPPORTED}: {why}: {cause or _REFUSAL}") from None
+        breakdown.finding = replace(
+            finding, detail="; ".join(filter(None, [finding.detail, cause]))
+        )
+        raise
+
+
+def _placement(device: str, compiled: Any, flatbuffer: bytes, log: str) -> Placement:
+    if device != "gpu":
+        return Placement(_takes_all(flatbuffer, device), f"cannot tell what the {device} took")
+    if not (splits := _SPLIT.findall(log)):
+        return Placement(bool(compiled.is_fully_accelerated()))
+    taken, left = (
+        sum(int(n.replace("No", "0")) for n in side) for side in zip(*splits, strict=True)
+    )
+    counted, kinds = Placement.counted(device, taken, left), sorted(set(_LEFT.findall(log)))
+    kinds = [kind for kind in kinds if kind not in ("INFO", "WARNING", "ERROR", "VERBOSE")]
+    return replace(counted, note=f"{counted.note}, and not {', '.join(kinds) or 'the others'}")
+
+
+def _alone(flatbuffer: bytes, device: str) -> None:
+    """Without the CPU among the accelerators, LiteRT raises unless the device takes every node."""
+    CompiledModel.from_buffer(flatbuffer, options=Options(HardwareAccelerator[device.upper()]))
+
+
+def _takes_all(flatbuffer: bytes, device: str) -> bool:
+    try:
+        _alone(flatbuffer, device)
+    except RuntimeError:
+        return False
+    return True
 
 
 def absence(device: str) -> str | None:
     try:
-        load(flat.smallest_model(), device.upper())
+        _alone(flat.smallest_model(), device)
     except RuntimeError as error:
         return f"LiteRT cannot compile even one ADD for it: {summarize(error)[:200]}"
     return None

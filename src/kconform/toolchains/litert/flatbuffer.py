@@ -93,12 +93,6 @@ def is_quantized(flatbuffer: bytes) -> bool:
     return any(t.Quantization() and t.Quantization().ScaleLength() for t in _tensors(flatbuffer))
 
 
-def has_dynamic_input(flatbuffer: bytes) -> bool:
-    graph = schema.Model.GetRootAs(flatbuffer).Subgraphs(0)
-    inputs = (graph.Tensors(graph.Inputs(i)) for i in range(graph.InputsLength()))
-    return any(t.ShapeSignature(i) < 0 for t in inputs for i in range(t.ShapeSignatureLength()))
-
-
 def smallest_model() -> bytes:
     """y = a + b, for asking an accelerator whether it works without importing a converter."""
     tensors = [table(schema.TensorT, name=name, shape=[1, 4]) for name in "aby"]

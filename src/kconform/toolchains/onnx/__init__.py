@@ -15,6 +15,7 @@ from kconform.core.toolchain import (
     SecondOpinion,
     Toolchain,
     needs_package,
+    needs_shaders,
 )
 
 #: The field of a ModelProto that holds its graph.
@@ -39,11 +40,17 @@ TOOLCHAIN = Toolchain(
     ),
     devices=(
         Device("cpu", "The CPU provider"),
-        Device("cuda", "The CUDA provider, TF32 off", NEEDS_NVIDIA),
-        Device("tensorrt", "The TensorRT provider, TF32 off", NEEDS_NVIDIA),
+        Device("cuda", "The CUDA provider, TF32 off", NEEDS_NVIDIA, rest_on=("cpu",)),
+        Device("tensorrt", "The TensorRT provider, TF32 off", NEEDS_NVIDIA, rest_on=("cpu",)),
         Device("coreml_ep", "The Core ML provider", NEEDS_MACOS),
         Device("directml", "The DirectML provider", NEEDS_WINDOWS),
-        Device("webgpu", "The WebGPU provider", needs_package("onnxruntime-ep-webgpu")),
+        Device(
+            "webgpu",
+            "The WebGPU provider",
+            lambda stack: needs_package("onnxruntime-ep-webgpu")(stack) or needs_shaders(stack),
+            vulkan=True,
+            rest_on=("cpu",),
+        ),
         # A second engine for the same processor is no accelerator, so it runs only on request.
         Device(
             "openvino_ep",

@@ -18,7 +18,7 @@ from onnx import parser
 
 from kconform.core.errors import InputError
 from kconform.core.finding import Stage
-from kconform.core.precision import FP16, FP32
+from kconform.core.precision import FP16, FP32, SHADER
 from kconform.judge.evidence import Answer, Array, Port
 from kconform.toolchains.onnx.graph import graphs_in, onnx_proto
 from kconform.toolchains.onnx.qdq import dtype_of
@@ -58,13 +58,14 @@ def load_unoptimized(onnx_model: bytes | str) -> Any:
 
 @gives("session")
 def load_on(onnx_model: bytes | str, provider: str, settings: dict[str, str], folder: Path) -> Any:
+    if provider.startswith(("CUDA", "Tensorrt")) and hasattr(ort, "preload_dlls"):
+        # CUDA and cuDNN come in wheels, which are on no library path.
+        ort.preload_dlls()
     options = ort.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
     # DirectML requires this, and it changes no result elsewhere.
     options.enable_mem_pattern = False
-    session = ort.InferenceSession(onnx_model, options, providers=[(provider, settings)])
-    session.disable_fallback()
-    return session
+    return ort.InferenceSession(onnx_model, options, [(provider, settings)], enable_fallback=False)
 
 
 @gives("ep_devices")
@@ -83,9 +84,7 @@ def load_plugged(
     options = ort.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
     options.add_provider_for_devices(ep_devices, settings)
-    session = ort.InferenceSession(onnx_model, options)
-    session.disable_fallback()
-    return session
+    return ort.InferenceSession(onnx_model, options, enable_fallback=False)
 
 
 @gives("outputs")
@@ -137,7 +136,7 @@ def artifact(job: Job, onnx_model: bytes | str) -> Artifact:
         [Port((name,)) for name in outputs],
         run,
         loops=count_loops(proto.graph),
-        precision=FP16 if half else FP32,
+        precision=FP16 if half else SHADER if job.device == "webgpu" else FP32,
         placement=(lambda: placement(job.device, session)) if job.device in _PROVIDERS else None,
         tensors=lambda arrays: job.attempt(Stage.RUN, _tensors, onnx_model, inputs, arrays),
     )

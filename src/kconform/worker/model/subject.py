@@ -46,6 +46,8 @@ class Subject:
         self.inputs: list[Slot] = []
         #: Whether nobody gave inputs.
         self.made_up = False
+        #: The dynamic inputs whose sizes were fixed, since the device takes no others.
+        self.fixed: list[str] = []
         #: For a changed trace: the layers behind its numbered name scopes.
         self.scopes: Sequence[Sequence[tuple[str, str]]] = ()
         #: The structure of the model's argument.
@@ -137,6 +139,10 @@ class Subject:
         given = given or suitable(case, self.inputs, network_of(self.model))
         origin = path or f"{loading.label(case)}: inputs()"
         parts = feeds.fitted(origin, given, self.inputs, not isinstance(self._nest, Mapping))
+        if case.setup.static:
+            self._fix_sizes(parts[0])
+            # The last rows are repeated to fill their batch.
+            parts[-1] = {k: np.resize(v, parts[0][k].shape) for k, v in parts[-1].items()}
         self._build(parts[0])
         self._start([Batch(parts[0])])
         if len(parts) > 1:
@@ -154,6 +160,10 @@ class Subject:
             self.batches += revealing(self.eager, self.batches, self.inputs, not case.generated)
         if self.eager.stateful:
             self.batches = as_stream(self.batches)
+
+    def _fix_sizes(self, feed: Feed) -> None:
+        self.fixed = [slot.label for slot in self.inputs if None in (slot.shape or ())]
+        self.inputs = [_as_fed(slot, [feed]) for slot in self.inputs]
 
     def _require_room(self, origin: str, parts: Sequence[Feed]) -> None:
         """Keras' outputs and an artifact's are kept for every batch."""
@@ -197,6 +207,8 @@ class Subject:
         with loading.blamed_on(self.case, "stand_ins()"):
             first, second = (module.stand_ins(feed) for feed in (given, more(given)))
         self._describe(first)
+        if self.case.setup.static:
+            self._fix_sizes(first)
         dynamic = any(None in (slot.shape or ()) for slot in self.inputs)
         self._start([Batch(first), *[Batch(second, more.where, None, more)] * dynamic])
         if self.eager.stateful:
@@ -228,7 +240,7 @@ class Subject:
         self.eager.reset()
         self.model = model
         self._describe(fed[0])
-        if self.case.setup.shapes:
+        if self.case.setup.shapes or self.case.setup.static:
             # What the user fixed stays fixed: only an axis that differs between feeds is dynamic.
             self.inputs = [_as_fed(slot, fed) for slot in self.inputs]
         pairs = zip(self.batches, fed, strict=True)

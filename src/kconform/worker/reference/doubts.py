@@ -34,6 +34,10 @@ def doubt_about(
 def notes_on(subject: Subject) -> Iterator[str]:
     if limit := subject.case.setup.limit:
         yield f"floats were held to your own limit, atol={limit[0]:g} and rtol={limit[1]:g}"
+    if sizes := [
+        f"{s.label} {list(s.shape or ())}" for s in subject.inputs if s.label in subject.fixed
+    ]:
+        yield f"the device takes only fixed sizes, so it was converted at {', '.join(sizes)}"
     if subject.case.setup.inputs:
         yield from _with_nan(subject)
     for slot in subject.inputs:

@@ -71,8 +71,10 @@ class HalfNoise:
 class MixedNoise:
     """The hook for fp32 artifacts. Only the ops that the model has in fp16 get that rounding."""
 
+    single = Noise
+
     def __init__(self, run: int) -> None:
-        self._single, self._half = Noise(run), HalfNoise(run)
+        self._single, self._half = self.single(run), HalfNoise(run)
 
     def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
         return (self._half if _is_half(results) else self._single)(op, operands, results)

@@ -71,6 +71,9 @@ _LARGE = 2**14
 class Noise:
     """A hook for the interpreter. Run 0 moves every result up, run 1 down, the rest at random."""
 
+    #: Whether a quotient of numbers with few significant bits is on its right side of a whole one.
+    exact_divisions = True
+
     def __init__(self, run: int) -> None:
         self._run = run
         self._rng = np.random.default_rng(run)
@@ -90,10 +93,14 @@ class Noise:
             tensors = [operand.tensor for operand in operands]
             with np.errstate(all="ignore"):
                 noisy = self._disturb(op, tensors, results)
-                if op.type in _ARITHMETIC | _DIVISIONS:
+                if op.type in _ARITHMETIC or (self.exact_divisions and op.type in _DIVISIONS):
                     noisy = np.where(_short([*tensors, results[0]]), clean, noisy)
         with np.errstate(over="ignore"):
             return [tf.convert_to_tensor(np.asarray(noisy, clean.dtype)), *results[1:]]
+
+    def step(self, op: Op, operands: list[Any], results: list[Any]) -> Any:
+        """How far each element of the result moves."""
+        return ULPS * _epsilon(results[0].dtype) * _scale(op, operands, results)
 
     def _transformed(self, name: re.Match[str], x: Array, result: Any) -> Any:
         """Each part of each result is a sum over the whole signal."""
@@ -118,7 +125,7 @@ class Noise:
         if op.type in _DIVISIONS:
             moved = (_wide(operands[0]) * (1 + sign * share)).astype(np.asarray(results[0]).dtype)
             return _wide(op([tf.convert_to_tensor(moved), operands[1]])[0])
-        step = share * _scale(op, operands, results)
+        step = self.step(op, operands, results)
         noisy = np.where(np.isfinite(step), clean + sign * step, clean)
         if op.type in _UNDERFLOWING:
             tiny = np.finfo(np.float32).tiny

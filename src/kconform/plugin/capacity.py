@@ -1,0 +1,42 @@
+"""How many pytest processes this machine, or its container, has the cores and the memory for."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+#: For one pytest process with its workers.
+MEMORY_EACH = 2 * 10**9
+#: The files of a control group that hold a CPU quota and its period, in versions 2 and 1.
+_QUOTAS = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))
+_MEMORY = ("memory.max", "memory.limit_in_bytes")
+
+
+def capacity(root: Path = Path("/")) -> int:
+    own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limits = [own or 1, memory // MEMORY_EACH]
+    for group in _groups(root):
+        # A limit that is not set reads "max" or -1.
+        for names in _QUOTAS:
+            with contextlib.suppress(OSError, ValueError):
+                quota, period = (
+                    int(n) for name in names for n in (group / name).read_text().split()
+                )
+                limits += [math.ceil(quota / period)] * (quota > 0)
+        for name in _MEMORY:
+            with contextlib.suppress(OSError, ValueError):
+                limits.append(int((group / name).read_text()) // MEMORY_EACH)
+    return max(1, min(limits))
+
+
+def _groups(root: Path) -> Iterator[Path]:
+    """The folders of this process's control groups, and of all that hold those."""
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            inner = Path(path.lstrip("/"))
+            yield from (root / "sys/fs/cgroup" / controllers / p for p in (inner, *inner.parents))
