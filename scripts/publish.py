@@ -2,9 +2,10 @@
 
     python -m scripts.publish
 
-It runs the full profile, then the silent faults' witnesses with their reproductions. With
-`--from FULL WITNESSES...`, it reads the reports of such runs instead. Routes that listen run in a
-stack of their own, whose report can be a further WITNESSES.
+It runs the full profile, on the CPU and on the GPU back ends in software, then the silent faults'
+witnesses with their reproductions. With `--from FULL GPU WITNESSES...`, it reads the reports of
+such runs instead. Routes that listen run in a stack of their own, whose report can be a further
+WITNESSES.
 
     python -m scripts.publish --stacks [DIR...]
 
@@ -32,7 +33,7 @@ from kconform.report.reading import RunReport, read_report
 from kconform.report.stacks import read_stacks
 from kconform.toolchains.routes import ROUTES
 from scripts.stack_table import stack_table
-from scripts.support_table import support_table
+from scripts.support_table import GPUS, support_table
 
 FAULTS = ROOT / "reports" / "faults"
 SUPPORT = ROOT / "reports" / "support.md"
@@ -70,17 +71,21 @@ def _require_green(name: str, report: RunReport) -> None:
 
 def _publish_support(given: Sequence[Path] | None) -> None:
     every_route = [f"--route={r.name}" for r in ROUTES.values() if not (r.listens or r.writes)]
+    on_gpus = [f"--{flag}" for r, d in GPUS for flag in (f"route={r}", f"device={d}")]
+    scripted = ["-k", "test_witness", "--repro-known", "--software-gpu", *every_route]
     with tempfile.TemporaryDirectory() as folder:
         paths = given or (
             _run(Path(folder, "full"), "--profile=full"),
-            _run(Path(folder, "witnesses"), "-k", "test_witness", "--repro-known", *every_route),
+            _run(Path(folder, "gpu"), "--profile=full", "--software-gpu", *on_gpus),
+            _run(Path(folder, "witnesses"), *scripted),
         )
-        full, *witnesses = map(read_report, paths)
+        full, gpu, *witnesses = map(read_report, paths)
     _require_green("the full run", full)
+    _require_green("the GPU run", gpu)
     issues = load_known_issues()
     _write_faults(witnesses, issues)
     scripts = {path.stem for path in FAULTS.glob("*.py")}
-    SUPPORT.write_text(support_table(full, issues, scripts), encoding="utf-8")
+    SUPPORT.write_text(support_table(full, gpu, issues, scripts), encoding="utf-8")
 
 
 def tox_environments() -> list[str]:
@@ -100,11 +105,11 @@ def _publish_stacks(given: Sequence[Path]) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Regenerate the published reports.")
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--from", dest="given", nargs="+", type=Path, metavar=("FULL", "WITNESSES"))
+    add("--from", dest="given", nargs="+", type=Path, metavar=("FULL GPU", "WITNESSES"))
     add("--stacks", nargs="*", type=Path, metavar="DIR", help="write only reports/stacks.md")
     options = parser.parse_args(argv)
-    if options.given and len(options.given) < 2:
-        parser.error("--from takes the full run's report, then at least one of witnesses")
+    if options.given and len(options.given) < 3:
+        parser.error("--from takes the full run's report, the GPU's, and at least one of witnesses")
     try:
         if options.stacks is None:
             _publish_support(options.given)

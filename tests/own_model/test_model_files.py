@@ -166,6 +166,13 @@ def test_what_is_too_large_is_refused_unread(check, samples, tmp_path):
     )
 
 
+@pytest.mark.parametrize("name", ["many.npy", "many.npz"])
+def test_inputs_may_be_larger_than_a_model(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(formats, "MOST_BYTES", 1000)
+    (np.save if name.endswith("y") else np.savez)(tmp_path / name, np.zeros(1000))
+    assert arrays.checked_arrays(tmp_path / name) == str(tmp_path / name)
+
+
 @pytest.mark.parametrize("suffix", [".keras", ".h5"])
 def test_code_runs_when_the_user_says_so(check, samples, suffix):
     route = "--route=concrete"

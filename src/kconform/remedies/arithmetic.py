@@ -86,7 +86,8 @@ def _levels(x: Any) -> Any:
     op = source(x).op
     if op.type in ("Reshape", "Transpose", "GatherV2"):
         return copy(op, [_levels(op.inputs[0]), *op.inputs[1:]], {tf.int8: tf.float32})[0]
-    kinds, before = [], op
+    kinds: list[str] = []
+    before = op
     while len(kinds) < 4 and before.inputs:
         kinds.append(before.type)
         before = source(before.inputs[0]).op

@@ -35,7 +35,8 @@ def identify(path: Path) -> File:
     """Raises InputError for whatever is empty, cut short, too large or of no known format."""
     try:
         found = _identified(path)
-        if (size := _size(found.path)) > MOST_BYTES:
+        # Arrays are read in batches, and have a limit of their own.
+        if found.format is not ARRAYS and (size := _size(found.path)) > MOST_BYTES:
             raise InputError(
                 f"{path} has {size / 2**30:.1f} GiB, and the limit is {MOST_BYTES >> 30} GiB; "
                 "check the model in parts"
@@ -90,13 +91,13 @@ def _zipped(path: Path) -> FileFormat:
             members = archive.infolist()
     except zipfile.BadZipFile:
         raise truncated(path) from None
-    if (size := sum(member.file_size for member in members)) > MOST_BYTES:
-        raise InputError(f"{path} unpacks to {size / 2**30:.1f} GiB, past the limit of 2 GiB")
     names = [member.filename for member in members]
-    if "config.json" in names:
-        return KERAS
     if all(name.endswith(".npy") for name in names):
         return ARRAYS
+    if (size := sum(member.file_size for member in members)) > MOST_BYTES:
+        raise InputError(f"{path} unpacks to {size / 2**30:.1f} GiB, past the limit of 2 GiB")
+    if "config.json" in names:
+        return KERAS
     if any(name.endswith(".pkl") for name in names):
         raise InputError(f"{path} holds a pickle, which kconform never opens; give a Keras model")
     raise InputError(f"{path} is a zip archive, but no .keras or .npz file; unpack it first")

@@ -56,7 +56,7 @@ def with_twin(artifact: Artifact, flatbuffer: bytes) -> Artifact:
         artifact,
         inputs=list(scaled(artifact.inputs, inputs)),
         outputs=list(scaled(artifact.outputs, outputs)),
-        twin=lambda: _Rewriter(flatbuffer, main, artifact.inputs, inputs, outputs).twin(),
+        twin=lambda: _LitertRewriter(flatbuffer, main, artifact.inputs, inputs, outputs).twin(),
     )
 
 
@@ -85,7 +85,7 @@ def _parameters(tensor: Any) -> tuple[Array, Array]:
     return along(np.array(given.scale), axis, shape), along(zero_point, axis, shape)
 
 
-class _Rewriter:
+class _LitertRewriter:
     def __init__(
         self,
         flatbuffer: bytes,

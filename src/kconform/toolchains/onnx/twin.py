@@ -61,7 +61,7 @@ def with_twin(
         artifact,
         inputs=scaled(artifact.inputs),
         outputs=scaled(artifact.outputs),
-        twin=lambda: _Rewriter(proto).twin([port.names[0] for port in artifact.inputs], start),
+        twin=lambda: _OnnxRewriter(proto).twin([port.names[0] for port in artifact.inputs], start),
     )
 
 
@@ -99,7 +99,7 @@ def _wrap(graph: Any, port: Any, parameters: Sequence[str], is_input: bool) -> N
     tensor.elem_type = _FLOAT
 
 
-class _Rewriter:
+class _OnnxRewriter:
     """The weights and the grids become inputs, so that one session serves every run."""
 
     def __init__(self, proto: Any) -> None:
