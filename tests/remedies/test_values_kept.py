@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from remedied import EDGES, Remedied, bools, floats, integers, ordinary, tf
 
 from kconform.remedies import FLOAT32, PREDICTIONS, REMEDIES, rules
+from kconform.remedies.barriers import own_copies
 from kconform.remedies.trace import walk
 
 pytestmark = pytest.mark.xdist_group("tensorflow")
@@ -449,6 +450,7 @@ USES = [
         Use("lookup_by_search", looked_up(keys), (integers("int64", 2, 8),), "LookupTableFindV2")
         for keys in ([3], [5, -7, 2**63 - 1, 0, 9], [4, -(2**63), 1, 2])
     ),
+    Use("move_by_gather", lambda x: tf.split(x, 2, -1), (floats(2, 8),), "Split"),
     Use("unfused", lambda x: tf.exp(x * 0.5) - x, (floats(2, 8),)),
     Use("no_shape_checks", lambda x: tf.ensure_shape(x, [2, None]), (floats(2, 8),), "EnsureShape"),
     Use("fill_by_shape", lambda x: raw.OnesLike(x=x), (floats(2, 8),), "OnesLike"),
@@ -500,6 +502,7 @@ USES = [
 ]
 #: These have tests of their own, below or on whole models in tests/checking/test_remedied.py.
 APART = {"slice_by_gather", "no_seed_updates", "inference_mode", "flat_outputs", "drop_unused_ops"}
+APART |= {"own_outputs"}
 
 
 def test_every_remedy_has_a_test():
@@ -560,6 +563,14 @@ def test_a_slice_by_gather_keeps_the_values(parts, extras, dynamic, at_run_time)
     made = Remedied("slice_by_gather", sliced, values, dynamic)
     made.agrees(*values)
     assert made.replay.rewritten
+
+
+def test_own_copies_of_outputs_are_other_tensors_with_the_same_values():
+    given = [np.array(EDGES, "float32"), np.array([-(2**31), 2, 2**31 - 1], "int32"), [True, False]]
+    given = [*map(tf.constant, given)]
+    for copy, original in zip(own_copies(given), given, strict=True):
+        assert copy is not original
+        np.testing.assert_array_equal(copy.numpy(), original.numpy(), strict=True)
 
 
 def test_only_a_seed_loses_its_updates():

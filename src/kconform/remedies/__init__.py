@@ -18,11 +18,13 @@ class Remedy:
 
 
 INFERENCE_MODE, FLAT_OUTPUTS, FLOAT32 = "inference_mode", "flat_outputs", "float32"
+OWN_OUTPUTS = "own_outputs"
 
 _SUMMARIES: dict[str | None, dict[str, str]] = {
     None: {
         INFERENCE_MODE: "The model is traced with training=False.",
         FLAT_OUTPUTS: "Nested outputs become one dict, with keys such as `heads_0`.",
+        OWN_OUTPUTS: "Each output is a copy that no op reads and no other output shares.",
         "drop_unused_ops": "Ops that no output needs, such as penalties, are left out.",
     },
     "functions": {

@@ -1,7 +1,8 @@
-"""The remedy for a wrong fusion: keeps an optimizer from recognising the pattern."""
+"""Remedies for a wrong fusion: they keep an optimizer from recognising the pattern."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -17,3 +18,16 @@ def unfused(node: OldOp, *operands: Any) -> Any:
         return None
     results = node.again(*operands)
     return [tf.minimum(x, tf.abs(x)) if x.dtype.is_floating else x for x in results]
+
+
+def own_copies(outputs: Sequence[Any]) -> list[Any]:
+    """Each has a number of its own, since an optimizer would merge equal copies."""
+    return [_copied(x, number) for number, x in enumerate(outputs, 2)]
+
+
+def _copied(x: Any, number: int) -> Any:
+    if x.dtype == tf.bool:
+        return tf.cast(x, tf.float32) * number > 1
+    if x.dtype.is_floating or x.dtype in (tf.int32, tf.int64):
+        return tf.minimum(x, tf.maximum(x, number))
+    return x

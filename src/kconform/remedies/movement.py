@@ -146,6 +146,14 @@ def split(node: OldOp, x: Any, lengths: Any, axis: Any) -> Any:
     return [take(x, part, axis % x.shape.rank) for part in parts]
 
 
+@rewrites("move_by_gather", "Split")
+def even_split(node: OldOp, axis: Any, x: Any) -> Any:
+    if (at := constant(axis)) is None or x.shape.rank is None or not x.shape[at]:
+        return None
+    count = node.attr("num_split")
+    return split(node, x, tf.constant([x.shape[at] // count] * count), axis)
+
+
 @rewrites("move_by_gather", "Squeeze")
 def squeeze(node: OldOp, x: Any) -> Any:
     if x.shape.rank is None or not (axes := node.attr("squeeze_dims")):

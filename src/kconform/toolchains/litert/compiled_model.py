@@ -27,6 +27,7 @@ _SPLIT = re.compile(r"(No|\d+) operations will run on the GPU, and (?:all|the re
 _LEFT = re.compile(r"(?m)^([A-Z][A-Z\d_]+): ")
 _CAUSE = re.compile(r"(?m)^(?:E\d{4} [^\]]*\] |ERROR: (?!\[|Following)|WARNING: (?=Attempt))(.*)")
 _REFUSAL = "Failed to modify graph with delegate"
+_NO_BUFFER = re.compile(r"Unsupported dtype: (\w+)")
 
 
 @gives("compiled")
@@ -100,6 +101,8 @@ def _step(job: Job, stage: Stage, *call: Any) -> Any:
         if _REFUSAL in finding.detail:
             why = f"the {job.device} refuses the model"
             raise NotApplicable(f"{UNSUPPORTED}: {why}: {cause or _REFUSAL}") from None
+        if dtype := _NO_BUFFER.search(finding.detail):
+            raise NotApplicable(f"{UNSUPPORTED}: CompiledModel has no {dtype[1]} buffers") from None
         breakdown.finding = replace(
             finding, detail="; ".join(filter(None, [finding.detail, cause]))
         )

@@ -19,12 +19,13 @@ from onnx import parser
 from kconform.core.errors import InputError
 from kconform.core.finding import Stage
 from kconform.core.precision import FP16, FP32, SHADER
+from kconform.core.result import UNSUPPORTED
 from kconform.judge.evidence import Answer, Array, Port
 from kconform.toolchains.onnx.graph import graphs_in, onnx_proto
 from kconform.toolchains.onnx.qdq import dtype_of
 from kconform.toolchains.onnx.twin import with_twin
 from kconform.worker.against import adapted
-from kconform.worker.job import Artifact, Job, NotApplicable, Placement, gives
+from kconform.worker.job import Artifact, Breakdown, Job, NotApplicable, Placement, gives
 from kconform.worker.messages import summarize
 
 #: Each device's provider, with the options that keep it to fp32.
@@ -42,6 +43,8 @@ _PROVIDERS: dict[str, tuple[str, dict[str, str]]] = {
 }
 #: Providers that come as packages of their own.
 _PLUGINS = {"openvino_ep": "onnxruntime_ep_openvino", "webgpu": "onnxruntime_ep_webgpu"}
+#: In WebGPU, float16 is an optional feature. SwiftShader lacks it.
+_NO_HALF = "requires f16 but the device does not support it"
 
 
 @gives("session")
@@ -128,7 +131,7 @@ def artifact(job: Job, onnx_model: bytes | str) -> Artifact:
 
     def run(arrays: Sequence[Array]) -> Answer:
         feed = {port.names[0]: array for port, array in zip(inputs, arrays, strict=True)}
-        values = job.step(Stage.RUN, call, session, feed)
+        values = _step(job, Stage.RUN, call, session, feed)
         return Answer([Port((name,), values[i], key=i) for i, name in enumerate(outputs)])
 
     return Artifact(
@@ -191,8 +194,17 @@ def _session(job: Job, onnx_model: bytes | str) -> Any:
     provider, settings = _PROVIDERS[job.device]
     if _is_plugin(job.device):
         found = job.step(Stage.LOAD, plug_in, _PLUGINS[job.device], provider)
-        return job.step(Stage.LOAD, load_plugged, onnx_model, found, settings, job.folder)
+        return _step(job, Stage.LOAD, load_plugged, onnx_model, found, settings, job.folder)
     return job.step(Stage.LOAD, load_on, onnx_model, provider, settings, job.folder)
+
+
+def _step(job: Job, stage: Stage, *call: Any) -> Any:
+    try:
+        return job.step(stage, *call)
+    except Breakdown as breakdown:
+        if _NO_HALF in breakdown.finding.detail:
+            raise NotApplicable(f"{UNSUPPORTED}: this GPU's shaders have no float16") from None
+        raise
 
 
 def _is_plugin(device: str) -> bool:

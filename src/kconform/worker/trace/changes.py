@@ -13,7 +13,8 @@ import tensorflow as tf
 from kconform.core.case import Case
 from kconform.core.patterns import Action, TraceChange
 from kconform.judge.evidence import Feed, comparable
-from kconform.remedies import FLAT_OUTPUTS
+from kconform.remedies import FLAT_OUTPUTS, OWN_OUTPUTS
+from kconform.remedies.barriers import own_copies
 from kconform.remedies.replay import Replay
 from kconform.remedies.rules import rule
 from kconform.remedies.trace import bodies, walk
@@ -80,7 +81,7 @@ def _rewritten(
             outputs = [
                 tf.cast(new, old.dtype) if new.dtype != old.dtype else new for new, old in pairs
             ]
-        tree = trace.nested(outputs)
+        tree = trace.nested(own_copies(outputs) if change.name == OWN_OUTPUTS else outputs)
         if change.name != FLAT_OUTPUTS:
             return tree
         return {_joined(path): tensor for path, tensor in interface.leaves(tree)}

@@ -83,6 +83,7 @@ def _facts(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     facts["highest_rank"] = max(len(_shape(tensor)) for tensor in tensors)
     facts["broadcasts"] = len({_shape(tensor) for tensor in op.inputs}) > 1
     facts["shared"] = len({id(each) for each in result.consumers()}) > 1
+    facts["output"] = not around and any(source(end).op is op for end in op.graph.outputs)
     if len(op.inputs) == 2:
         facts |= _weight_facts(*op.inputs)
     numbers = (tf.get_static_value(_outermost(t, around)) for t in op.inputs if t.shape.rank == 0)
@@ -104,7 +105,9 @@ def _weight_facts(first: Any, second: Any) -> dict[str, Fact]:
     shape = _shape(first if _is_weight(first) else second)
     axes = [axis - len(shape) for axis, size in enumerate(shape) if size != 1]
     along = "last" if axes == [-1] else "other" if axes else "scalar"
-    return {"weight": along, "weight_first": _is_weight(first)}
+    other = _shape(second if _is_weight(first) else first)
+    leads = len(shape) > len(other) or (len(shape) == len(other) > 1 and shape[0] != 1)
+    return {"weight": along, "weight_first": _is_weight(first), "weight_leads": leads}
 
 
 def _attributes(op: Any) -> Iterator[tuple[str, Fact]]:
@@ -136,6 +139,10 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         rank = len(_shape(op.inputs[0])) or 1
         axes = sorted({int(axis) % rank for axis in np.ravel(given)})
         yield "over", "last" if axes == [rank - 1] else "image" if axes == [1, 2] else "other"
+    elif op.type in ("Pad", "PadV2", "MirrorPad") and (given := constant(op.inputs[1])) is not None:
+        yield "pads_first_axis", bool(np.any(given[:1]))
+    elif op.type == "LeakyRelu":
+        yield "usual_slope", 0 <= op.get_attr("alpha") <= 1
     elif op.type.startswith("Resize"):
         yield from _resize_facts(_shape(op.inputs[0])[1:3], _shape(op.outputs[0])[1:3]).items()
     elif op.type == "StridedSlice":
