@@ -451,6 +451,7 @@ USES = [
         for keys in ([3], [5, -7, 2**63 - 1, 0, 9], [4, -(2**63), 1, 2])
     ),
     Use("move_by_gather", lambda x: tf.split(x, 2, -1), (floats(2, 8),), "Split"),
+    Use("own_operand", lambda x: tf.where(x > 0.5, x, -x), (ordinary(2, 8),), atol=1e-37),
     Use("unfused", lambda x: tf.exp(x * 0.5) - x, (floats(2, 8),)),
     Use("no_shape_checks", lambda x: tf.ensure_shape(x, [2, None]), (floats(2, 8),), "EnsureShape"),
     Use("fill_by_shape", lambda x: raw.OnesLike(x=x), (floats(2, 8),), "OnesLike"),

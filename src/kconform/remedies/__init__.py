@@ -57,7 +57,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "int8_in_floats": "The int8 products and tables of Keras' own quantize use floats.",
         "compare_by_difference": "Integers are compared by whether a difference is zero.",
         "mean_by_sum": "A mean is written as a sum and a division.",
-        "own_operand": "A maximum or minimum gets a scaled copy of its operand to itself.",
+        "own_operand": "A maximum, minimum or where gets scaled copies of its operands.",
         "matmul_by_products": "An integer matrix product is written as a sum of products.",
         "top_k_by_halves": "top_k of int32 sorts by 16 bits at a time, which floats hold exactly.",
         "cumprod_by_steps": "A cumulative product over a fixed axis takes a step for each element.",

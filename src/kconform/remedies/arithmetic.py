@@ -121,6 +121,11 @@ def extreme(node: OldOp, x: Any, axes: Any) -> Any:
     return node.again(x * 0.5, axes)[0] * 2 if x.dtype.is_floating else None
 
 
+@rewrites("own_operand", "SelectV2")
+def choice(node: OldOp, condition: Any, a: Any, b: Any) -> Any:
+    return node.again(condition, a * 0.5, b * 0.5)[0] * 2 if a.dtype.is_floating else None
+
+
 @rewrites("matmul_by_products", "MatMul", "BatchMatMulV2", "BatchMatMulV3")
 def matmul(node: OldOp, a: Any, b: Any) -> Any:
     if not a.dtype == b.dtype == node.result.dtype or not a.dtype.is_integer:

@@ -45,14 +45,17 @@ def nearest_bounds(
         relus | {b for b in lost if b.at == at and Bound(b.activation, False) in relus}
         for at in sorted({bound.at for bound in lost if bound.at and bound.upper})
     )
-    starts = {each: distance(simulation.unrounded(each)) for each in (start, *capped)}
+    stated = relus | {b for b in _inner(simulation) if _is_at(simulation, b, clips)}
+    starts = {each: distance(simulation.unrounded(each)) for each in (start, stated, *capped)}
     best = min(starts, key=starts.__getitem__)
     nearest, tries, choices = starts[best], 0, [*sorted(_inner(simulation)), *lost]
     while tries < _MOST_TRIES:
         before = best
         for bound in _reached(simulation, best, choices)[: _MOST_TRIES - tries]:
             tries += 1
-            if (other := distance(simulation.unrounded(best ^ {bound}))) < 0.999 * nearest:
+            other = distance(simulation.unrounded(best ^ {bound}))
+            # Leaving one may gain nothing at first, since the next tensor can have the same range.
+            if other < 0.999 * nearest or (bound in best and other <= nearest):
                 best, nearest = best ^ {bound}, other
         if best == before:
             break
@@ -73,6 +76,12 @@ def _at_zero(simulation: Simulation) -> Bounds:
     activations = simulation.twin.activations
     lower = (bound for bound in _inner(simulation) if not bound.upper)
     return frozenset(bound for bound in lower if not np.any(activations[bound.activation].low))
+
+
+def _is_at(simulation: Simulation, bound: Bound, values: Collection[float]) -> bool:
+    activation = simulation.twin.activations[bound.activation]
+    end = activation.high if bound.upper else activation.low
+    return any(np.all(np.abs(end - value) <= activation.step) for value in values)
 
 
 def _is_beyond(simulation: Simulation, bound: Bound) -> bool:

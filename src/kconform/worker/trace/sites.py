@@ -84,6 +84,7 @@ def _facts(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     facts["broadcasts"] = len({_shape(tensor) for tensor in op.inputs}) > 1
     facts["shared"] = len({id(each) for each in result.consumers()}) > 1
     facts["output"] = not around and any(source(end).op is op for end in op.graph.outputs)
+    facts["weight_reused"] = any(map(_is_reused, op.inputs))
     if len(op.inputs) == 2:
         facts |= _weight_facts(*op.inputs)
     numbers = (tf.get_static_value(_outermost(t, around)) for t in op.inputs if t.shape.rank == 0)
@@ -96,6 +97,14 @@ def _is_weight(tensor: Any) -> bool:
     op = tensor.op
     fixed = op.type in ("Const", "ReadVariableOp")
     return fixed or (op.type in ("Identity", "Neg", "Cast") and _is_weight(op.inputs[0]))
+
+
+def _is_reused(tensor: Any) -> bool:
+    """Whether it is a variable that the trace reads more than once, as a shared layer's is."""
+    op = tensor.op
+    if op.type in ("Identity", "Cast", "ExpandDims", "Reshape"):
+        return _is_reused(op.inputs[0])
+    return op.type == "ReadVariableOp" and len(op.inputs[0].consumers()) > 1
 
 
 def _weight_facts(first: Any, second: Any) -> dict[str, Fact]:
