@@ -172,7 +172,7 @@ def test_a_witness_gives_what_is_recorded_for_its_processor(read, monkeypatch, g
 UNPINNED = {
     *("litert-function-weights-uninitialised", "keras-subclass-loads-unbuilt"),
     *("litert-function-state-uninitialised", "openvino-branch-result-lost"),
-    *("litert-gpu-cumsum", "litert-log-of-infinity", "coreml-skips-cast-to-bool"),
+    *("litert-log-of-infinity", "coreml-skips-cast-to-bool"),
 }
 
 

@@ -64,10 +64,19 @@ def test_a_shader_may_use_its_published_bound(verdict_of, checker, route, device
     assert f"on {checker.stack.software_gpu}, and not on a GPU" in verdict.notes
 
 
-@PLACES
-def test_what_the_bounds_leave_open_is_counted(verdict_of, route, device):
-    values = "[[0.5, 1.5, 1e6, np.inf]] * 2"
-    verdict = verdict_of("ops.sin(x)", route, device, values, shape="(4,), 2")
+@pytest.mark.parametrize(
+    ("route", "device", "result", "left_open"),
+    [
+        ("litert", "gpu", "ops.sin(x)", "1e6, np.inf"),
+        ("onnx", "webgpu", "ops.sin(x)", "1e6, np.inf"),
+        ("onnx", "webgpu", "ops.cosh(x)", "89, -89"),
+        ("onnx", "webgpu", "ops.arcsinh(x)", "1e20, 1e30"),
+        ("litert", "gpu", "ops.not_equal(x, 0.5)", "np.nan, np.nan"),
+    ],
+)
+def test_what_the_bounds_leave_open_is_counted(verdict_of, route, device, result, left_open):
+    values = f"[[0.5, 1.5, {left_open}]] * 2"
+    verdict = verdict_of(result, route, device, values, shape="(4,), 2")
     assert (verdict.status, verdict.unjudged) == ("pass", 4)
 
 
@@ -155,3 +164,17 @@ def test_a_missing_driver_gets_what_to_install(tmp_path, monkeypatch):
         find_driver(tmp_path)
     monkeypatch.setattr("ctypes.util.find_library", lambda name: name)
     assert find_driver(tmp_path).name == "lavapipe"
+
+
+def test_a_dtype_that_the_back_end_lacks_is_unsupported(verdict_of, checker):
+    verdict = verdict_of('ops.cast(ops.sin(x), "float64")')
+    assert verdict.reason.startswith(UNSUPPORTED) and not verdict.findings
+    verdict = verdict_of('ops.tanh(ops.cast(x, "float16"))', "onnx", "webgpu")
+    has_half = checker.stack.software_gpu.name != "SwiftShader"
+    assert verdict.status == "pass" if has_half else verdict.reason.startswith(UNSUPPORTED)
+
+
+def test_a_missing_kernel_is_the_same_known_issue_beside_a_gpu(checker):
+    case = load_case(CASES / "witnesses" / "onnx_float64_kernels.py")
+    [finding] = checker.check(case, ROUTES["onnx"], "webgpu").verdict.findings
+    assert finding.known == "onnx-float64-kernels"

@@ -1,5 +1,7 @@
 """The parts of the quantized judge that need no toolchain."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, seed, settings
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from kconform.judge.evidence import Answer, Expected, Port, Reference, Sample, Slot
 from kconform.judge.quantized import faithfulness
 from kconform.judge.quantized.fitness import fitness_of
+from kconform.judge.quantized.saturation import nearest_bounds
 from kconform.judge.quantized.simulation import Simulation
 from kconform.judge.quantized.twin import Activation, Twin, Weight, levels_of, unpacked
 from kconform.judge.verdict import Observation
@@ -53,6 +56,30 @@ def judged(keras, low, high, weight=W, kernel=lambda y: y, calibrated=()):
 def test_a_dropped_activation_is_found_in_the_range():
     assert judged(np.clip(X @ W, 0, 6), 0, 6, calibrated=[0]).status == "pass"
     assert judged(np.maximum(X @ W, 0), 0, 3).status == "pass"
+
+
+@pytest.mark.parametrize("clips", [(), (0.0, 6.0)])
+def test_a_range_that_two_tensors_share_is_not_taken_for_the_models_own(clips):
+    """The model clips the first half of its input. Calibration alone has clipped the second."""
+    ranges = [Activation(name, 0.02, 0, 6) for name in ("relu6", "sum", "transposed sum")]
+    ranges[1:] = [replace(each, low=-5, high=5) for each in ranges[1:]]
+
+    def load(weights, grids, tapped):
+        def run(arrays):
+            a, b = arrays[0]
+            c = np.clip(b, *grids[1][2:])
+            return [a, b, c] if tapped else [np.clip(a, *grids[0][2:]), np.clip(c, *grids[2][2:])]
+
+        return run
+
+    x = np.array([[-3, 2, 9], [-5.5, 0, 1]], "float32")
+    simulation = Simulation(Twin([], ranges, load), [[x]])
+
+    def distance(results):
+        return np.abs(np.array(results[0]) - [np.clip(x[0], 0, 6), x[1]]).mean()
+
+    own = nearest_bounds(simulation, distance, simulation.bounds, clips)
+    assert distance(simulation.unrounded(own)) == 0
 
 
 def test_saturation_is_a_fault_only_on_the_samples_of_the_calibration():

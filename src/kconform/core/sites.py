@@ -87,6 +87,9 @@ def slice_facts(key: Sequence[Any], shape: Shape, sizes: Sequence[int]) -> dict[
         "reversed_stop_before_first": any(
             part.stop is not None and part.stop < -size for part, size in backward
         ),
+        "reversed_from_inside": any(
+            part.start not in (None, -1) and part.start < size - 1 for part, size in backward
+        ),
         "reversed_start_past_last": any(
             part.start is not None and part.start >= size for part, size in backward
         ),

@@ -6,8 +6,10 @@ import importlib
 import importlib.util
 import io
 import json
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +47,7 @@ _PROVIDERS: dict[str, tuple[str, dict[str, str]]] = {
 _PLUGINS = {"openvino_ep": "onnxruntime_ep_openvino", "webgpu": "onnxruntime_ep_webgpu"}
 #: In WebGPU, float16 is an optional feature. SwiftShader lacks it.
 _NO_HALF = "requires f16 but the device does not support it"
+_NO_PROVIDER = re.compile(r"Provider type for \w+ node .* is not set")
 
 
 @gives("session")
@@ -194,8 +197,23 @@ def _session(job: Job, onnx_model: bytes | str) -> Any:
     provider, settings = _PROVIDERS[job.device]
     if _is_plugin(job.device):
         found = job.step(Stage.LOAD, plug_in, _PLUGINS[job.device], provider)
-        return _step(job, Stage.LOAD, load_plugged, onnx_model, found, settings, job.folder)
-    return job.step(Stage.LOAD, load_on, onnx_model, provider, settings, job.folder)
+        return _load(job, load_plugged, onnx_model, found, settings, job.folder)
+    return _load(job, load_on, onnx_model, provider, settings, job.folder)
+
+
+def _load(job: Job, function: Any, onnx_model: bytes | str, *args: Any) -> Any:
+    """With two providers, the error for a missing kernel does not say that. The CPU's does."""
+    try:
+        return _step(job, Stage.LOAD, function, onnx_model, *args)
+    except Breakdown as breakdown:
+        finding = breakdown.finding
+        try:
+            if _NO_PROVIDER.search(finding.detail):
+                job.attempt(Stage.LOAD, load, onnx_model)
+        except Breakdown as alone:
+            detail = f"{finding.detail}; on the CPU alone: {alone.finding.detail}"
+            breakdown.finding = replace(finding, detail=detail)
+        raise breakdown from None
 
 
 def _step(job: Job, stage: Stage, *call: Any) -> Any:

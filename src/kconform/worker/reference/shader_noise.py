@@ -17,7 +17,7 @@ from kconform.worker.reference.noise import Noise
 _ULP = 2.0**-23
 #: The absolute error of sin and cos from -pi to pi. Beyond that, nothing is promised.
 _SINE = 2.0**-11
-_TINY = float(np.finfo(np.float32).tiny)
+_TINY, _HUGE = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
 def _of_exp(x: Array) -> Any:
@@ -60,6 +60,9 @@ def _not_normal(x: Array) -> Array:
 #: From an op's operands, to the elements for which nothing is promised.
 _OPEN: dict[str, Callable[..., Array]] = {
     **dict.fromkeys(("Sin", "Cos", "Tan"), lambda x: np.abs(x) > np.pi),
+    # Their bounds are those of a formula, in which exp(x) or x * x overflows.
+    **dict.fromkeys(("Sinh", "Cosh"), lambda x: np.abs(x) > np.log(_HUGE)),
+    **dict.fromkeys(("Asinh", "Acosh"), lambda x: np.abs(x) > np.sqrt(_HUGE)),
     "Atan2": lambda y, x: _not_normal(x) | (np.abs(y) < _TINY),
     "RealDiv": lambda x, y: _not_normal(y),
     "Reciprocal": _not_normal,
@@ -92,6 +95,8 @@ class ShaderNoise(MixedNoise):
 
     def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
         noisy = super().__call__(op, operands, results)
+        if op.type in ("Equal", "NotEqual") and operands[0].tensor.dtype.is_floating:
+            return [self._compared(results[0], *(each.tensor for each in operands))]
         if not results or results[0].dtype not in (tf.float32, tf.float16):
             return noisy
         value = np.asarray((noisy or results)[0])
@@ -107,6 +112,11 @@ class ShaderNoise(MixedNoise):
             np.asarray(results[0]).dtype
         )
         return [tf.convert_to_tensor(value), *results[1:]]
+
+    def _compared(self, result: Any, *operands: Any) -> Any:
+        """Anything may also be equal to the other operand, which no stand-in for it is."""
+        a, b = (~(tf.abs(each) < each.dtype.max) for each in operands)
+        return tf.where(a | b, self._run % 2 == 0, result)
 
     def _anything(self, like: Array) -> Any:
         """First the ends of the range, and then ordinary numbers."""

@@ -26,9 +26,12 @@ from kconform.worker.trace.traces import Trace
 _FROM_A_RUN = {"values", "empty_operand", "empty_result", "infinite_result", "backwards"}
 #: Inside a loop or a call, a trace does not show the shape of a kernel.
 _FROM_A_RUN |= {"grouped", "stride_over_kernel", "axis_1_like_last"}
+_FROM_A_RUN |= {"strided_odd_margin", "channels_in_threes"}
 _REDUCTIONS = ("Sum", "Mean", "Max", "Min", "Prod", "All", "Any")
 #: Of many given batches, only the first are run for those.
 _MOST_RUNS = 4
+#: WebGPU promises a shader eight buffers, of which the operand takes one.
+_FEW_RESULTS = 7
 #: Stands for a dynamic dimension when deciding whether a slice's bound is out of range.
 _LARGE = 2**30
 
@@ -87,6 +90,7 @@ def _facts(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     facts["weight_reused"] = any(map(_is_reused, op.inputs))
     if len(op.inputs) == 2:
         facts |= _weight_facts(*op.inputs)
+        facts["same_operands"] = _uncast(op.inputs[0]) is _uncast(op.inputs[1])
     numbers = (tf.get_static_value(_outermost(t, around)) for t in op.inputs if t.shape.rank == 0)
     if scalars := [n.item() for n in numbers if isinstance(n, (np.generic, np.ndarray))]:
         facts["constant"] = scalars[0]
@@ -97,6 +101,11 @@ def _is_weight(tensor: Any) -> bool:
     op = tensor.op
     fixed = op.type in ("Const", "ReadVariableOp")
     return fixed or (op.type in ("Identity", "Neg", "Cast") and _is_weight(op.inputs[0]))
+
+
+def _uncast(tensor: Any) -> Any:
+    tensor = source(tensor)
+    return _uncast(tensor.op.inputs[0]) if tensor.op.type == "Cast" else tensor
 
 
 def _is_reused(tensor: Any) -> bool:
@@ -150,6 +159,15 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         yield "over", "last" if axes == [rank - 1] else "image" if axes == [1, 2] else "other"
     elif op.type in ("Pad", "PadV2", "MirrorPad") and (given := constant(op.inputs[1])) is not None:
         yield "pads_first_axis", bool(np.any(given[:1]))
+    elif op.type == "Cumsum" and (given := constant(op.inputs[1])) is not None:
+        yield "negative_axis", int(given) < 0
+        yield "first_axis", int(given) == 0
+    elif op.type == "TopKV2":
+        yield "length_in_fours", any(n and n % 4 == 0 for n in _shape(op.inputs[0])[-1:])
+    elif op.type in ("Split", "SplitV", "Unpack"):
+        yield "many_results", len(op.outputs) > _FEW_RESULTS
+    elif op.type == "SelectV2":
+        yield "condition_broadcasts", _shape(op.inputs[0]) != _shape(op.outputs[0])
     elif op.type == "LeakyRelu":
         yield "usual_slope", 0 <= op.get_attr("alpha") <= 1
     elif op.type.startswith("Resize"):
@@ -178,9 +196,18 @@ def _resize_facts(before: Shape, after: Shape) -> dict[str, Fact]:
 def _convolution_facts(op: Any, operands: Sequence[Any]) -> dict[str, Fact]:
     x, kernel = (each.shape for each in operands[:2])
     if "BackpropInput" in op.type:
-        return {"stride_over_kernel": max(op.get_attr("strides")) > min(kernel[:-2])}
+        strides = op.get_attr("strides")
+        first = 2 if op.get_attr("data_format").startswith(b"NC") else 1
+        margins = (k - s for k, s in zip(kernel[:-2], strides[first:], strict=False))
+        return {
+            "stride_over_kernel": max(strides) > min(kernel[:-2]),
+            "strided_odd_margin": max(strides) > 1 and any(n > 0 and n % 2 for n in margins),
+        }
     channels = x[1 if op.get_attr("data_format").startswith(b"NC") else -1]
-    return {"grouped": channels not in (None, kernel[-2])}
+    return {
+        "grouped": channels not in (None, kernel[-2]),
+        "channels_in_threes": kernel[-2] > 3 and kernel[-2] % 3 == 0 and kernel[-2] % 4 != 0,
+    }
 
 
 def _slice_facts(op: Any, bounds: Sequence[Any], sizes: Sequence[int]) -> dict[str, Fact]:
