@@ -62,7 +62,9 @@ _OPEN: dict[str, Callable[..., Array]] = {
     **dict.fromkeys(("Sin", "Cos", "Tan"), lambda x: np.abs(x) > np.pi),
     # Their bounds are those of a formula, in which exp(x) or x * x overflows.
     **dict.fromkeys(("Sinh", "Cosh"), lambda x: np.abs(x) > np.log(_HUGE)),
-    **dict.fromkeys(("Asinh", "Acosh"), lambda x: np.abs(x) > np.sqrt(_HUGE)),
+    "Acosh": lambda x: x > np.sqrt(_HUGE),
+    # Below that, the terms of its formula may cancel to zero.
+    "Asinh": lambda x: (x > np.sqrt(_HUGE)) | (x < -(2.0**10)),
     "Atan2": lambda y, x: _not_normal(x) | (np.abs(y) < _TINY),
     "RealDiv": lambda x, y: _not_normal(y),
     "Reciprocal": _not_normal,
@@ -115,11 +117,11 @@ class ShaderNoise(MixedNoise):
 
     def _compared(self, result: Any, *operands: Any) -> Any:
         """Anything may also be equal to the other operand, which no stand-in for it is."""
-        a, b = (~(tf.abs(each) < each.dtype.max) for each in operands)
+        a, b = (~tf.math.is_finite(each) for each in operands)
         return tf.where(a | b, self._run % 2 == 0, result)
 
     def _anything(self, like: Array) -> Any:
-        """First the ends of the range, and then ordinary numbers."""
+        """First the infinities, and then ordinary numbers."""
         if self._run < 2:
-            return (1 - 2 * self._run) * float(np.finfo(like.dtype).max)
+            return (1 - 2 * self._run) * np.inf
         return self._rng.normal(0, 2, like.shape)
