@@ -189,6 +189,9 @@ class _OnnxRewriter:
         is_input = self._in_main and source not in self._makers
         name = f"{self._makers[source].name};{source}" if source in self._makers else source
         activation = Activation.of(name.lstrip(";"), scale, zero_point, levels, is_input)
+        # The quantizer gives a softmax the range from 0 to 1, and its kernel uses a table.
+        if source in self._makers and self._makers[source].op_type == "Softmax":
+            activation = replace(activation, fixed=True)
         real = self._round(self._float(x), activation)
         self._quantized[self._to_levels(real, scale, zero_point, node.output[0])] = real, node
 

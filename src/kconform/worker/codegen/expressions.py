@@ -84,7 +84,7 @@ class ExpressionWriter:
         """An object inside a layer's config."""
         kind, config = value["class_name"], value.get("config")
         if kind.endswith("Policy") and isinstance(config, Mapping):
-            return self.value(config["name"])
+            return self.value(_policy_name(value))
         if kind == "__tuple__" and isinstance(config, Mapping):
             return self.value(tuple(config["value"]))
         if isinstance(config, Mapping) and hasattr(keras.regularizers, kind):
@@ -196,13 +196,19 @@ def _other_words(words: Any) -> list[Any]:
     return [f"w{n}" if isinstance(word, str) else n + 1 for n, word in enumerate(words)]
 
 
+def _policy_name(policy: Mapping[str, Any]) -> str:
+    """The config of a quantized layer's policy has only the parts of its name."""
+    config = policy["config"]
+    return str(config.get("name") or f"{config.get('mode')}_from_{config.get('source_name')}")
+
+
 def _needed(layer: Any) -> dict[str, Any]:
     """The arguments that make a difference. Weights are set afterwards, so initializers do not."""
 
     def essence(config: Any) -> Any:
         if isinstance(config, Mapping):
             if str(config.get("class_name")).endswith("Policy"):
-                return config["config"]["name"]
+                return _policy_name(config)
             skipped = ("name", "trainable", "shared_object_id", "build_config", "batch_input_shape")
             keys = (k for k in config if k not in skipped and not k.endswith("_initializer"))
             return {key: essence(config[key]) for key in keys}

@@ -1,0 +1,65 @@
+"""litert/gpu: values at compare. Exits 1 while the fault is there, and 0 once it is fixed."""
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+
+def build():
+    x = keras.Input(batch_shape=(1, 3, 3, 4), name="x")
+    h = ops.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], constant_values=1.5)
+    y = layers.Conv2D(filters=4, kernel_size=(3, 3))(h)
+    model = keras.Model(x, {"y": y})
+    rng = np.random.default_rng(0)
+    for w in model.weights:
+        w.assign(rng.uniform(0.5 if "variance" in w.name else -1, 1, w.shape))
+    return model
+
+
+def inputs():
+    return {"x": np.random.default_rng(0).uniform(-2, 2, (1, 3, 3, 4)).astype("float32")}
+
+
+if __name__ == "__main__":
+    import math
+    import os
+    import tempfile
+    import tensorflow as tf
+    from ai_edge_litert.compiled_model import CompiledModel
+    from ai_edge_litert.hardware_accelerator import HardwareAccelerator
+    from ai_edge_litert.options import Options
+    from pathlib import Path
+
+    model, data = build(), inputs()
+    feed = {"x": data["x"]}
+    specs = tf.TensorSpec((1, 3, 3, 4), "float32", "x")
+    folder = tempfile.mkdtemp()
+    # It showed on SwiftShader, a software Vulkan driver. Without these lines it runs on a GPU.
+    if Path(driver := "/usr/lib/chromium/vk_swiftshader_icd.json").exists():
+        os.environ.setdefault("VK_ICD_FILENAMES", driver)
+        os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
+    model.export(saved_model := f"{folder}/saved_model", input_signature=[specs])
+    flatbuffer = tf.lite.TFLiteConverter.from_saved_model(saved_model, ["serving_default"]).convert()
+    # The CPU runs what the accelerator does not take.
+    options = Options(HardwareAccelerator["GPU"] | HardwareAccelerator.CPU)
+    options.gpu_options.enforce_f32 = True
+    compiled = CompiledModel.from_buffer(flatbuffer, options=options)
+    keys = compiled.get_signature_list()
+    key = "serving_default" if "serving_default" in keys else min(keys)
+    for name, port in compiled.get_input_tensor_details(key).items():
+        if tuple(port["shape"]) != feed[name].shape:
+            compiled.resize_input_tensor_by_name(key, name, feed[name].shape)
+    sources = {name: compiled.create_input_buffer_by_name(key, name) for name in feed}
+    for name, value in feed.items():
+        sources[name].write(value)
+    details = compiled.get_output_tensor_details(key)
+    targets = {name: compiled.create_output_buffer_by_name(key, name) for name in details}
+    compiled.run_by_name(key, sources, targets)
+    outputs = {
+        name: targets[name].read(math.prod(port["shape"]), port["dtype"]).reshape(port["shape"])
+        for name, port in details.items()
+    }
+    expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0])
+    actual = np.array(outputs["y"])
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
+    raise SystemExit(int(actual.shape != expected.shape or not np.allclose(actual, expected, 0, 7.2e-05, equal_nan=True)))
