@@ -11,6 +11,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from kconform.core.options import count
 from kconform.core.paths import ROOT
 from kconform.own_model.files.outs import FORMATS
@@ -18,6 +20,15 @@ from scripts.benchmark import sides
 from scripts.benchmark.cost import Cost, measure
 
 _KCONFORM = str(Path(sys.executable).with_name("kconform"))
+_CLASSIFIER = """
+import keras
+from keras import layers
+
+def build():
+    convolutions = [layers.Conv2D(n, 4, 4, activation="relu") for n in (8, 16)]
+    head = [layers.Flatten(), layers.Dense(10)]
+    return keras.Sequential([keras.Input((224, 224, 3)), *convolutions, *head])
+"""
 
 
 def _rate(name: str, run: Callable[[int], Cost], size: int) -> Cost:
@@ -102,7 +113,21 @@ def export(options: argparse.Namespace) -> None:
             )
 
 
-PARTS = {part.__name__: part for part in (plain, nnsmith, workers, growth, feel, export)}
+def samples(options: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        model, images = Path(folder, "model.py"), Path(folder, "images.npy")
+        model.write_text(_CLASSIFIER, encoding="utf-8")
+        rows = np.lib.format.open_memmap(images, "w+", "float32", (10_000, 224, 224, 3))
+        for number, part in enumerate(np.split(rows, 100)):
+            part[:] = np.random.default_rng(number).random(part.shape, np.float32)
+        del rows, part
+        flags = [f"--inputs={images}", "--no-repro", f"--report-dir={folder}/report"]
+        flags += ["--route=litert_int8", "--device=xnnpack"]
+        cost = measure([_KCONFORM, "check", str(model), *flags], memory=True)
+    print(cost.output, f" {cost.cpu:.0f} CPU-s; at most {cost.memory / 1e9:.2f} GB")
+
+
+PARTS = {part.__name__: part for part in (plain, nnsmith, workers, growth, feel, export, samples)}
 
 
 def main() -> None:
