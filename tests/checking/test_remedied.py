@@ -9,6 +9,7 @@ from kconform.checking.known.files import load_known_issues, read_file
 from kconform.core.case import load_case
 from kconform.core.finding import CUT, REMEDIED, Kind
 from kconform.core.paths import CASES, ROOT
+from kconform.core.patterns import Pattern
 from kconform.core.result import Status
 from kconform.toolchains.routes import ROUTES
 
@@ -223,6 +224,18 @@ def test_an_entry_about_keras_operators_still_matches(real_checker, tmp_path, pl
     checker = checker_with(real_checker, [*read_file(tmp_path / "known.toml"), LOST_NAMES])
     assert blockers(checker.check(case, ROUTES["onnx"]).verdict) == ["mine"]
     assert None in blockers(checker.check(case, planted("onnx", "five_percent")).verdict)
+
+
+@pytest.mark.parametrize("listed", [("Sin", "Cos"), ("Sin",)])
+def test_a_model_with_two_crashes_is_known_only_if_both_are(
+    real_checker, make_case, planted, listed
+):
+    crash = replace(ISSUES["litert-calibrated-loop"], routes=("onnx",))
+    issues = [replace(crash, id=op, trace=Pattern((op,))) for op in listed]
+    case = make_case(ONE_OP.format(dtype="float32", shape=(5,), call="ops.sin(x) + ops.cos(x)"))
+    checker = checker_with(real_checker, issues)
+    verdict = checker.check(case, planted("onnx", "crash_at_sin_or_cos")).verdict
+    assert blockers(verdict) == (["Cos"] if "Cos" in listed else [None])
 
 
 def test_a_remedy_that_does_not_fit_falls_back_on_a_cut(real_checker):

@@ -238,6 +238,11 @@ def crash(job, driver):
     job.step(Stage.CONVERT, ctypes.string_at, 0)
 
 
+def crash_at_sin_or_cos(job, driver):
+    ops = {op.type for op in trace_of(job.subject, False).function.graph.get_operations()}
+    return crash(job, driver) if ops & {"Sin", "Cos"} else driver(job)
+
+
 def crash_in_a_used_worker(job, driver):
     if os.environ.get("USED"):
         os.abort()

@@ -121,6 +121,11 @@ def extreme(node: OldOp, x: Any, axes: Any) -> Any:
     return node.again(x * 0.5, axes)[0] * 2 if x.dtype.is_floating else None
 
 
+@rewrites("own_operand", "Maximum", "Minimum")
+def bound(node: OldOp, a: Any, b: Any) -> Any:
+    return node.again(a * 0.5, b * 0.5)[0] * 2 if a.dtype.is_floating else None
+
+
 @rewrites("own_operand", "SelectV2")
 def choice(node: OldOp, condition: Any, a: Any, b: Any) -> Any:
     return node.again(condition, a * 0.5, b * 0.5)[0] * 2 if a.dtype.is_floating else None

@@ -198,8 +198,8 @@ class _Triage:
         """The finding as known, if it goes away without the issue's ops and is what they give."""
         case = self._with_remedy(issue, finding) or self._without(issue, finding)
         if case and finding in self._plain(case).findings:
-            # It is still there, so this issue did not cause it.
-            return finding
+            # It is still there, so this issue did not cause it, or not alone.
+            return self._crash_of_another(finding, case) if finding.kind is Kind.CRASH else finding
         rest = self._attempt(case) if case else None
         seen = rest.outcome.verdict if rest else Verdict()
         if (seen.reason or "").startswith(CANNOT_CHANGE):
@@ -216,6 +216,13 @@ class _Triage:
         self.suspects += [op for layer in layers for _, op in layer]
         self.suspects += [site.op for site in self.sites if site.key in keys]
         return replace(finding, known=issue.id, layers=described(layers))
+
+    def _crash_of_another(self, finding: Finding, case: Case) -> Finding:
+        """Crashes all look alike, so in a model with two, neither goes away by itself."""
+        if case == self.case or (seen := self.search.triaged(case).outcome.verdict).new:
+            return finding
+        self._attempt(case)
+        return next(each for each in seen.findings if each.kind is Kind.CRASH)
 
     def _with_remedy(self, issue: KnownIssue, finding: Finding) -> Case | None:
         """The case with the issue's remedy, unless that does not fit or changes Keras' values."""

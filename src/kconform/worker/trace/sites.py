@@ -26,7 +26,7 @@ from kconform.worker.trace.traces import Trace
 _FROM_A_RUN = {"values", "empty_operand", "empty_result", "infinite_result", "backwards"}
 #: Inside a loop or a call, a trace does not show the shape of a kernel.
 _FROM_A_RUN |= {"grouped", "stride_over_kernel", "axis_1_like_last"}
-_FROM_A_RUN |= {"strided_odd_margin", "channels_in_threes"}
+_FROM_A_RUN |= {"strided_odd_margin", "channels_in_threes", "all_zero"}
 _REDUCTIONS = ("Sum", "Mean", "Max", "Min", "Prod", "All", "Any")
 #: Of many given batches, only the first are run for those.
 _MOST_RUNS = 4
@@ -234,7 +234,8 @@ def _runs(subject: Subject, trace: Trace, ops: Any) -> dict[tuple[str, str], Any
         facts["empty_operand"] = 0 in tuple(given[0].shape)
         facts["axis_1_like_last"] = given[0].ndim > 2 and given[0].shape[1] == given[0].shape[-1]
         facts["empty_result"] = any(0 in tuple(each.shape) for each in results)
-        floats = (np.array(each) for each in results if each.dtype.is_floating)
+        floats = [np.array(each) for each in results if each.dtype.is_floating]
+        facts["all_zero"] = any(not each.any() for each in (*arrays[:1], *floats))
         facts["infinite_result"] = any(np.isinf(each).any() for each in floats)
         if op.type == "StridedSlice":
             facts |= _slice_facts(op, given[1:], tuple(given[0].shape))
