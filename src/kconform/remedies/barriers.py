@@ -28,6 +28,6 @@ def own_copies(outputs: Sequence[Any]) -> list[Any]:
 def _copied(x: Any, number: int) -> Any:
     if x.dtype == tf.bool:
         return tf.cast(x, tf.float32) * number > 1
-    if x.dtype in (tf.float32, tf.int32, tf.int64):
+    if x.dtype.is_floating or x.dtype in (tf.int32, tf.int64):
         return tf.minimum(x, tf.maximum(x, number))
     return x
