@@ -65,8 +65,9 @@ def fresh_command(tmp_path, monkeypatch, capfd):
 
 
 @pytest.fixture
-def command(fresh_command, real_checker):
-    """The same on workers that are already running, which saves their imports."""
+def command(fresh_command, real_checker, monkeypatch):
+    """The same in one lane, on workers that are already running, which saves their imports."""
+    monkeypatch.setattr("kconform.own_model.request.capacity", lambda each: 1)
     # Started here, so that they do not outlive this test's folder inside it.
     with contextlib.chdir(ROOT):
         real_checker.pool.ask("os:getpid", {})

@@ -24,7 +24,7 @@ def test_a_known_finding_still_exits_1_and_is_reported(check, tmp_path):
     assert code == 1
     assert "y[0,0]: expected -4, got -3" in out
     assert "known issue onnx-floor-divide-truncates" in out
-    assert err.splitlines()[:2] == ["[1/2] onnx/cpu", "[2/2] concrete/cpu"]
+    assert err.splitlines()[:2] == ["[1/2] onnx/cpu: fail: values", "[2/2] concrete/cpu: pass"]
     report = tmp_path / "reports" / "latest"
     onnx, concrete = map(json.loads, (report / "results.jsonl").read_text().splitlines())
     assert concrete["status"] == "pass"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -47,6 +48,13 @@ class Checker:
         self.pool = Pool(stack, conditions)
         self.discovery = Discovery(stack, self.pool)
         self._files: dict[Check, Checked] = {}
+
+    def beside(self) -> Checker:
+        """One that can work at the same time, in another thread."""
+        other = copy.copy(self)
+        other.pool = Pool(self.stack, self.conditions, beside=self.pool)
+        other.discovery = Discovery(self.stack, other.pool)
+        return other
 
     def close(self) -> None:
         self.pool.close()

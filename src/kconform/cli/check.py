@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import replace
 
 from kconform.checking.explain.explainer import Policy
 from kconform.checking.options import conditions_from
-from kconform.cli.model_options import exit_code, plain_console, progress, request_from
+from kconform.cli.model_options import exit_code, plain_console, request_from
+from kconform.cli.progress import ShownProgress
 from kconform.core.finding import Kind
+from kconform.core.result import Result
 from kconform.own_model.check_model import check_model
-from kconform.own_model.terminal import show
+from kconform.own_model.terminal import show_findings, show_table
 
 
 def run(options: argparse.Namespace) -> int:
@@ -24,7 +27,13 @@ def run(options: argparse.Namespace) -> int:
         conditions=conditions_from(options),
         policy=Policy(reproduce=not options.no_repro, private=not options.include_data),
     )
-    with progress() as report:
-        checked = check_model(request, report)
-    show(checked, plain_console())
+    console = plain_console()
+
+    def judged(results: Sequence[Result]) -> None:
+        with progress.cleared():
+            show_table(results, console)
+
+    with ShownProgress() as progress:
+        checked = check_model(request, progress, judged)
+    show_findings(checked, console)
     return exit_code(checked.status)

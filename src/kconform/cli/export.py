@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 
-from kconform.cli.model_options import exit_code, plain_console, progress, request_from
+from kconform.cli.model_options import exit_code, plain_console, request_from
+from kconform.cli.progress import ShownProgress
 from kconform.own_model.export_model import export_model
 from kconform.own_model.export_terminal import show
 
 
 def run(options: argparse.Namespace) -> int:
-    with progress() as report:
-        done = export_model(request_from(options), options.outs, report)
+    with ShownProgress() as progress:
+        done = export_model(request_from(options), options.outs, progress)
     show(done, plain_console())
     return exit_code(done.status)

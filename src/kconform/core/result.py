@@ -20,6 +20,7 @@ UNSUPPORTED = "unsupported"
 #: How the reason begins when a wrong conversion would have passed too.
 BLIND = "these inputs could not reveal a fault"
 OUT_OF_MEMORY = "the machine ran out of memory"
+PERHAPS_MEMORY = "the machine may be out of memory"
 IGNORES_INPUTS = "the model has weights, but its outputs ignore its inputs"
 #: How the reason begins when a remedy or a cut does not fit a model.
 CANNOT_CHANGE = "the trace could not be changed"
@@ -111,6 +112,11 @@ class Verdict:
         if Status.INCONCLUSIVE in self.aspects.values():
             return Status.INCONCLUSIVE
         return Status.PASS if Status.PASS in self.aspects.values() else Status.SKIPPED
+
+    @property
+    def lacked_memory(self) -> bool:
+        reasons = f"{self.reason} {self.remedied and self.remedied.reason}"
+        return OUT_OF_MEMORY in reasons or PERHAPS_MEMORY in reasons
 
     @property
     def new(self) -> tuple[Finding, ...]:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from kconform.checking import devices
-from kconform.checking.checker import Checked
+from kconform.checking.checker import Checked, Checker
 from kconform.checking.explain.explainer import Explainer
 from kconform.checking.explain.explanation import Explanation
+from kconform.checking.explain.fault import Fault
 from kconform.checking.known.issue import KnownIssue
+from kconform.checking.lanes import Task, sharing
 from kconform.core.case import Case
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.finding import Finding, Kind
@@ -18,6 +22,7 @@ from kconform.core.route import Check, Route
 from kconform.own_model.accuracy import with_accuracy
 from kconform.own_model.files.artifacts import artifact_route
 from kconform.own_model.privacy import public_explanation, public_result
+from kconform.own_model.progress import Progress, in_words
 from kconform.own_model.request import Request, Session, opened
 from kconform.report.directory import ReportDirectory
 from kconform.toolchains.routes import ROUTES, select_routes, with_options
@@ -41,8 +46,11 @@ class ModelCheck:
 
 
 def check_model(
-    request: Request, progress: Callable[[str], None] = lambda text: None
+    request: Request,
+    progress: Progress,
+    judged: Callable[[Sequence[Result]], None] = lambda results: None,
 ) -> ModelCheck:
+    """`judged` gets all the verdicts, before any finding is looked into."""
     if request.against and request.routes:
         raise InputError("--against judges a file that is already converted, so leave --route out")
     if request.quantize and (request.against or request.routes):
@@ -59,43 +67,63 @@ def check_model(
             routes = [artifact_route(*arguments)]
         case = session.case()
         checker.discovery.require(request.devices, request.conditions.export_device, routes)
-        return _Runner(session, progress).run(case, routes)
+        return _Runner(session, progress).run(case, routes, judged)
 
 
 class _Runner:
-    def __init__(self, session: Session, progress: Callable[[str], None]) -> None:
+    def __init__(self, session: Session, progress: Progress) -> None:
         self._request = request = session.request
         self._checker = checker = session.checker
+        self._lanes = session.lanes
         self._progress = progress
         self._found = ModelCheck(request, checker.stack.versions, checker.issues)
         self._report = session.report("check", against=request.against and request.against.name)
+        #: The results that wait for those before them, by their place in the table.
+        self._early: dict[int, Checked] = {}
         self._written = 0
 
-    def run(self, case: Case, routes: Sequence[Route]) -> ModelCheck:
-        request, results = self._request, self._found.results
-        if request.against:
+    def run(
+        self, case: Case, routes: Sequence[Route], judged: Callable[[Sequence[Result]], None]
+    ) -> ModelCheck:
+        against = self._request.against
+        if against:
             case = self._fitted_to(routes[0], case)
         places = list(self._places(routes))
         try:
-            for number, (route, device) in enumerate(places, 1):
-                self._progress(f"[{number}/{len(places)}] {route.name}/{device}")
-                result = self._checker.check(case, route, device)
-                result = self._located(result, case, route) if request.against else result
-                results.append(_without(with_accuracy(result, request.accuracy), request.ignore))
-                # A skip does not show that the input is good, and bad input replaces no report.
-                if results[-1].verdict.status is not Status.SKIPPED:
-                    self._write_results()
-            self._write_results()
-            if not request.against:
+            self._judge(case, places)
+            judged(self._found.results)
+            if not against:
                 self._try_other_routes(case)
-            # Only now, so that a slow explanation keeps no route waiting.
-            if self._report and not request.against:
-                self._explain([route for route, _ in places], self._report)
+            if self._report and not against:
+                self._explain(case, [route for route, _ in places], self._report)
         except KeyboardInterrupt:
+            self._found.results += (self._early[number] for number in sorted(self._early))
+            if any(each.verdict.status is not Status.SKIPPED for each in self._found.results):
+                self._write_results()
             self._finish(complete=False)
             raise
         self._finish(complete=True)
         return self._found
+
+    def _judge(self, case: Case, places: Sequence[tuple[Route, str]]) -> None:
+        results, good = self._found.results, False
+        tasks = [Task(sharing(r), partial(self._checked, case, r, device)) for r, device in places]
+        with closing(self._lanes.run(tasks, case.keras)) as arrivals:
+            for count, (number, result) in enumerate(arrivals, 1):
+                self._early[number] = result
+                while len(results) in self._early:
+                    results.append(self._early.pop(len(results)))
+                # A skip does not show that the input is good, and bad input replaces no report.
+                if good := good or result.verdict.status is not Status.SKIPPED:
+                    self._write_results()
+                    place = f"[{count}/{len(places)}] {result.route}/{result.device}"
+                    self._progress.done(f"{place}: {in_words(result.verdict)}")
+        self._write_results()
+
+    def _checked(self, case: Case, route: Route, device: str, checker: Checker) -> Checked:
+        request, result = self._request, checker.check(case, route, device)
+        result = self._located(result, case, route) if request.against else result
+        return _without(with_accuracy(result, request.accuracy), request.ignore)
 
     def _places(self, routes: Sequence[Route]) -> Iterator[tuple[Route, str]]:
         for route in routes:
@@ -106,7 +134,7 @@ class _Runner:
         """An artifact that takes one size only is judged at that size."""
         if self._checker.why_skipped(case, route, route.devices[0]):
             return case
-        self._progress("reading the model and the artifact")
+        self._progress.doing("reading the model and the artifact")
         arguments = {"check": Check(case, route, route.devices[0]).to_json()}
         try:
             task = "kconform.worker.check:fixed_shapes"
@@ -140,23 +168,34 @@ class _Runner:
             if issue is None or issue.instead is None:
                 continue
             if issue.instead not in verdicts:
-                self._progress(f"trying {issue.instead} instead")
+                self._progress.doing(f"trying {issue.instead} instead")
                 (route,) = with_options([ROUTES[issue.instead]], self._request.options)
                 verdicts[route.name] = self._checker.check(case, route).verdict
             if issue.is_avoided_in(verdicts[issue.instead]):
                 found.avoidable.add(issue.id)
 
-    def _explain(self, routes: Sequence[Route], report: ReportDirectory) -> None:
-        public = public_explanation if self._request.policy.private else lambda each: each
-        explainer, found = Explainer(self._checker, self._request.policy), self._found
-        for index, (result, route) in enumerate(zip(found.results, routes, strict=True)):
-            if result.verdict.findings:
-                self._progress(f"looking into the findings of {route.name}/{result.device}")
-                found.results[index] = explainer.explained(result, route, found.issues)
-                for cause in filter(None, found.results[index].causes):
-                    found.explanations[cause] = explainer[cause]
-                    report.explain(public(explainer[cause]))
-                report.supersede(self._public(found.results[index]))
+    def _explain(self, case: Case, routes: Sequence[Route], report: ReportDirectory) -> None:
+        policy, found = self._request.policy, self._found
+        public = public_explanation if policy.private else lambda each: each
+        groups = _by_cause(found.results)
+        explainers: dict[tuple[int, Checker], Explainer] = {}
+
+        def explained(index: int, checker: Checker) -> Checked:
+            result = found.results[index]
+            self._progress.doing(f"looking into the findings of {result.route}/{result.device}")
+            explainer = explainers.setdefault((groups[index], checker), Explainer(checker, policy))
+            result = explainer.explained(result, routes[index], found.issues)
+            found.explanations.update((c, explainer[c]) for c in filter(None, result.causes))
+            return result
+
+        order = sorted(groups)
+        tasks = [Task(groups[i], partial(explained, i), sharing(routes[i])) for i in order]
+        with closing(self._lanes.run(tasks, case.keras)) as arrivals:
+            for number, result in arrivals:
+                found.results[order[number]] = result
+                for cause in filter(None, result.causes):
+                    report.explain(public(found.explanations[cause]))
+                report.supersede(self._public(result))
 
     def _write_results(self) -> None:
         if self._report:
@@ -170,6 +209,19 @@ class _Runner:
     def _finish(self, complete: bool) -> None:
         if self._report and self._written:
             self._report.finish(complete)
+
+
+def _by_cause(results: Sequence[Result]) -> dict[int, int]:
+    """Numbers the results with findings, so that those which may share a cause share a number."""
+    groups: dict[int, int] = {}
+    causes: list[set[Hashable]] = []
+    for index, result in enumerate(results):
+        causes.append({each.known or Fault.of(each) for each in result.verdict.findings})
+        joined = {group for other, group in groups.items() if causes[other] & causes[index]}
+        groups = {other: index if group in joined else group for other, group in groups.items()}
+        if causes[index]:
+            groups[index] = index
+    return groups
 
 
 def _without(result: Checked, kinds: Collection[Kind]) -> Checked:

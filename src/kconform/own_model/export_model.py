@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from kconform.checking.checker import Checked
+from kconform.checking.checker import Checked, Checker
 from kconform.checking.explain.blockers import with_all_blockers
 from kconform.checking.known.issue import KnownIssue
+from kconform.checking.lanes import Task, sharing
 from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.core.finding import Kind
@@ -19,6 +22,7 @@ from kconform.core.toolchain import Export
 from kconform.own_model.accuracy import with_accuracy
 from kconform.own_model.files.outs import FORMATS, Out, outs_from, place
 from kconform.own_model.privacy import public_result
+from kconform.own_model.progress import Progress
 from kconform.own_model.request import Request, Session, Shapes, opened
 from kconform.toolchains.routes import with_options
 
@@ -61,9 +65,7 @@ class ModelExport:
         return Status.FAIL if judged else Status.INCONCLUSIVE
 
 
-def export_model(
-    request: Request, paths: Sequence[Path], progress: Callable[[str], None] = lambda text: None
-) -> ModelExport:
+def export_model(request: Request, paths: Sequence[Path], progress: Progress) -> ModelExport:
     outs = outs_from(paths, request.files)
     for out in outs if request.quantize else ():
         if request.quantize not in out.export.modes:
@@ -85,7 +87,7 @@ def _calibrates(request: Request, export: Export) -> bool:
 
 
 class _Exporter:
-    def __init__(self, session: Session, case: Case, progress: Callable[[str], None]) -> None:
+    def __init__(self, session: Session, case: Case, progress: Progress) -> None:
         self._session = session
         self._case = case
         self._progress = progress
@@ -94,14 +96,23 @@ class _Exporter:
 
     def run(self, outs: Sequence[Out]) -> ModelExport:
         files, report, complete = self._done.files, self._session.report("export"), False
+        case, routes = self._case, list(dict.fromkeys(out.route for out in outs))
+        # A script may build other weights each time, and all the files must hold the same.
+        saved = case.setup.model_file is not None
+        tasks = [Task(saved and sharing(r), partial(self._exported, case, r)) for r in routes]
         try:
-            for number, out in enumerate(outs, 1):
-                self._progress(f"[{number}/{len(outs)}] {out.path}")
-                files.append(_placed(out, self._tried(self._case, out.route)))
+            with closing(self._session.lanes.run(tasks, case.keras)) as arrivals:
+                for number, result in arrivals:
+                    self._results[case, routes[number]] = result
+                    for out in (out for out in outs if out.route == routes[number]):
+                        files.append(_placed(out, result))
+                        state = "not written" if files[-1].size is None else "written"
+                        self._progress.done(f"[{len(files)}/{len(outs)}] {out.path}: {state}")
             complete = True
         finally:
+            files.sort(key=lambda file: outs.index(file.out))
             if report and files:
-                for result in self._results.values():
+                for result in {file.out.route: file.result for file in files}.values():
                     report.add(public_result(result))
                 report.finish(complete)
         # Only now, so that no file waits for advice about another.
@@ -110,16 +121,18 @@ class _Exporter:
         return self._done
 
     def _tried(self, case: Case, route: Route) -> Checked:
-        session = self._session
         if (case, route) not in self._results:
-            result = session.checker.export(
-                case, self._with_options(route), session.staging, progress=self._progress
-            )
-            if not result.verdict.findings:
-                result = with_accuracy(result, session.request.accuracy)
-            right = result.verdict.status is Status.PASS
-            self._results[case, route] = result if right else replace(result, file=None)
+            self._results[case, route] = self._exported(case, route, self._session.checker)
         return self._results[case, route]
+
+    def _exported(self, case: Case, route: Route, checker: Checker) -> Checked:
+        session = self._session
+        result = checker.export(
+            case, self._with_options(route), session.staging, progress=self._progress.doing
+        )
+        if not result.verdict.findings:
+            result = with_accuracy(result, session.request.accuracy)
+        return result if result.verdict.status is Status.PASS else replace(result, file=None)
 
     def _with_options(self, route: Route) -> Route:
         return with_options([route], self._session.request.route_options)[0]
@@ -127,7 +140,7 @@ class _Exporter:
     def _with_all_blockers(self, file: Exported) -> Exported:
         if all(finding.kind is Kind.ACCURACY for finding in file.result.verdict.new):
             return file
-        self._progress(f"looking for the layers that block {file.out.path}")
+        self._progress.doing(f"looking for the layers that block {file.out.path}")
         arguments = self._case, self._with_options(file.out.route), file.result
         return replace(file, result=with_all_blockers(self._session.checker, *arguments))
 
@@ -145,7 +158,7 @@ class _Exporter:
         )
         if not shapes:
             return file
-        self._progress(f"trying {file.out.path} with fixed sizes")
+        self._progress.doing(f"trying {file.out.path} with fixed sizes")
         kept = tuple(each for each in self._case.setup.shapes if each[0] not in ("", *dict(shapes)))
         fixed = replace(self._case, setup=replace(self._case.setup, shapes=kept + shapes))
         try:
@@ -164,7 +177,7 @@ class _Exporter:
                 if not self._can_write(export):
                     continue
                 if (self._case, route) not in self._results:
-                    self._progress(f"trying {extension} instead")
+                    self._progress.doing(f"trying {extension} instead")
                 if self._tried(self._case, route).file:
                     yield extension
                     return

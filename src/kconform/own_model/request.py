@@ -11,6 +11,7 @@ from typing import Any
 from kconform.checking.checker import Checker
 from kconform.checking.explain.explainer import Policy
 from kconform.checking.known.files import load_known_issues
+from kconform.checking.lanes import Lanes
 from kconform.core.case import Case
 from kconform.core.finding import Kind
 from kconform.core.fitness import Limits
@@ -19,12 +20,15 @@ from kconform.core.route import Conditions
 from kconform.own_model import live
 from kconform.own_model.files.arrays import checked_arrays
 from kconform.own_model.files.models import model_case, split_function
+from kconform.processes.capacity import MEMORY_EACH, capacity
 from kconform.processes.probe import probe
 from kconform.processes.supervisor import scratch_folder
 from kconform.report.directory import ReportDirectory, describe_run
 from kconform.report.ownership import claimed, require_outside
 from kconform.toolchains.routes import ROUTES
 
+#: A worker holds a model's weights many times over: in Keras, in traces and in converters.
+_COPIES = 16
 Shapes = tuple[tuple[str, tuple[int | None, ...]], ...]
 
 
@@ -84,6 +88,7 @@ class Request:
 class Session:
     request: Request
     checker: Checker
+    lanes: Lanes
     #: For links, copies and files that are not yet in their place.
     staging: Path
 
@@ -134,4 +139,13 @@ def opened(request: Request) -> Iterator[Session]:
         staging = held.enter_context(scratch_folder())
         checker = Checker(stack, issues, request.conditions)
         held.callback(checker.close)
-        yield Session(request, checker, staging)
+        lanes = Lanes(checker, capacity(each=MEMORY_EACH + _COPIES * _size(request.files[0])))
+        held.callback(lanes.close)
+        yield Session(request, checker, lanes, staging)
+
+
+def _size(model: Path) -> int:
+    """0 if it cannot be read. Opening it will say why."""
+    with contextlib.suppress(OSError, ValueError):
+        return sum(each.stat().st_size for each in (model, *model.glob("variables/*")))
+    return 0

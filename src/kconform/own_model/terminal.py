@@ -23,6 +23,7 @@ from kconform.core.result import (
 from kconform.core.text import printable
 from kconform.own_model.check_model import ModelCheck
 from kconform.own_model.commands import mending
+from kconform.own_model.progress import in_words
 from kconform.remedies import REMEDIES
 from kconform.report.chart import spelled
 from kconform.report.failure import conclusions
@@ -40,10 +41,18 @@ _HINTS = {
 
 
 def show(checked: ModelCheck, console: Console) -> None:
-    table = _table(checked.results)
+    show_table(checked.results, console)
+    show_findings(checked, console)
+
+
+def show_table(results: Sequence[Result], console: Console) -> None:
+    table = _table(results)
     # A narrow terminal wraps the lines. Rich would cut words out of the cells.
     console.width = max(console.width, Console(width=400).measure(table).maximum)
     console.print(table)
+
+
+def show_findings(checked: ModelCheck, console: Console) -> None:
     told: dict[tuple[str, ...], list[str]] = {}
     for result in checked.results:
         if lines := tuple(dict.fromkeys(_lines(checked, result))):
@@ -65,12 +74,11 @@ def _table(results: Sequence[Result]) -> Table:
     table = Table(*headings, box=None, pad_edge=False)
     for result in results:
         verdict = result.verdict
-        kinds = ", ".join(dict.fromkeys(finding.kind.value for finding in verdict.findings))
         table.add_row(
             f"{result.route}/{result.device}",
             *(_status(verdict.aspects.get(kind)) for kind in (Kind.NAMES, Kind.SHAPE)),
             _worst(result),
-            _status(verdict.status) + (f": {kinds}" if kinds else ""),
+            Text(in_words(verdict), _COLOURS.get(verdict.status, "yellow")),
         )
     return table
 

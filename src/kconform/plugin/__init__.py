@@ -22,12 +22,12 @@ from kconform.core.options import count
 from kconform.core.text import printable
 from kconform.plugin import rounds, runtest
 from kconform.plugin.budget import minutes
-from kconform.plugin.capacity import capacity
 from kconform.plugin.hosts import Hosts
 from kconform.plugin.progress import Progress
 from kconform.plugin.recorder import Recorder
 from kconform.plugin.settings import DEFAULT_SEED, PROFILES, SETTINGS, read_settings
 from kconform.plugin.shard import shard
+from kconform.processes.capacity import capacity
 
 _PROBLEM = pytest.StashKey[str]()
 

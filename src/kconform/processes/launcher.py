@@ -7,6 +7,7 @@ import json
 import os
 import socket
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 
 from kconform.core import disk
@@ -29,22 +30,27 @@ class Launcher:
         self._fork = fork and sys.platform == "linux" and os.environ.get(FORK_VARIABLE) != "0"
         self._server: _ForkServer | None = None
         self._wanted: dict[str, None] = {}
+        #: Lanes share a launcher.
+        self._lock = threading.RLock()
         #: The modules that a fork server must not import, each with the reason.
         self.unsafe: dict[str, str] = {}
 
     def expect(self, modules: Sequence[str]) -> None:
         """Add modules for the fork server to import. The first must be one that all need."""
-        self._wanted |= dict.fromkeys(modules)
+        with self._lock:
+            self._wanted |= dict.fromkeys(modules)
 
     def start(self) -> WorkerProcess:
-        server = self._prepared()
-        fork = server.fork if server else None
-        return WorkerProcess(self._python, self._environment, self._wrapper, fork)
+        with self._lock:
+            server = self._prepared()
+            fork = server.fork if server else None
+            return WorkerProcess(self._python, self._environment, self._wrapper, fork)
 
     def close(self) -> None:
-        if self._server:
-            self._server.end()
-            self._server = None
+        with self._lock:
+            if self._server:
+                self._server.end()
+                self._server = None
 
     def _prepared(self) -> _ForkServer | None:
         """A fork server with the imports done. None if forking is off or unsafe, or it died."""

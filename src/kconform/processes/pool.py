@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -16,7 +17,7 @@ from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.interface import Interface
 from kconform.core.patterns import Pattern
 from kconform.core.recipe import Recipe, RecordedStep
-from kconform.core.result import Verdict
+from kconform.core.result import PERHAPS_MEMORY, Verdict
 from kconform.core.route import Check, Conditions, Route
 from kconform.core.sites import Facts, Site
 from kconform.core.stack import Stack
@@ -65,14 +66,18 @@ class _Attempt:
 class Pool:
     """Sends requests to workers, and works out what it means when one dies."""
 
-    def __init__(self, stack: Stack, conditions: Conditions) -> None:
+    def __init__(self, stack: Stack, conditions: Conditions, beside: Pool | None = None) -> None:
+        """Beside another pool, it has its own workers and the other's fork servers."""
         self.stack = stack
         self._conditions = conditions
-        shared = SHARED_WORKERS.get()
+        shared = None if beside else SHARED_WORKERS.get()
         self._borrowed = (
             shared if shared and shared.stack.software_gpu == stack.software_gpu else None
         )
-        self.workers = self._borrowed or Workers(stack)
+        launchers = beside.workers.launchers if beside else None
+        self.workers: Workers = self._borrowed or Workers(stack, launchers)
+        self._busy: WorkerProcess | None = None
+        self._stopped = False
         #: Outcomes for the models that Keras itself could not run, so that they are not retried.
         self._without_reference: dict[tuple[Case, Case | None], Outcome] = {}
 
@@ -138,6 +143,18 @@ class Pool:
                 "with its port open to anyone who can reach this machine"
             )
 
+    def start(self, keras: int) -> None:
+        """Imports TensorFlow now, where Ctrl-C can end the wait, and not in a lane's thread."""
+        self.workers.launcher(self._kind(keras, None)).expect(["tensorflow"])
+        with contextlib.suppress(WorkerLost):
+            self.ask("os:getpid", {}, keras)
+
+    def stop(self) -> None:
+        """From another thread: its present request and all later ones end as on Ctrl-C."""
+        self._stopped = True
+        if worker := self._busy:
+            worker.interrupt()
+
     def close(self) -> None:
         if not self._borrowed:
             self.workers.close()
@@ -153,10 +170,15 @@ class Pool:
         """Send a request, and retry if the worker is killed from outside or a reused one dies."""
         attempts: list[_Attempt] = []
         while len(attempts) < _STARTS and sum(a.doing != "import" for a in attempts) < TRIES:
+            if self._stopped:
+                raise KeyboardInterrupt
             worker, attempt = self.workers.take(kind, throwaway), _Attempt()
             # An earlier model may have damaged the process, or filled the disk with its exports.
             used, reusable = worker.requests > 0, False
             try:
+                self._busy = worker
+                if self._stopped:
+                    raise KeyboardInterrupt
                 worker.send({"task": task, "arguments": arguments})
                 self._follow(worker, attempt)
                 _require_room(attempt)
@@ -166,7 +188,8 @@ class Pool:
                     continue
                 raise
             finally:
-                if reusable:
+                self._busy = None
+                if reusable and not self._stopped:
                     self.workers.idle[kind] = worker
                 else:
                     worker.kill()
@@ -235,10 +258,8 @@ def _gave_up(attempts: list[_Attempt]) -> str:
     where = (
         f"at {last.doing}" if isinstance(last.doing, Stage) else places.get(last.doing, "at work")
     )
-    return (
-        f"{last.how} from outside in each of {len(attempts)} tries, last {where}; "
-        "the machine may be out of memory"
-    )
+    tries = f"in each of {len(attempts)} tries, last {where}"
+    return f"{last.how} from outside {tries}; {PERHAPS_MEMORY}"
 
 
 def _answer(message: Mapping[str, Any], about: str) -> Any:

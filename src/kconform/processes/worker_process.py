@@ -52,7 +52,7 @@ class WorkerProcess:
         self._log = disk.nameless_file()
         (their_input, requests), (replies, their_output) = os.pipe(), os.pipe()
         self._requests, self._replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
-        self._messages: queue.Queue[dict[str, Any] | None] = queue.Queue()
+        self._messages: queue.Queue[dict[str, Any] | type[BaseException]] = queue.Queue()
         threading.Thread(target=self._read, daemon=True).start()
         streams = their_input, their_output, self._log.fileno()
         try:
@@ -72,7 +72,11 @@ class WorkerProcess:
                 with contextlib.suppress(ValueError):
                     if line.startswith(b'{"event"'):
                         self._messages.put(json.loads(line))
-        self._messages.put(None)
+        self._messages.put(EOFError)
+
+    def interrupt(self) -> None:
+        """Raises KeyboardInterrupt in the thread that waits for its next message."""
+        self._messages.put(KeyboardInterrupt)
 
     @property
     def alive(self) -> bool:
@@ -93,8 +97,8 @@ class WorkerProcess:
             message = self._messages.get(timeout=min(max(timeout, 0), threading.TIMEOUT_MAX))
         except queue.Empty:
             raise TimeoutError from None
-        if message is None:
-            raise EOFError
+        if isinstance(message, type):
+            raise message
         return message
 
     def log(self) -> str:

@@ -39,6 +39,7 @@ class Workers:
     def __init__(self, stack: Stack, launchers: dict[WorkerKind, Launcher] | None = None) -> None:
         """With the `launchers` of other Workers, it forks from their fork servers."""
         self.stack = stack
+        self._guest = launchers is not None
         self.launchers = {} if launchers is None else launchers
         self.idle: dict[WorkerKind, WorkerProcess] = {}
 
@@ -55,7 +56,7 @@ class Workers:
             if kind.listens:
                 environment["no_grpc_proxy"] = "localhost"
             fork = not (kind.gpu or kind.listens or kind.cuda)
-            self.launchers[kind] = Launcher(self.stack.python, environment, fork, wrapper)
+            self.launchers.setdefault(kind, Launcher(self.stack.python, environment, fork, wrapper))
         return self.launchers[kind]
 
     def take(self, kind: WorkerKind, fresh: bool) -> WorkerProcess:
@@ -72,7 +73,7 @@ class Workers:
 
     def close(self) -> None:
         self.renew()
-        while self.launchers:
+        while self.launchers and not self._guest:
             self.launchers.popitem()[1].close()
 
 

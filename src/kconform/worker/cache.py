@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import math
 from collections import OrderedDict
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
@@ -34,7 +34,8 @@ class Prepared:
             self.subject, trace = changed(before.subject, before.trace(case.as_exported), case)
             self._traces[case.as_exported], self.subject.scopes = trace, trace.layers
         else:
-            self.subject = Subject(case)
+            whole = _kept.get(replace(case, cuts=(), taps=()))
+            self.subject = Subject(case, whole.subject.batches if whole else ())
         subject = self.subject
         self.sensitivity = Sensitivity(subject)
         self.parameters = sum(math.prod(weight.shape) for weight in subject.model.weights)

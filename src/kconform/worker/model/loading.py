@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import importlib.util
 import re
 import sys
@@ -75,6 +76,16 @@ def _root(error: BaseException) -> BaseException:
 
 def label(case: Case) -> str:
     return case.setup.model_file or case.path or case.name
+
+
+@contextlib.contextmanager
+def in_turn(case: Case) -> Iterator[None]:
+    """A user's script may fetch weights or write files, so no two workers run it at once."""
+    with contextlib.ExitStack() as held:
+        if case.path and not case.setup.model_file:
+            with contextlib.suppress(OSError):
+                fcntl.flock(held.enter_context(Path(case.path).open()), fcntl.LOCK_EX)
+        yield
 
 
 def load_module(case: Case, folder: Path) -> ModuleType:

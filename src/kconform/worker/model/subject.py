@@ -34,7 +34,8 @@ _MOST_OUTPUT_BYTES = 4 * 2**30
 
 
 class Subject:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, calls: Sequence[Batch] = ()) -> None:
+        """For a case with cuts or taps, `calls` may be the whole model's batches."""
         self.case = case
         self.folder = Path(tempfile.mkdtemp())
         #: Steps that several routes or devices need, and their results.
@@ -55,10 +56,11 @@ class Subject:
         if case.graph_mode:
             tf.compat.v1.disable_eager_execution()
         try:
-            self.module = loading.load_module(case, self.folder)
-            self.model = loading.build_model(case, self.module)
+            with loading.in_turn(case):
+                self.module = loading.load_module(case, self.folder)
+                self.model = loading.build_model(case, self.module)
             with on_cpu(self.model):
-                self._find_inputs()
+                self._find_inputs(calls)
                 self._cut_and_tap()
         except BaseException:
             self.close()
@@ -125,7 +127,7 @@ class Subject:
     def arrays(self, feed: Feed) -> list[Array]:
         return [feed[slot.label] for slot in self.inputs]
 
-    def _find_inputs(self) -> None:
+    def _find_inputs(self, calls: Sequence[Batch]) -> None:
         case, module, path = self.case, self.module, self.case.setup.inputs
         given = from_file(path) if path else loading.given_inputs(case, module)
         if hasattr(module, "stand_ins") and given:
@@ -145,6 +147,9 @@ class Subject:
             parts[-1] = {k: np.resize(v, parts[0][k].shape) for k, v in parts[-1].items()}
         self._build(parts[0])
         self._start([Batch(parts[0])])
+        if calls and len(parts) == 1:
+            self.batches = list(calls)
+            return
         if len(parts) > 1:
             self._require_room(origin, parts)
             self.batches = [Batch(feed, f" in batch {n + 1}", n) for n, feed in enumerate(parts)]

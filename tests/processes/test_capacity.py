@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from kconform.plugin.capacity import capacity
+from kconform.processes.capacity import capacity
 
 GIB = 2**30
 

@@ -1,4 +1,4 @@
-"""How many pytest processes this machine, or its container, has the cores and the memory for."""
+"""How many checks at a time this machine, or its container, has the cores and the memory for."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-#: For one pytest process with its workers.
+#: For one pytest process or one lane, with its workers and small models.
 MEMORY_EACH = 2 * 10**9
 #: The files of a control group that hold a CPU quota and its period, in versions 2 and 1.
 _QUOTAS = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))
 _MEMORY = ("memory.max", "memory.limit_in_bytes")
 
 
-def capacity(root: Path = Path("/")) -> int:
+def capacity(root: Path = Path("/"), each: int = MEMORY_EACH) -> int:
     own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = [own or 1, memory // MEMORY_EACH]
+    limits = [own or 1, memory // each]
     for group in _groups(root):
         # A limit that is not set reads "max" or -1.
         for names in _QUOTAS:
@@ -29,7 +29,7 @@ def capacity(root: Path = Path("/")) -> int:
                 limits += [math.ceil(quota / period)] * (quota > 0)
         for name in _MEMORY:
             with contextlib.suppress(OSError, ValueError):
-                limits.append(int((group / name).read_text()) // MEMORY_EACH)
+                limits.append(int((group / name).read_text()) // each)
     return max(1, min(limits))
 
 

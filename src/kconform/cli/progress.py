@@ -1,0 +1,61 @@
+"""Shows on stderr how far `check` or `export` is."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from rich.console import Group
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from kconform.cli.model_options import plain_console
+from kconform.core.text import printable
+from kconform.own_model.progress import Progress
+
+
+class ShownProgress(Progress):
+    """In a terminal, the verdicts so far stand above a spinner. In a log, each step is a line."""
+
+    def __init__(self) -> None:
+        self._console = plain_console(stderr=True)
+        self._verdicts: list[Text] = []
+        self._spinner = Spinner("dots", "working")
+        self._live: Live | None = None
+        self._quiet = True
+
+    def __enter__(self) -> ShownProgress:
+        if self._console.is_terminal:
+            self._live = Live(console=self._console, transient=True, get_renderable=self._screen)
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    @contextlib.contextmanager
+    def cleared(self) -> Iterator[None]:
+        """For printing what takes the verdicts' place."""
+        self.__exit__()
+        self._verdicts.clear()
+        yield
+        self.__enter__()
+
+    def doing(self, text: str) -> None:
+        self._spinner.update(text=Text(printable(text)))
+        self._log(text)
+
+    def done(self, text: str) -> None:
+        self._verdicts.append(Text(printable(text)))
+        # Lines begin only now, so that bad input gets its one line alone.
+        self._quiet = False
+        self._log(text)
+
+    def _screen(self) -> Group:
+        return Group(*self._verdicts, self._spinner)
+
+    def _log(self, text: str) -> None:
+        if not (self._quiet or self._console.is_terminal):
+            self._console.print(printable(text), soft_wrap=True)

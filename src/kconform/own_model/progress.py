@@ -1,0 +1,20 @@
+"""Tells whoever waits for `check` or `export` how far it is."""
+
+from __future__ import annotations
+
+from kconform.core.result import Verdict
+
+
+class Progress:
+    """This one is silent. `doing` may be called from any thread."""
+
+    def doing(self, text: str) -> None:
+        """Something has begun."""
+
+    def done(self, text: str) -> None:
+        """A verdict has arrived, so the input is good."""
+
+
+def in_words(verdict: Verdict) -> str:
+    kinds = ", ".join(dict.fromkeys(finding.kind.value for finding in verdict.findings))
+    return verdict.status.value + (f": {kinds}" if kinds else "")
