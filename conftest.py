@@ -6,7 +6,12 @@ from hypothesis import HealthCheck, Phase, settings
 from fixtures.hypothesis_internals import tune_generation
 from kconform.plugin.settings import SETTINGS
 
-pytest_plugins = ["fixtures.matrix", "fixtures.ordering", "fixtures.conformance"]
+pytest_plugins = [
+    "fixtures.matrix",
+    "fixtures.ordering",
+    "fixtures.packing",
+    "fixtures.conformance",
+]
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -6,6 +6,7 @@ A rate leaves out start-up: it is the difference between a long run and one of a
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 import tempfile
 from collections.abc import Callable
@@ -29,6 +30,10 @@ def build():
     head = [layers.Flatten(), layers.Dense(10)]
     return keras.Sequential([keras.Input((224, 224, 3)), *convolutions, *head])
 """
+_SAVE_MOBILENET = """
+import sys, keras
+keras.applications.MobileNetV3Small((224, 224, 3), weights=None).save(sys.argv[1])
+"""
 
 
 def _rate(name: str, run: Callable[[int], Cost], size: int) -> Cost:
@@ -50,9 +55,9 @@ def _ratio(ours: Cost, theirs: Cost) -> None:
 
 
 def plain(options: argparse.Namespace) -> None:
-    whole = options.whole_catalogue
+    whole, args = options.whole_catalogue, [f"--pack={options.pack}"]
     theirs = _rate("plain script", lambda n: sides.plain(n, whole), options.models)
-    _ratio(_rate("kconform", lambda n: sides.kconform(n, [], 5, whole), options.models), theirs)
+    _ratio(_rate("kconform", lambda n: sides.kconform(n, args, 5, whole), options.models), theirs)
 
 
 def nnsmith(options: argparse.Namespace) -> None:
@@ -61,6 +66,7 @@ def nnsmith(options: argparse.Namespace) -> None:
     sides.nnsmith(options.nnsmith_python, 1)
     theirs = _rate("NNSmith", lambda n: sides.nnsmith(options.nnsmith_python, n), options.models)
     args = ["--route=litert", "--device=xnnpack", f"--python={options.python}"]
+    args.append(f"--pack={options.pack}")
     whole = options.whole_catalogue
     _ratio(_rate("kconform", lambda n: sides.kconform(n, args, 5, whole), options.models), theirs)
 
@@ -113,6 +119,21 @@ def export(options: argparse.Namespace) -> None:
             )
 
 
+def check(options: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        model = f"{folder}/model.keras"
+        measure([sys.executable, "-c", _SAVE_MOBILENET, model])
+        command = [sys.executable, "-m", "kconform", "check", model, "--random-weights"]
+        walls = []
+        for clone in filter(None, [options.baseline, ROOT]):
+            flag = f"--report-dir={folder}/report{len(walls)}"
+            cost = measure([*command, flag], {"PYTHONPATH": f"{clone}/src"}, memory=True)
+            print(f"  {clone}: {cost.wall:.0f} s, {cost.cpu:.0f} CPU-s, {cost.memory / 1e9:.2f} GB")
+            walls.append(cost.wall)
+    if options.baseline:
+        print(f"  ratio {walls[1] / walls[0]:.2f}")
+
+
 def samples(options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         model, images = Path(folder, "model.py"), Path(folder, "images.npy")
@@ -127,7 +148,9 @@ def samples(options: argparse.Namespace) -> None:
     print(cost.output, f" {cost.cpu:.0f} CPU-s; at most {cost.memory / 1e9:.2f} GB")
 
 
-PARTS = {part.__name__: part for part in (plain, nnsmith, workers, growth, feel, export, samples)}
+PARTS = {
+    part.__name__: part for part in (plain, nnsmith, workers, growth, feel, export, check, samples)
+}
 
 
 def main() -> None:
@@ -136,6 +159,8 @@ def main() -> None:
     add("parts", nargs="+", choices=PARTS, metavar="PART", help=", ".join(PARTS))
     add("--models", type=count, default=40, metavar="N", help="for NNSmith, seconds (default: 40)")
     add("--whole-catalogue", action="store_true", help="draw from all operators, not common layers")
+    add("--pack", type=count, default=1, metavar="N", help="for plain and nnsmith, as in a run")
+    add("--baseline", type=os.path.abspath, metavar="DIR", help="for check, another clone to time")
     add("--nnsmith-python", metavar="PATH", help="an environment that has NNSmith")
     add("--python", metavar="PATH", help="kconform's stack for the comparison with NNSmith")
     options = parser.parse_args()

@@ -243,6 +243,10 @@ def crash_at_sin_or_cos(job, driver):
     return crash(job, driver) if ops & {"Sin", "Cos"} else driver(job)
 
 
+def wrong_with_many_inputs(job, driver):
+    return five_percent(job, driver) if len(job.subject.inputs) > 3 else driver(job)
+
+
 def crash_in_a_used_worker(job, driver):
     if os.environ.get("USED"):
         os.abort()

@@ -82,11 +82,14 @@ class Checker:
             found = Triaged(Outcome(Verdict(reason=reason)), case)
         else:
             found = self.triage(case, route, device)
-        return self._result(case, route, device, found)
+        return self.result(case, route, device, found)
 
     def triage(self, case: Case, route: Route, device: str) -> Triaged:
-        issues = issues_on(route, device, self._issues_of[case.keras])
+        issues = self.issues_on(route, device, case.keras)
         return triaged(Check(case, route, device), issues, self.pool)
+
+    def issues_on(self, route: Route, device: str, keras: int) -> list[KnownIssue]:
+        return issues_on(route, device, self._issues_of[keras])
 
     def default_device(self, route: Route) -> str:
         if not route.writes:
@@ -109,7 +112,7 @@ class Checker:
         else:
             asked = Check(case, route, device, keep=str(folder))
             found, file = exported(asked, self._issues_of[case.keras], self.pool, progress)
-        result = self._result(case, route, device, found)
+        result = self.result(case, route, device, found)
         return replace(result, interface=found.outcome.interface, file=file)
 
     def _held_to_its_promise(self, case: Case, route: Route, device: str) -> Checked:
@@ -123,9 +126,9 @@ class Checker:
             unseen = replace(case, setup=replace(case.setup, rows=UNSEEN_ROWS))
             outcome = self.pool.run(Check(unseen, reader, device))
         outcome.verdict = replace(outcome.verdict, remedied=result.verdict.remedied)
-        return self._result(case, route, device, Triaged(outcome, case))
+        return self.result(case, route, device, Triaged(outcome, case))
 
-    def _result(self, case: Case, route: Route, device: str, found: Triaged) -> Checked:
+    def result(self, case: Case, route: Route, device: str, found: Triaged) -> Checked:
         outcome, verdict = found.outcome, found.outcome.verdict
         driver = device_of(route, device).vulkan and self.stack.software_gpu
         if driver and verdict.status is not Status.SKIPPED:

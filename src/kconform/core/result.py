@@ -20,6 +20,7 @@ UNSUPPORTED = "unsupported"
 #: How the reason begins when a wrong conversion would have passed too.
 BLIND = "these inputs could not reveal a fault"
 OUT_OF_MEMORY = "the machine ran out of memory"
+PACKED = "it was converted in a pack, so its names and order were not judged"
 PERHAPS_MEMORY = "the machine may be out of memory"
 IGNORES_INPUTS = "the model has weights, but its outputs ignore its inputs"
 #: How the reason begins when a remedy or a cut does not fit a model.

@@ -63,6 +63,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="DIR",
         help="first run the failures of this earlier report again; repeatable",
     )
+    add(
+        "--pack",
+        type=count,
+        default=1,
+        metavar="N",
+        help="convert up to N generated models as one (default: 1, each alone)",
+    )
     add("--shard", type=shard, metavar="I/N", help="run only the Ith of N parts, counting from 1")
     add(
         "--keras",

@@ -41,6 +41,7 @@ class Recorder:
             rounds=None if settings.rounds_per_repeat else len(settings.rounds),
             shard=settings.shard and list(settings.shard),
             budget=settings.budget.seconds,
+            **({"pack": settings.pack} if settings.pack > 1 else {}),
             **settings.options,
             export_device=settings.conditions.export_device,
         )

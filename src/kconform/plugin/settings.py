@@ -68,6 +68,8 @@ class Settings:
     rounds: range
     #: If the run fills its budget: what each later repeat adds to those numbers. Otherwise 0.
     rounds_per_repeat: int
+    #: The most models to convert as one.
+    pack: int
     budget: Budget
     shard: Shard | None
     #: The failures to run again.
@@ -172,6 +174,7 @@ def read_settings(config: pytest.Config) -> Settings:
         seed=seed,
         rounds=range(first, first + (option.rounds or profile.rounds)),
         rounds_per_repeat=profile.rounds * shard.of if endless else 0,
+        pack=option.pack,
         budget=budget,
         shard=option.shard,
         replays=replays,

@@ -84,12 +84,11 @@ class Pool:
     def run(self, check: Check, record: bool = False) -> Outcome:
         """With `record`, the outcome has the recipe for a reproduction."""
         check = as_its_device_takes(check)
-        case, route, toolchain = check.case, check.route, TOOLCHAINS[check.route.toolchain]
+        case, route = check.case, check.route
         if (case, check.original) in self._without_reference:
             return self._without_reference[case, check.original]
         self.require_privacy(route)
-        kind = self._kind(case.keras, toolchain.device(check.device), route.listens)
-        self.workers.launcher(kind).expect(("tensorflow", *toolchain.imports))
+        kind = self.expect(route, check.device, case.keras)
         arguments = {"check": check.to_json(), "record": record}
         # Graph mode cannot be switched back off.
         attempts = self._persist(kind, "kconform.worker.check:run", arguments, case.graph_mode)
@@ -115,6 +114,13 @@ class Pool:
             # Keras itself failed, so the other routes reuse this outcome and do not wait again.
             self._without_reference[case, check.original] = outcome
         return outcome
+
+    def expect(self, route: Route, device: str, keras: int) -> WorkerKind:
+        """Has the route's modules imported before its kind of worker is next forked."""
+        toolchain = TOOLCHAINS[route.toolchain]
+        kind = self._kind(keras, toolchain.device(device), route.listens)
+        self.workers.launcher(kind).expect(("tensorflow", *toolchain.imports))
+        return kind
 
     def ask(
         self, task: str, arguments: Mapping[str, Any], keras: int = 3, device: Device | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import tempfile
 import traceback
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -63,6 +63,8 @@ class Placement:
     used_device: bool
     #: What to tell the user, if the device did not run all of it.
     note: str | None = None
+    #: The keys of the outputs that the device had a part in, as far as the runtime shows it.
+    outputs: Collection[str] = ()
 
     @classmethod
     def counted(cls, device: str, taken: int, left: int) -> Placement:

@@ -6,7 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from kconform.worker.job import gives
+from kconform.core.finding import Stage
+from kconform.worker.job import Job, gives
 
 
 @gives("function")
@@ -37,3 +38,14 @@ def with_losses(model: Any, specs: Any) -> Any:
 @gives("traced")
 def trace(function: Any) -> Any:
     return function.get_concrete_function()
+
+
+def shared_function(job: Job) -> Any:
+    """The model as a `tf.function`, already traced."""
+    function = job.shared_step(Stage.EXPORT, as_function, job.subject.model, job.subject.specs)
+    job.shared_step(Stage.EXPORT, trace, function)
+    return function
+
+
+def shared_trace(job: Job) -> Any:
+    return job.shared_step(Stage.EXPORT, trace, shared_function(job))

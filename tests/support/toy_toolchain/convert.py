@@ -1,7 +1,7 @@
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Port
-from kconform.toolchains.tensorflow.functions import shared_trace
 from kconform.worker.job import Artifact, gives
+from kconform.worker.tracing import shared_trace
 
 
 @gives("outputs")

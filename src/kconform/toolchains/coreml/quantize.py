@@ -9,8 +9,8 @@ import coremltools as ct
 from kconform.core.finding import Stage
 from kconform.toolchains.coreml.convert import converted
 from kconform.toolchains.coreml.run import artifact
-from kconform.toolchains.tensorflow.functions import shared_trace
 from kconform.worker.job import Artifact, Job, NotApplicable, gives
+from kconform.worker.tracing import shared_trace
 
 
 @gives("package")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -128,6 +129,7 @@ def artifact(job: Job, flatbuffer: bytes) -> Artifact:
         return Answer([Port((name,), values[name], key=name) for name in outputs])
 
     delegated = job.device in ("xnnpack", "delegate")
+    ends = runner.get_output_details() if keys else {}
     return Artifact(
         [_input(name, details) for name, details in inputs.items()],
         [Port((name,), key=name) for name in outputs],
@@ -135,7 +137,7 @@ def artifact(job: Job, flatbuffer: bytes) -> Artifact:
         loops=job.view(loops, flatbuffer),
         listing=listing,
         precision=precision_of(flatbuffer),
-        placement=(lambda: _placement(job.device, interpreter)) if delegated else None,
+        placement=(lambda: _placement(job.device, interpreter, ends)) if delegated else None,
         tensors=lambda arrays: job.attempt(
             Stage.RUN, _tensors, flatbuffer, list(inputs.values()), arrays
         ),
@@ -177,7 +179,7 @@ def _input(name: str, details: Mapping[str, Any]) -> Port:
     return Port((name,), shape=shape, dtype=np.dtype(details["dtype"]).name)
 
 
-def _placement(device: str, interpreter: Any) -> Placement:
+def _placement(device: str, interpreter: Any, outputs: Mapping[str, Any]) -> Placement:
     """A delegate adds a node that makes the results of the nodes that it has taken over."""
     nodes = interpreter._get_ops_details()
     delegates = [node for node in nodes if node["op_name"] == "DELEGATE"]
@@ -193,7 +195,12 @@ def _placement(device: str, interpreter: Any) -> Placement:
     left = len(nodes) - len(delegates) - len(taken)
     if not taken and any(node["op_name"] in ("WHILE", "IF") for node in nodes):
         return Placement(False, f"{device} took no node outside loops, and bodies cannot be seen")
-    return Placement.counted(device, len(taken), left)
+    touched: set[int] = set()
+    for node in (node for node in nodes if node["op_name"] != "DELEGATE"):
+        if node["index"] in taken or touched.intersection(map(int, node["inputs"])):
+            touched.update(map(int, node["outputs"]))
+    keys = [name for name, port in outputs.items() if port["index"] in touched]
+    return replace(Placement.counted(device, len(taken), left), outputs=keys)
 
 
 def _library() -> str:

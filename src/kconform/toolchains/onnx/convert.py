@@ -10,9 +10,9 @@ import tf2onnx
 
 from kconform.core.finding import Stage
 from kconform.toolchains.onnx.run import artifact
-from kconform.toolchains.tensorflow.functions import shared_function
 from kconform.toolchains.tensorflow.saved_model import shared_export
 from kconform.worker.job import Artifact, Job, gives, require_keras_3
+from kconform.worker.tracing import shared_function
 
 
 @gives("onnx_model")

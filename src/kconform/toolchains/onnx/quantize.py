@@ -14,9 +14,9 @@ from kconform.core.finding import Stage
 from kconform.core.options import QUANTIZE
 from kconform.toolchains.onnx.convert import from_function
 from kconform.toolchains.onnx.run import inputs_of, load, with_its_twin
-from kconform.toolchains.tensorflow.functions import shared_function
 from kconform.worker.calibration import samples_for
 from kconform.worker.job import Artifact, Breakdown, Job, gives
+from kconform.worker.tracing import shared_function
 
 
 @gives("onnx_model")

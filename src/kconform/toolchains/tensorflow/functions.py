@@ -13,7 +13,7 @@ from kconform.judge.evidence import Answer, Array, Port
 from kconform.toolchains.tensorflow.run import placed
 from kconform.worker.job import Artifact, Job, gives
 from kconform.worker.model import interface
-from kconform.worker.tracing import as_compiled_function, as_function, trace
+from kconform.worker.tracing import as_compiled_function, shared_trace, trace
 
 
 @gives("outputs")
@@ -37,17 +37,6 @@ def count_loops(graph_def: Any) -> int:
 @gives("loops")
 def loops(traced: Any) -> int:
     return count_loops(traced.graph.as_graph_def())
-
-
-def shared_function(job: Job) -> Any:
-    """The model as a `tf.function`, already traced."""
-    function = job.shared_step(Stage.EXPORT, as_function, job.subject.model, job.subject.specs)
-    job.shared_step(Stage.EXPORT, trace, function)
-    return function
-
-
-def shared_trace(job: Job) -> Any:
-    return job.shared_step(Stage.EXPORT, trace, shared_function(job))
 
 
 def concrete(job: Job) -> Artifact:

@@ -106,6 +106,13 @@ class Subject:
             other._change(model, fed)
         return other
 
+    def standing_for(self, model: Any, feeds: Sequence[Feed]) -> Subject:
+        """A subject with other inputs, to be converted only. It has no reference of its own."""
+        other = self.with_model(self.case, model, None)
+        other._describe(None)
+        other.batches = list(map(Batch, feeds))
+        return other
+
     @property
     def specs(self) -> Any:
         """Named specs, nested as the model takes them."""

@@ -82,6 +82,8 @@ def _facts(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     dtype = str(facts.get("dtype") or facts.get("T") or operand.dtype.name)
     facts |= tensor_facts(dtype, _shape(operand), _shape(result))
     facts["several_dynamic"] = _shape(operand).count(None) > 1
+    facts["several_dynamic_in_result"] = _shape(result).count(None) > 1
+    facts["one_unit"] = 1 in _shape(result)[-2:] or _shape(result)[-1:] in ((None,), ())
     facts["result_dtype"] = result.dtype.name
     facts["highest_rank"] = max(len(_shape(tensor)) for tensor in tensors)
     facts["broadcasts"] = len({_shape(tensor) for tensor in op.inputs}) > 1

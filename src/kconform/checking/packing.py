@@ -1,0 +1,127 @@
+"""Checks small models in packs, which share the fixed cost of a conversion.
+
+A pack can only pass a model. One that it does not pass is left to be checked alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import msgspec
+
+from kconform.checking.checker import Checked, Checker
+from kconform.checking.known.issue import KnownIssue
+from kconform.checking.known.triage import Triaged
+from kconform.core.case import Case
+from kconform.core.errors import WorkerLost
+from kconform.core.finding import BREAKDOWNS
+from kconform.core.result import PACKED, Status, Verdict
+from kconform.core.route import Check, Route
+from kconform.processes.pool import Outcome
+from kconform.toolchains.routes import device_of
+
+
+@dataclass(frozen=True)
+class FailedPack:
+    """If none of its suspects is at fault alone, then the pack has a fault of its own."""
+
+    members: Sequence[Case]
+    suspects: Sequence[Case]
+
+
+@dataclass
+class Packs:
+    passed: dict[Case, Checked] = field(default_factory=dict)
+    #: Of a pack that broke down, only the smallest parts that did.
+    failed: list[FailedPack] = field(default_factory=list)
+
+
+def gains_from_packs(route: Route, device: str) -> bool:
+    """The main routes that export or convert. An accelerator takes or leaves a model as a whole."""
+    usual = route.main and not route.target and device_of(route, device).rule is None
+    return usual and bool(route.exports or route.needs)
+
+
+def in_packs(
+    checker: Checker, cases: Sequence[Case], route: Route, device: str, size: int
+) -> Packs:
+    """The cases are generated ones, for one Keras."""
+    cases = [case for case in dict.fromkeys(cases) if not checker.why_skipped(case, route, device)]
+    packer = _Packer(checker, route, device)
+    if len(cases) > 1:
+        facts = packer.survey(cases)
+        # With every shape known, converters fold and fuse what they otherwise leave alone.
+        for dynamic in (False, True):
+            alike = [case for case in facts if facts[case]["dynamic"] == dynamic]
+            for members in _parts(alike, -(-len(alike) // size)):
+                packer.check(members)
+    return packer.packs
+
+
+def _parts(cases: Sequence[Case], count: int) -> Iterator[Sequence[Case]]:
+    for number in range(count):
+        yield cases[number * len(cases) // count : (number + 1) * len(cases) // count]
+
+
+@dataclass
+class _Packer:
+    checker: Checker
+    route: Route
+    device: str
+    packs: Packs = field(default_factory=Packs)
+
+    def survey(self, cases: Sequence[Case]) -> dict[Case, Mapping[str, Any]]:
+        """The facts of the models that can be packed, and that no known issue is to refuse."""
+        issues = self.checker.issues_on(self.route, self.device, cases[0].keras)
+        refusals = [issue for issue in issues if BREAKDOWNS.intersection(issue.kinds)]
+        patterns = list(dict.fromkeys(issue.trace for issue in refusals if issue.trace))
+        arguments = {"cases": [c.to_json() for c in cases], "patterns": [*map(asdict, patterns)]}
+        self.checker.pool.expect(self.route, self.device, cases[0].keras)
+        try:
+            task = "kconform.worker.packing:survey"
+            surveys = self.checker.pool.ask(task, arguments, cases[0].keras)
+        except WorkerLost:
+            return {}
+
+        def refuses(issue: KnownIssue, case: Case, seen: Mapping[str, Any]) -> bool:
+            if issue.trace:
+                there = seen["found"][patterns.index(issue.trace)]
+            else:
+                sites = case.graph.sites() if case.graph and issue.operator else ()
+                there = issue.locate(sites) if issue.operator else issue.model
+            return bool(there) and issue.fits(seen["facts"])
+
+        return {
+            case: seen["facts"]
+            for case, seen in zip(cases, surveys, strict=True)
+            if seen and not any(refuses(issue, case, seen) for issue in refusals)
+        }
+
+    def check(self, members: Sequence[Case]) -> None:
+        if len(members) < 2:
+            return
+        failed, verdicts = self.packs.failed, self._verdicts(members)
+        if verdicts is None:
+            before = len(failed)
+            for half in _parts(members, 2):
+                self.check(half)
+            failed += [FailedPack(members, members)] * (len(failed) == before)
+            return
+        for case, verdict in zip(members, verdicts, strict=True):
+            if verdict.status is Status.PASS:
+                outcome = Outcome(replace(verdict, notes=(*verdict.notes, PACKED)))
+                found = self.checker.result(case, self.route, self.device, Triaged(outcome, case))
+                self.packs.passed[case] = found
+        if wrong := [case for case, each in zip(members, verdicts, strict=True) if each.findings]:
+            failed += [FailedPack(members, [case]) for case in wrong]
+
+    def _verdicts(self, members: Sequence[Case]) -> list[Verdict] | None:
+        checks = [Check(case, self.route, self.device).to_json() for case in members]
+        try:
+            task = "kconform.worker.packing:run"
+            answer = self.checker.pool.ask(task, {"checks": checks}, members[0].keras)
+        except WorkerLost:
+            return None
+        return None if answer is None else msgspec.convert(answer, list[Verdict])
