@@ -124,7 +124,7 @@ def check(options: argparse.Namespace) -> None:
         model = f"{folder}/model.keras"
         measure([sys.executable, "-c", _SAVE_MOBILENET, model])
         command = [sys.executable, "-m", "kconform", "check", model, "--random-weights"]
-        walls = []
+        walls: list[float] = []
         for clone in filter(None, [options.baseline, ROOT]):
             flag = f"--report-dir={folder}/report{len(walls)}"
             cost = measure([*command, flag], {"PYTHONPATH": f"{clone}/src"}, memory=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
@@ -154,7 +154,7 @@ class _SideBySide(keras.layers.Layer):  # type: ignore[misc]
         super().__init__(name="side_by_side", dtype="float32", autocast=False)
         self.models = [subject.model for subject in subjects]
         # In a function, which Keras does not search for things to save.
-        self._subjects = lambda: subjects
+        self._subjects: Callable[[], Sequence[Subject]] = lambda: subjects
         self.built = True
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
