@@ -1,0 +1,56 @@
+"""onnx_int8/cpu: values at compare. Exits 1 while the fault is there, and 0 once it is fixed."""
+
+import keras
+import numpy as np
+from keras import layers
+
+
+def build():
+    x = keras.Input(batch_shape=(2, 4), name="x")
+    layer = layers.Dense(units=1, activation="relu")
+    y = layer(x)
+    model = keras.Model(x, {"y": y})
+    layer.set_weights([np.array([[1.0], [1.0], [1.0], [1.0]], "float32"), np.array([0.0], "float32")])
+    return model
+
+
+def inputs():
+    return {"x": np.array([[-2.0, -1.8571428, -1.7142857, -1.5714285], [-1.4285715, -1.2857143, -1.1428572, -1.0]], "float32")}
+
+
+if __name__ == "__main__":
+    import os
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnx
+    import onnxruntime as ort
+    import tempfile
+    import tensorflow as tf
+    import tf2onnx
+    from onnxruntime import quantization
+    from pathlib import Path
+    from types import SimpleNamespace
+
+    model, data = build(), inputs()
+    feed = {"x": data["x"]}
+    given = inputs()
+    samples = [{"x": given["x"]}]
+    specs = tf.TensorSpec((2, 4), "float32", "x")
+    folder = tempfile.mkdtemp()
+    def call(*inputs):
+        return model(tf.nest.pack_sequence_as(specs, inputs), training=False)
+    function = tf.function(call, input_signature=tf.nest.flatten(specs))
+    proto, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=None)
+    onnx_model = proto.SerializeToString()
+    feeds = iter(samples)
+    reader = SimpleNamespace(get_next=lambda: next(feeds, None))
+    # With 7-bit weights, no sum saturates on an x86 processor without VNNI.
+    options = {"activation_type": quantization.QuantType["QInt8"], "reduce_range": True}
+    source, target = onnx.load_model_from_string(onnx_model), Path(folder, "static.onnx")
+    quantization.quantize_static(source, target, reader, per_channel=True, **options)
+    onnx_model = target.read_bytes()
+    session = ort.InferenceSession(onnx_model, providers=["CPUExecutionProvider"])
+    outputs = session.run(None, feed)
+    expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0])
+    actual = np.array(outputs[0])
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
+    raise SystemExit(int(actual.shape != expected.shape or not np.allclose(actual, expected, 0, 2.3, equal_nan=True)))
