@@ -13,7 +13,7 @@ from pathlib import Path
 from kconform.core.route import Conditions
 from kconform.own_model.export_model import Exported, export_model
 from kconform.own_model.files.outs import FORMATS
-from kconform.own_model.progress import Progress
+from kconform.own_model.progress import Watcher
 from kconform.own_model.request import Request
 
 #: The largest models keep a converter busy for minutes on one core.
@@ -54,7 +54,7 @@ def main() -> None:
     for name in names:
         request = Request(f"{models[name]}:{name}", Conditions(_TIMEOUT), random_weights=True)
         with tempfile.TemporaryDirectory() as folder:
-            done = export_model(request, [Path(folder, f"model{e}") for e in FORMATS], Progress())
+            done = export_model(request, [Path(folder, f"model{e}") for e in FORMATS], Watcher())
         print(f"| `{name}` |", " | ".join(map(_cell, done.files)), "|", flush=True)
 
 

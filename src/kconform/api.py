@@ -26,7 +26,7 @@ from kconform.core.route import Conditions
 from kconform.own_model import export_terminal, live, terminal
 from kconform.own_model.check_model import check_model
 from kconform.own_model.export_model import export_model
-from kconform.own_model.progress import Progress
+from kconform.own_model.progress import Watcher
 from kconform.own_model.request import Request
 from kconform.processes.supervisor import scratch_folder
 
@@ -100,7 +100,7 @@ def check(
             against=None if against is None else Path(against),
             ignore=[_kind(word) for word in _words(ignore)],
         )
-        checked = check_model(request, Progress())
+        checked = check_model(request, Watcher())
     return _report(checked.status, checked.results, partial(terminal.show, checked))
 
 
@@ -131,7 +131,7 @@ def export(
     if others := [out for out in outs if not isinstance(out, (str, os.PathLike))]:
         raise InputError(f"give each file to write as a path of its own, not {others[0]!r}")
     with scratch_folder() as folder:
-        done = export_model(_request(given, folder), list(map(Path, outs)), Progress())
+        done = export_model(_request(given, folder), list(map(Path, outs)), Watcher())
     results = [file.result for file in done.files]
     report = _report(done.status, results, partial(export_terminal.show, done))
     return replace(report, written=tuple(f.out.path for f in done.files if f.size is not None))

@@ -12,10 +12,10 @@ from rich.text import Text
 
 from kconform.cli.model_options import plain_console
 from kconform.core.text import printable
-from kconform.own_model.progress import Progress
+from kconform.own_model.progress import Watcher
 
 
-class ShownProgress(Progress):
+class ShownProgress(Watcher):
     """In a terminal, the verdicts so far stand above a spinner. In a log, each step is a line."""
 
     def __init__(self) -> None:

@@ -22,7 +22,7 @@ from kconform.core.route import Check, Route
 from kconform.own_model.accuracy import with_accuracy
 from kconform.own_model.files.artifacts import artifact_route
 from kconform.own_model.privacy import public_explanation, public_result
-from kconform.own_model.progress import Progress, in_words
+from kconform.own_model.progress import Watcher, in_words
 from kconform.own_model.request import Request, Session, opened
 from kconform.report.directory import ReportDirectory
 from kconform.toolchains.routes import ROUTES, select_routes, with_options
@@ -47,7 +47,7 @@ class ModelCheck:
 
 def check_model(
     request: Request,
-    progress: Progress,
+    progress: Watcher,
     judged: Callable[[Sequence[Result]], None] = lambda results: None,
 ) -> ModelCheck:
     """`judged` gets all the verdicts, before any finding is looked into."""
@@ -71,7 +71,7 @@ def check_model(
 
 
 class _Runner:
-    def __init__(self, session: Session, progress: Progress) -> None:
+    def __init__(self, session: Session, progress: Watcher) -> None:
         self._request = request = session.request
         self._checker = checker = session.checker
         self._lanes = session.lanes

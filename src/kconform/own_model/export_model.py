@@ -22,7 +22,7 @@ from kconform.core.toolchain import Export
 from kconform.own_model.accuracy import with_accuracy
 from kconform.own_model.files.outs import FORMATS, Out, outs_from, place
 from kconform.own_model.privacy import public_result
-from kconform.own_model.progress import Progress
+from kconform.own_model.progress import Watcher
 from kconform.own_model.request import Request, Session, Shapes, opened
 from kconform.toolchains.routes import with_options
 
@@ -65,7 +65,7 @@ class ModelExport:
         return Status.FAIL if judged else Status.INCONCLUSIVE
 
 
-def export_model(request: Request, paths: Sequence[Path], progress: Progress) -> ModelExport:
+def export_model(request: Request, paths: Sequence[Path], progress: Watcher) -> ModelExport:
     outs = outs_from(paths, request.files)
     for out in outs if request.quantize else ():
         if request.quantize not in out.export.modes:
@@ -87,7 +87,7 @@ def _calibrates(request: Request, export: Export) -> bool:
 
 
 class _Exporter:
-    def __init__(self, session: Session, case: Case, progress: Progress) -> None:
+    def __init__(self, session: Session, case: Case, progress: Watcher) -> None:
         self._session = session
         self._case = case
         self._progress = progress

@@ -5,7 +5,7 @@ from __future__ import annotations
 from kconform.core.result import Verdict
 
 
-class Progress:
+class Watcher:
     """This one is silent. `doing` may be called from any thread."""
 
     def doing(self, text: str) -> None:
