@@ -5,7 +5,7 @@ A pack can only pass a model. One that it does not pass is left to be checked al
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from kconform.checking.known.triage import Triaged
 from kconform.core.case import Case
 from kconform.core.errors import WorkerLost
 from kconform.core.finding import BREAKDOWNS
+from kconform.core.parts import even_parts
 from kconform.core.result import PACKED, Status, Verdict
 from kconform.core.route import Check, Route
 from kconform.processes.pool import Outcome
@@ -55,14 +56,9 @@ def in_packs(
         # With every shape known, converters fold and fuse what they otherwise leave alone.
         for dynamic in (False, True):
             alike = [case for case in facts if facts[case]["dynamic"] == dynamic]
-            for members in _parts(alike, -(-len(alike) // size)):
+            for members in even_parts(alike, size):
                 packer.check(members)
     return packer.packs
-
-
-def _parts(cases: Sequence[Case], count: int) -> Iterator[Sequence[Case]]:
-    for number in range(count):
-        yield cases[number * len(cases) // count : (number + 1) * len(cases) // count]
 
 
 @dataclass
@@ -105,7 +101,7 @@ class _Packer:
         failed, verdicts = self.packs.failed, self._verdicts(members)
         if verdicts is None:
             before = len(failed)
-            for half in _parts(members, 2):
+            for half in even_parts(members, (len(members) + 1) // 2):
                 self.check(half)
             failed += [FailedPack(members, members)] * (len(failed) == before)
             return
@@ -114,8 +110,8 @@ class _Packer:
                 outcome = Outcome(replace(verdict, notes=(*verdict.notes, PACKED)))
                 found = self.checker.result(case, self.route, self.device, Triaged(outcome, case))
                 self.packs.passed[case] = found
-        if wrong := [case for case, each in zip(members, verdicts, strict=True) if each.findings]:
-            failed += [FailedPack(members, [case]) for case in wrong]
+            elif verdict.findings:
+                failed.append(FailedPack(members, [case]))
 
     def _verdicts(self, members: Sequence[Case]) -> list[Verdict] | None:
         checks = [Check(case, self.route, self.device).to_json() for case in members]

@@ -41,7 +41,7 @@ _packs: OrderedDict[tuple[Prepared, ...], Subject] = OrderedDict()
 
 
 def survey(cases: list[Any], patterns: list[Any]) -> list[Any]:
-    """For each case that can be in a pack: its description, and the patterns that its trace has."""
+    """For each case that can be in a pack: its facts, and the patterns that its trace has."""
     wanted = [Pattern.from_frozen(frozen(each)) for each in patterns]
     return [_surveyed(prepare(Case.from_json(case)), wanted) for case in cases]
 
@@ -61,7 +61,7 @@ def _surveyed(member: Prepared, patterns: Sequence[Any]) -> dict[str, Any] | Non
         # A count of all the loops would not show which model has lost one.
         return None
     found = [any(map(p.names, kinds)) and bool(locate(subject, trace, p)) for p in patterns]
-    return {**member.description, "found": found}
+    return {"facts": member.description["facts"], "found": found}
 
 
 def run(checks: list[Any]) -> list[Any] | None:

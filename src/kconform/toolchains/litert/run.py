@@ -129,7 +129,7 @@ def artifact(job: Job, flatbuffer: bytes) -> Artifact:
         return Answer([Port((name,), values[name], key=name) for name in outputs])
 
     delegated = job.device in ("xnnpack", "delegate")
-    ends = runner.get_output_details() if keys else {}
+    ends = runner.get_output_details() if keys and delegated else {}
     return Artifact(
         [_input(name, details) for name, details in inputs.items()],
         [Port((name,), key=name) for name in outputs],
