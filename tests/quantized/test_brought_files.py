@@ -82,6 +82,15 @@ def test_a_spoiled_file_has_wrong_values(against, name):
     assert "wrong even when it is computed in floats" in out
 
 
+def test_sums_that_saturate_on_this_processor_are_named_and_count_against_fitness(against, files):
+    moved = np.load(files / "saturation.npy")
+    _, out, verdict = against("eight_bits.onnx")
+    assert verdict.aspects["values"] == "pass", out
+    assert ("has no VNNI" in out) == (moved > 0)
+    assert verdict.fitness.outputs[0].error > moved / 2
+    assert "VNNI" not in against("good.onnx")[1]
+
+
 def test_weights_inside_a_loop_are_seen(against):
     code, out, verdict = against(
         "gru.tflite", "--device=cpu", model="gru.keras", inputs="steps.npz"

@@ -9,6 +9,7 @@ import coremltools as ct
 import keras
 import numpy as np
 import onnx
+import onnxruntime as ort
 import openvino as ov
 import openvino.opset13 as ov_ops
 import tensorflow as tf
@@ -54,6 +55,18 @@ def static(name, rows, **options):
     reader = SimpleNamespace(get_next=lambda: next(feeds, None))
     options = {"per_channel": True, "reduce_range": True} | options
     quantization.quantize_static("float.onnx", f"{name}.onnx", reader, **options)
+
+
+def with_eight_bits(rows):
+    """Also saves how far this processor's saturating sums move the scores, if at all."""
+    static("eight_bits", rows, reduce_range=False)
+    scores = []
+    for setting in "01":
+        options = ort.SessionOptions()
+        options.add_session_config_entry("session.x64quantprecision", setting)
+        session = ort.InferenceSession("eight_bits.onnx", options)
+        scores += session.run(None, dict(np.load("samples.npz")))
+    np.save("saturation.npy", np.abs(scores[0] - scores[1]).max())
 
 
 def with_integer_ends():
@@ -149,6 +162,7 @@ def main():
     litert("integer_ends", rows, inference_input_type=tf.uint8, inference_output_type=tf.int8)
     litert("dynamic", None)
     static("operators", rows, quant_format=quantization.QuantFormat.QOperator)
+    with_eight_bits(rows)
     static("float_weights", rows, extra_options={"AddQDQPairToWeight": True})
     quantization.quantize_dynamic("float.onnx", "dynamic.onnx", reduce_range=True)
     with_integer_ends()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def _is_transposed(slot: Slot, port: Port) -> bool:
 
 def adapted(job: Job, artifact: Artifact) -> Artifact:
     """Feeds the artifact as its users would: in its own layout, dtypes and scales."""
-    slots, inner = job.subject.inputs, artifact.run
+    slots, exact = job.subject.inputs, artifact.exact
     pairs = {p: slots[s] for s, p in bind_inputs(slots, artifact.inputs).items()}
 
     def fed(arrays: Sequence[Array], convert: Callable[[Array, Port], Array]) -> list[Array]:
@@ -36,8 +37,7 @@ def adapted(job: Job, artifact: Artifact) -> Artifact:
             for p, (a, port) in enumerate(zip(arrays, artifact.inputs, strict=True))
         ]
 
-    def run(arrays: Sequence[Array]) -> Answer:
-        assert inner is not None
+    def run(inner: Callable[[Sequence[Array]], Answer], arrays: Sequence[Array]) -> Answer:
         answer = inner(fed(arrays, _as_taken))
         scales = {port.names: port.quantization for port in artifact.outputs or ()}
         ports = [_in_floats(port, scales.get(port.names)) for port in answer.outputs]
@@ -59,7 +59,8 @@ def adapted(job: Job, artifact: Artifact) -> Artifact:
 
     return replace(
         artifact,
-        run=inner and run,
+        run=artifact.run and partial(run, artifact.run),
+        exact=exact and replace(exact, run=partial(run, exact.run)),
         tensors=artifact.tensors and tensors,
         twin=artifact.twin and twin,
     )

@@ -73,6 +73,15 @@ class Placement:
 
 
 @dataclass(frozen=True)
+class ExactKernels:
+    """A runtime's slower integer kernels, for a processor on which its usual ones saturate."""
+
+    run: Callable[[Sequence[Array]], Answer]
+    #: What to tell the user, if the file is faithful only with them.
+    note: str
+
+
+@dataclass(frozen=True)
 class Artifact:
     """A converted model, loaded and ready."""
 
@@ -94,6 +103,8 @@ class Artifact:
     tensors: Callable[[Sequence[Array]], Mapping[str, Array]] | None = None
     #: Set if it holds quantized tensors that the Keras model need not have.
     twin: Callable[[], Twin] | None = None
+    #: For a file that a user brings, whose faithfulness must not depend on the processor.
+    exact: ExactKernels | None = None
     #: What its user should know, such as the ops that a quantizer left in floats.
     notes: Sequence[str] = ()
 

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kconform.core.finding import Stage
+from kconform.core.finding import Kind, Stage
 from kconform.core.fitness import Fitness
 from kconform.core.options import CALIBRATED, QUANTIZE
 from kconform.core.precision import FP16
-from kconform.core.result import NOTHING_QUANTIZED, Verdict
+from kconform.core.result import NOTHING_QUANTIZED, Status, Verdict
 from kconform.judge.binding import bind_outputs, in_port_order
 from kconform.judge.evidence import Array, Expected, NotJudged, Reference
-from kconform.judge.quantized.faithfulness import Faithfulness, mean_error
+from kconform.judge.quantized.faithfulness import IN_THE_KERNELS, Faithfulness, mean_error
 from kconform.judge.quantized.fitness import Pairs, fitness_of
 from kconform.judge.quantized.layers import with_layers
 from kconform.judge.quantized.simulation import Simulation
@@ -26,6 +26,7 @@ from kconform.worker.job import Artifact, Job
 from kconform.worker.layerwise import layer_namer
 from kconform.worker.messages import out_of_memory, summarize
 from kconform.worker.model.subject import Subject
+from kconform.worker.observation import observe
 from kconform.worker.reference.sensitivity import Sensitivity
 from kconform.worker.server import progress
 
@@ -56,6 +57,12 @@ def judge_quantized(
             arguments = Simulation(twin, feeds), calibrated, sensitivity.quantizes()
             faithfulness = Faithfulness(few, observed, *arguments, sensitivity.clips)
             verdict, own = faithfulness.verdict(), faithfulness.own
+            if artifact.exact and any(f.detail.endswith(IN_THE_KERNELS) for f in verdict.findings):
+                again = observe(replace(artifact, run=artifact.exact.run), few)
+                if not again.breakdown:
+                    other = Faithfulness(few, again, *arguments, sensitivity.clips).verdict()
+                    if other.aspects.get(Kind.VALUES) is Status.PASS:
+                        verdict = replace(other, notes=(*other.notes, artifact.exact.note))
     except NotJudged as reason:
         twin, verdict = None, judge(_unjudged(few, str(reason)), observed)
     findings = (

@@ -10,6 +10,7 @@ import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,15 @@ from kconform.toolchains.onnx.graph import graphs_in, onnx_proto
 from kconform.toolchains.onnx.qdq import dtype_of
 from kconform.toolchains.onnx.twin import with_twin
 from kconform.worker.against import adapted
-from kconform.worker.job import Artifact, Breakdown, Job, NotApplicable, Placement, gives
+from kconform.worker.job import (
+    Artifact,
+    Breakdown,
+    ExactKernels,
+    Job,
+    NotApplicable,
+    Placement,
+    gives,
+)
 from kconform.worker.messages import summarize
 
 #: Each device's provider, with the options that keep it to fp32.
@@ -47,6 +56,13 @@ _PROVIDERS: dict[str, tuple[str, dict[str, str]]] = {
 _PLUGINS = {"openvino_ep": "onnxruntime_ep_openvino", "webgpu": "onnxruntime_ep_webgpu"}
 #: In WebGPU, float16 is an optional feature. SwiftShader lacks it.
 _NO_HALF = "requires f16 but the device does not support it"
+#: Without VNNI, an x86 processor adds two products of u8 and s8 in 16 bits. This has it use u8.
+_UNSIGNED_WEIGHTS = "session.x64quantprecision"
+_SATURATES = (
+    f"the file is faithful only with the session option {_UNSIGNED_WEIGHTS}=1: this processor "
+    "has no VNNI, and onnxruntime's sums of 8-bit weights saturate on it; for such processors, "
+    "set that option or quantize with reduce_range"
+)
 _NO_PROVIDER = re.compile(r"Provider type for \w+ node .* is not set")
 
 
@@ -165,7 +181,26 @@ def _tensors(
 
 def from_file(path: str, job: Job) -> Artifact:
     _check_external_data(onnx_proto(path), path)
-    return adapted(job, with_its_twin(job, path))
+    made = with_its_twin(job, path)
+    if made.twin and job.device == "cpu":
+        made = replace(made, exact=_exact_kernels(job, path, made.inputs))
+    return adapted(job, made)
+
+
+def _exact_kernels(job: Job, path: str, inputs: Sequence[Port]) -> ExactKernels:
+    @cache
+    def session() -> Any:
+        options = ort.SessionOptions()
+        options.add_session_config_entry(_UNSIGNED_WEIGHTS, "1")
+        return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+    def run(arrays: Sequence[Array]) -> Answer:
+        feed = {port.names[0]: array for port, array in zip(inputs, arrays, strict=True)}
+        values = job.attempt(Stage.RUN, lambda: call(session(), feed))
+        ports = enumerate(session().get_outputs())
+        return Answer([Port((port.name,), values[i], key=i) for i, port in ports])
+
+    return ExactKernels(run, _SATURATES)
 
 
 def with_its_twin(job: Job, onnx_model: bytes | str) -> Artifact:
