@@ -10,6 +10,11 @@ from fixtures.strategies import operators
 pytestmark = pytest.mark.converter_routes
 
 
+@pytest.mark.main_routes
+def test_plain_use(some_operators, conforms):
+    conforms.each(sweep.plainest(each, each.plain) for each in some_operators)
+
+
 def test_boundaries(operator, thorough, conforms):
     conforms.each(sweep.boundaries(operator, thorough))
 

@@ -1,6 +1,6 @@
 """Checks small models in packs, which share the fixed cost of a conversion.
 
-A pack can only pass a model. One that it does not pass is left to be checked alone.
+A pack gives no model a finding. One that it would is left to be checked alone.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from kconform.core.parts import even_parts
 from kconform.core.result import PACKED, Status, Verdict
 from kconform.core.route import Check, Route
 from kconform.processes.pool import Outcome
-from kconform.toolchains.routes import device_of
+from kconform.toolchains.routes import ROUTES, device_of
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,7 @@ class _Packer:
 
     def survey(self, cases: Sequence[Case]) -> dict[Case, Mapping[str, Any]]:
         """The facts of the models that can be packed, and that no known issue is to refuse."""
-        issues = self.checker.issues_on(self.route, self.device, cases[0].keras)
-        refusals = [issue for issue in issues if BREAKDOWNS.intersection(issue.kinds)]
+        refusals = self._refusals(cases[0].keras)
         patterns = list(dict.fromkeys(issue.trace for issue in refusals if issue.trace))
         arguments = {"cases": [c.to_json() for c in cases], "patterns": [*map(asdict, patterns)]}
         self.checker.pool.expect(self.route, self.device, cases[0].keras)
@@ -95,6 +94,15 @@ class _Packer:
             if seen and not any(refuses(issue, case, seen) for issue in refusals)
         }
 
+    def _refusals(self, keras: int) -> list[KnownIssue]:
+        """Routes that share an export leave out the same models, so they share a pack's too."""
+        places = [(self.route, self.device)]
+        if self.route.exports:
+            every = ((r, device) for r in ROUTES.values() if r.exports for device in r.devices)
+            places += (place for place in every if gains_from_packs(*place))
+        issues = {i.id: i for place in places for i in self.checker.issues_on(*place, keras)}
+        return [i for i in issues.values() if BREAKDOWNS.intersection(i.kinds) and not i.seldom]
+
     def check(self, members: Sequence[Case]) -> None:
         if len(members) < 2:
             return
@@ -106,7 +114,8 @@ class _Packer:
             failed += [FailedPack(members, members)] * (len(failed) == before)
             return
         for case, verdict in zip(members, verdicts, strict=True):
-            if verdict.status is Status.PASS:
+            # A doubt without a finding is about the model's reference, so it is the same alone.
+            if verdict.status in (Status.PASS, Status.INCONCLUSIVE):
                 outcome = Outcome(replace(verdict, notes=(*verdict.notes, PACKED)))
                 found = self.checker.result(case, self.route, self.device, Triaged(outcome, case))
                 self.packs.passed[case] = found

@@ -27,7 +27,7 @@ from kconform.worker import tracing
 from kconform.worker.cache import Prepared, prepare
 from kconform.worker.job import Artifact, Breakdown, Job, NotApplicable, Placement
 from kconform.worker.model import interface
-from kconform.worker.model.loading import keras
+from kconform.worker.model.loading import keras, tables_of
 from kconform.worker.model.subject import Subject
 from kconform.worker.observation import observe
 from kconform.worker.reference.interpreter import LOOPS
@@ -48,7 +48,10 @@ def survey(cases: list[Any], patterns: list[Any]) -> list[Any]:
 
 def _surveyed(member: Prepared, patterns: Sequence[Any]) -> dict[str, Any] | None:
     subject, (reference, _) = member.subject, member.computed
-    if reference.doubt or subject.eager.changes:
+    complete = len(reference.samples) == len(subject.batches)
+    # Several runtimes fail on an output that has no elements.
+    empty = any(not each.value.size for sample in reference.samples for each in sample.outputs)
+    if not complete or empty or subject.eager.changes or tables_of(subject.model):
         return None
     # The routes and the allowance use the same trace.
     job = Job(subject, subject.folder, lambda event, **content: progress())
@@ -136,7 +139,7 @@ def _pack(members: tuple[Prepared, ...]) -> Subject:
             keras.Input(batch_shape=slot.shape, dtype=slot.dtype, name=name)
             for slot, name in zip(slots, names, strict=True)
         ]
-        model = keras.Model(inputs, _SideBySide(subjects)(inputs), name="pack")
+        model = _Pack(inputs=inputs, outputs=_SideBySide(subjects)(inputs), name="pack")
         feeds = []
         for call in range(max(len(subject.feeds) for subject in subjects)):
             arrays = (a for s in subjects for a in s.arrays(s.feeds[call % len(s.feeds)]))
@@ -147,12 +150,17 @@ def _pack(members: tuple[Prepared, ...]) -> Subject:
     return _packs[members]
 
 
+class _Pack(keras.Model):  # type: ignore[misc]
+    #: An export traces this second signature of every model that it finds, and writes none.
+    _default_save_signature = None
+
+
 class _SideBySide(keras.layers.Layer):  # type: ignore[misc]
     """Calls each model on its own inputs. Keras hands `training` on to them, or its absence."""
 
     def __init__(self, subjects: Sequence[Subject]) -> None:
         super().__init__(name="side_by_side", dtype="float32", autocast=False)
-        self.models = [subject.model for subject in subjects]
+        self.held = [variable for subject in subjects for variable in subject.model.variables]
         # In a function, which Keras does not search for things to save.
         self._subjects: Callable[[], Sequence[Subject]] = lambda: subjects
         self.built = True

@@ -32,7 +32,7 @@ _REQUIRED = {"id", "summary", "routes", "versions", "kind", "stage", "witness"}
 _WORDS = ("id", "summary", "witness", "detail", "workaround", "upstream", "processors")
 _OPTIONAL = {"detail", "model", "op", "when", "after", "cases", "workaround", "upstream"}
 _OPTIONAL |= {"devices", "processors", "trace", "remedy", "prediction", "gives", "instead"}
-_OPTIONAL |= {"precaution"}
+_OPTIONAL |= {"precaution", "seldom"}
 _TOML_TYPES: dict[type, str] = {
     str: "a string",
     dict: "a table",
@@ -106,6 +106,7 @@ def _issue(entry: dict[str, Any], folder: Path) -> KnownIssue:
         operator=_pattern(entry, "op"),
         remedy=_named(entry, "remedy", REMEDIES),
         precaution=_typed(entry.get("precaution", False), bool, "precaution"),
+        seldom=_typed(entry.get("seldom", False), bool, "seldom"),
         prediction=_named(entry, "prediction", PREDICTIONS),
         gives=_pins(entry.get("gives", {})),
         cases=_cases(entry["cases"], folder) if "cases" in entry else (),

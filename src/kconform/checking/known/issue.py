@@ -43,6 +43,8 @@ class KnownIssue:
     remedy: str | None = None
     #: Whether an export applies the remedy wherever the ops are, since samples easily miss it.
     precaution: bool = False
+    #: Whether most models that it matches convert all the same, so that packs take them.
+    seldom: bool = False
     #: Names the rewrite that computes the wrong values.
     prediction: str | None = None
     #: What the witness may give: its first wrong elements, or its shape.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from kconform.remedies.constants import constant
 from kconform.remedies.slices import slice_key
 from kconform.remedies.trace import IFS, LOOPS, is_limited, reads_state, source, walk
 from kconform.worker.gpus import on_cpu
+from kconform.worker.job import step_key
 from kconform.worker.model.facts import class_of
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference.interpreter import Op, Program, Value
@@ -50,13 +51,18 @@ def locate(subject: Subject, trace: Trace, pattern: Pattern) -> list[Located]:
     asked = {name for part in parts for when in part.when for name, _ in when}
     asked -= {"dtype", "result_dtype"}
     sliced = asked and any(op.type == "StridedSlice" for op, _ in ops.values())
-    seen = _runs(subject, trace, ops.values()) if ops and (asked & _FROM_A_RUN or sliced) else {}
+    run = asked & _FROM_A_RUN or sliced
+    # A model is matched with many patterns, on every route.
+    plain, seen = subject.shared.setdefault(step_key(locate, trace.function), ({}, {}))
+    if run and (new := {(op.name, op.type): op for op, _ in ops.values()}).keys() - seen:
+        seen |= dict.fromkeys(new) | _runs(subject, trace, new)
     sites = []
     for key, (op, around) in ops.items():
-        facts = _facts(op, around, trace) | ({"inside": around[-1].type} if around else {})
+        if op not in plain:
+            plain[op] = _facts(op, around, trace) | ({"inside": around[-1].type} if around else {})
         producers = tuple(str(id(source(tensor).op)) for tensor in op.inputs)
-        runs = seen.get((op.name, op.type)) or [{}]
-        sites += [Site(key, op.type, facts | dict(run), producers) for run in runs]
+        runs = (run and seen[op.name, op.type]) or [{}]
+        sites += [Site(key, op.type, plain[op] | dict(each), producers) for each in runs]
     found = pattern.locate(sites)
     return [located for key, located in ops.items() if key in found]
 
@@ -82,8 +88,6 @@ def _facts(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     dtype = str(facts.get("dtype") or facts.get("T") or operand.dtype.name)
     facts |= tensor_facts(dtype, _shape(operand), _shape(result))
     facts["several_dynamic"] = _shape(operand).count(None) > 1
-    facts["several_dynamic_in_result"] = _shape(result).count(None) > 1
-    facts["one_unit"] = 1 in _shape(result)[-2:] or _shape(result)[-1:] in ((None,), ())
     facts["result_dtype"] = result.dtype.name
     facts["highest_rank"] = max(len(_shape(tensor)) for tensor in tensors)
     facts["broadcasts"] = len({_shape(tensor) for tensor in op.inputs}) > 1
@@ -221,9 +225,10 @@ def _slice_facts(op: Any, bounds: Sequence[Any], sizes: Sequence[int]) -> dict[s
     return facts
 
 
-def _runs(subject: Subject, trace: Trace, ops: Any) -> dict[tuple[str, str], Any]:
+def _runs(
+    subject: Subject, trace: Trace, wanted: Mapping[tuple[str, str], Any]
+) -> dict[tuple[str, str], Any]:
     """For each of these ops, by name and type: the different facts that its runs show."""
-    wanted = {(op.name, op.type): op for op, _ in ops}
     seen: dict[tuple[str, str], set[tuple[tuple[str, Fact], ...]]] = defaultdict(set)
     last_index: dict[str, int] = {}
 
