@@ -17,6 +17,7 @@ import numpy as np
 from kconform.core.options import count
 from kconform.core.paths import ROOT
 from kconform.own_model.files.outs import FORMATS
+from kconform.plugin.settings import PACK
 from scripts.benchmark import sides
 from scripts.benchmark.cost import Cost, measure
 
@@ -159,7 +160,7 @@ def main() -> None:
     add("parts", nargs="+", choices=PARTS, metavar="PART", help=", ".join(PARTS))
     add("--models", type=count, default=40, metavar="N", help="for NNSmith, seconds (default: 40)")
     add("--whole-catalogue", action="store_true", help="draw from all operators, not common layers")
-    add("--pack", type=count, default=1, metavar="N", help="for plain and nnsmith, as in a run")
+    add("--pack", type=count, default=PACK, metavar="N", help="for plain and nnsmith, as in a run")
     add("--baseline", type=os.path.abspath, metavar="DIR", help="for check, another clone to time")
     add("--nnsmith-python", metavar="PATH", help="an environment that has NNSmith")
     add("--python", metavar="PATH", help="kconform's stack for the comparison with NNSmith")

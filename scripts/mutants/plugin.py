@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import pytest
 
 from kconform.checking.checker import Checked, Checker
+from kconform.checking.packing import Packs
 from kconform.core.case import Case
 from kconform.core.result import Verdict
 from kconform.core.route import Route
@@ -31,6 +32,7 @@ def pytest_configure(config: pytest.Config) -> None:
         return hunt.check(checker, case, route, device or checker.default_device(route))
 
     patch.setattr(Checker, "confirmed", confirmed)
+    patch.setattr("fixtures.conformance.in_packs", hunt.in_packs)
     config.add_cleanup(patch.undo)
     config.pluginmanager.register(hunt)
 
@@ -43,6 +45,7 @@ class Hunt:
         self.route: str | None = None
         #: A file can be both a pinned case and a witness, and is one check all the same.
         self._files: dict[tuple[Case, Route, str], Checked] = {}
+        self._packed: tuple[Sequence[Case], int] = ((), 1)
 
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
@@ -56,10 +59,17 @@ class Hunt:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        self.route = _route_of(item)
+        self.route, self._packed = _route_of(item), ((), 1)
         yield
         if not self._alive():
             pytest.skip(_ALL_CAUGHT)
+
+    def in_packs(
+        self, checker: Checker, cases: Sequence[Case], route: Route, device: str, size: int
+    ) -> Packs:
+        """Each model meets the mutants alone. One that catches a mutant then tries its pack."""
+        self._packed = cases, size
+        return Packs()
 
     def check(self, checker: Checker, case: Case, route: Route, device: str) -> Checked:
         """Stands in for `Checker.confirmed`. The test never sees a new finding."""
@@ -67,7 +77,8 @@ class Hunt:
             # A test may try another route for advice. A new finding there need not fail it.
             return CONFIRMED(checker, case, route, device)
         if case.path is None:
-            return self._hunted(Bench(checker, case, route, device, self._folder.notes))
+            notes = self._folder.notes
+            return self._hunted(Bench(checker, case, route, device, notes, self._packed))
         if (key := (case, route, device)) not in self._files:
             self._files[key] = self._hunted(Bench(checker, *key, self._folder.notes))
         return self._files[key]

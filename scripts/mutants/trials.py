@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 from kconform.checking.checker import Checked, Checker
+from kconform.checking.packing import in_packs
 from kconform.core.case import Case
 from kconform.core.finding import LABELS, Finding, Kind, Word
 from kconform.core.options import frozen
@@ -26,6 +27,7 @@ class Fate(Word):
     WITHIN = "values stayed within the allowance"
     EXCUSED = "excused by a known issue"
     INCONCLUSIVE = "inconclusive"
+    PACKED = "its pack passed the model"
     RED = "the check was red already"
     BROKEN = "the mutant itself raised"
 
@@ -77,9 +79,10 @@ class Bench:
     device: str
     #: A file for the worker's notes, which no other process uses.
     notes: Path
+    #: The models that a plain run would first try in packs with it, and the size of those.
+    packed: tuple[Sequence[Case], int] = ((), 1)
 
-    def watch(self, mutants: Sequence[Mutant], planted: bool = False) -> Watched:
-        """Unless it is `planted`, the artifact is the converter's own."""
+    def _route(self, mutants: Sequence[Mutant], planted: bool) -> Route:
         # Options are part of a check's key, so no cache confuses a mutant's run with another.
         options = dict(self.route.options) | {
             "mutants": [each.name for each in mutants],
@@ -88,7 +91,11 @@ class Bench:
             "mutant_planted": planted,
             "mutant_route": self.route.name,
         }
-        route = replace(self.route, driver=f"{__package__}.driver:drive", options=frozen(options))
+        return replace(self.route, driver=f"{__package__}.driver:drive", options=frozen(options))
+
+    def watch(self, mutants: Sequence[Mutant], planted: bool = False) -> Watched:
+        """Unless it is `planted`, the artifact is the converter's own."""
+        route = self._route(mutants, planted)
         runs: dict[tuple[Case, Case | None], Run] = {}
         run = self.checker.pool.run
 
@@ -112,6 +119,10 @@ class Bench:
         if plain.result.verdict.new:
             return Trial(mutant.name, Fate.RED, *where, plain.result.verdict.new[0].detail)
         fate, detail, known = fate_of(mutant, plain, self.watch([mutant], planted=True))
+        cases, size = self.packed
+        if fate is Fate.CAUGHT and self.case in cases:
+            packs = in_packs(self.checker, cases, self._route([mutant], True), self.device, size)
+            fate = Fate.PACKED if self.case in packs.passed else fate
         return Trial(mutant.name, fate, *where, detail, known)
 
 

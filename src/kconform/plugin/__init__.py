@@ -25,7 +25,7 @@ from kconform.plugin.budget import minutes
 from kconform.plugin.hosts import Hosts
 from kconform.plugin.progress import Progress
 from kconform.plugin.recorder import Recorder
-from kconform.plugin.settings import DEFAULT_SEED, PROFILES, SETTINGS, read_settings
+from kconform.plugin.settings import DEFAULT_SEED, PACK, PROFILES, SETTINGS, read_settings
 from kconform.plugin.shard import shard
 from kconform.processes.capacity import capacity
 
@@ -66,9 +66,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--pack",
         type=count,
-        default=1,
+        default=PACK,
         metavar="N",
-        help="convert up to N generated models as one (default: 1, each alone)",
+        help=f"convert up to N small generated models as one (default: {PACK}; 1 for no packs)",
     )
     add("--shard", type=shard, metavar="I/N", help="run only the Ith of N parts, counting from 1")
     add(

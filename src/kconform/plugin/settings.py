@@ -32,6 +32,7 @@ from kconform.toolchains import TOOLCHAINS
 from kconform.toolchains.routes import ROUTES, select_routes, with_options
 
 DEFAULT_SEED = 1
+PACK = 16
 
 
 @dataclass(frozen=True)

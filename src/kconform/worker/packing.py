@@ -31,7 +31,7 @@ from kconform.worker.model.loading import keras, tables_of
 from kconform.worker.model.subject import Subject
 from kconform.worker.observation import observe
 from kconform.worker.reference.interpreter import LOOPS
-from kconform.worker.server import emit, imported, progress
+from kconform.worker.server import emit, imported
 from kconform.worker.trace.sites import locate
 from kconform.worker.trace.traces import Trace
 
@@ -53,10 +53,8 @@ def _surveyed(member: Prepared, patterns: Sequence[Any]) -> dict[str, Any] | Non
     empty = any(not each.value.size for sample in reference.samples for each in sample.outputs)
     if not complete or empty or subject.eager.changes or tables_of(subject.model):
         return None
-    # The routes and the allowance use the same trace.
-    job = Job(subject, subject.folder, lambda event, **content: progress())
     try:
-        trace = Trace(tracing.shared_trace(job), ())
+        trace = Trace(tracing.routes_trace(subject), ())
     except Breakdown:
         return None
     kinds = {op.type for op, _ in walk(trace.function.graph)}

@@ -8,6 +8,8 @@ import tensorflow as tf
 
 from kconform.core.finding import Stage
 from kconform.worker.job import Job, gives
+from kconform.worker.model.subject import Subject
+from kconform.worker.server import progress
 
 
 @gives("function")
@@ -49,3 +51,8 @@ def shared_function(job: Job) -> Any:
 
 def shared_trace(job: Job) -> Any:
     return job.shared_step(Stage.EXPORT, trace, shared_function(job))
+
+
+def routes_trace(subject: Subject) -> Any:
+    """That same trace, for work that is no part of a route."""
+    return shared_trace(Job(subject, subject.folder, lambda event, **content: progress()))

@@ -18,7 +18,7 @@ from kconform.judge.allowance import CONFIRMING_RUNS, RUNS, Unmeasurable
 from kconform.judge.evidence import Array, Expected
 from kconform.worker import tracing
 from kconform.worker.gpus import on_cpu
-from kconform.worker.job import step_key
+from kconform.worker.job import Breakdown
 from kconform.worker.messages import out_of_memory, summarize
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference.interpreter import LOOPS, Hook, Op, Program, Value
@@ -171,13 +171,13 @@ class Sensitivity:
     @cached_property
     def _program(self) -> Program | Exception:
         subject = self._subject
-        # Without losses, the trace that the routes share is the same graph.
-        function = subject.shared.get(step_key(tracing.as_function, subject.model, subject.specs))
-        shared = None if self.has_losses else subject.shared.get(step_key(tracing.trace, function))
         try:
-            if hasattr(shared, "function_def"):
-                return Program(shared)
+            # Without losses, and with no GPU to keep it from, the routes' trace is the same graph.
+            if not (self.has_losses or tf.config.get_visible_devices("GPU")):
+                return Program(tracing.routes_trace(subject))
             return Program(tracing.trace(tracing.with_losses(subject.model, subject.specs)))
+        except Breakdown as breakdown:
+            return Unmeasurable(breakdown.finding.detail)
         except Exception as error:
             return error
 

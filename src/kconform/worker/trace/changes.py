@@ -23,7 +23,7 @@ from kconform.worker.messages import out_of_memory, summarize
 from kconform.worker.model import interface
 from kconform.worker.model.cut import NothingLeft
 from kconform.worker.model.eager import changeable
-from kconform.worker.model.loading import keras, tables_of
+from kconform.worker.model.loading import keras
 from kconform.worker.model.subject import Subject
 from kconform.worker.trace import cut
 from kconform.worker.trace.sites import Located, locate
@@ -150,11 +150,12 @@ class _Replayed(keras.layers.Layer):  # type: ignore[misc]
     def __init__(self, trace: Trace, model: Any) -> None:
         super().__init__(name="replayed", dtype="float32", autocast=False)
         self.trace = trace
-        used = {id(tensor) for tensor in trace.function.captured_inputs}
-        idle = [id(table.resource_handle) not in used for table in tables_of(model)]
-        #: It owns the variables and tables that the trace has captured, which an export must find.
-        #: An export would also write the tables that the trace no longer uses.
-        self.model = [*model.variables, *changeable(model)] if idle and all(idle) else model
+        variables = [*model.variables, *changeable(model)]
+        handles = {id(getattr(each, "handle", None)) for each in variables}
+        captured = (each for each in trace.function.captured_inputs if each.dtype == tf.resource)
+        #: An export must find what the trace has captured. Given the whole model, it traces that
+        #: too, and writes tables that the trace no longer uses.
+        self.model = variables if handles.issuperset(map(id, captured)) else model
         self.built = True
 
     def call(self, inputs: Sequence[Any], training: Any = None) -> Any:
