@@ -15,6 +15,8 @@ from kconform.toolchains import TOOLCHAINS
 _ENVIRONMENT = {
     "KERAS_BACKEND": "tensorflow",
     "NVIDIA_TF32_OVERRIDE": "0",
+    # Workers run side by side, where the spinning threads of NumPy slow each other down.
+    "OPENBLAS_NUM_THREADS": "1",
     "PYTHONFAULTHANDLER": "1",
     # Converters iterate over sets of names; the same seed must give the same verdicts.
     "PYTHONHASHSEED": "0",
