@@ -10,12 +10,13 @@ from kconform.core.finding import Kind
 from kconform.core.result import Result, Status, Verdict
 from kconform.core.text import escaped
 from kconform.report.stacks import StackReport
-from kconform.report.tally import STATES, column_order, state
+from kconform.report.tally import MARKS, column_order, state
 from scripts.support_table import table
 
-_MARKS = """\
-✓ passed, ▲ known issue, ∅ cleanly refused as unsupported, ? inconclusive, ○ skipped. An empty cell
-was not run. A route's devices are counted together, and `coreml` is kconform's evaluator."""
+_LEGEND = """\
+✓ passed, ≠ silently wrong, ▲ an error, ⇄ names lost, ∅ cleanly refused as unsupported,
+? inconclusive, ○ skipped. An empty cell was not run. A route's devices are counted together, and
+`coreml` is kconform's evaluator."""
 _FOUNDING = """\
 A cell has ✓, or each kind of finding: `names` alone means that the values are right. ? is
 for values that were not judged, and ○ is skipped, as where a Keras generation cannot build the
@@ -44,9 +45,9 @@ def stack_table(stacks: Sequence[StackReport]) -> str:
     for case in sorted({r.case for r in everything if r.case.startswith("founding_")}):
         groups = [_by_route(r for r in stack.results if r.case == case) for stack in stacks]
         rows = ([route, *(_outcome(g[route]) for g in groups)] for route in routes)
-        ran = (row for row in rows if set(row[1:]) - {"", STATES["skipped"]})
+        ran = (row for row in rows if set(row[1:]) - {"", MARKS["skipped"]})
         parts += [f"### {case}", table(["Route", *names], ran)]
-    parts += ["## Families", f"Each cell counts checks by their values: {_MARKS}"]
+    parts += ["## Families", f"Each cell counts checks by their values: {_LEGEND}"]
     for family in sorted({result.family for result in everything}):
         groups = [_by_route(r for r in stack.results if r.family == family) for stack in stacks]
         parts += [f"### {family}", table(["Route", *names], _counts(groups, routes, Kind.VALUES))]
@@ -80,15 +81,15 @@ def _by_route(results: Iterable[Result]) -> dict[str, list[Result]]:
 def _outcome(results: Sequence[Result]) -> str:
     """Devices that differ are set apart by a slash. One that was skipped says nothing."""
     words = {_words(result.verdict) for result in results}
-    return " / ".join(sorted(words - {STATES["skipped"]} or words))
+    return " / ".join(sorted(words - {MARKS["skipped"]} or words))
 
 
 def _words(verdict: Verdict) -> str:
     kinds = [*dict.fromkeys(finding.kind.value for finding in verdict.findings)]
     values = state(verdict, Kind.VALUES)
     if not kinds:
-        return STATES["passed" if verdict.status is Status.PASS else verdict.status.value]
-    return ", ".join(kinds + [STATES["inconclusive"]] * (values in ("inconclusive", "skipped")))
+        return MARKS["passed" if verdict.status is Status.PASS else verdict.status.value]
+    return ", ".join(kinds + [MARKS["inconclusive"]] * (values in ("inconclusive", "skipped")))
 
 
 def _counts(
@@ -97,7 +98,7 @@ def _counts(
     for route in routes:
         counts = [Counter(state(r.verdict, aspect) for r in group[route]) for group in groups]
         if any(counts):
-            cells = (" ".join(f"{m}{c[s]}" for s, m in STATES.items() if c[s]) for c in counts)
+            cells = (" ".join(f"{m}{c[s]}" for s, m in MARKS.items() if c[s]) for c in counts)
             yield [route, *cells]
 
 

@@ -13,15 +13,15 @@ from kconform.core.finding import Kind
 from kconform.core.result import FELL_BACK, Result
 from kconform.core.text import escaped
 from kconform.report.reading import RunReport
-from kconform.report.tally import STATES, counted, state
+from kconform.report.tally import MARKS, counted, state
 from kconform.toolchains.routes import ROUTES
 
 _MAIN = [route.name for route in ROUTES.values() if route.main and not route.target]
 _LEGEND = """\
 Each cell has a mark for every outcome that the operator's single-operator models had: ✓ passed,
-∅ cleanly refused as unsupported, ▲ another known issue, ? inconclusive. Output names are left out
-here. `litert` joins XNNPACK and the plain kernels. `coreml` is kconform's evaluator, not Apple's
-runtime."""
+∅ cleanly refused as unsupported, ≠ silently wrong, ▲ another error, ? inconclusive. Output names
+are left out here. `litert` joins XNNPACK and the plain kernels. `coreml` is kconform's evaluator,
+not Apple's runtime."""
 _QUANTIZED = """\
 The same marks, on the [routes that quantize](../docs/quantization.md), for the operators that have
 integer kernels and on ordinary values. One that the quantizer leaves in floats passes too."""
@@ -100,8 +100,8 @@ def _operator_table(columns: Mapping[str, Iterable[Result]]) -> str:
                 known[op] |= {finding.known or "" for finding in counted(verdict, Kind.VALUES)}
 
     def marks(op: str, column: str) -> str:
-        shown = ("passed", "unsupported", "known", "inconclusive")
-        return " ".join(STATES[name] for name in shown if name in states[op, column])
+        shown = ("passed", "unsupported", "wrong", "broken", "inconclusive")
+        return " ".join(MARKS[name] for name in shown if name in states[op, column])
 
     rows = (
         [f"`{op}`", *(marks(op, column) for column in columns), ", ".join(sorted(known[op]))]

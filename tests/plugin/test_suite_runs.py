@@ -31,7 +31,7 @@ def test_a_planted_fault_turns_the_suite_red_and_is_shrunk(run_suite):
     )
     assert run.code == 1
     assert "concrete/cpu: values at compare: y0[" in run.output
-    assert re.search(r"values +regularizers\nconcrete/cpu +0/0/[12]/0/0", run.output)
+    assert re.search(r"new,\s+silently\nroute +wrong\nconcrete +[12]\n", run.output)
     assert run.results[-1]["ops"] == ["layers.Dense"]
     assert "A script was tried and dropped, since it exits with status 0" in run.output
     source = re.search(r"case: (\S+)", run.output)[1]
@@ -45,7 +45,9 @@ def test_log_noise_shows_only_beside_a_failure(run_suite):
     assert (green.code, red.code) == (0, 1)
     assert "Saved artifact" not in green.output
     assert "Saved artifact" in red.output.split("Captured worker log")[1]
-    assert json.loads((green.report / "run.json").read_text())["seed"] == 1
+    run = json.loads((green.report / "run.json").read_text())
+    assert (run["seed"], run["exit_code"], run["selection"]) == (1, 0, [*args[:3]])
+    assert "<title>? partial run: no new finding" in (green.report / "index.html").read_text()
 
 
 def test_a_run_that_judged_nothing_is_not_green(run_suite):
@@ -61,6 +63,7 @@ def test_a_witness_that_passes_is_fixed(run_suite, tmp_path):
     lenient, strict = run_suite(*args), run_suite(*args, "--strict-known")
     assert (lenient.code, strict.code) == (0, 1)
     assert "fixed: long-gone on concrete" in lenient.output
+    assert "<title>✗ partial run: the run failed" in (strict.report / "index.html").read_text()
 
 
 def test_a_bad_option_is_a_usage_error(run_suite):
@@ -77,3 +80,5 @@ def test_kconform_run_finds_the_suite_from_an_empty_folder(tmp_path, part):
     command = [sys.executable, "-m", "kconform", "run", *args]
     subprocess.run(command, cwd=tmp_path, env=clean, capture_output=True)
     assert "founding_loop_on_input" in (tmp_path / "my report" / "results.jsonl").read_text()
+    run = json.loads((tmp_path / "my report" / "run.json").read_text())
+    assert run["selection"] == [*part, *args[2:5]]

@@ -1,214 +1,287 @@
 """index.html, in headless Chromium."""
 
-import html
-import json
 import re
-import shutil
-import subprocess
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from kconform.checking.explain.explanation import Blame, Explanation
-from kconform.core.finding import Finding, Kind, Part, Stage
-from kconform.core.result import Margin, Result, Status, Verdict
-from kconform.report.directory import describe_run
+from kconform.checking.known.files import load_known_issues
+from kconform.cli import main
+from kconform.core.finding import Part
+from kconform.core.paths import CASES
+from kconform.core.result import ABSENT, Margin, Verdict
+from kconform.report.directory import ReportDirectory, describe_run
 from kconform.report.page import page
 from kconform.report.reading import RunReport
+from made_reports import check, misnamed, passed, raised, read_lines, unsure, write_report, wrong
 
-BROWSER = next(
-    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-)
-pytestmark = pytest.mark.skipif(BROWSER is None, reason="Chromium is not installed")
+pytestmark = pytest.mark.xdist_group("page")
 
 HOSTILE = "</script><img src=x onerror='window.ran=1'>"
-PASS = Verdict(aspects={Kind.VALUES: Status.PASS})
+SILENT, REFUSED, RENAMED = "onnx-floor-divide-truncates", "onnx-exact-gelu", "export-numbers-outputs"
+PHONE = 360
+MARKS = {"✗≠", "✗", "≠", "▲", "⇄", "∅", "?", "✓", "○"}
 
 
-def failed(kind, detail, known=None):
-    return Verdict((Finding(kind, Stage.COMPARE, detail, known),))
-
-
-def report(passes):
-    new = failed(Kind.VALUES, HOSTILE)
-    verdicts = [
-        failed(Kind.VALUES, "off", "an-issue"),
-        failed(Kind.ERROR, "No Op registered for Erfc", "an-issue"),
-        Verdict.inconclusive("no reference"),
-        Verdict(reason="absent"),
-    ]
+@pytest.fixture(scope="module")
+def suite(tmp_path_factory):
+    several = ("ops.sin", "ops.cos")
+    new = check(HOSTILE, wrong(detail=HOSTILE), ops=several, cause="z-new", family="loops")
     results = [
-        Result(
-            HOSTILE, "loops", ("ops.sin", "ops.cos"), "onnx", "cpu", new, ("z-new",), ("ops.sin",)
-        ),
+        replace(new, suspects=several[:1]),
+        check("silent", wrong(known=SILENT), ops=("ops.floor_divide",)),
+        check("refused", raised("InvalidGraph: No Op registered for Erfc", REFUSED), ops=several),
+        check("renamed", misnamed("output_0", RENAMED), "litert", several),
+        check("unsure", unsure(), ops=()),
+        *(check(f"fine{n}", passed(), "litert", several[: n % 2 + 1], None, "z") for n in range(5)),
         *(
-            Result(f"case{i}", "loops", ("ops.tan",), "onnx", "cpu", v)
-            for i, v in enumerate(verdicts)
-        ),
-        *(
-            Result(f"pass{i}", "slicing", (f"op{i % 200}",), "litert", "cpu", PASS)
-            for i in range(passes)
+            replace(check("a", Verdict(reason=f"{ABSENT}: no card")), device=device)
+            for device in ("cuda", "tensorrt")
         ),
     ]
-    layers = (Margin("first", 1e-8, 1e-6), Margin(HOSTILE, 0.5, 1e-6))
+    folder = tmp_path_factory.mktemp("suite")
+    run = describe_run({"keras": "3"}, command="run", stack="latest")
+    directory = ReportDirectory(folder, run, load_known_issues())
+    layers = Margin("first", 1e-8, 1e-6), Margin(HOSTILE, 0.5, 1e-6)
+    where = "z-new", "onnx", "cpu", new.verdict.findings[0], HOSTILE, (HOSTILE,), "", ""
     blame = Blame(Part.CONVERTER, "tf2onnx", "why")
-    explanations = [
-        Explanation("a-known", "onnx", "cpu", verdicts[0].findings[0], "case0", ("ops.tan",), ""),
-        Explanation(
-            "z-new",
-            "onnx",
-            "cpu",
-            new.findings[0],
-            HOSTILE,
-            (HOSTILE,),
-            "",
-            "",
-            blame,
-            layers=layers,
-            script=HOSTILE,
-        ),
-    ]
-    run = describe_run({"keras": "3"}) | {"complete": True}
-    return RunReport(run, results, {each.id: each for each in explanations})
+    directory.explain(Explanation(*where, blame, layers=layers, script=HOSTILE))
+    for result in results:
+        directory.add(result)
+    directory.finish(True, exit_code=1)
+    return folder
 
 
-@pytest.fixture
-def browse(tmp_path):
-    def browse(content, script, width=1280):
-        """What the script returns, once it has run in the page."""
-        probe = f"""<script>
-            const all = (selector) => [...document.querySelectorAll(selector)];
-            const set = (id, value) => {{ byId(id).value = value; byId("filters").oninput(); }};
-            document.body.style.width = "{width}px";
-            document.title = JSON.stringify((() => {{ {script} }})());
-        </script>"""
-        (tmp_path / "index.html").write_text(content.replace("</body>", probe + "</body>"))
-        options = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
-        command = [BROWSER, *options, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-        dom = subprocess.run(
-            [*command, (tmp_path / "index.html").as_uri()],
-            capture_output=True,
-            text=True,
-            timeout=120,
-        ).stdout
-        return json.loads(html.unescape(re.search("<title>(.*?)</title>", dom)[1]))
-
-    return browse
-
-
-def test_findings_states_cells_and_filters(browse):
-    seen = browse(
-        page(report(3)),
-        """
-        const cell = all("#matrix button").find((b) => b.ariaLabel.startsWith("loops on onnx"));
-        const seen = {marks: [...cell.children].map((span) => span.textContent)};
-        cell.click();
-        seen.listed = all("#checks code").map((code) => code.textContent);
-        byId("cell").close();
-        set("rows", "op");
-        set("route", "onnx");
-        seen.ops = all("#matrix tbody th").map((th) => th.textContent);
-        set("search", "TAN");
-        all("[name=state]").slice(1).forEach((box) => box.click());
-        seen.filtered = all("#matrix button").length;
-        return {
-            ...seen, order: all(".finding").map((f) => f.id), over: all(".chart .over").length,
-            images: all("img").length, ran: window.ran ?? 0, code: all("pre.code")[0].textContent,
-            width: document.body.scrollWidth,
-        };
-        """,
-        width=360,
-    )
-    assert seen["order"] == ["finding-z-new", "finding-a-known"]
-    assert seen["marks"] == ["✗ 1", "▲ 1", "∅ 1", "? 1", "○ 1"]
-    assert seen["listed"] == [HOSTILE, "case0", "case1", "case2", "case3"]
-    assert (seen["ops"], seen["filtered"], seen["over"]) == (["ops.sin", "ops.tan"], 0, 1)
-    assert (seen["images"], seen["ran"], seen["code"]) == (0, 0, HOSTILE)
-    assert seen["width"] <= 360
-
-
-def test_fifty_thousand_results_make_a_small_page_that_draws_few_elements(browse):
-    content = page(report(50_000))
-    assert len(content) < 3 * 2**20
-    assert not re.search(r"(src|href)=\"(?!#)", content)
-    listed, elements = browse(
-        content,
-        """
-        all("#matrix button").find((b) => b.ariaLabel.includes("50000 passed")).click();
-        byId("more").click();
-        return [all("#checks li").length, all("*").length];
-        """,
-    )
-    assert listed == 200
-    assert elements < 2000
-
-
-def stack(name, verdicts, **fields):
-    results = [
-        Result(f"case{i}", "loops", (f"op{i % 300}",), route, "cpu", verdict, causes)
-        for i, (route, verdict) in enumerate(verdicts)
-        for causes in [("z-new",) * bool(verdict.new)]
-    ]
-    explanations = {
-        cause: Explanation(cause, r.route, "cpu", r.verdict.new[0], r.case, r.ops, "")
-        for r in results
-        for cause in r.causes
+@pytest.fixture(scope="module")
+def merged(tmp_path_factory):
+    folder, bad = tmp_path_factory.mktemp("stacks"), check("a", wrong(), cause="z-new")
+    stacks = {
+        "old": [check("a"), check("b", route="litert"), check("c", Verdict(reason="no reason"))],
+        HOSTILE: [bad, check("b", route="litert"), check("c")],
+        "next": [bad],
     }
-    run = describe_run({"keras": name}, stack=name, **fields) | {"complete": True}
-    return RunReport(run, results, explanations)
+    parts = [
+        write_report(folder / str(n), results, {"keras": name}, stack=name, **stopped)
+        for n, (name, results) in enumerate(stacks.items())
+        for stopped in [{"stopped": "budget"} if name == HOSTILE else {}]
+    ]
+    assert main(["report", *map(str, parts), f"--report-dir={folder / 'all'}"]) == 0
+    return folder / "all"
 
 
-def test_stacks_side_by_side_and_filtered(browse):
-    bad, absent = failed(Kind.VALUES, "off"), Verdict(reason="absent")
-    content = page(
-        stack("old", [("onnx", PASS), ("litert", PASS), ("onnx", absent)]),
-        stack(HOSTILE, [("onnx", bad), ("litert", PASS), ("onnx", PASS)], stopped="budget"),
-        stack("next", [("onnx", bad)]),
-    )
-    seen = browse(
-        content,
-        """
-        const texts = (selector) => all(selector).map((each) => each.textContent.trim());
-        const seen = {stacks: texts("#matrix thead th"), cells: texts("#matrix td")};
-        set("columns", "both");
-        seen.both = texts("#matrix thead small");
-        set("rows", "case");
-        byId("differing").click();
-        seen.differing = [texts("#matrix tbody th"), texts("#matrix td")];
-        set("stack", "next");
-        all("#matrix button")[0].click();
-        seen.listed = texts("#checks .stack");
-        byId("cell").close();
-        byId("stacks").open = true;
-        return {
-            ...seen, shown: texts(".finding .stack"), gaps: texts(".gap"),
-            images: all("img").length,
-            versions: texts("#stacks tbody tr:nth-child(2) td"), width: document.body.scrollWidth,
-        };
-        """,
-        width=360,
-    )
-    assert seen["stacks"][1:] == seen["versions"] == ["old", HOSTILE, "next"]
-    assert seen["cells"] == ["✓ 2○ 1", "✗ 1✓ 2", "✗ 1"]
-    assert seen["both"] == ["old", HOSTILE, "old", HOSTILE, "next"]
-    assert seen["differing"] == [["case0"], ["✓ 1", "✗ 1", "✗ 1"]]
-    assert (seen["listed"], seen["shown"]) == (["next"], [f"{HOSTILE} 1", "next 1"])
-    assert [gap.split(HOSTILE)[1] for gap in seen["gaps"]] == [" stopped at its time budget."]
-    assert (seen["images"], seen["width"] <= 360) == (0, True)
+def texts(tab, selector):
+    return [" ".join(each.split()) for each in tab.locator(selector).all_text_contents()]
 
 
-def test_many_stacks_draw_their_rows_a_part_at_a_time(browse):
-    verdicts = [(("onnx", "litert", "coreml")[i % 3], PASS) for i in range(6250)]
-    content = page(*(stack(f"stack{i}", verdicts) for i in range(8)))
+def counts(tab, selector="#matrix tbody span"):
+    found = Counter()
+    for mark, number in map(str.split, texts(tab, selector)):
+        found[mark] += int(number)
+    assert set(found) <= MARKS
+    return found
+
+
+def copied(tab, heading):
+    button = tab.get_by_label(f"Copy: {heading}").first
+    button.click()
+    expect(button).to_have_text("Copied")
+    return tab.evaluate("navigator.clipboard.readText()")
+
+
+def assert_adds_up(tab, folder):
+    """In every view, each line of results.jsonl is in one cell, or is said to be absent."""
+    lines = [each for each in read_lines(folder) if not (each["reason"] or "").startswith(ABSENT)]
+    for rows in ("family", "op", "case"):
+        tab.select_option("[name=rows]", rows)
+        for aspect in ("values", "names", "all"):
+            tab.select_option("[name=aspect]", aspect)
+            assert counts(tab).total() == len(lines)
+            assert counts(tab, "#matrix tfoot span") in (counts(tab), Counter())
+        statuses, seen = Counter(each["status"] for each in lines), counts(tab)
+        assert seen["✓"] == statuses["pass"]
+        assert sum(seen[mark] for mark in MARKS - set("?✓○")) == statuses["fail"]
+
+
+def assert_fits_a_phone(tab):
+    tab.set_viewport_size({"width": PHONE, "height": 700})
+    tab.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+    assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE
+    tab.locator("#legend").evaluate("(legend) => legend.scrollIntoView()")
+    expect(tab.locator("#legend")).to_be_in_viewport(ratio=0.9)
+    expect(tab.locator(".scroll:has(#matrix)")).to_be_in_viewport(ratio=0.99)
+
+
+@pytest.mark.parametrize(
+    ("results", "fields", "title"),
+    [
+        ([passed()], {}, "✓ no new finding"),
+        ([misnamed("z")], {}, "✓ no new finding"),
+        ([wrong()], {}, "✗ 1 new finding"),
+        ([], {}, "? nothing was judged"),
+        ([unsure()], {}, "? nothing was judged"),
+        ([passed()], {"complete": False}, "? incomplete: no new finding"),
+        ([passed()], {"selection": ["-k", "a b"]}, "? partial run: no new finding"),
+        ([passed()], {"shard": [1, 2]}, "? partial run: no new finding"),
+        ([passed()], {"exit_code": 1}, "✗ the run failed, though with no new finding"),
+        ([passed(), misnamed("z")], {"command": "check"}, "✗ 1 of 2 checks failed"),
+        ([passed(), unsure()], {"command": "check"}, "? 1 of 2 checks passed, the rest had no"),
+        ([passed()], {"command": "check"}, "✓ 1 of 1 check passed"),
+        ([passed()], {"command": "export", "files": [{"name": "a", "size": None}]}, "✗ 1 of 1 f"),
+    ],
+)
+def test_the_title_is_never_greener_than_the_exit_code(browse, tmp_path, results, fields, title):
+    checks = [check(f"case{n}", verdict) for n, verdict in enumerate(results)]
+    tab = browse(write_report(tmp_path, checks, **fields))
+    assert tab.title().startswith(title) and texts(tab, "h1")[0].startswith(title)
+    assert ("The run kept to -k 'a b'." in texts(tab, ".gap")) == ("selection" in fields)
+
+
+def test_every_view_of_a_suite_adds_up_and_absent_devices_take_one_line(browse, suite):
+    tab = browse(suite)
+    assert texts(tab, "#matrix thead th")[1:] == ["litertcpu", "onnxcpu"]
+    assert texts(tab, "#absent summary") == [
+        "Not on this machine: 2 of the routes and devices, with 2 skipped checks"
+    ]
+    assert texts(tab, "#shown") == [
+        "10 of 12 checks in the matrix, 2 on absent routes and devices."
+    ]
+    assert counts(tab) == {"✗≠": 1, "≠": 1, "∅": 1, "⇄": 1, "?": 1, "✓": 5}
+    assert_adds_up(tab, suite)
+    assert_fits_a_phone(tab)
+
+
+def test_silently_wrong_has_a_filter_and_a_list_for_each_route(browse, suite):
+    tab = browse(suite)
+    tab.get_by_label("only silently wrong").check()
+    assert counts(tab) == {"✗≠": 1, "≠": 1}
+    assert "8 filtered out" in texts(tab, "#shown")[0]
+    headings, lists = (texts(tab, f"#route-onnx-cpu {tag}") for tag in ("h3", "a"))
+    assert dict(zip(headings, lists, strict=True)) == {
+        "✗≠ new, silently wrong": "z-new",
+        "≠ silently wrong": SILENT,
+        "∅ refused": REFUSED,
+    }
+
+
+def test_the_url_holds_the_place_for_links_reload_and_back(browse, suite):
+    tab = browse(suite)
+    tab.select_option("[name=rows]", "op")
+    tab.get_by_label("Search").press_sequentially("floor")
+    tab.locator("#matrix button").click()
+    for each in (browse(suite, "#" + tab.url.partition("#")[2]), tab):
+        each.reload()
+        assert texts(each, "#matrix tbody th") == ["ops.floor_divide"]
+        expect(each.locator("#checks code")).to_have_text("silent")
+    tab.get_by_role("link", name=f"known {SILENT}").click()
+    expect(tab.locator(f"#known-{SILENT}")).to_be_in_viewport()
+    expect(tab.locator("#cell")).to_be_hidden()
+    tab.go_back()
+    expect(tab.locator("#checks code")).to_be_visible()
+    tab.go_back()
+    expect(tab.locator("#cell")).to_be_hidden()
+    tab.go_back()
+    expect(tab.get_by_label("Search")).to_have_value("")
+    assert "ops.sin" in texts(tab, "#matrix tbody th")
+    expect(browse(suite, f"#known-{REFUSED}").locator(f"#known-{REFUSED}")).to_be_in_viewport()
+    assert counts(browse(suite, "#rows=%&route=gone&cell=none&open=none")).total() == 10
+
+
+def test_the_keyboard_reaches_every_cell_and_comes_back_from_it(browse, suite):
+    tab = browse(suite)
+    tab.locator("#legend input:visible").last.focus()
+    focused, names = tab.locator(":focus"), []
+    tab.keyboard.press("Tab")
+    for _ in range(tab.locator("#matrix button").count()):
+        names.append(focused.get_attribute("data-cell"))
+        tab.keyboard.press("ArrowRight")
+    assert len(set(names)) == len(names) == 6
+    tab.keyboard.press("ArrowUp")
+    tab.keyboard.press("Enter")
+    expect(tab.locator("#cell-title")).to_have_text("pinned on onnx/cpu")
+    tab.keyboard.press("Escape")
+    expect(focused).to_have_attribute("data-cell", "pinned on onnx/cpu")
+    expect(tab).not_to_have_url(re.compile("cell="))
+
+
+def test_text_from_a_model_stays_text(browse, suite):
+    tab = browse(suite, "#rows=case")
+    assert copied(tab, "repro.py") == HOSTILE
+    tab.get_by_label(f"{HOSTILE} on onnx/cpu").click()
+    assert texts(tab, "#checks code") == [HOSTILE]
+    assert (tab.locator("img").count(), tab.evaluate("window.ran")) == (0, None)
+    assert tab.locator(".chart .over").count() == 1
+
+
+def test_a_check_shows_a_known_fault_in_full(browse, command):
+    case, folder = CASES / "int_floordiv_negative.py", Path("r")
+    code, out, _ = command("check", case, "--route=onnx", "--route=concrete", "--report-dir=r")
+    tab, stored = browse(folder), folder / "findings" / SILENT
+    assert (code, tab.title()) == (1, "✗ 1 of 2 checks failed · kconform")
+    facts = dict(zip(texts(tab, ".finding dt"), texts(tab, ".finding dd"), strict=True))
+    assert (facts["Expected"], facts["Actual"], facts["Script"]) == ("-4", "-3", "verified")
+    assert "floor_divide" in facts["First diverges"] and facts["Remedy"] in out
+    assert copied(tab, "repro.py") == (stored / "repro.py").read_text()
+    assert copied(tab, "issue.md") == (stored / "issue.md").read_text()
+    assert copied(tab, "To get files") == out.splitlines()[-1].strip()
+    assert_adds_up(tab, folder)
+    assert_fits_a_phone(tab)
+
+
+def test_an_export_shows_its_files_and_what_blocked_one(browse, command, write_case):
+    model = write_case("""
+        def build():
+            x = keras.Input((3,), batch_size=2, dtype="int32", name="x")
+            return keras.Model(x, {"y": ops.bitwise_xor(x, x + 3)})
+    """)
+    code, out, _ = command("export", model, "m.onnx", "m.tflite", "--report-dir=r")
+    tab = browse(Path("r"))
+    assert (code, tab.title()) == (1, "✗ 1 of 2 files not written · kconform"), out
+    blocked, written = texts(tab, "#files li")
+    assert blocked == "m.onnx ✗ not written" and written.startswith("m.tflite ✓ written, ")
+    line = "InvalidGraph: no support for this use of BitwiseXor"
+    assert texts(tab, ".finding h3 + .detail") == [line] and f"{line}\n" in out
+    assert "No Op registered for BitwiseXor" in Path(re.search(r"log: (\S+)", out)[1]).read_text()
+    assert_adds_up(tab, Path("r"))
+    assert_fits_a_phone(tab)
+
+
+def test_stacks_side_by_side_and_filtered(browse, merged):
+    tab = browse(merged)
+    names = ["old", HOSTILE, "next"]
+    assert tab.title().startswith("✗ partial run: 1 new finding")
+    assert texts(tab, "#matrix thead th")[1:] == names
+    assert texts(tab, "#stacks tbody tr:nth-child(2) td") == names
+    assert texts(tab, "#matrix td") == ["✓ 2○ 1", "✗≠ 1✓ 2", "✗≠ 1"]
+    assert texts(tab, ".gap") == [f"{HOSTILE} stopped at its time budget."]
+    assert texts(tab, ".finding .stack") == [f"{HOSTILE} 1", "next 1"]
+    assert_adds_up(tab, merged)
+    tab.select_option("[name=columns]", "both")
+    assert texts(tab, "#matrix thead small") == [*names[:2], *names]
+    tab.get_by_label("only where stacks differ").check()
+    assert texts(tab, "#matrix tbody :is(th, td)") == ["a", "✓ 1", "✗≠ 1", "✗≠ 1"]
+    assert_fits_a_phone(tab)
+    tab.select_option("[name=stack]", label="next")
+    tab.locator("#matrix button").click()
+    assert texts(tab, "#checks .stack") == ["next"]
+    assert tab.locator("img").count() == 0
+
+
+def test_fifty_thousand_results_make_a_small_page_that_draws_a_part_at_a_time(browse, tmp_path):
+    routes, verdict = ("onnx", "litert", "coreml"), passed()
+    results = [check(f"case{n}", verdict, routes[n % 3], (f"op{n % 300}",)) for n in range(6250)]
+    runs = (describe_run({}, stack=f"stack{n}") | {"complete": True} for n in range(8))
+    content = page(*(RunReport(run, results, {}) for run in runs))
+    (tmp_path / "index.html").write_text(content)
     assert len(content) < 3 * 2**20
-    first, second = browse(
-        content,
-        """
-        set("rows", "case");
-        set("columns", "both");
-        const first = all("#matrix td").length;
-        byId("more-rows").click();
-        return [first, all("#matrix td").length];
-        """,
-    )
-    assert 0 < first < 2500
-    assert second == 2 * first
+    tab = browse(tmp_path)
+    tab.locator("#matrix button").first.click()
+    tab.locator("#more").click()
+    assert tab.locator("#checks li").count() == 200 and tab.locator("*").count() < 2000
+    tab = browse(tmp_path, "#rows=case&columns=both")
+    first = tab.locator("#matrix tbody td").count()
+    tab.locator("#more-rows").click()
+    assert 0 < first < 2500 and tab.locator("#matrix tbody td").count() == 2 * first

@@ -80,7 +80,8 @@ def write_report(path, results, versions=VERSIONS, complete=True, reduced=None, 
                     Explanation(cause, *place, finding, result.case, ops, script, script=script)
                 )
         directory.add(result)
-    directory.finish(complete, unreached=int(fields.get("stopped") == "budget"))
+    stopped = fields.get("stopped") == "budget"
+    directory.finish(complete, stopped, unreached=int(stopped))
     edit_run(path, **fields)
     return path
 

@@ -15,7 +15,7 @@ from kconform.core.case import Case
 from kconform.core.finding import Kind
 from kconform.core.interface import Interface
 from kconform.core.paths import CASES
-from kconform.core.result import Result, Status, Verdict
+from kconform.core.result import ABSENT, NOT_INSTALLED, Result, Status, Verdict
 from kconform.core.route import Check, Conditions, Route
 from kconform.core.stack import Stack
 from kconform.processes.pool import Outcome, Pool
@@ -61,17 +61,17 @@ class Checker:
 
     def why_skipped(self, case: Case, route: Route, device: str) -> str | None:
         if missing := [name for name in route.needs if name not in self.stack.versions]:
-            return f"not installed: {', '.join(missing)}"
+            return f"{NOT_INSTALLED}: {', '.join(missing)}"
         if case.unavailable:
             return case.unavailable
         if not self.stack.has_keras(case.keras):
-            return "not installed: " + ("tf-keras" if case.keras == 2 else "Keras 3")
+            return f"{NOT_INSTALLED}: " + ("tf-keras" if case.keras == 2 else "Keras 3")
         if case.graph_mode and not route.graph_mode:
             return "the route needs eager execution, and the case sets GRAPH_MODE"
         if route.trains and (why := _why_not_trained(case)):
             return why
         why = self.discovery.absence(route.toolchain, device)
-        return why and f"the device is absent: {why}"
+        return why and f"{ABSENT}: {why}"
 
     def check(self, case: Case, route: Route, device: str | None = None) -> Checked:
         """Run one check. The device defaults to the one that the route's users get by default."""

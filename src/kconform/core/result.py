@@ -15,6 +15,8 @@ from kconform.core.sites import Site
 
 #: How the reason of a run that its device did not take begins.
 FELL_BACK = "fell back to the CPU"
+#: How the reasons begin of a check that this machine cannot make.
+ABSENT, NOT_INSTALLED = "the device is absent", "not installed"
 #: How the reason begins when a device refuses a model.
 UNSUPPORTED = "unsupported"
 #: How the reason begins when a wrong conversion would have passed too.

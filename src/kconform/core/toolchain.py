@@ -153,6 +153,8 @@ class Toolchain:
     refusals: tuple[str, ...] = ()
     artifact: FileFormat | None = None
     export: Export | None = None
+    #: Patterns for the parts of its errors that say nothing of their cause.
+    boilerplate: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         devices = tuple(device.name for device in self.devices)

@@ -20,6 +20,7 @@ from kconform.core.finding import Finding, Kind
 from kconform.core.result import Result, Status
 from kconform.core.route import Check, Route
 from kconform.own_model.accuracy import with_accuracy
+from kconform.own_model.commands import mending
 from kconform.own_model.files.artifacts import artifact_route
 from kconform.own_model.privacy import public_explanation, public_result
 from kconform.own_model.progress import Watcher, in_words
@@ -94,7 +95,7 @@ class _Runner:
             judged(self._found.results)
             if not against:
                 self._try_other_routes(case)
-            if self._report and not against:
+            if self._report:
                 self._explain(case, [route for route, _ in places], self._report)
         except KeyboardInterrupt:
             self._found.results += (self._early[number] for number in sorted(self._early))
@@ -176,13 +177,16 @@ class _Runner:
 
     def _explain(self, case: Case, routes: Sequence[Route], report: ReportDirectory) -> None:
         policy, found = self._request.policy, self._found
+        # A script would have to convert the model, and `--against` does not know how that was done.
+        policy = replace(policy, reproduce=policy.reproduce and not self._request.against)
         public = public_explanation if policy.private else lambda each: each
         groups = _by_cause(found.results)
         explainers: dict[tuple[int, Checker], Explainer] = {}
 
         def explained(index: int, checker: Checker) -> Checked:
             result = found.results[index]
-            self._progress.doing(f"looking into the findings of {result.route}/{result.device}")
+            if policy.reproduce:
+                self._progress.doing(f"looking into the findings of {result.route}/{result.device}")
             explainer = explainers.setdefault((groups[index], checker), Explainer(checker, policy))
             result = explainer.explained(result, routes[index], found.issues)
             found.explanations.update((c, explainer[c]) for c in filter(None, result.causes))
@@ -208,7 +212,8 @@ class _Runner:
 
     def _finish(self, complete: bool) -> None:
         if self._report and self._written:
-            self._report.finish(complete)
+            command = mending(self._request, self._found.results, self._found.issues)
+            self._report.finish(complete, **({"export_command": command} if command else {}))
 
 
 def _by_cause(results: Sequence[Result]) -> dict[int, int]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.explain.blockers import with_all_blockers
+from kconform.checking.explain.explainer import Explainer, Policy
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.lanes import Task, sharing
 from kconform.core.case import Case
@@ -21,9 +22,10 @@ from kconform.core.route import Route
 from kconform.core.toolchain import Export
 from kconform.own_model.accuracy import with_accuracy
 from kconform.own_model.files.outs import FORMATS, Out, outs_from, place
-from kconform.own_model.privacy import public_result
+from kconform.own_model.privacy import public_explanation, public_result
 from kconform.own_model.progress import Watcher
 from kconform.own_model.request import Request, Session, Shapes, opened
+from kconform.report.directory import ReportDirectory
 from kconform.toolchains.routes import with_options
 
 
@@ -46,6 +48,10 @@ class Exported:
         verdict = self.result.verdict
         unnamed = (verdict.reason or "").startswith(CANNOT_NAME)
         return verdict.status is Status.FAIL or unnamed or self.trouble is not None
+
+    def to_json(self) -> dict[str, object]:
+        why = self.trouble or public_result(self.result).verdict.reason
+        return {"name": self.out.path.name, "size": self.size, "why": why}
 
 
 @dataclass
@@ -114,11 +120,25 @@ class _Exporter:
             if report and files:
                 for result in {file.out.route: file.result for file in files}.values():
                     report.add(public_result(result))
-                report.finish(complete)
+                report.finish(complete, files=[file.to_json() for file in files])
         # Only now, so that no file waits for advice about another.
         files[:] = (self._with_fixed_sizes(self._with_all_blockers(file)) for file in files)
+        if report and any(file.result.verdict.findings for file in files):
+            self._explain(report)
         self._done.working = list(self._working())
         return self._done
+
+    def _explain(self, report: ReportDirectory) -> None:
+        """Gives each finding its layers and its log in the report. Nothing runs for this."""
+        files, issues = self._done.files, self._done.issues
+        explainer = Explainer(self._session.checker, Policy(reproduce=False, private=True))
+        for number, file in enumerate(files):
+            result = explainer.explained(file.result, file.out.route, issues)
+            files[number] = replace(file, result=result)
+            for cause in filter(None, result.causes):
+                report.explain(public_explanation(explainer[cause]))
+            report.supersede(public_result(result))
+        report.finish(True, files=[file.to_json() for file in files])
 
     def _tried(self, case: Case, route: Route) -> Checked:
         if (case, route) not in self._results:

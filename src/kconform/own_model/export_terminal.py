@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rich.console import Console
 from rich.filesize import decimal
 
 from kconform.checking.export import RightFile
-from kconform.core.finding import Kind
+from kconform.core.finding import BREAKDOWNS, Kind
 from kconform.core.interface import Feature
 from kconform.core.text import printable
 from kconform.own_model.commands import shape_flags
@@ -16,6 +17,7 @@ from kconform.own_model.export_model import Exported, ModelExport
 from kconform.own_model.terminal import about, hinted, remarks, some
 from kconform.remedies import REMEDIES
 from kconform.report.chart import spelled
+from kconform.report.error_text import brief
 from kconform.toolchains.routes import like
 
 _MOST_SIZES = 5
@@ -71,7 +73,7 @@ def _remedies(file: RightFile) -> Iterator[str]:
     if file.avoided:
         yield (
             f"converted as on the {file.way} route, since the usual one gave: "
-            + (file.avoided.own_detail[:200])
+            + brief(replace(file.avoided, detail=file.avoided.own_detail))[:300]
         )
     for name in dict.fromkeys(mend.remedy for mend in file.mends):
         mends, remedy = [each for each in file.mends if each.remedy == name], REMEDIES[name]
@@ -89,8 +91,11 @@ def _blockers(done: ModelExport, file: Exported) -> Iterator[str]:
         yield f"it conforms, but could not be put in its place: {file.trouble}"
         return
     for finding in dict.fromkeys((*verdict.findings, *verdict.behind)):
-        yield f"{finding.kind} at {finding.stage}: {finding.detail}"
+        yield f"{finding.kind} at {finding.stage}: {brief(finding)}"
         yield from (f"  {line}" for line in about(finding, done.issues))
+    for finding, cause in zip(verdict.findings, file.result.causes, strict=False):
+        if cause and done.request.report_dir and finding.kind in BREAKDOWNS and file.result.log:
+            yield f"log: {done.request.report_dir / 'findings' / cause / 'worker.log'}"
     if any(finding.kind is Kind.ACCURACY for finding in verdict.new):
         yield "--min-agreement and --max-error set what you accept"
     elif verdict.new and (route := like(file.out.route, done.request.quantize)):

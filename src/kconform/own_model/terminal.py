@@ -26,6 +26,7 @@ from kconform.own_model.commands import mending
 from kconform.own_model.progress import in_words
 from kconform.remedies import REMEDIES
 from kconform.report.chart import spelled
+from kconform.report.error_text import brief
 from kconform.report.failure import conclusions
 from kconform.report.fitness_text import fitness_lines
 
@@ -100,14 +101,14 @@ def _lines(checked: ModelCheck, result: Result) -> Iterator[str]:
     causes = result.causes or (None,) * len(verdict.findings)
     for cause in dict.fromkeys(causes):
         findings = [f for f, each in zip(verdict.findings, causes, strict=True) if each == cause]
-        yield from (f"{f.kind} at {f.stage}: {f.detail}" for f in findings)
+        yield from (f"{f.kind} at {f.stage}: {brief(f)}" for f in findings)
         yield from (f"  {line}" for f in findings for line in known(f))
         if cause:
             explanation = checked.explanations[cause]
             lines = conclusions(explanation, checked.request.report_dir, checked.versions)
             yield from (f"  {line}" for line in lines)
     for finding in verdict.behind:
-        yield f"behind that, {finding.kind} at {finding.stage}: {finding.detail}"
+        yield f"behind that, {finding.kind} at {finding.stage}: {brief(finding)}"
         yield from (f"  {line}" for line in known(finding))
     if verdict.remedied:
         yield str(verdict.remedied)

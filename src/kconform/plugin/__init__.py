@@ -25,6 +25,7 @@ from kconform.plugin.budget import minutes
 from kconform.plugin.hosts import Hosts
 from kconform.plugin.progress import Progress
 from kconform.plugin.recorder import Recorder
+from kconform.plugin.selection import selection
 from kconform.plugin.settings import DEFAULT_SEED, PACK, PROFILES, SETTINGS, read_settings
 from kconform.plugin.shard import shard
 from kconform.processes.capacity import capacity
@@ -142,7 +143,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if not worker:
         progress = Progress(settings.budget)
         register(progress)
-        register(Recorder(settings, progress), runtest.RECORDER)
+        register(Recorder(settings, progress, selection(config)), runtest.RECORDER)
         if config.getoption("tx", None):
             register(Hosts(config))
 

@@ -27,7 +27,7 @@ from kconform.report.step_summary import append_step_summary, markdown
 
 
 class Recorder:
-    def __init__(self, settings: Settings, progress: Progress) -> None:
+    def __init__(self, settings: Settings, progress: Progress, selection: list[str]) -> None:
         self._settings = settings
         self._progress = progress
         run = describe_run(
@@ -42,6 +42,7 @@ class Recorder:
             shard=settings.shard and list(settings.shard),
             budget=settings.budget.seconds,
             **({"pack": settings.pack} if settings.pack > 1 else {}),
+            **({"selection": selection} if selection else {}),
             **settings.options,
             export_device=settings.conditions.export_device,
         )
@@ -131,12 +132,19 @@ class Recorder:
         ours = self._running and (progress.of_the_suite or empty_shard)
         if not (self._begun or (ours and stopped != "interrupted" and not self._problem)):
             return
+        if empty_shard:
+            session.exitstatus = codes.OK
+        elif exitstatus == codes.OK and stopped == "interrupted":
+            session.exitstatus = codes.INTERRUPTED
+        elif exitstatus == codes.OK and not self._judged:
+            session.exitstatus = codes.NO_TESTS_COLLECTED
         try:
             self._begin()
             with self._directory.writing():
                 self._backlog.write()
             self._report = self._directory.finish(
-                stopped != "interrupted", stopped == "budget", progress.unfinished
+                *(stopped != "interrupted", stopped == "budget", progress.unfinished),
+                exit_code=int(codes.USAGE_ERROR if self._problem else session.exitstatus),
             )
             append_step_summary(markdown(self._report))
         except InputError as error:
@@ -145,12 +153,6 @@ class Recorder:
             self._problem = f"cannot write to GITHUB_STEP_SUMMARY: {error.strerror}"
         if self._problem:
             session.exitstatus = codes.USAGE_ERROR
-        elif empty_shard:
-            session.exitstatus = codes.OK
-        elif exitstatus == codes.OK and stopped == "interrupted":
-            session.exitstatus = codes.INTERRUPTED
-        elif exitstatus == codes.OK and not self._judged:
-            session.exitstatus = codes.NO_TESTS_COLLECTED
         self._closing = list(self._closing_lines(stopped, empty_shard))
 
     def _closing_lines(self, stopped: str | None, empty_shard: bool) -> Iterator[tuple[str, bool]]:

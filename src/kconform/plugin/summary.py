@@ -1,34 +1,35 @@
-"""The counts, tables and lines that end a run on the terminal."""
+"""The table and the lines that end a run on the terminal."""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 
 import pytest
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
+from rich.text import Text
 
 from kconform.core.result import DISAGREEMENT
+from kconform.core.text import printable
+from kconform.report.headline import counting
 from kconform.report.issue_text import title
 from kconform.report.reading import RunReport
-from kconform.report.tally import OUTCOMES, Tally
+from kconform.report.tally import WORDS, absences, route_table
+
+_COLOURS = {"passed": "green", "new": "bold red", "new_wrong": "bold red", "wrong": "magenta"}
 
 
 def write_summary(
     terminal: pytest.TerminalReporter, report: RunReport, fixed: Collection[str]
 ) -> None:
-    write, tally = terminal.write_line, Tally()
-    for result in report.results:
-        tally.add(result)
-    write("each cell: " + "/".join(OUTCOMES))
-    for header, *rows in tally.grids() if report.results else ():
-        table, text = Table(*map(str, header), box=None, pad_edge=False), io.StringIO()
-        for row in rows:
-            table.add_row(*row)
-        Console(file=text, width=200, force_terminal=terminal.hasmarkup).print(table)
-        write("\n" + "\n".join(line.rstrip() for line in text.getvalue().splitlines()))
-    write("")
+    write, verbose = terminal.write_line, terminal.verbosity > 0
+    header, *rows = route_table(report.results, verbose)
+    if rows:
+        write(_drawn(header, rows, terminal.hasmarkup) + "\n")
+    for line in _details(report) if verbose else _in_short(report):
+        write(printable(line))
     for cause, explanation in sorted(report.explanations.items()):
         if not explanation.finding.known:
             write(f"new: {cause}: {title(explanation)}", red=True)
@@ -37,3 +38,37 @@ def write_summary(
     notes = (result.verdict.notes for result in report.results)
     if differing := sum(any(note.startswith(DISAGREEMENT) for note in each) for each in notes):
         write(f"{DISAGREEMENT} in {differing} checks; see their notes", yellow=True)
+
+
+def _drawn(header: Sequence[str], rows: Sequence[Sequence[str]], coloured: bool) -> str:
+    styles = {WORDS[name]: colour for name, colour in _COLOURS.items()}
+    # One word above the other keeps it within 80 columns.
+    counts = (
+        Column(words.replace(" ", "\n"), justify="right", style=styles.get(words, ""))
+        for words in header[1:]
+    )
+    table = Table(header[0], *counts, box=None, padding=(0, 0, 0, 1), pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    text = io.StringIO()
+    Console(file=text, width=200, force_terminal=coloured).print(table)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def _known(report: RunReport) -> Counter[str]:
+    each = ({f.known for f in result.verdict.findings} for result in report.results)
+    return Counter(issue for issues in each for issue in issues if issue)
+
+
+def _in_short(report: RunReport) -> Iterator[str]:
+    if known := _known(report):
+        yield f"faults that are not new: {counting(len(known), 'known issue')}; -v lists them"
+    if absent := absences(report.results):
+        yield f"not on this machine: {len(absent)} of the routes and devices; -v says why"
+
+
+def _details(report: RunReport) -> Iterator[str]:
+    for issue, checks in sorted(_known(report).items()):
+        yield f"known: {issue}, in {counting(checks, 'check')}"
+    for place, why in absences(report.results).items():
+        yield f"{'/'.join(place)}: {why}"

@@ -77,7 +77,7 @@ class ReportDirectory:
 
     def add(self, result: Result) -> None:
         with self.writing():
-            self._note(result.verdict.findings)
+            self._note((*result.verdict.findings, *result.verdict.behind))
             with (self.path / "results.jsonl").open("a", encoding="utf-8") as lines:
                 lines.write(json.dumps(result.to_json()) + "\n")
 
@@ -92,7 +92,7 @@ class ReportDirectory:
             )
 
         with self.writing():
-            self._note(result.verdict.findings)
+            self._note((*result.verdict.findings, *result.verdict.behind))
             with file.open(encoding="utf-8") as lines:
                 text = "".join(json.dumps(new) + "\n" if same(line) else line for line in lines)
             write_whole(file, text)
@@ -112,9 +112,12 @@ class ReportDirectory:
             pause = max(_REFRESH_SECONDS, took / _REFRESH_SHARE) if self._next_refresh else 0
             self._next_refresh = began + pause
 
-    def finish(self, complete: bool, at_budget: bool = False, unreached: int = 0) -> RunReport:
+    def finish(
+        self, complete: bool, at_budget: bool = False, unreached: int = 0, **fields: Any
+    ) -> RunReport:
+        """`fields` go into run.json too."""
         with self.writing():
-            run = {**self._described(complete, at_budget), "unreached": unreached}
+            run = {**self._described(complete, at_budget), "unreached": unreached, **fields}
             report = replace(read_report(self.path), run=run)
             _write_page(self.path, report)
             # Last, so that a report is never complete with a part missing.

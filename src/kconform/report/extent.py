@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,6 +32,12 @@ def cut_short(run: Run) -> bool:
 def out_of_time(run: Run) -> bool:
     """Whether the budget left fixed tests unfinished. Stopping generated rounds does not count."""
     return any(p.get("stopped") == "budget" and p.get("unreached") != 0 for p in parts_of(run))
+
+
+def selection_of(run: Run) -> str:
+    """The arguments that kept a run to some of its profile's tests, as they would be typed."""
+    given = (shlex.join(part.get("selection") or ()) for part in parts_of(run))
+    return "; ".join(filter(None, dict.fromkeys(given)))
 
 
 def shortfalls(run: Run) -> list[str]:

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kconform.checking.explain.explanation import Explanation, Reproduction
-from kconform.core.finding import Part
+from kconform.core.finding import BREAKDOWNS, Part
 from kconform.core.result import Result
+from kconform.report.error_text import brief
 
 
 def describe(
@@ -19,7 +20,7 @@ def describe(
     versions: Mapping[str, str],
 ) -> str:
     lines = [
-        f"{result.route}/{result.device}: {finding.kind} at {finding.stage}: {finding.detail}"
+        f"{result.route}/{result.device}: {finding.kind} at {finding.stage}: {brief(finding)}"
         for finding in result.verdict.new
     ]
     pairs = zip(result.verdict.findings, result.causes, strict=False)
@@ -49,4 +50,6 @@ def conclusions(
         lines.append(f"reproduce{state}: python {shlex.quote(str(folder / 'repro.py'))}")
     elif explanation.source:
         lines.append(f"case: {folder / 'case.py'}")
+    if explanation.log and explanation.finding.kind in BREAKDOWNS:
+        lines.append(f"log: {folder / 'worker.log'}")
     return lines

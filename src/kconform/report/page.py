@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from kconform.checking.explain.explanation import Explanation
-from kconform.core.finding import Kind
+from kconform.core.finding import Finding, Kind
 from kconform.core.paths import PACKAGE
 from kconform.core.result import Result
-from kconform.report.chart import chart, loss_chart
-from kconform.report.extent import shortfalls
+from kconform.report.causes import causes, causes_of, is_own
+from kconform.report.chart import chart, loss_chart, spelled
+from kconform.report.error_text import brief
+from kconform.report.extent import selection_of, shortfalls
 from kconform.report.fitness_text import fitness_lines
+from kconform.report.headline import counting, headline
 from kconform.report.issue_text import title
 from kconform.report.reading import RunReport
 from kconform.report.stacks import stack_name
-from kconform.report.tally import STATES, column_order, state
+from kconform.report.tally import MARKS, WORDS, Place, absences, column_order, state, state_of
+
+_SEVERAL, _NONE = "(several operators)", "(no operator)"
 
 
 class _Interned(dict[Any, int]):
@@ -31,12 +35,21 @@ class _Interned(dict[Any, int]):
 
 
 @dataclass(frozen=True)
-class _Card:
-    """A cause, with the reproduction of the first stack that shows it."""
+class _Check:
+    result: Result
+    stack: int
+    #: Each finding, with the id of the element on the page that explains it.
+    links: Sequence[tuple[Finding, str]]
 
-    explanation: Explanation
-    #: For each stack, how many of its checks show it.
-    checks: Counter[str]
+
+@dataclass
+class _Route:
+    """What one route and device did."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    #: For each state: the elements that explain its findings, and in how many checks.
+    faults: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    results: list[Result] = field(default_factory=list)
 
 
 def page(*reports: RunReport) -> str:
@@ -49,86 +62,101 @@ def page(*reports: RunReport) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals |= {"title": title, "chart_of": chart, "shortfalls": shortfalls}
-    environment.globals |= {"loss_chart": loss_chart, "fitness_lines": fitness_lines}
+    helpers = brief, chart, counting, fitness_lines, loss_chart, selection_of, shortfalls, spelled
+    environment.globals |= {each.__name__: each for each in (*helpers, title)}
+    environment.globals |= {"marks": MARKS, "words": WORDS}
     stacks = {stack_name(report.run): report for report in reports}
     results = [result for report in reports for result in report.results]
-    cards = _cards(stacks)
+    found, absent = causes(stacks), absences(results)
+    checks = [c for c in _checks(reports, found) if (c.result.route, c.result.device) not in absent]
     return environment.get_template("index.html").render(
+        headline=headline(reports),
         stacks=stacks,
         run=reports[0].run,
+        own=all(is_own(report.run) for report in reports),
         packages=list(dict.fromkeys(name for each in reports for name in each.run["versions"])),
-        checks=len(results),
-        judged=any(result.verdict.status in ("pass", "fail") for result in results),
-        unexplained=any(result.verdict.new and not any(result.causes) for result in results),
-        cards=cards,
+        total=len(results),
+        absent=absent,
+        not_run=len(results) - len(checks),
+        causes=found,
+        routes=_routes(checks),
         measured=[result for result in results if result.verdict.fitness],
-        new=sum(card.explanation.finding.known is None for card in cards),
         known={k: v for report in reports for k, v in report.run["known_issues"].items()},
-        met=_by_stack(stacks, lambda result: (f.known for f in result.verdict.findings)),
-        states=STATES,
-        data=_data(stacks),
+        met=_met(checks, list(stacks)),
+        data=_data(checks, list(stacks)),
     )
 
 
-def _by_stack(
-    stacks: Mapping[str, RunReport], ids: Callable[[Result], Iterable[str | None]]
-) -> dict[str | None, Counter[str]]:
-    counts: dict[str | None, Counter[str]] = defaultdict(Counter)
-    for name, report in stacks.items():
+def _checks(reports: Sequence[RunReport], explained: Container[str]) -> Iterator[_Check]:
+    for stack, report in enumerate(reports):
+        own, known = is_own(report.run), report.run["known_issues"]
         for result in report.results:
-            for each in set(ids(result)):
-                counts[each][name] += 1
+            ids = {finding: f"finding-{cause}" for finding, cause in causes_of(result, own)}
+            for finding in (*result.verdict.findings, *result.verdict.behind):
+                if finding.known in explained:
+                    ids.setdefault(finding, f"finding-{finding.known}")
+                elif finding.known in known:
+                    ids.setdefault(finding, f"known-{finding.known}")
+            yield _Check(result, stack, list(ids.items()))
+
+
+def _routes(checks: Sequence[_Check]) -> dict[Place, _Route]:
+    routes = {place: _Route() for place in column_order(check.result for check in checks)}
+    for check in checks:
+        route = routes[check.result.route, check.result.device]
+        route.counts[state(check.result.verdict)] += 1
+        route.results.append(check.result)
+        for name, link in {(state_of([finding]), link) for finding, link in check.links}:
+            route.faults[name][link] += 1
+    return routes
+
+
+def _met(checks: Sequence[_Check], stacks: Sequence[str]) -> dict[str | None, Counter[str]]:
+    """For each known issue: how many checks of each stack show it."""
+    counts: dict[str | None, Counter[str]] = defaultdict(Counter)
+    for check in checks:
+        for issue in {finding.known for finding, _ in check.links}:
+            counts[issue][stacks[check.stack]] += 1
     return counts
 
 
-def _cards(stacks: Mapping[str, RunReport]) -> list[_Card]:
-    seen = _by_stack(stacks, lambda result: result.causes)
-    first = {
-        k: v for report in reversed(list(stacks.values())) for k, v in report.explanations.items()
-    }
-    ordered = sorted(first.values(), key=lambda each: (bool(each.finding.known), each.id))
-    return [_Card(each, seen[each.id]) for each in ordered]
-
-
-def _data(stacks: Mapping[str, RunReport]) -> dict[str, Any]:
+def _data(checks: Sequence[_Check], stacks: Sequence[str]) -> Mapping[str, Any]:
     texts, lists = _Interned(), _Interned()
-    places = column_order(result for report in stacks.values() for result in report.results)
+    places = column_order(check.result for check in checks)
     columns = {place: number for number, place in enumerate(places)}
-    states = {name: number for number, name in enumerate(STATES)}
+    states = {name: number for number, name in enumerate(MARKS)}
     rows = [
         [
             columns[result.route, result.device],
-            texts[result.family],
-            texts[result.case],
-            *(states[state(result.verdict, aspect)] for aspect in (Kind.VALUES, Kind.NAMES)),
+            *(texts[label] for label in (result.family, _operator(result), result.case)),
+            *(states[state(result.verdict, aspect)] for aspect in (None, Kind.VALUES, Kind.NAMES)),
             lists[tuple(texts[op] for op in result.ops)],
-            lists[tuple(texts[op] for op in result.suspects)],
             lists[tuple(texts[line] for line in _details(result))],
-            lists[tuple(texts[cause] for cause in dict.fromkeys(result.causes) if cause)],
-            stack,
+            lists[tuple(dict.fromkeys(texts[link] for _, link in check.links))],
+            check.stack,
         ]
-        for stack, report in enumerate(stacks.values())
-        for result in report.results
+        for check in checks
+        for result in [check.result]
     ]
     return {
         "columns": places,
-        "stacks": list(stacks),
-        "states": list(STATES.items()),
+        "stacks": stacks,
+        "states": [[name, MARKS[name], WORDS[name]] for name in MARKS],
         "texts": list(texts),
         "lists": list(lists),
         "rows": rows,
     }
 
 
+def _operator(result: Result) -> str:
+    """The one row of the operator view that a check is in."""
+    ops = result.suspects if len(result.suspects) == 1 else result.ops
+    return ops[0] if len(ops) == 1 else _SEVERAL if ops else _NONE
+
+
 def _details(result: Result) -> list[str]:
     verdict = result.verdict
-    lines = [
-        f"{f.kind}: known issue {f.known}"
-        if f.known
-        else f"{f.kind} at {f.stage}: {f.detail[:300]}"
-        for f in verdict.findings
-    ]
-    lines += [f"behind it, {f.kind}: known issue {f.known}" for f in verdict.behind]
+    lines = [f"{f.kind} at {f.stage}: {brief(f)[:300]}" for f in verdict.findings]
+    lines += [f"behind that, {f.kind} at {f.stage}: {brief(f)[:300]}" for f in verdict.behind]
     lines += [str(verdict.remedied)] * bool(verdict.remedied)
     return list(dict.fromkeys([*lines, *filter(None, [verdict.reason]), *verdict.notes]))

@@ -21,6 +21,13 @@ from kconform.core.sites import Site
 FORMAT = 1
 
 
+class WrittenFile(Struct):
+    name: str
+    #: None if it was not written.
+    size: int | None
+    why: str | None = None
+
+
 class RunPart(Struct, kw_only=True):
     """The fields of run.json that kconform reads back, for one run of pytest or of `check`."""
 
@@ -35,6 +42,10 @@ class RunPart(Struct, kw_only=True):
     stack: str | None = None
     keras: int | None = None
     platform: str | None = None
+    selection: list[str] | None = None
+    exit_code: int | None = None
+    export_command: str | None = None
+    files: list[WrittenFile] | None = None
 
 
 class IssueWords(Struct):

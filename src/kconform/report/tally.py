@@ -1,37 +1,35 @@
-"""How a check counts, and the family by route tables that end a run."""
+"""How a check counts, and the table of routes that ends a run."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-
-from rich.text import Text
+from collections.abc import Iterable, Sequence
 
 from kconform.checking.known.signatures import refused_op
 from kconform.core.finding import BREAKDOWNS, LABELS, SILENT, Finding, Kind
-from kconform.core.result import UNSUPPORTED, Result, Status, Verdict
+from kconform.core.result import ABSENT, NOT_INSTALLED, UNSUPPORTED, Result, Status, Verdict
 from kconform.toolchains import DEVICE_NAMES
-from kconform.toolchains.routes import ROUTES
+from kconform.toolchains.routes import ROUTES, device_of
 
-#: The counts in a cell, in order, with their colours.
-OUTCOMES = {
-    "passed": "green",
-    "known": "yellow",
-    "new": "bold red",
-    "inconclusive": "cyan",
-    "skipped": "",
-}
-#: The outcomes plus "unsupported" (a known refusal of an op, or a device's of a model),
-#: worst first, with their symbols.
-STATES = {
-    "new": "✗",
-    "known": "▲",
-    "unsupported": "∅",
-    "inconclusive": "?",
-    "passed": "✓",
-    "skipped": "○",
-}
+#: A check is in one of these states. Worst first, each with its mark and its words.
+_STATES = (
+    ("new_wrong", "✗≠", "new, silently wrong"),
+    ("new", "✗", "new"),
+    ("wrong", "≠", "silently wrong"),
+    ("broken", "▲", "broke down"),
+    ("renamed", "⇄", "names lost"),
+    ("unsupported", "∅", "refused"),
+    ("inconclusive", "?", "inconclusive"),
+    ("passed", "✓", "passed"),
+    ("skipped", "○", "skipped"),
+)
+MARKS = {name: mark for name, mark, _ in _STATES}
+WORDS = {name: words for name, _, words in _STATES}
 _GROUPS = {Kind.NAMES: LABELS, Kind.VALUES: SILENT}
+_BY_STATUS = {Status.PASS: "passed", Status.INCONCLUSIVE: "inconclusive"}
+
+#: A route and a device.
+Place = tuple[str, str]
 
 
 def counted(verdict: Verdict, aspect: Kind) -> list[Finding]:
@@ -46,71 +44,70 @@ def counted(verdict: Verdict, aspect: Kind) -> list[Finding]:
     return [finding for finding in verdict.findings if finding.kind in kinds]
 
 
-def outcome(verdict: Verdict, aspect: Kind) -> str:
-    if findings := counted(verdict, aspect):
-        return "new" if any(finding.known is None for finding in findings) else "known"
+def state(verdict: Verdict, aspect: Kind | None = None) -> str:
+    """Of the whole check, or only of its names or its values."""
+    if findings := counted(verdict, aspect) if aspect else verdict.findings:
+        return state_of(findings)
+    status = verdict.status
     if aspect is Kind.VALUES:
-        words = {Status.PASS: "passed", Status.INCONCLUSIVE: "inconclusive"}
-        return words.get(verdict.aspects.get(Kind.VALUES, Status.SKIPPED), "skipped")
-    return "passed" if LABELS.intersection(verdict.aspects) else "skipped"
+        status = verdict.aspects.get(Kind.VALUES, Status.SKIPPED)
+    elif aspect:
+        status = Status.PASS if LABELS.intersection(verdict.aspects) else Status.SKIPPED
+    refused = (verdict.reason or "").startswith(UNSUPPORTED)
+    return _BY_STATUS.get(status, "unsupported" if refused else "skipped")
 
 
-def state(verdict: Verdict, aspect: Kind) -> str:
-    word = outcome(verdict, aspect)
-    if word == "skipped" and (verdict.reason or "").startswith(UNSUPPORTED):
-        return "unsupported"
-    refusals = (f.kind is Kind.ERROR and refused_op(f.detail) for f in counted(verdict, aspect))
-    return "unsupported" if word == "known" and all(refusals) else word
+def state_of(findings: Sequence[Finding]) -> str:
+    silent = any(finding.kind in SILENT for finding in findings)
+    if any(finding.known is None for finding in findings):
+        return "new_wrong" if silent else "new"
+    if silent:
+        return "wrong"
+    if breakdowns := [finding for finding in findings if finding.kind in BREAKDOWNS]:
+        clean = all(f.kind is Kind.ERROR and refused_op(f.detail) for f in breakdowns)
+        return "unsupported" if clean else "broken"
+    return "renamed"
 
 
-def column_order(results: Iterable[Result]) -> list[tuple[str, str]]:
-    return _ordered({(result.route, result.device) for result in results})
-
-
-def _ordered(places: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    def position(place: tuple[str, str]) -> tuple[int, str, int]:
+def column_order(results: Iterable[Result]) -> list[Place]:
+    def position(place: Place) -> tuple[int, str, int]:
         route, device = place
         devices = ROUTES[route].devices if route in ROUTES else DEVICE_NAMES
         return [*ROUTES, route].index(route), route, [*devices, device].index(device)
 
-    return sorted(places, key=position)
+    return sorted({(result.route, result.device) for result in results}, key=position)
 
 
-class Tally:
-    def __init__(self) -> None:
-        self._cells: dict[tuple[Kind, tuple[str, str], str], Counter[str]] = defaultdict(Counter)
-        self.statuses: Counter[Status] = Counter()
+def absences(results: Sequence[Result]) -> dict[Place, str]:
+    """The places where nothing ran, for want of a device or a package, each with the reason."""
+    reasons: dict[Place, set[str]] = defaultdict(set)
+    for result in results:
+        reason = "" if result.verdict.aspects else result.verdict.reason or ""
+        absent = reason.startswith((ABSENT, NOT_INSTALLED))
+        reasons[result.route, result.device].add(reason if absent else "")
+    places = column_order(results)
+    return {place: min(reasons[place]) for place in places if "" not in reasons[place]}
 
-    def add(self, result: Result) -> None:
-        self.statuses[result.verdict.status] += 1
-        for aspect in _GROUPS:
-            cell = self._cells[aspect, (result.route, result.device), result.family]
-            cell[outcome(result.verdict, aspect)] += 1
 
-    @property
-    def judged(self) -> int:
-        return self.statuses[Status.PASS] + self.statuses[Status.FAIL]
+def route_table(results: Sequence[Result], detailed: bool = False) -> list[list[str]]:
+    """A row of headings, then one for each route that ran, and for each of its accelerators.
 
-    def grids(self) -> list[list[list[Text]]]:
-        """For names and for values: a row of headings, and a row for each route and device."""
-        families = sorted({family for _, _, family in self._cells})
-        places = _ordered({place for _, place, _ in self._cells})
-        return [
-            [
-                [Text(aspect.value), *map(Text, families)],
-                *(
-                    [Text("/".join(place)), *(self._cell(aspect, place, f) for f in families)]
-                    for place in places
-                ),
-            ]
-            for aspect in _GROUPS
-        ]
+    A detailed one has a row for each device and family.
+    """
+    absent, counts = absences(results), defaultdict[str, Counter[str]](Counter)
+    order = {place: n for n, place in enumerate(column_order(results)) if place not in absent}
+    ran = (result for result in results if (result.route, result.device) in order)
+    for result in sorted(ran, key=lambda each: (order[each.route, each.device], each.family)):
+        label = f"{result.route}/{result.device}"
+        label = f"{label} {result.family}" if detailed else _row_of(result, label)
+        counts[label][state(result.verdict)] += 1
+    first = ["passed"] * any(each["passed"] for each in counts.values())
+    shown = dict.fromkeys([*first, *(s for s in WORDS if any(c[s] for c in counts.values()))])
+    rows = ([label, *(f"{c[s]:,}" if c[s] else "" for s in shown)] for label, c in counts.items())
+    return [["route", *(WORDS[name] for name in shown)], *rows]
 
-    def _cell(self, aspect: Kind, place: tuple[str, str], family: str) -> Text:
-        counts = self._cells.get((aspect, place, family))
-        if counts is None:
-            return Text("-")
-        return Text("/").join(
-            Text(str(counts[name]), colour if counts[name] else "dim")
-            for name, colour in OUTCOMES.items()
-        )
+
+def _row_of(result: Result, place: str) -> str:
+    route = ROUTES.get(result.route)
+    accelerator = route and result.device in route.devices and device_of(route, result.device).rule
+    return place if accelerator else result.route

@@ -63,6 +63,11 @@ TOOLCHAIN = Toolchain(
     imports=("ai_edge_litert.interpreter",),
     second_opinions=(SecondOpinion("reference", "on the reference kernels", independent=False),),
     refusals=(r"'tf\.(\w+)' op is neither a custom op nor a flex op",),
+    # Of MLIR's diagnostics, the first is the cause.
+    boilerplate=(
+        r"^(Could not translate MLIR to FlatBuffer\. )?error: ",
+        r"( error: |: %\d+ = ).*",
+    ),
     artifact=FileFormat(
         "LiteRT",
         "a LiteRT model",

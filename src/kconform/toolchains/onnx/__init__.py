@@ -83,6 +83,12 @@ TOOLCHAIN = Toolchain(
         SecondOpinion("reference", "on onnx's reference evaluator"),
     ),
     refusals=(r"No Op registered for (\w+)", r"Could not find an implementation for (\w+)"),
+    boilerplate=(
+        r"^\[ONNXRuntimeError\] : \d+ : \w+ : ",
+        r"^.*Non-zero status code returned while running ",
+        r"\. Name:'[^']*' Status Message",
+        r"\S+\.(h|cc):\d+ .* was false\. ",
+    ),
     artifact=FileFormat(
         "ONNX",
         "an ONNX model",

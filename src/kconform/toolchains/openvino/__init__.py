@@ -43,6 +43,10 @@ TOOLCHAIN = Toolchain(
     telemetry_off=("OPENVINO_TELEMETRY_OPTOUT",),
     second_opinions=(SecondOpinion("reference", "on the reference kernels"),),
     refusals=(r"No conversion rule found for operations: (\w+)",),
+    boilerplate=(
+        r"^.*(Summary: -- |with friendly_name '[^']*': )",
+        r"^(Check '.*?' failed at|Exception from) \S+ ",
+    ),
     artifact=FileFormat("OpenVINO", "an OpenVINO model", _find, f"{__name__}.run:from_file"),
     export=Export(".xml", ("openvino",), ("cpu",), beside=(".bin",), modes=("fp16",)),
 )

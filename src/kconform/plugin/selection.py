@@ -1,0 +1,22 @@
+"""The arguments that keep a run to a part of its profile, which its report records."""
+
+from __future__ import annotations
+
+import os
+
+import pytest
+
+from kconform.plugin.progress import SUITE
+
+
+def selection(config: pytest.Config) -> list[str]:
+    option = vars(config.option)
+    paths = (config.invocation_params.dir / each for each in option["file_or_dir"])
+    words = [os.path.relpath(path, config.rootpath) for path in paths]
+    words = [] if {".", SUITE.rstrip("/")}.intersection(words) else words
+    for flag, name in (("-k", "keyword"), ("-m", "markexpr")):
+        words += [flag, option[name]] * bool(option[name])
+    for name in ("route", "device", "deselect", "ignore", "ignore_glob"):
+        words += (f"--{name.replace('_', '-')}={value}" for value in option[name] or ())
+    words = [word for word in words if word != "--device=all"]
+    return words + [f"--{name}" for name in ("lf", "stepwise") if option.get(name)]

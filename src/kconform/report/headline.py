@@ -1,0 +1,85 @@
+"""A report's verdict in a few words. It is never better than the run's exit code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kconform.core.result import Status
+from kconform.report.causes import causes_of, is_own
+from kconform.report.extent import cut_short, parts_of, selection_of, shortfalls
+from kconform.report.reading import RunReport
+from kconform.report.tally import absences
+
+#: pytest's codes for failed tests, for an error of its own, and for a run that could not go on.
+_FAILED = (1, 3, 4)
+
+
+@dataclass(frozen=True)
+class Headline:
+    text: str
+    #: `passed`, `inconclusive` or `new`, which give it its mark and colour.
+    state: str
+
+
+def headline(reports: Sequence[RunReport]) -> Headline:
+    runs = [report.run for report in reports]
+    found = _of_a_model(reports) if all(map(is_own, runs)) else _of_the_suite(reports)
+    if any(map(cut_short, runs)):
+        caveat = "incomplete"
+    elif any(shortfalls(run) or selection_of(run) for run in runs):
+        caveat = "partial run"
+    else:
+        return found
+    return Headline(f"{caveat}: {found.text}", "new" if found.state == "new" else "inconclusive")
+
+
+def counting(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _of_the_suite(reports: Sequence[RunReport]) -> Headline:
+    new = {
+        cause
+        for report in reports
+        for result in report.results
+        for finding, cause in causes_of(result, own=False)
+        if finding.known is None
+    }
+    if new:
+        return Headline(counting(len(new), "new finding"), "new")
+    own = [report for report in reports if is_own(report.run)]
+    if own and (model := _of_a_model(own)).state != "passed":
+        return model
+    if any(part.get("exit_code") in _FAILED for each in reports for part in parts_of(each.run)):
+        return Headline("the run failed, though with no new finding", "new")
+    if idle := [report for report in reports if not _judged(report)]:
+        where = f" on {len(idle)} of {len(reports)} stacks" * (len(idle) < len(reports))
+        return Headline(f"nothing was judged{where}", "inconclusive")
+    return Headline("no new finding", "passed")
+
+
+def _judged(report: RunReport) -> bool:
+    return any(each.verdict.status in (Status.PASS, Status.FAIL) for each in report.results)
+
+
+def _of_a_model(reports: Sequence[RunReport]) -> Headline:
+    files = [f for each in reports for part in parts_of(each.run) for f in part.get("files") or ()]
+    if unwritten := sum(file["size"] is None for file in files):
+        return Headline(f"{unwritten} of {counting(len(files), 'file')} not written", "new")
+    statuses = [
+        result.verdict.status
+        for report in reports
+        for absent in [absences(report.results)]
+        for result in report.results
+        if (result.route, result.device) not in absent
+    ]
+    checks = counting(len(statuses), "check")
+    if failed := statuses.count(Status.FAIL):
+        return Headline(f"{failed} of {checks} failed", "new")
+    if not (passed := statuses.count(Status.PASS)):
+        return Headline("nothing was judged", "inconclusive")
+    if passed < len(statuses):
+        return Headline(f"{passed} of {checks} passed, the rest had no verdict", "inconclusive")
+    text = f"{counting(len(files), 'file')} written" if files else f"{passed} of {checks} passed"
+    return Headline(text, "passed")
