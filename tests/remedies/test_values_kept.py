@@ -192,6 +192,12 @@ USES = [
     ),
     Use("own_operand", lambda x: (tf.reduce_max(x, 1), tf.reduce_min(x)), (ordinary(2, 8),)),
     Use("own_operand", lambda x: tf.clip_by_value(x, -1, 0.5), (ordinary(2, 8),), atol=1e-37),
+    Use(
+        "bias_by_addition",
+        lambda x: tf.nn.bias_add(x, tf.range(8)),
+        (integers("int32", 2, 8),),
+        "BiasAdd",
+    ),
     Use("int8_in_floats", keras_int8_dense, (ordinary(2, 8),)),
     Use("plain_argmax", keras_argmax, (ordinary(4, 3),), "Bitcast"),
     Use(

@@ -51,6 +51,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     },
     "arithmetic": {
         "corrected_floor_division": "Integer floor division and remainder get a sign correction.",
+        "bias_by_addition": "A bias on the last axis is a plain addition.",
         "axis_from_start": "A cumulative sum or a gather counts its axis from the start.",
         "remainder_by_floor": "A truncating remainder is written with a flooring one.",
         "reduce_in_pairs": "A reduction over fixed axes combines its elements two at a time.",

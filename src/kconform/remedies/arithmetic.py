@@ -28,6 +28,11 @@ def floor_division(node: OldOp, a: Any, b: Any) -> Any:
     return quotient - under if node.op.type == "FloorDiv" else rest + under * b
 
 
+@rewrites("bias_by_addition", "BiasAdd")
+def bias_add(node: OldOp, x: Any, bias: Any) -> Any:
+    return x + bias if node.op.get_attr("data_format") == b"NHWC" else None
+
+
 @rewrites("axis_from_start", "Cumsum")
 def cumsum(node: OldOp, x: Any, axis: Any) -> Any:
     if (number := constant(axis)) is None or x.shape.rank is None:

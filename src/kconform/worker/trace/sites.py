@@ -96,6 +96,7 @@ def _facts(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     facts["weight_reused"] = any(map(_is_reused, op.inputs))
     if len(op.inputs) == 2:
         facts |= _weight_facts(*op.inputs)
+        facts["integer_row"] = any(_is_integer_row(each, result) for each in op.inputs)
         facts["same_operands"] = _uncast(op.inputs[0]) is _uncast(op.inputs[1])
     numbers = (tf.get_static_value(_outermost(t, around)) for t in op.inputs if t.shape.rank == 0)
     if scalars := [n.item() for n in numbers if isinstance(n, (np.generic, np.ndarray))]:
@@ -107,6 +108,13 @@ def _is_weight(tensor: Any) -> bool:
     op = tensor.op
     fixed = op.type in ("Const", "ReadVariableOp")
     return fixed or (op.type in ("Identity", "Neg", "Cast") and _is_weight(op.inputs[0]))
+
+
+def _is_integer_row(tensor: Any, result: Any) -> bool:
+    """Whether it is a constant of int32 that has several columns, and is broadcast."""
+    shape = _shape(tensor)
+    row = tensor.dtype == tf.int32 and shape[-1:] not in ((), (1,)) and shape != _shape(result)
+    return row and tf.get_static_value(tensor) is not None
 
 
 def _uncast(tensor: Any) -> Any:
