@@ -12,6 +12,7 @@ from kconform.checking.known.issue import KnownIssue
 from kconform.core.finding import Kind
 from kconform.core.result import FELL_BACK, Result
 from kconform.core.text import escaped
+from kconform.remedies import REMEDIES
 from kconform.report.reading import RunReport
 from kconform.report.tally import MARKS, counted, state
 from kconform.toolchains.routes import ROUTES
@@ -48,6 +49,8 @@ def support_table(
         *gpu_section(gpu),
         "## Known issues",
         issue_table(issues, scripts),
+        "## Remedies",
+        remedy_table(),
         "## Left out",
         "No generated model uses these public names of Keras.",
         *(_left_out(reason, names) for reason, names in LEFT_OUT.items()),
@@ -82,6 +85,14 @@ def issue_table(issues: Sequence[KnownIssue], scripts: Collection[str]) -> str:
     return table(
         ["Silent faults first, with their scripts", "Routes", "Kind", "What happens"], rows
     )
+
+
+def remedy_table() -> str:
+    rows = (
+        [f"`{name}`", escaped(remedy.summary), escaped(remedy.price or "")]
+        for name, remedy in sorted(REMEDIES.items())
+    )
+    return table(["Remedy", "What it does", "Its price"], rows)
 
 
 def _by_route(results: Sequence[Result], routes: Sequence[str]) -> dict[str, list[Result]]:

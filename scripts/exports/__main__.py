@@ -1,6 +1,6 @@
 """python -m scripts.exports [MODEL...]
 
-Exports ordinary models to every format, and prints the rows of the tables in docs/exporting.md.
+Exports ordinary models to every format, and prints the rows of the tables in reports/exports.md.
 """
 
 from __future__ import annotations

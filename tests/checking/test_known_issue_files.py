@@ -185,9 +185,3 @@ def test_every_remedy_and_prediction_is_in_use():
     issues = load_known_issues()
     assert {issue.remedy for issue in issues} - {None} == set(REMEDIES)
     assert {issue.prediction for issue in issues} - {None} == set(PREDICTIONS)
-
-
-def test_the_manual_lists_every_remedy():
-    manual = (CASES.parents[1] / "docs" / "remedies.md").read_text(encoding="utf-8")
-    for name, remedy in REMEDIES.items():
-        assert f"| `{name}` | {remedy.summary.rstrip('.')} |" in manual

@@ -22,7 +22,11 @@ from made_reports import check, misnamed, passed, raised, read_lines, unsure, wr
 pytestmark = pytest.mark.xdist_group("page")
 
 HOSTILE = "</script><img src=x onerror='window.ran=1'>"
-SILENT, REFUSED, RENAMED = "onnx-floor-divide-truncates", "onnx-exact-gelu", "export-numbers-outputs"
+SILENT, REFUSED, RENAMED = (
+    "onnx-floor-divide-truncates",
+    "onnx-exact-gelu",
+    "export-numbers-outputs",
+)
 PHONE = 360
 MARKS = {"✗≠", "✗", "≠", "▲", "⇄", "∅", "?", "✓", "○"}
 

@@ -1,0 +1,66 @@
+"""The commands that the README and the guides show work, and print what is shown."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from kconform.core.paths import ROOT
+
+GUIDES = ["running", "checking", "exporting", "quantization", "findings"]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("reports/*.md")]
+
+
+def examples(page):
+    """Each command, with the lines that are shown under it."""
+    for kind, block in re.findall(r"(?ms)^```(sh|console)\n(.*?)^```", page.read_text()):
+        for example in (
+            re.split(r"(?m)^\$ ", block)[1:] if kind == "console" else block.splitlines()
+        ):
+            command, *shown = example.splitlines()
+            yield shlex.split(command, comments=True), shown
+
+
+def plain(line):
+    """Errors, sizes and times differ with the processor, so fractions do not count."""
+    return " ".join(re.sub(r"\d+\.\d+(e-\d+)?|\d+e-\d+", "#", line).split())
+
+
+@pytest.mark.parametrize("name", ["README.md", *(f"docs/{guide}.md" for guide in GUIDES)])
+def test_the_commands_that_a_page_shows(name, command, run_suite, tmp_path):
+    for folder in ("fixtures", "tests"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    assert (found := list(examples(ROOT / name)))
+    for (program, *args), shown in found:
+        if program == "kconform":
+            code, output, errors = command(*args)
+            assert code == ("fail" in "".join(shown)), errors
+        elif program == "python":
+            done = subprocess.run([sys.executable, *args], capture_output=True, text=True)
+            output = done.stdout
+            assert done.returncode == 1, done.stderr
+        elif "--software-gpu" in args:
+            # It needs a driver, and tests/checking/test_software_gpu.py runs it where there is one.
+            continue
+        else:
+            assert program == "./run"
+            run = run_suite(*args, *([] if shown else ["--collect-only", "-qq"]))
+            output = run.output
+            assert run.code == 0, output
+        printed = iter(map(plain, output.splitlines()))
+        for line in (plain(each) for each in shown if each.strip() not in ("", "...")):
+            assert line in printed, f"{line}\n\nis not in, or is out of order in:\n\n{output}"
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (path, anchor)
