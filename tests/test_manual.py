@@ -32,7 +32,8 @@ def plain(line):
 def test_the_commands_that_a_page_shows(name, command, run_suite, tmp_path):
     for folder in ("fixtures", "tests"):
         (tmp_path / folder).symlink_to(ROOT / folder)
-    assert (found := list(examples(ROOT / name)))
+    found = list(examples(ROOT / name))
+    assert found
     for (program, *args), shown in found:
         if program == "kconform":
             code, output, errors = command(*args)

@@ -123,10 +123,15 @@ class Pool:
         return kind
 
     def ask(
-        self, task: str, arguments: Mapping[str, Any], keras: int = 3, device: Device | None = None
+        self,
+        task: str,
+        arguments: Mapping[str, Any],
+        keras: int = 3,
+        device: Device | None = None,
+        throwaway: bool = False,
     ) -> Any:
         """Call `module:function` in a worker, for anything that is not a check."""
-        attempts = self._persist(self._kind(keras, device), task, arguments)
+        attempts = self._persist(self._kind(keras, device), task, arguments, throwaway)
         last = attempts[-1]
         if last.reply is None:
             raise WorkerLost(_gave_up(attempts) if last.killed else last.how)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
 from kconform.core.finding import Stage
 from kconform.worker.job import Job, gives
-from kconform.worker.model.subject import Subject
 from kconform.worker.server import progress
+
+if TYPE_CHECKING:
+    from kconform.worker.model.subject import Subject
 
 
 @gives("function")

@@ -15,7 +15,7 @@ from kconform.checking.explain.fault import Fault
 from kconform.checking.explain.reduction import Written, reduced, written
 from kconform.checking.explain.script import script
 from kconform.checking.explain.trial import Trial
-from kconform.checking.explain.verification import verify
+from kconform.checking.explain.verification import verify, verify_forked
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.case import Case
 from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
@@ -209,7 +209,10 @@ class Explainer:
         if re.search(r"/kconform-[0-9a-f]{12}/", text):
             remarks.append("A script would read a temporary copy of your files, so there is none.")
             return replace(start, remarks=tuple(remarks))
-        run = verify(text, finding, checker.stack.python, timeout, listening)
+        # Nearly every model loses a name, and a new interpreter spends its time on imports.
+        usual = finding.kind in LABELS and trial.issue and case.keras == 3 and not driver
+        run = verify_forked(text, checker.pool) if usual else None
+        run = run or verify(text, finding, checker.stack.python, timeout, listening)
         if run.problem and not run.untestable:
             remarks.append(f"A script was tried and dropped, since {run.problem}.")
             text = ""

@@ -11,7 +11,9 @@ from typing import NamedTuple
 from kconform.checking.explain.script import START_SECONDS
 from kconform.checking.explain.script_endings import CANNOT_TELL
 from kconform.core.disk import nameless_file, require_room
+from kconform.core.errors import WorkerLost
 from kconform.core.finding import Finding, Kind
+from kconform.processes.pool import Pool
 from kconform.processes.supervisor import TRIES, Supervisor, from_outside, scratch_folder
 
 _LIMIT = 3000
@@ -44,8 +46,7 @@ def verify(
             return ScriptRun(
                 f"it was killed from outside {TRIES} times, perhaps for lack of memory"
             )
-    sides = re.split(r"(?m)^(?=actual )", "".join(re.findall(r"(?ms)^expected .*", done.stdout)))
-    printed = "\n".join(side.strip()[: _LIMIT // 2] for side in sides)
+    printed = _sides(done.stdout)
     _, raised, traceback = done.stderr.partition("Traceback (most recent call last):")
     if done.returncode == CANNOT_TELL and (
         gap := re.search(r"(?m)^cannot tell: (.*)", done.stdout)
@@ -66,6 +67,21 @@ def verify(
     if finding.kind is Kind.CRASH and "exit status -" not in printed:
         return ScriptRun("its process is not killed", printed)
     return ScriptRun(None, printed)
+
+
+def verify_forked(script: str, pool: Pool) -> ScriptRun | None:
+    """In a new worker, which has the imports done. None unless the script shows a difference."""
+    try:
+        ended = pool.ask("kconform.worker.script:run", {"script": script}, throwaway=True)
+    except WorkerLost:
+        return None
+    shown = ended and ended[0] == 1 and re.search(r"(?m)^actual ", ended[1])
+    return ScriptRun(None, _sides(ended[1])) if shown else None
+
+
+def _sides(output: str) -> str:
+    sides = re.split(r"(?m)^(?=actual )", "".join(re.findall(r"(?ms)^expected .*", output)))
+    return "\n".join(side.strip()[: _LIMIT // 2] for side in sides)
 
 
 def _run(

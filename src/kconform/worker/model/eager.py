@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -53,6 +54,17 @@ class EagerModel:
                 losses = model.losses
         arrays = tf.nest.map_structure(lambda t: None if t is None else comparable(t), outputs)
         return arrays, [np.array(loss) for loss in losses]
+
+    def through(self, function: Callable[[Feed], Any]) -> EagerModel:
+        """The same model and state, called through a trace. Its results are no reference."""
+
+        def call(feed: Feed) -> Returned:
+            progress()
+            return list(map(comparable, interface.flatten(function(feed)))), []
+
+        other = copy.copy(self)
+        vars(other).update(call=call, _returned={})
+        return other
 
     def watch(self, feed: Feed) -> None:
         """Make the first call, and see which variables it changes. State may be a trainable one."""

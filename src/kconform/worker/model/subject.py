@@ -19,7 +19,9 @@ import tensorflow as tf
 from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.judge.evidence import Array, Feed, Slot
+from kconform.worker import tracing
 from kconform.worker.gpus import on_cpu
+from kconform.worker.job import Breakdown
 from kconform.worker.messages import summarize
 from kconform.worker.model import cut, feeds, interface, loading, weights
 from kconform.worker.model.batches import Batch, as_stream, other_sizes, revealing
@@ -31,6 +33,7 @@ from kconform.worker.model.stored import LARGE, from_file
 from kconform.worker.model.variations import other_batch_sizes
 
 _MOST_OUTPUT_BYTES = 4 * 2**30
+_MANY_WEIGHTS = 100
 
 
 class Subject:
@@ -169,9 +172,23 @@ class Subject:
         if not case.convert_only:
             self.batches += other_sizes(self.eager, self.batches[0], self.inputs, case.setup.rows)
         if not (case.convert_only or case.graph_mode):
-            self.batches += revealing(self.eager, self.batches, self.inputs, not case.generated)
+            self.batches += revealing(
+                self._quickest(), self.batches, self.inputs, not case.generated
+            )
         if self.eager.stateful:
             self.batches = as_stream(self.batches)
+
+    def _quickest(self) -> EagerModel:
+        """For many calls of a deep model, the routes' trace is worth making at once."""
+        deep = len(self.model.weights) > _MANY_WEIGHTS and not self.case.generated
+        if not deep or self.eager.changes or tf.config.get_visible_devices("GPU"):
+            return self.eager
+        try:
+            trace = tracing.routes_trace(self)
+        except Breakdown:
+            return self.eager
+        traced = self.eager.through(lambda feed: trace(*map(tf.constant, self.arrays(feed))))
+        return traced if traced.outputs(self.feeds[0]) else self.eager
 
     def _fix_sizes(self, feed: Feed) -> None:
         self.fixed = [slot.label for slot in self.inputs if None in (slot.shape or ())]
