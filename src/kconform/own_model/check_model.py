@@ -213,7 +213,7 @@ class _Runner:
     def _finish(self, complete: bool) -> None:
         if self._report and self._written:
             command = mending(self._request, self._found.results, self._found.issues)
-            self._report.finish(complete, **({"export_command": command} if command else {}))
+            self._report.finish(complete, export_command=command)
 
 
 def _by_cause(results: Sequence[Result]) -> dict[int, int]:
