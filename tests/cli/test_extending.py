@@ -68,7 +68,7 @@ def test_a_red_run_is_reported_everywhere_and_green_with_its_drafts(run_suite, c
 
     [case] = ET.parse(tmp_path / "junit.xml").iter("testcase")
     assert case.get("name") == "test_boundaries[layers.Softmax-concrete-cpu]"
-    assert "No Op registered for Softmax" in case.find("failure").text
+    assert "no support for this use of Softmax" in case.find("failure").text
     assert case.find("properties/property").attrib == {
         "name": "checks_fail",
         "value": str(len(red.results)),

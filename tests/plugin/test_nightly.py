@@ -121,7 +121,7 @@ def test_a_budget_cuts_off_fresh_rounds_but_not_all_of_them(tmp_path):
     assert any(generated for _, generated in tests[:10])
     order = list(dict.fromkeys(name for name, generated in tests if not generated))
     assert order[:2] == ["test_pinned_case", "test_witness"]
-    assert order[2:5] == ["test_near_misses", "test_boundaries", "test_pairs"]
+    assert order[2:6] == ["test_near_misses", "test_plain_use", "test_boundaries", "test_pairs"]
     assert not night.report.exists()
 
 

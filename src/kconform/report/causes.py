@@ -20,7 +20,7 @@ from kconform.toolchains.routes import ROUTES
 
 
 @dataclass
-class Cause:
+class ShownCause:
     """With the reproduction of the first stack that shows it."""
 
     explanation: Explanation
@@ -70,12 +70,12 @@ def causes_of(result: Result, own: bool) -> Iterator[tuple[Finding, str]]:
             yield finding, cause or finding.known or f"{result.route}-{finding.kind}"
 
 
-def causes(stacks: Mapping[str, RunReport]) -> dict[str, Cause]:
+def causes(stacks: Mapping[str, RunReport]) -> dict[str, ShownCause]:
     """By id, the worst first."""
-    found: dict[str, Cause] = {}
+    found: dict[str, ShownCause] = {}
     for report in stacks.values():
         for name, explanation in report.explanations.items():
-            found.setdefault(name, Cause(explanation, report.run, stored=True))
+            found.setdefault(name, ShownCause(explanation, report.run, stored=True))
     for stack, report in stacks.items():
         own = is_own(report.run)
         for result in report.results:
@@ -84,7 +84,7 @@ def causes(stacks: Mapping[str, RunReport]) -> dict[str, Cause]:
                 if name not in found:
                     place, ops = (result.route, result.device), result.suspects or result.ops
                     bare = Explanation(name, *place, finding, result.case, ops, "")
-                    found[name] = Cause(bare, report.run, stored=False)
+                    found[name] = ShownCause(bare, report.run, stored=False)
                 if own:
                     found[name].shown.setdefault(finding, []).append(result)
             for name in {name for _, name in pairs}:
