@@ -26,6 +26,8 @@ def kconform(count: int, args: Sequence[str], size: int = 5, whole_catalogue: bo
         command = [*PYTEST, str(_HERE / "suite.py"), "--no-repro", f"--report-dir={folder}", *args]
         cost = measure(command, {VARIABLE: wanted}, memory=True)
         results = read_report(Path(folder)).results
+    if "InternalError" in cost.output or not results:
+        sys.exit(f"kconform did not check every model:\n{cost.output[-3000:]}")
     # A second device of one route is more work, but no second check for the comparison.
     return replace(cost, checks=len({(result.case, result.route) for result in results}))
 

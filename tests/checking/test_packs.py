@@ -19,8 +19,8 @@ from kconform.toolchains.routes import ROUTES
 pytestmark = pytest.mark.xdist_group("packs")
 
 
-def plainest(*names):
-    return [as_case(sweep.plainest(CATALOGUE[name], CATALOGUE[name].plain)) for name in names]
+def plainest(*names, keras_2=None):
+    return [as_case(sweep.plainest(CATALOGUE[n], CATALOGUE[n].plain), keras_2) for n in names]
 
 
 def packed(checker, cases, route, device=None):
@@ -41,6 +41,13 @@ def test_each_member_gets_the_verdict_that_it_gets_alone_but_for_names(real_chec
             m.output for m in alone.verdict.margins
         ]
         assert PACKED in result.verdict.notes
+
+
+@pytest.mark.parametrize("name", ["litert", "onnx"])
+def test_models_for_keras_2_pass_in_a_pack(real_checker, name):
+    cases = plainest("layers.Dense", "layers.Add", "layers.BatchNormalization", keras_2=(2, 22))
+    packs = packed(real_checker, cases, ROUTES[name])
+    assert (list(packs.passed), packs.failed) == (cases, [])
 
 
 def test_only_the_member_with_wrong_values_is_left_over(real_checker, planted):

@@ -164,7 +164,7 @@ class _SideBySide(keras.layers.Layer):  # type: ignore[misc]
         self.built = True
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-    def call(self, inputs: Sequence[Any]) -> Any:
+    def call(self, inputs: Sequence[Any], **from_keras_2: Any) -> Any:
         rest = iter(inputs)
         return _keyed([s.model(s.pack([*islice(rest, len(s.inputs))])) for s in self._subjects()])
 
