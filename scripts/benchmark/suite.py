@@ -13,8 +13,8 @@ from fixtures.keras_versions import keras_2_of
 from kconform.plugin.settings import SETTINGS
 from scripts.benchmark import VARIABLE, models
 
-#: As in a round of the suite, these stay on one worker, where their routes share them.
-_ROUND = 10
+#: As in a round of a nightly run, these stay on one worker, where their routes share them.
+_ROUND = 25
 _WANTED = json.loads(os.environ[VARIABLE])
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -251,6 +252,29 @@ def test_an_export_shows_its_files_and_what_blocked_one(browse, command, write_c
     assert "No Op registered for BitwiseXor" in Path(re.search(r"log: (\S+)", out)[1]).read_text()
     assert_adds_up(tab, Path("r"))
     assert_fits_a_phone(tab)
+
+
+def test_an_unfit_file_shows_the_layers_that_lose_most(browse, command, write_case):
+    model = write_case("""
+        def build():
+            x = keras.Input((40,), name="x")
+            both = layers.Concatenate(name="both")([x, x * 1e4])
+            return keras.Model(x, {"y": layers.Dense(3)(ops.tanh(both)[:, :40])})
+
+        def inputs():
+            return {"x": np.random.default_rng(0).normal(size=(6, 40)).astype("float32")}
+    """)
+    command("export", model, "m.tflite", "--quantize=int8", "--report-dir=r")
+    tab = browse(Path("r"))
+    assert texts(tab, "#files li") == ["m.tflite ✗ not written"]
+    assert texts(tab, "#findings summary strong") == [
+        "too far from Keras on kconform_litert/xnnpack"
+    ]
+    assert "both" in texts(tab, ".chart tr:has(.over) th")
+    assert_fits_a_phone(tab)
+    ticks = [each.bounding_box() for each in tab.locator(".chart .track span").all()]
+    assert len(ticks) == 3
+    assert all(left["x"] + left["width"] < right["x"] for left, right in pairwise(ticks))
 
 
 def test_stacks_side_by_side_and_filtered(browse, merged):

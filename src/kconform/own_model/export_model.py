@@ -50,7 +50,8 @@ class Exported:
         return verdict.status is Status.FAIL or unnamed or self.trouble is not None
 
     def to_json(self) -> dict[str, object]:
-        why = self.trouble or public_result(self.result).verdict.reason
+        verdict = public_result(self.result).verdict
+        why = self.trouble or (None if verdict.findings else verdict.reason)
         return {"name": self.out.path.name, "size": self.size, "why": why}
 
 

@@ -63,5 +63,5 @@ def loss_chart(layers: Sequence[LayerLoss]) -> Chart | None:
         return round(100 * (1 - min(max(sqnr, 0), _QUIET) / _QUIET), 1)
 
     bars = [Bar(each.layer, place(each.sqnr), loss_of(each), each.sqnr < _NOISY) for each in layers]
-    ticks = [(place(sqnr), f"{sqnr} dB") for sqnr in (60, 40, _NOISY)]
+    ticks = [(place(sqnr), str(sqnr)) for sqnr in (60, 40, _NOISY)]
     return Chart(bars, place(_NOISY), ticks) if bars else None

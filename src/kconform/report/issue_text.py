@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kconform.checking.explain.explanation import Explanation, Reproduction
-from kconform.core.finding import BREAKDOWNS, Part
+from kconform.core.finding import BREAKDOWNS, Kind, Part
 from kconform.core.text import printable, printable_lines
 from kconform.core.toolchain import Package
 from kconform.toolchains import PACKAGES, TOOLCHAINS
@@ -18,6 +18,8 @@ _COMMON = ("Description", "Standalone code", "Output", "Versions", "Operating sy
 
 def title(explanation: Explanation) -> str:
     finding = explanation.finding
+    if finding.kind is Kind.ACCURACY:
+        return printable(f"too far from Keras on {explanation.route}/{explanation.device}")
     what = str(finding.kind) if finding.kind in BREAKDOWNS else f"wrong {finding.kind}"
     ops = ", ".join(explanation.ops[:4]) + ", ..." * (len(explanation.ops) > 4)
     return printable(f"{ops or 'a model'}: {what} on {explanation.route}/{explanation.device}")
