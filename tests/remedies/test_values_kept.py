@@ -231,6 +231,7 @@ USES = [
     ),
     function_of_floats("reciprocal_by_division", "Reciprocal", atol=TINY),
     *(function_of_floats("roots_by_power", op) for op in ("Sqrt", "Rsqrt")),
+    Use("rsqrt_in_floats", tf.math.rsqrt, (ordinary(2, 8),), "Rsqrt", CLOSE),
     *(Use("guarded_log", each, (ROW,), rtol=CLOSE) for each in (tf.math.log, tf.math.log1p)),
     function_of_floats("guarded_division", "DivNoNan", 2),
     Use("signed_atan2", tf.atan2, (ROW, ROW), rtol=CLOSE, atol=TINY),

@@ -198,6 +198,12 @@ def root(node: OldOp, x: Any) -> Any:
     return tf.where(x < 0, tf.constant(math.nan, x.dtype), _with_sign(x, result))
 
 
+@rewrites("rsqrt_in_floats", "Rsqrt")
+def float_root(node: OldOp, x: Any) -> Any:
+    """A power has no integer kernel. Comparisons and divisions, as in `root`, break in 16 bits."""
+    return square(node, tf.pow(x, -0.25))
+
+
 @rewrites("guarded_log", "Log", "Log1p")
 def log(node: OldOp, x: Any) -> Any:
     if x.dtype != tf.float32:
