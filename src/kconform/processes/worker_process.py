@@ -49,6 +49,9 @@ class WorkerProcess:
         fork: Callable[[socket.socket], None] | None = None,
     ) -> None:
         self.requests = 0
+        #: In bytes: how far its peak of memory has risen since its first answer.
+        self.growth = 0
+        self._first_peak = 0
         self._log = disk.nameless_file()
         (their_input, requests), (replies, their_output) = os.pipe(), os.pipe()
         self._requests, self._replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
@@ -99,6 +102,9 @@ class WorkerProcess:
             raise TimeoutError from None
         if isinstance(message, type):
             raise message
+        if peak := message.get("memory"):
+            self._first_peak = self._first_peak or peak
+            self.growth = peak - self._first_peak
         return message
 
     def log(self) -> str:

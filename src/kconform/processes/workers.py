@@ -26,6 +26,9 @@ _ENVIRONMENT = {
     **{name: "1" for each in TOOLCHAINS.values() for name in each.telemetry_off},
 }
 
+#: The toolchains keep something of every model. With this much more, a core stays within 2 GB.
+MOST_GROWTH = 600 * 10**6
+
 
 class WorkerKind(NamedTuple):
     keras: int
@@ -72,6 +75,11 @@ class Workers:
         """Kill the idle workers, so that later requests go to new ones."""
         while self.idle:
             self.idle.popitem()[1].kill()
+
+    def retire_grown(self) -> None:
+        """For when no model that the workers keep is needed again."""
+        for kind in [kind for kind, each in self.idle.items() if each.growth > MOST_GROWTH]:
+            self.idle.pop(kind).kill()
 
     def close(self) -> None:
         self.renew()

@@ -7,6 +7,7 @@ import json
 import os
 import pkgutil
 import queue
+import resource
 import signal
 import sys
 import threading
@@ -41,13 +42,18 @@ def serve() -> None:
         try:
             task = imported(request["task"])
             emit("started")
-            emit("answer", value=task(**request["arguments"]))
+            emit("answer", value=task(**request["arguments"]), memory=_peak_memory())
         except DiskFull as error:
             emit("disk full", message=str(error))
         except InputError as error:
             emit("bad input", message=str(error))
         except Exception:
             emit("bug", message=traceback.format_exc())
+
+
+def _peak_memory() -> int:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 @cache
