@@ -74,7 +74,7 @@ def test_a_red_run_is_reported_everywhere_and_green_with_its_drafts(run_suite, c
         "value": str(len(red.results)),
     }
     summary = (tmp_path / "summary.md").read_text()
-    assert summary.count("## kconform: 1 new finding") == 1
+    assert summary.count("## kconform: partial run: 1 new finding") == 1
     assert "| tensorflow-Softmax-error |" in summary
 
     assert command("draft", red.report, "new.toml")[0] == 0
