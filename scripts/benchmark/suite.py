@@ -10,11 +10,11 @@ import pytest
 from fixtures.conformance import Conformance
 from fixtures.graph import Graph
 from fixtures.keras_versions import keras_2_of
-from kconform.plugin.settings import SETTINGS
+from kconform.plugin.settings import PROFILES, SETTINGS
 from scripts.benchmark import VARIABLE, models
 
 #: As in a round of a nightly run, these stay on one worker, where their routes share them.
-_ROUND = 25
+_ROUND = PROFILES["nightly"].examples
 _WANTED = json.loads(os.environ[VARIABLE])
 
 

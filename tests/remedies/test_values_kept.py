@@ -19,7 +19,8 @@ pytestmark = pytest.mark.xdist_group("tensorflow")
 #: A few roundings of float32.
 CLOSE = 2e-6
 FINITE = [edge for edge in EDGES if np.isfinite(edge)]
-POSITIVE = [edge for edge in EDGES if edge > 0]
+#: All but the two that the price of `rsqrt_in_floats` names.
+UNPRICED = [edge for edge in EDGES if str(edge) not in ("-0.0", "-inf")]
 IMAGE, VOLUME = ordinary(2, 5, 4, 4), ordinary(2, 4, 3, 5, 2)
 raw = tf.raw_ops
 
@@ -232,7 +233,7 @@ USES = [
     ),
     function_of_floats("reciprocal_by_division", "Reciprocal", atol=TINY),
     *(function_of_floats("roots_by_power", op) for op in ("Sqrt", "Rsqrt")),
-    Use("rsqrt_in_floats", tf.math.rsqrt, (floats(2, 8, edges=POSITIVE),), rtol=CLOSE),
+    Use("rsqrt_in_floats", tf.math.rsqrt, (floats(2, 8, edges=UNPRICED),), rtol=CLOSE),
     *(Use("guarded_log", each, (ROW,), rtol=CLOSE) for each in (tf.math.log, tf.math.log1p)),
     function_of_floats("guarded_division", "DivNoNan", 2),
     Use("signed_atan2", tf.atan2, (ROW, ROW), rtol=CLOSE, atol=TINY),
