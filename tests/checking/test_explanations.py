@@ -10,10 +10,13 @@ import pytest
 
 from kconform.checking.explain.explainer import Explainer, Policy
 from kconform.checking.explain.explanation import Reproduction
+from kconform.checking.explain.script import script
 from kconform.checking.explain.verification import ScriptRun, verify
-from kconform.core.case import load_case
+from kconform.core.case import Case, load_case
 from kconform.core.finding import Kind, Part
 from kconform.core.paths import CASES
+from kconform.core.stack import Stack
+from kconform.processes.pool import Outcome
 from kconform.report.issue_text import issue_text
 from kconform.toolchains.routes import ROUTES
 from made_reports import raised
@@ -82,6 +85,14 @@ def test_the_part_at_fault_and_a_short_verified_script(explain, name, route, par
 )
 def test_other_parts(explain, unverified, name, route, part):
     assert explain(load_case(CASES / f"{name}.py"), route).blame.part is part
+
+
+@pytest.mark.parametrize(("keras", "switches"), [("3.16.0", True), ("2.15.0", False)])
+def test_a_script_switches_to_tf_keras_only_where_keras_is_not_keras_2(keras, switches):
+    [finding] = raised("KeyError: 'a' [in run]").findings
+    case, stack = Case("case", "def build():\n    pass\n", keras=2), Stack("", {"keras": keras})
+    text = script(case, ROUTES["onnx"], "cpu", Outcome(), finding, 60, stack)
+    assert ("TF_USE_LEGACY_KERAS" in text) == switches
 
 
 def test_a_second_opinion_that_the_stack_lacks_blames_nobody(explain, unverified, planted):

@@ -118,6 +118,11 @@ def test_a_breakdown_at_the_second_batch_size_keeps_the_first_findings():
     assert values(floats(1), floats(1), breakdown=broke).aspects[Kind.VALUES] is not Status.PASS
 
 
+def test_an_input_too_many_fails_the_shapes():
+    broke = Finding(Kind.SHAPE, Stage.LOAD, "expected 1 inputs, got 2")
+    assert values(floats(1), floats(1), breakdown=broke).aspects[Kind.SHAPE] is Status.FAIL
+
+
 def test_a_lost_name_hides_no_wrong_value():
     result = verdict({"a": floats(1), "b": floats(2)}, [("p", floats(1)), ("q", floats(3))])
     assert kinds(result) == [Kind.NAMES, Kind.VALUES]

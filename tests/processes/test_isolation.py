@@ -19,6 +19,7 @@ from kconform.core.errors import InputError
 from kconform.core.paths import CASES
 from kconform.core.recipe import Recipe, RecordedStep
 from kconform.core.route import Conditions
+from kconform.core.stack import Stack
 from kconform.processes import isolation
 from kconform.processes.pool import Outcome
 from kconform.toolchains.routes import ROUTES
@@ -144,7 +145,7 @@ def repro(tmp_path):
         recipe=Recipe([RecordedStep("port", "raise KeyError('heard on ' + listen())")])
     )
     [finding] = raised("KeyError: 'heard on' [in run]").findings
-    text = script(Case("case", source), LISTENER, "cpu", outcome, finding, 60)
+    text = script(Case("case", source), LISTENER, "cpu", outcome, finding, 60, Stack("python", {}))
     (tmp_path / "repro.py").write_text(text)
     return text, finding
 

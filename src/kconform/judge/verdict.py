@@ -85,8 +85,8 @@ class _Judge:
         )
 
     def _record(self, kind: Kind, findings: Iterable[Finding]) -> None:
-        found = list(findings)
-        self.findings += found
+        self.findings += findings
+        found = any(finding.kind is kind for finding in self.findings)
         self.aspects[kind] = Status.FAIL if found else Status.PASS
 
     def _doubt(self, reason: str) -> None:

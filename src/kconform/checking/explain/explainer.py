@@ -205,7 +205,7 @@ class Explainer:
             case = replace(case, source=_RUN_THE_FILE.format(path=quoted(case.path)))
         timeout, listening = checker.conditions.timeout, checker.conditions.allow_listening
         driver = checker.stack.software_gpu
-        text = script(case, trial.route, trial.device, outcome, finding, timeout, driver)
+        text = script(case, trial.route, trial.device, outcome, finding, timeout, checker.stack)
         if re.search(r"/kconform-[0-9a-f]{12}/", text):
             remarks.append("A script would read a temporary copy of your files, so there is none.")
             return replace(start, remarks=tuple(remarks))

@@ -13,7 +13,7 @@ from kconform.core.finding import BREAKDOWNS, Finding, Kind
 from kconform.core.recipe import Recipe, RecordedStep
 from kconform.core.route import Route
 from kconform.core.source import Prelude, bound_by, names_in
-from kconform.core.stack import VulkanDriver
+from kconform.core.stack import Stack
 from kconform.core.text import quoted
 from kconform.processes.isolation import isolate
 from kconform.processes.pool import Outcome
@@ -55,7 +55,7 @@ def script(
     outcome: Outcome,
     finding: Finding,
     timeout: float,
-    driver: VulkanDriver | None = None,
+    stack: Stack,
 ) -> str:
     recipe, place = outcome.recipe, TOOLCHAINS[route.toolchain].device(device)
     if finding.kind in BREAKDOWNS:
@@ -73,7 +73,7 @@ def script(
         work.insert(at, f"for _ in range({earlier}):  # It shows only in a later call.\n{loop}")
     if finding.kind is Kind.ERROR:
         work.insert(0, 'print("expected no error")')
-    if place.vulkan and driver:
+    if place.vulkan and (driver := stack.software_gpu):
         work.insert(0, _ON_SOFTWARE.format(driver, quoted(driver.manifest), VARIABLES[1], ALLOWED))
     if place.tensorflow_gpu:
         work = ['with tf.device("GPU:0"):', textwrap.indent("\n".join(work), "    ")]
@@ -89,7 +89,8 @@ def script(
         main = _MAIN_GUARD + textwrap.indent(body, "    ")
     if route.listens:
         main = main.replace(_MAIN_GUARD, _MAIN_GUARD + _isolation(), 1)
-    if case.keras == 2:
+    # TensorFlow 2.15 has Keras 2 already, and with this variable it looks for tf_keras instead.
+    if case.keras == 2 and not stack.bundles_keras_2:
         head += 'import os\n\nos.environ.setdefault("TF_USE_LEGACY_KERAS", "1")\n\n'
     return f"{_docstring(route, device, finding)}\n\n{head}{source}\n\n\n{main}\n"
 
