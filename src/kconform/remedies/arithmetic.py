@@ -42,9 +42,9 @@ def cumsum(node: OldOp, x: Any, axis: Any) -> Any:
 
 @rewrites("axis_from_start", "GatherV2")
 def gather_axis(node: OldOp, x: Any, indices: Any, axis: Any) -> Any:
-    if (axis := constant(axis)) is None or axis >= 0 or x.shape.rank is None:
+    if (number := constant(axis)) is None or number >= 0 or x.shape.rank is None:
         return None
-    return node.again(x, indices, tf.constant(axis + x.shape.rank))
+    return node.again(x, indices, tf.constant(int(number) + x.shape.rank, axis.dtype))
 
 
 @rewrites("remainder_by_floor", "TruncateMod", "Mod")

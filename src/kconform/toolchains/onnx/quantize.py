@@ -21,8 +21,9 @@ from kconform.worker.tracing import shared_function
 
 @gives("onnx_model")
 def to_dynamic_range(onnx_model: bytes, folder: Path) -> bytes:
+    source, target = Path(folder, "float.onnx"), Path(folder, "dynamic.onnx")
+    source.write_bytes(onnx_model)
     # With 7-bit weights, no sum saturates on an x86 processor without VNNI.
-    source, target = onnx.load_model_from_string(onnx_model), Path(folder, "dynamic.onnx")
     quantization.quantize_dynamic(source, target, reduce_range=True)
     return target.read_bytes()
 
@@ -33,7 +34,8 @@ def to_static(onnx_model: bytes, samples: Iterable[Any], activations: str, folde
     reader = SimpleNamespace(get_next=lambda: next(feeds, None))
     # With 7-bit weights, no sum saturates on an x86 processor without VNNI.
     options = {"activation_type": quantization.QuantType[activations], "reduce_range": True}
-    source, target = onnx.load_model_from_string(onnx_model), Path(folder, "static.onnx")
+    source, target = Path(folder, "float.onnx"), Path(folder, "static.onnx")
+    source.write_bytes(onnx_model)
     quantization.quantize_static(source, target, reader, per_channel=True, **options)
     return target.read_bytes()
 
