@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from importlib.metadata import version
 from typing import Any
 
 import flatbuffers
@@ -24,9 +25,23 @@ def table(kind: type, **fields: Any) -> Any:
     return made
 
 
+class _Builder1(flatbuffers.Builder):  # type: ignore[misc]
+    """TensorFlow 2.9 requires flatbuffers 1, which wants a vector's length again at its end."""
+
+    def StartVector(self, size: int, length: int, alignment: int) -> Any:
+        self._length = length
+        return super().StartVector(size, length, alignment)
+
+    def EndVector(self, length: int | None = None) -> Any:
+        return super().EndVector(self._length if length is None else length)
+
+
+_Builder = _Builder1 if version("flatbuffers").startswith("1.") else flatbuffers.Builder
+
+
 def packed(model: Any, size: int = 0) -> bytearray:
     """`size` is about what it will take."""
-    builder = flatbuffers.Builder(size + 2**16)
+    builder = _Builder(size + 2**16)
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytearray(builder.Output())
 
