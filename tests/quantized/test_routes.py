@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import kconform
+from fixtures.keras2.translation import translated
 from kconform.core.case import load_case
 from kconform.core.paths import CASES
 from kconform.core.result import SWAMPED
@@ -84,6 +85,13 @@ def test_an_exported_int8_file_passes_as_one_that_is_brought(command):
     for name in outs:
         code, out, _ = command("check", case, f"--against={name}")
         assert code == 0 and "activations clipped" in out
+
+
+def test_a_keras_2_model_is_quantized_too(command, write_case):
+    case = write_case(DENSE + INPUTS)
+    case.write_text(translated(case.read_text(), (2, 22)))
+    code, out, _ = command("export", case, "m.tflite", "m.onnx", "--quantize=int8")
+    assert code == 0 and Path("m.tflite").exists() and Path("m.onnx").exists(), out
 
 
 def test_an_unfit_file_is_not_written(command, write_case):

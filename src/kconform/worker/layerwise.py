@@ -102,7 +102,8 @@ def _scope(layer: str) -> re.Pattern[str]:
 def layer_namer(subject: Subject) -> Callable[[str], str]:
     """Gives the layer whose name a tensor bears, or else the tensor's own name."""
     layers = [each for each in subject.owner._flatten_layers() if each is not subject.owner]
-    scopes = [(_scope(layer.name), layer) for layer in layers if len(layer._flatten_layers()) == 1]
+    leaves = (layer for layer in layers if len(list(layer._flatten_layers())) == 1)
+    scopes = [(_scope(layer.name), layer) for layer in leaves]
 
     def layer_of(tensor: str) -> str:
         numbers = LAYER_SCOPE.findall(tensor.split(";")[0])
