@@ -1,0 +1,55 @@
+"""coreml/evaluator: shape at compare. Exits 1 while the fault is there, and 0 once it is fixed."""
+
+import numpy as np
+import tensorflow as tf
+from tensorflow import keras
+
+KERAS = 2
+
+
+@keras.utils.register_keras_serializable()
+class Net(keras.layers.Layer):
+    def call(self, x):
+        return tf.sort(x, axis=1)
+
+
+def build() -> keras.Model:
+    x = keras.Input(batch_shape=(2, None, 2), name="x")
+    return keras.Model(x, {"y": Net()(x)})
+
+
+def inputs() -> dict[str, np.ndarray]:
+    return {"x": np.random.default_rng(0).uniform(-2, 2, (2, 3, 2)).astype("float32")}
+
+
+if __name__ == "__main__":
+    import coremltools as ct
+    import tempfile
+
+    model, data = build(), inputs()
+    specs = tf.TensorSpec((2, None, 2), "float32", "x")
+    folder = tempfile.mkdtemp()
+    def call(*inputs):
+        return model(tf.nest.pack_sequence_as(specs, inputs), training=False)
+    function = tf.function(call, input_signature=tf.nest.flatten(specs))
+    traced = function.get_concrete_function()
+    # Before coremltools 7, an input that is described without a dtype is a float.
+    types = [
+        ct.TensorType(
+            t.op.name,
+            [ct.RangeDim(1, 4096) if n is None else n for n in t.shape],
+            t.dtype.as_numpy_dtype,
+        )
+        for t in traced.inputs[: len(traced.inputs) - len(traced.captured_inputs)]
+    ]
+    options = {"compute_precision": ct.precision["FLOAT32"], "skip_model_load": True}
+    converted = ct.convert([traced], "tensorflow", types, convert_to="mlprogram", **options)
+    converted.save(package := f"{folder}/" + "FLOAT32" + ".mlpackage")
+    saved = ct.models.MLModel(package, skip_model_load=True)
+    main = saved.get_spec().mlProgram.functions["main"]
+    made = [v for op in main.block_specializations[main.opset].operations for v in op.outputs]
+    axes = {v.name: v.type.tensorType.dimensions for v in made}
+    shapes = {n: [d.constant.size if d.HasField("constant") else None for d in axes[n]] for n in axes}
+    expected, actual = np.array(tf.nest.flatten(model(data["x"], training=False))[0]).shape, tuple(shapes["Identity"])
+    print("expected", expected, "\nactual  ", actual)
+    raise SystemExit(int(len(actual) != len(expected) or not all(a in (None, e) for a, e in zip(actual, expected))))

@@ -1,0 +1,45 @@
+"""onnx/cpu: shape at compare. Exits 1 while the fault is there, and 0 once it is fixed."""
+
+import numpy as np
+import tensorflow as tf
+from tensorflow import keras
+
+KERAS = 2
+
+
+@keras.utils.register_keras_serializable()
+class Net(keras.layers.Layer):
+    def call(self, x):
+        return tf.reduce_sum(x, (1, 2), keepdims=True)
+
+
+def build() -> keras.Model:
+    x = keras.Input(batch_shape=(2, 3, 0), name="x")
+    return keras.Model(x, {"y": Net()(x)})
+
+
+def inputs() -> dict[str, np.ndarray]:
+    return {"x": np.zeros((2, 3, 0)).astype("float32")}
+
+
+if __name__ == "__main__":
+    import os
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime as ort
+    import tf2onnx
+
+    model, data = build(), inputs()
+    feed = {"x": data["x"]}
+    specs = tf.TensorSpec((2, 3, 0), "float32", "x")
+    def call(*inputs):
+        return model(tf.nest.pack_sequence_as(specs, inputs), training=False)
+    function = tf.function(call, input_signature=tf.nest.flatten(specs))
+    proto, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=None)
+    onnx_model = proto.SerializeToString()
+    session = ort.InferenceSession(onnx_model, providers=["CPUExecutionProvider"])
+    outputs = session.run(None, feed)
+    expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0])
+    actual = np.array(outputs[0])
+    expected, actual = expected.shape, actual.shape
+    print("expected", expected, "\nactual  ", actual)
+    raise SystemExit(int(actual != expected))
