@@ -180,7 +180,8 @@ def _short(tensors: Sequence[Any]) -> Any:
     """A mask of the elements where every tensor uses at most half of its significand's bits."""
     low = (1 << int(-np.log2(_epsilon(tensors[0].dtype)) + 2) // 2) - 1
     arrays = (np.asarray(tensor) for tensor in tensors)
-    masks = ((array.view(f"u{array.itemsize}") & low) == 0 for array in arrays)
+    # Signed, since NumPy 1 has no common type for a uint64 scalar and an int.
+    masks = ((array.view(f"i{array.itemsize}") & low) == 0 for array in arrays)
     return functools.reduce(np.logical_and, masks)
 
 
