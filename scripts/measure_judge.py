@@ -18,6 +18,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import pytest
+
 from kconform.core.finding import SILENT, Kind
 from kconform.core.paths import ROOT
 from kconform.core.result import NOTHING_QUANTIZED, Result, Status
@@ -42,7 +44,10 @@ def survey(name: str, seed: int, arguments: Sequence[str]) -> list[Result]:
         command += ["--profile=full", "--no-repro", f"--seed={seed}", *arguments]
         path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
         environment = os.environ | {"PYTHONPATH": path}
-        subprocess.run([*command, f"--report-dir={folder}"], cwd=ROOT, env=environment, check=True)
+        done = subprocess.run([*command, f"--report-dir={folder}"], cwd=ROOT, env=environment)
+        # A new finding fails its test, and is listed at the end.
+        if done.returncode != pytest.ExitCode.TESTS_FAILED:
+            done.check_returncode()
     return read_report(folder).results
 
 
