@@ -87,3 +87,20 @@ def test_generated_models_are_remedied_in_every_form(real_checker, planted, form
     assert [finding.known for finding in alone.findings] == ["onnx-exact-gelu"]
     both = real_checker.check(case, planted("onnx", "five_percent")).verdict
     assert kinds(both.new) == {Kind.VALUES}
+
+
+STATE_BESIDE_STRINGS = """
+def build():
+    words = keras.Input(batch_shape=(2,), dtype="string", name="words")
+    x = keras.Input(batch_shape=(1, 2, 2), name="x")
+    ids = layers.StringLookup(vocabulary=["cat", "sat"])(words)
+    return keras.Model([words, x], {"ids": ids, "y": layers.SimpleRNN(2, stateful=True)(x)})
+
+def inputs():
+    return {"words": np.array(["sat", "cat"], object), "x": np.full((1, 2, 2), 0.1, "float32")}
+"""
+
+
+def test_what_is_left_after_a_cut_gets_the_same_strings(real_checker, make_case):
+    verdict = real_checker.check(make_case(STATE_BESIDE_STRINGS), ROUTES["onnx_keras"]).verdict
+    assert [finding.known for finding in verdict.findings] == ["onnx-stateful-rnn-forgets"]

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from kconform.judge.evidence import Feed, Slot
 from kconform.worker.model import interface
+from kconform.worker.model.feeds import as_fed
 from kconform.worker.model.loading import keras
 from kconform.worker.model.network import Call, Network, Ref, mapped, network_of, refs_in
 
@@ -47,7 +47,7 @@ def without(
     def extended(feed: Feed) -> Feed:
         values = network.run(tf.constant(feed[slot.label]) for slot in slots)
         # A layer may give another dtype than it declares, as a one-hot IntegerLookup does.
-        return {names[ref]: np.asarray(tf.cast(values[ref], ref.dtype)) for ref in sources}
+        return {names[ref]: as_fed(tf.cast(values[ref], ref.dtype)) for ref in sources}
 
     return rest, [extended(feed) for feed in feeds]
 

@@ -95,7 +95,7 @@ def _batches(start: str, given: Sequence[int], rows: Array, slot: Slot) -> list[
 
 def _cast(start: str, value: Array, slot: Slot) -> Array:
     if slot.dtype == "string" and value.dtype.kind in "OSU":
-        return np.array([*map(_text, value.ravel().tolist())], object).reshape(value.shape)
+        return as_fed(value)
     if slot.dtype != "string" and (value.dtype.kind in "biuf" or "complex" in str(slot.dtype)):
         with np.errstate(invalid="ignore"):
             cast = np.asarray(value, tf.as_dtype(slot.dtype).as_numpy_dtype, order="C")
@@ -103,6 +103,14 @@ def _cast(start: str, value: Array, slot: Slot) -> Array:
             return cast
     what = "NaN, which does" if (value != value).any() else f"{value.dtype} values that do"
     raise InputError(f"{start} {what} not fit the model's {slot.dtype}")
+
+
+def as_fed(tensor: Any) -> Array:
+    """As an array, with its strings as every runtime takes them."""
+    array = np.array(tensor)
+    if array.dtype.kind not in "OSU":
+        return array
+    return np.array([*map(_text, array.ravel().tolist())], object).reshape(array.shape)
 
 
 def _text(item: str | bytes) -> str | bytes:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from kconform.core.case import Case
 from kconform.core.patterns import Action, TraceChange
-from kconform.judge.evidence import Feed, comparable
+from kconform.judge.evidence import Feed
 from kconform.remedies import FLAT_OUTPUTS, OWN_OUTPUTS
 from kconform.remedies.barriers import own_copies
 from kconform.remedies.replay import Replay
@@ -23,6 +23,7 @@ from kconform.worker.messages import out_of_memory, summarize
 from kconform.worker.model import interface
 from kconform.worker.model.cut import NothingLeft
 from kconform.worker.model.eager import changeable
+from kconform.worker.model.feeds import as_fed
 from kconform.worker.model.loading import keras
 from kconform.worker.model.subject import Subject
 from kconform.worker.trace import cut
@@ -128,7 +129,7 @@ def _values(subject: Subject, rest: cut.Remainder) -> list[list[Any]]:
     compute = traced(lambda *inputs: Replay().function(rest.function, inputs, rest.inputs), specs)
 
     def values(feed: Feed) -> list[Any]:
-        return list(map(comparable, compute(*map(tf.constant, subject.arrays(feed)))))
+        return list(map(as_fed, compute(*map(tf.constant, subject.arrays(feed)))))
 
     try:
         with on_cpu(subject.model):
