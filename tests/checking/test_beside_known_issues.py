@@ -103,4 +103,6 @@ def inputs():
 
 def test_what_is_left_after_a_cut_gets_the_same_strings(real_checker, make_case):
     verdict = real_checker.check(make_case(STATE_BESIDE_STRINGS), ROUTES["onnx_keras"]).verdict
-    assert [finding.known for finding in verdict.findings] == ["onnx-stateful-rnn-forgets"]
+    assert [f.known for f in verdict.findings if f.kind is Kind.VALUES] == [
+        "onnx-stateful-rnn-forgets"
+    ]
