@@ -106,3 +106,19 @@ def test_what_is_left_after_a_cut_gets_the_same_strings(real_checker, make_case)
     assert [f.known for f in verdict.findings if f.kind is Kind.VALUES] == [
         "onnx-stateful-rnn-forgets"
     ]
+
+
+TRANSPOSED = """
+def build():
+    x = keras.Input((2, 3, 4), name="x")
+    y = layers.Conv2DTranspose(2, 3, 2, "same")(ops.tanh(layers.{}(x)))
+    return keras.Model(x, {{"y": y}})
+"""
+
+
+def test_a_cause_is_found_through_the_layers_between(real_checker, make_case, planted):
+    dense, convolved = (make_case(TRANSPOSED.format(each)) for each in ("Dense(7)", "Conv2D(7, 1)"))
+    verdict = real_checker.check(dense, ROUTES["onnx"]).verdict
+    assert [finding.known for finding in verdict.findings] == ["onnx-dense-before-transposed-conv"]
+    verdict = real_checker.check(convolved, planted("onnx", "tenth_of_a_percent")).verdict
+    assert verdict.new and not verdict.remedied

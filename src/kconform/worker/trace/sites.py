@@ -14,7 +14,7 @@ from kconform.core.patterns import Pattern
 from kconform.core.sites import Fact, Shape, Site, slice_facts, tensor_facts
 from kconform.remedies.constants import constant
 from kconform.remedies.slices import slice_key
-from kconform.remedies.trace import IFS, LOOPS, is_limited, reads_state, source, walk
+from kconform.remedies.trace import IFS, LOOPS, is_limited, needed, reads_state, source, walk
 from kconform.worker.gpus import on_cpu
 from kconform.worker.job import step_key
 from kconform.worker.model.facts import class_of
@@ -101,7 +101,14 @@ def _facts(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     numbers = (tf.get_static_value(_outermost(t, around)) for t in op.inputs if t.shape.rank == 0)
     if scalars := [n.item() for n in numbers if isinstance(n, (np.generic, np.ndarray))]:
         facts["constant"] = scalars[0]
+    if "BackpropInput" in op.type:
+        facts["after_product"] = any(map(_is_product, needed(op.graph, op.inputs[2:])))
     return facts | dict(_particular(op, trace))
+
+
+def _is_product(op: Any) -> bool:
+    """Whether it multiplies over the last of more than two axes, as Dense does on an image."""
+    return op.type.startswith("BatchMatMul") or (op.type == "MatMul" and "/Tensordot" in op.name)
 
 
 def _is_weight(tensor: Any) -> bool:
