@@ -40,6 +40,10 @@ class Stack:
         legacy = os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
         return 2 if self.bundles_keras_2 or legacy else 3
 
+    def switches_keras(self, generation: int) -> bool:
+        """Whether that takes TF_USE_LEGACY_KERAS. With it, TensorFlow 2.15 ignores its own."""
+        return generation == 2 and not self.bundles_keras_2
+
     def versions_for(self, generation: int) -> Mapping[str, str]:
         return versions_for(self.versions, generation)
 

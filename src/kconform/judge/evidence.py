@@ -19,13 +19,17 @@ class NotJudged(Exception):
     """What an artifact would give cannot be known here. The message says why."""
 
 
-def comparable(tensor: Any) -> Array:
-    """As an array. Strings become `bytes` objects, since each runtime has its own way with them."""
+def as_array(tensor: Any, convert: Callable[[str | bytes], str | bytes]) -> Array:
+    """Strings are converted one by one, and kept as objects."""
     array = np.array(tensor)
     if array.dtype.kind not in "OSU":
         return array
-    items = [item.encode() if isinstance(item, str) else item for item in array.ravel().tolist()]
-    return np.array(items, object).reshape(array.shape)
+    return np.array([*map(convert, array.ravel().tolist())], object).reshape(array.shape)
+
+
+def comparable(tensor: Any) -> Array:
+    """As an array. Strings become `bytes` objects, since each runtime has its own way with them."""
+    return as_array(tensor, lambda item: item.encode() if isinstance(item, str) else item)
 
 
 @dataclass(frozen=True)

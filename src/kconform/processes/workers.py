@@ -50,7 +50,7 @@ class Workers:
 
     def launcher(self, kind: WorkerKind) -> Launcher:
         if kind not in self.launchers:
-            legacy = kind.keras == 2 and not self.stack.bundles_keras_2
+            legacy = self.stack.switches_keras(kind.keras)
             choices = {"TF_USE_LEGACY_KERAS": legacy, GPU_VARIABLE: kind.gpu}
             environment = _ENVIRONMENT | {name: str(int(on)) for name, on in choices.items()}
             environment |= software_gpu.environment_for(self.stack.software_gpu)

@@ -89,8 +89,7 @@ def script(
         main = _MAIN_GUARD + textwrap.indent(body, "    ")
     if route.listens:
         main = main.replace(_MAIN_GUARD, _MAIN_GUARD + _isolation(), 1)
-    # TensorFlow 2.15 has Keras 2 already, and with this variable it looks for tf_keras instead.
-    if case.keras == 2 and not stack.bundles_keras_2:
+    if stack.switches_keras(case.keras):
         head += 'import os\n\nos.environ.setdefault("TF_USE_LEGACY_KERAS", "1")\n\n'
     return f"{_docstring(route, device, finding)}\n\n{head}{source}\n\n\n{main}\n"
 

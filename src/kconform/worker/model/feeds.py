@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from kconform.core.case import Case
 from kconform.core.errors import InputError
-from kconform.judge.evidence import Array, Feed, Slot
+from kconform.judge.evidence import Array, Feed, Slot, as_array
 from kconform.worker.model.stored import LARGE, LazyFeed, rows_of
 from kconform.worker.server import progress
 
@@ -107,10 +107,7 @@ def _cast(start: str, value: Array, slot: Slot) -> Array:
 
 def as_fed(tensor: Any) -> Array:
     """As an array, with its strings as every runtime takes them."""
-    array = np.array(tensor)
-    if array.dtype.kind not in "OSU":
-        return array
-    return np.array([*map(_text, array.ravel().tolist())], object).reshape(array.shape)
+    return as_array(tensor, _text)
 
 
 def _text(item: str | bytes) -> str | bytes:

@@ -101,8 +101,6 @@ def _facts(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     numbers = (tf.get_static_value(_outermost(t, around)) for t in op.inputs if t.shape.rank == 0)
     if scalars := [n.item() for n in numbers if isinstance(n, (np.generic, np.ndarray))]:
         facts["constant"] = scalars[0]
-    if "BackpropInput" in op.type:
-        facts["after_product"] = any(map(_is_product, needed(op.graph, op.inputs[2:])))
     return facts | dict(_particular(op, trace))
 
 
@@ -163,6 +161,8 @@ def _attributes(op: Any) -> Iterator[tuple[str, Fact]]:
 
 def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
     """Facts that only some types of op have."""
+    if "BackpropInput" in op.type:
+        yield "after_product", any(map(_is_product, needed(op.graph, op.inputs[2:])))
     if op.type in LOOPS:
         yield "limited", is_limited(op)
     elif op.type in ("ReadVariableOp", "ResourceGather"):
