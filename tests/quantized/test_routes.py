@@ -37,6 +37,15 @@ def test_a_route_rounds_a_plain_model_and_no_more(real_checker, make_case, route
     assert verdict.worst.error > 1e-5 and verdict.worst.allowance < 0.3
 
 
+def test_what_a_quantizer_leaves_behind_stays_in_the_scratch_folder(
+    real_checker, make_case, planted
+):
+    route = planted("onnx_int8", "littering_quantizer")
+    verdict = real_checker.check(make_case(DROWNED + INPUTS), route).verdict
+    assert not verdict.findings and verdict.aspects["shape"] == "pass"
+    assert not Path("augmented_model.onnx").exists()
+
+
 def test_a_range_that_clips_its_own_samples_is_a_fault(real_checker):
     case = load_case(CASES / "witnesses" / "litert_16x8_sum.py")
     [finding] = real_checker.check(case, ROUTES["litert_16x8"], "cpu").verdict.findings

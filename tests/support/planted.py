@@ -284,6 +284,23 @@ def other_error(job, driver):
     job.step(Stage.LOAD, int, "not the recorded error")
 
 
+def littering_quantizer(job, driver):
+    """As onnxruntime 1.12's, which leaves a file in the working directory."""
+    from onnxruntime import quantization
+
+    real = quantization.quantize_static
+
+    def littering(*args, **options):
+        Path("augmented_model.onnx").touch()
+        real(*args, **options)
+
+    before = Path.cwd()
+    with mock.patch.object(quantization, "quantize_static", littering):
+        artifact = driver(job)
+    assert Path.cwd() == before and (job.folder / "augmented_model.onnx").exists()
+    return artifact
+
+
 def own_bug(job, driver):
     return {}["a bug in a driver, outside any step"]
 

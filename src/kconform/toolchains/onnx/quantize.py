@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from types import SimpleNamespace
@@ -70,9 +71,15 @@ def converted(job: Job, onnx_model: bytes, samples: Iterable[Any]) -> Any:
         return job.shared_step(Stage.CONVERT, to_fp16, onnx_model)
     if mode == "dynamic":
         return job.shared_step(Stage.CONVERT, to_dynamic_range, onnx_model, folder)
-    return job.shared_step(
-        Stage.CONVERT, to_static, onnx_model, samples, _ACTIVATIONS[mode], folder
-    )
+    # onnxruntime 1.12 calibrates through a file of a fixed name in the working directory.
+    before = Path.cwd()
+    os.chdir(folder)
+    try:
+        return job.shared_step(
+            Stage.CONVERT, to_static, onnx_model, samples, _ACTIVATIONS[mode], folder
+        )
+    finally:
+        os.chdir(before)
 
 
 def _is_usable(job: Job, onnx_model: bytes) -> bool:
