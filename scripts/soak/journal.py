@@ -6,26 +6,31 @@ import json
 import os
 from pathlib import Path
 
-from kconform.checking.checker import Checked, Checker
+from fixtures.graph import Graph
+from kconform.checking.checker import Checked
 from kconform.core.case import Case
 from kconform.core.options import frozen
-from kconform.core.route import CheckKey, Route
+from kconform.core.route import CheckKey
 
 FOLDER_VARIABLE = "KCONFORM_SOAK_JOURNAL"
 
 
 def pytest_configure() -> None:
+    # Not before pytest has loaded it as a plugin.
+    from fixtures.conformance import Conformance
+
     journal = Path(os.environ[FOLDER_VARIABLE], str(os.getpid()))
     journal.touch()
-    confirmed = Checker.confirmed
+    record = Conformance._record
 
-    def noted(self: Checker, case: Case, route: Route, device: str | None = None) -> Checked:
-        check = case.family, case.name, route.name, device or route.devices[0], route.options
-        with journal.open("a", encoding="utf-8") as lines:
-            lines.write(json.dumps(check) + "\n")
-        return confirmed(self, case, route, device)
+    def noted(self: Conformance, case: Case, model: Graph | Case, drawn: bool) -> Checked:
+        if not self._settings.budget.spent:
+            check = case.family, case.name, self._route.name, self._device, self._route.options
+            with journal.open("a", encoding="utf-8") as lines:
+                lines.write(json.dumps(check) + "\n")
+        return record(self, case, model, drawn)
 
-    Checker.confirmed = noted  # type: ignore[method-assign]
+    Conformance._record = noted  # type: ignore[method-assign]
 
 
 def started_checks(folder: Path) -> set[CheckKey]:

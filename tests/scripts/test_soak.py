@@ -10,7 +10,9 @@ import pytest
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.paths import ROOT
 from kconform.core.result import Result, Status, Verdict
+from kconform.report.reading import read_report
 from nights import PATIENCE, environment
+from scripts.soak.journal import FOLDER_VARIABLE, started_checks
 from scripts.soak.verdicts import MB, Evidence, verdicts
 from scripts.soak.watch import Usage
 
@@ -49,6 +51,16 @@ def test_each_check_can_fail(change, claim):
     assert all(verdict.holds for verdict in verdicts(STEADY))
     [failed] = [each for each in verdicts(replace(STEADY, **change)) if not each.holds]
     assert claim in failed.claim
+
+
+def test_the_journal_has_packed_checks_and_not_those_of_a_route_to_use_instead(run_suite, tmp_path):
+    chosen = "(test_witness and h5-unknown-operation) or (test_plain_use and part0-saved_model)"
+    run = run_suite("-pscripts.soak.journal", "-k", chosen, env={FOLDER_VARIABLE: str(tmp_path)})
+    assert run.code == 0, run.output
+    results = read_report(run.report).results
+    assert {each.route for each in results} == {"h5", "saved_model"}
+    assert any("pack" in note for each in run.results for note in each["notes"])
+    assert started_checks(tmp_path) == {each.key for each in results}
 
 
 CARELESS = """
