@@ -122,3 +122,16 @@ def test_a_cause_is_found_through_the_layers_between(real_checker, make_case, pl
     assert [finding.known for finding in verdict.findings] == ["onnx-dense-before-transposed-conv"]
     verdict = real_checker.check(convolved, planted("onnx", "tenth_of_a_percent")).verdict
     assert verdict.new and not verdict.remedied
+
+
+STATEFUL = """
+def build():
+    x = keras.Input(batch_shape=(1, 2, 2), dtype="{0}", name="x")
+    return keras.Model(x, {{"y": layers.SimpleRNN(2, stateful=True, dtype="{0}")(x)}})
+"""
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_state_that_cannot_be_frozen_is_known_in_every_float_type(real_checker, make_case, dtype):
+    verdict = real_checker.check(make_case(STATEFUL.format(dtype)), ROUTES["frozen"]).verdict
+    assert [finding.known for finding in verdict.findings] == ["freeze-stateful-rnn"]
