@@ -1,8 +1,8 @@
 """The fp16 allowance passes what is right, and is still narrow enough to catch something."""
 
 import pytest
-from test_strategies import sample
 
+from drawn_graphs import draw
 from fixtures.graph_case import as_case
 from kconform.core.case import load_case
 from kconform.core.finding import Kind
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.xdist_group("devices")
 
 MODELS = [
     load_case(CASES / "control_plain_static.py"),
-    *map(as_case, sample("training_only")[30:38]),
+    *map(as_case, draw("training_only", count=250)[30:38]),
 ]
 
 
