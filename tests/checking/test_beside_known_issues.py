@@ -132,6 +132,6 @@ def build():
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float64"])
-def test_state_that_cannot_be_frozen_is_known_in_every_float_type(real_checker, make_case, dtype):
+def test_state_that_cannot_be_frozen_is_known_in_half_and_double(real_checker, make_case, dtype):
     verdict = real_checker.check(make_case(STATEFUL.format(dtype)), ROUTES["frozen"]).verdict
     assert [finding.known for finding in verdict.findings] == ["freeze-stateful-rnn"]
