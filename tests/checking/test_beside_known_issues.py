@@ -120,8 +120,8 @@ def test_a_cause_is_found_through_the_layers_between(real_checker, make_case, pl
     dense, convolved = (make_case(TRANSPOSED.format(each)) for each in ("Dense(7)", "Conv2D(7, 1)"))
     verdict = real_checker.check(dense, ROUTES["onnx"]).verdict
     assert [finding.known for finding in verdict.findings] == ["onnx-dense-before-transposed-conv"]
-    verdict = real_checker.check(convolved, planted("onnx", "tenth_of_a_percent")).verdict
-    assert verdict.new and not verdict.remedied
+    found = real_checker.triage(convolved, planted("onnx", "tenth_of_a_percent"), "cpu")
+    assert found.outcome.verdict.new and not any(run.remedies for run in found.runs)
 
 
 STATEFUL = """
@@ -135,3 +135,27 @@ def build():
 def test_state_that_cannot_be_frozen_is_known_in_half_and_double(real_checker, make_case, dtype):
     verdict = real_checker.check(make_case(STATEFUL.format(dtype)), ROUTES["frozen"]).verdict
     assert [finding.known for finding in verdict.findings] == ["freeze-stateful-rnn"]
+
+
+TWO_ROWS = """
+import tensorflow as tf
+
+class Pick(layers.Layer):
+    def call(self, x, at):
+        return tf.gather(x, at, axis=1, batch_dims=1)
+
+def build():
+    x = keras.Input(batch_shape=(2, 3, 4), name="x")
+    at = keras.Input(batch_shape=(2, 2), dtype="int32", name="at")
+    return keras.Model([x, at], {"y": Pick()(x, at)})
+
+def inputs():
+    return {"x": np.arange(24.0).reshape(2, 3, 4), "at": np.array([[2, 1], [0, 2]])}
+"""
+
+
+def test_the_fault_of_a_gather_from_one_row_excuses_none_in_two(real_checker, make_case, planted):
+    case = make_case(TWO_ROWS)
+    assert not real_checker.check(case, ROUTES["openvino"]).verdict.findings
+    verdict = real_checker.check(case, planted("openvino", "wrong_unless_remedied")).verdict
+    assert kinds(verdict.new) == {Kind.VALUES}

@@ -254,6 +254,10 @@ def crash_in_a_used_worker(job, driver):
     return driver(job)
 
 
+def wrong_unless_remedied(job, driver):
+    return driver(job) if job.subject.case.remedies else tenth_of_a_percent(job, driver)
+
+
 def wrong_in_a_used_worker(job, driver):
     used, os.environ["SOILED"] = os.environ.get("SOILED"), "1"
     return tenth_of_a_percent(job, driver) if used else driver(job)
