@@ -35,6 +35,7 @@ def inputs():
     return {{"x": np.float32({values})}}
 """
 NORMAL = "np.random.default_rng(0).uniform(-3, 3, (2, 64))"
+MATRICES = "np.arange(1, 25).reshape(2, 3, 4)"
 
 
 @pytest.fixture(scope="module")
@@ -178,3 +179,11 @@ def test_a_missing_kernel_is_the_same_known_issue_beside_a_gpu(checker):
     case = load_case(CASES / "witnesses" / "onnx_float64_kernels.py")
     [finding] = checker.check(case, ROUTES["onnx"], "webgpu").verdict.findings
     assert finding.known == "onnx-float64-kernels"
+
+
+def test_a_suspect_whose_remedy_is_refused_leaves_the_true_cause_to_be_found(checker, make_case):
+    """Copying the output needs the float32 remedy, after which the output is no copy again."""
+    model = MODEL.format(shape='(3, 4), dtype="float16"', result="ops.tril(x)", values=MATRICES)
+    case = make_case(model.replace("np.float32", "np.float16"))
+    verdict = checker.check(case, ROUTES["litert"], "gpu").verdict
+    assert [finding.known for finding in verdict.findings] == ["litert-gpu-condition-axes"]

@@ -205,6 +205,10 @@ class _Triage:
         if (seen.reason or "").startswith(CANNOT_CHANGE):
             self.notes.append(f"{issue.id} may be the cause, but {seen.reason}")
             return finding
+        behind = (replace(each, known=None, layers=None) for each in seen.behind)
+        if finding.kind not in BREAKDOWNS and finding in behind:
+            # A refusal only hid it.
+            return finding
         remedied = case is not None and case.remedies != self.case.remedies
         # What a remedy lets through in place of a refusal is a second fault.
         if seen.new and not (remedied and finding.kind in BREAKDOWNS and symptom):
@@ -232,7 +236,8 @@ class _Triage:
         # A remedy may leave some ops. Cutting those needs a signature or a prediction to go by.
         vouched = finding.kind in BREAKDOWNS or issue.prediction
         case = self._with(change, finding)
-        if self.case.changes[-1:] == (change,):
+        # A later remedy may bring the ops back, but two that undo each other must not take turns.
+        if self.case.changes[-1:] == (change,) or self.case.changes.count(change) > 1:
             return None if vouched else self.case
         if (self._plain(case).reason or "").startswith(CANNOT_CHANGE):
             return None
