@@ -45,8 +45,8 @@ if __name__ == "__main__":
     saved = ct.models.MLModel(package, skip_model_load=True)
     main = saved.get_spec().mlProgram.functions["main"]
     made = [v for op in main.block_specializations[main.opset].operations for v in op.outputs]
-    declared = {v.name: v.type.tensorType for v in made}
-    expected, sizes = np.array(tf.nest.flatten(model(data["x"], training=False))[1]).shape, declared["Identity_1"].dimensions
-    actual = tuple(d.constant.size if d.HasField("constant") else None for d in sizes)
+    axes = {v.name: v.type.tensorType.dimensions for v in made}
+    shapes = {n: [d.constant.size if d.HasField("constant") else None for d in axes[n]] for n in axes}
+    expected, actual = np.array(tf.nest.flatten(model(data["x"], training=False))[1]).shape, tuple(shapes["Identity_1"])
     print("expected", expected, "\nactual  ", actual)
     raise SystemExit(int(len(actual) != len(expected) or not all(a in (None, e) for a, e in zip(actual, expected))))

@@ -20,8 +20,7 @@ if __name__ == "__main__":
     import tempfile
     import tensorflow as tf
     from coremltools.converters.mil.frontend.milproto.load import load as load_program
-    from coremltools.converters.mil.mil import Builder
-    from coremltools.converters.mil.mil import Function
+    from coremltools.converters.mil.mil import Builder, Function
     from coremltools.converters.mil.mil.types import nptype_from_builtin
 
     model, data = build(), inputs()
@@ -41,6 +40,7 @@ if __name__ == "__main__":
     converted = ct.convert([traced], "tensorflow", types, convert_to="mlprogram", **options)
     converted.save(package := f"{folder}/" + "FLOAT32" + ".mlpackage")
     saved = ct.models.MLModel(package, skip_model_load=True)
+    by_the_docs = {}
     # coremltools' own value inference, op by op. On macOS, MLModel.predict does this.
     spec = saved.get_spec()
     main = load_program(spec, spec.specificationVersion, saved.weights_dir).functions["main"]
@@ -49,7 +49,11 @@ if __name__ == "__main__":
         return [*map(value, v)] if isinstance(v, (tuple, list)) else known.get(v.name, v.val)
     with Function({}):
         for op in (op for op in main.operations if op.op_type != "const"):
-            made = getattr(Builder, op.op_type)(**{k: value(v) for k, v in op.inputs.items()})
+            args = {name: value(v) for name, v in op.inputs.items()}
+            if op.op_type in by_the_docs:
+                known[op.outputs[0].name] = by_the_docs[op.op_type](**args).astype("float32")
+                continue
+            made = getattr(Builder, op.op_type)(**args)
             made = made if isinstance(made, (tuple, list)) else [made]
             known |= {old.name: new.val for old, new in zip(op.outputs, made, strict=True)}
             if any(new.val is None for new in made):
@@ -58,7 +62,7 @@ if __name__ == "__main__":
     expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0])
     actual = np.array(outputs["Identity"])
     if actual.dtype == object:
-        print("coremltools cannot infer this value; on macOS, use predict")
+        print("cannot tell: it needs macOS, since coremltools cannot infer this value")
         raise SystemExit(2)
-    print("expected", expected, "\nactual  ", actual)
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
     raise SystemExit(int(not np.array_equal(actual, expected, equal_nan=True)))

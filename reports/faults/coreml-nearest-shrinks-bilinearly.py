@@ -104,7 +104,7 @@ if __name__ == "__main__":
     expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0])
     actual = np.array(outputs["Identity"])
     if actual.dtype == object:
-        print("coremltools cannot infer this value; on macOS, use predict")
+        print("cannot tell: it needs macOS, since coremltools cannot infer this value")
         raise SystemExit(2)
     print("expected", expected.ravel(), "\nactual  ", actual.ravel())
     raise SystemExit(int(not np.array_equal(actual, expected, equal_nan=True)))

@@ -18,13 +18,8 @@ if __name__ == "__main__":
     import coremltools as ct
     import tempfile
     import tensorflow as tf
-    from coremltools.converters.mil.frontend.milproto.load import load as load_program
-    from coremltools.converters.mil.mil import Builder
-    from coremltools.converters.mil.mil import Function
-    from coremltools.converters.mil.mil.types import nptype_from_builtin
 
     model, data = build(), inputs()
-    feed = {"x": data["x"]}
     specs = tf.TensorSpec((None, 5), "float32", "x")
     folder = tempfile.mkdtemp()
     def call(*inputs):
@@ -40,25 +35,10 @@ if __name__ == "__main__":
     converted = ct.convert([traced], "tensorflow", types, convert_to="mlprogram", **options)
     converted.save(package := f"{folder}/" + "FLOAT32" + ".mlpackage")
     saved = ct.models.MLModel(package, skip_model_load=True)
-    # coremltools' own value inference, op by op. On macOS, MLModel.predict does this.
-    spec = saved.get_spec()
-    main = load_program(spec, spec.specificationVersion, saved.weights_dir).functions["main"]
-    known = {n: feed[n].astype(nptype_from_builtin(v.dtype)) for n, v in main.inputs.items()}
-    def value(v):
-        return [*map(value, v)] if isinstance(v, (tuple, list)) else known.get(v.name, v.val)
-    with Function({}):
-        for op in (op for op in main.operations if op.op_type != "const"):
-            made = getattr(Builder, op.op_type)(**{k: value(v) for k, v in op.inputs.items()})
-            made = made if isinstance(made, (tuple, list)) else [made]
-            known |= {old.name: new.val for old, new in zip(op.outputs, made, strict=True)}
-            if any(new.val is None for new in made):
-                break
-    outputs = {var.name: value(var) for var in main.outputs}
-    expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0])
-    actual = np.array(outputs["Identity"])
-    if actual.dtype == object:
-        print("coremltools cannot infer this value; on macOS, use predict")
-        raise SystemExit(2)
-    expected, actual = expected.shape, actual.shape
+    main = saved.get_spec().mlProgram.functions["main"]
+    made = [v for op in main.block_specializations[main.opset].operations for v in op.outputs]
+    axes = {v.name: v.type.tensorType.dimensions for v in made}
+    shapes = {n: [d.constant.size if d.HasField("constant") else None for d in axes[n]] for n in axes}
+    expected, actual = np.array(tf.nest.flatten(model(data["x"], training=False))[0]).shape, tuple(shapes["Identity"])
     print("expected", expected, "\nactual  ", actual)
-    raise SystemExit(int(actual != expected))
+    raise SystemExit(int(len(actual) != len(expected) or not all(a in (None, e) for a, e in zip(actual, expected))))

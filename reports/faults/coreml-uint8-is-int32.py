@@ -36,9 +36,8 @@ if __name__ == "__main__":
     converted = ct.convert([traced], "tensorflow", types, convert_to="mlprogram", **options)
     converted.save(package := f"{folder}/" + "FLOAT32" + ".mlpackage")
     saved = ct.models.MLModel(package, skip_model_load=True)
-    expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0]).dtype.name
-    [port] = [p for p in saved.get_spec().description.output if p.name == "Identity"]
-    array = port.type.multiArrayType
-    actual = array.ArrayDataType.Name(array.dataType).lower()
+    arrays = {port.name: port.type.multiArrayType for port in saved.get_spec().description.output}
+    dtypes = {name: a.ArrayDataType.Name(a.dataType).lower() for name, a in arrays.items()}
+    expected, actual = np.array(tf.nest.flatten(model(data["x"], training=False))[0]).dtype.name, dtypes["Identity"]
     print("expected", expected, "\nactual  ", actual)
     raise SystemExit(int(actual != expected))

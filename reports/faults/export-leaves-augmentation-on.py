@@ -28,5 +28,5 @@ if __name__ == "__main__":
     outputs = signature(**{name: tf.constant(value) for name, value in feed.items()})
     expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0])
     actual = np.array(outputs["y"])
-    print("expected", expected, "\nactual  ", actual)
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
     raise SystemExit(int(not np.array_equal(actual, expected, equal_nan=True)))

@@ -5,6 +5,8 @@ import numpy as np
 import tensorflow as tf
 from keras import layers, ops, regularizers
 
+KERAS = 3
+
 
 @keras.saving.register_keras_serializable()
 class Branch4(layers.Layer):

@@ -1,4 +1,4 @@
-"""litert/xnnpack: error at run. Exits 1 while the fault is there, and 0 once it is fixed."""
+"""litert/xnnpack: shape at compare. Exits 1 while the fault is there, and 0 once it is fixed."""
 
 import keras
 import numpy as np
@@ -21,14 +21,15 @@ if __name__ == "__main__":
     from ai_edge_litert.interpreter import Interpreter
 
     model, data = build(), inputs()
-    for name in ["x"]:  # It shows only at this other batch size.
-        data[name] = np.concatenate([data[name][::-1], data[name][:1]])
     feed = {"x": data["x"]}
     folder = tempfile.mkdtemp()
-    print("expected no error")
     model.export(saved_model := f"{folder}/saved_model")
     flatbuffer = tf.lite.TFLiteConverter.from_saved_model(saved_model, ["serving_default"]).convert()
     interpreter = Interpreter(model_content=flatbuffer)
     runner = interpreter.get_signature_runner("serving_default")
     outputs = runner(**feed)
-    print("actual   no error")
+    expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0])
+    actual = np.array(outputs["y"])
+    expected, actual = expected.shape, actual.shape
+    print("expected", expected, "\nactual  ", actual)
+    raise SystemExit(int(actual != expected))

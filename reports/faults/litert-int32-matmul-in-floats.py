@@ -31,5 +31,5 @@ if __name__ == "__main__":
     expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0])
     actual = np.array(outputs["y"])
     expected, actual = expected[0, 0, 0], actual[0, 0, 0]
-    print("expected", expected, "\nactual  ", actual)
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
     raise SystemExit(int(not np.array_equal(actual, expected, equal_nan=True)))

@@ -19,8 +19,7 @@ def inputs():
 if __name__ == "__main__":
     import tempfile
     import tensorflow as tf
-    from ai_edge_litert.interpreter import Interpreter
-    from ai_edge_litert.interpreter import OpResolverType
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     model, data = build(), inputs()
     feed = {"x": data["x"], "y": data["y"]}
@@ -33,5 +32,5 @@ if __name__ == "__main__":
     outputs = runner(**feed)
     expected = np.array(tf.nest.flatten(model([data["x"], data["y"]], training=False))[0])
     actual = np.array(outputs["out"])
-    print("expected", expected, "\nactual  ", actual)
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
     raise SystemExit(int(not np.array_equal(actual, expected, equal_nan=True)))

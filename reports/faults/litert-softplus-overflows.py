@@ -30,5 +30,5 @@ if __name__ == "__main__":
     outputs = runner(**feed)
     expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0])
     actual = np.array(outputs["y"])
-    print("expected", expected, "\nactual  ", actual)
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
     raise SystemExit(int(actual.shape != expected.shape or not np.allclose(actual, expected, 0, 0.00018, equal_nan=True)))

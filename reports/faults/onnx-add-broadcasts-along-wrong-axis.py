@@ -35,5 +35,5 @@ if __name__ == "__main__":
     outputs = session.run(None, feed)
     expected = np.array(tf.nest.flatten(model([data["x"], data["y"]], training=False))[0])
     actual = np.array(outputs[0])
-    print("expected", expected, "\nactual  ", actual)
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
     raise SystemExit(int(actual.shape != expected.shape or not np.allclose(actual, expected, 0, 3.8e-06, equal_nan=True)))

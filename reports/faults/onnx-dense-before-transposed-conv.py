@@ -40,4 +40,4 @@ if __name__ == "__main__":
     expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0])
     actual = np.array(outputs[0])
     print("expected", expected.ravel(), "\nactual  ", actual.ravel())
-    raise SystemExit(int(actual.shape != expected.shape or not np.allclose(actual, expected, 0, 8.2e-05, equal_nan=True)))
+    raise SystemExit(int(actual.shape != expected.shape or not np.allclose(actual, expected, 0, 8e-05, equal_nan=True)))

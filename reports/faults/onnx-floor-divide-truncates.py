@@ -13,7 +13,7 @@ def build():
 
 
 def inputs():
-    return {"a": np.array([[-7, 7, -1, 6]], "int32"), "b": np.array([[2, -2, 3, 3]], "int32")}
+    return {"a": np.array([[-7, 7, 7, -7]], "int32"), "b": np.array([[2, -2, 2, -2]], "int32")}
 
 
 if __name__ == "__main__":
@@ -35,5 +35,5 @@ if __name__ == "__main__":
     outputs = session.run(None, feed)
     expected = np.array(tf.nest.flatten(model([data["a"], data["b"]], training=False))[0])
     actual = np.array(outputs[0])
-    print("expected", expected, "\nactual  ", actual)
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
     raise SystemExit(int(not np.array_equal(actual, expected, equal_nan=True)))

@@ -21,7 +21,6 @@ def inputs():
 if __name__ == "__main__":
     import os
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnx
     import onnxruntime as ort
     import tempfile
     import tensorflow as tf
@@ -45,7 +44,8 @@ if __name__ == "__main__":
     reader = SimpleNamespace(get_next=lambda: next(feeds, None))
     # With 7-bit weights, no sum saturates on an x86 processor without VNNI.
     options = {"activation_type": quantization.QuantType["QInt8"], "reduce_range": True}
-    source, target = onnx.load_model_from_string(onnx_model), Path(folder, "static.onnx")
+    source, target = Path(folder, "float.onnx"), Path(folder, "static.onnx")
+    source.write_bytes(onnx_model)
     quantization.quantize_static(source, target, reader, per_channel=True, **options)
     onnx_model = target.read_bytes()
     session = ort.InferenceSession(onnx_model, providers=["CPUExecutionProvider"])

@@ -29,9 +29,9 @@ if __name__ == "__main__":
     ov_model = ov.convert_model(saved_model)
     # Left alone, OpenVINO computes in bf16 or f16 where the hardware has them.
     compiled = ov.compile_model(ov_model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    results = compiled(list(feed.values()))
+    results = compiled([x.astype(str) if x.dtype == object else x for x in feed.values()])
     outputs = [np.array(results[index]) for index in range(len(compiled.outputs))]
     expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0])
     actual = np.array(outputs[0])
-    print("expected", expected, "\nactual  ", actual)
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
     raise SystemExit(int(not np.array_equal(actual, expected, equal_nan=True)))

@@ -29,10 +29,10 @@ if __name__ == "__main__":
     ov_model = ov.convert_model(saved_model)
     # Left alone, OpenVINO computes in bf16 or f16 where the hardware has them.
     compiled = ov.compile_model(ov_model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    results = compiled(list(feed.values()))
+    results = compiled([x.astype(str) if x.dtype == object else x for x in feed.values()])
     outputs = [np.array(results[index]) for index in range(len(compiled.outputs))]
     expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0])
     actual = np.array(outputs[0])
     expected, actual = expected[0, 0], actual[0, 0]
-    print("expected", expected, "\nactual  ", actual)
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
     raise SystemExit(int(actual.shape != expected.shape or not np.allclose(actual, expected, 0, 4.8e-07, equal_nan=True)))
