@@ -187,3 +187,10 @@ def test_a_suspect_whose_remedy_is_refused_leaves_the_true_cause_to_be_found(che
     case = make_case(model.replace("np.float32", "np.float16"))
     verdict = checker.check(case, ROUTES["litert"], "gpu").verdict
     assert [finding.known for finding in verdict.findings] == ["litert-gpu-condition-axes"]
+
+
+def test_a_witness_shows_its_issue_behind_the_wrong_values_of_another(checker):
+    case = load_case(CASES / "witnesses" / "litert_gpu_pad_value_lost.py")
+    verdict = checker.check(case, ROUTES["litert_function"], "gpu").verdict
+    assert [each.known for each in verdict.findings] == ["litert-function-weights-uninitialised"]
+    assert [each.known for each in verdict.behind] == ["litert-gpu-pad-value-lost"]

@@ -130,6 +130,11 @@ class _Triage:
     def _marked(self, finding: Finding) -> Finding:
         issues = [issue for issue in self.issues if issue.describes(finding)]
         if unlike := [i for i in issues if not i.pins(finding, self.case)]:
+            # On a further route, another fault may lie in front of the witness's own.
+            if all(self.search.check.route.name in issue.routes[1:] for issue in unlike):
+                others = [i for i in issues if i.trace and i not in unlike]
+                if (proved := self._first_proved(finding, others)).known:
+                    return proved
             self.notes.append(f"these are not the wrong values that {unlike[0].id} records")
             return finding
         for issue in issues:
@@ -138,6 +143,9 @@ class _Triage:
         for issue in issues:
             if issue.operator is None and issue.trace is None:
                 return self._about_the_model(finding, issue)
+        return self._first_proved(finding, issues)
+
+    def _first_proved(self, finding: Finding, issues: Sequence[KnownIssue]) -> Finding:
         tried, notes = dict(self.tried), list(self.notes)
         for issue, symptom in self._suspected(finding, issues):
             # What another suspect's runs showed is no part of this one's proof.
