@@ -159,3 +159,17 @@ def test_the_fault_of_a_gather_from_one_row_excuses_none_in_two(real_checker, ma
     assert not real_checker.check(case, ROUTES["openvino"]).verdict.findings
     verdict = real_checker.check(case, planted("openvino", "wrong_unless_remedied")).verdict
     assert kinds(verdict.new) == {Kind.VALUES}
+
+
+AUGMENTED = """
+def build():
+    x = keras.Input((1, 2, 1), name="x")
+    y = layers.RandomBrightness((0.5, 0.5), value_range=(0, 1), seed=0)(x)
+    return keras.Model(x, {"y": ops.softplus(y + 200)})
+"""
+
+
+def test_a_remedy_keeps_augmentation_off_where_the_route_has_it_off(real_checker, make_case):
+    verdict = real_checker.check(make_case(AUGMENTED), ROUTES["litert_export"], "cpu").verdict
+    assert not verdict.new and not verdict.behind
+    assert verdict.remedied.aspects[Kind.VALUES] == "pass"

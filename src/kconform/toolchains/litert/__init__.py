@@ -37,9 +37,8 @@ TOOLCHAIN = Toolchain(
         _USUAL,
         Route("litert_keras", "convert:litert_keras", quick=False),
         Route("litert_function", "convert:litert_function", quick=False, base="concrete"),
-        Route(
-            "litert_export", "convert:litert_export", quick=False, exports=True, base="saved_model"
-        ),
+        # For this format alone, Keras' export passes `training=False`.
+        Route("litert_export", "convert:litert_export", quick=False, base="saved_model"),
         *quantizing(_USUAL, *MODES),
     ),
     devices=(
