@@ -67,6 +67,7 @@ def test_a_signal_that_lands_in_a_finalizer_still_stops_the_run(run_suite, tmp_p
     tests = ("--route=concrete", "-k", "test_pinned_case and argmax_plain")
     run = run_suite("-pfinalizer", *tests, env={"PYTHONPATH": str(tmp_path)})
     assert run.code == pytest.ExitCode.INTERRUPTED, run.output
+    assert "Traceback" not in run.output
 
 
 @pytest.mark.parametrize(

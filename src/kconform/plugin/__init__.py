@@ -153,12 +153,19 @@ def _interrupt_on(config: pytest.Config, signals: list[signal.Signals]) -> None:
 
     def interrupt(*_: Any) -> None:
         config.stash[runtest.INTERRUPTED] = True
+        sys.unraisablehook = partial(_report_unless_interrupt, sys.unraisablehook)
         raise KeyboardInterrupt
 
     if threading.current_thread() is threading.main_thread():
         for each in signals:
             before = signal.signal(each, interrupt)
             config.add_cleanup(partial(_restore, each, before))
+
+
+def _report_unless_interrupt(report: Any, dropped: Any) -> None:
+    """One that lands in a finalizer is raised again before the next test."""
+    if dropped.exc_type is not KeyboardInterrupt:
+        report(dropped)
 
 
 def _restore(number: signal.Signals, handler: Any) -> None:
