@@ -6,11 +6,13 @@ import pytest
 
 from kconform.checking.checker import Checker
 from kconform.checking.known.files import load_known_issues, read_file
+from kconform.checking.known.triage import triaged
 from kconform.core.case import load_case
 from kconform.core.finding import CUT, REMEDIED, Kind
 from kconform.core.paths import CASES, ROOT
 from kconform.core.patterns import Pattern
 from kconform.core.result import Status
+from kconform.core.route import Check
 from kconform.toolchains.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("planted")
@@ -284,3 +286,12 @@ def inputs():
 def test_a_model_whose_table_is_cut_out_still_starts_from_its_first_state(real_checker, make_case):
     verdict = real_checker.check(make_case(STATE_BESIDE_A_TABLE), ROUTES["xla"]).verdict
     assert [finding.known for finding in verdict.findings] == ["xla-strings"]
+
+
+@pytest.mark.parametrize("name", ["onnx-reverse-scan-order", "onnx-reverse-start-before-first"])
+def test_on_a_further_route_an_entry_cannot_excuse_what_it_does_not_record(real_checker, name):
+    issue = replace(ISSUES[name], gives={"any": ((7, 7),)})
+    check = Check(issue.witness, ROUTES[issue.routes[1]], "cpu")
+    verdict = triaged(check, [issue], real_checker.pool).outcome.verdict
+    assert f"these are not the wrong values that {name} records" in verdict.notes
+    assert name not in {finding.known for finding in verdict.findings}

@@ -133,7 +133,8 @@ class _Triage:
             # On a further route, another fault may lie in front of the witness's own.
             if all(self.search.check.route.name in issue.routes[1:] for issue in unlike):
                 others = [i for i in issues if i.trace and i not in unlike]
-                if (proved := self._first_proved(finding, others)).known:
+                proved = self._first_proved(finding, others)
+                if proved.known and all(proved.known != issue.id for issue in unlike):
                     return proved
             self.notes.append(f"these are not the wrong values that {unlike[0].id} records")
             return finding
