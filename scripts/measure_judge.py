@@ -22,7 +22,7 @@ import pytest
 
 from kconform.core.finding import SILENT, Kind
 from kconform.core.paths import ROOT
-from kconform.core.result import NOTHING_QUANTIZED, Result, Status
+from kconform.core.result import Result, Status
 from kconform.report.reading import read_report
 from kconform.toolchains.routes import ROUTES
 from scripts.survey import PLANTED, SPOILED
@@ -72,7 +72,7 @@ def _in_floats(real: Sequence[Result], planted: Sequence[Result]) -> Iterator[st
 
 def _quantized(real: Sequence[Result], planted: Sequence[Result]) -> Iterator[str]:
     """A fault counts if it changes an output of a file that had no wrong values before."""
-    real = [result for result in real if NOTHING_QUANTIZED not in result.verdict.notes]
+    real = [result for result in real if not result.verdict.nothing_quantized]
     sound = [r for r in real if not any(f.known and f.kind in SILENT for f in r.verdict.findings)]
     yield figures("sound files", sound)
     for route in dict.fromkeys(result.route for result in sound):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import subprocess
 import sys
 import tomllib
@@ -30,9 +31,13 @@ OWN = FOLDER / "kconform.in"
 
 
 def own_requirements() -> str:
-    """What kconform needs beside the toolchains."""
+    """Return what kconform needs beside the toolchains.
+
+    Its upper bounds are left out. They are for the current TensorFlow, and a stack has its own.
+    """
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    lines = [line for line in project["dependencies"] if Requirement(line).name not in TOOLCHAINS]
+    own = [line for line in project["dependencies"] if Requirement(line).name not in TOOLCHAINS]
+    lines = [re.sub(r",<[\d.]+", "", line) for line in own]
     return "\n".join(["# Written by scripts/pins.py, from pyproject.toml.", *lines, ""])
 
 
@@ -58,7 +63,9 @@ def main() -> None:
     (ROOT / OWN).write_text(own_requirements())
     for stack in options.stacks or PYTHONS:
         print(f"{FOLDER}/{stack}.txt", flush=True)
-        command = compile_command(stack) + ["--upgrade"] * (not options.keep)
+        command = compile_command(stack)
+        if not options.keep:
+            command.append("--upgrade")
         if subprocess.run(command, cwd=ROOT).returncode:
             sys.exit(f"uv could not resolve {stack}, so its pins are as they were")
 

@@ -10,7 +10,8 @@ from fixtures.operators import CATALOGUE
 from fixtures.operators.left_out import LEFT_OUT
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.finding import Kind
-from kconform.core.result import FELL_BACK, Result
+from kconform.core.reason import Why
+from kconform.core.result import Result
 from kconform.core.text import escaped
 from kconform.remedies import REMEDIES
 from kconform.report.reading import RunReport
@@ -123,7 +124,7 @@ def _operator_table(columns: Mapping[str, Iterable[Result]]) -> str:
 
 def _state(result: Result) -> str:
     found = state(result.verdict, Kind.VALUES)
-    on_the_cpu = found == "skipped" and (result.verdict.reason or "").startswith(FELL_BACK)
+    on_the_cpu = found == "skipped" and result.verdict.why is Why.FELL_BACK
     return "unsupported" if on_the_cpu and (result.route, result.device) in GPUS else found
 
 

@@ -1,8 +1,12 @@
 import contextlib
+import functools
+import importlib
 import json
 import os
+import re
 import subprocess
 import sys
+import tempfile
 import textwrap
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from kconform.checking.checker import Checker
+from kconform.checking.explain import verification
 from kconform.checking.known.files import load_known_issues
 from kconform.cli import main
 from kconform.core.case import load_case
@@ -21,10 +26,18 @@ from kconform.toolchains.routes import ROUTES
 
 SUPPORT = Path(__file__).parent / "support"
 sys.path.insert(0, str(SUPPORT))
+warm = importlib.import_module("warm")
+tiers = importlib.import_module("tiers")
 
 HEADER = (
     "import keras\nimport numpy as np\nimport tensorflow as tf\nfrom keras import layers, ops\n"
 )
+#: A script with one of these words needs an interpreter that has not imported TensorFlow.
+NEEDS_A_NEW_INTERPRETER = re.compile("TF_USE_LEGACY_KERAS|multiprocessing|VK_|disable_eager")
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(tiers)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -32,14 +45,31 @@ def planted_routes_on_path():
     """Workers import the planted routes from tests/support."""
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("GITHUB_STEP_SUMMARY", raising=False)
-        patch.setenv("PYTHONPATH", str(SUPPORT), prepend=os.pathsep)
+        patch.setenv("PYTHONPATH", f"{SUPPORT}{os.pathsep}{ROOT}", prepend=os.pathsep)
+        patch.setattr("kconform.own_model.request.probe", probe_once)
         yield
+
+
+def probe_once(python=None, software_gpu=False):
+    return own_stack() if python is None and not software_gpu else probe(python, software_gpu)
+
+
+own_stack = functools.cache(probe)
 
 
 @pytest.fixture(scope="session")
 def real_checker():
-    with contextlib.closing(Checker(probe(), load_known_issues(), Conditions(120))) as checker:
+    with contextlib.closing(Checker(own_stack(), load_known_issues(), Conditions(120))) as checker:
+        # Now, so that the fork server gets neither a test's environment nor its folder.
+        with contextlib.chdir(ROOT):
+            checker.pool.start(3)
         yield checker
+
+
+@pytest.fixture
+def onnx():
+    importlib.import_module("onnx.parser")
+    return sys.modules["onnx"]
 
 
 @pytest.fixture
@@ -57,6 +87,28 @@ def new_workers(real_checker):
         checker.pool.workers.renew()
 
 
+@pytest.fixture(scope="session")
+def warm_python(real_checker):
+    """`python ARGS` in a folder, with the toolchains imported already."""
+    pool = real_checker.beside().pool
+    yield functools.partial(warm.run_script, pool)
+    pool.close()
+
+
+@pytest.fixture
+def warm_scripts(warm_python, monkeypatch, request):
+    """Verifies reproductions in forked workers, unless the test is marked `new_interpreter`."""
+    in_a_new_interpreter = verification._run
+
+    def run(folder, command, timeout):
+        if NEEDS_A_NEW_INTERPRETER.search((folder / "repro.py").read_text()):
+            return in_a_new_interpreter(folder, command, timeout)
+        return warm_python(folder, *command[1:])
+
+    if not request.node.get_closest_marker("new_interpreter"):
+        monkeypatch.setattr(verification, "_run", run)
+
+
 @pytest.fixture
 def fresh_command(tmp_path, monkeypatch, capfd):
     """`kconform ARGS` in an empty folder. Gives the exit code, the output and the errors."""
@@ -65,7 +117,7 @@ def fresh_command(tmp_path, monkeypatch, capfd):
 
 
 @pytest.fixture
-def command(fresh_command, real_checker, monkeypatch):
+def command(fresh_command, real_checker, warm_scripts, monkeypatch):
     """The same in one lane, on workers that are already running, which saves their imports."""
     monkeypatch.setattr("kconform.own_model.request.capacity", lambda each: 1)
     # Started here, so that they do not outlive this test's folder inside it.
@@ -77,10 +129,9 @@ def command(fresh_command, real_checker, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def samples(tmp_path_factory):
+def samples(tmp_path_factory, warm_python):
     folder = tmp_path_factory.mktemp("samples")
-    script = SUPPORT / "make_samples.py"
-    done = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
+    done = warm_python(folder, SUPPORT / "make_samples.py")
     assert done.returncode == 0, done.stderr
     return folder
 
@@ -106,6 +157,26 @@ def planted():
     return lambda route, fault: replace(ROUTES[route], driver=f"planted:{route}__{fault}")
 
 
+@pytest.fixture(scope="session")
+def lent_workers(real_checker):
+    """The environment in which a run of pytest with `-p warm` uses the session's fork servers."""
+    with tempfile.TemporaryDirectory() as folder:
+        workers = real_checker.pool.workers
+        with warm.lending(workers, Path(folder, "socket")) as environment:
+            yield environment if sys.platform == "linux" else {}
+
+
+@pytest.fixture
+def their_pytest(warm_python, lent_workers, tmp_path):
+    """Runs the source as a test of another project. Gives pytest's output."""
+
+    def run(source):
+        (tmp_path / "test_theirs.py").write_text(source)
+        return warm_python(tmp_path, "-m", "pytest", "-pwarm", env=lent_workers).stdout
+
+    return run
+
+
 class SuiteRun:
     def __init__(self, args, report, env=None):
         command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *args]
@@ -126,6 +197,12 @@ class SuiteRun:
 
 
 @pytest.fixture
-def run_suite(tmp_path_factory):
+def fresh_suite(tmp_path_factory):
     """Plain pytest, in a process of its own, as a user would start it."""
     return lambda *args, env=None: SuiteRun(args, tmp_path_factory.mktemp("report"), env)
+
+
+@pytest.fixture
+def run_suite(fresh_suite, lent_workers):
+    """The same, with workers that are forked from the session's fork servers."""
+    return lambda *args, env=None: fresh_suite("-pwarm", *args, env=lent_workers | (env or {}))

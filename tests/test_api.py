@@ -36,8 +36,8 @@ def run_pytest(folder, source, *args):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
 
 
-def test_the_fixture_checks_a_live_model_in_one_line(tmp_path):
-    out = run_pytest(tmp_path, USERS_TESTS)
+def test_the_fixture_checks_a_live_model_in_one_line(their_pytest, tmp_path):
+    out = their_pytest(USERS_TESTS)
     assert "1 failed, 1 passed" in out, out
     assert "outputs ['y'] are renamed ['output_0']" in out
     assert not (tmp_path / "reports").exists()

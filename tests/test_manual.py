@@ -2,8 +2,6 @@
 
 import re
 import shlex
-import subprocess
-import sys
 
 import pytest
 
@@ -29,7 +27,7 @@ def plain(line):
 
 
 @pytest.mark.parametrize("name", ["README.md", *(f"docs/{guide}.md" for guide in GUIDES)])
-def test_the_commands_that_a_page_shows(name, command, run_suite, tmp_path):
+def test_the_commands_that_a_page_shows(name, command, run_suite, warm_python, tmp_path):
     for folder in ("fixtures", "tests"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     found = list(examples(ROOT / name))
@@ -39,7 +37,7 @@ def test_the_commands_that_a_page_shows(name, command, run_suite, tmp_path):
             code, output, errors = command(*args)
             assert code == ("fail" in "".join(shown)), errors
         elif program == "python":
-            done = subprocess.run([sys.executable, *args], capture_output=True, text=True)
+            done = warm_python(tmp_path, *args)
             output = done.stdout
             assert done.returncode == 1, done.stderr
         elif "--software-gpu" in args:

@@ -10,7 +10,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from kconform.checking.explain.fault import Fault
+from kconform.core.finding import After
+from kconform.core.reason import Why
 from kconform.report.reading import read_report
 from made_reports import read_lines
 
@@ -28,6 +32,7 @@ def holds(whole, part):
     return whole == part
 
 
+@pytest.mark.toolchains
 def test_a_program_against_the_release_passes(tmp_path):
     for name in ("program.py", "their_routes.py", "case.py"):
         shutil.copy(RELEASED / name, tmp_path)
@@ -57,6 +62,22 @@ def test_a_merge_keeps_all_of_a_released_report(fresh_command, tmp_path):
             else:
                 assert copy.read_bytes() == file.read_bytes()
     assert "tensorflow-Softmax-error" in (tmp_path / "suite" / "index.html").read_text()
+
+
+def test_a_reason_without_a_code_and_a_prefix_are_read_into_their_fields(tmp_path):
+    folder = shutil.copytree(RELEASED / "check", tmp_path / "check")
+    failed, other = read_lines(folder)
+    if not failed["findings"]:
+        failed, other = other, failed
+    [finding] = failed["findings"]
+    detail = finding["detail"]
+    finding["detail"] = f"with the nodes of a known issue cut out: {detail}"
+    other |= {"status": "skipped", "aspects": {}, "reason": "the budget ran out during this check"}
+    (folder / "results.jsonl").write_text(f"{json.dumps(failed)}\n{json.dumps(other)}\n")
+    first, second = read_report(folder).results
+    assert [(each.after, each.detail) for each in first.verdict.findings] == [(After.CUT, detail)]
+    assert first.to_json()["findings"][0]["detail"] == finding["detail"]
+    assert second.verdict.why is Why.OUT_OF_TIME
 
 
 def test_diff_and_inspect_give_the_released_json(command):

@@ -133,3 +133,27 @@ jobs:
         with:
           path: night/next
           key: baseline-${{ github.run_id }}-${{ github.run_attempt }}
+
+  install:
+    name: ${{ matrix.installer }} on Python ${{ matrix.python }}
+    strategy:
+      fail-fast: false
+      matrix:
+        installer: [pip, uv]
+        python: ["3.10", "3.11", "3.12", "3.13"]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - uses: astral-sh/setup-uv@v7
+        with:
+          enable-cache: false
+      - name: Install without the pins, and try the result
+        env:
+          INSTALLER: ${{ matrix.installer }}
+        run: .github/install.sh "$INSTALLER"

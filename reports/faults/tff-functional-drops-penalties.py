@@ -51,7 +51,7 @@ if __name__ == "__main__":
             if shutil.which(UNSHARE[0]) and subprocess.call([*UNSHARE, "true"]) == 0:
                 os.execvp(UNSHARE[0], [*UNSHARE, *again, "--isolated"])
             if "--allow-listening" not in sys.argv:
-                print("no private network here; --allow-listening opens a port to all instead")
+                print("cannot tell: it needs a private network, or --allow-listening to open its port")
                 raise SystemExit(2)
             child = subprocess.Popen([*again, "--exposed"], start_new_session=True)
             try:

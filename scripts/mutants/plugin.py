@@ -12,6 +12,7 @@ import pytest
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.packing import Packs
 from kconform.core.case import Case
+from kconform.core.reason import Reason, Why
 from kconform.core.result import Verdict
 from kconform.core.route import Route
 from scripts.mutants.mutant import Mutant
@@ -86,7 +87,7 @@ class Hunt:
     def _hunted(self, bench: Bench) -> Checked:
         case, route, alive = bench.case, bench.route, self._alive()
         if not alive:
-            skipped = Verdict(reason=_ALL_CAUGHT)
+            skipped = Verdict(reason=Reason(Why.OTHER, _ALL_CAUGHT))
             return Checked(case.name, case.family, (), route.name, bench.device, skipped)
         plain = bench.watch(alive)
         if plain.runs:
@@ -96,7 +97,7 @@ class Hunt:
                 self._folder.add(bench.trial(mutant, plain))
         if new := plain.result.verdict.new:
             # A failure would end the test's models, and set Hypothesis shrinking.
-            reason = f"red without a mutant: {new[0].detail}"
+            reason = Reason(Why.OTHER, f"red without a mutant: {new[0].text}")
             return replace(plain.result, verdict=Verdict.inconclusive(reason))
         return plain.result
 

@@ -13,9 +13,9 @@ from kconform.checking.packing import in_packs
 from kconform.core.case import Case
 from kconform.core.finding import LABELS, Finding, Kind, Word
 from kconform.core.options import frozen
+from kconform.core.reply import Reply
 from kconform.core.result import Status, Verdict
 from kconform.core.route import Check, Route
-from kconform.processes.pool import Outcome
 from scripts.mutants.mutant import Mutant
 
 #: Kept from before the plugin replaces it.
@@ -99,13 +99,13 @@ class Bench:
         runs: dict[tuple[Case, Case | None], Run] = {}
         run = self.checker.pool.run
 
-        def noted(check: Check, record: bool = False) -> Outcome:
+        def noted(check: Check, record: bool = False) -> Reply:
             self.notes.write_text("")
-            outcome = run(check, record)
+            reply = run(check, record)
             if check.route == route:
                 met = dict(map(json.loads, self.notes.read_text().splitlines()))
-                runs[check.case, check.original] = Run(outcome.verdict, met)
-            return outcome
+                runs[check.case, check.original] = Run(reply.verdict, met)
+            return reply
 
         with mock.patch.object(self.checker.pool, "run", noted):
             result = CONFIRMED(self.checker, self.case, route, self.device)
@@ -145,8 +145,8 @@ def fate_of(mutant: Mutant, plain: Watched, mutated: Watched) -> tuple[Fate, str
     known = {each.known for each in _faults((*verdict.findings, *verdict.behind)) if each.known}
     if known and any(_faults(seen.findings) for seen in planted.values()):
         return Fate.EXCUSED, "", tuple(sorted(known))
-    reasons = (seen.reason for seen in (verdict, *planted.values()))
-    return Fate.INCONCLUSIVE, next(filter(None, reasons), "no values were judged"), ()
+    reasons = (seen.reason.text for seen in (verdict, *planted.values()) if seen.reason)
+    return Fate.INCONCLUSIVE, next(reasons, "no values were judged"), ()
 
 
 def _faults(findings: Sequence[Finding]) -> set[Finding]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from kconform.core.reason import Why
 from kconform.core.result import Result
 from kconform.core.route import CheckKey
 from scripts.soak.watch import SIGNALS, Usage
@@ -90,9 +91,9 @@ def _nobody_blamed(results: Sequence[Result]) -> Claim:
         f"{result.case} on {result.route}"
         for result in results
         if any(word in finding.detail for finding in result.verdict.findings for word in words)
-        or any(f"Keras itself was {word}" in (result.verdict.reason or "") for word in words)
+        or any(f"Keras itself was {word}" in str(result.verdict.reason) for word in words)
     ]
-    given_up = sum("from outside" in (result.verdict.reason or "") for result in results)
+    given_up = sum(result.verdict.why is Why.KILLED for result in results)
     return Claim(
         not blamed,
         "no death from outside was blamed on a converter",

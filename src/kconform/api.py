@@ -203,13 +203,15 @@ def _inputs(inputs: Any, folder: Path) -> Path | None:
 def _report(status: Status, results: Sequence[Result], show: Callable[[Console], None]) -> Report:
     text = io.StringIO()
     show(Console(file=text, highlight=False, markup=False, emoji=False))
+    if status is Status.INCONCLUSIVE:
+        text.write("\nnothing could be judged\n")
     return Report(
         status is Status.PASS,
         tuple(
-            Finding(result.route, result.device, f.kind.value, f.detail, f.known)
+            Finding(result.route, result.device, f.kind.value, f.text, f.known)
             for result in results
             for f in result.verdict.findings
         ),
         {f"{r.route}/{r.device}": r.verdict.status.value for r in results},
-        text.getvalue() + "\nnothing could be judged\n" * (status is Status.INCONCLUSIVE),
+        text.getvalue(),
     )

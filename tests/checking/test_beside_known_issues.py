@@ -9,9 +9,11 @@ from fixtures.graph.builder import Builder
 from fixtures.graph_case import as_case
 from fixtures.operators.constructs import plain
 from fixtures.strategies.growth import keyed
+from kconform.checking.diagnosis.diagnose import diagnose
 from kconform.core.case import load_case
-from kconform.core.finding import Kind
+from kconform.core.finding import After, Kind
 from kconform.core.paths import CASES
+from kconform.core.route import Check
 from kconform.toolchains.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("planted")
@@ -45,14 +47,9 @@ def test_a_fault_beside_a_known_operator_is_new(real_checker, make_case, planted
     alone = real_checker.check(case, ROUTES["onnx"]).verdict
     assert [finding.known for finding in alone.findings] == [issue]
     both = real_checker.check(case, planted("onnx", "tenth_of_a_percent")).verdict
-    assert any(f.kind is Kind.VALUES and "remedied" in f.detail for f in both.new)
+    assert any(f.kind is Kind.VALUES and f.after is After.REMEDY for f in both.new)
     # Wrong values that outlast their remedy are not explained. A refusal that is gone is.
     assert kinds(set(both.findings) - set(both.new)) <= {Kind.ERROR}
-
-
-def test_another_error_at_a_known_operator_is_new(real_checker, make_case, planted):
-    verdict = real_checker.check(make_case(GELU), planted("onnx", "other_error")).verdict
-    assert kinds(verdict.new) == {Kind.ERROR}
 
 
 def test_lost_names_excuse_no_wrong_value(real_checker, planted):
@@ -120,8 +117,9 @@ def test_a_cause_is_found_through_the_layers_between(real_checker, make_case, pl
     dense, convolved = (make_case(TRANSPOSED.format(each)) for each in ("Dense(7)", "Conv2D(7, 1)"))
     verdict = real_checker.check(dense, ROUTES["onnx"]).verdict
     assert [finding.known for finding in verdict.findings] == ["onnx-dense-before-transposed-conv"]
-    found = real_checker.triage(convolved, planted("onnx", "tenth_of_a_percent"), "cpu")
-    assert found.outcome.verdict.new and not any(run.remedies for run in found.runs)
+    check = Check(convolved, planted("onnx", "tenth_of_a_percent"), "cpu")
+    found = diagnose(check, real_checker.issues_on(check.route, "cpu", 3), real_checker.pool)
+    assert found.unexplained and not any(attempt.issue.remedy for attempt in found.attempts)
 
 
 STATEFUL = """

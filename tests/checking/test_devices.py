@@ -44,7 +44,7 @@ def test_a_run_that_fell_back_is_no_pass(real_checker):
     case = load_case(CASES / "int_floordiv_negative.py")
     verdict = real_checker.check(case, ROUTES["litert"], "xnnpack").verdict
     assert verdict.status is Status.SKIPPED
-    assert verdict.reason == "fell back to the CPU: xnnpack took 0 of 1 nodes"
+    assert verdict.reason.text == "fell back to the CPU: xnnpack took 0 of 1 nodes"
 
 
 def test_nodes_that_were_left_to_the_cpu_are_noted(real_checker, make_case):
@@ -68,7 +68,7 @@ def test_a_provider_that_onnxruntime_leaves_out_is_a_fall_back(real_checker):
         pytest.skip("DirectML is present")
     verdict = real_checker.pool.run(Check(PLAIN, ROUTES["onnx"], "directml")).verdict
     assert verdict.status is Status.SKIPPED
-    assert "left DmlExecutionProvider out" in verdict.reason
+    assert "left DmlExecutionProvider out" in verdict.reason.text
 
 
 def test_tensorflow_nodes_are_traced_to_their_device(real_checker, planted):
@@ -80,7 +80,7 @@ def test_tensorflow_nodes_are_traced_to_their_device(real_checker, planted):
             Check(PLAIN, planted("saved_model", "absent_gpu"), "cpu")
         ).verdict
         assert left.status is Status.SKIPPED
-        assert re.fullmatch(r"fell back to the CPU: gpu took 0 of [1-9]\d* nodes", left.reason)
+        assert re.fullmatch(r"fell back to the CPU: gpu took 0 of [1-9]\d* nodes", left.reason.text)
 
 
 @pytest.mark.parametrize(("fault", "notes"), [("apple", 0), ("apple_off", 1)])
@@ -88,6 +88,7 @@ def test_the_evaluator_is_held_to_apples_runtime(real_checker, planted, fault, n
     """With a stand-in for `predict`, which needs macOS."""
     verdict = real_checker.pool.run(Check(PLAIN, planted("coreml", fault), "evaluator")).verdict
     assert sum("evaluator disagrees" in note for note in verdict.notes) == notes
+    assert verdict.evaluator_disagrees == bool(notes)
     assert (verdict.aspects[Kind.VALUES] is Status.FAIL) == bool(notes)
 
 
@@ -101,6 +102,7 @@ def test_only_devices_that_the_machine_may_have_are_tried():
     assert devices.chosen("litert", ["cpu", "cuda"], bare) == ["cpu"]
 
 
+@pytest.mark.toolchains
 def test_the_list_gives_a_reason_for_each_absence(capfd, monkeypatch):
     monkeypatch.setenv(DELEGATE_VARIABLE, "libabsent.so")
     assert main(["devices"]) == 0
@@ -119,10 +121,10 @@ def test_the_list_gives_a_reason_for_each_absence(capfd, monkeypatch):
         (["--device=xnnpack", "--route=onnx"], "none of the chosen routes has the device xnnpack"),
     ],
 )
-def test_an_absent_device_is_an_error(capfd, run_suite, args, message):
+def test_an_absent_device_is_an_error(capfd, fresh_suite, args, message):
     assert main(["check", PLAIN.path, *args]) == 2
     assert message in capfd.readouterr().err
-    run = run_suite(*args)
+    run = fresh_suite(*args)
     assert run.code == 4
     assert message in run.output
 
@@ -135,7 +137,9 @@ def test_coremltools_without_its_compiled_parts_is_absent(tmp_path, monkeypatch)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with contextlib.closing(Checker(probe(), [], Conditions())) as checker:
         verdict = checker.check(PLAIN, ROUTES["coreml"]).verdict
-    assert verdict.status is Status.SKIPPED and "has no wheel for this platform" in verdict.reason
+    assert (
+        verdict.status is Status.SKIPPED and "has no wheel for this platform" in verdict.reason.text
+    )
 
 
 def test_only_the_workers_of_an_accelerator_see_cuda(real_checker):

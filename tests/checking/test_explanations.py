@@ -15,8 +15,8 @@ from kconform.checking.explain.verification import ScriptRun, verify
 from kconform.core.case import Case, load_case
 from kconform.core.finding import Kind, Part
 from kconform.core.paths import CASES
+from kconform.core.reply import Reply
 from kconform.core.stack import Stack
-from kconform.processes.pool import Outcome
 from kconform.report.issue_text import issue_text
 from kconform.toolchains.routes import ROUTES
 from made_reports import raised
@@ -33,7 +33,7 @@ def build():
 
 
 @pytest.fixture
-def explain(real_checker):
+def explain(real_checker, warm_scripts):
     explainer = Explainer(real_checker, Policy())
 
     def explain(case, route, device=None):
@@ -61,7 +61,10 @@ def imports(script):
     ("name", "route", "part", "package"),
     [
         ("int_floordiv_negative", "onnx", Part.CONVERTER, "tf2onnx"),
-        ("slice_end_zero_alone", "litert", Part.DELEGATE, "ai-edge-litert"),
+        pytest.param(
+            *("slice_end_zero_alone", "litert", Part.DELEGATE, "ai-edge-litert"),
+            marks=pytest.mark.new_interpreter,
+        ),
         ("augment_active_in_export", "saved_model", Part.EXPORT, "keras"),
     ],
 )
@@ -91,7 +94,7 @@ def test_other_parts(explain, unverified, name, route, part):
 def test_a_script_switches_to_tf_keras_only_where_keras_is_not_keras_2(keras, switches):
     [finding] = raised("KeyError: 'a' [in run]").findings
     case, stack = Case("case", "def build():\n    pass\n", keras=2), Stack("", {"keras": keras})
-    text = script(case, ROUTES["onnx"], "cpu", Outcome(), finding, 60, stack)
+    text = script(case, ROUTES["onnx"], "cpu", Reply(), finding, 60, stack)
     assert ("TF_USE_LEGACY_KERAS" in text) == switches
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from fixtures.operators import CATALOGUE
 from kconform.checking.known import pins
 from kconform.checking.known.files import load_known_issues, read_file
 from kconform.core.errors import InputError
@@ -21,6 +22,21 @@ ENTRY = {
     "op": '"layers.Dense"',
     "witness": f'"{CASES / "gelu_exact.py"}"',
 }
+
+
+TABLE = r"""
+format = 1
+[[unsupported]]
+summary = "There is no {op}."
+routes = ["onnx"]
+versions = { tf2onnx = ">=1.11" }
+stage = "load"
+detail = 'No Op registered for {op}\b'
+rows = [
+    { id = "acos", trace = "Acos", plain_use = "ops.arccos", remedy = "circular_functions" },
+    { id = "bounds", trace = ["Low", "Up"], plain_use = "ops.abs", versions = { onnx = ">=2" } },
+]
+"""
 
 
 def text(**changes):
@@ -50,13 +66,21 @@ def test_a_bom_and_crlf_change_nothing(read):
         (text().replace("[[issue]]", "[[issues]]"), "under an"),
         (text().encode("utf-16"), "not UTF-8"),
         (text(kind="error"), "not valid TOML"),
-        (text(kind='"wrong"'), "unknown kind 'wrong'"),
+        (text(kind='"wrong"'), "'wrong' - at `\\$.kind`"),
         (text(routes='["onx"]'), "unknown route 'onx'"),
         (text(devices='"tpu"'), "unknown device 'tpu'"),
         (text(id='"../up"'), "names a folder"),
-        (text(routes="[]"), "routes is empty"),
-        (text(rout='"onnx"'), "unknown key 'rout'"),
-        (text(witness=None), "missing witness"),
+        (text(routes="[]"), r"length >= 1 - at `\$.routes`"),
+        (text(rout='"onnx"'), "unknown field `rout`"),
+        (text(witness=None), "give either `witness`"),
+        (text(plain_use='"ops.sin"'), "give either `witness`"),
+        (text(witness=None, plain_use='"ops.sin"', gives="[1]"), "`gives` needs a `witness`"),
+        (text(stage=None), "missing required field `stage`"),
+        (text(seldom='"yes"'), "Expected `bool`, got `str`"),
+        (text(when="{ units = [] }"), "length >= 1"),
+        (TABLE.replace('trace = "Acos", ', ""), "entry acos: trace is empty"),
+        (TABLE.replace("remedy", "remdy"), "entry acos: .*unknown field `remdy`"),
+        (TABLE.replace("stage =", "stag ="), "unknown field `stag`"),
         (text(witness='"absent.py"'), "cannot read"),
         (text(summary='" "'), "summary is empty"),
         (text(versions='{ tf2onnx = "1.17" }'), "Invalid specifier"),
@@ -69,8 +93,12 @@ def test_a_bom_and_crlf_change_nothing(read):
         (text(trace='"Erfc"'), "neither `trace` nor `remedy`"),
         (text(op=None, trace='"Erfc"', remedy='"magic"'), "unknown remedy 'magic'"),
         (text(op=None, prediction='"saturates"'), "needs a `trace`"),
-        (text(op=None, trace='"Log"', after='{ op = "ops.exp" }'), "unknown key 'op'"),
-        (text(gives='["nan"]'), "list of numbers"),
+        (
+            text(op=None, trace='"Log"', after='{ op = "ops.exp" }'),
+            "must name its ops with `trace`",
+        ),
+        (text(gives='["nan"]'), r"got `str` - at `\$.gives"),
+        (text(gives="[1, [2]]"), "list of numbers"),
         (text(gives="{ pentium = [1] }"), "unknown processor"),
         (text(instead='"onx"'), "unknown instead 'onx'"),
     ],
@@ -78,6 +106,35 @@ def test_a_bom_and_crlf_change_nothing(read):
 def test_a_bad_file_is_refused_with_its_cause(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def test_a_row_is_an_entry_with_its_tables_keys(read):
+    acos, bounds = read(TABLE)
+    assert (acos.summary, acos.remedy) == ("There is no Acos.", "circular_functions")
+    assert (list(acos.versions), list(bounds.versions)) == (["tf2onnx"], ["onnx"])
+    for op, expected in (("Acos", [acos]), ("Acosh", []), ("Up", [bounds]), ("Upper", [])):
+        finding = Finding(Kind.ERROR, Stage.LOAD, f"No Op registered for {op} with version 15")
+        assert [issue for issue in (acos, bounds) if issue.describes(finding)] == expected
+
+
+@pytest.mark.parametrize("detail", ["[in mine]", "text | ", ".+", "Error", r"\w+: \w+", "[xyz]"])
+def test_a_pattern_that_matches_unrelated_errors_is_vague_unless_ops_must_prove_it(read, detail):
+    def vague(**changes):
+        return read(text(detail=f"'{detail}'", **changes))[0].vague
+
+    assert vague(op=None) and vague(op=None, model="{ weights = true }")
+    assert not vague()
+
+
+@pytest.mark.parametrize("detail", [r"\[in mine\]", "^KeyError: 1", "no luck|no more"])
+def test_words_of_a_message_are_not_vague(read, detail):
+    assert not read(text(op=None, detail=f"'{detail}'"))[0].vague
+
+
+def test_no_bundled_entry_is_vague_or_names_an_operator_that_the_catalogue_lacks():
+    issues = load_known_issues()
+    assert not [issue.id for issue in issues if issue.vague]
+    assert {issue.plain_use for issue in issues} - {None} <= set(CATALOGUE)
 
 
 def test_an_id_is_used_once(tmp_path):
@@ -143,7 +200,8 @@ def test_an_entry_locates_its_nodes(read, changes, keys):
 
 
 def test_every_witness_file_is_in_use():
-    used = {case.path for issue in load_known_issues() for case in (issue.witness, *issue.cases)}
+    cases = (case for issue in load_known_issues() for case in (issue.witness, *issue.cases))
+    used = {case.path for case in cases if case}
     assert {str(path) for path in (CASES / "witnesses").glob("*.py")} <= used
 
 
@@ -165,7 +223,7 @@ def test_a_witness_gives_what_is_recorded_for_its_processor(read, monkeypatch, g
     monkeypatch.setattr(pins, "this_processor", lambda: "avx2")
     [issue] = read(text(gives=gives))
     finding = Finding(Kind.VALUES, Stage.COMPARE, "", locus=Locus(given=("1.5", "nan", "-inf")))
-    assert issue.pins(finding, issue.witness) == matches
+    assert pins.as_pinned(issue.gives, finding) == matches
 
 
 #: No two runs give the same values, or the fault does not show on the pinned stack's CPU.

@@ -11,13 +11,13 @@ from kconform.checking.checker import Checked
 from kconform.checking.lanes import Lanes, Task
 from kconform.core.errors import InputError
 from kconform.core.paths import CASES
-from kconform.core.result import OUT_OF_MEMORY, Verdict
+from kconform.core.result import Verdict
 
 pytestmark = pytest.mark.xdist_group("lanes")
 
 
-def result(reason):
-    return Checked("case", "pinned", (), "route", "cpu", Verdict.inconclusive(str(reason)))
+def result(answer, **more):
+    return Checked(str(answer), "pinned", (), "route", "cpu", Verdict(), **more)
 
 
 @pytest.fixture
@@ -26,8 +26,8 @@ def lanes(new_workers):
         yield made
 
 
-def reasons(lanes, tasks):
-    return [each.verdict.reason for _, each in sorted(lanes.run(tasks, 3))]
+def answers_of(lanes, tasks):
+    return [each.case for _, each in sorted(lanes.run(tasks, 3))]
 
 
 def pid(checker):
@@ -44,20 +44,20 @@ def meeting(barrier):
 
 def test_groups_run_at_once_each_on_one_worker_and_later_work_follows_them(lanes):
     met = meeting(threading.Barrier(2))
-    a, b, a_again = reasons(lanes, [Task("a", met), Task("b", met), Task("a", pid)])
+    a, b, a_again = answers_of(lanes, [Task("a", met), Task("b", met), Task("a", pid)])
     assert a == a_again != b
-    assert reasons(lanes, [Task(1, pid, "b"), Task(2, pid, "a"), Task(3, pid, "b")]) == [b, a, b]
+    assert answers_of(lanes, [Task(1, pid, "b"), Task(2, pid, "a"), Task(3, pid, "b")]) == [b, a, b]
 
 
 def test_what_runs_out_of_memory_is_done_again_alone(lanes):
-    answers = iter([OUT_OF_MEMORY, "it fits"])
+    answers = iter([result("too large", lacked_memory=True), result("it fits")])
     threads = []
 
     def hungry(checker):
         threads.append(threading.current_thread())
-        return result(next(answers))
+        return next(answers)
 
-    assert reasons(lanes, [Task("a", hungry), Task("b", pid)])[0] == "it fits"
+    assert answers_of(lanes, [Task("a", hungry), Task("b", pid)])[0] == "it fits"
     assert [each is threading.main_thread() for each in threads] == [False, True]
 
 
@@ -74,7 +74,7 @@ def test_an_error_in_one_lane_ends_the_worker_of_another(lanes):
         raise InputError("bad model")
 
     with pytest.raises(InputError, match="bad model"):
-        reasons(lanes, [Task("a", hang), Task("b", refuse)])
+        answers_of(lanes, [Task("a", hang), Task("b", refuse)])
     with pytest.raises(ProcessLookupError):
         os.kill(workers[0], 0)
 

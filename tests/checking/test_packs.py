@@ -11,9 +11,9 @@ from fixtures.graph.merging import merged
 from fixtures.graph_case import as_case
 from fixtures.operators import CATALOGUE
 from fixtures.packing import is_packable
-from kconform.checking.packing import gains_from_packs, in_packs
+from kconform.checking.packing import PACKED, gains_from_packs, in_packs
 from kconform.core.finding import LABELS, Kind
-from kconform.core.result import PACKED, Status
+from kconform.core.result import Status
 from kconform.toolchains.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("packs")
@@ -88,7 +88,14 @@ def test_merged_graphs_keep_all_their_outputs(real_checker):
 
 def test_a_fault_that_only_a_pack_shows_is_a_finding_with_the_pack_as_its_case(run_suite):
     run = run_suite(
-        *("-p", "plant", "-k", "test_basic_indexing", "--route=saved_model", "--no-repro"),
+        *(
+            "-pplant",
+            "suites/test_slicing.py",
+            "-k",
+            "test_basic_indexing",
+            "--route=saved_model",
+            "--no-repro",
+        ),
         "--pack=8",
         "--profile=full",
         "--rounds=1",

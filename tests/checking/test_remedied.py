@@ -1,22 +1,35 @@
 """Known issues are found in the trace, traced back to their layers, and proved by remedies."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from kconform.checking.checker import Checker
+from kconform.checking.diagnosis.variations import remedied
 from kconform.checking.known.files import load_known_issues, read_file
-from kconform.checking.known.triage import triaged
 from kconform.core.case import load_case
-from kconform.core.finding import CUT, REMEDIED, Kind
+from kconform.core.finding import After, Kind
 from kconform.core.paths import CASES, ROOT
-from kconform.core.patterns import Pattern
+from kconform.core.reason import Why
 from kconform.core.result import Status
 from kconform.core.route import Check
 from kconform.toolchains.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("planted")
 
+MINE = """
+format = 1
+[[issue]]
+id = "mine"
+summary = "Division is wrong."
+routes = ["onnx"]
+versions = {{ tf2onnx = ">=1" }}
+kind = "values"
+stage = "compare"
+witness = "{witness}"
+{slip}
+"""
 MODELS = ROOT / "tests" / "cases" / "models"
 ISSUES = {issue.id: issue for issue in load_known_issues()}
 LOST_NAMES = ISSUES["function-outputs-are-identity"]
@@ -36,7 +49,6 @@ def values_pass(verdict):
     [
         ("classifier", "litert", ["inference_mode", "argmax_without_bitcast"]),
         ("classifier", "openvino", ["argmax_without_bitcast", "inference_mode"]),
-        ("convnext_block", "onnx", ["inline_calls", "erfc_by_erf"]),
         ("forecaster", "litert", ["no_tensor_lists"]),
         ("forecaster", "coreml", ["no_seed_updates", "plain_loop_test"]),
         ("sparse_autoencoder", "onnx", ["drop_unused_ops"]),
@@ -119,15 +131,7 @@ def test_an_op_without_a_remedy_is_cut_out_and_the_rest_is_judged(real_checker, 
     alone = real_checker.check(case, ROUTES["litert"]).verdict
     assert (blockers(alone), alone.remedied) == (["litert-erf"], None)
     both = real_checker.check(case, planted("litert", "five_percent")).verdict
-    assert any(f.kind is Kind.VALUES and f.detail.startswith(CUT) for f in both.new)
-
-
-def test_a_fault_behind_a_remedied_refusal_is_new(real_checker, make_case, planted):
-    case = make_case(SUBCLASSED.format(op="tf.math.erfc(h)"))
-    verdict = real_checker.check(case, planted("onnx", "five_percent")).verdict
-    assert blockers(verdict) == ["onnx-exact-gelu", None]
-    assert verdict.new[0].detail.startswith(REMEDIED)
-    assert verdict.remedied.aspects[Kind.VALUES] is Status.FAIL
+    assert any(f.kind is Kind.VALUES and f.after is After.CUT for f in both.new)
 
 
 def test_another_spelling_of_a_known_fault_is_known(real_checker, make_case):
@@ -201,13 +205,20 @@ def test_a_witness_is_held_to_its_recorded_values(real_checker, planted, name):
     assert verdict.new
 
 
+GELU_BETWEEN_LAYERS = """
+def build():
+    x = keras.Input((3,), name="x")
+    return keras.Model(x, {"y": layers.Dense(2)(layers.Dense(3, "gelu")(layers.Dense(3)(x)))})
+"""
+
+
 def checker_with(real_checker, issues):
     checker = Checker(real_checker.stack, issues, real_checker.conditions)
     checker.pool = real_checker.pool
     return checker
 
 
-def test_an_entry_about_keras_operators_still_matches(real_checker, tmp_path, planted):
+def test_an_entry_about_keras_operators_still_matches(real_checker, make_case, tmp_path, planted):
     (tmp_path / "known.toml").write_text(f"""
         format = 1
         [[issue]]
@@ -222,29 +233,19 @@ def test_an_entry_about_keras_operators_still_matches(real_checker, tmp_path, pl
         detail = "No Op registered for Erfc"
         witness = "{CASES / "gelu_exact.py"}"
     """)
-    case = load_case(MODELS / "text_encoder.py")
+    case = make_case(GELU_BETWEEN_LAYERS)
     checker = checker_with(real_checker, [*read_file(tmp_path / "known.toml"), LOST_NAMES])
     assert blockers(checker.check(case, ROUTES["onnx"]).verdict) == ["mine"]
     assert None in blockers(checker.check(case, planted("onnx", "five_percent")).verdict)
 
 
-@pytest.mark.parametrize("listed", [("Sin", "Cos"), ("Sin",)])
-def test_a_model_with_two_crashes_is_known_only_if_both_are(
-    real_checker, make_case, planted, listed
-):
-    crash = replace(ISSUES["litert-calibrated-loop"], routes=("onnx",))
-    issues = [replace(crash, id=op, trace=Pattern((op,))) for op in listed]
-    case = make_case(ONE_OP.format(dtype="float32", shape=(5,), call="ops.sin(x) + ops.cos(x)"))
-    checker = checker_with(real_checker, issues)
-    verdict = checker.check(case, planted("onnx", "crash_at_sin_or_cos")).verdict
-    assert blockers(verdict) == (["Cos"] if "Cos" in listed else [None])
-
-
-def test_a_remedy_that_does_not_fit_falls_back_on_a_cut(real_checker):
+def test_a_remedy_that_does_not_fit_says_so(real_checker):
     issue = replace(ISSUES["onnx-exact-gelu"], remedy="sigmoid_by_exp")
-    checker = checker_with(real_checker, [issue])
-    verdict = checker.check(load_case(MODELS / "text_encoder.py"), ROUTES["onnx"]).verdict
-    assert (blockers(verdict), verdict.remedied) == ([issue.id], None)
+    case = remedied(issue.witness, issue, ROUTES["onnx"])
+    assert (
+        real_checker.pool.run(Check(case, ROUTES["onnx"], "cpu")).verdict.why is Why.CANNOT_CHANGE
+    )
+    assert real_checker.pool.locate(case, issue.trace).failure.code is Why.CANNOT_CHANGE
 
 
 def test_check_lists_every_blocker_at_once(command):
@@ -254,6 +255,32 @@ def test_check_lists_every_blocker_at_once(command):
     assert "known issue onnx-exact-gelu" in output
     assert "block (Block)" in output
     assert "with inline_calls, erfc_by_erf, values pass" in output
+
+
+@pytest.mark.parametrize(
+    ("slip", "words"),
+    [
+        ('trace = "FloorDiv"\nwhen = { dtpye = "int32" }', '`when.dtpye = "int32"`'),
+        ('trace = "FloorDiv"\nwhen = { rank = "2" }', "its FloorDiv has `rank = 2`"),
+        ('trace = "floordiv"', "the nearest is FloorDiv"),
+    ],
+)
+def test_check_names_the_slip_of_an_entry_whose_witness_it_is_given(
+    command, monkeypatch, slip, words
+):
+    witness = CASES / "int_floordiv_negative.py"
+    Path("mine.toml").write_text(MINE.format(slip=slip, witness=witness))
+    monkeypatch.setattr("kconform.checking.known.files._own_files", list)
+    out = command("check", witness, "--route=onnx", "--known=mine.toml", "--no-repro")[1]
+    assert "mine does not match its own witness" in out and words in out
+
+
+def test_the_suite_fails_on_a_slip_though_another_entry_explains_the_witness(run_suite, tmp_path):
+    slip = 'op = "ops.floor_divide"\nwhen = { dtpye = "int32" }'
+    known = tmp_path / "mine.toml"
+    known.write_text(MINE.format(slip=slip, witness=CASES / "int_floordiv_negative.py"))
+    run = run_suite("suites/test_pinned.py", "-k", "mine-onnx", "--route=onnx", f"--known={known}")
+    assert run.code == 1 and '`when.dtpye = "int32"`' in run.output
 
 
 SEQUENTIAL = """
@@ -286,12 +313,3 @@ def inputs():
 def test_a_model_whose_table_is_cut_out_still_starts_from_its_first_state(real_checker, make_case):
     verdict = real_checker.check(make_case(STATE_BESIDE_A_TABLE), ROUTES["xla"]).verdict
     assert [finding.known for finding in verdict.findings] == ["xla-strings"]
-
-
-@pytest.mark.parametrize("name", ["onnx-reverse-scan-order", "onnx-reverse-start-before-first"])
-def test_on_a_further_route_an_entry_cannot_excuse_what_it_does_not_record(real_checker, name):
-    issue = replace(ISSUES[name], gives={"any": ((7, 7),)})
-    check = Check(issue.witness, ROUTES[issue.routes[1]], "cpu")
-    verdict = triaged(check, [issue], real_checker.pool).outcome.verdict
-    assert f"these are not the wrong values that {name} records" in verdict.notes
-    assert name not in {finding.known for finding in verdict.findings}

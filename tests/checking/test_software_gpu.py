@@ -4,6 +4,7 @@ import contextlib
 import json
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,10 @@ from kconform.core.case import load_case
 from kconform.core.errors import InputError
 from kconform.core.finding import Kind
 from kconform.core.paths import CASES
-from kconform.core.result import FELL_BACK, UNSUPPORTED
+from kconform.core.reason import Why
 from kconform.core.route import Conditions
-from kconform.processes.probe import probe
 from kconform.processes.software_gpu import VARIABLES, find_driver
+from kconform.processes.workers import SHARED_WORKERS
 from kconform.report.tally import state
 from kconform.toolchains.routes import ROUTES
 
@@ -39,9 +40,9 @@ MATRICES = "np.arange(1, 25).reshape(2, 3, 4)"
 
 
 @pytest.fixture(scope="module")
-def checker():
+def checker(real_checker):
     try:
-        stack = probe(software_gpu=True)
+        stack = replace(real_checker.stack, software_gpu=find_driver())
     except InputError as error:
         pytest.skip(str(error))
     with contextlib.closing(Checker(stack, load_known_issues(), Conditions())) as made:
@@ -101,7 +102,7 @@ def test_a_run_that_fell_back_passes_nothing(verdict_of, route, device):
         shape="(64,), 2",
     )
     assert verdict.status == "skipped" and not verdict.aspects
-    assert verdict.reason.startswith(f"{FELL_BACK}: {device} took 0 of")
+    assert verdict.why is Why.FELL_BACK and f"{device} took 0 of" in verdict.reason.text
 
 
 def test_a_model_that_is_taken_in_part_is_judged_with_a_note(verdict_of):
@@ -113,7 +114,7 @@ def test_a_model_that_is_taken_in_part_is_judged_with_a_note(verdict_of):
 
 def test_a_refusal_is_unsupported(verdict_of):
     verdict = verdict_of("layers.Lambda(lambda t: tf.gather_nd(t, tf.where(t > 0)))(ops.sin(x))")
-    assert verdict.reason.startswith(UNSUPPORTED) and not verdict.findings
+    assert verdict.why is Why.UNSUPPORTED and not verdict.findings
     assert state(verdict, Kind.VALUES) == "unsupported"
 
 
@@ -140,7 +141,10 @@ def test_without_the_flag_a_software_driver_is_never_used(checker, monkeypatch):
         assert plain.discovery.absence("onnxruntime", "webgpu")
 
 
-def test_the_report_and_its_script_name_the_driver(checker, fresh_command):
+def test_the_report_and_its_script_name_the_driver(checker, fresh_command, monkeypatch, request):
+    monkeypatch.setattr("kconform.own_model.request.capacity", lambda each: 1)
+    request.addfinalizer(partial(SHARED_WORKERS.reset, SHARED_WORKERS.set(checker.pool.workers)))
+    request.addfinalizer(checker.pool.workers.renew)
     case, name = CASES / "witnesses" / "gpu_pass_through.py", checker.stack.software_gpu.name
     code, out, _ = fresh_command("check", case, "--software-gpu", "--route=litert", "--device=gpu")
     assert code == 1 and "reproduce (verified)" in out and "fault in: delegate" in out
@@ -169,10 +173,10 @@ def test_a_missing_driver_gets_what_to_install(tmp_path, monkeypatch):
 
 def test_a_dtype_that_the_back_end_lacks_is_unsupported(verdict_of, checker):
     verdict = verdict_of('ops.cast(ops.sin(x), "float64")')
-    assert verdict.reason.startswith(UNSUPPORTED) and not verdict.findings
+    assert verdict.why is Why.UNSUPPORTED and not verdict.findings
     verdict = verdict_of('ops.tanh(ops.cast(x, "float16"))', "onnx", "webgpu")
     has_half = checker.stack.software_gpu.name != "SwiftShader"
-    assert verdict.status == "pass" if has_half else verdict.reason.startswith(UNSUPPORTED)
+    assert verdict.status == "pass" if has_half else verdict.why is Why.UNSUPPORTED
 
 
 def test_a_missing_kernel_is_the_same_known_issue_beside_a_gpu(checker):

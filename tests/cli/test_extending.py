@@ -4,6 +4,8 @@ import os
 import re
 import xml.etree.ElementTree as ET
 
+import pytest
+
 from kconform.checking.known.files import load_known_issues, read_file
 from kconform.core.paths import CASES, ROOT
 from kconform.own_model import request
@@ -14,7 +16,8 @@ def documented(language):
     return re.search(rf"(?s)## Adding a route.*?```{language}\n(.*?)```", page)[1]
 
 
-def test_the_documented_route_gets_the_whole_suite(run_suite, tmp_path):
+@pytest.mark.toolchains
+def test_the_documented_route_gets_the_whole_suite(fresh_suite, tmp_path):
     name, target = re.search(r'(\w+) = "(.*)"', documented("toml")).groups()
     (tmp_path / f"{target.partition(':')[0]}.py").write_text(documented("python"))
     info = tmp_path / "their_package-1.dist-info"
@@ -22,9 +25,10 @@ def test_the_documented_route_gets_the_whole_suite(run_suite, tmp_path):
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: their-package\nVersion: 1\n")
     (info / "entry_points.txt").write_text(f"[kconform.routes]\n{name} = {target}\n")
     env = {"PYTHONPATH": f"{tmp_path}{os.pathsep}{os.environ['PYTHONPATH']}"}
-    collected = run_suite("--collect-only", "-q", "--profile=full", env=env).output
+    collected = fresh_suite("--collect-only", "-q", "--profile=full", env=env).output
     assert len(set(re.findall(rf"suites/(\w+)\.py::.*{name}-cpu", collected))) == 10
-    run = run_suite(
+    run = fresh_suite(
+        "suites/test_pinned.py",
         "-k",
         "test_pinned_case and (unsorted or floordiv)",
         f"--route={name}",

@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 
 from kconform.checking.known.files import load_known_issues
-from kconform.core.result import OUT_OF_TIME, Verdict
+from kconform.core.reason import Reason, Why
+from kconform.core.result import Verdict
 from kconform.diff.changes import Category
 from kconform.report.replay import write_failures
 from made_reports import (
@@ -219,7 +220,7 @@ def test_a_shard_against_the_same_shard_is_whole(diff):
 
 
 def test_the_check_that_the_budget_ended_in_was_not_reached(diff):
-    cut = check("c", Verdict(reason=f"{OUT_OF_TIME} during this check"))
+    cut = check("c", Verdict(reason=Reason.of(Why.OUT_OF_TIME)))
     code, changes, stack = diff([check("c")], [cut], stopped="budget")
     assert (code, changes, sum(stack["not_compared"].values())) == (0, [], 1)
 

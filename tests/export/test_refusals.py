@@ -2,11 +2,11 @@
 
 import json
 import shlex
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
 import kconform
@@ -31,14 +31,15 @@ def plant(monkeypatch, planted):
     return plant
 
 
-def test_a_remedy_that_changes_values_writes_no_file(fresh_command, write_case):
+def test_a_remedy_that_changes_values_writes_no_file(command, real_checker, write_case):
     spoiled = """
     from kconform.remedies.rules import rule
 
     rule("erfc_by_erf").rewrites["Erfc"] = lambda node, x: 1 - tf.math.erf(x) * 1.001
     """
     Path("m.onnx").write_text("before")
-    code, out, _ = fresh_command("export", write_case(spoiled + GELU), "m.onnx")
+    code, out, _ = command("export", write_case(spoiled + GELU), "m.onnx")
+    real_checker.pool.workers.renew()
     assert (code, Path("m.onnx").read_text()) == (1, "before"), out
     assert "m.onnx: not written" in out
 
@@ -92,6 +93,38 @@ def test_a_model_that_cannot_be_judged_gets_no_file(command):
     code, out, _ = command("export", case, "m.onnx", "--inputs=low.npz")
     assert "vocabulary" in out
     assert (code, Path("m.onnx").exists()) == (2, False), out
+
+
+@pytest.mark.parametrize("source", ["from keras.layers import *", "if False:\n    inputs = 1"])
+def test_int8_needs_inputs_that_the_loaded_module_has(command, write_case, source):
+    case = write_case(f"{source}\n{textwrap.dedent(GELU)}")
+    code, _, err = command("export", case, "m.tflite", "--quantize=int8")
+    assert (code, Path("m.tflite").exists()) == (2, False) and "give --inputs" in err
+
+
+def test_inputs_may_come_from_a_star_import(command, write_case):
+    write_case("def inputs():\n    return {'x': np.linspace(-2, 2, 64).reshape(16, 4)}", "rows")
+    case = write_case(f"from rows import *\n{textwrap.dedent(GELU)}")
+    assert command("export", case, "m.tflite", "--quantize=int8")[0] == 0
+
+
+def test_a_model_too_large_to_keep_gets_two_remedies(command, real_checker, write_case):
+    """Its weights differ each time that it is built, so it must not be built again either."""
+    case = write_case("""
+        import kconform.worker.cache
+
+        kconform.worker.cache.KEPT_PARAMETERS = 1
+
+        def build():
+            x = keras.Input((4,), name="x")
+            dense = layers.Dense(5, "gelu")
+            y = dense(x)
+            dense.kernel.assign(np.random.default_rng().normal(size=(4, 5)))
+            return keras.Model(x, {"y": y, "label": ops.argmax(y, axis=-1)})
+    """)
+    code, out, err = command("export", case, "m.onnx")
+    real_checker.pool.workers.renew()
+    assert code == 0 and out.count("  remedy ") == 2, out + err
 
 
 @pytest.mark.parametrize(
@@ -152,7 +185,7 @@ def test_check_offers_no_export_for_a_fault_without_a_remedy(command):
     assert code == 1 and "known issue" in out and "kconform export" not in out
 
 
-def test_the_python_api_tells_what_it_wrote(command, plant):
+def test_the_python_api_tells_what_it_wrote(command, plant, onnx):
     plant(".tflite", "tenth_of_a_percent")
     report = kconform.export(NAMED, "new/m.onnx", "m.tflite", opset=13)
     assert (bool(report), report.written) == (False, (Path("new/m.onnx"),))

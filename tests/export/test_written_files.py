@@ -21,15 +21,11 @@ OUTPUTS = {
 }
 
 
-def script(name, *args):
-    command = [sys.executable, TESTS / "support" / f"{name}.py", *args]
+def order_on_raw_runtimes(*data):
+    command = [sys.executable, TESTS / "support" / "raw_runtimes.py", *data, *OUTS[:3]]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def order_on_raw_runtimes(data):
-    order = json.loads(script("raw_runtimes", data, *OUTS[:3]))
+    order = json.loads(done.stdout)
     assert order["onnx"] == order["xml"]
     return order["onnx"]
 
@@ -42,15 +38,15 @@ def ends(command, path):
 
 
 @pytest.mark.parametrize("name", OUTPUTS)
-def test_ordinary_models_run_by_name_at_two_sizes(command, name):
+def test_ordinary_models_run_by_name_at_two_sizes(command, warm_python, name):
     case = TESTS / "cases" / "models" / f"{name}.py"
-    script("ship", case)
+    shipped = warm_python(Path.cwd(), TESTS / "support" / "ship.py", case)
+    assert shipped.returncode == 0, shipped.stderr
     code, out, err = command(
         "export", f"{name}.keras", *OUTS, f"--inputs={name}.npz", f"--custom={case}"
     )
     assert code == 0, out + err
-    for rows in (1, 5):
-        assert order_on_raw_runtimes(f"{name}-{rows}.npz") == OUTPUTS[name]
+    assert order_on_raw_runtimes(f"{name}-1.npz", f"{name}-5.npz") == OUTPUTS[name]
     assert ends(command, "m.mlpackage") == (set(np.load(f"{name}.npz")), set(OUTPUTS[name]))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from kconform.core.reason import Why
 from made_reports import read_lines
 
 pytestmark = pytest.mark.xdist_group("verdicts")
@@ -254,4 +255,4 @@ def test_inputs_with_nan_are_named_as_the_cause(check, write_case):
 def test_a_lack_of_memory_is_no_finding(real_checker, planted, make_case):
     case = make_case("def build():\n x = keras.Input((2,))\n return keras.Model(x, x * 2)")
     verdict = real_checker.check(case, planted("concrete", "no_memory")).verdict
-    assert (verdict.findings, verdict.reason) == ((), "the machine ran out of memory")
+    assert (verdict.findings, verdict.why) == ((), Why.OUT_OF_MEMORY)

@@ -3,9 +3,7 @@
 import json
 from pathlib import Path
 
-import onnx
 import pytest
-from onnx import parser
 
 pytestmark = pytest.mark.xdist_group("files")
 
@@ -68,8 +66,8 @@ def test_a_saved_model_shows_its_signature_with_the_calls_opened(nodes, samples)
     assert [row["op"] for row in rows if row["name"] == sine["parent"]] == ["StatelessWhile"]
 
 
-def test_rows_are_sorted_columns_chosen_and_names_harmless(command):
-    proto = parser.parse_model(
+def test_rows_are_sorted_columns_chosen_and_names_harmless(command, onnx):
+    proto = onnx.parser.parse_model(
         '<ir_version: 8, opset_import: ["": 15]> g (float[N,2] x) => (float[N,2] y) '
         "{ y = Relu(h) h = Neg(x) }"
     )
@@ -92,7 +90,7 @@ def test_a_file_that_carries_code_is_not_run_to_inspect_it(command, samples):
     assert "--allow-code" in err
 
 
-def test_onnx_is_inspected_without_tensorflow(fresh_command, tmp_path, monkeypatch):
+def test_onnx_is_inspected_without_tensorflow(fresh_command, onnx, tmp_path, monkeypatch):
     (tmp_path / "tensorflow.py").write_text("raise SystemExit('imported')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     model = Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx"

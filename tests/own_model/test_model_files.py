@@ -9,7 +9,6 @@ import zipfile
 
 import h5py
 import numpy as np
-import onnx
 import pytest
 
 from kconform.checking.explain.verification import ScriptRun
@@ -248,7 +247,7 @@ def test_an_artifact_is_judged_against_its_model(check, samples, name):
     assert check(samples / "other_weights.keras", "--against", samples / name, *ignore)[0] == 1
 
 
-def test_one_altered_weight_is_caught_whatever_the_file_is_called(check, samples):
+def test_one_altered_weight_is_caught_whatever_the_file_is_called(check, samples, onnx):
     proto = onnx.load(samples / "dense.onnx")
     [bias] = [tensor for tensor in proto.graph.initializer if list(tensor.dims) == [5]]
     bias.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(bias) * 1.01, bias.name))

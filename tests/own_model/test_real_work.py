@@ -1,14 +1,10 @@
 """The user's own limit, live models, and the layer at which a file goes wrong."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
-from onnx import numpy_helper
 
 import kconform
 from kconform.core.paths import CASES
@@ -67,7 +63,7 @@ def test_tuple():
 
 
 @pytest.fixture
-def spoiled(command, write_case):
+def spoiled(command, write_case, onnx):
     """A case, and its file with the middle layer's kernel off by a share."""
 
     def spoil(share):
@@ -75,8 +71,8 @@ def spoiled(command, write_case):
         assert command("export", case, "m.onnx")[0] == 0
         proto = onnx.load("m.onnx")
         [kernel] = [each for each in proto.graph.initializer if list(each.dims) == [5, 6]]
-        changed = numpy_helper.to_array(kernel) * np.float32(1 + share)
-        kernel.CopyFrom(numpy_helper.from_array(changed, kernel.name))
+        changed = onnx.numpy_helper.to_array(kernel) * np.float32(1 + share)
+        kernel.CopyFrom(onnx.numpy_helper.from_array(changed, kernel.name))
         onnx.save(proto, "m.onnx")
         return case
 
@@ -112,8 +108,8 @@ def test_a_senseless_argument_is_refused(bad):
         kconform.check(CASES / "sequential_dense.py", **bad)
 
 
-def test_the_suite_takes_no_limit(run_suite):
-    run = run_suite("--atol=1")
+def test_the_suite_takes_no_limit(fresh_suite):
+    run = fresh_suite("--atol=1")
     assert run.code == 4 and "unrecognized arguments: --atol" in run.output
 
 
@@ -122,8 +118,7 @@ def test_the_api_reads_known_issues(tmp_path):
         kconform.check(CASES / "sequential_dense.py", known=[tmp_path / "absent.toml"])
 
 
-def test_live_models_are_judged_as_they_are_or_refused_with_the_cause(tmp_path):
-    (tmp_path / "test_theirs.py").write_text(LIVE)
-    done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True)
-    assert b"2 passed" in done.stdout, done.stdout.decode()
+def test_live_models_are_judged_as_they_are_or_refused_with_the_cause(their_pytest, tmp_path):
+    output = their_pytest(LIVE)
+    assert "2 passed" in output, output
     assert [path.name for path in tmp_path.glob("*.onnx")] == ["pair.onnx"]

@@ -57,15 +57,15 @@ def test_a_night_goes_on_with_fresh_rounds_until_it_is_stopped(
     assert_cut_short_and_tidy(night)
 
 
-def test_a_signal_that_lands_in_a_finalizer_still_stops_the_run(run_suite, tmp_path):
+def test_a_signal_that_lands_in_a_finalizer_still_stops_the_run(fresh_suite, tmp_path):
     (tmp_path / "finalizer.py").write_text(
         "import signal\n"
         "class Garbage:\n"
         "    def __del__(self): signal.raise_signal(signal.SIGTERM)\n"
         "def pytest_runtest_logstart(): Garbage()\n"
     )
-    tests = ("--route=concrete", "-k", "test_pinned_case and argmax_plain")
-    run = run_suite("-pfinalizer", *tests, env={"PYTHONPATH": str(tmp_path)})
+    tests = ("suites/test_pinned.py", "--route=concrete", "-k", "case and argmax_plain")
+    run = fresh_suite("-pfinalizer", *tests, env={"PYTHONPATH": str(tmp_path)})
     assert run.code == pytest.ExitCode.INTERRUPTED, run.output
     assert "Traceback" not in run.output
 
@@ -86,11 +86,11 @@ def test_a_kill_during_a_hang_leaves_a_report_and_no_process(tmp_path, options, 
 
 @pytest.mark.parametrize("options", [[], ["-n1"]])
 def test_the_budget_ends_a_check_that_hangs_and_that_is_no_pass(tmp_path, options):
-    limits = ("--budget=0.15", "--timeout=3600")
+    limits = ("--budget=0.05", "--timeout=3600")
     night = Night(tmp_path, *ENDLESS, *limits, *options, "-q", hang="^", grace=0.5).ended()
     assert night.code == 5, night.output
     assert re.match(rf"kconform: profile nightly, seed {night.run['seed']}\n", night.output)
-    assert (night.run["complete"], night.run["stopped"], night.run["budget"]) == (True, "budget", 9)
+    assert (night.run["complete"], night.run["stopped"], night.run["budget"]) == (True, "budget", 3)
     assert {result["reason"] for result in night.results} <= {
         "the budget ran out during this check"
     }

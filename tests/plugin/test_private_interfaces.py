@@ -20,9 +20,11 @@ for each in getattr(owner, "__mro__", [owner]):
         ("xdist.scheduler.LoadGroupScheduling._assign_work_unit", ["-n1", "--budget=1"]),
     ],
 )
-def test_a_missing_private_part_is_named(run_suite, tmp_path, path, args):
+def test_a_missing_private_part_is_named(fresh_suite, tmp_path, path, args):
     (tmp_path / "remover.py").write_text(REMOVE.format(path=path))
-    run = run_suite("-premover", "-k", "none", *args, env={"PYTHONPATH": str(tmp_path)})
+    run = fresh_suite(
+        "-premover", "suites/test_replays.py", *args, env={"PYTHONPATH": str(tmp_path)}
+    )
     assert run.code == pytest.ExitCode.USAGE_ERROR, run.output
     assert f"{path.rpartition('.')[2]} for " in run.output
     assert "does not have it; install the version" in run.output

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -143,14 +144,14 @@ def test_the_death_of_an_xdist_process_costs_no_result_unless_it_says_so(
     assert (night.results == single.results) is bool(restarts)
 
 
-def test_a_cause_does_not_depend_on_what_the_process_saw_before(real_checker):
+def test_a_cause_does_not_depend_on_what_the_process_saw_before():
     [finding] = raised("ValueError: no way [in convert]").findings
     verdict = Verdict((finding,))
     onnx = Checked("a", "mixed", ("ops.sin",), "onnx", "cpu", verdict, witness=Case("a", ""))
     litert = replace(onnx, case="b", ops=("ops.cos",), route="litert")
 
     def explained(*results):
-        explainer, found = Explainer(real_checker, Policy(reproduce=False)), {}
+        explainer, found = Explainer(SimpleNamespace(issues={}), Policy(reproduce=False)), {}
         for result in results:
             explainer.scope = result.case
             assert not explainer.likely(ROUTES[result.route], Fault.of(finding), result.ops)

@@ -13,7 +13,7 @@ import pytest
 from nights import check_of, wait_until
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
-WORK = ("suites/test_pinned.py", "-k", "test_pinned_case and floordiv", "--route=onnx")
+WORK = ("suites/test_pinned.py", "-k", "test_pinned_case and founding_named", "--route=concrete")
 
 
 def answers(port):
@@ -52,8 +52,8 @@ def host(tmp_path):
         server.wait()
 
 
-def test_a_host_over_ssh_gives_the_results_of_a_local_run(run_suite, host):
-    local, remote = run_suite(*WORK), run_suite(*WORK, host, "-v")
+def test_a_host_over_ssh_gives_the_results_of_a_local_run(run_suite, fresh_suite, host):
+    local, remote = run_suite(*WORK), fresh_suite(*WORK, host, "-v")
     assert (local.code, remote.code) == (0, 0), remote.output
     assert "[gw0]" in remote.output
     assert any(result["findings"] for result in local.results)

@@ -10,6 +10,7 @@ import pytest
 
 from kconform.core.paths import CASES
 
+PINNED = "suites/test_pinned.py"
 STALE = f"""
 format = 1
 [[issue]]
@@ -26,7 +27,7 @@ witness = "{CASES / "dict_outputs_unsorted.py"}"
 
 def test_a_planted_fault_turns_the_suite_red_and_is_shrunk(run_suite):
     run = run_suite(
-        *("-p", "plant", "-n", "1", "-k", "test_penalties", "--route=concrete"),
+        *("-p", "plant", "-n1", "suites/test_regularizers.py::test_penalties", "--route=concrete"),
         env={"PLANT": "concrete:tenth_of_a_percent"},
     )
     assert run.code == 1
@@ -50,8 +51,8 @@ def test_log_noise_shows_only_beside_a_failure(run_suite):
     assert "<title>? partial run: no new finding" in (green.report / "index.html").read_text()
 
 
-def test_a_run_that_judged_nothing_is_not_green(run_suite):
-    run = run_suite("-k", "test_pinned_case and loop_on_input", "--route=litert")
+def test_a_run_that_judged_nothing_is_not_green(fresh_suite):
+    run = fresh_suite(PINNED, "-k", "test_pinned_case and loop_on_input", "--route=litert")
     assert run.code != 0
     assert "nothing was judged" in run.output
     assert {result["status"] for result in run.results} == {"skipped"}
@@ -59,15 +60,15 @@ def test_a_run_that_judged_nothing_is_not_green(run_suite):
 
 def test_a_witness_that_passes_is_fixed(run_suite, tmp_path):
     (tmp_path / "stale.toml").write_text(STALE)
-    args = ("-k", "long-gone", f"--known={tmp_path / 'stale.toml'}")
+    args = (PINNED, "-k", "long-gone", f"--known={tmp_path / 'stale.toml'}")
     lenient, strict = run_suite(*args), run_suite(*args, "--strict-known")
     assert (lenient.code, strict.code) == (0, 1)
     assert "fixed: long-gone on concrete" in lenient.output
     assert "<title>✗ partial run: the run failed" in (strict.report / "index.html").read_text()
 
 
-def test_a_bad_option_is_a_usage_error(run_suite):
-    run = run_suite("--route=tflite")
+def test_a_bad_option_is_a_usage_error(fresh_suite):
+    run = fresh_suite("--route=tflite")
     assert run.code == 4
     assert "unknown route 'tflite'" in run.output
     assert "Traceback" not in run.output

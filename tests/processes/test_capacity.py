@@ -33,11 +33,11 @@ def test_the_tightest_limit_counts(tmp_path, monkeypatch, membership, files, exp
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
-def test_a_run_keeps_to_its_affinity(run_suite):
+def test_a_run_keeps_to_its_affinity(fresh_suite):
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [min(allowed)])
     try:
-        run = run_suite("-n", "auto", "suites/test_replays.py")
+        run = fresh_suite("-n", "auto", "suites/test_replays.py")
     finally:
         os.sched_setaffinity(0, allowed)
     assert "created: 1/1 worker" in run.output

@@ -18,10 +18,10 @@ from kconform.core.case import Case, load_case
 from kconform.core.errors import InputError
 from kconform.core.paths import CASES
 from kconform.core.recipe import Recipe, RecordedStep
+from kconform.core.reply import Reply
 from kconform.core.route import Conditions
 from kconform.core.stack import Stack
 from kconform.processes import isolation
-from kconform.processes.pool import Outcome
 from kconform.toolchains.routes import ROUTES
 from made_reports import raised
 
@@ -125,7 +125,7 @@ def test_no_listener_outlives_its_controller(tmp_path, forbidding, private, end)
         from kconform.core.stack import Stack
         pool = Pool(Stack(sys.executable, {{}}), Conditions(120, allow_listening=True))
         [attempt] = pool._persist(WorkerKind(2, False, listens=True), "child:listen", {{}})
-        print(attempt.reply["value"], flush=True)
+        print(attempt.answer["value"], flush=True)
         {end}
     """
     path = os.environ["PATH"] if private else forbidding
@@ -141,9 +141,7 @@ def test_no_listener_outlives_its_controller(tmp_path, forbidding, private, end)
 def repro(tmp_path):
     """The script of a finding on a route that listens."""
     source = CHILD.format(own=False) + "def build():\n    pass\n"
-    outcome = Outcome(
-        recipe=Recipe([RecordedStep("port", "raise KeyError('heard on ' + listen())")])
-    )
+    outcome = Reply(recipe=Recipe([RecordedStep("port", "raise KeyError('heard on ' + listen())")]))
     [finding] = raised("KeyError: 'heard on' [in run]").findings
     text = script(Case("case", source), LISTENER, "cpu", outcome, finding, 60, Stack("python", {}))
     (tmp_path / "repro.py").write_text(text)

@@ -20,6 +20,7 @@ from kconform.core.result import Status
 from kconform.core.route import Conditions
 from kconform.processes.launcher import Launcher
 from kconform.processes.pool import Pool
+from kconform.processes.probe import probe
 from kconform.processes.supervisor import TRIES
 from kconform.toolchains.routes import ROUTES
 
@@ -64,9 +65,9 @@ def module(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def pool(real_checker, module):
+def pool(module):
     """Its workers import no toolchain unless a task does."""
-    with contextlib.closing(Pool(real_checker.stack, Conditions(120))) as made:
+    with contextlib.closing(Pool(probe(), Conditions(120))) as made:
         yield made
 
 
@@ -120,7 +121,7 @@ def test_a_model_that_is_killed_every_time_is_inconclusive(
     checker, case = new_workers(), mortal(when, 99)
     verdict = checker.confirmed(case, planted("concrete", "killed")).verdict
     assert (verdict.status, tries()) == (Status.INCONCLUSIVE, TRIES)
-    assert "SIGKILL from outside" in verdict.reason and words in verdict.reason
+    assert "SIGKILL from outside" in verdict.reason.text and words in verdict.reason.text
     other = checker.check(case, ROUTES["concrete"]).verdict
     assert (other.status is Status.PASS, tries()) == (when == "convert", TRIES)
 
@@ -316,6 +317,7 @@ def test_a_write_that_finds_no_room_is_no_finding(new_workers, planted, mortal, 
         new_workers().check(case, planted("concrete", "killed"))
 
 
+@pytest.mark.toolchains
 def test_a_full_disk_gets_one_clear_line(write_case, tmp_path):
     small = tmp_path / "small"
     small.mkdir()

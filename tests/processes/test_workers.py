@@ -6,13 +6,13 @@ import re
 
 import pytest
 
-from kconform.checking.checker import Checker
 from kconform.core.case import load_case
 from kconform.core.errors import InternalError
 from kconform.core.finding import Kind, Stage
 from kconform.core.paths import CASES
 from kconform.core.result import Status
 from kconform.core.route import Conditions
+from kconform.processes.pool import Pool
 from kconform.processes.probe import probe
 from kconform.toolchains.routes import ROUTES
 
@@ -21,7 +21,7 @@ PLAIN = load_case(CASES / "dict_outputs_unsorted.py")
 
 @pytest.fixture
 def impatient(new_workers):
-    return new_workers(timeout=6)
+    return new_workers(timeout=4)
 
 
 def test_a_crash_is_a_finding_with_its_stage_and_log(impatient, planted):
@@ -44,7 +44,7 @@ def test_a_finding_that_a_new_worker_does_not_repeat_is_inconclusive(impatient, 
     cases = (PLAIN, load_case(CASES / "gelu_exact.py"))
     first, second = (impatient.confirmed(case, route).verdict for case in cases)
     assert (first.status, second.status) == (Status.PASS, Status.INCONCLUSIVE)
-    assert "did not repeat" in second.reason
+    assert "did not repeat" in second.reason.text
 
 
 def test_a_hang_is_a_timeout_and_its_process_is_gone(impatient, planted):
@@ -61,7 +61,7 @@ def test_a_model_that_hangs_in_keras_is_no_fault_of_a_route(impatient, make_case
     for route in ("concrete", "onnx"):
         verdict = impatient.check(case, ROUTES[route]).verdict
         assert verdict.status is Status.INCONCLUSIVE
-        assert verdict.reason.startswith("no reference")
+        assert verdict.reason.text.startswith("no reference")
 
 
 def test_a_bug_of_our_own_is_never_a_finding(real_checker, planted):
@@ -69,9 +69,9 @@ def test_a_bug_of_our_own_is_never_a_finding(real_checker, planted):
         real_checker.check(PLAIN, planted("concrete", "own_bug"))
 
 
-def test_telemetry_is_off_whatever_the_caller_set(planted, monkeypatch):
+def test_telemetry_is_off_whatever_the_caller_set(monkeypatch):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "0")
     monkeypatch.setenv("OPENVINO_TELEMETRY_OPTOUT", "0")
-    with contextlib.closing(Checker(probe(), [], Conditions(120))) as checker:
-        [finding] = checker.check(PLAIN, planted("concrete", "environment")).verdict.findings
-    assert "telemetry off: ['1', '1']" in finding.detail
+    with contextlib.closing(Pool(probe(), Conditions())) as pool:
+        for name in ("ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT"):
+            assert pool.ask("os:getenv", {"key": name}) == "1"

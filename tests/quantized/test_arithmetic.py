@@ -90,7 +90,7 @@ def test_saturation_is_a_fault_only_on_the_samples_of_the_calibration():
 
 def test_a_wrong_kernel_is_told_from_wrong_weights():
     [finding] = judged(X @ W, -16, 16, kernel=lambda y: y * 1.1).findings
-    assert finding.detail.endswith(faithfulness.IN_THE_KERNELS)
+    assert finding.locus.in_kernels and finding.detail.endswith(faithfulness.IN_THE_KERNELS)
     [finding] = judged(X @ W, -16, 16, weight=W * 1.1).findings
     assert finding.detail.endswith(faithfulness.IN_THE_FILE)
 

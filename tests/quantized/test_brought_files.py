@@ -1,15 +1,11 @@
 """`check --against` on files that were quantized in each of the ways that people use."""
 
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from kconform.core.paths import ROOT
 from kconform.report.reading import read_report
 
 pytestmark = pytest.mark.xdist_group("quantized files")
@@ -18,11 +14,10 @@ OUTSIDE = "the inputs lie outside the calibrated range"
 
 
 @pytest.fixture(scope="module")
-def files(tmp_path_factory):
+def files(tmp_path_factory, warm_python):
     folder = tmp_path_factory.mktemp("quantized")
     script = Path(__file__).parents[1] / "support" / "make_quantized.py"
-    options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(ROOT)}}
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True, **options)
+    done = warm_python(folder, script)
     assert done.returncode == 0, done.stderr
     return folder
 
@@ -126,15 +121,24 @@ def test_the_page_plots_the_layers_that_lose_most(against):
     assert 'class="over" style="width: ' in section
 
 
+@pytest.fixture
+def small_limits(command, real_checker):
+    """In the worker, a megabyte of inputs counts as too large to read at once."""
+    pool, task = real_checker.pool, "planted:set_size_of_large_inputs"
+    before = pool.ask(task, {"size": 2**20})
+    yield
+    pool.ask(task, {"size": before})
+
+
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed, None])
-def test_inputs_that_are_read_by_batch_give_the_same_figures(against, files, save):
+def test_inputs_that_are_read_by_batch_give_the_same_figures(against, files, small_limits, save):
     """Fortran order, and another dtype than the model's."""
     rows = np.load(files / "samples.npz")["image"]
-    many = np.asfortranarray(np.tile(rows.astype("float64"), (230, 1, 1, 1)))
+    many = np.asfortranarray(np.tile(rows.astype("float64"), (30, 1, 1, 1)))
     path = Path("many.npz" if save else "many.npy").resolve()
     save(path, image=many) if save else np.save(path, many)
     few, all_of_them = (against("good.onnx", inputs=each)[2] for each in ("samples.npz", path))
-    assert all_of_them.status == "pass" and all_of_them.fitness.rows == 23_000
+    assert all_of_them.status == "pass" and all_of_them.fitness.rows == 3000
     assert all_of_them.fitness.outputs[0].sqnr == pytest.approx(
         few.fitness.outputs[0].sqnr, abs=0.1
     )

@@ -8,7 +8,6 @@ import kconform
 from fixtures.keras2.translation import translated
 from kconform.core.case import load_case
 from kconform.core.paths import CASES
-from kconform.core.result import SWAMPED
 from kconform.toolchains.routes import ROUTES
 
 MODELS = Path(__file__).parents[1] / "cases" / "models"
@@ -55,7 +54,7 @@ def test_a_range_that_clips_its_own_samples_is_a_fault(real_checker):
 
 def test_a_signal_that_rounding_swamps_is_inconclusive(real_checker, make_case):
     verdict = real_checker.check(make_case(DROWNED + INPUTS), ROUTES["litert_int8"], "cpu").verdict
-    assert verdict.status == "inconclusive" and verdict.reason.startswith(SWAMPED)
+    assert verdict.status == "inconclusive" and "swamps the signal" in verdict.reason.text
 
 
 def test_check_chooses_the_routes_of_a_mode(command, write_case):

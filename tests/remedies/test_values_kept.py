@@ -14,7 +14,7 @@ from kconform.remedies import FLOAT32, PREDICTIONS, REMEDIES, rules
 from kconform.remedies.barriers import own_copies
 from kconform.remedies.trace import walk
 
-pytestmark = pytest.mark.xdist_group("tensorflow")
+pytestmark = [pytest.mark.toolchains, pytest.mark.xdist_group("tensorflow")]
 
 #: A few roundings of float32.
 CLOSE = 2e-6

@@ -1,8 +1,10 @@
 """A toolchain's error is shown as one short line with its cause."""
 
+from dataclasses import replace
+
 import pytest
 
-from kconform.core.finding import REMEDIED
+from kconform.core.finding import After
 from kconform.report.error_text import brief
 from made_reports import raised
 
@@ -19,10 +21,7 @@ MISFUSED = "error: 'tfl.transpose' op perm tensor elements size is not equal to 
             + "[in convert]",
             "ConverterError: no support for this use of Asin, Erf",
         ),
-        (
-            f"{REMEDIED}ConverterError: {MISFUSED * 6}[in convert]",
-            f"{REMEDIED}ConverterError: {MISFUSED[7:-1]}",
-        ),
+        (f"ConverterError: {MISFUSED * 6}[in convert]", f"ConverterError: {MISFUSED[7:-1]}"),
         (
             "RuntimeException: [ONNXRuntimeError] : 6 : RUNTIME_EXCEPTION : Non-zero status code "
             "returned while running Loop node. Name:'a/while' Status Message: Non-zero status code "
@@ -42,7 +41,9 @@ MISFUSED = "error: 'tfl.transpose' op perm tensor elements size is not equal to 
     ],
 )
 def test_what_is_left_of_an_error(detail, line):
-    assert brief(raised(detail).findings[0]) == line
+    [finding] = raised(detail).findings
+    assert brief(finding) == line
+    assert brief(replace(finding, after=After.REMEDY)) == f"with a known issue remedied: {line}"
 
 
 def test_a_long_message_of_no_known_form_keeps_both_its_ends():

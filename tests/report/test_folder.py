@@ -72,7 +72,7 @@ def test_only_a_run_that_was_cut_short_may_end_in_half_a_line(fresh_command, rep
     assert read_report(reports.parent).results == RESULTS[:1]
 
 
-def test_a_second_run_into_one_folder_is_refused(fresh_command, run_suite, reports):
+def test_a_second_run_into_one_folder_is_refused(fresh_command, reports):
     folder, before = reports.parent, reports.read_text()
     suite = [sys.executable, "-m", "pytest", "-k", "plain_model and concrete-cpu"]
     with claimed(folder):

@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from markupsafe import Markup
 from playwright.sync_api import expect
 
 from kconform.checking.explain.explanation import Blame, Explanation
@@ -14,7 +15,8 @@ from kconform.checking.known.files import load_known_issues
 from kconform.cli import main
 from kconform.core.finding import Part
 from kconform.core.paths import CASES
-from kconform.core.result import ABSENT, Margin, Verdict
+from kconform.core.reason import Reason, Why
+from kconform.core.result import Margin, Verdict
 from kconform.report.directory import ReportDirectory, describe_run
 from kconform.report.page import page
 from kconform.report.reading import RunReport
@@ -29,6 +31,7 @@ SILENT, REFUSED, RENAMED = (
     "export-numbers-outputs",
 )
 PHONE = 360
+SKIPPED_FOR_NOTHING = Verdict(reason=Reason(Why.OTHER, "no reason"))
 MARKS = {"✗≠", "✗", "≠", "▲", "⇄", "∅", "?", "✓", "○"}
 
 
@@ -44,7 +47,9 @@ def suite(tmp_path_factory):
         check("unsure", unsure(), ops=()),
         *(check(f"fine{n}", passed(), "litert", several[: n % 2 + 1], None, "z") for n in range(5)),
         *(
-            replace(check("a", Verdict(reason=f"{ABSENT}: no card")), device=device)
+            replace(
+                check("a", Verdict(reason=Reason.of(Why.DEVICE_ABSENT, "no card"))), device=device
+            )
             for device in ("cuda", "tensorrt")
         ),
     ]
@@ -65,7 +70,7 @@ def suite(tmp_path_factory):
 def merged(tmp_path_factory):
     folder, bad = tmp_path_factory.mktemp("stacks"), check("a", wrong(), cause="z-new")
     stacks = {
-        "old": [check("a"), check("b", route="litert"), check("c", Verdict(reason="no reason"))],
+        "old": [check("a"), check("b", route="litert"), check("c", SKIPPED_FOR_NOTHING)],
         HOSTILE: [bad, check("b", route="litert"), check("c")],
         "next": [bad],
     }
@@ -99,7 +104,7 @@ def copied(tab, heading):
 
 def assert_adds_up(tab, folder):
     """In every view, each line of results.jsonl is in one cell, or is said to be absent."""
-    lines = [each for each in read_lines(folder) if not (each["reason"] or "").startswith(ABSENT)]
+    lines = [each for each in read_lines(folder) if each.get("reason_code") != Why.DEVICE_ABSENT]
     for rows in ("family", "op", "case"):
         tab.select_option("[name=rows]", rows)
         for aspect in ("values", "names", "all"):
@@ -138,11 +143,13 @@ def assert_fits_a_phone(tab):
         ([passed()], {"command": "export", "files": [{"name": "a", "size": None}]}, "✗ 1 of 1 f"),
     ],
 )
-def test_the_title_is_never_greener_than_the_exit_code(browse, tmp_path, results, fields, title):
+def test_the_title_is_never_greener_than_the_exit_code(tmp_path, results, fields, title):
     checks = [check(f"case{n}", verdict) for n, verdict in enumerate(results)]
-    tab = browse(write_report(tmp_path, checks, **fields))
-    assert tab.title().startswith(title) and texts(tab, "h1")[0].startswith(title)
-    assert ("The run kept to -k 'a b'." in texts(tab, ".gap")) == ("selection" in fields)
+    source = (write_report(tmp_path, checks, **fields) / "index.html").read_text()
+    for tag in ("title", "h1"):
+        inside = re.search(rf"(?s)<{tag}\b.*?>(.*?)</{tag}>", source)[1]
+        assert Markup(inside).striptags().startswith(title)
+    assert ("The run kept to -k 'a b'." in Markup(source).striptags()) == ("selection" in fields)
 
 
 def test_every_view_of_a_suite_adds_up_and_absent_devices_take_one_line(browse, suite):

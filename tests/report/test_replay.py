@@ -14,6 +14,7 @@ from fixtures.strategies import families, mixed, names
 from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.reason import Reason, Why
 from kconform.core.result import Result, Status, Verdict
 from kconform.plugin.settings import Settings
 from kconform.processes.probe import probe
@@ -74,7 +75,7 @@ def test_a_night_replays_first_and_carries_what_did_not_pass(tmp_path):
         (PASSED, 3, False),
         (KNOWN, 3, False),
         (PASSED, 2, True),
-        (Verdict(reason="not installed"), 3, True),
+        (Verdict(reason=Reason.of(Why.NOT_INSTALLED)), 3, True),
         (Verdict.inconclusive("no reference"), 3, True),
     ],
 )

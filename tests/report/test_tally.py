@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 
 from kconform.core.finding import Finding, Kind, Stage
-from kconform.core.result import ABSENT, Status, Verdict
+from kconform.core.reason import Reason, Why
+from kconform.core.result import Status, Verdict
 from kconform.plugin.summary import write_summary
 from kconform.report.reading import RunReport
 from kconform.report.tally import route_table, state
@@ -53,7 +54,7 @@ def on(device, verdict, route="litert"):
 
 def test_a_route_has_one_row_and_each_accelerator_another():
     results = [on("xnnpack", passed()), on("cpu", misnamed("z")), on("gpu", wrong(known="k"))]
-    results.append(on("npu", Verdict(reason=f"{ABSENT}: no driver")))
+    results.append(on("npu", Verdict(reason=Reason.of(Why.DEVICE_ABSENT, "no driver"))))
     assert route_table(results) == [
         ["route", "passed", "silently wrong", "names lost"],
         ["litert", "1", "", "1"],
@@ -76,7 +77,7 @@ def test_a_green_summary_of_every_route_is_small_and_has_its_detail_behind_v():
         if route.quick and not route.listens
         for device in route.devices
         for verdict in (
-            [Verdict(reason=f"{ABSENT}: none here")]
+            [Verdict(reason=Reason.of(Why.DEVICE_ABSENT, "none here"))]
             if device_of(route, device).rule
             else [*[passed()] * 600, *known, unsure(), Verdict()]
         )

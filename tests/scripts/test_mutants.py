@@ -9,6 +9,7 @@ import pytest
 from kconform.checking.checker import Checked
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.paths import ROOT
+from kconform.core.reason import Reason, Why
 from kconform.core.result import Status, Verdict
 from kconform.toolchains.routes import ROUTES
 from scripts.mutants.mutant import ROUTE_NAMES, catalogue
@@ -103,7 +104,7 @@ RENAMED = Finding(Kind.NAMES, Stage.COMPARE, "renamed", known="renames")
         (watched(Verdict((WRONG,))), Fate.CAUGHT, ()),
         (watched(replace(PASSED, findings=(RENAMED,))), Fate.WITHIN, ()),
         (watched(Verdict((RENAMED, replace(WRONG, known="old")))), Fate.EXCUSED, ("old",)),
-        (watched(Verdict.inconclusive("blind")), Fate.INCONCLUSIVE, ()),
+        (watched(Verdict.inconclusive(Reason.of(Why.BLIND))), Fate.INCONCLUSIVE, ()),
         (watched(Verdict((WRONG,)), error="Traceback"), Fate.BROKEN, ()),
     ],
 )

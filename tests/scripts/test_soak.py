@@ -9,6 +9,7 @@ import pytest
 
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.paths import ROOT
+from kconform.core.reason import Reason, Why
 from kconform.core.result import Result, Status, Verdict
 from kconform.report.reading import read_report
 from nights import PATIENCE, environment
@@ -21,7 +22,7 @@ STARTED = {RESULT.key}
 LEVEL = Usage(2000 * MB, 200 * MB, 20 * MB)
 STEADY = Evidence(0, {"complete": True}, STARTED, [RESULT], 5, [LEVEL] * 60, [], [])
 CRASH = Finding(Kind.CRASH, Stage.CONVERT, "the worker was killed by SIGKILL", "an-issue")
-NO_REFERENCE = Verdict.inconclusive("no reference: Keras itself was killed by SIGTERM")
+NO_REFERENCE = Verdict.inconclusive(Reason(Why.WORKER_LOST, "Keras itself was killed by SIGTERM"))
 
 
 def growing(field, step):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from kconform.checking.explain.explanation import Explanation
 from kconform.core.case import Case
 from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.reason import Reason, Why
 from kconform.core.result import Margin, Remedied, Result, Status, Verdict
 from kconform.report.directory import ReportDirectory, describe_run
 from kconform.report.replay import Failure
@@ -38,7 +39,7 @@ def raised(detail="ValueError: no can do", known=None):
 def unsure(verdict=None):
     verdict = verdict or passed()
     aspects = {**verdict.aspects, Kind.VALUES: Status.INCONCLUSIVE}
-    return replace(verdict, aspects=aspects, reason="no reference", margins=())
+    return replace(verdict, aspects=aspects, reason=Reason(Why.OTHER, "no reference"), margins=())
 
 
 def together(*verdicts):
@@ -53,7 +54,7 @@ def remedied(values, behind=()):
     return replace(raised(known="k"), remedied=Remedied(("erfc_by_erf",), aspects), behind=behind)
 
 
-SKIPPED = Verdict(reason="not installed: tf2onnx")
+SKIPPED = Verdict(reason=Reason.of(Why.NOT_INSTALLED, "tf2onnx"))
 
 
 def check(case, verdict=None, route="onnx", ops=("ops.sin",), cause=None, family="pinned"):

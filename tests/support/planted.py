@@ -33,7 +33,7 @@ from kconform.toolchains.tensorflow import run as tensorflow_runtime
 from kconform.worker.cache import Prepared
 from kconform.worker.export import numbered
 from kconform.worker.job import Placement
-from kconform.worker.model import facts
+from kconform.worker.model import facts, stored
 from kconform.worker.model.network import network_of, refs_in
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference import training
@@ -85,6 +85,7 @@ def _scaled(value):
 
 swapped = _values(lambda values: values[::-1])
 tenth_of_a_percent = _values(lambda values: [_scaled(value) for value in values])
+a_twentieth_of_a_percent = _values(lambda values: [values[0] * np.float32(1.0005), *values[1:]])
 one_percent = _values(lambda values: [value * np.float32(1.01) for value in values])
 five_percent = _values(lambda values: [value * 1.05 for value in values])
 one_ulp = _values(lambda values: [np.nextafter(value, np.float32(9)) for value in values])
@@ -225,6 +226,12 @@ def output_types(sources):
     return types
 
 
+def set_size_of_large_inputs(size):
+    """Not a fault. Gives the size that it replaces."""
+    before, stored.LARGE = stored.LARGE, size
+    return before
+
+
 def dropped_bias(job, driver):
     subject = Subject(job.subject.case)
     for weight in subject.model.weights:
@@ -284,10 +291,6 @@ def killed(job, driver):
     return replace(artifact, placement=placement)
 
 
-def other_error(job, driver):
-    job.step(Stage.LOAD, int, "not the recorded error")
-
-
 def littering_quantizer(job, driver):
     """As onnxruntime 1.12's, which leaves a file in the working directory."""
     from onnxruntime import quantization
@@ -307,12 +310,6 @@ def littering_quantizer(job, driver):
 
 def own_bug(job, driver):
     return {}["a bug in a driver, outside any step"]
-
-
-def environment(job, driver):
-    """Not a fault: it shows what the toolchains saw."""
-    seen = [os.environ[name] for name in ("ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT")]
-    job.step(Stage.LOAD, int, f"telemetry off: {seen}")
 
 
 def listener(job):

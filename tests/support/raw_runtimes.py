@@ -1,8 +1,10 @@
-"""Runs files as an application would, with no kconform and no Keras: raw_runtimes.py DATA FILE...
+"""Runs files as an application would, without kconform or Keras: raw_runtimes.py NPZ... FILE...
 
-It asserts that each takes and gives the arrays of DATA by name, and prints the outputs' order.
+It asserts that each takes and gives the arrays of each NPZ by name, and prints the outputs'
+order.
 """
 
+import itertools
 import json
 import os
 import sys
@@ -35,9 +37,10 @@ def side(arrays, prefix):
     return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
 
 
-data, order = np.load(sys.argv[1]), {}
-expected = side(data, "out/")
-for path in sys.argv[2:]:
+calls = [np.load(path) for path in sys.argv[1:] if path.endswith(".npz")]
+order = {}
+for data, path in itertools.product(calls, sys.argv[1 + len(calls) :]):
+    expected = side(data, "out/")
     suffix = path.rpartition(".")[2]
     got = {"tflite": tflite, "onnx": onnx, "xml": xml}[suffix](path, side(data, "in/"))
     assert set(got) == set(expected), (path, list(got))

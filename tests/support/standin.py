@@ -29,9 +29,10 @@ def is_wrong(text):
 
 def pytest_configure():
     from kconform.core.finding import Finding, Kind, Stage
+    from kconform.core.reply import Lookup, Reply
     from kconform.core.result import Status, Verdict
     from kconform.plugin import budget
-    from kconform.processes.pool import Outcome, Pool
+    from kconform.processes.pool import Pool
 
     def run(pool, check, record=False):
         text = f"{check.case.name} {check.route.name} {check.case.source}"
@@ -40,10 +41,10 @@ def pytest_configure():
             os.kill(os.getpid(), signal.SIGKILL)
         if pool.ask("standin:is_wrong", {"text": text}):
             finding = Finding(Kind.VALUES, Stage.COMPARE, "y[0]: expected 1, got 2")
-            return Outcome(Verdict((finding,), {Kind.VALUES: Status.FAIL}))
-        return Outcome(Verdict(aspects={Kind.VALUES: Status.PASS}))
+            return Reply(Verdict((finding,), {Kind.VALUES: Status.FAIL}))
+        return Reply(Verdict(aspects={Kind.VALUES: Status.PASS}))
 
     Pool.run = run
     # There is no trace in which to find the ops of a known issue.
-    Pool.locate = lambda *_: []
+    Pool.locate = lambda *_: Lookup()
     budget.GRACE_SECONDS = float(os.environ.get("STANDIN_GRACE", budget.GRACE_SECONDS))

@@ -7,9 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from kconform.core.paths import CASES, PACKAGE, ROOT
 
 
+@pytest.mark.toolchains
 def test_a_toy_toolchain_gets_options_blame_scripts_and_its_tracker(tmp_path):
     package = shutil.copytree(PACKAGE, tmp_path / "src" / "kconform")
     (tmp_path / "fixtures").symlink_to(ROOT / "fixtures")

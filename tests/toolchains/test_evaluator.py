@@ -13,7 +13,7 @@ from kconform.toolchains.coreml.mil.evaluator import evaluate
 from kconform.toolchains.coreml.mil.program import read_program
 from kconform.toolchains.coreml.mil.semantics import OPS, InvalidProgram
 
-pytestmark = pytest.mark.xdist_group("tensorflow")
+pytestmark = [pytest.mark.toolchains, pytest.mark.xdist_group("tensorflow")]
 
 RNG = np.random.default_rng(0)
 

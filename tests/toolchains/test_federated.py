@@ -142,7 +142,7 @@ def test_training_leaves_the_model_as_it_was_for_other_routes(by_keras, real_che
 )
 def test_a_model_without_one_right_step_gets_a_reason(by_keras, case, status, why):
     verdict = by_keras(case)
-    assert verdict.status is status and why in verdict.reason
+    assert verdict.status is status and why in verdict.reason.text
 
 
 @pytest.mark.parametrize(
@@ -160,14 +160,14 @@ def test_a_part_of_the_step_that_could_hide_makes_a_match_inconclusive(loss, pen
     step = TrainingStep(["w"], [before], [after], 1, lambda left_out: [before - loss])
     verdict = judge_training(Trained(step, [after.value]))
     assert verdict.status is (Status.INCONCLUSIVE if reason else Status.PASS)
-    assert (reason or "") in (verdict.reason or "")
+    assert (reason or "") in str(verdict.reason)
 
 
 def test_the_routes_are_skipped_where_tff_is_absent(real_checker):
     if "tensorflow-federated" in real_checker.stack.versions:
         pytest.skip("TFF is installed")
     verdict = real_checker.check(PLAIN, ROUTES["tff"]).verdict
-    assert verdict.reason == "not installed: tensorflow-federated"
+    assert verdict.reason.text == "not installed: tensorflow-federated"
 
 
 @pytest.fixture(scope="module")
@@ -198,7 +198,9 @@ def test_weights_are_told_apart_whatever_order_they_were_made_in(federated, rout
 def test_from_keras_model_keeps_a_kernel_penalty_and_batch_normalization(federated):
     case = chain("layers.BatchNormalization()", "layers.Dense(2, kernel_regularizer='l1')")
     assert federated.check(case, ROUTES["tff"]).verdict.aspects[Kind.LOSSES] is Status.PASS
-    assert "batch normalization" in federated.check(case, ROUTES["tff_functional"]).verdict.reason
+    assert (
+        "batch normalization" in federated.check(case, ROUTES["tff_functional"]).verdict.reason.text
+    )
 
 
 def test_a_recurrent_layer_trains_from_the_given_weights(federated):

@@ -8,7 +8,7 @@ from kconform.judge.evidence import Slot
 from kconform.worker.model import cut
 from kconform.worker.model.loading import keras
 
-pytestmark = pytest.mark.xdist_group("tensorflow")
+pytestmark = [pytest.mark.toolchains, pytest.mark.xdist_group("tensorflow")]
 
 layers = keras.layers
 

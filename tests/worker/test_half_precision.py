@@ -1,5 +1,6 @@
 """The fp16 allowance passes what is right, and is still narrow enough to catch something."""
 
+import numpy as np
 import pytest
 
 from drawn_graphs import draw
@@ -12,14 +13,12 @@ from kconform.toolchains.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("devices")
 
-MODELS = [
-    load_case(CASES / "control_plain_static.py"),
-    *map(as_case, draw("training_only", count=250)[30:38]),
-]
+PLAIN = load_case(CASES / "control_plain_static.py")
 
 
-@pytest.mark.parametrize("case", MODELS, ids=lambda case: case.name)
-def test_a_right_model_passes_and_five_percent_is_caught(real_checker, planted, case):
+@pytest.mark.parametrize("number", [None, *range(30, 38)])
+def test_a_right_model_passes_and_five_percent_is_caught(real_checker, planted, number):
+    case = as_case(draw("training_only", count=250)[number]) if number else PLAIN
     right = real_checker.check(case, ROUTES["coreml_fp16"]).verdict
     wrong = real_checker.check(case, planted("coreml_fp16", "five_percent")).verdict
     assert right.aspects[Kind.VALUES] is Status.PASS
@@ -55,8 +54,37 @@ def test_a_negative_result_gets_as_much_noise_as_a_positive_one(real_checker, ma
 
 
 def test_fp16_errors_would_not_pass_in_fp32(real_checker, planted):
-    verdict = real_checker.check(MODELS[0], planted("coreml_fp16", "claims_fp32")).verdict
+    verdict = real_checker.check(PLAIN, planted("coreml_fp16", "claims_fp32")).verdict
     assert verdict.aspects[Kind.VALUES] is Status.FAIL
+
+
+TWO_LAYERS = """
+def build():
+    x = keras.Input((16,), name="x")
+    return keras.Model(x, {{"y": layers.Dense(16)(x), "z": layers.Dense({}, dtype="{}")(x)}})
+"""
+
+
+@pytest.mark.parametrize("route", ["onnx", "openvino"])
+def test_a_layer_in_fp16_widens_no_other_layers_allowance(real_checker, planted, make_case, route):
+    case = make_case(TWO_LAYERS.format(32, "mixed_float16"))
+    assert real_checker.check(case, ROUTES[route]).verdict.aspects[Kind.VALUES] is Status.PASS
+    wrong = real_checker.check(case, planted(route, "a_twentieth_of_a_percent")).verdict
+    assert [finding.output for finding in wrong.new] == ["y"]
+
+
+@pytest.mark.parametrize(("factor", "code"), [(1, 0), (1.0005, 1)])
+def test_one_weight_in_fp16_widens_only_its_own_allowance(command, write_case, onnx, factor, code):
+    case = write_case(TWO_LAYERS.format(3, "float32"))
+    assert command("export", case, "m.onnx")[0] == 0
+    proto, arrays = onnx.load("m.onnx"), onnx.numpy_helper
+    small, large = sorted(proto.graph.initializer, key=lambda tensor: tensor.dims[-1])
+    large.CopyFrom(arrays.from_array(arrays.to_array(large) * np.float32(factor), large.name))
+    cast = onnx.helper.make_node("Cast", ["half"], [small.name], to=onnx.TensorProto.FLOAT)
+    small.CopyFrom(arrays.from_array(arrays.to_array(small).astype("float16"), "half"))
+    proto.graph.node.insert(0, cast)
+    onnx.save(proto, "m.onnx")
+    assert command("check", case, "--against=m.onnx")[0] == code
 
 
 def test_an_overflow_says_so(real_checker, make_case):

@@ -6,7 +6,7 @@ import pytest
 from kconform.judge.allowance import allowance
 from kconform.worker.reference import interpreter, noise
 
-pytestmark = pytest.mark.xdist_group("tensorflow")
+pytestmark = [pytest.mark.toolchains, pytest.mark.xdist_group("tensorflow")]
 
 tf = interpreter.tf
 X = np.random.default_rng(0).uniform(-2, 2, (2, 4, 3)).astype("float32")

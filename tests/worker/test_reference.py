@@ -24,14 +24,14 @@ def functional(body, tail=""):
 def test_a_model_that_ignores_its_input_is_inconclusive(check):
     verdict = check(functional('layers.Dense(2, "softmax", kernel_initializer="zeros")(x)'))
     assert verdict.status is Status.INCONCLUSIVE
-    assert "ignore its inputs" in verdict.reason
+    assert "ignore its inputs" in verdict.reason.text
 
 
 def test_without_a_reference_names_are_still_judged(check):
     tail = "def inputs():\n    return {'x': np.array([[1, 2, 99]])}"
     verdict = check(functional('layers.Embedding(4, 2, name="y")(x)', tail))
     assert verdict.aspects[Kind.VALUES] is Status.INCONCLUSIVE
-    assert verdict.reason.startswith("no reference")
+    assert verdict.reason.text.startswith("no reference")
     assert verdict.aspects[Kind.NAMES] is Status.FAIL
 
 

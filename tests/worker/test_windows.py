@@ -7,7 +7,7 @@ from kconform.worker.model import windows
 from kconform.worker.model.eager import EagerModel
 from kconform.worker.model.loading import keras
 
-pytestmark = pytest.mark.xdist_group("tensorflow")
+pytestmark = [pytest.mark.toolchains, pytest.mark.xdist_group("tensorflow")]
 
 layers = keras.layers
 

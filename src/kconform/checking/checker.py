@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from kconform.checking import witness
 from kconform.checking.devices import Discovery
-from kconform.checking.export import UNSEEN_ROWS, RightFile, exported
+from kconform.checking.diagnosis.diagnose import diagnose
+from kconform.checking.diagnosis.result import Diagnosis
+from kconform.checking.diagnosis.runner import CachedRunner
+from kconform.checking.export import UNSEEN_ROWS, RightFile, export
 from kconform.checking.known.issue import KnownIssue
-from kconform.checking.known.triage import Triaged, issues_on, triaged
+from kconform.checking.known.selection import issues_on
+from kconform.checking.repetition import after_repeating, needs_repeating
+from kconform.checking.slips import find_slip
 from kconform.core.case import Case
-from kconform.core.finding import Kind
 from kconform.core.interface import Interface
 from kconform.core.paths import CASES
-from kconform.core.result import ABSENT, NOT_INSTALLED, Result, Status, Verdict
+from kconform.core.reason import Reason, Why
+from kconform.core.reply import Reply
+from kconform.core.result import Result, Status, Verdict
 from kconform.core.route import Check, Conditions, Route
 from kconform.core.stack import Stack
-from kconform.processes.pool import Outcome, Pool
+from kconform.processes.pool import Pool
 from kconform.processes.supervisor import scratch_folder
 from kconform.toolchains import TOOLCHAINS
-from kconform.toolchains.routes import device_of
+from kconform.toolchains.routes import as_its_device_takes, device_of
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,10 @@ class Checked(Result):
     #: For an export: the names that the file has or would have, and the file if it is right.
     interface: Interface | None = None
     file: RightFile | None = None
+    #: Whether any of its runs lacked memory, so that it may do better alone.
+    lacked_memory: bool = False
+    #: By the id of an entry whose witness the case is: the key that does not match, in words.
+    slips: Mapping[str, str] = field(default_factory=dict)
 
 
 class Checker:
@@ -50,7 +61,7 @@ class Checker:
         self._files: dict[Check, Checked] = {}
 
     def beside(self) -> Checker:
-        """One that can work at the same time, in another thread."""
+        """Return a checker that can work at the same time, in another thread."""
         other = copy.copy(self)
         other.pool = Pool(self.stack, self.conditions, beside=self.pool)
         other.discovery = Discovery(self.stack, other.pool)
@@ -59,34 +70,109 @@ class Checker:
     def close(self) -> None:
         self.pool.close()
 
-    def why_skipped(self, case: Case, route: Route, device: str) -> str | None:
-        if missing := [name for name in route.needs if name not in self.stack.versions]:
-            return f"{NOT_INSTALLED}: {', '.join(missing)}"
-        if case.unavailable:
-            return case.unavailable
-        if not self.stack.has_keras(case.keras):
-            return f"{NOT_INSTALLED}: " + ("tf-keras" if case.keras == 2 else "Keras 3")
-        if case.graph_mode and not route.graph_mode:
-            return "the route needs eager execution, and the case sets GRAPH_MODE"
-        if route.trains and (why := _why_not_trained(case)):
-            return why
-        why = self.discovery.absence(route.toolchain, device)
-        return why and f"{ABSENT}: {why}"
-
     def check(self, case: Case, route: Route, device: str | None = None) -> Checked:
         """Run one check. The device defaults to the one that the route's users get by default."""
-        device = device or self.default_device(route)
+        check = Check(case, route, device or self.default_device(route))
+        if reason := self.why_skipped(case, route, check.device):
+            return self.result(check, Verdict(reason=reason))
         if route.writes:
-            return self._held_to_its_promise(case, route, device)
-        if reason := self.why_skipped(case, route, device):
-            found = Triaged(Outcome(Verdict(reason=reason)), case)
-        else:
-            found = self.triage(case, route, device)
-        return self.result(case, route, device, found)
+            return self._export_and_judge_again(check)
+        return self.diagnosed(check)
 
-    def triage(self, case: Case, route: Route, device: str) -> Triaged:
-        issues = self.issues_on(route, device, case.keras)
-        return triaged(Check(case, route, device), issues, self.pool)
+    def diagnosed(self, check: Check) -> Checked:
+        """Diagnose a check. If its case is a witness, hold the entry to it as well."""
+        runner = CachedRunner(self.pool)
+        own_issues = self.issues_on(check.route, check.device, check.case.keras)
+        issues, unrecorded = witness.issues_for(check, own_issues, runner.run(check).verdict)
+        diagnosis = diagnose(check, issues, runner)
+        case, slips = as_its_device_takes(check).case, {}
+        for issue in own_issues:
+            if issue.has_witness(check.case) and check.route.name in issue.routes:
+                slip = find_slip(issue, case, check.route, diagnosis, self.pool.trace_sites)
+                if slip:
+                    slips[issue.id] = slip
+        notes = (note for finding, note in unrecorded.items() if finding in diagnosis.unexplained)
+        verdict = diagnosis.verdict.with_notes(*notes, *slips.values())
+        result = self.result(check, verdict, diagnosis)
+        return replace(result, lacked_memory=runner.lacked_memory, slips=slips)
+
+    def confirmed(self, case: Case, route: Route, device: str | None = None) -> Checked:
+        """Like `check`, but a new finding other than an exception counts only if it repeats."""
+        check = Check(case, route, device or self.default_device(route))
+        if check in self._files:
+            return self._files[check]
+        result = self.check(case, route, check.device)
+        if needs_repeating(result.verdict):
+            self.pool.workers.renew()
+            again = self.check(case, route, check.device)
+            result = replace(again, verdict=after_repeating(result.verdict, again.verdict))
+        # A file can be both a pinned case and the witness of several issues.
+        if case.family == "pinned":
+            self._files[check] = result
+        return result
+
+    def export(
+        self,
+        case: Case,
+        route: Route,
+        folder: Path,
+        device: str | None = None,
+        progress: Callable[[str], None] = lambda text: None,
+    ) -> Checked:
+        """Make a file that conforms within the folder, or say what is in the way."""
+        check = Check(case, route, device or self.default_device(route), keep=str(folder))
+        if reason := self.why_skipped(case, route, check.device):
+            return self.result(check, Verdict(reason=reason))
+        runner = CachedRunner(self.pool)
+        made = export(check, self._issues_of[case.keras], runner, progress)
+        return replace(
+            self.result(check, made.verdict, made.diagnosis),
+            interface=made.diagnosis.reply.interface,
+            file=made.file,
+            lacked_memory=made.file is None and runner.lacked_memory,
+        )
+
+    def _export_and_judge_again(self, check: Check) -> Checked:
+        """Export, then judge the file as one that a user brings, with no known issue."""
+        case, route = check.case, check.route
+        with scratch_folder() as folder:
+            exported = self.export(case, route, folder, check.device)
+            artifact = TOOLCHAINS[route.toolchain].artifact
+            if exported.file is None or artifact is None or artifact.driver is None:
+                return exported
+            reader = replace(route, driver=artifact.driver, target=str(exported.file.path))
+            unseen = replace(case, setup=replace(case.setup, rows=UNSEEN_ROWS))
+            reply = self.pool.run(Check(unseen, reader, check.device))
+        verdict = replace(reply.verdict, remedied=exported.verdict.remedied)
+        return self.result(check, verdict, Diagnosis(case, reply))
+
+    def result(self, check: Check, verdict: Verdict, diagnosis: Diagnosis | None = None) -> Checked:
+        """Return the check's result. The diagnosis, if there was one, describes the model."""
+        case, route = check.case, check.route
+        diagnosis = diagnosis or Diagnosis(case, Reply(verdict))
+        driver = device_of(route, check.device).vulkan and self.stack.software_gpu
+        if driver and verdict.status is not Status.SKIPPED:
+            verdict = verdict.with_notes(f"on {driver}, and not on a GPU")
+        sites, ops = diagnosis.reply.sites, diagnosis.reply.ops
+        if case.graph:
+            sites = tuple(case.graph.sites())
+            ops = tuple(site.op for site in sites)
+        ops = tuple(dict.fromkeys(ops))
+        suspects, smallest = diagnosis.suspects, diagnosis.smallest_unexplained
+        return Checked(
+            case=case.name,
+            family=case.family,
+            ops=ops,
+            route=route.name,
+            device=check.device,
+            verdict=verdict,
+            options=route.options,
+            suspects=tuple(op for op in ops if op in suspects),
+            sites=sites if verdict.new else (),
+            # An export's diagnosis starts from the case with its precautions.
+            witness=case if smallest == diagnosis.case else smallest,
+            log=diagnosis.log if verdict.findings else "",
+        )
 
     def issues_on(self, route: Route, device: str, keras: int) -> list[KnownIssue]:
         return issues_on(route, device, self._issues_of[keras])
@@ -97,82 +183,28 @@ class Checker:
         present = (d for d in route.devices if not self.discovery.absence(route.toolchain, d))
         return next(present, route.devices[-1])
 
-    def export(
-        self,
-        case: Case,
-        route: Route,
-        folder: Path,
-        device: str | None = None,
-        progress: Callable[[str], None] = lambda text: None,
-    ) -> Checked:
-        """Makes a file that conforms within the folder, or says what is in the way."""
-        device, file = device or self.default_device(route), None
-        if reason := self.why_skipped(case, route, device):
-            found = Triaged(Outcome(Verdict(reason=reason)), case)
-        else:
-            asked = Check(case, route, device, keep=str(folder))
-            found, file = exported(asked, self._issues_of[case.keras], self.pool, progress)
-        result = self.result(case, route, device, found)
-        return replace(result, interface=found.outcome.interface, file=file)
-
-    def _held_to_its_promise(self, case: Case, route: Route, device: str) -> Checked:
-        """Exports, then judges the file as any other that is brought, with no known issue."""
-        with scratch_folder() as folder:
-            result = self.export(case, route, folder, device)
-            artifact = TOOLCHAINS[route.toolchain].artifact
-            if result.file is None or artifact is None or artifact.driver is None:
-                return result
-            reader = replace(route, driver=artifact.driver, target=str(result.file.path))
-            unseen = replace(case, setup=replace(case.setup, rows=UNSEEN_ROWS))
-            outcome = self.pool.run(Check(unseen, reader, device))
-        outcome.verdict = replace(outcome.verdict, remedied=result.verdict.remedied)
-        return self.result(case, route, device, Triaged(outcome, case))
-
-    def result(self, case: Case, route: Route, device: str, found: Triaged) -> Checked:
-        outcome, verdict = found.outcome, found.outcome.verdict
-        driver = device_of(route, device).vulkan and self.stack.software_gpu
-        if driver and verdict.status is not Status.SKIPPED:
-            verdict = replace(verdict, notes=(*verdict.notes, f"on {driver}, and not on a GPU"))
-        sites = tuple(case.graph.sites()) if case.graph else outcome.sites
-        ops = tuple(dict.fromkeys([site.op for site in sites] if case.graph else outcome.ops))
-        return Checked(
-            *(case.name, case.family, ops, route.name, device, verdict),
-            options=route.options,
-            suspects=tuple(op for op in ops if op in found.suspects),
-            sites=sites if verdict.new else (),
-            witness=found.remainder or case,
-            log=outcome.log if verdict.findings else "",
-        )
-
-    def confirmed(self, case: Case, route: Route, device: str | None = None) -> Checked:
-        """Like `check`, but a new finding other than an exception counts only if it repeats.
-
-        Some faults damage the heap without a crash, and a later model would get the blame.
-        """
-        key = Check(case, route, device or self.default_device(route))
-        if case.path is None:
-            return self._confirmed(key)
-        # A file can be both a pinned case and the witness of several issues.
-        if key not in self._files:
-            self._files[key] = self._confirmed(key)
-        return self._files[key]
-
-    def _confirmed(self, check: Check) -> Checked:
-        result = self.check(check.case, check.route, check.device)
-        if all(finding.kind is Kind.ERROR for finding in result.verdict.new):
-            return result
-        self.pool.workers.renew()
-        again = self.check(check.case, check.route, check.device)
-        if again.verdict.findings:
-            return again
-        reason = f"a new worker did not repeat this: {result.verdict.new[0].detail}"
-        return replace(again, verdict=Verdict.inconclusive(reason))
+    def why_skipped(self, case: Case, route: Route, device: str) -> Reason | None:
+        if missing := [name for name in route.needs if name not in self.stack.versions]:
+            return Reason.of(Why.NOT_INSTALLED, ", ".join(missing))
+        if case.unavailable:
+            return Reason(Why.NOT_APPLICABLE, case.unavailable)
+        if not self.stack.has_keras(case.keras):
+            return Reason.of(Why.NOT_INSTALLED, "tf-keras" if case.keras == 2 else "Keras 3")
+        if text := _why_not_applicable(case, route):
+            return Reason(Why.NOT_APPLICABLE, text)
+        if text := self.discovery.absence(route.toolchain, device):
+            return Reason.of(Why.DEVICE_ABSENT, text)
+        return None
 
 
-def _why_not_trained(case: Case) -> str | None:
-    """Why a training route skips this case. Training is slow, so the suite limits its cases."""
+def _why_not_applicable(case: Case, route: Route) -> str | None:
+    if case.graph_mode and not route.graph_mode:
+        return "the route needs eager execution, and the case sets GRAPH_MODE"
+    if not route.trains:
+        return None
     if case.keras != 2:
         return "the route takes only Keras 2 models"
+    # Training is slow, so the suite limits its cases.
     if case.generated and case.family != "regularizers":
         return "of the generated families, the route trains only the regularizers"
     if case.path and Path(case.path).is_relative_to(CASES) and "unroll=True" in case.source:

@@ -22,13 +22,13 @@ def check_names(names: Iterable[str]) -> None:
 
 
 def chosen(toolchain: str, asked: Sequence[str], stack: Stack) -> list[str]:
-    """The devices to try: those that were named, or else those that the machine may have."""
-    return [
-        device.name
-        for device in TOOLCHAINS[toolchain].devices
-        if device.name in asked
-        or (not device.ruled_out(stack) and (ALL in asked or (device.default and not asked)))
-    ]
+    """Return the devices to try: those that were named, or else those that the machine may have."""
+    names = []
+    for device in TOOLCHAINS[toolchain].devices:
+        wanted_if_present = ALL in asked or (device.default and not asked)
+        if device.name in asked or (wanted_if_present and not device.ruled_out(stack)):
+            names.append(device.name)
+    return names
 
 
 class Discovery:
@@ -38,7 +38,7 @@ class Discovery:
         self._answers: dict[tuple[str, str], str | None] = {}
 
     def absence(self, toolchain: str, name: str) -> str | None:
-        """Why a device cannot be used, or None if it can."""
+        """Return why a device cannot be used, or None if it can."""
         owner = TOOLCHAINS[toolchain]
         device = owner.device(name)
         why = needs_package(owner.runtime)(self._stack) or device.ruled_out(self._stack)
@@ -54,14 +54,16 @@ class Discovery:
         return self._answers[toolchain, name]
 
     def require(self, names: Sequence[str], exporter: str, routes: Sequence[Route]) -> None:
-        """Each device that the user named must work on at least one of the routes.
+        """Raise InputError unless each named device works on at least one of the routes.
 
         A route that listens also needs a private network, or `--allow-listening`.
         """
         for route in routes:
             if all(package in self._stack.versions for package in route.needs):
                 self._pool.require_privacy(route)
-        for name in (name for name in names if name != ALL):
+        for name in names:
+            if name == ALL:
+                continue
             having = (route.toolchain for route in routes if name in route.devices)
             absences = {toolchain: self.absence(toolchain, name) for toolchain in having}
             if not absences:

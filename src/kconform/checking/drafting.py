@@ -26,17 +26,19 @@ class Draft:
 def drafts(
     results: Iterable[Result], explanations: Mapping[str, Explanation], versions: Mapping[str, str]
 ) -> list[Draft]:
+    """Return a draft for each new cause that has a case to serve as its witness."""
     groups: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         for cause in filter(None, dict.fromkeys(result.causes)):
             groups[cause].append(result)
-    new = (explanations[cause] for cause in sorted(groups))
-    return [_draft(e, groups[e.id], versions) for e in new if e.source and not e.finding.known]
+    causes = (explanations[cause] for cause in sorted(groups))
+    new = (cause for cause in causes if cause.source and not cause.finding.known)
+    return [_draft(cause, groups[cause.id], versions) for cause in new]
 
 
 def _draft(cause: Explanation, group: Sequence[Result], versions: Mapping[str, str]) -> Draft:
     finding = cause.finding
-    detail = finding.actual if finding.kind is Kind.ERROR else finding.own_detail
+    detail = finding.actual if finding.kind is Kind.ERROR else finding.detail
     # Where an operator fails by itself, its neighbours in larger models are not to blame.
     fewest = min(len(cause.ops), *(len(result.ops) for result in group))
     smallest = [result for result in group if len(result.ops) == fewest]

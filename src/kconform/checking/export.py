@@ -2,35 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kconform.checking.diagnosis.diagnose import diagnose
+from kconform.checking.diagnosis.result import Diagnosis
+from kconform.checking.diagnosis.runner import Runner
 from kconform.checking.known.issue import KnownIssue
-from kconform.checking.known.triage import Triaged, described, issues_on, triaged
+from kconform.checking.known.selection import issues_on
+from kconform.checking.precautions import Mend, take_precautions
 from kconform.core.case import Case
 from kconform.core.finding import Finding
-from kconform.core.patterns import Action, TraceChange
-from kconform.core.result import CANNOT_CHANGE, Remedied, Status, Verdict
+from kconform.core.result import Remedied, Status, Verdict
 from kconform.core.route import Check
-from kconform.processes.pool import Pool
 from kconform.toolchains import TOOLCHAINS
 
 #: Most files are run on one row, where a converter may lose the batch axis.
 _ROWS = (1,)
 #: The suite judges a written file at a batch size that its export never saw.
 UNSEEN_ROWS = (7,)
-
-
-@dataclass(frozen=True)
-class Mend:
-    """A remedy in a file, and the known issue that it avoids."""
-
-    remedy: str
-    issue: str
-    layers: tuple[str, ...] = ()
-    #: True if it was applied without waiting for the fault to show.
-    precaution: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,85 +35,81 @@ class RightFile:
     avoided: Finding | None = None
 
 
-def exported(
+@dataclass(frozen=True)
+class Conversion:
+    """The result of converting a model in one way."""
+
+    #: With a file, the diagnosis is that file's own. Without, it says what is in the way.
+    diagnosis: Diagnosis
+    verdict: Verdict
+    file: RightFile | None = None
+
+
+def exported_case(case: Case) -> Case:
+    """Return the case as an export judges it."""
+    return replace(case, setup=replace(case.setup, rows=_ROWS))
+
+
+def export(
     check: Check,
     issues: Sequence[KnownIssue],
-    pool: Pool,
+    runner: Runner,
     progress: Callable[[str], None] = lambda text: None,
-) -> tuple[Triaged, RightFile | None]:
-    """With a file, the outcome is that file's own. Without, it is that of the usual way."""
-    export = TOOLCHAINS[check.route.toolchain].export
-    assert export is not None
-    case = replace(check.case, setup=replace(check.case.setup, rows=_ROWS))
-    failed: list[Triaged] = []
-    for way in export.ways:
-        if failed and not _worth_trying(way, failed[0].outcome.verdict, issues, case):
-            continue
-        if failed:
-            progress(f"trying the conversion of the {way} route")
+) -> Conversion:
+    """Return the first conversion that gives a right file, or else the usual one."""
+    file_format = TOOLCHAINS[check.route.toolchain].export
+    assert file_format is not None
+    case = exported_case(check.case)
+
+    def convert(way: str) -> Conversion:
         asked = replace(check, case=case, route=replace(check.route, target=way))
-        own = issues_on(asked.route, check.device, issues)
-        found, mends = _attempt(asked, own, pool)
-        whole = [each for each in found.runs if each.reference() == case]
-        whole.sort(key=lambda each: len(each.changes))
-        if best := next((each for each in whole if found.runs[each].folder), None):
-            outcome = found.runs[best]
-            remedied = Remedied(best.remedies, outcome.verdict.aspects) if best.remedies else None
-            outcome = replace(outcome, verdict=replace(outcome.verdict, remedied=remedied))
-            file = RightFile(
-                Path(outcome.folder or "", f"model{export.extension}"),
-                tuple(_mends(best, [*mends, *_proved(found.outcome.verdict, own)], own)),
-                way,
-                _first_blocker(failed[0].outcome.verdict) if failed else None,
-            )
-            return Triaged(outcome, best), file
-        # If the remedies left nothing wrong, then only the inputs are in the way.
-        unjudged = (c for c in whole if found.runs[c].verdict.status is Status.INCONCLUSIVE)
-        failed.append(next((Triaged(found.runs[c], c) for c in unjudged), found))
-    return failed[0], None
+        own_issues = issues_on(asked.route, check.device, issues)
+        return _convert(asked, own_issues, runner, f"model{file_format.extension}")
+
+    usual = convert(file_format.ways[0])
+    if usual.verdict.status is not Status.FAIL or case.graph_mode:
+        return usual
+    for way in file_format.ways[1:]:
+        if _shares_a_blocker(way, usual.verdict, issues):
+            continue
+        progress(f"trying the conversion of the {way} route")
+        other = convert(way)
+        if other.file:
+            return replace(other, file=replace(other.file, avoided=_blocker(usual.verdict)))
+    return usual
 
 
-def _worth_trying(way: str, usual: Verdict, issues: Sequence[KnownIssue], case: Case) -> bool:
-    """Not if the usual way was only unjudged, or this way has the same fault with no remedy."""
+def _convert(check: Check, issues: Sequence[KnownIssue], runner: Runner, name: str) -> Conversion:
+    assert check.route.target is not None
+    precautions = take_precautions(check.case, issues, runner)
+    diagnosis = diagnose(replace(check, case=precautions.case), issues, runner)
+    best = diagnosis.remedied or diagnosis
+    if best.plain.findings or (best.reply.folder is None and best.plain.status is Status.SKIPPED):
+        return Conversion(diagnosis, diagnosis.verdict.with_notes(*precautions.notes))
+    verdict = best.plain.with_notes(*precautions.notes)
+    if best.reply.folder is None:
+        # The remedies left nothing wrong, so only the lack of a judgement is in the way.
+        return Conversion(best, verdict)
+    if precautions.doubt:
+        return Conversion(best, Verdict.inconclusive(precautions.doubt))
+    mends = list(precautions.mends)
+    for step in diagnosis.remedy_steps:
+        assert step.issue.remedy is not None
+        mends.append(Mend(step.issue.remedy, step.issue.id, step.layers))
+    if best.case.remedies:
+        verdict = replace(verdict, remedied=Remedied(best.case.remedies, verdict.aspects))
+    file = RightFile(Path(best.reply.folder, name), tuple(mends), check.route.target)
+    return Conversion(best, verdict, file)
+
+
+def _shares_a_blocker(way: str, usual: Verdict, issues: Sequence[KnownIssue]) -> bool:
+    """Return whether that way has one of the usual way's faults too, with no remedy for it."""
     known = {finding.known for finding in (*usual.findings, *usual.behind)}
-    shared = any(i.id in known and not i.remedy and way in i.routes for i in issues)
-    return usual.status is Status.FAIL and not shared and not case.graph_mode
+    return any(i.id in known and not i.remedy and way in i.routes for i in issues)
 
 
-def _first_blocker(verdict: Verdict) -> Finding:
-    return (*verdict.new, *verdict.behind[::-1], *verdict.findings)[0]
-
-
-def _attempt(check: Check, issues: Sequence[KnownIssue], pool: Pool) -> tuple[Triaged, list[Mend]]:
-    case, mends = check.case, []
-    for issue in issues:
-        if issue.precaution and issue.trace and issue.remedy and not case.graph_mode:
-            if not (layers := pool.locate(check.case, issue.trace)):
-                continue
-            change = TraceChange(Action.REMEDY, issue.trace, issue.remedy)
-            case = case.with_changes((*case.changes, change))
-            mends.append(Mend(issue.remedy, issue.id, described(layers) or (), precaution=True))
-    found = triaged(replace(check, case=case), issues, pool)
-    if mends and (reason := found.outcome.verdict.reason or "").startswith(CANNOT_CHANGE):
-        found = triaged(check, issues, pool)
-        ids = ", ".join(mend.issue for mend in mends)
-        note = f"other inputs may show {ids}, since {reason}"
-        for each in (found.outcome, *found.runs.values()):
-            each.verdict = replace(each.verdict, notes=tuple({*each.verdict.notes, note}))
-        return found, []
-    return found, mends
-
-
-def _proved(verdict: Verdict, issues: Sequence[KnownIssue]) -> Iterator[Mend]:
-    remedies = {issue.id: issue.remedy for issue in issues}
-    for finding in (*verdict.findings, *verdict.behind):
-        if finding.known and (remedy := remedies.get(finding.known)):
-            yield Mend(remedy, finding.known, finding.layers or ())
-
-
-def _mends(case: Case, known: Iterable[Mend], issues: Sequence[KnownIssue]) -> Iterator[Mend]:
-    """One for each change that the file has, whether or not a finding led to it."""
-    by_issue = {mend.issue: mend for mend in known}
-    for change in dict.fromkeys(case.changes):
-        ids = [i.id for i in issues if (i.remedy, i.trace) == (change.name, change.pattern)]
-        yield next((by_issue[i] for i in ids if i in by_issue), Mend(change.name, ids[0]))
+def _blocker(verdict: Verdict) -> Finding:
+    """Return the finding that the remedies did not get past."""
+    if verdict.new:
+        return verdict.new[0]
+    return verdict.behind[-1] if verdict.behind else verdict.findings[0]

@@ -24,7 +24,7 @@ class Task:
 
 
 def sharing(route: Route) -> Hashable:
-    """A group for the routes that start from one SavedModel, and one for each other toolchain."""
+    """Return the route's group: those that start from one SavedModel, or else its toolchain's."""
     return "SavedModel" if route.exports else route.toolchain
 
 
@@ -35,12 +35,12 @@ class Lanes:
         self._homes: dict[Hashable, Checker] = {}
 
     def close(self) -> None:
-        while self._checkers[1:]:
+        while len(self._checkers) > 1:
             self._checkers.pop().close()
         self._most = 1
 
     def run(self, tasks: Sequence[Task], keras: int) -> Generator[tuple[int, Checked], None, None]:
-        """Each task's number and its result, as they arrive. Close it to stop the work."""
+        """Yield each task's number and its result as they arrive. Close it to stop the work."""
         groups: dict[Hashable, list[int]] = {}
         for number, task in enumerate(tasks):
             groups.setdefault(task.group, []).append(number)
@@ -61,7 +61,10 @@ class Lanes:
     def _side_by_side(
         self, tasks: Sequence[Task], waiting: list[list[int]], left: list[int]
     ) -> Iterator[tuple[int, Checked]]:
-        """What ran out of memory stays in `left`, since it may fit alone."""
+        """Yield results from all lanes, and take their numbers out of `left`.
+
+        A task that ran out of memory stays in `left`, since it may fit alone.
+        """
         arrivals: queue.SimpleQueue[tuple[int, Checked] | BaseException] = queue.SimpleQueue()
         lock = threading.Lock()
 
@@ -87,15 +90,18 @@ class Lanes:
             for thread in threads:
                 thread.start()
             for _ in tasks:
-                if isinstance(arrived := arrivals.get(), BaseException):
+                arrived = arrivals.get()
+                if isinstance(arrived, BaseException):
                     raise arrived
-                if not arrived[1].verdict.lacked_memory:
-                    left.remove(arrived[0])
-                    yield arrived
+                number, result = arrived
+                if not result.lacked_memory:
+                    left.remove(number)
+                    yield number, result
         except BaseException:
             for checker in self._checkers:
                 checker.pool.stop()
             raise
         finally:
-            for thread in filter(threading.Thread.is_alive, threads):
-                thread.join(_STOP_SECONDS)
+            for thread in threads:
+                if thread.is_alive():
+                    thread.join(_STOP_SECONDS)

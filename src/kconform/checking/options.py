@@ -49,7 +49,7 @@ def add_shared_options(add: Callable[..., Any], default_routes: str) -> None:
 
 
 def add_conversion_options(add: Callable[..., Any]) -> None:
-    """Those that `kconform export` takes too."""
+    """Add the options that `kconform export` takes too."""
     add(
         "--export-device",
         choices=["cpu", "gpu"],

@@ -6,27 +6,27 @@ A pack gives no model a finding. One that it would is left to be checked alone.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import msgspec
 
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.known.issue import KnownIssue
-from kconform.checking.known.triage import Triaged
 from kconform.core.case import Case
 from kconform.core.errors import WorkerLost
 from kconform.core.finding import BREAKDOWNS
 from kconform.core.parts import even_parts
-from kconform.core.result import PACKED, Status, Verdict
+from kconform.core.result import Status, Verdict
 from kconform.core.route import Check, Route
-from kconform.processes.pool import Outcome
 from kconform.toolchains.routes import ROUTES, device_of
+
+PACKED = "it was converted in a pack, so its names and order were not judged"
 
 
 @dataclass(frozen=True)
 class FailedPack:
-    """If none of its suspects is at fault alone, then the pack has a fault of its own."""
+    """A pack that went wrong. If no suspect fails alone, the fault needs the models together."""
 
     members: Sequence[Case]
     suspects: Sequence[Case]
@@ -40,7 +40,10 @@ class Packs:
 
 
 def gains_from_packs(route: Route, device: str) -> bool:
-    """The main routes that export or convert. An accelerator takes or leaves a model as a whole."""
+    """Return whether it is a main route that exports or converts, and the device is a CPU.
+
+    An accelerator takes or leaves a model as a whole.
+    """
     usual = route.main and not route.target and device_of(route, device).rule is None
     return usual and bool(route.exports or route.needs)
 
@@ -48,7 +51,7 @@ def gains_from_packs(route: Route, device: str) -> bool:
 def in_packs(
     checker: Checker, cases: Sequence[Case], route: Route, device: str, size: int
 ) -> Packs:
-    """The cases are generated ones, for one Keras."""
+    """Check generated cases of one Keras in packs of at most this size."""
     cases = [case for case in dict.fromkeys(cases) if not checker.why_skipped(case, route, device)]
     packer = _Packer(checker, route, device)
     if len(cases) > 1:
@@ -69,7 +72,7 @@ class _Packer:
     packs: Packs = field(default_factory=Packs)
 
     def survey(self, cases: Sequence[Case]) -> dict[Case, Mapping[str, Any]]:
-        """The facts of the models that can be packed, and that no known issue is to refuse."""
+        """Return the facts of each model that can be packed, and that no known issue refuses."""
         refusals = self._refusals(cases[0].keras)
         patterns = list(dict.fromkeys(issue.trace for issue in refusals if issue.trace))
         arguments = {"cases": [c.to_json() for c in cases], "patterns": [*map(asdict, patterns)]}
@@ -81,12 +84,13 @@ class _Packer:
             return {}
 
         def refuses(issue: KnownIssue, case: Case, seen: Mapping[str, Any]) -> bool:
+            if not issue.fits(seen["facts"]):
+                return False
             if issue.trace:
-                there = seen["found"][patterns.index(issue.trace)]
-            else:
-                sites = case.graph.sites() if case.graph and issue.operator else ()
-                there = issue.locate(sites) if issue.operator else issue.model
-            return bool(there) and issue.fits(seen["facts"])
+                return bool(seen["found"][patterns.index(issue.trace)])
+            if issue.operator:
+                return bool(case.graph and issue.locate(case.graph.sites()))
+            return bool(issue.model)
 
         return {
             case: seen["facts"]
@@ -95,7 +99,10 @@ class _Packer:
         }
 
     def _refusals(self, keras: int) -> list[KnownIssue]:
-        """Routes that share an export leave out the same models, so they share a pack's too."""
+        """Return the known issues that keep a model out of this route's packs.
+
+        Routes that share an export leave out the same models, so that they share a pack's export.
+        """
         places = [(self.route, self.device)]
         if self.route.exports:
             every = ((r, device) for r in ROUTES.values() if r.exports for device in r.devices)
@@ -106,19 +113,20 @@ class _Packer:
     def check(self, members: Sequence[Case]) -> None:
         if len(members) < 2:
             return
-        failed, verdicts = self.packs.failed, self._verdicts(members)
+        failed = self.packs.failed
+        verdicts = self._verdicts(members)
         if verdicts is None:
             before = len(failed)
             for half in even_parts(members, (len(members) + 1) // 2):
                 self.check(half)
-            failed += [FailedPack(members, members)] * (len(failed) == before)
+            if len(failed) == before:
+                failed.append(FailedPack(members, members))
             return
         for case, verdict in zip(members, verdicts, strict=True):
             # A doubt without a finding is about the model's reference, so it is the same alone.
             if verdict.status in (Status.PASS, Status.INCONCLUSIVE):
-                outcome = Outcome(replace(verdict, notes=(*verdict.notes, PACKED)))
-                found = self.checker.result(case, self.route, self.device, Triaged(outcome, case))
-                self.packs.passed[case] = found
+                check = Check(case, self.route, self.device)
+                self.packs.passed[case] = self.checker.result(check, verdict.with_notes(PACKED))
             elif verdict.findings:
                 failed.append(FailedPack(members, [case]))
 

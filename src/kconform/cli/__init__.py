@@ -26,6 +26,7 @@ from kconform.core.errors import InputError, InternalError
 from kconform.core.finding import Kind
 from kconform.core.options import MODES
 from kconform.core.text import printable, printable_lines
+from kconform.toolchains import PACKAGES
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -111,7 +112,21 @@ def _parser() -> argparse.ArgumentParser:
     draft.add_argument(
         "output", type=Path, metavar="OUTPUT.toml", help="a file that is not there yet"
     )
+    _retire(command("retire", "end the version ranges of known issues whose witnesses now pass"))
     return parser
+
+
+def _retire(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("report", type=Path, metavar="REPORT_DIR", help="of a run of the suite with the witnesses")
+    add(
+        "files",
+        nargs="*",
+        type=Path,
+        metavar="KNOWN.toml",
+        help="the files to change (default: in a clone, kconform's own)",
+    )
+    add("--package", choices=PACKAGES, metavar="NAME", help="the package whose release fixed them")
 
 
 def _model(parser: argparse.ArgumentParser) -> None:

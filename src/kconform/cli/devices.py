@@ -19,7 +19,9 @@ def run(options: argparse.Namespace) -> int:
         discovery = Discovery(stack, pool)
         for number, (name, toolchain) in enumerate(TOOLCHAINS.items()):
             routes = ", ".join(route.name for route in ROUTES.values() if route.toolchain == name)
-            print("\n" * bool(number) + f"{name} ({routes})")
+            if number:
+                print()
+            print(f"{name} ({routes})")
             for device in toolchain.devices:
                 asked = "" if device.default else "; runs only when asked for"
                 if device.vulkan and stack.software_gpu:

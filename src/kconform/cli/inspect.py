@@ -49,7 +49,9 @@ def run(options: argparse.Namespace) -> int:
         print(table(nodes, options.columns), totals(nodes), sep="\n\n")
     stream = sys.stderr if options.json else sys.stdout
     for op, names in others.items():
-        shown = ", ".join(map(repr, names[:3])) + ", ..." * (len(names) > 3)
+        shown = ", ".join(map(repr, names[:3]))
+        if len(names) > 3:
+            shown += ", ..."
         print(f"not allowed: {op!r}, in {len(names)} of the nodes: {shown}", file=stream)
     return int(bool(others))
 

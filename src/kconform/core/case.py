@@ -98,13 +98,6 @@ class Case:
     def remedies(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(c.name for c in self.changes if c.action is Action.REMEDY))
 
-    @property
-    def gives_inputs(self) -> bool:
-        """Whether its inputs are given, and need not be made up."""
-        own = (_binds(node, "inputs") for node in ast.parse(self.source).body)
-        imported = (n for node in ast.parse(self.source).body for n in getattr(node, "names", ()))
-        return bool(self.setup.inputs) or any(own) or any(_binds(n, "inputs") for n in imported)
-
     def reference(self) -> Case:
         """The case that this one must agree with. A remedy must leave the values as they are."""
         changes = list(self.changes)
@@ -113,7 +106,7 @@ class Case:
         return self.with_changes(changes)
 
     def to_json(self) -> dict[str, Any]:
-        unlisted = ("graph", *("changes", "as_exported") * (not self.changes))
+        unlisted = ("graph",) if self.changes else ("graph", "changes", "as_exported")
         fields = {key: value for key, value in vars(self).items() if key not in unlisted}
         unset = (
             ("batch", None),

@@ -9,8 +9,17 @@ class DiskFull(InputError):
     """The temporary disk has no room. Nothing that failed meanwhile is a finding."""
 
 
+class BrokenStack(InputError):
+    """TensorFlow or Keras does not import, so no check at all can run."""
+
+
 class WorkerLost(Exception):
     """A worker died or ran out of time in a task that is not a check. The message says how."""
+
+    def __init__(self, how: str, killed: bool = False) -> None:
+        super().__init__(how)
+        #: Whether it was ended from outside.
+        self.killed = killed
 
 
 class InternalError(Exception):

@@ -35,12 +35,22 @@ BREAKDOWNS = frozenset({Kind.ERROR, Kind.CRASH, Kind.TIMEOUT})
 LABELS = frozenset({Kind.NAMES, Kind.ORDER})
 #: The route gave a wrong model and no error.
 SILENT = frozenset(Kind) - BREAKDOWNS - LABELS
+#: A changed trace has the model's values, but not its layers' names or their penalties.
+LOST_IN_A_TRACE = LABELS | {Kind.LOSSES}
 
 
-#: Begins the detail of a finding that only the rest of a model showed.
-CUT = "with the nodes of a known issue cut out: "
-#: Begins the detail of a finding that only the remedied model showed.
-REMEDIED = "with a known issue remedied: "
+class After(Word):
+    """What was done to a model before a finding showed, to get a known issue out of the way."""
+
+    CUT = "cut"
+    REMEDY = "remedy"
+
+
+#: The words that are shown and stored in front of such a finding's detail.
+PREFIXES = {
+    After.CUT: "with the nodes of a known issue cut out: ",
+    After.REMEDY: "with a known issue remedied: ",
+}
 
 
 class Stage(Word):
@@ -49,6 +59,10 @@ class Stage(Word):
     LOAD = "load"
     RUN = "run"
     COMPARE = "compare"
+
+    def is_before(self, other: Stage) -> bool:
+        stages = list(Stage)
+        return stages.index(self) < stages.index(other)
 
 
 class Part(Word):
@@ -85,6 +99,8 @@ class Locus:
     side: str | None = None
     #: What the artifact gave from the first wrong element on, which a witness is held to.
     given: Sequence[str] = ()
+    #: For a quantized file: whether it is right in floats, so that its integer kernels are not.
+    in_kernels: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,20 +121,26 @@ class Finding:
     exception: str | None = field(default=None, compare=False)
     #: For names: which side changed, and in what way.
     renaming: str | None = field(default=None, compare=False)
-    #: True if it showed only once a known issue was remedied or its nodes were cut out.
-    after_cut: bool | None = field(default=None, compare=False)
+    #: Set if it showed only once a known issue was remedied or its nodes were cut out.
+    after: After | None = None
     #: The Keras layers that hold the ops of its known issue.
     layers: tuple[str, ...] | None = field(default=None, compare=False)
 
     @property
-    def own_detail(self) -> str:
-        """The detail as the route gave it."""
-        return self.detail.removeprefix(CUT).removeprefix(REMEDIED)
+    def prefix(self) -> str:
+        return PREFIXES[self.after] if self.after else ""
+
+    @property
+    def text(self) -> str:
+        """The detail, after what was done to the model before it showed."""
+        return self.prefix + self.detail
 
     def to_json(self) -> dict[str, Any]:
         facts = {name: value for name, value in asdict(self).items() if value is not None}
         del facts["locus"]
-        return facts | {"known": self.known}
+        if facts.pop("after", None):
+            facts["after_cut"] = True
+        return facts | {"detail": self.text, "known": self.known}
 
 
 def mismatch(

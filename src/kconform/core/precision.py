@@ -17,6 +17,8 @@ class Precision:
     largest: float = math.inf
     #: How many noisy runs to try before the full allowance is measured. Most results need no more.
     preview_runs: tuple[int, ...] = ()
+    #: For a file with only some constants in float16: the bytes of their distinct values.
+    half_values: bytes = b""
 
 
 FP32 = Precision("fp32", "kconform.worker.reference.half_noise:MixedNoise", preview_runs=(1, 3))

@@ -4,43 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from kconform.core.finding import Finding, Kind, Word
 from kconform.core.fitness import Fitness
 from kconform.core.options import Options
+from kconform.core.reason import Reason, Why, reason_to_json
 from kconform.core.route import CheckKey
 from kconform.core.sites import Site
-
-#: How the reason of a run that its device did not take begins.
-FELL_BACK = "fell back to the CPU"
-#: How the reasons begin of a check that this machine cannot make.
-ABSENT, NOT_INSTALLED = "the device is absent", "not installed"
-#: How the reason begins when a device refuses a model.
-UNSUPPORTED = "unsupported"
-#: How the reason begins when a wrong conversion would have passed too.
-BLIND = "these inputs could not reveal a fault"
-OUT_OF_MEMORY = "the machine ran out of memory"
-PACKED = "it was converted in a pack, so its names and order were not judged"
-PERHAPS_MEMORY = "the machine may be out of memory"
-IGNORES_INPUTS = "the model has weights, but its outputs ignore its inputs"
-#: How the reason begins when a remedy or a cut does not fit a model.
-CANNOT_CHANGE = "the trace could not be changed"
-#: How the reason begins when a format has no way to give a model's inputs and outputs their names.
-CANNOT_NAME = "the format cannot hold this model's names"
-#: How the reason begins when an export could be judged at only one size of a dynamic axis.
-ONE_SIZE = "Keras itself takes no other size that was tried"
-#: How the reason begins when an artifact is far from Keras on inputs that nobody gave.
-MADE_UP = "the inputs were made up, and on them it is far from Keras"
-SWAMPED = "rounding alone swamps the signal"
-NOTHING_QUANTIZED = "the quantizer left every tensor as it was"
-#: How the note of a check begins in which Apple's runtime and the evaluator differ.
-DISAGREEMENT = "the evaluator disagrees with Core ML"
-
-
-#: How the reason of a check begins that the time budget ended.
-OUT_OF_TIME = "the budget ran out"
 
 
 class Status(Word):
@@ -74,7 +46,11 @@ class Remedied:
     remedies: tuple[str, ...]
     aspects: Mapping[Kind, Status]
     #: Why its values were not judged, if it says.
-    reason: str | None = None
+    reason: Reason | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {"remedies": self.remedies, "aspects": dict(self.aspects)}
+        return fields | reason_to_json(self.reason)
 
     def __str__(self) -> str:
         values = self.aspects.get(Kind.VALUES)
@@ -91,7 +67,9 @@ class Verdict:
     findings: tuple[Finding, ...] = ()
     aspects: Mapping[Kind, Status] = field(default_factory=dict)
     #: Why the check is inconclusive or skipped.
-    reason: str | None = None
+    reason: Reason | None = None
+    #: The outputs that keep its values from passing. Empty if the doubt is about the whole run.
+    doubted: tuple[str, ...] = ()
     #: Elements that rounding alone can change beyond recognition.
     unjudged: int = 0
     margins: tuple[Margin, ...] = ()
@@ -103,10 +81,21 @@ class Verdict:
     behind: tuple[Finding, ...] = ()
     remedied: Remedied | None = None
     fitness: Fitness | None = None
+    #: Whether Core ML's evaluator gave other values than Apple's runtime. A note says where.
+    evaluator_disagrees: bool = False
+    #: Whether a quantizer left every tensor as it was.
+    nothing_quantized: bool = False
 
     @classmethod
-    def inconclusive(cls, reason: str) -> Verdict:
+    def inconclusive(cls, reason: Reason) -> Verdict:
         return cls(aspects={Kind.VALUES: Status.INCONCLUSIVE}, reason=reason)
+
+    def with_notes(self, *notes: str) -> Verdict:
+        return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
+
+    @property
+    def why(self) -> Why | None:
+        return self.reason.code if self.reason else None
 
     @property
     def status(self) -> Status:
@@ -115,11 +104,6 @@ class Verdict:
         if Status.INCONCLUSIVE in self.aspects.values():
             return Status.INCONCLUSIVE
         return Status.PASS if Status.PASS in self.aspects.values() else Status.SKIPPED
-
-    @property
-    def lacked_memory(self) -> bool:
-        reasons = f"{self.reason} {self.remedied and self.remedied.reason}"
-        return OUT_OF_MEMORY in reasons or PERHAPS_MEMORY in reasons
 
     @property
     def new(self) -> tuple[Finding, ...]:
@@ -132,14 +116,15 @@ class Verdict:
     def to_json(self) -> dict[str, Any]:
         extras = {
             "behind": [finding.to_json() for finding in self.behind],
-            "remedied": self.remedied and asdict(self.remedied),
+            "remedied": self.remedied and self.remedied.to_json(),
             "fitness": self.fitness and asdict(self.fitness),
+            "evaluator_disagrees": self.evaluator_disagrees,
         }
         return {
             "status": self.status.value,
             "findings": [finding.to_json() for finding in self.findings],
             "aspects": {kind.value: status.value for kind, status in self.aspects.items()},
-            "reason": self.reason,
+            **reason_to_json(self.reason),
             "unjudged": self.unjudged,
             "worst": asdict(self.worst) if self.worst else None,
             "notes": list(self.notes),
@@ -185,5 +170,8 @@ class Result:
         }
         extras = {"causes": self.causes, "suspects": self.suspects}
         line |= {name: list(items) for name, items in extras.items() if any(items)}
-        line |= {"options": dict(self.options)} if self.options else {}
-        return line | ({"sites": list(map(asdict, self.sites))} if self.sites else {})
+        if self.options:
+            line["options"] = dict(self.options)
+        if self.sites:
+            line["sites"] = list(map(asdict, self.sites))
+        return line

@@ -51,12 +51,14 @@ class Prelude:
                     self.need([name], origin)
                     return
                 line = f"from {'.' * statement.level}{statement.module or ''} {line}"
-            self.imports += [line] * (line not in self.imports)
+            if line not in self.imports:
+                self.imports.append(line)
             return
         if _is_ours(module):
             source = edited(source, _annotations(ast.parse(source)))
         self.need(names_in(source), module)
-        self.definitions += [source] * (source not in self.definitions)
+        if source not in self.definitions:
+            self.definitions.append(source)
 
 
 def names_in(source: str) -> list[str]:

@@ -27,3 +27,8 @@ def _visible(character: str) -> str:
 def escaped(text: str) -> str:
     """Text from a model, made safe for a Markdown table."""
     return re.sub(r"[\\`*_\[\]<>|&~#!]", r"\\\g<0>", printable(" ".join(text.split())))
+
+
+def counting(number: int, noun: str) -> str:
+    """Return the number with its noun, as in `1 check` and `2,000 checks`."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

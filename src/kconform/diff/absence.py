@@ -28,7 +28,7 @@ class AbsenceProof:
         aspects = set(issue.kinds) - BREAKDOWNS
         for result in sound:
             passed = all(result.verdict.aspects.get(kind) is Status.PASS for kind in aspects)
-            if result.case == issue.witness.name and passed:
+            if result.case == issue.witness_name and passed:
                 return "its witness passes"
         # An operator that this Keras lacks is outside the range too, but it never worked there.
         ops = {op for result in sound for op in result.ops}

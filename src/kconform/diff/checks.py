@@ -53,7 +53,7 @@ def compare_check(
             change(
                 *(Category.BROKEN if broken else other, new, _about(was, finding), label(finding)),
                 regression=broken,
-                detail=finding.detail,
+                detail=finding.text,
                 cause=cause_of(new, finding),
             )
         )
@@ -61,7 +61,7 @@ def compare_check(
         if _cured(finding, now):
             words = label(finding), _about(now, finding)
             cause = cause_of(old, finding)
-            found.append(change(Category.FIXED, new, *words, detail=finding.detail, cause=cause))
+            found.append(change(Category.FIXED, new, *words, detail=finding.text, cause=cause))
     if not any(each.regression for each in found):
         found += _aspects(old, new)
     found = found or list(_coverage(old, new, bool(gone)))
@@ -79,11 +79,11 @@ def _coverage(old: Result, new: Result, lost_findings: bool) -> Iterator[Change]
     was, now = old.verdict, new.verdict
     if (worked(was) and not worked(now)) or (judged(was) and not judged(now)):
         after = "values not judged" if judged(now) else summary(now)
-        more = {"regression": worked(was), "detail": now.reason or ""}
+        more = {"regression": worked(was), "detail": str(now.reason or "")}
         yield change(Category.VANISHED, new, summary(was), after, **more)
     elif worked(now) and not worked(was):
         before = "values not judged" if judged(was) else summary(was)
-        yield change(Category.ADDED, new, before, summary(now), detail=was.reason or "")
+        yield change(Category.ADDED, new, before, summary(now), detail=str(was.reason or ""))
     elif lost_findings:
         yield change(Category.CHANGED, new, summary(was), summary(now))
 
@@ -95,7 +95,7 @@ def _aspects(old: Result, new: Result) -> Iterator[Change]:
         if status is not Status.PASS or now.aspects.get(kind) is not Status.FAIL:
             continue
         for finding in (each for each in now.findings if each.kind is kind):
-            more = {"detail": finding.detail, "cause": cause_of(new, finding), "regression": True}
+            more = {"detail": finding.text, "cause": cause_of(new, finding), "regression": True}
             yield change(Category.BROKEN, new, f"{kind} pass", label(finding), **more)
 
 
@@ -119,7 +119,7 @@ def same_finding(old: Finding, new: Finding) -> bool:
     if Fault.of(old) != Fault.of(new):
         return False
     # If a known issue no longer matches, the finding is the same only if its symptom is.
-    return not old.known or new.kind is Kind.ERROR or old.detail == new.detail or bool(new.known)
+    return not old.known or new.kind is Kind.ERROR or old.text == new.text or bool(new.known)
 
 
 def _broke_down(verdict: Verdict) -> bool:

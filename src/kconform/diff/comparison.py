@@ -32,8 +32,8 @@ class StackDiff:
     changes: list[Change] = field(default_factory=list)
     #: How many checks both runs have.
     compared: int = 0
-    #: The judged checks that only one run came to, counted by why the other did not.
-    not_compared: Counter[str] = field(default_factory=Counter)
+    #: The judged checks that only one run came to, counted by the other run and why it did not.
+    not_compared: Counter[tuple[str, str]] = field(default_factory=Counter)
     #: Causes that one run's drawn models met and the other's did not, which may be chance.
     only_old: list[str] = field(default_factory=list)
     only_new: list[str] = field(default_factory=list)
@@ -138,7 +138,7 @@ class _Comparer:
             if key_of(result) in keys or not judged(result.verdict):
                 continue
             if why := scope.why_not_run(result):
-                self._made.not_compared[f"{side} {why}"] += 1
+                self._made.not_compared[side, why] += 1
                 self._made.partial |= side == "NEW"
             else:
                 yield result
@@ -219,5 +219,5 @@ def _with_finding(
     """A change for a finding that only one run has. `other` describes the other run's state."""
     broken = category is Category.BROKEN
     before, after = (other, label(finding)) if broken else (label(finding), other)
-    more = {"detail": finding.detail, "cause": cause_of(result, finding), "by_cause": by_cause}
+    more = {"detail": finding.text, "cause": cause_of(result, finding), "by_cause": by_cause}
     return change(category, result, before, after, regression=broken, **more)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from kconform.core.text import escaped, printable
+from kconform.core.text import counting, escaped, printable
 from kconform.diff.changes import Category, Change
 from kconform.diff.comparison import Diff, Pair, StackDiff
 
@@ -46,9 +46,9 @@ class _Section:
 def headline(diff: Diff) -> str:
     counts = Counter(each.category for each in diff.changes)
     listed = ", ".join(f"{counts[c]:,} {c.value}" for c in Category if counts[c])
-    verdict = _count(diff.regressions, "regression") if diff.regressions else "no regression"
+    verdict = counting(diff.regressions, "regression") if diff.regressions else "no regression"
     words = f"{verdict} ({listed})" if listed else "no change"
-    return words + ", but the comparison is partial" * diff.partial
+    return f"{words}, but the comparison is partial" if diff.partial else words
 
 
 def as_json(diff: Diff) -> str:
@@ -58,6 +58,7 @@ def as_json(diff: Diff) -> str:
     stacks = [
         {
             **{k: v for k, v in vars(stack).items() if k != "changes"},
+            "not_compared": {" ".join(key): n for key, n in stack.not_compared.items()},
             "versions": pairs(stack.versions),
             "settings": pairs(stack.settings),
             **{c.value: [x.to_json() for x in stack.changes if x.category is c] for c in Category},
@@ -78,8 +79,10 @@ def as_text(diff: Diff, everything: bool = False) -> str:
             lines += ["", section.heading]
             for group in section.groups:
                 lines += [f"  {group.what}", f"    on {group.places}", f"    in {group.cases}"]
-                lines += [f"    {group.detail}"] * bool(group.detail)
-            lines += [f"  {section.rest}"] * bool(section.rest)
+                if group.detail:
+                    lines.append(f"    {group.detail}")
+            if section.rest:
+                lines.append(f"  {section.rest}")
         lines.append("")
     return "\n".join(map(printable, [*lines, headline(diff)])) + "\n"
 
@@ -95,7 +98,8 @@ def as_markdown(diff: Diff, everything: bool = False) -> str:
         for section in _sections(stack, everything):
             rows = ((g.what, g.places, g.cases, g.detail) for g in section.groups)
             blocks += [f"#### {section.heading}", _table(("Change", "On", "In", "Detail"), rows)]
-            blocks += [section.rest] * bool(section.rest)
+            if section.rest:
+                blocks.append(section.rest)
     return "\n\n".join(blocks) + "\n"
 
 
@@ -104,13 +108,9 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(printable(f"| {' | '.join(cells)} |") for cells in lines)
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _title(stack: StackDiff) -> str:
     names = dict.fromkeys(filter(None, (stack.old, stack.new)))
-    return f"{' -> '.join(names)}: {_count(stack.compared, 'check')} in both"
+    return f"{' -> '.join(names)}: {counting(stack.compared, 'check')} in both"
 
 
 def _differences(stack: StackDiff) -> Iterator[tuple[str, str, str]]:
@@ -121,16 +121,17 @@ def _differences(stack: StackDiff) -> Iterator[tuple[str, str, str]]:
 def _listed(names: Iterable[str], everything: bool) -> str:
     unique = list(dict.fromkeys(names))
     shown = unique if everything else unique[:MOST_NAMES]
-    return ", ".join(shown) + f" and {len(unique) - len(shown):,} more" * (shown != unique)
+    text = ", ".join(shown)
+    return text if shown == unique else f"{text} and {len(unique) - len(shown):,} more"
 
 
 def _notes(stack: StackDiff, everything: bool) -> Iterator[str]:
     yield from stack.notes
     for side in ("NEW", "OLD"):
-        reasons = {why: n for why, n in stack.not_compared.items() if why.startswith(side)}
+        reasons = {why: n for (run, why), n in stack.not_compared.items() if run == side}
         if reasons:
-            whys = _listed((why.removeprefix(f"{side} ") for why in reasons), everything)
-            yield f"Not compared: {_count(sum(reasons.values()), 'check')}, since {side} {whys}."
+            whys = _listed(reasons, everything)
+            yield f"Not compared: {counting(sum(reasons.values()), 'check')}, since {side} {whys}."
     for side, causes in (("OLD", stack.only_old), ("NEW", stack.only_new)):
         if causes:
             names = _listed(causes, everything)
@@ -147,7 +148,7 @@ def _sections(stack: StackDiff, everything: bool) -> Iterator[_Section]:
         ordered = sorted(alike.values(), key=_urgency)
         shown = ordered if everything else ordered[:MOST_GROUPS]
         hidden = sum(map(len, ordered[len(shown) :]))
-        rest = f"{hidden:,} more; --all lists them." * bool(hidden)
+        rest = f"{hidden:,} more; --all lists them." if hidden else ""
         if changes:
             groups = [_group(each, everything) for each in shown]
             yield _Section(f"{heading} ({len(changes):,})", groups, rest)
@@ -162,7 +163,8 @@ def _group(changes: Sequence[Change], everything: bool) -> _Group:
     first = changes[0]
     what = f"{first.before} -> {first.after}"
     what += f": {first.cause}" if first.cause and first.cause not in what else ""
-    what += ", a regression" * (first.regression and first.category is not Category.BROKEN)
+    if first.regression and first.category is not Category.BROKEN:
+        what += ", a regression"
     detail = " ".join(first.detail.split())
     if not everything and len(detail) > _MOST_DETAIL:
         detail = detail[:_MOST_DETAIL] + "..."
@@ -170,6 +172,6 @@ def _group(changes: Sequence[Change], everything: bool) -> _Group:
     return _Group(
         what,
         _listed((f"{each.route}/{each.device}" for each in changes), everything),
-        cases + " (compared by cause)" * first.by_cause,
+        f"{cases} (compared by cause)" if first.by_cause else cases,
         detail,
     )

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kconform.core.result import OUT_OF_TIME, Result
+from kconform.core.reason import Why
+from kconform.core.result import Result
 from kconform.report.extent import shortfalls
 from kconform.report.stacks import StackReport
 
@@ -18,7 +19,7 @@ def key_of(result: Result) -> tuple[str, str, str]:
 
 def finished(report: StackReport) -> StackReport:
     """The report without the checks that the budget cut short, which count as not reached."""
-    kept = [r for r in report.results if not (r.verdict.reason or "").startswith(OUT_OF_TIME)]
+    kept = [r for r in report.results if r.verdict.why is not Why.OUT_OF_TIME]
     return replace(report, results=kept)
 
 

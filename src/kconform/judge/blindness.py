@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from kconform.core.reason import Reason, Why
 from kconform.judge.allowance import Unmeasurable, same
 from kconform.judge.evidence import Array, Expected
 from kconform.judge.values import Comparison, error_between, signal_of
@@ -26,6 +27,10 @@ def shift_between(before: Array, after: Array) -> Array:
 def is_clear(value: Array, shift: Array) -> bool:
     largest = signal_of(value) if value.dtype.kind in "fc" else 0.0
     return bool(shift.max(initial=0) > max(_CLEAR_SHARE * largest, _CLEAR_SIZE))
+
+
+def blind_output(label: str) -> Reason:
+    return Reason.of(Why.BLIND, f"{label} would pass even with every weight 10% off")
 
 
 def is_blind(runs: Iterable[tuple[Expected, Comparison]]) -> bool:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kconform.core.reason import Reason, Unanswered
 from kconform.core.sites import Shape
 
 Array = NDArray[Any]
 Feed = Mapping[str, Array]
 
 
-class NotJudged(Exception):
+class NotJudged(Unanswered):
     """What an artifact would give cannot be known here. The message says why."""
 
 
@@ -119,7 +120,7 @@ class Reference:
     ordered: bool
     samples: Sequence[Sample]
     #: Why equal values would prove nothing, if that is so.
-    doubt: str | None = None
+    doubt: Reason | None = None
     #: For a dict of outputs: their positions in the order in which the author wrote the keys.
     written_order: Sequence[int] = ()
     notes: Sequence[str] = ()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kconform.core.finding import Kind, Locus, mismatch
+from kconform.core.reason import Reason, Why
 from kconform.core.result import Margin, Status, Verdict
 from kconform.judge.allowance import Unmeasurable
 from kconform.judge.evidence import Array, Expected
@@ -59,10 +60,13 @@ def judge_training(trained: Trained) -> Verdict:
         finding = comparisons[wrong[0]].finding(step.names[wrong[0]], Locus(output=wrong[0]))
         return replace(verdict, findings=(finding,), aspects={Kind.VALUES: Status.FAIL})
     if doubt := doubt or next((each.doubt for each in comparisons if each.doubt), None):
-        return replace(verdict, aspects={Kind.VALUES: Status.INCONCLUSIVE}, reason=doubt)
+        reason = Reason(Why.OTHER, doubt)
+        return replace(verdict, aspects={Kind.VALUES: Status.INCONCLUSIVE}, reason=reason)
     # A penalty that depends on no weight does not change the step, so it cannot be checked.
-    kinds = [Kind.VALUES] + [Kind.LOSSES] * _matter(step, range(step.penalties))
-    return replace(verdict, aspects=dict.fromkeys(kinds, Status.PASS))
+    aspects = {Kind.VALUES: Status.PASS}
+    if _matter(step, range(step.penalties)):
+        aspects[Kind.LOSSES] = Status.PASS
+    return replace(verdict, aspects=aspects)
 
 
 def _lost_penalties(step: TrainingStep, weights: Sequence[Array]) -> Verdict | None:

@@ -9,10 +9,11 @@ from functools import cache
 import numpy as np
 
 from kconform.core.finding import Finding, Kind, Locus, mismatch
-from kconform.core.result import BLIND, Margin, Status, Verdict
+from kconform.core.reason import Reason, Why
+from kconform.core.result import Margin, Status, Verdict
 from kconform.core.sites import Shape, shapes_agree
 from kconform.judge.binding import Binding, all_numbered, bind_inputs, bind_outputs, rebind
-from kconform.judge.blindness import is_blind
+from kconform.judge.blindness import blind_output, is_blind
 from kconform.judge.evidence import Answer, Array, Expected, Listing, Port, Reference, Sample, Slot
 from kconform.judge.names import misplaced, wrong_listing, wrong_names, wrong_order
 from kconform.judge.values import Comparison, compare
@@ -29,7 +30,7 @@ class Observation:
     answers: Sequence[Answer] = ()
     breakdown: Finding | None = None
     #: Why the artifact was not run, if values were wanted.
-    not_run: str | None = None
+    not_run: Reason | None = None
     #: Loops in the model and in the artifact, where the format can show them.
     loops: tuple[int, int] | None = None
     listing: Listing | None = None
@@ -48,7 +49,8 @@ class _Judge:
         self.findings: list[Finding] = [seen.breakdown] if seen.breakdown else []
         self.aspects: dict[Kind, Status] = {}
         self.comparisons = cache(self._comparisons)
-        self.reason: str | None = None
+        self.reason: Reason | None = None
+        self.doubted: tuple[str, ...] = ()
         self.unjudged = 0
         self.margins: list[Margin] = []
         self.names: tuple[str | None, ...] = ()
@@ -73,15 +75,15 @@ class _Judge:
             self._record(Kind.LOSSES, self._losses())
         if self.seen.loops and self.seen.loops[0]:
             self._record(Kind.STRUCTURE, _structure(*self.seen.loops))
-        findings, margins = tuple(self.findings), tuple(self.margins)
         return Verdict(
-            findings,
-            self.aspects,
-            self.reason,
-            self.unjudged,
-            margins,
-            tuple(self.reference.notes),
-            self.names,
+            findings=tuple(self.findings),
+            aspects=self.aspects,
+            reason=self.reason,
+            doubted=self.doubted,
+            unjudged=self.unjudged,
+            margins=tuple(self.margins),
+            notes=tuple(self.reference.notes),
+            outputs=self.names,
         )
 
     def _record(self, kind: Kind, findings: Iterable[Finding]) -> None:
@@ -89,9 +91,9 @@ class _Judge:
         found = any(finding.kind is kind for finding in self.findings)
         self.aspects[kind] = Status.FAIL if found else Status.PASS
 
-    def _doubt(self, reason: str) -> None:
+    def _doubt(self, reason: Reason, outputs: Iterable[str] = ()) -> None:
         self.aspects[Kind.VALUES] = Status.INCONCLUSIVE
-        self.reason = reason
+        self.reason, self.doubted = reason, tuple(outputs)
 
     def _comparisons(self, s: int, p: int) -> list[Comparison]:
         found, wrong = [], False
@@ -188,14 +190,22 @@ class _Judge:
         if self.aspects[Kind.VALUES] is Status.FAIL:
             return
         if self.aspects[Kind.SHAPE] is Status.FAIL or self.seen.breakdown:
-            self._doubt("some values could not be compared")
-        elif doubt := next((c.doubt for c in comparisons if c.doubt), self.reference.doubt):
-            self._doubt(doubt)
-        elif self.unjudged and not any(comparison.judged for comparison in comparisons):
-            self._doubt("no element's allowance is narrower than the signal")
-        elif blind := [s for s, p in sorted(binding.items()) if self._is_blind(s, p)]:
-            label = self.reference.outputs[blind[0]].label
-            self._doubt(f"{BLIND}: {label} would pass even with every weight 10% off")
+            self._doubt(Reason(Why.OTHER, "some values could not be compared"))
+        elif self.reference.doubt:
+            self._doubt(self.reference.doubt)
+        elif self.unjudged and not any(each.judged or each.doubt for each in comparisons):
+            self._doubt(Reason(Why.OTHER, "no element's allowance is narrower than the signal"))
+        elif doubts := dict(self._doubts(binding)):
+            self._doubt(next(iter(doubts.values())), doubts)
+
+    def _doubts(self, binding: Binding) -> Iterator[tuple[str, Reason]]:
+        """Yield each output whose equal values prove nothing, with the reason."""
+        for s, p in sorted(binding.items()):
+            label = self.reference.outputs[s].label
+            if doubt := next((each.doubt for each in self.comparisons(s, p) if each.doubt), None):
+                yield label, Reason(Why.OTHER, doubt)
+            elif self._is_blind(s, p):
+                yield label, blind_output(label)
 
     def _is_blind(self, s: int, p: int) -> bool:
         expected = (sample.outputs[s] for sample, _ in self.runs)

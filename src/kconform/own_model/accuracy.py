@@ -8,7 +8,8 @@ from dataclasses import replace
 from kconform.checking.checker import Checked
 from kconform.core.finding import Finding, Kind, Locus, mismatch
 from kconform.core.fitness import LOST_ERROR, MOST_LOST, Fitness, Limits, OutputFitness
-from kconform.core.result import MADE_UP, Status
+from kconform.core.reason import Reason, Why
+from kconform.core.result import Status
 
 #: Clipping is named as the cause from this share of a tensor on.
 _CLIPPED = 0.01
@@ -27,7 +28,9 @@ def with_accuracy(result: Checked, limits: Limits) -> Checked:
         verdict = replace(verdict, notes=(*verdict.notes, note))
     if findings and fitness.made_up:
         # Inputs that nobody gave say nothing of the inputs that the artifact is for.
-        reason = "; ".join(filter(None, [verdict.reason, f"{MADE_UP}: {findings[0].detail}"]))
+        reason = Reason.of(Why.MADE_UP, findings[0].detail)
+        if verdict.reason:
+            reason = Reason(verdict.reason.code, f"{verdict.reason}; {reason}")
         aspects = {**verdict.aspects, Kind.ACCURACY: Status.INCONCLUSIVE}
         verdict = replace(verdict, aspects=aspects, reason=reason)
     elif findings:

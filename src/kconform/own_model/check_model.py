@@ -17,6 +17,7 @@ from kconform.checking.lanes import Task, sharing
 from kconform.core.case import Case
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.finding import Finding, Kind
+from kconform.core.reason import Reason, Why
 from kconform.core.result import Result, Status
 from kconform.core.route import Check, Route
 from kconform.own_model.accuracy import with_accuracy
@@ -232,7 +233,7 @@ def _by_cause(results: Sequence[Result]) -> dict[int, int]:
 def _without(result: Checked, kinds: Collection[Kind]) -> Checked:
     """A name that is on another output's values is never ignored: its caller gets wrong values."""
     old = result.verdict
-    renamed = [f for f in old.findings if (f.renaming or "").startswith("outputs")]
+    renamed = [f for f in old.findings if f.kind is Kind.NAMES and f.locus.side != "inputs"]
     promised = {name for finding in renamed for name in finding.expected}
 
     def kept(finding: Finding) -> bool:
@@ -245,5 +246,5 @@ def _without(result: Checked, kinds: Collection[Kind]) -> Checked:
         aspects={kind: status for kind, status in old.aspects.items() if kind not in kinds},
     )
     if verdict.status is Status.SKIPPED and verdict.reason is None:
-        verdict = replace(verdict, reason="all that it showed is ignored")
+        verdict = replace(verdict, reason=Reason(Why.OTHER, "all that it showed is ignored"))
     return replace(result, verdict=verdict)

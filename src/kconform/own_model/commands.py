@@ -30,13 +30,15 @@ def mending(
         return None
     if request.live is not None:
         arguments = [repr(f"model{extension}") for extension in extensions]
-        arguments += [f"quantize={request.quantize!r}"] * bool(request.quantize)
+        if request.quantize:
+            arguments.append(f"quantize={request.quantize!r}")
         return f"kconform.export(model, {', '.join(arguments)})"
     stem = split_function(request.model)[0].stem
     # A name must neither pass for a flag, nor be that of a file that was read.
     taken = any(path.name == stem + each for path in request.files for each in extensions)
-    outs = (f"{stem.lstrip('-')}{'-exported' * taken}{each}" for each in extensions)
-    model = "./" * request.model.startswith("-") + request.model
+    suffix = "-exported" if taken else ""
+    outs = (f"{stem.lstrip('-')}{suffix}{each}" for each in extensions)
+    model = f"./{request.model}" if request.model.startswith("-") else request.model
     return " ".join(["kconform export", *map(shlex.quote, (model, *outs)), *_flags(request)])
 
 
@@ -64,7 +66,10 @@ def _flags(request: Request) -> Iterator[str]:
         if value is not None:
             yield f"--{name}{'=' if str(value).startswith('-') else ' '}{shlex.quote(str(value))}"
     yield from shape_flags(request.shapes)
-    yield from ["--allow-code"] * request.allow_code + ["--random-weights"] * request.random_weights
+    if request.allow_code:
+        yield "--allow-code"
+    if request.random_weights:
+        yield "--random-weights"
 
 
 def shape_flags(shapes: Shapes) -> Iterator[str]:

@@ -11,13 +11,15 @@ from pathlib import Path
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.explain.blockers import with_all_blockers
 from kconform.checking.explain.explainer import Explainer, Policy
+from kconform.checking.export import exported_case
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.lanes import Task, sharing
 from kconform.core.case import Case
-from kconform.core.errors import InputError
+from kconform.core.errors import InputError, WorkerLost
 from kconform.core.finding import Kind
 from kconform.core.options import CALIBRATED
-from kconform.core.result import CANNOT_NAME, ONE_SIZE, Status
+from kconform.core.reason import Why
+from kconform.core.result import Status
 from kconform.core.route import Route
 from kconform.core.toolchain import Export
 from kconform.own_model.accuracy import with_accuracy
@@ -46,12 +48,14 @@ class Exported:
     def blocked(self) -> bool:
         """Whether something is in the way, as against nothing having been judged."""
         verdict = self.result.verdict
-        unnamed = (verdict.reason or "").startswith(CANNOT_NAME)
+        unnamed = verdict.why is Why.CANNOT_NAME
         return verdict.status is Status.FAIL or unnamed or self.trouble is not None
 
     def to_json(self) -> dict[str, object]:
         verdict = public_result(self.result).verdict
-        why = self.trouble or (None if verdict.findings else verdict.reason)
+        why = self.trouble
+        if why is None and verdict.reason and not verdict.findings:
+            why = verdict.reason.text
         return {"name": self.out.path.name, "size": self.size, "why": why}
 
 
@@ -80,7 +84,8 @@ def export_model(request: Request, paths: Sequence[Path], progress: Watcher) -> 
             raise InputError(f"for {out.path}, --quantize takes {choices}, not {request.quantize}")
     with opened(request) as session:
         case = session.case()
-        if any(_calibrates(request, out.export) for out in outs) and not case.gives_inputs:
+        calibrates = any(_calibrates(request, out.export) for out in outs)
+        if calibrates and not _has_samples(case, session.checker):
             raise InputError(
                 f"--quantize {request.quantize} calibrates on samples, and made-up ones would "
                 "spoil the file; give --inputs with real ones, or use --quantize dynamic"
@@ -91,6 +96,17 @@ def export_model(request: Request, paths: Sequence[Path], progress: Watcher) -> 
 
 def _calibrates(request: Request, export: Export) -> bool:
     return export.calibrates and request.quantize in CALIBRATED
+
+
+def _has_samples(case: Case, checker: Checker) -> bool:
+    """Return whether the user gave inputs. Only the loaded module knows if it has `inputs()`."""
+    if case.setup.inputs or case.setup.model_file:
+        return bool(case.setup.inputs)
+    task = "kconform.worker.check:has_given_inputs"
+    try:
+        return bool(checker.pool.ask(task, {"case": exported_case(case).to_json()}, case.keras))
+    except WorkerLost as how:
+        raise InputError(f"{case.path}: while it built the model, the worker {how}") from None
 
 
 class _Exporter:
@@ -168,7 +184,7 @@ class _Exporter:
     def _with_fixed_sizes(self, file: Exported) -> Exported:
         """`--shape` is recommended only once it was tried."""
         verdict, interface = file.result.verdict, file.result.interface
-        hopeful = verdict.status is Status.FAIL or (verdict.reason or "").startswith(ONE_SIZE)
+        hopeful = verdict.status is Status.FAIL or verdict.why is Why.ONE_SIZE
         if interface is None or not hopeful or verdict.aspects.get(Kind.ACCURACY) is Status.FAIL:
             return file
         declared = {feature.number: feature.shape or () for feature in interface.inputs}
@@ -205,8 +221,9 @@ class _Exporter:
 
     def _can_write(self, export: Export) -> bool:
         request = self._session.request
-        lacks_samples = _calibrates(request, export) and not self._case.gives_inputs
-        return request.quantize in (None, *export.modes) and not lacks_samples
+        if request.quantize not in (None, *export.modes):
+            return False
+        return not _calibrates(request, export) or _has_samples(self._case, self._session.checker)
 
 
 def _placed(out: Out, result: Checked) -> Exported:

@@ -27,7 +27,9 @@ def show(done: ModelExport, console: Console) -> None:
     for number, file in enumerate(done.files):
         written = file.size is not None
         state = f"written, {decimal(file.size)}" if file.size is not None else "not written"
-        heading = "\n" * bool(number) + printable(f"{file.out.path}: {state}")
+        if number:
+            console.print()
+        heading = printable(f"{file.out.path}: {state}")
         console.print(heading, style="bold green" if written else "bold red", soft_wrap=True)
         lines = _written(done, file) if written else _blockers(done, file)
         console.print("\n".join(f"  {printable(line)}" for line in lines), soft_wrap=True)
@@ -73,16 +75,17 @@ def _remedies(file: RightFile) -> Iterator[str]:
     if file.avoided:
         yield (
             f"converted as on the {file.way} route, since the usual one gave: "
-            + brief(replace(file.avoided, detail=file.avoided.own_detail))[:300]
+            + brief(replace(file.avoided, after=None))[:300]
         )
     for name in dict.fromkeys(mend.remedy for mend in file.mends):
         mends, remedy = [each for each in file.mends if each.remedy == name], REMEDIES[name]
         layers = list(dict.fromkeys(layer for mend in mends for layer in mend.layers))
         why = "a precaution against" if all(mend.precaution for mend in mends) else "avoids"
-        where = f", in {some(layers)}" * bool(layers)
+        where = f", in {some(layers)}" if layers else ""
         yield f"remedy {name}: {remedy.summary}"
         yield f"  {why} {', '.join(dict.fromkeys(mend.issue for mend in mends))}{where}"
-        yield from [f"  price: {remedy.price}"] * bool(remedy.price)
+        if remedy.price:
+            yield f"  price: {remedy.price}"
 
 
 def _blockers(done: ModelExport, file: Exported) -> Iterator[str]:
@@ -100,7 +103,10 @@ def _blockers(done: ModelExport, file: Exported) -> Iterator[str]:
         yield "--min-agreement and --max-error set what you accept"
     elif verdict.new and (route := like(file.out.route, done.request.quantize)):
         yield f"for a script that shows a new fault, run `kconform check` with `--route {route}`"
-    yield from filter(None, [hinted(verdict.reason), verdict.remedied and str(verdict.remedied)])
+    if verdict.reason:
+        yield hinted(verdict.reason)
+    if verdict.remedied:
+        yield str(verdict.remedied)
     yield from remarks(verdict)
     if file.shapes:
         yield f"tried, and works: {' '.join(shape_flags(file.shapes))}"

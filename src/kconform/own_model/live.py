@@ -65,15 +65,11 @@ def require_same(model: Any, case: Case, pool: Pool, staging: Path) -> None:
     except WorkerLost:
         # The check itself will say what happens to it.
         return
-    except InputError as error:
-        file, _, why = str(error).partition(": ")
-        if file != case.setup.model_file:
-            raise
-        why = why.rpartition("; ")[0] or why
+    if loaded and (why := loaded.get("not_loaded")):
         raise InputError(
             f"the model does not survive saving as .keras: {why}; see that each custom layer's "
             f"get_config gives all its arguments and that build makes its weights, {_OR_A_FILE}"
-        ) from None
+        )
     if loaded is None or case.setup.random_weights:
         return
     with np.load(path) as arrays:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from kconform.checking.explain.explanation import Explanation
 from kconform.core.finding import Finding, Kind
+from kconform.core.reason import Reason
 from kconform.core.result import Result
 from kconform.core.sites import Facts, Site
 
@@ -35,16 +36,25 @@ def _finding(finding: Finding) -> Finding:
     return replace(finding, detail=_scrubbed(finding.detail), actual=_scrubbed(finding.actual))
 
 
+def _reason(reason: Reason | None) -> Reason | None:
+    return replace(reason, text=_scrubbed(reason.text)) if reason else None
+
+
 def public_result(result: Result) -> Result:
     def facts(site: Site) -> Facts:
         kept = {n: v for n, v in site.facts.items() if len(str(v)) <= _LONGEST_FACT}
         return {n: v for n, v in kept.items() if n != "vocabulary" and _scrubbed(str(v)) == str(v)}
 
     verdict = result.verdict
-    findings, reason = tuple(map(_finding, verdict.findings)), verdict.reason
-    verdict = replace(verdict, findings=findings, reason=reason and _scrubbed(reason))
-    behind, notes = map(_finding, verdict.behind), map(_scrubbed, verdict.notes)
-    verdict = replace(verdict, behind=tuple(behind), notes=tuple(notes))
+    verdict = replace(
+        verdict,
+        findings=tuple(map(_finding, verdict.findings)),
+        reason=_reason(verdict.reason),
+        behind=tuple(map(_finding, verdict.behind)),
+        notes=tuple(map(_scrubbed, verdict.notes)),
+    )
+    if remedied := verdict.remedied:
+        verdict = replace(verdict, remedied=replace(remedied, reason=_reason(remedied.reason)))
     sites = tuple(replace(site, facts=facts(site)) for site in result.sites)
     return replace(result, verdict=verdict, sites=sites)
 

@@ -11,15 +11,8 @@ from rich.text import Text
 
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.finding import Finding, Kind
-from kconform.core.result import (
-    BLIND,
-    IGNORES_INPUTS,
-    MADE_UP,
-    OUT_OF_MEMORY,
-    Result,
-    Status,
-    Verdict,
-)
+from kconform.core.reason import Reason, Why
+from kconform.core.result import Result, Status, Verdict
 from kconform.core.text import printable
 from kconform.own_model.check_model import ModelCheck
 from kconform.own_model.commands import mending
@@ -33,11 +26,11 @@ from kconform.report.fitness_text import fitness_lines
 _COLOURS = {Status.PASS: "green", Status.FAIL: "red"}
 _MOST_LAYERS = 4
 _HINTS = {
-    IGNORES_INPUTS: "if it is untrained, add --random-weights",
-    BLIND: "give --inputs with samples like those that the model is for",
-    MADE_UP: "give --inputs with samples like those that the model is for",
-    OUT_OF_MEMORY: "free some, or check smaller inputs",
-    "no reference: Keras raised": "if the inputs do not suit it, give --inputs or --shape",
+    Why.IGNORES_INPUTS: "if it is untrained, add --random-weights",
+    Why.BLIND: "give --inputs with samples like those that the model is for",
+    Why.MADE_UP: "give --inputs with samples like those that the model is for",
+    Why.OUT_OF_MEMORY: "free some, or check smaller inputs",
+    Why.KERAS_RAISED: "if the inputs do not suit it, give --inputs or --shape",
 }
 
 
@@ -112,7 +105,8 @@ def _lines(checked: ModelCheck, result: Result) -> Iterator[str]:
         yield from (f"  {line}" for line in known(finding))
     if verdict.remedied:
         yield str(verdict.remedied)
-    yield from filter(None, [hinted(verdict.reason)])
+    if verdict.reason:
+        yield hinted(verdict.reason)
 
 
 def remarks(verdict: Verdict) -> Iterator[str]:
@@ -120,10 +114,11 @@ def remarks(verdict: Verdict) -> Iterator[str]:
     yield from verdict.notes
 
 
-def hinted(reason: str | None) -> str | None:
+def hinted(reason: Reason) -> str:
     """Why nothing was judged, and what to do about it."""
-    hints = (hint for start, hint in _HINTS.items() if (reason or "").startswith(start))
-    return reason and "; ".join([reason, *hints])
+    if reason.code in _HINTS:
+        return f"{reason}; {_HINTS[reason.code]}"
+    return reason.text
 
 
 def about(
@@ -131,17 +126,21 @@ def about(
 ) -> Iterator[str]:
     if issue := issues.get(finding.known or ""):
         yield f"known issue {issue.id}: {issue.summary}"
-        yield from [f"in {some(finding.layers or ())}"] * bool(finding.layers)
+        if finding.layers:
+            yield f"in {some(finding.layers)}"
         if issue.remedy:
             yield f"remedy {issue.remedy}: {REMEDIES[issue.remedy].summary}"
         if issue.id in avoidable:
             yield f"the {issue.instead} route does not have it, and gives this model's values"
-        yield from [f"workaround: {issue.workaround}"] * bool(issue.workaround)
-        yield from [f"upstream: {issue.upstream}"] * bool(issue.upstream)
+        if issue.workaround:
+            yield f"workaround: {issue.workaround}"
+        if issue.upstream:
+            yield f"upstream: {issue.upstream}"
     elif finding.layers:
         yield f"in {some(finding.layers)}"
 
 
 def some(layers: Sequence[str]) -> str:
     more = len(layers) - _MOST_LAYERS
-    return ", ".join(layers[:_MOST_LAYERS]) + f" and {more} more" * (more > 0)
+    shown = ", ".join(layers[:_MOST_LAYERS])
+    return f"{shown} and {more} more" if more > 0 else shown

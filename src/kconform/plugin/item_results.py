@@ -12,7 +12,8 @@ import pytest
 
 from kconform.checking.checker import Checked
 from kconform.checking.explain.explanation import Explanation
-from kconform.core.result import OUT_OF_TIME, Status
+from kconform.core.reason import Reason, Why
+from kconform.core.result import Status
 from kconform.core.text import printable, printable_lines
 from kconform.report.replay import Failure
 
@@ -55,7 +56,7 @@ class ItemResults:
         if self.cut and any(verdict.new for verdict in verdicts):
             raise Nonconformance(text)
         if self.cut:
-            pytest.skip(OUT_OF_TIME)
+            pytest.skip(str(Reason.of(Why.OUT_OF_TIME)))
         if self.fixed or not verdicts or any(v.status is Status.PASS for v in verdicts):
             return
         known = {finding.known for v in verdicts for finding in v.findings if finding.known}

@@ -6,7 +6,6 @@ from typing import Any
 
 import pytest
 
-from kconform.core.result import OUT_OF_TIME
 from kconform.plugin.budget import Budget
 from kconform.plugin.settings import SETTINGS
 
@@ -51,8 +50,7 @@ class Progress:
         self._running.add(nodeid)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        skipped = report.skipped and OUT_OF_TIME in str(report.longrepr)
-        if skipped or getattr(report, "kconform", {}).get("cut"):
+        if getattr(report, "out_of_time", False) or getattr(report, "kconform", {}).get("cut"):
             self._cut.add(report.nodeid)
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:

@@ -161,9 +161,10 @@ class Recorder:
         if carried := len(self._backlog):
             yield f"failures kept for replay: {carried}", False
         if stopped == "budget":
-            unfinished = self._progress.unfinished
-            rest = f", with {unfinished} tests unfinished besides the generated ones"
-            yield "stopped at the budget" + rest * bool(unfinished), False
+            line = "stopped at the budget"
+            if unfinished := self._progress.unfinished:
+                line += f", with {unfinished} tests unfinished besides the generated ones"
+            yield line, False
         place = f"report: {settings.report_dir / 'index.html'}"
         yield f"{len(self._seen)} checks, {settings.title}; {place}", False
         if stopped == "interrupted":

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from kconform.core.errors import InputError
-from kconform.core.result import OUT_OF_TIME
+from kconform.core.reason import Reason, Why
 from kconform.plugin.budget import OutOfTime
 from kconform.plugin.item_results import (
     ITEM_RESULTS,
@@ -22,6 +22,7 @@ from kconform.plugin.settings import SETTINGS
 
 RECORDER = "kconform-recorder"
 INTERRUPTED = pytest.StashKey[bool]()
+_NOT_STARTED = pytest.StashKey[bool]()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -31,7 +32,8 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         raise KeyboardInterrupt
     # xdist queues tests on a worker ahead of time, so the budget may have ended since.
     if item.config.stash[SETTINGS].budget.spent:
-        pytest.skip(OUT_OF_TIME)
+        item.stash[_NOT_STARTED] = True
+        pytest.skip(str(Reason.of(Why.OUT_OF_TIME)))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -76,6 +78,9 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
+    if _NOT_STARTED in item.stash:
+        vars(report)["out_of_time"] = True
+        del item.stash[_NOT_STARTED]
     if call.when == "call" and ITEM_RESULTS in item.stash:
         item.stash[ITEM_RESULTS].attach(report, call)
         del item.stash[ITEM_RESULTS]

@@ -15,7 +15,8 @@ def selection(config: pytest.Config) -> list[str]:
     words = [os.path.relpath(path, config.rootpath) for path in paths]
     words = [] if {".", SUITE.rstrip("/")}.intersection(words) else words
     for flag, name in (("-k", "keyword"), ("-m", "markexpr")):
-        words += [flag, option[name]] * bool(option[name])
+        if option[name]:
+            words += [flag, option[name]]
     for name in ("route", "device", "deselect", "ignore", "ignore_glob"):
         words += (f"--{name.replace('_', '-')}={value}" for value in option[name] or ())
     words = [word for word in words if word != "--device=all"]

@@ -106,7 +106,7 @@ class Settings:
     @property
     def title(self) -> str:
         shard = f", shard {self.shard}" if self.shard else ""
-        driver = f", GPU devices on {self.stack.software_gpu}" * bool(self.stack.software_gpu)
+        driver = f", GPU devices on {self.stack.software_gpu}" if self.stack.software_gpu else ""
         return f"profile {self.profile.name}, seed {self.seed}{shard}{driver}"
 
 

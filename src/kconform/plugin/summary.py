@@ -11,9 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from kconform.core.result import DISAGREEMENT
-from kconform.core.text import printable
-from kconform.report.headline import counting
+from kconform.core.text import counting, printable
 from kconform.report.issue_text import title
 from kconform.report.reading import RunReport
 from kconform.report.tally import WORDS, absences, route_table
@@ -35,9 +33,9 @@ def write_summary(
             write(f"new: {cause}: {title(explanation)}", red=True)
     for each in sorted(fixed):
         write(f"fixed: {each}", green=True)
-    notes = (result.verdict.notes for result in report.results)
-    if differing := sum(any(note.startswith(DISAGREEMENT) for note in each) for each in notes):
-        write(f"{DISAGREEMENT} in {differing} checks; see their notes", yellow=True)
+    if differing := sum(result.verdict.evaluator_disagrees for result in report.results):
+        line = f"the evaluator disagrees with Core ML in {differing} checks; see their notes"
+        write(line, yellow=True)
 
 
 def _drawn(header: Sequence[str], rows: Sequence[Sequence[str]], coloured: bool) -> str:

@@ -26,7 +26,8 @@ def capacity(root: Path = Path("/"), each: int = MEMORY_EACH) -> int:
                 quota, period = (
                     int(n) for name in names for n in (group / name).read_text().split()
                 )
-                limits += [math.ceil(quota / period)] * (quota > 0)
+                if quota > 0:
+                    limits.append(math.ceil(quota / period))
         for name in _MEMORY:
             with contextlib.suppress(OSError, ValueError):
                 limits.append(int((group / name).read_text()) // each)

@@ -5,58 +5,46 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import msgspec
 
 from kconform.core import disk
 from kconform.core.case import Case
-from kconform.core.errors import DiskFull, InputError, InternalError, WorkerLost
+from kconform.core.errors import BrokenStack, DiskFull, InputError, InternalError, WorkerLost
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.interface import Interface
 from kconform.core.patterns import Pattern
-from kconform.core.recipe import Recipe, RecordedStep
-from kconform.core.result import PERHAPS_MEMORY, Verdict
+from kconform.core.reason import Reason, Why
+from kconform.core.recipe import RecordedStep
+from kconform.core.reply import Lookup, Reply
+from kconform.core.result import Verdict
 from kconform.core.route import Check, Conditions, Route
-from kconform.core.sites import Facts, Site
+from kconform.core.sites import Site
 from kconform.core.stack import Stack
 from kconform.core.toolchain import Device
 from kconform.processes import isolation
+from kconform.processes.failed_import import FailedImport
 from kconform.processes.supervisor import TRIES
 from kconform.processes.worker_process import IMPORT_TIMEOUT, WorkerProcess
 from kconform.processes.workers import SHARED_WORKERS, WorkerKind, Workers
 from kconform.toolchains import TOOLCHAINS
 from kconform.toolchains.routes import as_its_device_takes
 
-#: The most attempts in all. A kill during the imports is cheap and not the model's fault.
+#: The most tries in all. A kill during the imports is cheap and not the model's fault.
 _STARTS = 10
 
 
 @dataclass
-class Outcome:
-    """What a worker reported about one check before it answered or died."""
-
-    verdict: Verdict = field(default_factory=Verdict)
-    ops: tuple[str, ...] = ()
-    facts: Facts = field(default_factory=dict)
-    sites: tuple[Site, ...] = ()
-    log: str = ""
-    recipe: Recipe = field(default_factory=Recipe)
-    #: For an export: the file's names, and the folder that holds it if it conforms.
-    interface: Interface | None = None
-    folder: str | None = None
-
-
-@dataclass
-class _Attempt:
+class _Request:
     """One request to one worker."""
 
     #: The last thing that the worker began: a route's stage, or one of its own events.
     doing: Stage | str = "import"
-    outcome: Outcome = field(default_factory=Outcome)
-    #: The worker's final reply, or None if it died or timed out first.
-    reply: Mapping[str, Any] | None = None
+    reply: Reply = field(default_factory=Reply)
+    #: The worker's last message, or None if it died or timed out first.
+    answer: Mapping[str, Any] | None = None
     death: Kind = Kind.CRASH
     how: str = ""
     #: Whether it was ended from outside.
@@ -78,11 +66,11 @@ class Pool:
         self.workers: Workers = self._borrowed or Workers(stack, launchers)
         self._busy: WorkerProcess | None = None
         self._stopped = False
-        #: Outcomes for the models that Keras itself could not run, so that they are not retried.
-        self._without_reference: dict[tuple[Case, Case | None], Outcome] = {}
+        #: Replies for the models that Keras itself could not run, so that they are not retried.
+        self._without_reference: dict[tuple[Case, Case | None], Reply] = {}
 
-    def run(self, check: Check, record: bool = False) -> Outcome:
-        """With `record`, the outcome has the recipe for a reproduction."""
+    def run(self, check: Check, record: bool = False) -> Reply:
+        """With `record`, the reply has the recipe for a reproduction."""
         check = as_its_device_takes(check)
         case, route = check.case, check.route
         if (case, check.original) in self._without_reference:
@@ -91,29 +79,14 @@ class Pool:
         kind = self.expect(route, check.device, case.keras)
         arguments = {"check": check.to_json(), "record": record}
         # Graph mode cannot be switched back off.
-        attempts = self._persist(kind, "kconform.worker.check:run", arguments, case.graph_mode)
-        last = attempts[-1]
-        outcome, doing, how = last.outcome, last.doing, last.how
-        if last.reply:
-            outcome.verdict = msgspec.convert(
-                _answer(last.reply, f"{case.name} on {route.name}"), Verdict
-            )
-            return outcome
-        if doing == "reference":
-            outcome.verdict = Verdict.inconclusive(f"no reference: Keras itself {how}")
-        elif doing == "judging":
-            reason = f"while measuring the allowance, the judge {how}"
-            outcome.verdict = Verdict.inconclusive(reason)
-        elif isinstance(doing, Stage):
-            outcome.verdict = Verdict((Finding(last.death, doing, f"the worker {how}"),))
-        elif not last.killed:
-            raise InternalError(f"the worker {how} before {route.name} began:\n{outcome.log}")
-        if last.killed:
-            outcome.verdict = Verdict.inconclusive(f"the worker {_gave_up(attempts)}")
-        if doing == "reference" and (not last.killed or all(a.doing == doing for a in attempts)):
-            # Keras itself failed, so the other routes reuse this outcome and do not wait again.
-            self._without_reference[case, check.original] = outcome
-        return outcome
+        requests = self._persist(kind, "kconform.worker.check:run", arguments, case.graph_mode)
+        last = requests[-1]
+        reply = replace(last.reply, verdict=_verdict(check, requests))
+        in_keras = all(request.doing == "reference" for request in requests)
+        if last.answer is None and in_keras:
+            # Keras itself failed, so the other routes reuse this reply and do not wait again.
+            self._without_reference[case, check.original] = reply
+        return reply
 
     def expect(self, route: Route, device: str, keras: int) -> WorkerKind:
         """Has the route's modules imported before its kind of worker is next forked."""
@@ -131,20 +104,35 @@ class Pool:
         throwaway: bool = False,
     ) -> Any:
         """Call `module:function` in a worker, for anything that is not a check."""
-        attempts = self._persist(self._kind(keras, device), task, arguments, throwaway)
-        last = attempts[-1]
-        if last.reply is None:
-            raise WorkerLost(_gave_up(attempts) if last.killed else last.how)
-        return _answer(last.reply, task)
+        requests = self._persist(self._kind(keras, device), task, arguments, throwaway)
+        last = requests[-1]
+        if last.answer is None:
+            raise WorkerLost(_gave_up(requests) if last.killed else last.how, last.killed)
+        return _answer(last.answer, task)
 
-    def locate(self, case: Case, pattern: Pattern) -> list[Any]:
-        """For each matching op of the case's trace: its Keras layer, after those that hold it."""
-        arguments = {"case": case.to_json(), "as_exported": case.as_exported}
-        arguments["pattern"] = asdict(pattern)
+    def locate(self, case: Case, pattern: Pattern) -> Lookup:
+        """Look for the pattern's ops in the case's trace."""
         try:
-            return list(self.ask("kconform.worker.check:layers_with", arguments, case.keras))
+            return msgspec.convert(self._look("layers_with", case, pattern), Lookup)
+        except WorkerLost as how:
+            code = Why.KILLED if how.killed else Why.WORKER_LOST
+            return Lookup(failure=Reason(code, f"the worker {how}"))
+
+    def trace_sites(self, case: Case, pattern: Pattern) -> list[Site] | None:
+        """Return the ops of the case's trace, with facts for those that the pattern names."""
+        try:
+            sites = self._look("sites_of", case, pattern)
         except WorkerLost:
-            return []
+            return None
+        return None if sites is None else msgspec.convert(sites, list[Site])
+
+    def _look(self, task: str, case: Case, pattern: Pattern) -> Any:
+        arguments = {
+            "case": case.to_json(),
+            "as_exported": case.as_exported,
+            "pattern": asdict(pattern),
+        }
+        return self.ask(f"kconform.worker.lookup:{task}", arguments, case.keras)
 
     def require_privacy(self, route: Route) -> None:
         if route.listens and not self._conditions.allow_listening and isolation.obstacle():
@@ -177,13 +165,13 @@ class Pool:
 
     def _persist(
         self, kind: WorkerKind, task: str, arguments: Mapping[str, Any], throwaway: bool = False
-    ) -> list[_Attempt]:
+    ) -> list[_Request]:
         """Send a request, and retry if the worker is killed from outside or a reused one dies."""
-        attempts: list[_Attempt] = []
-        while len(attempts) < _STARTS and sum(a.doing != "import" for a in attempts) < TRIES:
+        requests: list[_Request] = []
+        while len(requests) < _STARTS and sum(a.doing != "import" for a in requests) < TRIES:
             if self._stopped:
                 raise KeyboardInterrupt
-            worker, attempt = self.workers.take(kind, throwaway), _Attempt()
+            worker, request = self.workers.take(kind, throwaway), _Request()
             # An earlier model may have damaged the process, or filled the disk with its exports.
             used, reusable = worker.requests > 0, False
             try:
@@ -191,9 +179,10 @@ class Pool:
                 if self._stopped:
                     raise KeyboardInterrupt
                 worker.send({"task": task, "arguments": arguments})
-                self._follow(worker, attempt)
-                _require_room(attempt)
-                reusable = attempt.reply is not None and not throwaway
+                self._follow(worker, request)
+                _require_room(request)
+                self._require_imports(request)
+                reusable = request.answer is not None and not throwaway
             except DiskFull:
                 if used:
                     continue
@@ -204,63 +193,101 @@ class Pool:
                     self.workers.idle[kind] = worker
                 else:
                     worker.kill()
-            if attempt.reply or attempt.death is Kind.TIMEOUT:
-                return [attempt]
-            if attempt.killed:
-                attempts.append(attempt)
+            if request.answer or request.death is Kind.TIMEOUT:
+                return [request]
+            if request.killed:
+                requests.append(request)
             elif not used:
-                return [attempt]
-        return attempts
+                return [request]
+        return requests
 
-    def _follow(self, worker: WorkerProcess, attempt: _Attempt) -> None:
-        outcome, timeout = attempt.outcome, self._conditions.timeout
+    def _require_imports(self, request: _Request) -> None:
+        if request.answer and request.answer["event"] == "import failed":
+            failure = msgspec.convert(request.answer["failure"], FailedImport)
+            advice = failure.advice(self.stack.python)
+            # These modules import no toolchain but TensorFlow and Keras.
+            if failure.task.startswith("kconform.worker."):
+                raise BrokenStack(advice)
+            raise InputError(advice)
+
+    def _follow(self, worker: WorkerProcess, request: _Request) -> None:
+        timeout = self._conditions.timeout
         deadline = time.monotonic() + IMPORT_TIMEOUT
-        while attempt.reply is None:
+        while request.answer is None:
             try:
                 message = worker.receive(deadline - time.monotonic())
             except TimeoutError:
-                attempt.death, attempt.how = Kind.TIMEOUT, f"gave no answer within {timeout:g} s"
+                request.death, request.how = Kind.TIMEOUT, f"gave no answer within {timeout:g} s"
                 break
             except EOFError:
-                attempt.how, attempt.killed = worker.cause_of_death(), worker.killed
+                request.how, request.killed = worker.cause_of_death(), worker.killed
                 break
             event = message.pop("event")
+            request.reply = _with_event(request.reply, event, message)
             if event == "stage":
-                attempt.doing = Stage(message["stage"])
-            elif event == "step":
-                outcome.recipe.steps.append(msgspec.convert(message, RecordedStep))
-            elif event == "recipe":
-                vars(outcome.recipe).update(message)
-            elif event == "interface":
-                outcome.interface = msgspec.convert(message, Interface)
-            elif event == "file":
-                outcome.folder = message["folder"]
+                request.doing = Stage(message["stage"])
             elif event == "progress":
                 deadline = time.monotonic() + timeout
             elif event == "import":
-                attempt.doing, deadline = event, time.monotonic() + IMPORT_TIMEOUT
+                request.doing, deadline = event, time.monotonic() + IMPORT_TIMEOUT
             elif event in ("started", "reference", "model", "judging"):
                 # Keras, the route and the judge each get the whole timeout.
-                attempt.doing, deadline = event, time.monotonic() + timeout
-                if event == "model":
-                    outcome.ops, outcome.facts = tuple(message["ops"]), message["facts"]
-                    outcome.sites = msgspec.convert(message["sites"], tuple[Site, ...])
-            else:
-                attempt.reply = {"event": event, **message}
-        outcome.log = worker.log()
+                request.doing, deadline = event, time.monotonic() + timeout
+            elif event in ("answer", "disk full", "import failed", "bad input", "bug"):
+                request.answer = {"event": event, **message}
+        request.reply = replace(request.reply, log=worker.log())
 
 
-def _require_room(attempt: _Attempt) -> None:
+def _with_event(reply: Reply, event: str, message: Mapping[str, Any]) -> Reply:
+    """Return the reply with what one of the worker's events adds to it."""
+    if event in ("stage", "reached") and reply.reached.is_before(Stage(message["stage"])):
+        return replace(reply, reached=Stage(message["stage"]))
+    if event == "model":
+        sites = msgspec.convert(message["sites"], tuple[Site, ...])
+        ops, outputs = tuple(message["ops"]), tuple(message["outputs"])
+        return replace(reply, ops=ops, facts=message["facts"], sites=sites, outputs=outputs)
+    if event == "step":
+        steps = [*reply.recipe.steps, msgspec.convert(message, RecordedStep)]
+        return replace(reply, recipe=replace(reply.recipe, steps=steps))
+    if event == "recipe":
+        return replace(reply, recipe=replace(reply.recipe, **message))
+    if event == "interface":
+        return replace(reply, interface=msgspec.convert(message, Interface))
+    if event == "file":
+        return replace(reply, folder=message["folder"])
+    return reply
+
+
+def _verdict(check: Check, requests: list[_Request]) -> Verdict:
+    """Return the worker's verdict, or what it means that the worker gave none."""
+    last = requests[-1]
+    if last.answer:
+        about = f"{check.case.name} on {check.route.name}"
+        return msgspec.convert(_answer(last.answer, about), Verdict)
+    if last.killed:
+        return Verdict.inconclusive(Reason(Why.KILLED, f"the worker {_gave_up(requests)}"))
+    if last.doing == "reference":
+        text = f"no reference: Keras itself {last.how}"
+        return Verdict.inconclusive(Reason(Why.WORKER_LOST, text))
+    if last.doing == "judging":
+        text = f"while measuring the allowance, the judge {last.how}"
+        return Verdict.inconclusive(Reason(Why.WORKER_LOST, text))
+    if isinstance(last.doing, Stage):
+        return Verdict((Finding(last.death, last.doing, f"the worker {last.how}"),))
+    raise InternalError(f"the worker {last.how} before {check.route.name} began:\n{last.reply.log}")
+
+
+def _require_room(request: _Request) -> None:
     """On a full disk a toolchain, a case or kconform itself can fail in any way at all."""
-    reply = attempt.reply or {"event": "lost", "message": ""}
-    if reply["event"] == "disk full":
-        raise DiskFull(reply["message"])
-    if reply["event"] != "answer":
-        disk.require_room(reply["message"] + attempt.outcome.log)
+    answer = request.answer or {"event": "lost", "message": ""}
+    if answer["event"] == "disk full":
+        raise DiskFull(answer["message"])
+    if answer["event"] != "answer":
+        disk.require_room(answer["message"] + request.reply.log)
 
 
-def _gave_up(attempts: list[_Attempt]) -> str:
-    last = attempts[-1]
+def _gave_up(requests: list[_Request]) -> str:
+    last = requests[-1]
     places = {
         "import": "while importing",
         "reference": "while Keras ran the model",
@@ -269,8 +296,8 @@ def _gave_up(attempts: list[_Attempt]) -> str:
     where = (
         f"at {last.doing}" if isinstance(last.doing, Stage) else places.get(last.doing, "at work")
     )
-    tries = f"in each of {len(attempts)} tries, last {where}"
-    return f"{last.how} from outside {tries}; {PERHAPS_MEMORY}"
+    tries = f"in each of {len(requests)} tries, last {where}"
+    return f"{last.how} from outside {tries}; the machine may be out of memory"
 
 
 def _answer(message: Mapping[str, Any], about: str) -> Any:

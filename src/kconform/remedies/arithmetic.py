@@ -66,7 +66,10 @@ def reduction(node: OldOp, x: Any, axes: Any) -> Any:
         return None
     for axis in listed:
         while (length := x.shape[axis]) > 1:
-            halves = tf.split(x, [length // 2, length // 2, *[1] * (length % 2)], axis)
+            sizes = [length // 2, length // 2]
+            if length % 2:
+                sizes.append(1)
+            halves = tf.split(x, sizes, axis)
             x = tf.concat([_PAIRWISE[node.op.type](*halves[:2]), *halves[2:]], axis)
     return x if node.attr("keep_dims") else tf.squeeze(x, listed)
 

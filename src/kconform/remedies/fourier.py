@@ -75,7 +75,9 @@ def inverse_real_transform(node: OldOp, x: Any, length: Any) -> Any:
     if not isinstance(x, Parts) or known is None or rows is None:
         return consumer(node, x, length)
     count, doubled = int(known[0]), 2 * np.arange(rows)[:, None]
-    shares = (doubled <= count) * (2 - (doubled % count == 0)) / count
+    # A frequency stands for its mirror image too, unless it is its own.
+    copies = np.where(doubled % count == 0, 1, 2)
+    shares = np.where(doubled <= count, copies, 0) / count
     return _product(x, _waves(rows, count, count).conj() * shares).real
 
 

@@ -144,7 +144,8 @@ class Replay:
         goes_on, limit = source(test.outputs[0]), None
         if limited and not plain:
             goes_on, limit = goes_on.op.inputs[1], operands[1]
-        moving = [0] * (not moving or (limited and plain)) + moving
+        if not moving or (limited and plain):
+            moving.insert(0, 0)
 
         def arguments(state: Sequence[Any]) -> list[Any]:
             changed = dict(zip(moving, state, strict=True))

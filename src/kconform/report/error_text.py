@@ -18,18 +18,18 @@ _PARTS = re.compile(r"(\w+: )?(.*?)(?:( \[in [\w<>]+\])(.*))?", re.DOTALL)
 def brief(finding: Finding) -> str:
     """The detail, and of an error only its cause."""
     if finding.kind is not Kind.ERROR:
-        return finding.detail
-    parts = _PARTS.fullmatch(finding.own_detail)
+        return finding.text
+    parts = _PARTS.fullmatch(finding.detail)
     assert parts is not None
     exception, message, origin, where = parts.groups("")
-    origin *= len(message) <= _BARE
+    if len(message) > _BARE:
+        origin = ""
     refusals = (pattern for each in TOOLCHAINS.values() for pattern in each.refusals)
     if ops := dict.fromkeys(op for pattern in refusals for op in re.findall(pattern, message)):
         message = f"no support for this use of {', '.join(ops)}"
     for pattern in (pattern for each in TOOLCHAINS.values() for pattern in each.boilerplate):
         message = re.sub(pattern, "", message) or message
-    lead = finding.detail.removesuffix(finding.own_detail)
-    return lead + exception + _shortened(message) + origin + _shortened(where)
+    return finding.prefix + exception + _shortened(message) + origin + _shortened(where)
 
 
 def _shortened(text: str) -> str:

@@ -42,8 +42,13 @@ def selection_of(run: Run) -> str:
 
 def shortfalls(run: Run) -> list[str]:
     """Why checks may be missing. Each phrase follows the run's name."""
-    phrases = ["was cut short"] * cut_short(run) + ["stopped at its time budget"] * out_of_time(run)
+    phrases = []
+    if cut_short(run):
+        phrases.append("was cut short")
+    if out_of_time(run):
+        phrases.append("stopped at its time budget")
     if missing := missing_shards(run):
         numbers = ", ".join(map(str, missing))
-        phrases.append(f"lacks shard{'s' * (len(missing) > 1)} {numbers} of {shards_of(run)[1]}")
+        noun = "shards" if len(missing) > 1 else "shard"
+        phrases.append(f"lacks {noun} {numbers} of {shards_of(run)[1]}")
     return phrases

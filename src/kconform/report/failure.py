@@ -23,6 +23,7 @@ def describe(
         f"{result.route}/{result.device}: {finding.kind} at {finding.stage}: {brief(finding)}"
         for finding in result.verdict.new
     ]
+    lines += [f"  {note}" for note in result.verdict.notes]
     pairs = zip(result.verdict.findings, result.causes, strict=False)
     for cause in dict.fromkeys(cause for finding, cause in pairs if cause and not finding.known):
         explanation = explanations[cause]
@@ -34,7 +35,9 @@ def describe(
 def conclusions(
     explanation: Explanation, report_dir: Path | None, versions: Mapping[str, str]
 ) -> list[str]:
-    lines = [f"first diverging layer: {explanation.first_layer}"] * bool(explanation.first_layer)
+    lines = []
+    if explanation.first_layer:
+        lines.append(f"first diverging layer: {explanation.first_layer}")
     if blame := explanation.blame:
         owner = f"{blame.package} {versions.get(blame.package, '')}".strip()
         part = "" if blame.part is Part.UNDETERMINED else f", {owner}"
@@ -44,10 +47,8 @@ def conclusions(
         return lines
     folder = report_dir / "findings" / explanation.id
     if explanation.script:
-        state = (
-            " (verified)" * (explanation.reproduction is Reproduction.VERIFIED) or " (not verified)"
-        )
-        lines.append(f"reproduce{state}: python {shlex.quote(str(folder / 'repro.py'))}")
+        state = "verified" if explanation.reproduction is Reproduction.VERIFIED else "not verified"
+        lines.append(f"reproduce ({state}): python {shlex.quote(str(folder / 'repro.py'))}")
     elif explanation.source:
         lines.append(f"case: {folder / 'case.py'}")
     if explanation.log and explanation.finding.kind in BREAKDOWNS:

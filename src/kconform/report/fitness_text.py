@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kconform.core.fitness import Fitness, LayerLoss, OutputFitness
+from kconform.core.text import counting
 
 _NAMED_LAYERS = 3
 
 
 def fitness_lines(fitness: Fitness, layers: bool = True) -> Iterator[str]:
-    rows = f"{fitness.rows:,} row{'s' * (fitness.rows != 1)}"
+    rows = counting(fitness.rows, "row")
     if fitness.made_up:
         yield f"on {rows} of inputs that were made up; give --inputs for figures that count:"
     else:
@@ -31,8 +32,11 @@ def _figures(output: OutputFitness, ranks: bool) -> str:
     if output.floats:
         size = "not finite" if output.error is None else f"{output.error:.2%} of its range"
         parts.append(f"worst error {size}")
-    return ", ".join(parts + [f"SQNR {output.sqnr} dB"] * (output.sqnr is not None))
+    if output.sqnr is not None:
+        parts.append(f"SQNR {output.sqnr} dB")
+    return ", ".join(parts)
 
 
 def loss_of(layer: LayerLoss) -> str:
-    return f"{layer.sqnr:.0f} dB" + f", {layer.clipped:.1%} clipped" * (layer.clipped >= 5e-4)
+    text = f"{layer.sqnr:.0f} dB"
+    return f"{text}, {layer.clipped:.1%} clipped" if layer.clipped >= 5e-4 else text

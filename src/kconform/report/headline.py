@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kconform.core.result import Status
+from kconform.core.text import counting
 from kconform.report.causes import causes_of, is_own
 from kconform.report.extent import cut_short, parts_of, selection_of, shortfalls
 from kconform.report.reading import RunReport
@@ -34,10 +35,6 @@ def headline(reports: Sequence[RunReport]) -> Headline:
     return Headline(f"{caveat}: {found.text}", "new" if found.state == "new" else "inconclusive")
 
 
-def counting(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _of_the_suite(reports: Sequence[RunReport]) -> Headline:
     new = {
         cause
@@ -54,7 +51,7 @@ def _of_the_suite(reports: Sequence[RunReport]) -> Headline:
     if any(part.get("exit_code") in _FAILED for each in reports for part in parts_of(each.run)):
         return Headline("the run failed, though with no new finding", "new")
     if idle := [report for report in reports if not _judged(report)]:
-        where = f" on {len(idle)} of {len(reports)} stacks" * (len(idle) < len(reports))
+        where = f" on {len(idle)} of {len(reports)} stacks" if len(idle) < len(reports) else ""
         return Headline(f"nothing was judged{where}", "inconclusive")
     return Headline("no new finding", "passed")
 

@@ -21,7 +21,9 @@ def title(explanation: Explanation) -> str:
     if finding.kind is Kind.ACCURACY:
         return printable(f"too far from Keras on {explanation.route}/{explanation.device}")
     what = str(finding.kind) if finding.kind in BREAKDOWNS else f"wrong {finding.kind}"
-    ops = ", ".join(explanation.ops[:4]) + ", ..." * (len(explanation.ops) > 4)
+    ops = ", ".join(explanation.ops[:4])
+    if len(explanation.ops) > 4:
+        ops += ", ..."
     return printable(f"{ops or 'a model'}: {what} on {explanation.route}/{explanation.device}")
 
 
@@ -44,7 +46,8 @@ def _fields(explanation: Explanation, run: Mapping[str, Any]) -> dict[str, str]:
     route = ROUTES.get(explanation.route)
     own = TOOLCHAINS[route.toolchain].packages if route and route.needs else ()
     shown = ["python", "tensorflow", "keras", "numpy", *(package.name for package in own)]
-    shown += ["tf-keras"] * ("KERAS = 2" in explanation.script)
+    if "KERAS = 2" in explanation.script:
+        shown.append("tf-keras")
     traceback = explanation.log.partition("Traceback (most recent call last):")
     nightly = "dev" in versions.get("tensorflow", "")
     return {
@@ -71,7 +74,7 @@ def _description(explanation: Explanation, run: Mapping[str, Any]) -> str:
     finding, blame = explanation.finding, explanation.blame
     known = run["known_issues"].get(finding.known) or {}
     lines = [known["summary"]] if known else []
-    lines += [f"At the {finding.stage} stage:", fenced(finding.own_detail)]
+    lines += [f"At the {finding.stage} stage:", fenced(finding.detail)]
     if blame and blame.part is Part.UNDETERMINED:
         lines.append(f"The part at fault is undetermined: {blame.why}.")
     elif blame:

@@ -12,12 +12,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from kconform.core.finding import Finding, Kind
 from kconform.core.paths import PACKAGE
 from kconform.core.result import Result
+from kconform.core.text import counting
 from kconform.report.causes import causes, causes_of, is_own
 from kconform.report.chart import chart, loss_chart, spelled
 from kconform.report.error_text import brief
 from kconform.report.extent import selection_of, shortfalls
 from kconform.report.fitness_text import fitness_lines
-from kconform.report.headline import counting, headline
+from kconform.report.headline import headline
 from kconform.report.issue_text import title
 from kconform.report.reading import RunReport
 from kconform.report.stacks import stack_name
@@ -158,5 +159,8 @@ def _details(result: Result) -> list[str]:
     verdict = result.verdict
     lines = [f"{f.kind} at {f.stage}: {brief(f)[:300]}" for f in verdict.findings]
     lines += [f"behind that, {f.kind} at {f.stage}: {brief(f)[:300]}" for f in verdict.behind]
-    lines += [str(verdict.remedied)] * bool(verdict.remedied)
-    return list(dict.fromkeys([*lines, *filter(None, [verdict.reason]), *verdict.notes]))
+    if verdict.remedied:
+        lines.append(str(verdict.remedied))
+    if verdict.reason:
+        lines.append(verdict.reason.text)
+    return list(dict.fromkeys([*lines, *verdict.notes]))

@@ -12,9 +12,10 @@ import msgspec
 from msgspec import Struct
 
 from kconform.checking.explain.explanation import Explanation
-from kconform.core.finding import Finding, Kind
+from kconform.core.finding import PREFIXES, Finding, Kind
 from kconform.core.fitness import Fitness
 from kconform.core.options import frozen
+from kconform.core.reason import OPENINGS, Reason, Why
 from kconform.core.result import Margin, Remedied, Result, Status, Verdict
 from kconform.core.sites import Site
 
@@ -63,6 +64,16 @@ class RunFile(RunPart):
     findings: list[str] = []
 
 
+class RemediedPart(Struct):
+    remedies: tuple[str, ...]
+    aspects: dict[Kind, Status]
+    reason: str | None = None
+    reason_code: str | None = None
+
+    def remedied(self) -> Remedied:
+        return Remedied(self.remedies, self.aspects, _reason(self.reason, self.reason_code))
+
+
 class ResultLine(Struct):
     case: str
     family: str
@@ -84,15 +95,25 @@ class ResultLine(Struct):
     options: dict[str, Any] = {}
     stack: str | None = None
     behind: tuple[Finding, ...] = ()
-    remedied: Remedied | None = None
+    remedied: RemediedPart | None = None
     fitness: Fitness | None = None
+    reason_code: str | None = None
+    evaluator_disagrees: bool = False
 
     def result(self, line: bytes = b"") -> Result:
         findings = tuple(map(_with_facts, self.findings))
-        margins = (self.worst,) if self.worst else ()
         verdict = Verdict(
-            *(findings, self.aspects, self.reason, self.unjudged, margins, self.notes),
-            *(self.outputs, self.behind, self.remedied, self.fitness),
+            findings=findings,
+            aspects=self.aspects,
+            reason=_reason(self.reason, self.reason_code),
+            unjudged=self.unjudged,
+            margins=(self.worst,) if self.worst else (),
+            notes=self.notes,
+            outputs=self.outputs,
+            behind=tuple(map(_without_prefix, self.behind)),
+            remedied=self.remedied.remedied() if self.remedied else None,
+            fitness=self.fitness,
+            evaluator_disagrees=self.evaluator_disagrees,
         )
         if verdict.status is not self.status or len(self.causes) not in (0, len(findings)):
             raise ValueError("its status or causes do not agree with its findings and aspects")
@@ -112,6 +133,24 @@ def explanation_from(data: Any) -> Explanation:
     return replace(explanation, finding=_with_facts(explanation.finding))
 
 
+def _reason(text: str | None, code: str | None) -> Reason | None:
+    """Return a stored reason. The code is optional in format 1, where the opening words tell it."""
+    if text is None:
+        return None
+    if code in list(Why):
+        return Reason(Why(code), text)
+    codes = (why for why, opening in OPENINGS.items() if text.startswith(opening))
+    return Reason(next(codes, Why.OTHER), text)
+
+
+def _without_prefix(finding: Finding) -> Finding:
+    """Format 1 stores what was done to the model as the first words of the detail."""
+    for after, prefix in PREFIXES.items():
+        if finding.detail.startswith(prefix):
+            return replace(finding, detail=finding.detail.removeprefix(prefix), after=after)
+    return finding
+
+
 #: Release 0.1.0 wrote only a finding's detail. These give the fields that `diff` compares.
 _RELEASED_WORDING = {
     Kind.ERROR: r"(?P<actual>(?P<exception>\w*).*?)(?: at the second batch size| in batch \d+)?$",
@@ -120,12 +159,13 @@ _RELEASED_WORDING = {
 }
 
 
-def _with_facts(finding: Finding) -> Finding:
+def _with_facts(stored: Finding) -> Finding:
+    finding = _without_prefix(stored)
     if finding.kind is Kind.ERROR and not isinstance(finding.actual, (str, type(None))):
         raise ValueError("the `actual` of an error must be its message")
     if finding.actual is not None or finding.kind not in _RELEASED_WORDING:
         return finding
-    match = re.match(_RELEASED_WORDING[finding.kind], finding.own_detail, re.DOTALL)
+    match = re.match(_RELEASED_WORDING[finding.kind], finding.detail, re.DOTALL)
     facts: dict[str, Any] = match.groupdict() if match else {}
     if side := facts.pop("side", None):
         facts["renaming"] = f"{side} {facts['renaming']}"

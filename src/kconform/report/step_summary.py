@@ -21,7 +21,7 @@ def markdown(report: RunReport) -> str:
     run = report.run
     new = [each for each in report.explanations.values() if each.finding.known is None]
     gaps = [*shortfalls(run), *(f"kept to {given}" for given in [selection_of(run)] if given)]
-    gap = f" The run {escaped(' and '.join(gaps))}." * bool(gaps)
+    gap = f" The run {escaped(' and '.join(gaps))}." if gaps else ""
     lines = [f"## kconform: {headline([report]).text}", ""]
     lines += [f"{len(report.results)} checks, seed {run['seed']}.{gap}", ""]
     if new:
@@ -30,9 +30,8 @@ def markdown(report: RunReport) -> str:
             part = f"{each.blame.part.value}, {each.blame.package}" if each.blame else ""
             cells = (each.id, title(each), brief(each.finding)[:300], part)
             lines.append(f"| {' | '.join(map(escaped, cells))} |")
-        lines += [f"\nThe other {len(new) - _MOST_FINDINGS} are in index.html."] * (
-            len(new) > _MOST_FINDINGS
-        )
+        if len(new) > _MOST_FINDINGS:
+            lines.append(f"\nThe other {len(new) - _MOST_FINDINGS} are in index.html.")
     header, *rows = route_table(report.results)
     lines += ["", f"| {' | '.join(header)} |", "|---" * len(header) + "|"]
     lines += [f"| {' | '.join(map(escaped, row))} |" for row in rows]

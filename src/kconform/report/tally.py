@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from kconform.checking.known.signatures import refused_op
 from kconform.core.finding import BREAKDOWNS, LABELS, SILENT, Finding, Kind
-from kconform.core.result import ABSENT, NOT_INSTALLED, UNSUPPORTED, Result, Status, Verdict
+from kconform.core.reason import Why
+from kconform.core.result import Result, Status, Verdict
 from kconform.toolchains import DEVICE_NAMES
 from kconform.toolchains.routes import ROUTES, device_of
 
@@ -53,7 +54,7 @@ def state(verdict: Verdict, aspect: Kind | None = None) -> str:
         status = verdict.aspects.get(Kind.VALUES, Status.SKIPPED)
     elif aspect:
         status = Status.PASS if LABELS.intersection(verdict.aspects) else Status.SKIPPED
-    refused = (verdict.reason or "").startswith(UNSUPPORTED)
+    refused = verdict.why is Why.UNSUPPORTED
     return _BY_STATUS.get(status, "unsupported" if refused else "skipped")
 
 
@@ -82,9 +83,9 @@ def absences(results: Sequence[Result]) -> dict[Place, str]:
     """The places where nothing ran, for want of a device or a package, each with the reason."""
     reasons: dict[Place, set[str]] = defaultdict(set)
     for result in results:
-        reason = "" if result.verdict.aspects else result.verdict.reason or ""
-        absent = reason.startswith((ABSENT, NOT_INSTALLED))
-        reasons[result.route, result.device].add(reason if absent else "")
+        verdict = result.verdict
+        absent = not verdict.aspects and verdict.why in (Why.DEVICE_ABSENT, Why.NOT_INSTALLED)
+        reasons[result.route, result.device].add(str(verdict.reason) if absent else "")
     places = column_order(results)
     return {place: min(reasons[place]) for place in places if "" not in reasons[place]}
 
@@ -101,8 +102,8 @@ def route_table(results: Sequence[Result], detailed: bool = False) -> list[list[
         label = f"{result.route}/{result.device}"
         label = f"{label} {result.family}" if detailed else _row_of(result, label)
         counts[label][state(result.verdict)] += 1
-    first = ["passed"] * any(each["passed"] for each in counts.values())
-    shown = dict.fromkeys([*first, *(s for s in WORDS if any(c[s] for c in counts.values()))])
+    shown = [name for name in WORDS if any(each[name] for each in counts.values())]
+    shown.sort(key=lambda name: name != "passed")
     rows = ([label, *(f"{c[s]:,}" if c[s] else "" for s in shown)] for label, c in counts.items())
     return [["route", *(WORDS[name] for name in shown)], *rows]
 

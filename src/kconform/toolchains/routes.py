@@ -39,7 +39,8 @@ def with_options(routes: Iterable[Route], given: Mapping[str, Any]) -> list[Rout
 
     def own(route: Route) -> Options:
         names = [option.name for option in TOOLCHAINS[route.toolchain].options]
-        names += [QUANTIZE] * route.writes
+        if route.writes:
+            names.append(QUANTIZE)
         chosen = {name: given[name] for name in names if given.get(name) is not None}
         return tuple(frozen(({QUANTIZE: route.quantize} if route.quantize else {}) | chosen))
 

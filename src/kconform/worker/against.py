@@ -99,5 +99,6 @@ def narrowed(slots: Sequence[Slot], ports: Sequence[Port]) -> list[Any]:
             merged = [
                 new if old is None else old for old, new in zip(slot.shape, sizes, strict=True)
             ]
-            shapes += [(slot.label, merged)] * (merged != list(slot.shape))
+            if merged != list(slot.shape):
+                shapes.append((slot.label, merged))
     return shapes

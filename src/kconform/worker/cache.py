@@ -10,11 +10,13 @@ from functools import cached_property
 from typing import Any
 
 from kconform.core.case import Case
+from kconform.core.patterns import Action
 from kconform.judge.evidence import Reference
 from kconform.worker.model import facts
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference import outputs
 from kconform.worker.reference.sensitivity import Sensitivity
+from kconform.worker.server import request_number
 from kconform.worker.trace.changes import changed, changing
 from kconform.worker.trace.traces import Trace, trace_of
 
@@ -29,9 +31,12 @@ class Prepared:
 
     def __init__(self, case: Case) -> None:
         self._traces: dict[bool, Trace] = {}
+        #: The last request that asked for it, or for a changed trace of it.
+        self.request: int | None = None
         if case.changes:
-            before = prepare(case.with_changes(case.changes[:-1], case.as_exported))
-            self.subject, trace = changed(before.subject, before.trace(case.as_exported), case)
+            before = _kept_or_built(case.with_changes(case.changes[:-1], case.as_exported))
+            whole_trace = before.trace(case.as_exported)
+            self.subject, trace = changed(before.subject, whole_trace, case, before.labels)
             self._traces[case.as_exported], self.subject.scopes = trace, trace.layers
         else:
             whole = _kept.get(replace(case, cuts=(), taps=()))
@@ -40,6 +45,14 @@ class Prepared:
         self.sensitivity = Sensitivity(subject)
         self.parameters = sum(math.prod(weight.shape) for weight in subject.model.weights)
         self.description: dict[str, Any] = before.description if case.changes else self._described()
+
+        if case.changes and case.changes[-1].action in (Action.REMEDY, Action.PREDICT):
+            self.labels = before.labels
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """What findings call its outputs."""
+        return [slot.label for slot in self.computed[0].outputs]
 
     def trace(self, as_exported: bool) -> Trace:
         if as_exported not in self._traces:
@@ -66,22 +79,37 @@ _kept: OrderedDict[Case, Prepared] = OrderedDict()
 
 
 def prepare(case: Case) -> Prepared:
+    """Return the built case. It stays open at least until the present request is answered."""
+    prepared = _kept_or_built(case)
+    prepared.request = _kept[case.with_changes(())].request = request_number()
+    for oldest in [each for each in _kept if _kept[each].request != request_number()]:
+        if not _is_full():
+            break
+        _drop(oldest)
+    _freeze()
+    return prepared
+
+
+def _kept_or_built(case: Case) -> Prepared:
     if case not in _kept:
         _kept[case] = Prepared(case)
     _kept.move_to_end(case)
-    while len(_kept) > KEPT_MODELS or (
-        len(_kept) > 2 and sum(each.parameters for each in _kept.values()) > KEPT_PARAMETERS
-    ):
-        _drop_oldest()
-    _freeze()
+    # A changed trace uses the variables of its model, and a model that is built again may get
+    # other weights. So the model counts as newer than its traces, and is dropped after them.
+    _kept.move_to_end(case.with_changes(()))
     _kept[case].subject.reset()
     return _kept[case]
 
 
-def _drop_oldest() -> None:
-    _, oldest = _kept.popitem(last=False)
-    oldest.subject.close()
-    _dropped.append(oldest.parameters)
+def _is_full() -> bool:
+    parameters = sum(each.parameters for each in _kept.values())
+    return len(_kept) > KEPT_MODELS or (len(_kept) > 2 and parameters > KEPT_PARAMETERS)
+
+
+def _drop(case: Case) -> None:
+    dropped = _kept.pop(case)
+    dropped.subject.close()
+    _dropped.append(dropped.parameters)
 
 
 #: Frozen objects are never collected, so unfreeze after dropping this many models or parameters.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -14,11 +13,11 @@ import numpy as np
 
 from kconform.core import disk
 from kconform.core.case import Case
-from kconform.core.finding import LABELS, Kind
+from kconform.core.finding import LOST_IN_A_TRACE, Kind, Stage
 from kconform.core.layers import layer_settings
-from kconform.core.options import QUANTIZE, frozen
-from kconform.core.patterns import Pattern
-from kconform.core.result import CANNOT_CHANGE, OUT_OF_MEMORY, Status, Verdict
+from kconform.core.options import QUANTIZE
+from kconform.core.reason import Reason, Why
+from kconform.core.result import Status, Verdict
 from kconform.core.route import Check, Route
 from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import NotJudged, Reference, comparable
@@ -29,23 +28,25 @@ from kconform.worker.cache import prepare
 from kconform.worker.codegen.recipe import recipe_for
 from kconform.worker.export import delivery
 from kconform.worker.export.names import demanded, interface_of
-from kconform.worker.job import Breakdown, Driver, Job, NotApplicable
+from kconform.worker.half_precision import precision_of
+from kconform.worker.job import Driver, Job, NotApplicable
 from kconform.worker.layerwise import NO_LAYER, first_diverging
 from kconform.worker.model.cut import NothingLeft
+from kconform.worker.model.loading import NotLoaded
 from kconform.worker.observation import logged, observe, with_placement, with_second_opinion
 from kconform.worker.quantized import judge_quantized, with_fitness
 from kconform.worker.reference import outputs
 from kconform.worker.reference.sensitivity import Sensitivity
 from kconform.worker.server import emit, imported
-from kconform.worker.trace.changes import CannotChange, changing
-from kconform.worker.trace.sites import locate
+from kconform.worker.steps import Breakdown
+from kconform.worker.trace.changes import CannotChange
 
 
 def run(check: dict[str, Any], record: bool) -> dict[str, Any]:
     try:
         return asdict(_checked(Check.from_json(check), record))
     except MemoryError:
-        return asdict(Verdict.inconclusive(OUT_OF_MEMORY))
+        return asdict(Verdict.inconclusive(Reason.of(Why.OUT_OF_MEMORY)))
 
 
 def _checked(asked: Check, record: bool) -> Verdict:
@@ -57,10 +58,10 @@ def _checked(asked: Check, record: bool) -> Verdict:
         reference = original.computed[0]
         prepared = prepare(asked.case)
     except NothingLeft:
-        return Verdict(reason="nothing is left of the model")
+        return Verdict(reason=Reason.of(Why.NOTHING_LEFT))
     except CannotChange as why:
-        return Verdict(reason=f"{CANNOT_CHANGE}: {why}")
-    emit("model", **prepared.description)
+        return Verdict(reason=Reason.of(Why.CANNOT_CHANGE, str(why)))
+    emit("model", **prepared.description, outputs=[slot.label for slot in reference.outputs])
     if record:
         emit("recipe", **recipe_for(prepared.subject))
     with tempfile.TemporaryDirectory() as folder:
@@ -72,10 +73,10 @@ def _checked(asked: Check, record: bool) -> Verdict:
             reference, drive = demanded(reference, job.wanted), delivery.anywhere(drive)
         try:
             verdict = _verdict(reference, original.sensitivity, drive, job)
-        except NotApplicable as reason:
-            verdict = Verdict(reason=str(reason))
-        except NotJudged as reason:
-            verdict = Verdict.inconclusive(str(reason))
+        except NotApplicable as error:
+            verdict = Verdict(reason=error.reason)
+        except NotJudged as error:
+            verdict = Verdict.inconclusive(error.reason)
         except Breakdown as breakdown:
             verdict = Verdict((logged(breakdown),))
         if verdict.status in (Status.FAIL, Status.INCONCLUSIVE):
@@ -87,8 +88,8 @@ def _checked(asked: Check, record: bool) -> Verdict:
 
 
 def _of_a_trace(verdict: Verdict) -> Verdict:
-    """A changed trace has the model's values, but not its layers' names or their penalties."""
-    lost = LABELS | {Kind.LOSSES}
+    """Return the verdict without the aspects that a changed trace does not keep."""
+    lost = LOST_IN_A_TRACE
     return replace(
         verdict,
         findings=tuple(finding for finding in verdict.findings if finding.kind not in lost),
@@ -96,16 +97,9 @@ def _of_a_trace(verdict: Verdict) -> Verdict:
     )
 
 
-def layers_with(case: dict[str, Any], as_exported: bool, pattern: dict[str, Any]) -> list[Any]:
-    """For each op of the case's trace that matches: its Keras layer, after those that hold it."""
-    wanted = Pattern.from_frozen(frozen(pattern))
-    assert wanted is not None
-    with contextlib.suppress(CannotChange, NothingLeft):
-        prepared = prepare(Case.from_json(case))
-        with changing():
-            trace = prepared.trace(as_exported)
-            return [trace.layers_of(*each) for each in locate(prepared.subject, trace, wanted)]
-    return []
+def has_given_inputs(case: dict[str, Any]) -> bool:
+    """Return whether the loaded case gives inputs, so that none were made up."""
+    return not prepare(Case.from_json(case)).subject.made_up
 
 
 def fixed_shapes(check: dict[str, Any]) -> list[Any]:
@@ -136,9 +130,13 @@ def diverging_layer(check: dict[str, Any], sample: int) -> str:
 def first_call(case: dict[str, Any], path: str) -> dict[str, Any] | None:
     """For a live model: saves the first inputs, and what the model gives once it was reloaded.
 
-    None if calling the live model with them would change it, or if Keras raises.
+    None if calling the live model with them would change it, or if Keras raises. If the saved
+    model does not load, `not_loaded` says why.
     """
-    subject = prepare(Case.from_json(case)).subject
+    try:
+        subject = prepare(Case.from_json(case)).subject
+    except NotLoaded as error:
+        return {"not_loaded": error.cause}
     outputs = subject.eager.outputs(subject.feeds[0])
     if outputs is None or subject.eager.stateful:
         return None
@@ -160,15 +158,20 @@ def _driver(route: Route) -> Callable[[Job], Any]:
 def _verdict(reference: Reference, sensitivity: Sensitivity, drive: Driver, job: Job) -> Verdict:
     """The job has the model to convert, which may be another than that of the reference."""
     artifact = drive(job)
+    job.emit("reached", stage=Stage.RUN.value)
     if isinstance(artifact, Trained):
+        job.emit("reached", stage=Stage.COMPARE.value)
         job.emit("judging")
         return judge_training(artifact)
+    artifact = replace(artifact, precision=precision_of(artifact, reference, job))
     expected = outputs.in_precision(reference, sensitivity, artifact.precision)
     if job.recorded is not None:
         bound = sorted((p, s) for s, p in bind_inputs(expected.inputs, artifact.inputs).items())
         feed = [(artifact.inputs[p].names[0], expected.inputs[s].label) for p, s in bound]
         job.emit("recipe", feed=feed)
     seen = observe(artifact, expected, run=not job.subject.case.convert_only)
+    if seen.answers and len(seen.answers) == len(expected.samples):
+        job.emit("reached", stage=Stage.COMPARE.value)
     # The artifact may share its variables with the model.
     job.subject.reset()
     job.emit("judging")

@@ -12,7 +12,8 @@ import numpy as np
 from kconform.core.errors import InputError
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Array, Port
-from kconform.worker.job import Artifact, Job, gives
+from kconform.worker.job import Artifact, Job
+from kconform.worker.steps import gives
 
 
 @gives("converted")

@@ -4,56 +4,29 @@ from __future__ import annotations
 
 import inspect
 import tempfile
-import traceback
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from kconform.core import disk
-from kconform.core.finding import Finding, Kind, Stage
+from kconform.core.finding import Stage
 from kconform.core.interface import Interface
 from kconform.core.precision import FP32, Precision
+from kconform.core.reason import Unanswered, Why
 from kconform.core.recipe import RecordedStep
 from kconform.core.source import Prelude, inlined
-from kconform.judge.evidence import Answer, Array, Listing, NotJudged, Port
+from kconform.judge.evidence import Answer, Array, Listing, Port
 from kconform.judge.quantized.twin import Twin
 from kconform.judge.training import Trained
-from kconform.worker.messages import origin, out_of_memory, summarize
+from kconform.worker.steps import VARIABLES, once, run_step, step_key
 
 if TYPE_CHECKING:
     from kconform.worker.model.subject import Subject
 
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 
 #: Variables that a reproduction defines by itself.
 _GIVEN = frozenset({"model", "specs", "folder", "feed", "samples", "custom_objects"})
-_RESULTS: dict[Callable[..., Any], str] = {}
-
-
-def gives(variable: str) -> Callable[[F], F]:
-    """Marks a step. Its body goes into reproductions, with its result in this variable.
-
-    So its parameters are named after earlier steps' variables, or else take plain literals.
-    """
-
-    def mark(function: F) -> F:
-        _RESULTS[function] = variable
-        return function
-
-    return mark
-
-
-def step_key(*values: Any) -> Hashable:
-    """Equal only for equal values of equal types. Models and functions count by identity."""
-
-    def key(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return Mapping, step_key(*value.items())
-        return type(value), step_key(*value) if isinstance(value, (list, tuple)) else value
-
-    return tuple(map(key, values))
 
 
 @dataclass(frozen=True)
@@ -82,6 +55,16 @@ class ExactKernels:
 
 
 @dataclass(frozen=True)
+class HalfConstants:
+    """The constants that an artifact holds in float16."""
+
+    #: Their number of elements, and that of its float32 constants.
+    count: int
+    wide_count: int
+    read: Callable[[], Sequence[Array]]
+
+
+@dataclass(frozen=True)
 class Artifact:
     """A converted model, loaded and ready."""
 
@@ -107,19 +90,14 @@ class Artifact:
     exact: ExactKernels | None = None
     #: What its user should know, such as the ops that a quantizer left in floats.
     notes: Sequence[str] = ()
+    #: Set if it holds constants in float16. They may call for a wider allowance than `precision`.
+    halves: HalfConstants | None = None
 
 
-class Breakdown(Exception):
-    """A toolchain raised."""
-
-    def __init__(self, stage: Stage, error: BaseException) -> None:
-        text, exception = f"{summarize(error)} [in {origin(error)}]", type(error).__name__
-        self.finding = Finding(Kind.ERROR, stage, text, actual=text, exception=exception)
-        self.traceback = "".join(traceback.format_exception(error))
-
-
-class NotApplicable(Exception):
+class NotApplicable(Unanswered):
     """The route's documentation rules this model out."""
+
+    usual_code = Why.NOT_APPLICABLE
 
 
 @dataclass(frozen=True)
@@ -144,15 +122,7 @@ class Job:
     def attempt(self, stage: Stage, function: Callable[..., T], *args: Any) -> T:
         """Like `step`, for a call that is no part of a reproduction."""
         self.emit("stage", stage=stage.value)
-        try:
-            return function(*args)
-        except NotJudged:
-            raise
-        except (Exception, SystemExit) as error:
-            if out_of_memory(error):
-                raise MemoryError from None
-            disk.require_room(str(error))
-            raise Breakdown(stage, error) from None
+        return run_step(stage, function, *args)
 
     def shared_step(self, stage: Stage, function: Callable[..., T], *args: Any) -> T:
         """A step that is done once for each model and set of arguments, whichever route asks.
@@ -160,19 +130,14 @@ class Job:
         In place of the job's folder it gets one of its own, which lasts as long as the model.
         """
         self.record(function, *args)
-        shared = self.subject.shared
-        key = step_key(function, *(arg for arg in args if arg is not self.folder))
-        if key not in shared:
+
+        def work() -> T:
             folder = Path(tempfile.mkdtemp(dir=self.subject.folder))
             lasting = (folder if arg is self.folder else arg for arg in args)
-            try:
-                shared[key] = self.attempt(stage, function, *lasting)
-            except Breakdown as breakdown:
-                shared[key] = breakdown
-        if isinstance(shared[key], Breakdown):
-            raise shared[key]
-        result: T = shared[key]
-        return result
+            return self.attempt(stage, function, *lasting)
+
+        key = step_key(function, *(arg for arg in args if arg is not self.folder))
+        return once(self.subject.shared, key, work)
 
     def view(self, function: Callable[..., T], *args: Any) -> T:
         """Inspect an artifact. A reproduction includes this step only if its finding needs it."""
@@ -192,13 +157,13 @@ class Job:
         self.emit("step", **asdict(RecordedStep(variable, f"{variable} = {{{items}}}", *parts)))
 
     def record(self, function: Callable[..., Any], *args: Any, optional: bool = False) -> None:
-        if self.recorded is None or function not in _RESULTS:
+        if self.recorded is None or function not in VARIABLES:
             return
         if function.__qualname__ in self.recorded:
             return
         named = zip(inspect.signature(function).parameters, args, strict=False)
         literals = {name: v for name, v in named if name not in _GIVEN | self.recorded}
-        prelude, variable = Prelude(), _RESULTS[function]
+        prelude, variable = Prelude(), VARIABLES[function]
         code = inlined(function, variable, literals, prelude)
         self.recorded.update((variable, function.__qualname__))
         step = RecordedStep(

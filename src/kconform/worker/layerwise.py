@@ -39,7 +39,7 @@ def first_diverging(subject: Subject, artifact: Artifact, feed: Feed) -> str:
     tensors = artifact.tensors([arrays[ports[p]].copy() for p in range(len(ports))])
     with on_cpu(subject.model):
         values = {r: np.asarray(v) for r, v in network.run(map(tf.constant, arrays)).items()}
-    share = _HALF_ROUNDING if artifact.precision is FP16 else _ROUNDING
+    share = _HALF_ROUNDING if artifact.precision is FP16 or artifact.halves else _ROUNDING
     cleared = _cleared(network, values, tensors, _QUANTIZED_ROUNDING if artifact.twin else share)
     suspects = [call for call in network.calls if call not in cleared]
     named = {call: _named(call, values[call.results[0]], tensors) for call in suspects}
@@ -48,8 +48,10 @@ def first_diverging(subject: Subject, artifact: Artifact, feed: Feed) -> str:
         later = {name for other in suspects[number + 1 :] for name in named[other]}
         if named[call] - later:
             hidden = [_label(each) for each in _before(call, suspects[:number])]
-            also = f", or one that has no tensor of its own: {', '.join(hidden[-4:])}"
-            return f"first diverging layer: {_label(call)}{also * bool(hidden)}"
+            text = f"first diverging layer: {_label(call)}"
+            if hidden:
+                text += f", or one that has no tensor of its own: {', '.join(hidden[-4:])}"
+            return text
     return f"{NO_LAYER}: no tensor that bears a layer's name is far from that layer's result"
 
 

@@ -6,13 +6,15 @@ import sys
 from dataclasses import replace
 
 from kconform.core.finding import Finding, Kind, Locus, Stage, mismatch
-from kconform.core.result import DISAGREEMENT, FELL_BACK, Status, Verdict
+from kconform.core.reason import Reason, Why
+from kconform.core.result import Status, Verdict
 from kconform.judge.binding import in_port_order
 from kconform.judge.evidence import Answer, Expected, NotJudged, Reference, comparable
 from kconform.judge.values import compare
 from kconform.judge.verdict import Observation
-from kconform.worker.job import Artifact, Breakdown
+from kconform.worker.job import Artifact
 from kconform.worker.server import progress
+from kconform.worker.steps import Breakdown
 
 
 def observe(artifact: Artifact, expected: Reference, run: bool = True) -> Observation:
@@ -38,8 +40,8 @@ def observe(artifact: Artifact, expected: Reference, run: bool = True) -> Observ
             answer = artifact.run(arrays)
             ports = [replace(port, value=comparable(port.value)) for port in answer.outputs]
             answers.append(replace(answer, outputs=ports))
-        except NotJudged as reason:
-            return replace(seen, answers=answers, not_run=str(reason))
+        except NotJudged as error:
+            return replace(seen, answers=answers, not_run=error.reason)
         except Breakdown as breakdown:
             finding = logged(breakdown)
             finding = replace(
@@ -62,7 +64,7 @@ def with_placement(verdict: Verdict, artifact: Artifact) -> Verdict:
     if placement.used_device:
         return replace(verdict, notes=(*verdict.notes, *filter(None, [placement.note])))
     failed = {kind: status for kind, status in verdict.aspects.items() if status is Status.FAIL}
-    reason = f"{FELL_BACK}: {placement.note or 'the device did not take the model'}"
+    reason = Reason.of(Why.FELL_BACK, placement.note or "the device did not take the model")
     return Verdict(verdict.findings, failed, reason, fitness=verdict.fitness)
 
 
@@ -74,7 +76,7 @@ def with_second_opinion(
         return verdict
     other = observe(replace(artifact, run=artifact.second_opinion), expected)
     if other.breakdown:
-        return replace(verdict, notes=(*verdict.notes, f"{DISAGREEMENT}: {other.breakdown.detail}"))
+        return _with_disagreement(verdict, other.breakdown.detail)
     for sample, real, evaluated in zip(expected.samples, seen.answers, other.answers, strict=False):
         for promised, port, twin in zip(
             sample.outputs, real.outputs, evaluated.outputs, strict=False
@@ -83,6 +85,10 @@ def with_second_opinion(
             if port.value.shape == promised.value.shape:
                 comparison = compare(Expected(port.value, promised.allowance), twin.value)
                 if comparison.mismatch:
-                    note = f"{DISAGREEMENT}: {port.names[0]}{comparison.detail}"
-                    return replace(verdict, notes=(*verdict.notes, note))
+                    return _with_disagreement(verdict, port.names[0] + comparison.detail)
     return verdict
+
+
+def _with_disagreement(verdict: Verdict, detail: str) -> Verdict:
+    noted = verdict.with_notes(f"the evaluator disagrees with Core ML: {detail}")
+    return replace(noted, evaluator_disagrees=True)

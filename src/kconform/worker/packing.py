@@ -23,15 +23,15 @@ from kconform.judge.binding import bind_outputs
 from kconform.judge.evidence import Answer, NotJudged, Port, Reference, Sample
 from kconform.judge.verdict import Observation, judge
 from kconform.remedies.trace import walk
-from kconform.worker import tracing
 from kconform.worker.cache import Prepared, prepare
-from kconform.worker.job import Artifact, Breakdown, Job, NotApplicable, Placement
+from kconform.worker.job import Artifact, Job, NotApplicable, Placement
 from kconform.worker.model import interface
 from kconform.worker.model.loading import keras, tables_of
 from kconform.worker.model.subject import Subject
 from kconform.worker.observation import observe
 from kconform.worker.reference.interpreter import LOOPS
 from kconform.worker.server import emit, imported
+from kconform.worker.steps import Breakdown
 from kconform.worker.trace.sites import locate
 from kconform.worker.trace.traces import Trace
 
@@ -54,7 +54,7 @@ def _surveyed(member: Prepared, patterns: Sequence[Any]) -> dict[str, Any] | Non
     if not complete or empty or subject.eager.changes or tables_of(subject.model):
         return None
     try:
-        trace = Trace(tracing.routes_trace(subject), ())
+        trace = Trace(subject.routes_trace(), ())
     except Breakdown:
         return None
     kinds = {op.type for op, _ in walk(trace.function.graph)}
@@ -84,7 +84,7 @@ def run(checks: list[Any]) -> list[Any] | None:
         except (Breakdown, NotApplicable, NotJudged):
             return None
         # One member's half precision would widen the allowance of all.
-        if len(seen.answers) < len(samples) or artifact.precision != FP32:
+        if len(seen.answers) < len(samples) or artifact.precision != FP32 or artifact.halves:
             return None
         binding = bind_outputs(whole.outputs, seen.answers[0].outputs)
         if len(binding) < len(whole.outputs):

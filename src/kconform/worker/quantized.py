@@ -13,10 +13,11 @@ from kconform.core.finding import Kind, Stage
 from kconform.core.fitness import Fitness
 from kconform.core.options import CALIBRATED, QUANTIZE
 from kconform.core.precision import FP16
-from kconform.core.result import NOTHING_QUANTIZED, Status, Verdict
+from kconform.core.reason import Reason
+from kconform.core.result import Status, Verdict
 from kconform.judge.binding import bind_outputs, in_port_order
 from kconform.judge.evidence import Array, Expected, NotJudged, Reference
-from kconform.judge.quantized.faithfulness import IN_THE_KERNELS, Faithfulness, mean_error
+from kconform.judge.quantized.faithfulness import Faithfulness, mean_error
 from kconform.judge.quantized.fitness import Pairs, fitness_of
 from kconform.judge.quantized.layers import with_layers
 from kconform.judge.quantized.simulation import Simulation
@@ -57,14 +58,14 @@ def judge_quantized(
             arguments = Simulation(twin, feeds), calibrated, sensitivity.quantizes()
             faithfulness = Faithfulness(few, observed, *arguments, sensitivity.clips)
             verdict, own = faithfulness.verdict(), faithfulness.own
-            if artifact.exact and any(f.detail.endswith(IN_THE_KERNELS) for f in verdict.findings):
+            if artifact.exact and any(f.locus.in_kernels for f in verdict.findings):
                 again = observe(replace(artifact, run=artifact.exact.run), few)
                 if not again.breakdown:
                     other = Faithfulness(few, again, *arguments, sensitivity.clips).verdict()
                     if other.aspects.get(Kind.VALUES) is Status.PASS:
                         verdict = replace(other, notes=(*other.notes, artifact.exact.note))
-    except NotJudged as reason:
-        twin, verdict = None, judge(_unjudged(few, str(reason)), observed)
+    except NotJudged as error:
+        twin, verdict = None, judge(_unjudged(few, error.reason), observed)
     findings = (
         replace(f, locus=replace(f.locus, sample=numbers[f.locus.sample]))
         if f.stage is Stage.COMPARE
@@ -73,7 +74,8 @@ def judge_quantized(
     )
     verdict = with_fitness(replace(verdict, findings=tuple(findings)), subject, reference, seen)
     if artifact.twin is None and artifact.precision is not FP16:
-        verdict = replace(verdict, notes=(*verdict.notes, NOTHING_QUANTIZED))
+        verdict = verdict.with_notes("the quantizer left every tensor as it was")
+        verdict = replace(verdict, nothing_quantized=True)
     if verdict.fitness is None or twin is None or subject.case.setup.limit:
         return verdict
     simulation = Simulation(twin, [feeds[at] for at in given])
@@ -128,7 +130,7 @@ def _judged(subject: Subject, reference: Reference, seen: Observation) -> list[i
     return sorted(set(numbers).difference(others))
 
 
-def _unjudged(reference: Reference, reason: str) -> Reference:
+def _unjudged(reference: Reference, reason: Reason) -> Reference:
     """Names, shapes and dtypes are still judged."""
 
     def anything(expected: Expected) -> Expected:

@@ -17,8 +17,15 @@ from functools import cache
 from typing import Any, TextIO
 
 from kconform.core.errors import DiskFull, InputError
+from kconform.worker.import_failure import ImportFailure
 
 _replies: list[TextIO] = []
+_requests_begun = 0
+
+
+def request_number() -> int:
+    """Return a number that stays the same until the present request is answered."""
+    return _requests_begun
 
 
 def emit(event: str, **content: Any) -> None:
@@ -33,18 +40,22 @@ def progress() -> None:
 
 
 def serve() -> None:
+    global _requests_begun
     # Python's own SIGINT handler would raise KeyboardInterrupt in the middle of a route.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     requests, replies = _take_pipes()
     _replies.append(replies)
     while True:
         request = json.loads(requests.get())
+        _requests_begun += 1
         try:
             task = imported(request["task"])
             emit("started")
             emit("answer", value=task(**request["arguments"]), memory=_peak_memory())
         except DiskFull as error:
             emit("disk full", message=str(error))
+        except ImportFailure as failure:
+            emit("import failed", message="", failure=failure.to_json())
         except InputError as error:
             emit("bad input", message=str(error))
         except Exception:
@@ -60,8 +71,8 @@ def _peak_memory() -> int:
 def imported(path: str) -> Callable[..., Any]:
     try:
         function: Callable[..., Any] = pkgutil.resolve_name(path)
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"{sys.executable} cannot import {path}: {error}") from None
+    except Exception as error:
+        raise ImportFailure(path, error) from None
     # Converters collect garbage often, and each pass would walk all the imported objects.
     gc.freeze()
     return function

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 
-from kconform.core.finding import Stage
-from kconform.worker.job import Job, gives
-from kconform.worker.server import progress
-
-if TYPE_CHECKING:
-    from kconform.worker.model.subject import Subject
+from kconform.worker.steps import gives
 
 
 @gives("function")
@@ -42,19 +37,3 @@ def with_losses(model: Any, specs: Any) -> Any:
 @gives("traced")
 def trace(function: Any) -> Any:
     return function.get_concrete_function()
-
-
-def shared_function(job: Job) -> Any:
-    """The model as a `tf.function`, already traced."""
-    function = job.shared_step(Stage.EXPORT, as_function, job.subject.model, job.subject.specs)
-    job.shared_step(Stage.EXPORT, trace, function)
-    return function
-
-
-def shared_trace(job: Job) -> Any:
-    return job.shared_step(Stage.EXPORT, trace, shared_function(job))
-
-
-def routes_trace(subject: Subject) -> Any:
-    """That same trace, for work that is no part of a route."""
-    return shared_trace(Job(subject, subject.folder, lambda event, **content: progress()))

@@ -1,7 +1,8 @@
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Port
-from kconform.worker.job import Artifact, gives
-from kconform.worker.tracing import shared_trace
+from kconform.worker.job import Artifact
+from kconform.worker.shared_trace import shared_trace
+from kconform.worker.steps import gives
 
 
 @gives("outputs")

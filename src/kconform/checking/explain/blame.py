@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
+from enum import Enum, auto
 
 from kconform.checking.explain.explanation import Blame
 from kconform.checking.explain.trial import Trial
@@ -19,17 +19,27 @@ from kconform.toolchains.routes import ROUTES, as_its_device_takes
 
 #: Kinds of finding that are in the converted file itself, whichever runtime runs it.
 _DECLARED = LABELS | {Kind.DTYPE, Kind.STRUCTURE}
-_Opinion = Literal["right", "same", "none"]
+
+
+class _Opinion(Enum):
+    """What the same model gives on another device or route."""
+
+    RIGHT = auto()
+    SAME_FAULT = auto()
+    NO_ANSWER = auto()
 
 
 def converter_of(route: Route) -> str:
     toolchain = TOOLCHAINS[route.toolchain]
     if route.target:
         return route.name
-    return (route.quantize and toolchain.quantizer) or toolchain.converter
+    if route.quantize and toolchain.quantizer:
+        return toolchain.quantizer
+    return toolchain.converter
 
 
 def blame(trial: Trial, case: Case) -> Blame:
+    """Return the part and the package at fault, going from the export towards the runtime."""
     route, fault = trial.route, trial.fault
     # The other devices must get the very file that this one got.
     case = as_its_device_takes(Check(case, route, trial.device)).case
@@ -41,14 +51,14 @@ def blame(trial: Trial, case: Case) -> Blame:
         except DiskFull:
             raise
         except InputError:
-            return "none"
+            return _Opinion.NO_ANSWER
 
     if route.target:
         return Blame(Part.UNDETERMINED, route.name, "another package's route has no second opinion")
     if route.float_route:
         options = tuple(each for each in route.options if each[0] != QUANTIZE)
         plain = replace(ROUTES[route.float_route], options=options)
-        if opinion(trial.device, plain) == "same":
+        if opinion(trial.device, plain) is _Opinion.SAME_FAULT:
             return blame(replace(trial, route=plain), case)
     if fault.stage is Stage.EXPORT:
         return Blame(Part.EXPORT, keras, "it fails before any converter is called")
@@ -57,7 +67,11 @@ def blame(trial: Trial, case: Case) -> Blame:
         return Blame(Part.CONVERTER, converter_of(route), why)
     if route.toolchain == "keras":
         return Blame(Part.EXPORT, keras, "only Keras' own saving and loading take part")
-    if route.base and not case.graph_mode and opinion("cpu", ROUTES[route.base]) == "same":
+    if (
+        route.base
+        and not case.graph_mode
+        and opinion("cpu", ROUTES[route.base]) is _Opinion.SAME_FAULT
+    ):
         owner = keras if route.base == "saved_model" else "tensorflow"
         return Blame(Part.EXPORT, owner, f"the {route.base} route, where it starts, shows it too")
     if route.toolchain == "tensorflow":
@@ -73,17 +87,18 @@ def blame(trial: Trial, case: Case) -> Blame:
 def _opinion(trial: Trial, verdict: Verdict) -> _Opinion:
     fault = trial.fault
     if fault.among(verdict):
-        return "same"
+        return _Opinion.SAME_FAULT
     if any(f.kind in BREAKDOWNS for f in verdict.findings):
         # Another implementation words its refusal differently.
-        return "same" if fault.kind is Kind.ERROR and fault.stage is Stage.LOAD else "none"
+        refused_at_load = fault.kind is Kind.ERROR and fault.stage is Stage.LOAD
+        return _Opinion.SAME_FAULT if refused_at_load else _Opinion.NO_ANSWER
     aspect = Kind.VALUES if fault.kind in BREAKDOWNS else fault.kind
-    return "right" if verdict.aspects.get(aspect) is Status.PASS else "none"
+    return _Opinion.RIGHT if verdict.aspects.get(aspect) is Status.PASS else _Opinion.NO_ANSWER
 
 
 def _in_tensorflow(trial: Trial, keras: str, opinion: Callable[[str], _Opinion]) -> Blame:
     route = trial.route
-    if trial.device != "cpu" and opinion("cpu") == "right":
+    if trial.device != "cpu" and opinion("cpu") is _Opinion.RIGHT:
         return Blame(Part.DELEGATE, "tensorflow", "the same route is right on the CPU")
     if route.base:
         return Blame(Part.CONVERTER, "tensorflow", "the plain traced function does not show it")
@@ -98,14 +113,16 @@ def _behind_the_converter(trial: Trial, opinion: Callable[[str], _Opinion]) -> B
     package, others = toolchain.runtime, toolchain.second_opinions
     if others and device == others[-1].device:
         return Blame(Part.CONVERTER, converter, "the saved program itself computes it so")
-    if device != "cpu" and opinion("cpu") == "right":
+    if device != "cpu" and opinion("cpu") is _Opinion.RIGHT:
         return Blame(Part.DELEGATE, package, f"the same file is right without {device}")
+    if not others:
+        return Blame(Part.UNDETERMINED, package, "there is no second opinion")
     for other in others:
-        if (last := opinion(other.device)) == "right":
+        last = opinion(other.device)
+        if last is _Opinion.RIGHT:
             return Blame(other.blames, package, f"the same file is right {other.how}")
-    if not others or last == "none":
-        why = f"there is no answer {other.how}" if others else "there is no second opinion"
-        return Blame(Part.UNDETERMINED, package, why)
+    if last is _Opinion.NO_ANSWER:
+        return Blame(Part.UNDETERMINED, package, f"there is no answer {other.how}")
     if other.independent:
         return Blame(Part.CONVERTER, converter, f"it shows {other.how} too")
     why = f"it shows {other.how} too, but they share code with the runtime"

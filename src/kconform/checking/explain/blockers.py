@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cache
 
 from kconform.checking.checker import Checked, Checker
+from kconform.checking.diagnosis.diagnose import diagnose
+from kconform.checking.diagnosis.result import Diagnosis
 from kconform.checking.explain.divergence import describe
 from kconform.checking.explain.explainer import SHRINK_SECONDS
 from kconform.checking.explain.fault import Fault
@@ -14,32 +16,38 @@ from kconform.checking.explain.reduction import reduced
 from kconform.core.case import Case
 from kconform.core.errors import DiskFull, InputError
 from kconform.core.finding import Finding
-from kconform.core.route import Route
-from kconform.processes.pool import Outcome
+from kconform.core.reply import Reply
+from kconform.core.route import Check, Route
 
 #: A fault that needs more layers than this is not put down to any.
 _MOST_LAYERS = 4
 
 
 def with_all_blockers(checker: Checker, case: Case, route: Route, result: Checked) -> Checked:
-    """Narrows the model down to a new fault's layers, cuts those out, and goes on with the rest."""
+    """Return the result with the layers of each new fault, and the findings behind those.
+
+    It narrows the model down to a new fault's layers, cuts those out, and goes on with the rest.
+    """
     until = time.monotonic() + SHRINK_SECONDS
 
     @cache
-    def run(variation: Case) -> Outcome:
+    def run(variation: Case) -> Diagnosis:
+        issues = checker.issues_on(route, result.device, case.keras)
         try:
-            return checker.triage(variation, route, result.device).outcome
+            return diagnose(Check(variation, route, result.device), issues, checker.pool)
         except DiskFull:
             raise
         except InputError:
-            return Outcome()
+            return Diagnosis(variation, Reply())
 
     def with_layers(finding: Finding, whole: Case) -> tuple[Finding, tuple[str, ...]]:
+        """Return the finding with the few layers that it needs, and the keys of their sites."""
+
         def shows(variation: Case) -> Finding | None:
-            new = run(variation).verdict.new
+            new = run(variation).unexplained
             return next((each for each in new if Fault.of(each) == Fault.of(finding)), None)
 
-        kept = reduced(shows, whole, run(whole).sites, (), until)[1]
+        kept = reduced(shows, whole, run(whole).reply.sites, (), until)[1]
         if not 0 < len(kept) <= _MOST_LAYERS:
             return finding, ()
         return replace(finding, layers=tuple(map(describe, kept))), tuple(s.key for s in kept)

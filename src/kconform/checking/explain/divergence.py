@@ -25,12 +25,14 @@ def describe(site: Site) -> str:
 
 
 def trace(trial: Trial, case: Case, sites: Sequence[Site]) -> Divergence:
+    """Return the first layer that is wrong, narrowing down a range of layers pass by pass."""
     margins: dict[int, Margin] = {}
     low, high = 0, len(sites) - 1
     while untapped := [i for i in _spread(low, high) if i not in margins]:
         verdict = trial.run(replace(case, taps=tuple(sites[i].key for i in untapped))).verdict
         measured = {margin.output: margin for margin in verdict.margins}
-        found = {i: measured[key] for i in untapped if (key := f"node_{sites[i].key}") in measured}
+        outputs = {i: f"node_{sites[i].key}" for i in untapped}
+        found = {i: measured[output] for i, output in outputs.items() if output in measured}
         margins |= found
         wrong = [i for i, margin in margins.items() if margin.share > 1]
         if not wrong or not found:
@@ -45,5 +47,6 @@ def trace(trial: Trial, case: Case, sites: Sequence[Site]) -> Divergence:
 
 
 def _spread(low: int, high: int) -> list[int]:
+    """Return at most MOST_TAPS positions, evenly spread from `low` to `high`."""
     count = min(MOST_TAPS, high - low + 1)
     return sorted({high - (high - low) * n // max(count - 1, 1) for n in range(count)})

@@ -49,7 +49,7 @@ class Policy:
 
 @dataclass(frozen=True)
 class _Met:
-    """A cause, as one scope's models show it."""
+    """A cause that the models of one scope have shown."""
 
     group: str
     fault: Fault
@@ -71,13 +71,13 @@ class Explainer:
         return self._explained[cause]
 
     def hurry(self, why: str) -> None:
-        """From now on only group, since the run has to end."""
+        """Stop reducing and reproducing findings, since the run has to end. They are still grouped."""
         if self._policy.reproduce:
             self._policy = replace(self._policy, reproduce=False)
             self._remarks = (f"It was not cut down or reproduced, since {why}.",)
 
     def likely(self, route: Route, fault: Fault, ops: Collection[str]) -> list[Explanation]:
-        """The causes so far that a finding may well have, so that shrinking it is a waste."""
+        """Return the earlier causes that a finding probably has, so that it need not be shrunk."""
         return [
             met.explanation
             for met in self._met.get(self.scope, {}).values()
@@ -87,10 +87,10 @@ class Explainer:
         ]
 
     def explained(self, result: Checked, route: Route, known: Collection[str] = ()) -> Checked:
-        """Gives a cause to each new finding, and to those of the listed known issues."""
+        """Return the result with a cause for each new finding, and for those of these issues."""
         findings = result.verdict.findings
         # Where a cut showed something new, that is what kept the first finding from being known.
-        hidden = [finding for finding in findings if finding.after_cut]
+        hidden = [finding for finding in findings if finding.after]
         causes: dict[tuple[Fault, str | None], str] = {}
         assigned: dict[Finding, str] = {}
         # Of a known issue's symptoms, the silent one is the one to show.
@@ -101,8 +101,9 @@ class Explainer:
             if finding.kind is Kind.ACCURACY:
                 # It is no fault of a toolchain, and its detail has the cause.
                 continue
-            if hidden and finding.known is None and finding not in hidden:
-                finding = finding if finding.kind in LABELS else hidden[0]
+            unexplained = finding.known is None and finding.kind not in LABELS
+            if unexplained and hidden and finding not in hidden:
+                finding = hidden[0]
             key = Fault.of(finding), finding.known
             if key not in causes:
                 causes[key] = self._cause(result, route, finding)
@@ -114,7 +115,7 @@ class Explainer:
         return replace(result, causes=tuple(map(assigned.get, findings)), suspects=tuple(suspects))
 
     def explained_as(self, result: Checked, shrunk: Checked) -> Checked:
-        """For the model that shrinking began with."""
+        """Return the result of the model that shrinking began with, with the shrunk one's cause."""
         cause = next(cause for cause in reversed(shrunk.causes) if cause)
         causes = tuple(None if finding.known else cause for finding in result.verdict.findings)
         return replace(result, causes=causes, suspects=shrunk.suspects)
@@ -128,10 +129,14 @@ class Explainer:
         if earlier and fault.mark:
             return earlier[0].id
         explanation = Explanation(
-            issue.id if issue else fault.name(converter_of(route), result.ops, finding),
-            *(route.name, result.device, finding, result.case, result.ops),
-            "" if self._policy.private else result.witness.source,
-            result.log,
+            id=issue.id if issue else fault.name(converter_of(route), result.ops, finding),
+            route=route.name,
+            device=result.device,
+            finding=finding,
+            seen_in=result.case,
+            ops=result.ops,
+            source="" if self._policy.private else result.witness.source,
+            log=result.log,
             remarks=self._remarks,
         )
         if route.writes:
@@ -151,10 +156,12 @@ class Explainer:
     def _investigated(
         self, start: Explanation, trial: Trial, case: Case, earlier: Sequence[Explanation]
     ) -> Explanation:
+        """Return the explanation with the model cut down, the part at fault and a script."""
         until = time.monotonic() + SHRINK_SECONDS
         if case.graph:
             plain = case.graph.as_functional().with_changes(case.changes, case.as_exported)
-            case = plain if trial.shows(plain) else case
+            if trial.shows(plain):
+                case = plain
         case = case.at_batch(start.finding.locus.batch)
         finding = trial.shows(case)
         if finding is None:
@@ -175,27 +182,29 @@ class Explainer:
         fused = len(trace.layers) > 1 and trace.first is None
         narrowed = not fused and (len(kept) < len(sites) or len(kept) == 1)
         first = trace.first or (kept[0] if narrowed else None)
+        first_layer = divergence.describe(first) if first and finding.kind not in LABELS else None
         explanation = replace(
             start,
             id=cause,
             ops=ops,
             blame=verdict,
-            first_layer=divergence.describe(first)
-            if first and finding.kind not in LABELS
-            else None,
+            first_layer=first_layer,
             layers=trace.layers,
-            remarks=(_FUSED,) * fused,
+            remarks=(_FUSED,) if fused else (),
         )
         return self._reproduced(explanation, trial, case, small if sites else None)
 
     def _reproduced(
         self, start: Explanation, trial: Trial, whole: Case, small: Case | None
     ) -> Explanation:
+        """Return the explanation with a script that was seen to show the fault, or why not."""
         private, checker = self._policy.private, self._checker
         made = written(trial, small, whole, private) if small else Written(None)
-        remarks = [*start.remarks, *filter(None, [made.remark])]
+        remarks = list(start.remarks)
+        if made.remark:
+            remarks.append(made.remark)
         case = made.case or whole
-        outcome, finding = trial.run(case), trial.shows(case)
+        reply, finding = trial.run(case), trial.shows(case)
         assert finding is not None
         if case.cuts or case.changes:
             how = "nodes cut out" if case.cuts or not case.remedies else "remedy"
@@ -205,14 +214,16 @@ class Explainer:
             case = replace(case, source=_RUN_THE_FILE.format(path=quoted(case.path)))
         timeout, listening = checker.conditions.timeout, checker.conditions.allow_listening
         driver = checker.stack.software_gpu
-        text = script(case, trial.route, trial.device, outcome, finding, timeout, checker.stack)
+        text = script(case, trial.route, trial.device, reply, finding, timeout, checker.stack)
         if re.search(r"/kconform-[0-9a-f]{12}/", text):
             remarks.append("A script would read a temporary copy of your files, so there is none.")
             return replace(start, remarks=tuple(remarks))
         # Nearly every model loses a name, and a new interpreter spends its time on imports.
-        usual = finding.kind in LABELS and trial.issue and case.keras == 3 and not driver
-        run = verify_forked(text, checker.pool) if usual else None
-        run = run or verify(text, finding, checker.stack.python, timeout, listening)
+        run = None
+        if finding.kind in LABELS and trial.issue and case.keras == 3 and not driver:
+            run = verify_forked(text, checker.pool)
+        if run is None:
+            run = verify(text, finding, checker.stack.python, timeout, listening)
         if run.problem and not run.untestable:
             remarks.append(f"A script was tried and dropped, since {run.problem}.")
             text = ""
@@ -225,7 +236,7 @@ class Explainer:
             start,
             finding=replace(finding, known=start.finding.known),
             source=case.source,
-            log=outcome.log,
+            log=reply.log,
             script=text,
             reproduction=Reproduction.NOT_REPRODUCED if run.problem else Reproduction.VERIFIED,
             # What it printed is computed from the user's data.
@@ -240,7 +251,7 @@ def _hints(
     suspects: Sequence[Site],
     earlier: Sequence[Explanation],
 ) -> Iterator[Collection[str]]:
-    """Sets of nodes that are likely to be enough."""
+    """Yield sets of nodes that are likely to be enough to show the fault."""
     for site in filter(None, [first, *suspects[:1]]):
         yield {site.key}
         yield {site.key, *site.producers}
@@ -251,7 +262,7 @@ def _hints(
 
 
 def _suspects(sites: Sequence[Site], issue: KnownIssue | None, finding: Finding) -> list[Site]:
-    """The nodes that a known issue is about, or that hold its ops."""
+    """Return the nodes that a known issue is about, or that hold its ops."""
     keys = issue.locate(sites) if issue else ()
     names = {name for path in finding.layers or () for name in path.rpartition(" (")[0].split("/")}
     return [site for site in sites if site.key in keys or site.facts.get("name") in names]

@@ -34,6 +34,7 @@ class Fault:
         return cls(finding.kind, finding.stage, mark)
 
     def among(self, verdict: Verdict, issue: KnownIssue | None = None) -> Finding | None:
+        """Return the verdict's finding that is this fault, or that the issue describes."""
         for finding in verdict.findings:
             same = (finding.kind, finding.stage) == (self.kind, self.stage)
             if same and (issue.describes(finding) if issue else Fault.of(finding) == self):
@@ -41,10 +42,12 @@ class Fault:
         return None
 
     def name(self, package: str, ops: Sequence[str], finding: Finding) -> str:
-        """The cause's id, which is the same in every process."""
+        """Return the cause's id, which is the same in every process."""
         short = sorted({op.split(".")[-1] for op in ops})
-        parts = [package, *([] if self.mark else short[:3]), self.kind.value]
-        if refused := self.kind is Kind.ERROR and refused_op(finding.detail):
+        named_ops = [] if self.mark else short[:3]
+        parts = [package, *named_ops, self.kind.value]
+        refused = refused_op(finding.detail) if self.kind is Kind.ERROR else None
+        if refused:
             parts.insert(1, refused)
         elif self.mark or len(short) > 3:
             parts.append(hashlib.sha256((self.mark or str(short)).encode()).hexdigest()[:6])

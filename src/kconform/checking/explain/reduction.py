@@ -36,7 +36,10 @@ def reduced(
     hints: Iterable[Collection[str]],
     until: float,
 ) -> tuple[Case, list[Site]]:
-    """Every step is confirmed, since cutting next to a node can undo the fusion at fault."""
+    """Return the case with only the nodes that the fault needs, and those nodes.
+
+    Every step is confirmed, since cutting next to a node can undo the fusion at fault.
+    """
 
     def only(kept: Sequence[Site]) -> Case:
         keys = {site.key for site in kept}
@@ -52,14 +55,15 @@ def reduced(
     while size:
         # From the end, since a fault never needs what comes after it.
         for end in range(len(kept), 0, -size):
-            if enough(rest := kept[: max(end - size, 0)] + kept[end:]):
+            rest = kept[: max(end - size, 0)] + kept[end:]
+            if enough(rest):
                 kept = rest
         size = min(size, len(kept)) // 2
     return only(kept), kept
 
 
 def written(trial: Trial, small: Case, whole: Case, private: bool) -> Written:
-    """A source that needs nothing but Keras, and shows the fault. If `private`, it has no data."""
+    """Return a case that needs only Keras and shows the fault. If `private`, it has no data."""
     problem = None
 
     def attempt(case: Case, weights: str, inputs: str, most: int, private: bool) -> Case | None:
@@ -70,8 +74,9 @@ def written(trial: Trial, small: Case, whole: Case, private: bool) -> Written:
             "weights": weights,
             "inputs": inputs,
             "most": most,
+            "sample": finding.locus.sample if finding else 0,
+            "private": private,
         }
-        arguments |= {"sample": finding.locus.sample if finding else 0, "private": private}
         try:
             task = "kconform.worker.codegen.case_source:case_source"
             answer = trial.checker.pool.ask(task, arguments, case.keras)
@@ -83,9 +88,11 @@ def written(trial: Trial, small: Case, whole: Case, private: bool) -> Written:
         candidate = Case(case.name, answer.get("source", ""), case.family, keras=case.keras)
         return candidate if not problem and trial.shows(candidate) else None
 
-    few = len(trial.run(whole).sites) <= _FEW_SITES
+    cases = [small]
     # A cut can remove what makes the values at fault, such as the root that gives a NaN.
-    for case in dict.fromkeys([small, *[whole] * few]):
+    if whole != small and len(trial.run(whole).sites) <= _FEW_SITES:
+        cases.append(whole)
+    for case in cases:
         for choice in _choices(private):
             if candidate := attempt(case, *choice, private):
                 return Written(candidate)
@@ -99,6 +106,7 @@ def written(trial: Trial, small: Case, whole: Case, private: bool) -> Written:
 
 
 def _choices(private: bool) -> Iterator[tuple[str, str, int]]:
+    """Yield the kinds of weights and inputs to try, and the most numbers to spell out."""
     if not private:
         yield "original", "original", _FEW
         yield "random", "original", _FEW

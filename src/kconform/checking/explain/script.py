@@ -11,12 +11,12 @@ from kconform.checking.explain.script_endings import Ending, ending, weights_end
 from kconform.core.case import Case
 from kconform.core.finding import BREAKDOWNS, Finding, Kind
 from kconform.core.recipe import Recipe, RecordedStep
+from kconform.core.reply import Reply
 from kconform.core.route import Route
 from kconform.core.source import Prelude, bound_by, names_in
 from kconform.core.stack import Stack
 from kconform.core.text import quoted
 from kconform.processes.isolation import isolate
-from kconform.processes.pool import Outcome
 from kconform.processes.software_gpu import ALLOWED, VARIABLES
 from kconform.toolchains import TOOLCHAINS
 
@@ -52,14 +52,16 @@ def script(
     case: Case,
     route: Route,
     device: str,
-    outcome: Outcome,
+    reply: Reply,
     finding: Finding,
     timeout: float,
     stack: Stack,
 ) -> str:
-    recipe, place = outcome.recipe, TOOLCHAINS[route.toolchain].device(device)
-    if finding.kind in BREAKDOWNS:
-        end = Ending("", ('print("actual   no error")',) * (finding.kind is Kind.ERROR))
+    recipe, place = reply.recipe, TOOLCHAINS[route.toolchain].device(device)
+    if finding.kind is Kind.ERROR:
+        end = Ending("", ('print("actual   no error")',))
+    elif finding.kind in BREAKDOWNS:
+        end = Ending("", ())
     elif route.trains:
         end = weights_ending(finding)
     else:
@@ -78,7 +80,7 @@ def script(
     if place.tensorflow_gpu:
         work = ['with tf.device("GPU:0"):', textwrap.indent("\n".join(work), "    ")]
     definitions = list(dict.fromkeys(d for step in steps for d in step.definitions))
-    body = "\n".join([*definitions, *_start(case, outcome, finding, "\n".join(work)), *work])
+    body = "\n".join([*definitions, *_start(case, reply, finding, "\n".join(work)), *work])
     imports = [line for step in steps for line in step.imports]
     head, source = _split(case.source)
     body = f"{_imports(imports, body, source)}\n{body}".strip("\n")
@@ -95,7 +97,7 @@ def script(
 
 
 def _isolation() -> str:
-    """Lines that keep a script from opening a port to the world unasked."""
+    """Return the lines that keep a script from opening a port to the world unasked."""
     prelude = Prelude()
     prelude.define(isolate)
     parts = ["\n".join(sorted(prelude.imports)), *prelude.definitions, "isolate()"]
@@ -103,7 +105,7 @@ def _isolation() -> str:
 
 
 def _needed(steps: Sequence[RecordedStep], variable: str) -> list[RecordedStep]:
-    """The steps that the variable depends on, or for a breakdown all that began."""
+    """Return the steps that the variable depends on. Without one, return all that began."""
     if not variable:
         return [step for step in steps if not step.optional or step.gives == "outputs"]
     last = max(i for i, step in enumerate(steps) if step.gives == variable)
@@ -114,21 +116,24 @@ def _needed(steps: Sequence[RecordedStep], variable: str) -> list[RecordedStep]:
     return kept
 
 
-def _start(case: Case, outcome: Outcome, finding: Finding, work: str) -> list[str]:
-    """The lines that define what the steps take for granted."""
-    recipe, used = outcome.recipe, set(names_in(work))
-    lines = ["tf.compat.v1.disable_eager_execution()"] * case.graph_mode
-    if outcome.facts.get("weights") and not re.search(r"\.(assign|set_weights)\(", case.source):
+def _start(case: Case, reply: Reply, finding: Finding, work: str) -> list[str]:
+    """Return the lines that define the model, the data and whatever else the steps use."""
+    recipe, used = reply.recipe, set(names_in(work))
+    lines = []
+    if case.graph_mode:
+        lines.append("tf.compat.v1.disable_eager_execution()")
+    if reply.facts.get("weights") and not re.search(r"\.(assign|set_weights)\(", case.source):
         lines.append("tf.keras.utils.set_random_seed(0)")
     # A subclassed model has no weights until it is called.
-    unbuilt = outcome.facts.get("form") == "subclassed" and not case.generated
+    unbuilt = reply.facts.get("form") == "subclassed" and not case.generated
     made = f"{case.setup.function}()"
     if unbuilt or used & {"data", "feed"}:
         first, *rest = _data(recipe, finding)
         lines += [f"model, data = {made}, {first}", *rest]
     else:
         lines.append(f"model = {made}")
-    lines += [f"model({recipe.argument})"] * unbuilt
+    if unbuilt:
+        lines.append(f"model({recipe.argument})")
     if "feed" in used:
         pairs = (f"{quoted(port)}: data[{quoted(name)}]" for port, name in recipe.feed)
         lines.append(f"feed = {{{', '.join(pairs)}}}")
@@ -140,21 +145,27 @@ def _start(case: Case, outcome: Outcome, finding: Finding, work: str) -> list[st
     if "custom_objects" in used:
         pairs = (f"{quoted(name)}: {name}" for name in recipe.custom_objects)
         lines.append(f"custom_objects = {{{', '.join(pairs)}}}")
-    return lines + ["folder = tempfile.mkdtemp()"] * ("folder" in used)
+    if "folder" in used:
+        lines.append("folder = tempfile.mkdtemp()")
+    return lines
 
 
 def _data(recipe: Recipe, finding: Finding) -> list[str]:
-    """An expression for the inputs, and any statements that then change them."""
+    """Return an expression for the inputs, and any statements that then change them."""
     if (variation := recipe.variations.get(str(finding.locus.sample))) is None:
         return [recipe.data]
-    cut = recipe.data.startswith("stand_ins")
     definition, call = variation
     lines = [definition, f"data = {call}  # It shows only with these inputs."]
-    return ["inputs()" if cut else recipe.data, *lines, *["data = stand_ins(data)"] * cut]
+    if recipe.data.startswith("stand_ins"):
+        return ["inputs()", *lines, "data = stand_ins(data)"]
+    return [recipe.data, *lines]
 
 
 def _imports(lines: Sequence[str], body: str, source: str) -> str:
-    """They go after the case, so that a pinned copy needs no toolchain but its own route's."""
+    """Return the imports that the script's main part needs, and that the case lacks.
+
+    They go after the case, so that a pinned copy needs no toolchain but its own route's.
+    """
     used = (t for t in TOOLCHAINS.values() if any(t.runtime in line for line in lines))
     switches = [name for toolchain in used for name in toolchain.telemetry_off]
     present = {ast.unparse(node) for node in ast.parse(source).body}
@@ -165,12 +176,17 @@ def _imports(lines: Sequence[str], body: str, source: str) -> str:
         start, _, name = line.partition(" import ")
         names.setdefault(start, []).append(name)
     wanted = [f"{s} import {', '.join(each)}" if each[0] else s for s, each in names.items()]
-    first = ["import os", *(f'os.environ["{name}"] = "1"' for name in switches)] * bool(switches)
+    first = []
+    if switches:
+        first = ["import os", *(f'os.environ["{name}"] = "1"' for name in switches)]
     return "\n".join([*first, *(line for line in wanted if line not in first), ""])
 
 
 def _split(source: str) -> tuple[str, str]:
-    """What must stay at the top, and the rest, less its docstring and an earlier script's end."""
+    """Return a case's `__future__` imports, and the rest of it.
+
+    The rest is without its docstring, and without the main part if it was a script itself.
+    """
     lines = source.split("\n")
     head = ""
     tree = ast.parse(source)
@@ -178,8 +194,9 @@ def _split(source: str) -> tuple[str, str]:
     for number, node in reversed(list(enumerate(tree.body))):
         future = isinstance(node, ast.ImportFrom) and node.module == "__future__"
         docstring = number == 0 and ast.get_docstring(tree) is not None
+        if future:
+            head += f"{ast.unparse(node)}\n\n"
         if future or docstring or _is_main_guard(node) or (scripted and bound_by(node) == ["main"]):
-            head += f"{ast.unparse(node)}\n\n" * future
             del lines[node.lineno - 1 : node.end_lineno]
     return head, "\n".join(lines).strip("\n")
 

@@ -22,6 +22,7 @@ class Ending:
 
 
 def ending(finding: Finding, recipe: Recipe, device: Device) -> Ending:
+    """Return the lines that compare the aspect which the finding is about."""
     locus, kind, argument = finding.locus, finding.kind, recipe.argument
     key = quoted(locus.key)
     keras = f"np.array(tf.nest.flatten(model({argument}, training=False))[{locus.output}])"
@@ -67,7 +68,10 @@ def ending(finding: Finding, recipe: Recipe, device: Device) -> Ending:
 
 
 def weights_ending(finding: Finding) -> Ending:
-    """For a route that trains. Each pair is a weight after Keras' step and after the route's."""
+    """Return the ending for a route that trains.
+
+    Each of its `pairs` is a weight after Keras' step and after the route's.
+    """
     if finding.kind is Kind.SHAPE:
         setup = ["expected, actual = ([pair[side].shape for pair in pairs] for side in (0, 1))"]
         return _ending("pairs", setup, "actual != expected")

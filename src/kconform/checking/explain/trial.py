@@ -10,8 +10,8 @@ from kconform.checking.known.issue import KnownIssue
 from kconform.core.case import Case
 from kconform.core.errors import DiskFull, InputError
 from kconform.core.finding import Finding
+from kconform.core.reply import Reply
 from kconform.core.route import Check, Route
-from kconform.processes.pool import Outcome
 
 
 @dataclass
@@ -21,18 +21,18 @@ class Trial:
     device: str
     fault: Fault
     issue: KnownIssue | None = None
-    _outcomes: dict[Check, Outcome] = field(default_factory=dict)
+    _replies: dict[Check, Reply] = field(default_factory=dict)
 
-    def run(self, case: Case) -> Outcome:
+    def run(self, case: Case) -> Reply:
         """Run a case without matching known issues. One that does not build has no findings."""
-        if (check := Check(case, self.route, self.device)) not in self._outcomes:
+        if (check := Check(case, self.route, self.device)) not in self._replies:
             try:
-                self._outcomes[check] = self.checker.pool.run(check, record=True)
+                self._replies[check] = self.checker.pool.run(check, record=True)
             except DiskFull:
                 raise
             except InputError:
-                self._outcomes[check] = Outcome()
-        return self._outcomes[check]
+                self._replies[check] = Reply()
+        return self._replies[check]
 
     def shows(self, case: Case) -> Finding | None:
         return self.fault.among(self.run(case).verdict, self.issue)

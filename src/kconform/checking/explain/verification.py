@@ -30,7 +30,10 @@ class ScriptRun(NamedTuple):
 def verify(
     script: str, finding: Finding, python: str, timeout: float, allow_listening: bool = False
 ) -> ScriptRun:
-    command = [python, "repro.py", *["--allow-listening"] * allow_listening]
+    """Run the script with this interpreter, and return whether it shows the finding."""
+    command = [python, "repro.py"]
+    if allow_listening:
+        command.append("--allow-listening")
     with scratch_folder() as place:
         folder = str(place)
         (place / "repro.py").write_text(script, encoding="utf-8")
@@ -48,12 +51,9 @@ def verify(
             )
     printed = _sides(done.stdout)
     _, raised, traceback = done.stderr.partition("Traceback (most recent call last):")
-    if done.returncode == CANNOT_TELL and (
-        gap := re.search(r"(?m)^cannot tell: (.*)", done.stdout)
-    ):
+    gap = re.search(r"(?m)^cannot tell: (.*)", done.stdout)
+    if done.returncode == CANNOT_TELL and gap:
         return ScriptRun(gap[1], untestable=True)
-    if done.returncode == CANNOT_TELL and "no private network" in done.stdout:
-        return ScriptRun("it needs a private network, or --allow-listening", untestable=True)
     if done.returncode != 1:
         return ScriptRun(f"it exits with status {done.returncode}", printed)
     if finding.kind is Kind.ERROR:
@@ -70,16 +70,24 @@ def verify(
 
 
 def verify_forked(script: str, pool: Pool) -> ScriptRun | None:
-    """In a new worker, which has the imports done. None unless the script shows a difference."""
+    """Run the script in a new worker, which has the imports done.
+
+    Return None unless the script shows a difference there.
+    """
     try:
         ended = pool.ask("kconform.worker.script:run", {"script": script}, throwaway=True)
     except WorkerLost:
         return None
-    shown = ended and ended[0] == 1 and re.search(r"(?m)^actual ", ended[1])
-    return ScriptRun(None, _sides(ended[1])) if shown else None
+    if ended is None:
+        return None
+    status, printed = ended
+    if status != 1 or not re.search(r"(?m)^actual ", printed):
+        return None
+    return ScriptRun(None, _sides(printed))
 
 
 def _sides(output: str) -> str:
+    """Return what a script printed as expected and as actual, each cut to a limit."""
     sides = re.split(r"(?m)^(?=actual )", "".join(re.findall(r"(?ms)^expected .*", output)))
     return "\n".join(side.strip()[: _LIMIT // 2] for side in sides)
 
@@ -87,7 +95,7 @@ def _sides(output: str) -> str:
 def _run(
     folder: Path, command: list[str], timeout: float
 ) -> subprocess.CompletedProcess[str] | None:
-    """None if it runs out of time."""
+    """Run the command under a supervisor. Return None if it runs out of time."""
     inherited = {k: v for k, v in os.environ.items() if k != "TF_USE_LEGACY_KERAS"}
     environment = inherited | {"PYTHONHASHSEED": "0", "NO_COLOR": "1"}
     with Path(os.devnull).open() as nothing, nameless_file() as out, nameless_file() as err:
@@ -106,7 +114,10 @@ def _run(
 
 
 def _mentions(traceback: str, finding: Finding) -> bool:
-    """Whether it is that exception, with most of its words. Generated names may differ."""
+    """Return whether the traceback has the finding's exception, and most of its words.
+
+    Generated names may differ between two runs.
+    """
     exception = finding.exception or ""
     message = finding.actual.removeprefix(exception).rpartition(" [in ")[0]
     words = set(re.findall(r"\b[A-Za-z]{4,}\b", message))

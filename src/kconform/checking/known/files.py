@@ -4,17 +4,29 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+import msgspec
 from packaging.specifiers import SpecifierSet
 
+from kconform.checking.known.entry import (
+    Answers,
+    Conditions,
+    Entry,
+    KnownFile,
+    Ops,
+    Unsupported,
+    listed,
+)
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.pins import ANY_PROCESSOR, PROCESSORS, Pins
-from kconform.core.case import Case, load_case
+from kconform.checking.known.signatures import is_vague
+from kconform.core.case import load_case
 from kconform.core.errors import InputError
-from kconform.core.finding import BREAKDOWNS, Kind, Stage
+from kconform.core.finding import BREAKDOWNS, Kind
 from kconform.core.paths import KNOWN_ISSUES
 from kconform.core.patterns import FactFilter, Pattern
 from kconform.remedies import PREDICTIONS, REMEDIES
@@ -28,38 +40,41 @@ else:
 
 FORMAT = 1
 MOST_BYTES = 4 * 2**20
-_REQUIRED = {"id", "summary", "routes", "versions", "kind", "stage", "witness"}
-_WORDS = ("id", "summary", "witness", "detail", "workaround", "upstream", "processors")
-_OPTIONAL = {"detail", "model", "op", "when", "after", "cases", "workaround", "upstream"}
-_OPTIONAL |= {"devices", "processors", "trace", "remedy", "prediction", "gives", "instead"}
-_OPTIONAL |= {"precaution", "seldom"}
-_TOML_TYPES: dict[type, str] = {
-    str: "a string",
-    dict: "a table",
-    list: "an array",
-    bool: "true or false",
-}
-
-T = TypeVar("T")
 
 
 def load_known_issues(extra: Iterable[Path] = ()) -> list[KnownIssue]:
-    """The issues that come with kconform, then those in the given files."""
+    """Return the issues that come with kconform, then those in the given files."""
     issues: dict[str, KnownIssue] = {}
-    for path in (*sorted(KNOWN_ISSUES.glob("*.toml")), *extra):
-        for issue in read_file(path):
-            if issues.setdefault(issue.id, issue) is not issue:
+    for path, entries in (*_own_files(), *((path, read_file(path)) for path in extra)):
+        for issue in entries:
+            if issue.id in issues:
                 raise InputError(f"{path}: the id {issue.id!r} is already taken")
+            issues[issue.id] = issue
     return list(issues.values())
 
 
+@cache
+def _own_files() -> list[tuple[Path, list[KnownIssue]]]:
+    """Read once, since a program may check one model after another."""
+    return [(path, read_file(path)) for path in sorted(KNOWN_ISSUES.glob("*.toml"))]
+
+
 def read_file(path: Path) -> list[KnownIssue]:
+    issues = []
+    for number, keys in enumerate(_entries(_parse(path)), 1):
+        try:
+            issues.append(_issue(msgspec.convert(keys, Entry), path.parent))
+        except (ValueError, re.error, InputError) as error:
+            raise InputError(f"{path}, entry {keys.get('id', number)}: {error}") from None
+    return issues
+
+
+def _parse(path: Path) -> KnownFile:
     try:
         with path.open("rb") as file:
-            if len(content := file.read(MOST_BYTES + 1)) > MOST_BYTES:
-                raise InputError(
-                    f"{path} is over {MOST_BYTES >> 20} MiB, the limit for known issues"
-                )
+            content = file.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise InputError(f"{path} is over {MOST_BYTES >> 20} MiB, the limit for known issues")
         data = tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
@@ -72,157 +87,108 @@ def read_file(path: Path) -> list[KnownIssue]:
             f"{path}: this kconform reads `format = {FORMAT}`, "
             f"and the file has {data.get('format', 'no format line')!r}"
         )
-    entries = data.get("issue", [])
-    if set(data) - {"format", "issue"} or not isinstance(entries, list):
-        raise InputError(f"{path}: put each entry under an [[issue]] header")
-    issues = []
-    for number, entry in enumerate(entries, 1):
-        try:
-            issues.append(_issue(_typed(entry, dict, "an entry"), path.parent))
-        except (ValueError, re.error, InputError) as error:
-            label = entry.get("id", number) if isinstance(entry, dict) else number
-            raise InputError(f"{path}, entry {label}: {error}") from None
-    return issues
+    try:
+        return msgspec.convert(data, KnownFile)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: {error}; put each entry under an [[issue]] header") from None
 
 
-def _issue(entry: dict[str, Any], folder: Path) -> KnownIssue:
-    _check_keys(entry, _REQUIRED, _OPTIONAL)
-    text = {key: _typed(entry[key], str, key) for key in _WORDS if key in entry}
-    if blank := [key for key, value in text.items() if not value.strip()]:
-        raise ValueError(f"{blank[0]} is empty")
-    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", text["id"], re.ASCII):
-        raise ValueError("an id names a folder, so keep to letters, digits, '.', '_' and '-'")
-    issue = KnownIssue(
-        id=text["id"],
-        summary=text["summary"],
-        routes=tuple(route.name for route in select_routes(_strings(entry["routes"], "routes"))),
-        versions=_versions(_typed(entry["versions"], dict, "versions")),
-        kinds=tuple(Kind(_choice(k, Kind, "kind")) for k in _strings(entry["kind"], "kind")),
-        stages=tuple(Stage(_choice(s, Stage, "stage")) for s in _strings(entry["stage"], "stage")),
-        witness=load_case(folder / text["witness"]),
-        detail=re.compile(text["detail"]) if "detail" in text else None,
-        model=_conditions(entry.get("model", {}), "model"),
-        trace=_pattern(entry, "trace"),
-        operator=_pattern(entry, "op"),
-        remedy=_named(entry, "remedy", REMEDIES),
-        precaution=_typed(entry.get("precaution", False), bool, "precaution"),
-        seldom=_typed(entry.get("seldom", False), bool, "seldom"),
-        prediction=_named(entry, "prediction", PREDICTIONS),
-        gives=_pins(entry.get("gives", {})),
-        cases=_cases(entry["cases"], folder) if "cases" in entry else (),
-        workaround=text.get("workaround"),
-        instead=_named(entry, "instead", ROUTES),
-        upstream=text.get("upstream"),
-        devices=_devices(entry["devices"]) if "devices" in entry else (),
-        processors=text.get("processors"),
-    )
-    _check_narrow(issue, entry)
-    return issue
+def _entries(file: KnownFile) -> Iterator[Mapping[str, Any]]:
+    yield from file.issue
+    for table in file.unsupported:
+        for row in table.rows:
+            yield _row_as_entry(table, row)
 
 
-def _check_narrow(issue: KnownIssue, entry: Mapping[str, Any]) -> None:
-    pattern = issue.trace or issue.operator
-    if issue.operator and (issue.trace or issue.remedy):
-        raise ValueError("`op` names Keras operators, so it goes with neither `trace` nor `remedy`")
-    if pattern is None and ("when" in entry or "after" in entry):
-        raise ValueError("`when` and `after` need an `op` or a `trace`")
-    if issue.precaution and not (issue.trace and issue.remedy):
-        raise ValueError("`precaution` needs a `trace` and a `remedy`")
-    if issue.prediction and not issue.trace:
-        raise ValueError("`prediction` needs a `trace`")
-    if issue.detail is None and (pattern is None or BREAKDOWNS.intersection(issue.kinds)):
-        raise ValueError("give `detail`, a regular expression for the observed signature")
-    if issue.detail is not None and issue.detail.search(""):
-        raise ValueError("`detail` matches even an empty message; give the observed signature")
-    if Kind.VALUES in issue.kinds and pattern is None and not issue.model:
-        raise ValueError(
-            "wrong values need an `op` or a `model` or a `trace`, or the entry excuses them all"
-        )
-
-
-def _check_keys(table: Mapping[str, Any], required: set[str], optional: set[str]) -> None:
-    if unknown := sorted(set(table) - required - optional):
-        choices = ", ".join(sorted(required | optional))
-        raise ValueError(f"unknown key {unknown[0]!r}; choose from {choices}")
-    if missing := sorted(required - set(table)):
-        raise ValueError(f"missing {', '.join(missing)}")
-
-
-def _typed(value: object, kind: type[T], what: str) -> T:
-    if not isinstance(value, kind):
-        raise ValueError(f"{what} must be {_TOML_TYPES[kind]}, not {value!r}")
-    return value
-
-
-def _choice(value: str, choices: Iterable[str], what: str) -> str:
-    if value not in list(choices):
-        raise ValueError(f"unknown {what} {value!r}; choose from {', '.join(choices)}")
-    return value
-
-
-def _strings(value: object, what: str) -> tuple[str, ...]:
-    values = [value] if isinstance(value, str) else _typed(value, list, what)
-    if not values:
-        raise ValueError(f"{what} is empty")
-    return tuple(_typed(item, str, f"each of {what}") for item in values)
-
-
-def _devices(value: object) -> tuple[str, ...]:
-    return tuple(_choice(name, DEVICE_NAMES, "device") for name in _strings(value, "devices"))
-
-
-def _cases(value: object, folder: Path) -> tuple[Case, ...]:
-    return tuple(load_case(folder / name) for name in _strings(value, "cases"))
-
-
-def _versions(table: Mapping[str, object]) -> dict[str, SpecifierSet]:
-    if not table:
-        raise ValueError('versions is empty; give a range such as { tf2onnx = ">=1.17" }')
-    return {
-        _choice(package, PACKAGES, "package"): SpecifierSet(_typed(wanted, str, package))
-        for package, wanted in table.items()
+def _row_as_entry(table: Unsupported, row: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the row's keys, and the table's for those that it lacks."""
+    ops = [str(op) for op in listed(row.get("trace", ""))]
+    pattern = "|".join(map(re.escape, ops))
+    shared = {
+        "routes": table.routes,
+        "versions": table.versions,
+        "kind": Kind.ERROR,
+        "stage": table.stage,
+        "summary": table.summary.replace("{op}", ", ".join(ops)),
+        "detail": table.detail.replace("{op}", f"(?:{pattern})"),
     }
+    return {**shared, "trace": "", **row}
 
 
-def _pattern(table: Mapping[str, Any], key: str) -> Pattern | None:
-    if key not in table:
-        return None
-    if "after" in table:
-        _check_keys(_typed(table["after"], dict, "after"), {key}, {"when"})
-    when = table.get("when", {})
-    alternatives = when if isinstance(when, list) and when else [when]
-    return Pattern(
-        _strings(table[key], key),
-        tuple(_conditions(each, "when") for each in alternatives),
-        _pattern(table.get("after", {}), key),
+def _issue(entry: Entry, folder: Path) -> KnownIssue:
+    _check_names(entry)
+    kinds = tuple(listed(entry.kind))
+    detail = re.compile(entry.detail) if entry.detail else None
+    if detail and detail.search(""):
+        raise ValueError("`detail` matches even an empty message; give the observed signature")
+    # Facts about the model narrow wrong values down, but say nothing of which error it is.
+    narrowed = entry.trace or entry.op or (entry.model and BREAKDOWNS.isdisjoint(kinds))
+    return KnownIssue(
+        id=entry.id,
+        summary=entry.summary,
+        routes=tuple(route.name for route in select_routes(listed(entry.routes))),
+        versions={package: SpecifierSet(wanted) for package, wanted in entry.versions.items()},
+        kinds=kinds,
+        stages=tuple(listed(entry.stage)),
+        witness=load_case(folder / entry.witness) if entry.witness else None,
+        plain_use=entry.plain_use,
+        detail=detail,
+        vague=detail is not None and not narrowed and is_vague(detail),
+        model=_filter(entry.model or {}),
+        trace=_pattern(entry, entry.after) if entry.trace else None,
+        operator=_pattern(entry, entry.after) if entry.op else None,
+        remedy=entry.remedy,
+        precaution=entry.precaution,
+        seldom=entry.seldom,
+        prediction=entry.prediction,
+        gives=_pins(entry.gives or {}),
+        cases=tuple(load_case(folder / name) for name in listed(entry.cases or [])),
+        workaround=entry.workaround,
+        instead=entry.instead,
+        upstream=entry.upstream,
+        devices=tuple(listed(entry.devices or [])),
+        processors=entry.processors,
     )
 
 
-def _named(entry: Mapping[str, Any], key: str, choices: Iterable[str]) -> str | None:
-    return _choice(_typed(entry[key], str, key), choices, key) if key in entry else None
+def _check_names(entry: Entry) -> None:
+    """Refuse a name that kconform has nothing for, and list those that it has."""
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", entry.id, re.ASCII):
+        raise ValueError("an id names a folder, so keep to letters, digits, '.', '_' and '-'")
+    used: list[tuple[str, Iterable[str | None], Collection[str]]] = [
+        ("package", entry.versions, PACKAGES),
+        ("device", listed(entry.devices or []), DEVICE_NAMES),
+        ("remedy", [entry.remedy], REMEDIES),
+        ("prediction", [entry.prediction], PREDICTIONS),
+        ("instead", [entry.instead], ROUTES),
+        ("processor", entry.gives if isinstance(entry.gives, dict) else (), PROCESSORS),
+    ]
+    for what, names, choices in used:
+        for name in names:
+            if name is not None and name not in choices:
+                raise ValueError(f"unknown {what} {name!r}; choose from {', '.join(choices)}")
 
 
-def _pins(value: object) -> Pins:
-    if not isinstance(value, dict):
-        return {ANY_PROCESSOR: _answers(value)}
-    return {_choice(name, PROCESSORS, "processor"): _answers(each) for name, each in value.items()}
+def _pattern(ops: Ops, after: Ops | None = None) -> Pattern:
+    return Pattern(
+        tuple(listed(ops.trace or ops.op or [])),
+        tuple(map(_filter, listed(ops.when or {}))),
+        _pattern(after) if after else None,
+    )
 
 
-def _answers(value: object) -> tuple[tuple[float, ...], ...]:
-    items = _typed(value, list, "gives")
-    answers = items if items and all(isinstance(each, list) for each in items) else [items]
-    if not all(each and all(isinstance(n, (int, float)) for n in each) for each in answers):
+def _filter(conditions: Conditions) -> FactFilter:
+    return tuple((name, tuple(listed(values))) for name, values in conditions.items())
+
+
+def _pins(gives: Answers | dict[str, Answers]) -> Pins:
+    by_processor = gives if isinstance(gives, dict) else {ANY_PROCESSOR: gives}
+    return {name: _answers(answers) for name, answers in by_processor.items()}
+
+
+def _answers(items: Answers) -> tuple[tuple[float, ...], ...]:
+    several = tuple(tuple(item) for item in items if isinstance(item, list))
+    numbers = tuple(item for item in items if not isinstance(item, list))
+    if several and numbers:
         raise ValueError("gives must be a list of numbers, or a list of such lists")
-    return tuple(map(tuple, answers))
-
-
-def _conditions(table: object, what: str) -> FactFilter:
-    conditions = {}
-    for name, value in _typed(table, dict, what).items():
-        values = tuple(value) if isinstance(value, list) else (value,)
-        if not values or not all(isinstance(item, (str, int, float)) for item in values):
-            raise ValueError(
-                f"{what}.{name} must be a string, number or boolean, or a list of them"
-            )
-        conditions[name] = values
-    return tuple(conditions.items())
+    return several or (numbers,)

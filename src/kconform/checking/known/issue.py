@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import Version
 
-from kconform.checking.known.pins import Pins, as_pinned
+from kconform.checking.known.pins import Pins
 from kconform.checking.known.synonyms import synonyms
 from kconform.core.case import Case
 from kconform.core.finding import LABELS, SILENT, Finding, Kind, Stage
@@ -17,12 +17,6 @@ from kconform.core.patterns import FactFilter, Pattern, hold
 from kconform.core.result import Status, Verdict
 from kconform.core.sites import Facts, Site
 from kconform.remedies import REMEDIES
-
-
-def _meets(version: str, bound: Specifier) -> bool:
-    """A nightly version counts as its release, unless the bound is a pre-release or uses `===`."""
-    exact = bound.operator == "===" or Version(bound.version.removesuffix(".*")).is_prerelease
-    return bound.contains(version if exact else Version(version).base_version, prereleases=True)
 
 
 @dataclass(frozen=True)
@@ -34,8 +28,12 @@ class KnownIssue:
     #: More than one only where a single cause has several symptoms.
     kinds: tuple[Kind, ...]
     stages: tuple[Stage, ...]
-    witness: Case
+    #: What shows it: a case file, or else the plainest use of this operator of the catalogue.
+    witness: Case | None = None
+    plain_use: str | None = None
     detail: re.Pattern[str] | None = None
+    #: Whether it has only its `detail` to go by, and that matches unrelated messages too.
+    vague: bool = False
     model: FactFilter = ()
     #: What it is about: ops of the TensorFlow trace, or nodes of the Keras model, or neither.
     trace: Pattern | None = None
@@ -59,10 +57,14 @@ class KnownIssue:
     devices: tuple[str, ...] = ()
     #: Says which processors show it, if not all do. Runtimes choose their kernels by processor.
     processors: str | None = None
+    #: Findings of the check at hand that it must not explain.
+    ruled_out: tuple[Finding, ...] = ()
 
     def to_json(self) -> dict[str, str | None]:
         words = {"summary": self.summary, "workaround": self.workaround, "upstream": self.upstream}
-        return words | ({"remedy": REMEDIES[self.remedy].summary} if self.remedy else {})
+        if self.remedy:
+            words["remedy"] = REMEDIES[self.remedy].summary
+        return words
 
     @property
     def silent(self) -> bool:
@@ -72,7 +74,18 @@ class KnownIssue:
     @property
     def essential(self) -> bool:
         """Whether even the quick profile runs its witness."""
-        return self.silent or self.witness.name.startswith("founding_")
+        return self.silent or self.witness_name.startswith("founding_")
+
+    @property
+    def names_ops(self) -> bool:
+        return self.trace is not None or self.operator is not None
+
+    @property
+    def witness_name(self) -> str:
+        """The name of its witness in results."""
+        if self.witness:
+            return self.witness.name
+        return "plain_" + re.sub(r"\W", "_", self.plain_use or "")
 
     def applies_to(self, versions: Mapping[str, str]) -> bool:
         return all(
@@ -83,6 +96,12 @@ class KnownIssue:
     def covers(self, route: str, device: str) -> bool:
         return route in self.routes and (not self.devices or device in self.devices)
 
+    def fits(self, model: Facts) -> bool:
+        return hold(self.model, model)
+
+    def may_explain(self, finding: Finding) -> bool:
+        return finding not in self.ruled_out
+
     def describes(self, finding: Finding) -> bool:
         return (
             finding.kind in self.kinds
@@ -90,28 +109,37 @@ class KnownIssue:
             and (self.detail is None or self.detail.search(finding.detail) is not None)
         )
 
-    def lists(self, case: Case) -> bool:
-        """Whether the issue names this case. A file translated for Keras 2 is matched by path."""
-        return not (case.cuts or case.taps or case.changes) and any(
-            case.source == listed.source
-            or (case.keras != listed.keras and case.path == listed.path)
-            for listed in (self.witness, *self.cases)
-        )
+    def locate(self, sites: Sequence[Site]) -> frozenset[str]:
+        """Return the keys of the Keras nodes that this issue is about."""
+        return self.operator.locate(sites, synonyms) if self.operator else frozenset()
 
-    def fits(self, model: Facts) -> bool:
-        return hold(self.model, model)
+    def has_witness(self, case: Case) -> bool:
+        if self.witness is None:
+            return case.generated and case.name == self.witness_name
+        return _is_the_file(case, self.witness)
+
+    def lists(self, case: Case) -> bool:
+        """Return whether the case is one of the files that the entry names."""
+        files = (self.witness, *self.cases) if self.witness else self.cases
+        return any(_is_the_file(case, file) for file in files)
 
     def is_avoided_in(self, verdict: Verdict) -> bool:
-        """Whether a check has right values, and at most labels of another kind wrong."""
+        """Return whether a check has right values, and at most labels of another kind wrong."""
         harmless = all(f.kind in LABELS and f.kind not in self.kinds for f in verdict.findings)
         return harmless and verdict.aspects.get(Kind.VALUES) is Status.PASS
 
-    def locate(self, sites: Sequence[Site]) -> frozenset[str]:
-        """The keys of the Keras nodes that this issue is about."""
-        return self.operator.locate(sites, synonyms) if self.operator else frozenset()
 
-    def pins(self, finding: Finding, case: Case) -> bool:
-        """False if this is the witness, and it is wrong in another way than the entry records."""
-        same = (case.source, case.setup) == (self.witness.source, self.witness.setup)
-        is_witness = same and self.lists(case)
-        return not is_witness or as_pinned(self.gives, finding)
+def _meets(version: str, bound: Specifier) -> bool:
+    """Return whether the version is within the bound.
+
+    A nightly version counts as its release, unless the bound is a pre-release or uses `===`.
+    """
+    exact = bound.operator == "===" or Version(bound.version.removesuffix(".*")).is_prerelease
+    return bound.contains(version if exact else Version(version).base_version, prereleases=True)
+
+
+def _is_the_file(case: Case, file: Case) -> bool:
+    """Return whether the case is that whole file, or its translation for Keras 2."""
+    if case.cuts or case.taps or case.changes:
+        return False
+    return case.source == file.source or (case.keras != file.keras and case.path == file.path)

@@ -25,11 +25,13 @@ def this_processor() -> str:
     if platform.machine().lower() in ("arm64", "aarch64"):
         return "arm64"
     flags = _CPUINFO.read_text().split() if _CPUINFO.exists() else []
-    return "avx512" if "avx512f" in flags else "avx2" if "avx2" in flags else "other"
+    if "avx512f" in flags:
+        return "avx512"
+    return "avx2" if "avx2" in flags else "other"
 
 
 def wrong_answer(finding: Finding) -> list[float]:
-    """A finding's wrong shape or first wrong values. Nothing, if it is about something else."""
+    """Return a finding's wrong shape or first wrong values, or nothing for another kind."""
     if finding.kind is Kind.SHAPE and isinstance(finding.actual, (list, tuple)):
         return [-1 if size is None else size for size in finding.actual]
     if finding.kind is not Kind.VALUES or finding.locus.text:
@@ -39,8 +41,12 @@ def wrong_answer(finding: Finding) -> list[float]:
 
 
 def as_pinned(pins: Pins, finding: Finding) -> bool:
-    """True too if nothing is recorded for this processor. A pin may leave out the last values."""
-    answers, given = pins.get(this_processor()) or pins.get(ANY_PROCESSOR), wrong_answer(finding)
+    """Return whether the finding has a recorded answer, or none is recorded for this processor.
+
+    A recorded answer may leave out the last values.
+    """
+    answers = pins.get(this_processor()) or pins.get(ANY_PROCESSOR)
+    given = wrong_answer(finding)
     if not answers or not given:
         return True
     return any(

@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import re
+import string
 
 from kconform.toolchains import TOOLCHAINS
 
 #: What varies between occurrences of one error: paths, quoted names, lists and numbers.
 _VARYING = r"""[\w.:-]*/[\w./:-]*|"[^"]*"|'[^']*[/\d][^']*'|\[[\d, ?.-]*\]|\([\d, ?-]*\)|\w*\d\w*"""
 _LENGTH = 160
+#: Details that have the usual form and the commonest words, and belong to no fault at all.
+_UNRELATED = (
+    *string.printable,
+    "SomeError: an error occurred in the thing, and it failed: 1 is not 2 [in some_function]",
+    "SomeException: 'x' cannot be what it has to be, for no reason (0, 1) [in other_function]",
+)
+
+
+def is_vague(detail: re.Pattern[str]) -> bool:
+    """Return whether the pattern matches a single character, or a message about nothing."""
+    return any(detail.search(message) for message in _UNRELATED)
 
 
 def _refusal(detail: str) -> re.Match[str] | None:
@@ -17,15 +29,16 @@ def _refusal(detail: str) -> re.Match[str] | None:
 
 
 def refused_op(detail: str) -> str | None:
-    """The op that a toolchain says it has no support for, if that is what the error is."""
+    """Return the op that a toolchain says it has no support for, if that is what the error is."""
     match = _refusal(detail)
     return match[1] if match else None
 
 
 def signature(detail: str) -> str:
-    """A regular expression for this error."""
+    """Return a regular expression that matches this error wherever it occurs."""
     if match := _refusal(detail):
-        return _escaped(match[0]) + r"\b" * match[0][-1].isalnum()
+        ends_in_a_word = match[0][-1].isalnum()
+        return _escaped(match[0]) + (r"\b" if ends_in_a_word else "")
     pieces, length = [], 0
     for piece in re.split(_VARYING, detail.split(" ... ")[0]):
         if length < _LENGTH and len(piece.strip()) > 3:

@@ -31,6 +31,7 @@ def synonyms(op: str) -> tuple[str, ...]:
     names = [op]
     if op.startswith("tf.") and op not in _DISTINCT:
         word = op.rpartition(".")[2].removeprefix("reduce_")
-        names.append("ops." + "image." * op.startswith("tf.image.") + _KERAS_NAMES.get(word, word))
+        module = "ops.image" if op.startswith("tf.image.") else "ops"
+        names.append(f"{module}.{_KERAS_NAMES.get(word, word)}")
     # In a built model, most activations cannot be told from the ops of the same names.
     return (*names, names[-1].replace("ops.", "activations."))

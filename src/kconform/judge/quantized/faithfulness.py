@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from kconform.core.finding import Finding, Kind, Locus
-from kconform.core.result import BLIND, SWAMPED, Status, Verdict
+from kconform.core.reason import Reason, Why
+from kconform.core.result import Status, Verdict
 from kconform.judge.allowance import CONFIRMING_RUNS, RUNS, Unmeasurable
 from kconform.judge.binding import Binding, bind_outputs, rebind
-from kconform.judge.blindness import is_blind
+from kconform.judge.blindness import blind_output, is_blind
 from kconform.judge.evidence import Array, Expected, Reference
 from kconform.judge.quantized.saturation import idle_bounds, likely_bounds, nearest_bounds
 from kconform.judge.quantized.simulation import Bounds, Results, Simulation, Spread
@@ -88,11 +89,17 @@ class Faithfulness:
         more = [f for s in self._twin if s not in reported for f in self._wrong_in_floats(s)]
         if more:
             aspects = {**verdict.aspects, Kind.VALUES: Status.FAIL}
-            return replace(verdict, findings=(*findings, *more), aspects=aspects, reason=None)
+            undoubted = replace(verdict, reason=None, doubted=())
+            return replace(undoubted, findings=(*findings, *more), aspects=aspects)
         verdict = replace(verdict, findings=tuple(findings))
-        if verdict.aspects.get(Kind.VALUES) is Status.PASS and (doubt := self._doubt()):
-            aspects = {**verdict.aspects, Kind.VALUES: Status.INCONCLUSIVE}
-            return replace(verdict, aspects=aspects, reason=doubt)
+        some_pass = verdict.aspects.get(Kind.VALUES) is Status.PASS or verdict.doubted
+        if some_pass and (doubts := dict(self._doubts(verdict.doubted))):
+            return replace(
+                verdict,
+                aspects={**verdict.aspects, Kind.VALUES: Status.INCONCLUSIVE},
+                reason=verdict.reason or next(iter(doubts.values())),
+                doubted=(*verdict.doubted, *doubts),
+            )
         return verdict
 
     def _bound(self) -> Binding:
@@ -161,7 +168,8 @@ class Faithfulness:
             cause = IN_THE_RANGES
         else:
             cause = IN_THE_KERNELS
-        return replace(finding, detail=f"{finding.detail}; {cause}")
+        locus = replace(finding.locus, in_kernels=cause is IN_THE_KERNELS)
+        return replace(finding, detail=f"{finding.detail}; {cause}", locus=locus)
 
     def _wrong_in_floats(self, s: int) -> Iterator[Finding]:
         """A fault that the rounding of the activations hides, or that their clipping does."""
@@ -180,14 +188,16 @@ class Faithfulness:
         label = self._reference.outputs[s].label
         yield shown.finding(label, locus, f"{sample.where}; {IN_THE_FILE}")
 
-    def _doubt(self) -> str | None:
+    def _doubts(self, doubted: Sequence[str]) -> Iterator[tuple[str, Reason]]:
+        """Yield each further output whose agreement proves nothing, with the reason."""
         for s, runs in sorted(self._twin.items()):
             label = self._reference.outputs[s].label
+            if label in doubted:
+                continue
             if all(self._is_swamped(n, s) for n in self._spreads):
-                return f"{SWAMPED} in {label}"
-            if is_blind(runs):
-                return f"{BLIND}: {label} would pass even with every weight 10% off"
-        return None
+                yield label, Reason(Why.OTHER, f"rounding alone swamps the signal in {label}")
+            elif is_blind(runs):
+                yield label, blind_output(label)
 
     def _is_swamped(self, n: int, s: int) -> bool:
         """Whether the allowance is as large as the values, on average."""

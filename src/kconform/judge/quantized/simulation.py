@@ -139,11 +139,13 @@ def _noisy_grid(
         coarse = 2 ** (np.round(np.log2(np.maximum(coarse, _TINY)) - common) + common)
     offset, down, up = ((2 * draw - 1) * step for draw in draws[1:])
     # An end of a range is moved to the nearest level. Zero is always one.
-    low, high = low + down * (low != 0), high + up * (high != 0)
+    low, high = low + np.where(low == 0, 0, down), high + np.where(high == 0, 0, up)
     # In every fourth run the tensor also moves as a whole, by up to a step. A kernel with a fixed
     # range looks its results up in tables, and may well be a whole step off.
     offset = np.copysign(step, offset) if activation.fixed else offset
-    return Grid(share * coarse, share * offset * (seed % 4 == 3), low, high)
+    if seed % 4 != 3:
+        offset = np.zeros_like(offset)
+    return Grid(share * coarse, share * offset, low, high)
 
 
 def _common_elements(weight: Weight) -> Array | None:

@@ -84,7 +84,7 @@ def model_case(
         version=found.version,
         modules=modules,
         path=str(_as_keras_expects(file, staging)),
-        safety=", safe_mode=False" * unsafe,
+        safety=", safe_mode=False" if unsafe else "",
     )
     return Case(path.stem, source, "check", keras=keras, setup=Setup(model_file=str(path)))
 

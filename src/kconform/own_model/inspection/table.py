@@ -36,7 +36,7 @@ def _span(values: Sequence[float]) -> str:
 
 
 def _scales(scales: Scales) -> str:
-    count = f"{len(scales.scale)} of " * (len(scales.scale) > 1)
+    count = f"{len(scales.scale)} of " if len(scales.scale) > 1 else ""
     return f"{count}{_span(scales.scale)}, zero {_span(scales.zero_point)}"
 
 

@@ -9,8 +9,9 @@ import coremltools as ct
 
 from kconform.core.finding import Stage
 from kconform.toolchains.coreml.run import artifact
-from kconform.worker.job import Artifact, Job, gives
-from kconform.worker.tracing import shared_trace
+from kconform.worker.job import Artifact, Job
+from kconform.worker.shared_trace import shared_trace
+from kconform.worker.steps import gives
 
 
 @gives("types")

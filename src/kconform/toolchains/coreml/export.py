@@ -11,7 +11,7 @@ from coremltools.converters.mil.mil.passes.defs.preprocess import NameSanitizer
 
 from kconform.core.finding import Stage
 from kconform.core.options import QUANTIZE
-from kconform.core.result import CANNOT_NAME
+from kconform.core.reason import Why
 from kconform.toolchains.coreml.convert import converted
 from kconform.toolchains.coreml.quantize import with_int8_weights
 from kconform.toolchains.coreml.run import artifact
@@ -25,8 +25,8 @@ def export(way: str, job: Job) -> Artifact:
     for feature in (*job.wanted.inputs, *job.wanted.outputs):
         if (allowed := NameSanitizer("var_").sanitize_name(feature.name)) != feature.name:
             raise NotApplicable(
-                f"{CANNOT_NAME}: {feature.name!r} is no valid name in an ML Program; "
-                f"rename it, as to {allowed!r}"
+                f"{feature.name!r} is no valid name in an ML Program; rename it, as to {allowed!r}",
+                Why.CANNOT_NAME,
             )
     traced = numbered.traced(job)
     mode = job.options.get(QUANTIZE)

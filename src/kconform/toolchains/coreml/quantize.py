@@ -9,8 +9,9 @@ import coremltools as ct
 from kconform.core.finding import Stage
 from kconform.toolchains.coreml.convert import converted
 from kconform.toolchains.coreml.run import artifact
-from kconform.worker.job import Artifact, Job, NotApplicable, gives
-from kconform.worker.tracing import shared_trace
+from kconform.worker.job import Artifact, Job, NotApplicable
+from kconform.worker.shared_trace import shared_trace
+from kconform.worker.steps import gives
 
 
 @gives("package")

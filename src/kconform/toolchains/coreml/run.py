@@ -24,7 +24,8 @@ from kconform.toolchains.coreml.mil.program import Block, read_program
 from kconform.toolchains.coreml.mil.semantics import OPS, InvalidProgram
 from kconform.toolchains.coreml.twin import is_quantized, twin_of
 from kconform.worker.against import adapted
-from kconform.worker.job import Artifact, Breakdown, Job, Placement, gives
+from kconform.worker.job import Artifact, Job, Placement
+from kconform.worker.steps import Breakdown, gives
 
 #: Each device's compute unit, and the class that a compute plan gives to that hardware.
 _UNITS = {

@@ -11,8 +11,9 @@ import tensorflow as tf
 
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Array, Port, Slot
-from kconform.worker.job import Artifact, Job, NotApplicable, gives
+from kconform.worker.job import Artifact, Job, NotApplicable
 from kconform.worker.model import interface
+from kconform.worker.steps import gives
 
 
 @gives("path")

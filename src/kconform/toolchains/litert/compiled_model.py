@@ -14,13 +14,14 @@ from ai_edge_litert.hardware_accelerator import HardwareAccelerator
 from ai_edge_litert.options import Options
 
 from kconform.core.finding import Stage
-from kconform.core.precision import FP16, FP32, SHADER
-from kconform.core.result import UNSUPPORTED
+from kconform.core.precision import FP16, SHADER
+from kconform.core.reason import Why
 from kconform.judge.binding import signature_order
 from kconform.judge.evidence import Answer, Array, Port
 from kconform.toolchains.litert import flatbuffer as flat
-from kconform.worker.job import Artifact, Breakdown, Job, NotApplicable, Placement, gives
+from kconform.worker.job import Artifact, Job, NotApplicable, Placement
 from kconform.worker.messages import printed, summarize
+from kconform.worker.steps import Breakdown, gives
 
 #: Only LiteRT's log says how it has split a model, and why.
 _SPLIT = re.compile(r"(No|\d+) operations will run on the GPU, and (?:all|the remaining) (\d+)")
@@ -80,13 +81,13 @@ def artifact(job: Job, flatbuffer: bytes, loops: int) -> Artifact:
         values = _step(job, Stage.RUN, call, compiled, key, dict(zip(inputs, arrays, strict=True)))
         return Answer([Port((name,), values[name], key=name) for name in outputs])
 
-    fine = job.device == "gpu" and flat.precision_of(flatbuffer) is FP32
     return Artifact(
         [Port((name,), dtype=np.dtype(port["dtype"]).name) for name, port in inputs.items()],
         [Port((name,)) for name in outputs],
         run,
         loops,
-        precision=SHADER if fine else FP16,
+        precision=SHADER if job.device == "gpu" else FP16,
+        halves=flat.halves_in(flatbuffer),
         placement=lambda: placement,
     )
 
@@ -100,9 +101,10 @@ def _step(job: Job, stage: Stage, *call: Any) -> Any:
         finding, cause = breakdown.finding, "".join(_CAUSE.findall(log())[:1])[:200]
         if _REFUSAL in finding.detail:
             why = f"the {job.device} refuses the model"
-            raise NotApplicable(f"{UNSUPPORTED}: {why}: {cause or _REFUSAL}") from None
+            raise NotApplicable(f"{why}: {cause or _REFUSAL}", Why.UNSUPPORTED) from None
         if dtype := _NO_BUFFER.search(finding.detail):
-            raise NotApplicable(f"{UNSUPPORTED}: CompiledModel has no {dtype[1]} buffers") from None
+            why = f"CompiledModel has no {dtype[1]} buffers"
+            raise NotApplicable(why, Why.UNSUPPORTED) from None
         breakdown.finding = replace(
             finding, detail="; ".join(filter(None, [finding.detail, cause]))
         )

@@ -10,8 +10,9 @@ import tensorflow as tf
 from kconform.core.finding import Stage
 from kconform.toolchains.litert.run import artifact
 from kconform.toolchains.tensorflow.saved_model import shared_export
-from kconform.worker.job import Artifact, Job, gives, require_keras_3
-from kconform.worker.tracing import shared_trace
+from kconform.worker.job import Artifact, Job, require_keras_3
+from kconform.worker.shared_trace import shared_trace
+from kconform.worker.steps import gives
 
 
 @gives("flatbuffer")

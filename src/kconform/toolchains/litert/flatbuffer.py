@@ -7,9 +7,11 @@ from importlib.metadata import version
 from typing import Any
 
 import flatbuffers
+import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from kconform.core.precision import FP16, FP32, Precision
+from kconform.judge.evidence import Array
+from kconform.worker.job import HalfConstants
 
 
 def names_in(enumeration: type) -> dict[int, str]:
@@ -99,9 +101,26 @@ def _tensors(flatbuffer: bytes) -> Iterator[Any]:
         yield from map(graph.Tensors, range(graph.TensorsLength()))
 
 
-def precision_of(flatbuffer: bytes) -> Precision:
-    half = any(tensor.Type() == schema.TensorType.FLOAT16 for tensor in _tensors(flatbuffer))
-    return FP16 if half else FP32
+def halves_in(flatbuffer: bytes) -> HalfConstants | None:
+    if all(tensor.Type() != schema.TensorType.FLOAT16 for tensor in _tensors(flatbuffer)):
+        return None
+    half = _constants(flatbuffer, schema.TensorType.FLOAT16, np.float16)
+    wide = _constants(flatbuffer, schema.TensorType.FLOAT32, np.float32)
+    return HalfConstants(sum(a.size for a in half), sum(a.size for a in wide), lambda: half)
+
+
+def _constants(flatbuffer: bytes, tensor_type: int, dtype: type) -> list[Array]:
+    """Return the constants of that type, as flat views of the file's bytes."""
+    model = schema.Model.GetRootAs(flatbuffer)
+    numbers = {tensor.Buffer() for tensor in _tensors(flatbuffer) if tensor.Type() == tensor_type}
+    arrays: list[Array] = []
+    for buffer in map(model.Buffers, numbers):
+        if buffer.Offset() > 1:
+            data = np.frombuffer(flatbuffer, np.uint8, buffer.Size(), buffer.Offset())
+            arrays.append(data.view(dtype))
+        elif buffer.DataLength():
+            arrays.append(buffer.DataAsNumpy().view(dtype))
+    return arrays
 
 
 def is_quantized(flatbuffer: bytes) -> bool:

@@ -19,7 +19,8 @@ from kconform.toolchains.litert.run import artifact
 from kconform.toolchains.litert.twin import with_twin
 from kconform.toolchains.tensorflow.saved_model import shared_export
 from kconform.worker.calibration import samples_for
-from kconform.worker.job import Artifact, Job, gives
+from kconform.worker.job import Artifact, Job
+from kconform.worker.steps import gives
 
 
 @gives("converter")

@@ -17,11 +17,12 @@ from kconform.judge.binding import signature_order
 from kconform.judge.evidence import Answer, Array, Listing, Port
 from kconform.judge.quantized.twin import from_levels
 from kconform.toolchains.litert import DELEGATE_VARIABLE
-from kconform.toolchains.litert.flatbuffer import count_loops, main_outputs, precision_of
+from kconform.toolchains.litert.flatbuffer import count_loops, halves_in, main_outputs
 from kconform.toolchains.litert.twin import with_twin
 from kconform.worker.against import adapted
-from kconform.worker.job import Artifact, Job, Placement, gives
+from kconform.worker.job import Artifact, Job, Placement
 from kconform.worker.messages import reading
+from kconform.worker.steps import gives
 
 #: Their module is imported only for them, since older releases lack what it needs.
 _ACCELERATORS = ("gpu", "npu")
@@ -136,7 +137,7 @@ def artifact(job: Job, flatbuffer: bytes) -> Artifact:
         run,
         loops=job.view(loops, flatbuffer),
         listing=listing,
-        precision=precision_of(flatbuffer),
+        halves=halves_in(flatbuffer),
         placement=(lambda: _placement(job.device, interpreter, ends)) if delegated else None,
         tensors=lambda arrays: job.attempt(
             Stage.RUN, _tensors, flatbuffer, list(inputs.values()), arrays

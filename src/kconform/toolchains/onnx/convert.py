@@ -11,8 +11,9 @@ import tf2onnx
 from kconform.core.finding import Stage
 from kconform.toolchains.onnx.run import artifact
 from kconform.toolchains.tensorflow.saved_model import shared_export
-from kconform.worker.job import Artifact, Job, gives, require_keras_3
-from kconform.worker.tracing import shared_function
+from kconform.worker.job import Artifact, Job, require_keras_3
+from kconform.worker.shared_trace import shared_function
+from kconform.worker.steps import gives
 
 
 @gives("onnx_model")
@@ -37,7 +38,9 @@ def export(model: Any, specs: Any, opset: int | None, folder: Path) -> bytes:
 def from_saved_model(saved_model: str, opset: int | None, folder: Path) -> bytes:
     # This is `python -m tf2onnx.convert`. It has no other documented way to take a SavedModel.
     command = ["tf2onnx", "--saved-model", saved_model, "--output", f"{folder}/model.onnx"]
-    with mock.patch("sys.argv", command + [f"--opset={opset}"] * bool(opset)):
+    if opset:
+        command.append(f"--opset={opset}")
+    with mock.patch("sys.argv", command):
         tf2onnx.convert.main()
     return Path(folder, "model.onnx").read_bytes()
 

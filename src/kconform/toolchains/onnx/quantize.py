@@ -16,8 +16,9 @@ from kconform.core.options import QUANTIZE
 from kconform.toolchains.onnx.convert import from_function
 from kconform.toolchains.onnx.run import inputs_of, load, with_its_twin
 from kconform.worker.calibration import samples_for
-from kconform.worker.job import Artifact, Breakdown, Job, gives
-from kconform.worker.tracing import shared_function
+from kconform.worker.job import Artifact, Job
+from kconform.worker.shared_trace import shared_function
+from kconform.worker.steps import Breakdown, gives
 
 
 @gives("onnx_model")

@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import io
 import json
+import math
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -17,27 +18,20 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime as ort
-from onnx import parser
+from onnx import numpy_helper, parser
 
 from kconform.core.errors import InputError
 from kconform.core.finding import Stage
-from kconform.core.precision import FP16, FP32, SHADER
-from kconform.core.result import UNSUPPORTED
+from kconform.core.precision import FP32, SHADER
+from kconform.core.reason import Why
 from kconform.judge.evidence import Answer, Array, Port
 from kconform.toolchains.onnx.graph import graphs_in, onnx_proto
-from kconform.toolchains.onnx.qdq import dtype_of
+from kconform.toolchains.onnx.qdq import constants_of, dtype_of
 from kconform.toolchains.onnx.twin import with_twin
 from kconform.worker.against import adapted
-from kconform.worker.job import (
-    Artifact,
-    Breakdown,
-    ExactKernels,
-    Job,
-    NotApplicable,
-    Placement,
-    gives,
-)
+from kconform.worker.job import Artifact, ExactKernels, HalfConstants, Job, NotApplicable, Placement
 from kconform.worker.messages import summarize
+from kconform.worker.steps import Breakdown, gives
 
 #: Each device's provider, with the options that keep it to fp32.
 _PROVIDERS: dict[str, tuple[str, dict[str, str]]] = {
@@ -145,8 +139,7 @@ def artifact(job: Job, onnx_model: bytes | str) -> Artifact:
         job.view(names, session)
     job.record(loops, onnx_model, optional=True)
     inputs, outputs = inputs_of(proto), [port.name for port in proto.graph.output]
-    constants = (each for graph in graphs_in(proto.graph) for each in graph.initializer)
-    half = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in constants)
+    folder = str(Path(onnx_model).parent) if isinstance(onnx_model, str) else ""
 
     def run(arrays: Sequence[Array]) -> Answer:
         feed = {port.names[0]: array for port, array in zip(inputs, arrays, strict=True)}
@@ -158,9 +151,23 @@ def artifact(job: Job, onnx_model: bytes | str) -> Artifact:
         [Port((name,)) for name in outputs],
         run,
         loops=count_loops(proto.graph),
-        precision=FP16 if half else SHADER if job.device == "webgpu" else FP32,
+        precision=SHADER if job.device == "webgpu" else FP32,
+        halves=_halves(proto.graph, folder),
         placement=(lambda: placement(job.device, session)) if job.device in _PROVIDERS else None,
         tensors=lambda arrays: job.attempt(Stage.RUN, _tensors, onnx_model, inputs, arrays),
+    )
+
+
+def _halves(graph: Any, folder: str) -> HalfConstants | None:
+    constants = [tensor for each in graphs_in(graph) for tensor in constants_of(each).values()]
+    half = [tensor for tensor in constants if tensor.data_type == onnx.TensorProto.FLOAT16]
+    wide = [tensor for tensor in constants if tensor.data_type == onnx.TensorProto.FLOAT]
+    if not half:
+        return None
+    return HalfConstants(
+        sum(math.prod(tensor.dims) for tensor in half),
+        sum(math.prod(tensor.dims) for tensor in wide),
+        lambda: [numpy_helper.to_array(tensor, folder) for tensor in half],
     )
 
 
@@ -256,7 +263,7 @@ def _step(job: Job, stage: Stage, *call: Any) -> Any:
         return job.step(stage, *call)
     except Breakdown as breakdown:
         if _NO_HALF in breakdown.finding.detail:
-            raise NotApplicable(f"{UNSUPPORTED}: this GPU's shaders have no float16") from None
+            raise NotApplicable("this GPU's shaders have no float16", Why.UNSUPPORTED) from None
         raise
 
 

@@ -9,7 +9,8 @@ import openvino as ov
 from kconform.core.finding import Stage
 from kconform.toolchains.openvino.run import artifact
 from kconform.toolchains.tensorflow.saved_model import shared_export
-from kconform.worker.job import Artifact, Job, gives
+from kconform.worker.job import Artifact, Job
+from kconform.worker.steps import gives
 
 
 @gives("ov_model")

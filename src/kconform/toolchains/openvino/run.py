@@ -18,8 +18,9 @@ from kconform.judge.evidence import Answer, Array, NotJudged, Port
 from kconform.judge.quantized.twin import Run
 from kconform.toolchains.openvino.twin import Rewriter, is_quantized
 from kconform.worker.against import adapted
-from kconform.worker.job import Artifact, Job, Placement, gives
+from kconform.worker.job import Artifact, HalfConstants, Job, Placement
 from kconform.worker.messages import reading
+from kconform.worker.steps import gives
 
 
 @gives("compiled")
@@ -88,13 +89,13 @@ def artifact(job: Job, ov_model: Any) -> Artifact:
         ran = any(name.startswith(device) for name in used)
         return Placement(ran, None if ran else f"OpenVINO ran it on {', '.join(used)}")
 
-    halves = (op.get_element_type() == ov.Type.f16 for op in _constants(ov_model))
     return Artifact(
         [_input(port) for port in compiled.inputs],
         [Port(each) for each in outputs],
         run,
         loops=job.view(loops, ov_model),
-        precision=FP16 if device == "NPU" or any(halves) else FP32,
+        precision=FP16 if device == "NPU" else FP32,
+        halves=_halves(ov_model),
         placement=placement if device in ("GPU", "NPU") else None,
         tensors=lambda arrays: job.attempt(Stage.RUN, _tensors, ov_model, arrays),
     )
@@ -126,8 +127,13 @@ def _start(ov_model: Any) -> Run:
     return lambda arrays: call(compiled, dict(enumerate(arrays)))
 
 
-def _constants(ov_model: Any) -> list[Any]:
-    return [op for op in ov_model.get_ops() if op.get_type_name() == "Constant"]
+def _halves(ov_model: Any) -> HalfConstants | None:
+    constants = [op for op in ov_model.get_ops() if op.get_type_name() == "Constant"]
+    half = [op.data for op in constants if op.get_element_type() == ov.Type.f16]
+    wide = [op.data for op in constants if op.get_element_type() == ov.Type.f32]
+    if not half:
+        return None
+    return HalfConstants(sum(a.size for a in half), sum(a.size for a in wide), lambda: half)
 
 
 def _input(port: Any) -> Port:

@@ -13,8 +13,9 @@ from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Array, Port
 from kconform.toolchains.tensorflow.functions import count_loops
 from kconform.toolchains.tensorflow.run import placed
-from kconform.worker.job import Artifact, Job, gives
+from kconform.worker.job import Artifact, Job
 from kconform.worker.model import interface
+from kconform.worker.steps import gives
 from kconform.worker.tracing import trace, with_losses
 
 #: A GraphDef, with the names of its input and output tensors.

@@ -11,9 +11,11 @@ import tensorflow as tf
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Answer, Array, Port
 from kconform.toolchains.tensorflow.run import placed
-from kconform.worker.job import Artifact, Job, gives
+from kconform.worker.job import Artifact, Job
 from kconform.worker.model import interface
-from kconform.worker.tracing import as_compiled_function, shared_trace, trace
+from kconform.worker.shared_trace import shared_trace
+from kconform.worker.steps import gives
+from kconform.worker.tracing import as_compiled_function, trace
 
 
 @gives("outputs")

@@ -17,8 +17,9 @@ from kconform.judge.evidence import Answer, Array, Port
 from kconform.toolchains.tensorflow.functions import count_loops
 from kconform.toolchains.tensorflow.run import placed
 from kconform.worker.against import adapted
-from kconform.worker.job import Artifact, Job, gives
+from kconform.worker.job import Artifact, Job
 from kconform.worker.messages import reading
+from kconform.worker.steps import gives
 
 
 @gives("saved_model")

@@ -17,7 +17,7 @@ import tensorflow_federated as tff
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Array
 from kconform.judge.training import Trained
-from kconform.worker.job import Job, NotApplicable, gives
+from kconform.worker.job import Job, NotApplicable
 from kconform.worker.reference.training import (
     RATE,
     Clients,
@@ -26,6 +26,7 @@ from kconform.worker.reference.training import (
     beside_keras,
     training_reference,
 )
+from kconform.worker.steps import gives
 
 
 @gives("batch")

@@ -97,14 +97,18 @@ class _CaseWriter:
     def _header(self, body: str) -> str:
         used = [m for m in ("activations", "layers", "ops") if re.search(rf"(?<![\w.]){m}\.", body)]
         lines = ["import keras", "import numpy as np"]
-        lines += ["import tensorflow as tf"] * bool(re.search(r"\btf\.", body))
+        if re.search(r"\btf\.", body):
+            lines.append("import tensorflow as tf")
         package = "keras"
         if self._subject.case.keras == 2:
             lines[0], package = "from tensorflow import keras", "tensorflow.keras"
-        lines += [f"from {package} import {', '.join(used)}"] * bool(used)
+        if used:
+            lines.append(f"from {package} import {', '.join(used)}")
         covered = {f"from {package} import {module}" for module in used}
         lines += [line for line in self._prelude.imports if line not in (*lines, *covered)]
-        return "\n".join(lines) + "\n\nKERAS = 2" * (self._subject.case.keras == 2)
+        if self._subject.case.keras == 2:
+            lines += ["", "KERAS = 2"]
+        return "\n".join(lines)
 
     def _variable(self, stem: str) -> str:
         self._counts[stem] += 1
@@ -189,7 +193,8 @@ class _CaseWriter:
 def _declaration(slot: Slot, name: str) -> str:
     shape = tuple(slot.shape or ())
     parts = [str(shape[1:]) if shape[:1] == (None,) else f"batch_shape={shape}"]
-    parts += [f'dtype="{slot.dtype}"'] * (slot.dtype != "float32")
+    if slot.dtype != "float32":
+        parts.append(f'dtype="{slot.dtype}"')
     return f"keras.Input({', '.join(parts)}, name={quoted(name)})"
 
 

@@ -67,9 +67,9 @@ class ExpressionWriter:
             return _stand_in(value)
         if isinstance(value, (list, tuple)):
             items = ", ".join(map(self.value, value))
-            return (
-                f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
-            )
+            if isinstance(value, list):
+                return f"[{items}]"
+            return f"({items},)" if len(value) == 1 else f"({items})"
         if isinstance(value, tf.DType):
             return f'"{value.name}"'
         constant = isinstance(value, (np.ndarray, np.generic, tf.Tensor))
@@ -128,7 +128,7 @@ class ExpressionWriter:
         if name == "getitem":
             key = call.args[1]
             parts = key if isinstance(key, (tuple, list)) else (key,)
-            lone = "," * (len(parts) == 1 and not isinstance(parts[0], int))
+            lone = "," if len(parts) == 1 and not isinstance(parts[0], int) else ""
             return f"{self.value(call.args[0])}[{', '.join(map(self._index, parts))}{lone}]"
         if name.startswith("tf."):
             return f"{name}({self.arguments(call)})"
@@ -218,7 +218,7 @@ def _needed(layer: Any) -> dict[str, Any]:
     whole = repr(essence(config))
     needed = {key: config[key] for key in essence(config)}
     # A layer without a dtype would take the case's global policy, which the script does not set.
-    kept = ["dtype"] * (layer.dtype_policy.name != "float32")
+    kept = [] if layer.dtype_policy.name == "float32" else ["dtype"]
     for key in [key for key in needed if key not in kept]:
         rest = {name: value for name, value in needed.items() if name != key}
         try:

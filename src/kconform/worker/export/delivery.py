@@ -7,7 +7,8 @@ import tempfile
 from dataclasses import replace
 
 from kconform.core.finding import Kind
-from kconform.core.result import ONE_SIZE, Status, Verdict
+from kconform.core.reason import Reason, Why
+from kconform.core.result import Status, Verdict
 from kconform.worker.export import numbered
 from kconform.worker.job import Artifact, Driver, Job
 
@@ -35,11 +36,15 @@ def kept_if_right(verdict: Verdict, job: Job, keep: str | None) -> Verdict:
     return verdict
 
 
-def _doubt(verdict: Verdict, job: Job) -> str | None:
+def _doubt(verdict: Verdict, job: Job) -> Reason | None:
     if Kind.VALUES not in verdict.aspects:
-        return "the case sets CONVERT_ONLY, so its values cannot be judged"
+        return Reason(Why.OTHER, "the case sets CONVERT_ONLY, so its values cannot be judged")
     for slot in job.subject.inputs:
         for axis, sizes in enumerate(zip(*job.wanted.fed[slot.label], strict=True)):
             if slot.shape and slot.shape[axis] is None and len(set(sizes)) < 2:
-                return f"{ONE_SIZE} for the dynamic axis {axis} of {slot.label!r}"
+                return Reason(
+                    Why.ONE_SIZE,
+                    "Keras itself takes no other size that was tried "
+                    f"for the dynamic axis {axis} of {slot.label!r}",
+                )
     return None

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from kconform.core.interface import Feature, Interface, Sizes
-from kconform.core.result import CANNOT_NAME
+from kconform.core.reason import Why
 from kconform.judge.evidence import Reference, Slot
 from kconform.worker.job import NotApplicable
 
@@ -80,7 +80,7 @@ def require_distinct(interface: Interface) -> None:
     names = [feature.name for feature in (*interface.inputs, *interface.outputs)]
     if twice := [name for name in names if names.count(name) > 1]:
         raise NotApplicable(
-            f"{CANNOT_NAME}: {twice[0]!r} is both an input and an output; rename one of them"
+            f"{twice[0]!r} is both an input and an output; rename one of them", Why.CANNOT_NAME
         )
 
 

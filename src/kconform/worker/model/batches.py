@@ -140,7 +140,9 @@ def _search(
     found = []
     for variation in candidates:
         if hidden and _as_finite(model, batch := first.varied(variation), plain):
-            found += [batch] * bool(gained := shown(batch))
+            gained = shown(batch)
+            if gained:
+                found.append(batch)
             hidden -= gained
     for batch in (*batches, *found) if record else ():
         batch.shifts = {i: s for i, s in batch.shifts.items() if s.size and i not in exempt}

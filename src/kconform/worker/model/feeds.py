@@ -38,7 +38,9 @@ def reshaped(case: Case, slots: Sequence[Slot]) -> list[Slot]:
     return [replace(slot, shape=shapes[slot.label]) for slot in slots]
 
 
-def fitted(origin: str, feed: Feed, slots: Sequence[Slot], in_order: bool) -> list[Feed]:
+def fitted(
+    origin: str, feed: Feed, slots: Sequence[Slot], in_order: bool, from_a_file: bool
+) -> list[Feed]:
     """The feed in the model's dtypes and batches, or a message that says what does not fit.
 
     Arrays without names are taken `in_order` by a model whose inputs are a list.
@@ -56,7 +58,7 @@ def fitted(origin: str, feed: Feed, slots: Sequence[Slot], in_order: bool) -> li
     batches = [_batches(starts[s.label], feed[s.label].shape, arrays[s.label], s) for s in slots]
     dynamic = [arrays[slot.label] for slot in slots if slot.shape and slot.shape[0] is None]
     rows = set(map(len, dynamic))
-    if len(set(map(len, batches))) > 1 or (len(rows) > 1 and not origin.endswith("inputs()")):
+    if len(set(map(len, batches))) > 1 or (len(rows) > 1 and from_a_file):
         raise InputError(f"{origin} gives the inputs different numbers of rows; give each the same")
     if len(rows) == 1 and len(dynamic) == len(slots):
         [count] = rows

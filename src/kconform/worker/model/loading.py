@@ -29,6 +29,14 @@ _UNKNOWN = (
 )
 
 
+class NotLoaded(InputError):
+    """A saved model does not load."""
+
+    def __init__(self, case: Case, cause: str, advice: str) -> None:
+        super().__init__(f"{label(case)}: {cause}; {advice}")
+        self.cause = cause
+
+
 @contextlib.contextmanager
 def blamed_on(case: Case, what: str) -> Iterator[None]:
     """An exception from the case's own code is bad input, not a finding."""
@@ -39,14 +47,15 @@ def blamed_on(case: Case, what: str) -> Iterator[None]:
             raise MemoryError from None
         traceback.print_exc()
         if case.setup.model_file:
-            raise InputError(f"{label(case)}: {_why_not_loaded(case, error)}") from None
+            raise NotLoaded(case, *_why_not_loaded(case, error)) from None
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if Path(frame.filename).name == "case.py"]
         where = f", line {lines[-1]}" if lines else ""
         raise InputError(f"{label(case)}{where}: {what} raised {summarize(error)}") from None
 
 
-def _why_not_loaded(case: Case, error: BaseException) -> str:
+def _why_not_loaded(case: Case, error: BaseException) -> tuple[str, str]:
+    """Return the cause, and what to do about it."""
     text = "".join(traceback.format_exception(error))
     unknown = re.search(_UNKNOWN, text)
     own = unknown and re.search(
@@ -54,18 +63,18 @@ def _why_not_loaded(case: Case, error: BaseException) -> str:
     )
     if unknown and not own:
         return (
-            f"it needs {unknown[1]!r}, which is no part of Keras; "
-            "name the file or module that defines it with --custom"
+            f"it needs {unknown[1]!r}, which is no part of Keras",
+            "name the file or module that defines it with --custom",
         )
     why = f"it does not know {unknown[1]!r}" if unknown else summarize(_root(error))[:300]
     saved_by = re.search(r"SAVED_BY = '(\d+\.\d+)", case.source)
     installed = importlib.import_module(keras.Model.__module__.split(".")[0]).__version__
     if saved_by and not installed.startswith(f"{saved_by[1]}."):
         return (
-            f"Keras {saved_by[1]} saved it, and Keras {installed} cannot load it ({why}); "
-            f"give --python an environment with Keras {saved_by[1]}"
+            f"Keras {saved_by[1]} saved it, and Keras {installed} cannot load it ({why})",
+            f"give --python an environment with Keras {saved_by[1]}",
         )
-    return f"Keras cannot load it ({why}); if it is damaged, save it again"
+    return f"Keras cannot load it ({why})", "if it is damaged, save it again"
 
 
 def _root(error: BaseException) -> BaseException:

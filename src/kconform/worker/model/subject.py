@@ -8,8 +8,9 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,10 @@ import tensorflow as tf
 
 from kconform.core.case import Case
 from kconform.core.errors import InputError
+from kconform.core.finding import Stage
 from kconform.judge.evidence import Array, Feed, Slot
 from kconform.worker import tracing
 from kconform.worker.gpus import on_cpu
-from kconform.worker.job import Breakdown
 from kconform.worker.messages import summarize
 from kconform.worker.model import cut, feeds, interface, loading, weights
 from kconform.worker.model.batches import Batch, as_stream, other_sizes, revealing
@@ -31,6 +32,8 @@ from kconform.worker.model.made_up import suitable
 from kconform.worker.model.network import network_of
 from kconform.worker.model.stored import LARGE, from_file
 from kconform.worker.model.variations import other_batch_sizes
+from kconform.worker.server import progress
+from kconform.worker.steps import Breakdown, once, run_step, step_key
 
 _MOST_OUTPUT_BYTES = 4 * 2**30
 _MANY_WEIGHTS = 100
@@ -54,6 +57,8 @@ class Subject:
         self.fixed: list[str] = []
         #: For a changed trace: the layers behind its numbered name scopes.
         self.scopes: Sequence[Sequence[tuple[str, str]]] = ()
+        #: For what a cut left: by its key, the label that an output had in the whole model.
+        self.former_labels: Mapping[str, str] = {}
         #: The structure of the model's argument.
         self._nest: Any = 0
         if case.graph_mode:
@@ -131,6 +136,16 @@ class Subject:
         keys = [*self._nest] if isinstance(self._nest, Mapping) else []
         return [sorted(keys).index(key) for key in keys]
 
+    def routes_trace(self) -> Any:
+        """Return the trace that the routes share, for work that is no part of a route."""
+
+        def shared(step: Callable[..., Any], *args: Any) -> Any:
+            progress()
+            work = partial(run_step, Stage.EXPORT, step, *args)
+            return once(self.shared, step_key(step, *args), work)
+
+        return shared(tracing.trace, shared(tracing.as_function, self.model, self.specs))
+
     def pack(self, values: Sequence[Any]) -> Any:
         return tf.nest.pack_sequence_as(self._nest, list(values))
 
@@ -150,7 +165,8 @@ class Subject:
         self.made_up = not given
         given = given or suitable(case, self.inputs, network_of(self.model))
         origin = path or f"{loading.label(case)}: inputs()"
-        parts = feeds.fitted(origin, given, self.inputs, not isinstance(self._nest, Mapping))
+        in_order = not isinstance(self._nest, Mapping)
+        parts = feeds.fitted(origin, given, self.inputs, in_order, from_a_file=bool(path))
         if case.setup.static:
             self._fix_sizes(parts[0])
             # The last rows are repeated to fill their batch.
@@ -184,7 +200,7 @@ class Subject:
         if not deep or self.eager.changes or tf.config.get_visible_devices("GPU"):
             return self.eager
         try:
-            trace = tracing.routes_trace(self)
+            trace = self.routes_trace()
         except Breakdown:
             return self.eager
         traced = self.eager.through(lambda feed: trace(*map(tf.constant, self.arrays(feed))))
@@ -238,8 +254,10 @@ class Subject:
         self._describe(first)
         if self.case.setup.static:
             self._fix_sizes(first)
-        dynamic = any(None in (slot.shape or ()) for slot in self.inputs)
-        self._start([Batch(first), *[Batch(second, more.where, None, more)] * dynamic])
+        batches = [Batch(first)]
+        if any(None in (slot.shape or ()) for slot in self.inputs):
+            batches.append(Batch(second, more.where, None, more))
+        self._start(batches)
         if self.eager.stateful:
             self.batches = as_stream(self.batches)
 

@@ -67,7 +67,7 @@ class Variation:
 def other_batch_sizes(feed: Feed, names: Sequence[str]) -> list[Variation]:
     """The best first. Rows that are all the same cannot show that a converter mixes them."""
     alike = all(feed[name].size and (feed[name] == feed[name][:1]).all() for name in names)
-    functions = [one_new_row] * alike + [one_more_row]
+    functions = [one_new_row, one_more_row] if alike else [one_more_row]
     return [Variation(each, (list(names),), " at the second batch size") for each in functions]
 
 
@@ -104,8 +104,9 @@ def _resized(slot: Slot, sizes: Sequence[int], rule: Callable[[int, int], int]) 
 
 def other_scales(feed: Feed) -> list[Variation]:
     """For a model that the given inputs saturate, or leave idle."""
-    floats = any(value.dtype.kind == "f" for value in feed.values())
-    factors = (2.0**-3, 2.0**-6, 2.0**-9, 2.0**-12, 8.0, -1.0) * floats
+    if not any(value.dtype.kind == "f" for value in feed.values()):
+        return []
+    factors = (2.0**-3, 2.0**-6, 2.0**-9, 2.0**-12, 8.0, -1.0)
     return [Variation(scaled, (each,), f" with the inputs times {each:g}") for each in factors]
 
 

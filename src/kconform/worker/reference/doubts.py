@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kconform.core.result import BLIND, IGNORES_INPUTS
+from kconform.core.reason import Reason, Why
 from kconform.judge.evidence import Array, Feed, Sample
 from kconform.worker.model.loading import tables_of
 from kconform.worker.model.subject import Subject
@@ -18,16 +18,18 @@ _RESPONSE = 2e-6
 
 def doubt_about(
     subject: Subject, samples: Sequence[Sample], sensitivity: Sensitivity
-) -> str | None:
+) -> Reason | None:
     values = [each.value for sample in samples for each in sample.outputs if each.value.size]
     if values and all(value.dtype.kind == "f" and np.isnan(value).all() for value in values):
         cause = "".join(f", and {each}" for each in _with_nan(subject))
-        return f"every output is NaN in Keras itself{cause}"
+        return Reason(Why.OTHER, f"every output is NaN in Keras itself{cause}")
     if tables_of(subject.model) and sensitivity.misses_a_table():
-        return f"{BLIND}: none of them is in the vocabulary of one of the model's lookups"
+        return Reason.of(
+            Why.BLIND, "none of them is in the vocabulary of one of the model's lookups"
+        )
     varied = (s for s, b in zip(samples, subject.batches, strict=False) if b.variation)
     if subject.model.weights and all(_ignores_input(subject, s) for s in (samples[0], *varied)):
-        return IGNORES_INPUTS
+        return Reason.of(Why.IGNORES_INPUTS)
     return None
 
 

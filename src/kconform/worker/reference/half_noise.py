@@ -69,15 +69,36 @@ class HalfNoise:
 
 
 class MixedNoise:
-    """The hook for fp32 artifacts. Only the ops that the model has in fp16 get that rounding."""
+    """The hook for fp32 artifacts. Only some ops get the rounding of fp16.
+
+    Those are the ops that the model has in fp16, the weights that the artifact holds in it, and
+    the ops that take such a weight.
+    """
 
     single = Noise
 
-    def __init__(self, run: int) -> None:
+    def __init__(self, run: int, half_values: bytes = b"") -> None:
         self._single, self._half = self.single(run), HalfNoise(run)
+        self._half_values = np.frombuffer(half_values, np.float16)
+        #: The weights that were rounded, by their ids.
+        self._rounded: dict[int, Any] = {}
 
     def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
-        return (self._half if _is_half(results) else self._single)(op, operands, results)
+        if self._half_values.size and self._is_held_in_half(op, operands, results):
+            rounded = self._half(op, operands, results)
+            if rounded:
+                self._rounded[id(rounded[0])] = rounded[0]
+            return rounded
+        if _is_half(results) or any(id(each.tensor) in self._rounded for each in operands):
+            return self._half(op, operands, results)
+        return self._single(op, operands, results)
+
+    def _is_held_in_half(self, op: Op, operands: Sequence[Value], results: list[Any]) -> bool:
+        """Go by its values, since a converter renames, transposes and splits a weight."""
+        stored = not operands or op.type == "ReadVariableOp"
+        if not stored or not results or results[0].dtype != tf.float32:
+            return False
+        return bool(np.isin(_nearest(np.asarray(results[0])), self._half_values).all())
 
 
 def _is_half(results: Sequence[Any]) -> bool:

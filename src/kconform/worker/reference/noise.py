@@ -130,7 +130,8 @@ class Noise:
         if op.type in _UNDERFLOWING:
             tiny = np.finfo(np.float32).tiny
             nonzero = functools.reduce(np.logical_and, (_wide(t) != 0 for t in operands))
-            noisy = np.where(nonzero & (np.abs(clean) < tiny), tiny * (sign > 0), noisy)
+            flushed = np.where(sign > 0, tiny, np.float32(0))
+            noisy = np.where(nonzero & (np.abs(clean) < tiny), flushed, noisy)
         # Noise must not take a function out of its range: log(sigmoid(x)) stays finite.
         if op.type in _POSITIVE:
             noisy = np.maximum(noisy, clean / 4)

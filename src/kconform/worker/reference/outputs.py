@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from kconform.core.errors import InputError
 from kconform.core.precision import FP32, Precision
+from kconform.core.reason import Reason, Why
 from kconform.judge.evidence import Reference, Sample
 from kconform.worker.messages import out_of_memory, summarize
 from kconform.worker.model import interface, loading
@@ -32,7 +33,8 @@ def compute(subject: Subject, sensitivity: Sensitivity) -> tuple[Reference, str]
             traceback.print_exc()
             # A model may need the very batch size that its case gives, but must take all the rows.
             if not batch.variation:
-                doubt = f"no reference: Keras raised {summarize(error)}{batch.where}"
+                text = f"no reference: Keras raised {summarize(error)}{batch.where}"
+                doubt = Reason(Why.KERAS_RAISED, text)
             break
         values = interface.flatten(outputs)
         expected = sensitivity.expected(number, values + losses, FP32, batch.shifts)
@@ -46,6 +48,7 @@ def compute(subject: Subject, sensitivity: Sensitivity) -> tuple[Reference, str]
         raise InputError(f"{loading.label(subject.case)}: {doubt or 'the model has no outputs'}")
     doubt = doubt or (doubt_about(subject, samples, sensitivity) if samples else None)
     layout, slots = interface.layout(tree), interface.output_slots(tree, tensors)
+    slots = [replace(s, label=subject.former_labels.get(s.label, s.label)) for s in slots]
     keys = [*(tree if tensors is None else tensors)] if layout == "dict" else []
     written = [sorted(keys).index(key) for key in keys]
     notes = list(notes_on(subject))

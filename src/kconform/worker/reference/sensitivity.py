@@ -18,13 +18,13 @@ from kconform.judge.allowance import CONFIRMING_RUNS, RUNS, Unmeasurable
 from kconform.judge.evidence import Array, Expected
 from kconform.worker import tracing
 from kconform.worker.gpus import on_cpu
-from kconform.worker.job import Breakdown
 from kconform.worker.messages import out_of_memory, summarize
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference.interpreter import LOOPS, Hook, Op, Program, Value
 from kconform.worker.reference.noise import RangeWatch
 from kconform.worker.reference.noisy_runs import NoisyRuns
 from kconform.worker.server import progress
+from kconform.worker.steps import Breakdown
 
 #: A large model gets fewer of those, so that they compute no more elements than this.
 MOST_ELEMENTS = 10**9
@@ -151,6 +151,8 @@ class Sensitivity:
             while sum(runs.elements for runs in self._noisy.values()) > _KEPT_ELEMENTS:
                 self._noisy.popitem()
             run, noise = partial(self._run, calls, part=part), pkgutil.resolve_name(precision.noise)
+            if precision.half_values:
+                noise = partial(noise, half_values=precision.half_values)
             self._noisy[key] = NoisyRuns(run, noise, run(None), part.steps)
             self._elements = max(self._elements, part.elements * len(calls))
         return self._noisy[key]
@@ -174,7 +176,7 @@ class Sensitivity:
         try:
             # Without losses, and with no GPU to keep it from, the routes' trace is the same graph.
             if not (self.has_losses or tf.config.get_visible_devices("GPU")):
-                return Program(tracing.routes_trace(subject))
+                return Program(subject.routes_trace())
             return Program(tracing.trace(tracing.with_losses(subject.model, subject.specs)))
         except Breakdown as breakdown:
             return Unmeasurable(breakdown.finding.detail)

@@ -17,7 +17,7 @@ from kconform.judge.allowance import CONFIRMING_RUNS, RUNS, Unmeasurable
 from kconform.judge.evidence import Array, Expected, NotJudged
 from kconform.judge.training import TrainingStep
 from kconform.worker.gpus import on_cpu
-from kconform.worker.job import Job, NotApplicable, gives, step_key
+from kconform.worker.job import Job, NotApplicable
 from kconform.worker.messages import summarize
 from kconform.worker.model.loading import keras
 from kconform.worker.model.subject import Subject
@@ -25,6 +25,7 @@ from kconform.worker.reference.interpreter import Hook, Op, Program, Value
 from kconform.worker.reference.noise import Noise
 from kconform.worker.reference.noisy_runs import NoisyRuns
 from kconform.worker.server import progress
+from kconform.worker.steps import gives, step_key
 
 #: The learning rate. The loss is divided by it, so small penalties stand out from rounding errors.
 RATE = 64.0

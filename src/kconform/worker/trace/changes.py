@@ -17,7 +17,7 @@ from kconform.remedies import FLAT_OUTPUTS, OWN_OUTPUTS
 from kconform.remedies.barriers import own_copies
 from kconform.remedies.replay import Replay
 from kconform.remedies.rules import rule
-from kconform.remedies.trace import bodies, walk
+from kconform.remedies.trace import bodies, source, walk
 from kconform.worker.gpus import on_cpu
 from kconform.worker.messages import out_of_memory, summarize
 from kconform.worker.model import interface
@@ -50,12 +50,17 @@ def changing() -> Iterator[None]:
 
 
 @changing()
-def changed(subject: Subject, trace: Trace, case: Case) -> tuple[Subject, Trace]:
-    """The subject and the trace after the last of the case's changes."""
+def changed(
+    subject: Subject, trace: Trace, case: Case, labels: Sequence[str] = ()
+) -> tuple[Subject, Trace]:
+    """Return the subject and the trace after the last of the case's changes.
+
+    `labels` are those of the trace's outputs.
+    """
     change = case.changes[-1]
     found = locate(subject, trace, change.pattern) if change.pattern else None
     if change.action in (Action.CUT, Action.END):
-        return _part(subject, trace, case, found or [])
+        return _part(subject, trace, case, found or [], labels)
     specs = tf.nest.flatten(subject.specs)
     new = Trace(traced(_rewritten(trace, change, found), specs), trace.layers)
     model = _as_model(new, subject, specs, subject.pack)
@@ -91,11 +96,12 @@ def _rewritten(
 
 
 def _joined(path: interface.TreePath) -> str:
-    return "output_" * isinstance(path[0], int) + "_".join(map(str, path))
+    name = "_".join(map(str, path))
+    return f"output_{name}" if isinstance(path[0], int) else name
 
 
 def _part(
-    subject: Subject, trace: Trace, case: Case, found: Sequence[Located]
+    subject: Subject, trace: Trace, case: Case, found: Sequence[Located], labels: Sequence[str]
 ) -> tuple[Subject, Trace]:
     """A loop or a branch can give and take no tensors in mid-run, so it counts as a whole."""
     ops = [(*around, op)[0] for op, around in found]
@@ -111,13 +117,20 @@ def _part(
         for name, tensor, shape in zip(names, rest.inputs, shapes, strict=True)
     ]
 
+    keys = [f"{stem}_out{number:03}" for number in range(len(rest.outputs))]
+
     def call(*inputs: Any) -> dict[str, Any]:
         given = [x if shape.rank else x[0] for x, shape in zip(inputs, shapes, strict=True)]
-        return {f"{stem}_out{number:03}": t for number, t in enumerate(rest.call(*given))}
+        return dict(zip(keys, rest.call(*given), strict=True))
 
     new = Trace(traced(call, specs), trace.layers)
     model = _as_model(new, subject, specs, lambda inputs: inputs if inputs[1:] else inputs[0])
-    return subject.with_model(case, model, feeds), new
+    part = subject.with_model(case, model, feeds)
+    ends = zip(trace.function.graph.outputs, labels, strict=False)
+    former = {source(tensor).ref(): label for tensor, label in ends}
+    kept = zip(keys, rest.outputs, strict=True)
+    part.former_labels = {key: former[t.ref()] for key, t in kept if t.ref() in former}
+    return part, new
 
 
 def _values(subject: Subject, rest: cut.Remainder) -> list[list[Any]]:

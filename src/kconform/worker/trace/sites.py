@@ -16,11 +16,11 @@ from kconform.remedies.constants import constant
 from kconform.remedies.slices import slice_key
 from kconform.remedies.trace import IFS, LOOPS, is_limited, needed, reads_state, source, walk
 from kconform.worker.gpus import on_cpu
-from kconform.worker.job import step_key
 from kconform.worker.model.facts import class_of
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference.interpreter import Op, Program, Value
 from kconform.worker.server import progress
+from kconform.worker.steps import step_key
 from kconform.worker.trace.traces import Trace
 
 #: The facts that only a run can tell.
@@ -41,6 +41,15 @@ Located = tuple[Any, Sequence[Any]]
 
 
 def locate(subject: Subject, trace: Trace, pattern: Pattern) -> list[Located]:
+    ops, sites = named_by(subject, trace, pattern)
+    found = pattern.locate(sites)
+    return [located for key, located in ops.items() if key in found]
+
+
+def named_by(
+    subject: Subject, trace: Trace, pattern: Pattern
+) -> tuple[dict[str, Located], list[Site]]:
+    """Return the ops of the pattern's types by their keys, and their sites, whatever the facts."""
     parts = [pattern, *filter(None, [pattern.after])]
     ops = {
         str(id(op)): (op, around)
@@ -63,8 +72,7 @@ def locate(subject: Subject, trace: Trace, pattern: Pattern) -> list[Located]:
         producers = tuple(str(id(source(tensor).op)) for tensor in op.inputs)
         runs = (run and seen[op.name, op.type]) or [{}]
         sites += [Site(key, op.type, plain[op] | dict(each), producers) for each in runs]
-    found = pattern.locate(sites)
-    return [located for key, located in ops.items() if key in found]
+    return ops, sites
 
 
 def _shape(tensor: Any) -> tuple[int | None, ...]:

@@ -1,0 +1,199 @@
+"""Tells known findings from new ones. It decides, and leaves all the work to a `Runner`.
+
+A known issue has to prove that it explains a finding. The check runs again with the issue's remedy
+or, where there is none, with its ops cut out. That rerun is diagnosed in turn, so a model's faults
+come off one by one until none is left or one is new.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from kconform.checking.diagnosis import proof, variations
+from kconform.checking.diagnosis.evidence import Evidence, Outcome
+from kconform.checking.diagnosis.result import Attempt, Diagnosis
+from kconform.checking.diagnosis.runner import CachedRunner, Runner
+from kconform.checking.known.issue import KnownIssue
+from kconform.core.case import Case
+from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
+from kconform.core.patterns import Action, TraceChange
+from kconform.core.reason import Why
+from kconform.core.reply import Lookup, Reply
+from kconform.core.route import Check
+from kconform.toolchains.routes import ROUTES, as_its_device_takes
+
+#: After this many conversions, what is still unexplained is new. A fault that is in every model
+#: would otherwise be tried against the suspects in every order.
+MOST_RUNS = 40
+
+
+def diagnose(check: Check, issues: Sequence[KnownIssue], run: Runner) -> Diagnosis:
+    """Run a check, and try each of its findings against the issues until one is proved."""
+    return _Search(check, issues, run).diagnose(check.case)
+
+
+class _Search:
+    """The diagnoses of one check's case and of its variations, each made once."""
+
+    def __init__(self, check: Check, issues: Sequence[KnownIssue], runner: Runner) -> None:
+        self.check = check
+        self.runner = CachedRunner(runner)
+        self._issues = issues
+        self._diagnoses: dict[Case, Diagnosis] = {}
+
+    def run(self, case: Case) -> Reply:
+        return self.runner.run(replace(self.check, case=case))
+
+    def diagnose(self, case: Case) -> Diagnosis:
+        if case not in self._diagnoses:
+            reply = self.run(case)
+            attempts = []
+            for finding in reply.verdict.findings:
+                issues = [i for i in self._issues if i.fits(reply.facts) and i.may_explain(finding)]
+                for attempt in _Inquiry(self, case, finding).attempts(issues):
+                    attempts.append(attempt)
+                    if attempt.outcome is Outcome.PROVED:
+                        break
+            self._diagnoses[case] = Diagnosis(case, reply, tuple(attempts))
+        return self._diagnoses[case]
+
+
+class _Inquiry:
+    """The attempts to explain one finding of one case."""
+
+    def __init__(self, search: _Search, case: Case, finding: Finding) -> None:
+        self._search = search
+        self._route = search.check.route
+        self._case = case
+        self._finding = finding
+        self._reply = search.run(case)
+        self._sites = case.graph.sites() if case.graph else self._reply.sites
+
+    def attempts(self, issues: Sequence[KnownIssue]) -> Iterator[Attempt]:
+        """Try the suspects lazily, those that need the least work first."""
+        described = [issue for issue in issues if issue.describes(self._finding)]
+        for issue in described:
+            if not issue.names_ops:
+                yield self._by_signature(issue)
+        for issue in sorted(described, key=lambda issue: issue.remedy is None):
+            if issue.names_ops and (attempt := self._by_rerun(issue, own_symptom=True)):
+                yield attempt
+        if self._finding.kind in LABELS:
+            return
+        # A wrong shape breaks what comes after it, in as many ways as there are operators.
+        for issue in issues:
+            suspect = Kind.SHAPE in issue.kinds and issue.names_ops and issue not in described
+            if suspect and (attempt := self._by_rerun(issue, own_symptom=False)):
+                yield attempt
+
+    def _by_signature(self, issue: KnownIssue) -> Attempt:
+        """Accept an issue that names no ops. Its remedy, if any, shows what lies behind it."""
+        if issue.vague:
+            return Attempt(self._finding, issue, Evidence.VAGUE_DETAIL)
+        if issue.remedy in self._case.remedies:
+            return Attempt(self._finding, issue, Evidence.STAYED)
+        rerun = None
+        if issue.remedy:
+            rerun = self._search.diagnose(variations.remedied(self._case, issue, self._route))
+            if rerun.plain.why is Why.CANNOT_CHANGE:
+                rerun = None
+        return Attempt(self._finding, issue, Evidence.SIGNATURE, rerun=rerun)
+
+    def _by_rerun(self, issue: KnownIssue, own_symptom: bool) -> Attempt | None:
+        """Try an issue that names ops. Return None if the model gives no cause to suspect it."""
+        if TraceChange(Action.CUT, issue.trace) in self._case.changes:
+            return None
+        if len(self._search.runner.replies) >= MOST_RUNS:
+            obstacle = f"a check gets at most {MOST_RUNS} conversions"
+            return Attempt(self._finding, issue, Evidence.OUT_OF_RUNS, obstacle=obstacle)
+        lookup, keys = self._look_up(issue), issue.locate(self._sites)
+        if lookup.failure:
+            obstacle = lookup.failure.text
+            return Attempt(self._finding, issue, Evidence.LOOKUP_FAILED, obstacle=obstacle)
+        if not lookup.layers and not keys:
+            return None
+        if not own_symptom and not self._shows_its_shape(issue):
+            return None
+        attempt = self._by_remedy_or_cut(issue, own_symptom)
+        if attempt.issue is not issue:
+            return attempt
+        operators = [kind for layer in lookup.layers for _, kind in layer]
+        operators += [site.op for site in self._sites if site.key in keys]
+        return replace(attempt, layers=lookup.layer_names, operators=tuple(operators))
+
+    def _look_up(self, issue: KnownIssue) -> Lookup:
+        if issue.trace is None or self._case.graph_mode:
+            return Lookup()
+        case = variations.changed(self._narrowed, None, self._route)
+        check = as_its_device_takes(replace(self._search.check, case=case))
+        return self._search.runner.locate(check.case, issue.trace)
+
+    @property
+    def _narrowed(self) -> Case:
+        """The case with only the finding's batch, since a cut keeps a tensor for each batch."""
+        return self._case.at_batch(self._finding.locus.batch)
+
+    def _shows_its_shape(self, issue: KnownIssue) -> bool:
+        """Return whether the model, ended at the ops of an issue about shapes, shows that issue."""
+        if any(change.action is Action.END for change in self._case.changes):
+            return False
+        start = variations.ended_at(self._narrowed, issue, self._sites, self._route)
+        if start is None:
+            return False
+        return any(cause.issue.id == issue.id for cause in self._search.diagnose(start).causes)
+
+    def _by_remedy_or_cut(self, issue: KnownIssue, own_symptom: bool) -> Attempt:
+        """Prefer the remedy, which leaves the whole model to be judged."""
+        if issue.remedy is None:
+            return self._by_cut(issue, own_symptom)
+        case = variations.remedied(self._case, issue, self._route)
+        stays = variations.has_had_its_turn(self._case, issue)
+        if not stays and self._search.run(case).verdict.why is Why.CANNOT_CHANGE:
+            return self._by_cut(issue, own_symptom)
+        if stays or self._finding in self._search.run(case).verdict.findings:
+            # A remedy may leave some ops. Cutting those needs a signature or a prediction to go by.
+            if self._finding.kind in BREAKDOWNS or issue.prediction:
+                return self._by_cut(issue, own_symptom)
+            return Attempt(self._finding, issue, Evidence.STAYED)
+        rerun = self._search.diagnose(case)
+        if rerun.unexplained and self._is_wrong_in_tensorflow(case):
+            return replace(self._by_cut(issue, own_symptom), remedy_rejected=True)
+        gone = Attempt(self._finding, issue, Evidence.GONE_WITH_REMEDY, rerun=rerun)
+        return self._tested(gone, own_symptom)
+
+    def _is_wrong_in_tensorflow(self, case: Case) -> bool:
+        reply = self._search.runner.run(Check(case, ROUTES["concrete"], "cpu"))
+        return bool(reply.verdict.findings)
+
+    def _by_cut(self, issue: KnownIssue, own_symptom: bool) -> Attempt:
+        case = variations.without(self._narrowed, issue, self._sites, self._route)
+        if case and self._finding in self._search.run(case).verdict.findings:
+            return self._after_staying(issue, case)
+        rerun = self._search.diagnose(case) if case else None
+        gone = Attempt(self._finding, issue, Evidence.GONE_WITH_CUT, rerun=rerun)
+        return self._tested(gone, own_symptom)
+
+    def _after_staying(self, issue: KnownIssue, rest: Case) -> Attempt:
+        """Refute the issue, unless the finding is a crash and the rest's crash is a known one.
+
+        Crashes have no message to tell them apart, so removing one of two changes nothing visible.
+        """
+        if self._finding.kind is Kind.CRASH and rest != self._case:
+            rerun = self._search.diagnose(rest)
+            cause = rerun.cause_of(self._finding)
+            if cause and not rerun.unexplained:
+                return replace(cause, evidence=Evidence.KNOWN_CRASH_IN_REST, rerun=rerun)
+        return Attempt(self._finding, issue, Evidence.STAYED)
+
+    def _tested(self, gone: Attempt, own_symptom: bool) -> Attempt:
+        """Return the attempt as it is, if its rerun and the issue's prediction bear it out."""
+        attempt = proof.with_rerun_weighed(gone, self._reply, own_symptom)
+        predicts = own_symptom and gone.issue.prediction and self._finding.kind not in BREAKDOWNS
+        if attempt.outcome is not Outcome.PROVED or not predicts:
+            return attempt
+        cleared = attempt.rerun.cleared if attempt.rerun else self._case
+        faulty, predicted = variations.with_only_this_fault(self._case, cleared, gone.issue)
+        check = replace(self._search.check, case=faulty, original=predicted)
+        verdict = self._search.runner.run(check).verdict
+        return proof.with_prediction_weighed(attempt, self._reply, verdict)

@@ -1,0 +1,111 @@
+"""Weighs what a rerun showed. That a finding is missing proves nothing unless it was looked for."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from kconform.checking.diagnosis.evidence import Evidence
+from kconform.checking.diagnosis.result import Attempt, Diagnosis
+from kconform.core.finding import BREAKDOWNS, LOST_IN_A_TRACE, Finding, Kind, Stage
+from kconform.core.reason import Why
+from kconform.core.reply import Reply
+from kconform.core.result import Status, Verdict
+
+#: A run that ended for one of these reasons says nothing, however far it came.
+_GAVE_OUT = (Why.OUT_OF_MEMORY, Why.KILLED, Why.WORKER_LOST, Why.CANNOT_CHANGE)
+_JUDGED = (Status.PASS, Status.FAIL)
+
+
+def with_rerun_weighed(attempt: Attempt, first: Reply, own_symptom: bool) -> Attempt:
+    """Return the attempt as it is if its rerun shows that the finding is gone.
+
+    `first` is the run that showed the finding. `own_symptom` is false for a finding that
+    the issue does not describe, but that its wrong shape may have led to.
+    """
+    finding, rerun = attempt.finding, attempt.rerun
+    if rerun is None:
+        # The issue's ops were the whole model.
+        return attempt
+    if rerun.plain.why is Why.CANNOT_CHANGE:
+        obstacle = str(rerun.plain.reason)
+        return replace(attempt, evidence=Evidence.RERUN_NOT_JUDGED, obstacle=obstacle, rerun=None)
+    if rerun.plain.why in _GAVE_OUT or any(f.kind is Kind.TIMEOUT for f in rerun.unexplained):
+        return _undecided(attempt, rerun)
+    came_back = any(replace(each, known=None) == finding for each in rerun.verdict.behind)
+    if came_back and finding.kind not in BREAKDOWNS:
+        return replace(attempt, evidence=Evidence.CAME_BACK)
+    # What a remedy lets through in place of a refusal is a second fault, and no doubt on the first.
+    remedied = attempt.evidence is Evidence.GONE_WITH_REMEDY
+    if rerun.unexplained and not (remedied and own_symptom and finding.kind in BREAKDOWNS):
+        return replace(attempt, evidence=Evidence.NEW_IN_RERUN)
+    if not _would_have_shown(rerun, finding, first):
+        return _undecided(attempt, rerun)
+    return attempt
+
+
+def with_prediction_weighed(attempt: Attempt, first: Reply, verdict: Verdict) -> Attempt:
+    """Return the attempt as it is if the toolchain gave the values that the issue predicts."""
+    if any(finding.kind in (Kind.VALUES, Kind.SHAPE) for finding in verdict.findings):
+        return replace(attempt, evidence=Evidence.NOT_AS_PREDICTED)
+    if _could_tell(verdict, attempt.finding.kind, attempt.finding, first):
+        return attempt
+    return replace(attempt, evidence=Evidence.PREDICTION_NOT_JUDGED, obstacle=_obstacle(verdict))
+
+
+def _would_have_shown(rerun: Diagnosis, finding: Finding, first: Reply) -> bool:
+    """Return whether this rerun looked where the finding was, or a rerun behind it did."""
+    verdict = rerun.plain
+    if verdict.why in _GAVE_OUT:
+        return False
+    if verdict.why is Why.NOTHING_LEFT:
+        return True
+    if finding.kind in BREAKDOWNS and _got_past(rerun, finding.stage):
+        return True
+    if finding.kind not in BREAKDOWNS and _judged(rerun, finding, first):
+        return True
+    # Another known issue stopped it early, so the answer lies in the rerun without that one.
+    for cause in rerun.causes:
+        if cause.rerun is None and cause.evidence is Evidence.GONE_WITH_CUT:
+            return True
+        if cause.rerun and _would_have_shown(cause.rerun, finding, first):
+            return True
+    return False
+
+
+def _got_past(rerun: Diagnosis, stage: Stage) -> bool:
+    """Return whether the route finished that stage, or broke down there in another way."""
+    for finding in rerun.plain.findings:
+        if finding.kind in BREAKDOWNS:
+            return not finding.stage.is_before(stage)
+    return stage.is_before(rerun.reply.reached)
+
+
+def _judged(rerun: Diagnosis, finding: Finding, first: Reply) -> bool:
+    """Return whether the route came as far as at first, and the judge could tell."""
+    if rerun.reply.reached.is_before(first.reached):
+        return False
+    lost = rerun.case.changes and finding.kind in LOST_IN_A_TRACE
+    return _could_tell(rerun.plain, Kind.VALUES if lost else finding.kind, finding, first)
+
+
+def _could_tell(verdict: Verdict, aspect: Kind, finding: Finding, first: Reply) -> bool:
+    """Return whether that aspect was judged, or is in doubt only for the model's other outputs."""
+    # After a fall-back to the CPU no aspect passes, but the outputs were compared.
+    if verdict.aspects.get(aspect) in _JUDGED or verdict.why is Why.FELL_BACK:
+        return True
+    if aspect is not Kind.VALUES or not verdict.doubted or finding.output is None:
+        return False
+    return all(each in first.outputs and each != finding.output for each in verdict.doubted)
+
+
+def _undecided(attempt: Attempt, rerun: Diagnosis) -> Attempt:
+    while rerun.reruns:
+        rerun = rerun.reruns[0]
+    return replace(attempt, evidence=Evidence.RERUN_NOT_JUDGED, obstacle=_obstacle(rerun.plain))
+
+
+def _obstacle(verdict: Verdict) -> str:
+    for finding in verdict.findings:
+        if finding.kind in BREAKDOWNS:
+            return f"{finding.kind} at {finding.stage}: {finding.detail}"
+    return str(verdict.reason or "that aspect was not judged")

@@ -1,0 +1,74 @@
+"""The variations of a case with which a known issue is put to the test."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kconform.checking.known.issue import KnownIssue
+from kconform.core.case import Case
+from kconform.core.patterns import Action, TraceChange
+from kconform.core.route import Route
+from kconform.core.sites import Site
+from kconform.remedies import INFERENCE_MODE
+
+
+def changed(case: Case, change: TraceChange | None, route: Route) -> Case:
+    """Return the case with one more change, made to the trace that this route converts."""
+    changes = (*case.changes, change) if change else case.changes
+    in_inference_mode = any(each.name == INFERENCE_MODE for each in changes)
+    return replace(case, changes=changes, as_exported=route.exports and not in_inference_mode)
+
+
+def remedied(case: Case, issue: KnownIssue, route: Route) -> Case:
+    return changed(case, _remedy(issue), route)
+
+
+def has_had_its_turn(case: Case, issue: KnownIssue) -> bool:
+    """Return whether the issue's remedy was the last change, or was applied twice already.
+
+    A later remedy may bring the ops back, but two that undo each other must not take turns.
+    """
+    remedy = _remedy(issue)
+    return case.changes[-1:] == (remedy,) or case.changes.count(remedy) > 1
+
+
+def without(case: Case, issue: KnownIssue, sites: Sequence[Site], route: Route) -> Case | None:
+    """Return the case with the issue's ops cut out, or None if nothing is left of it."""
+    if issue.trace:
+        return changed(case, TraceChange(Action.CUT, issue.trace), route)
+    keys = issue.locate(sites)
+    if case.graph:
+        return _with_changes_of(case, case.graph.without(keys))
+    return replace(case, cuts=(*case.cuts, tuple(sorted(keys))))
+
+
+def ended_at(case: Case, issue: KnownIssue, sites: Sequence[Site], route: Route) -> Case | None:
+    """Return the case whose outputs are the results of the issue's ops, if there is one."""
+    if issue.trace:
+        return changed(case, TraceChange(Action.END, issue.trace), route)
+    if case.graph:
+        return _with_changes_of(case, case.graph.up_to(issue.locate(sites)))
+    return None
+
+
+def with_only_this_fault(case: Case, cleared: Case, issue: KnownIssue) -> tuple[Case, Case]:
+    """Return the case without its other known faults, and the same with this one predicted.
+
+    `cleared` is the case without any known fault, this one included.
+    """
+    assert issue.prediction is not None
+    later = cleared.changes[len(case.changes) :]
+    others = [change for change in later if change.pattern != issue.trace]
+    faulty = cleared.with_changes((*case.changes, *others), cleared.as_exported)
+    prediction = TraceChange(Action.PREDICT, issue.trace, issue.prediction)
+    return faulty, faulty.with_changes((*faulty.changes, prediction))
+
+
+def _remedy(issue: KnownIssue) -> TraceChange:
+    assert issue.remedy is not None
+    return TraceChange(Action.REMEDY, issue.trace, issue.remedy)
+
+
+def _with_changes_of(case: Case, part: Case | None) -> Case | None:
+    return part.with_changes(case.changes, case.as_exported) if part else None

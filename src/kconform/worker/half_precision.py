@@ -1,0 +1,40 @@
+"""Decides how far an artifact's float16 constants widen its allowance."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kconform.core.options import QUANTIZE
+from kconform.core.precision import FP16, Precision
+from kconform.judge.evidence import Reference
+from kconform.worker.job import Artifact, Job
+
+
+def precision_of(artifact: Artifact, reference: Reference, job: Job) -> Precision:
+    """Return FP16 for a file that is in float16 as a whole.
+
+    In any other, only the weights that the file holds in float16 may be rounded to it.
+    """
+    halves = artifact.halves
+    if halves is None or artifact.precision is FP16:
+        return artifact.precision
+    float_outputs = {slot.dtype for slot in reference.outputs if "float" in (slot.dtype or "")}
+    if job.options.get(QUANTIZE) == "fp16" or float_outputs == {"float16"}:
+        return FP16
+    if halves.count - _weights_in_half(job.subject.owner) > halves.wide_count:
+        return FP16
+    if not halves.count:
+        return artifact.precision
+    values = np.unique(np.concatenate([each.ravel() for each in halves.read()]))
+    return replace(artifact.precision, half_values=values.tobytes())
+
+
+def _weights_in_half(model: Any) -> int:
+    """Count the weights of the layers that Keras itself computes in float16."""
+    layers = (layer for layer in model._flatten_layers() if layer.compute_dtype == "float16")
+    weights = {id(weight): weight for layer in layers for weight in layer.weights}
+    return sum(math.prod(weight.shape) for weight in weights.values())

@@ -1,0 +1,54 @@
+"""The worker's tasks that look for the ops of a known issue in a model's trace."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from kconform.core.case import Case
+from kconform.core.options import frozen
+from kconform.core.patterns import Pattern
+from kconform.core.reason import Reason, Why
+from kconform.core.reply import Lookup
+from kconform.core.sites import Site
+from kconform.remedies.trace import walk
+from kconform.worker.cache import prepare
+from kconform.worker.model.cut import NothingLeft
+from kconform.worker.trace.changes import CannotChange, changing
+from kconform.worker.trace.sites import locate, named_by
+
+
+def layers_with(case: dict[str, Any], as_exported: bool, pattern: dict[str, Any]) -> dict[str, Any]:
+    """Return a Lookup, with the Keras layer of each op of the case's trace that matches."""
+    try:
+        prepared = prepare(Case.from_json(case))
+        with changing():
+            trace = prepared.trace(as_exported)
+            found = locate(prepared.subject, trace, _pattern(pattern))
+            lookup = Lookup(tuple(tuple(trace.layers_of(*each)) for each in found))
+    except NothingLeft:
+        lookup = Lookup()
+    except CannotChange as why:
+        lookup = Lookup(failure=Reason.of(Why.CANNOT_CHANGE, str(why)))
+    except MemoryError:
+        lookup = Lookup(failure=Reason.of(Why.OUT_OF_MEMORY))
+    return asdict(lookup)
+
+
+def sites_of(case: dict[str, Any], as_exported: bool, pattern: dict[str, Any]) -> list[Any] | None:
+    """Return the sites that the pattern names, and a bare one for each other type of op."""
+    try:
+        prepared = prepare(Case.from_json(case))
+        with changing():
+            trace = prepared.trace(as_exported)
+            _, sites = named_by(prepared.subject, trace, _pattern(pattern))
+    except (CannotChange, MemoryError):
+        return None
+    others = {op.type for op, _ in walk(trace.function.graph)} - {site.op for site in sites}
+    return [asdict(site) for site in (*sites, *(Site(op, op, {}) for op in sorted(others)))]
+
+
+def _pattern(data: dict[str, Any]) -> Pattern:
+    pattern = Pattern.from_frozen(frozen(data))
+    assert pattern is not None
+    return pattern

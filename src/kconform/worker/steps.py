@@ -1,0 +1,77 @@
+"""A step: one call of a toolchain. Only what goes wrong in a step can become a finding."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeVar
+
+from kconform.core import disk
+from kconform.core.finding import Finding, Kind, Stage
+from kconform.judge.evidence import NotJudged
+from kconform.worker.messages import origin, out_of_memory, summarize
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: For each marked step: the variable that holds its result in a reproduction.
+VARIABLES: dict[Callable[..., Any], str] = {}
+
+
+class Breakdown(Exception):
+    """A toolchain raised."""
+
+    def __init__(self, stage: Stage, error: BaseException) -> None:
+        text, exception = f"{summarize(error)} [in {origin(error)}]", type(error).__name__
+        self.finding = Finding(Kind.ERROR, stage, text, actual=text, exception=exception)
+        self.traceback = "".join(traceback.format_exception(error))
+
+
+def gives(variable: str) -> Callable[[F], F]:
+    """Marks a step. Its body goes into reproductions, with its result in this variable.
+
+    So its parameters are named after earlier steps' variables, or else take plain literals.
+    """
+
+    def mark(function: F) -> F:
+        VARIABLES[function] = variable
+        return function
+
+    return mark
+
+
+def step_key(*values: Any) -> Hashable:
+    """Equal only for equal values of equal types. Models and functions count by identity."""
+
+    def key(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return Mapping, step_key(*value.items())
+        return type(value), step_key(*value) if isinstance(value, (list, tuple)) else value
+
+    return tuple(map(key, values))
+
+
+def run_step(stage: Stage, function: Callable[..., T], *args: Any) -> T:
+    """Call the function, and raise a Breakdown if the toolchain raises."""
+    try:
+        return function(*args)
+    except NotJudged:
+        raise
+    except (Exception, SystemExit) as error:
+        if out_of_memory(error):
+            raise MemoryError from None
+        disk.require_room(str(error))
+        raise Breakdown(stage, error) from None
+
+
+def once(results: dict[Hashable, Any], key: Hashable, work: Callable[[], T]) -> T:
+    """Do the work unless `results` has this key. A Breakdown is kept too, and raised again."""
+    if key not in results:
+        try:
+            results[key] = work()
+        except Breakdown as breakdown:
+            results[key] = breakdown
+    if isinstance(results[key], Breakdown):
+        raise results[key]
+    result: T = results[key]
+    return result
