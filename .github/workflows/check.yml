@@ -32,7 +32,7 @@ jobs:
       - run: sudo apt-get update && sudo apt-get install -y libvulkan1
       - name: Lint the workflows
         uses: docker://rhysd/actionlint:1.7.12
-      - name: Linters, kconform's tests and the quick profile
+      - name: Linters, kconform's tests and a part of the suite
         run: .ci/run
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}

@@ -111,8 +111,8 @@ class TestWhatTheRerunOfWrongValuesShows:
         ],
     )
     def test_one_that_could_not_tell_excuses_nothing(self, entry, rerun, answer):
-        diagnosis = diagnosed([entry], {"plain": wrong(), rerun: answer})
-        assert [attempt.outcome for attempt in diagnosis.attempts] == [Outcome.UNDECIDED]
+        diagnosis = diagnosed([entry], {"plain": wrong(), rerun: answer, "cut A": answer})
+        assert {attempt.outcome for attempt in diagnosis.attempts} == {Outcome.UNDECIDED}
         assert diagnosis.unexplained[0] == wrong().findings[0] and not diagnosis.causes
         assert "A may be the cause, but" in diagnosis.verdict.notes[0]
 
@@ -131,8 +131,15 @@ class TestWhatTheRerunOfWrongValuesShows:
     ],
 )
 def test_a_refusal_is_gone_only_if_the_rerun_got_past_it(answer, outcome):
-    diagnosis = diagnosed([REFUSES_A], {"plain": broke("no A"), "remedy A": answer})
-    assert [attempt.outcome for attempt in diagnosis.attempts] == [outcome]
+    answers = {"plain": broke("no A"), "remedy A": answer, "cut A": wrong()}
+    assert diagnosed([REFUSES_A], answers).attempts[0].outcome is outcome
+
+
+@pytest.mark.parametrize(("answer", "cut"), [(doubted(), True), (gave_out(Why.KILLED), False)])
+def test_a_cut_decides_where_the_remedied_model_is_inconclusive(answer, cut):
+    diagnosis = diagnosed([MENDABLE], {"plain": wrong(), "remedy A": answer, "cut A": RIGHT})
+    assert [cause.evidence for cause in diagnosis.causes] == [Evidence.GONE_WITH_CUT] * cut
+    assert "values were not judged" in str(diagnosis.verdict.remedied)
 
 
 @pytest.mark.parametrize("second", [wrong(), broke("no C"), broke("boom", stage="run")])
@@ -177,6 +184,7 @@ def test_faults_come_off_one_by_one():
 @pytest.mark.parametrize(("last", "proved"), [(RIGHT, True), (doubted(), False)])
 def test_wrong_values_need_a_judgement_behind_the_refusal_of_their_rerun(last, proved):
     answers = {"plain": wrong(), "remedy A": broke("no B"), "remedy A, remedy B": last}
+    answers["cut A"] = wrong()
     assert bool(diagnosed([MENDABLE, REFUSES_B], answers).causes) == proved
 
 
@@ -195,7 +203,7 @@ def test_wrong_values_that_a_refusal_only_hid_prove_the_next_suspect():
 
 def test_a_refuted_or_undecided_suspect_leaves_nothing_beside_the_true_cause():
     issues = [issue(op, remedy=f"mend_{op}") for op in "ABC"]
-    answers = {"plain": wrong(), "remedy A": wrong(), "remedy B": doubted(), "remedy C": RIGHT}
+    answers = {"plain": wrong(), "remedy A": wrong(), "remedy B": TIMEOUT, "remedy C": RIGHT}
     diagnosis = diagnosed(issues, answers)
     assert [attempt.outcome.name for attempt in diagnosis.attempts] == [
         "REFUTED",
@@ -221,25 +229,29 @@ def test_two_findings_share_a_rerun_and_each_gets_its_cause():
 def test_a_remedy_that_does_not_fit_falls_back_on_a_cut():
     answers = {"plain": wrong(), "remedy A": skipped(Why.CANNOT_CHANGE), "cut A": RIGHT}
     diagnosis = diagnosed([MENDABLE], answers)
-    assert (evidence(diagnosis), diagnosis.remedied) == ([("A", Evidence.GONE_WITH_CUT)], None)
+    assert evidence(diagnosis) == [
+        ("A", Evidence.REMEDY_DOES_NOT_FIT),
+        ("A", Evidence.GONE_WITH_CUT),
+    ]
+    assert diagnosis.remedied is None
 
 
 def test_a_cut_that_does_not_fit_decides_nothing():
     diagnosis = diagnosed([CUT_ONLY], {"plain": wrong(), "cut A": skipped(Why.CANNOT_CHANGE)})
-    assert evidence(diagnosis) == [("A", Evidence.RERUN_NOT_JUDGED)]
+    assert evidence(diagnosis) == [("A", Evidence.RERUN_GAVE_OUT)]
     assert "the trace could not be changed" in diagnosis.verdict.notes[0]
 
 
 def test_the_ops_that_a_remedy_leaves_are_cut_out_if_a_signature_vouches_for_them():
     answers = {"plain": broke("no A"), "remedy A": broke("no A"), "cut A": RIGHT}
-    assert evidence(diagnosed([REFUSES_A], answers)) == [("A", Evidence.GONE_WITH_CUT)]
+    assert evidence(diagnosed([REFUSES_A], answers))[-1] == ("A", Evidence.GONE_WITH_CUT)
 
 
 def test_a_remedy_that_changes_the_values_in_tensorflow_is_not_used():
     spoiled = wrong("y is spoiled")
     answers = {"plain": wrong(), "remedy A": spoiled, "TensorFlow: remedy A": spoiled}
     diagnosis = diagnosed([MENDABLE], answers | {"cut A": RIGHT})
-    assert (evidence(diagnosis), diagnosis.remedied) == ([("A", Evidence.GONE_WITH_CUT)], None)
+    assert (diagnosis.causes[0].evidence, diagnosis.remedied) == (Evidence.GONE_WITH_CUT, None)
     assert diagnosis.verdict.notes == (
         "mend_a does not keep this model's values, and was not used",
     )

@@ -69,7 +69,9 @@ def ones_where(condition: Any, like: Any) -> Any:
 def widened(node: OldOp, operands: Collection[Any], narrow: Any, wide: Any) -> list[Any] | None:
     """The op with `wide` for its `narrow` dtype. Its results stay wide."""
     op = node.op
-    if not any(tensor.dtype == narrow for tensor in (*op.inputs, *op.outputs)):
+    # A tensor list has its elements' dtype only as an attribute.
+    of_a_list = "element_dtype" in op.node_def.attr and node.attr("element_dtype") == narrow
+    if not of_a_list and not any(tensor.dtype == narrow for tensor in (*op.inputs, *op.outputs)):
         return None
     if node.is_input:
         return [tf.cast(each, wide) for each in operands]

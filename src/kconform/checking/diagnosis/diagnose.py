@@ -26,6 +26,12 @@ from kconform.toolchains.routes import ROUTES, as_its_device_takes
 #: After this many conversions, what is still unexplained is new. A fault that is in every model
 #: would otherwise be tried against the suspects in every order.
 MOST_RUNS = 40
+#: After these, a cut may still decide what the remedy did not.
+_NEED_A_CUT = (
+    Evidence.REMEDY_DOES_NOT_FIT,
+    Evidence.REMEDY_CHANGES_VALUES,
+    Evidence.RERUN_INCONCLUSIVE,
+)
 
 
 def diagnose(check: Check, issues: Sequence[KnownIssue], run: Runner) -> Diagnosis:
@@ -77,15 +83,14 @@ class _Inquiry:
             if not issue.names_ops:
                 yield self._by_signature(issue)
         for issue in sorted(described, key=lambda issue: issue.remedy is None):
-            if issue.names_ops and (attempt := self._by_rerun(issue, own_symptom=True)):
-                yield attempt
+            if issue.names_ops:
+                yield from self._by_rerun(issue, own_symptom=True)
         if self._finding.kind in LABELS:
             return
         # A wrong shape breaks what comes after it, in as many ways as there are operators.
         for issue in issues:
-            suspect = Kind.SHAPE in issue.kinds and issue.names_ops and issue not in described
-            if suspect and (attempt := self._by_rerun(issue, own_symptom=False)):
-                yield attempt
+            if Kind.SHAPE in issue.kinds and issue.names_ops and issue not in described:
+                yield from self._by_rerun(issue, own_symptom=False)
 
     def _by_signature(self, issue: KnownIssue) -> Attempt:
         """Accept an issue that names no ops. Its remedy, if any, shows what lies behind it."""
@@ -100,27 +105,27 @@ class _Inquiry:
                 rerun = None
         return Attempt(self._finding, issue, Evidence.SIGNATURE, rerun=rerun)
 
-    def _by_rerun(self, issue: KnownIssue, own_symptom: bool) -> Attempt | None:
-        """Try an issue that names ops. Return None if the model gives no cause to suspect it."""
+    def _by_rerun(self, issue: KnownIssue, own_symptom: bool) -> Iterator[Attempt]:
+        """Try an issue that names ops, if the model has them."""
         if TraceChange(Action.CUT, issue.trace) in self._case.changes:
-            return None
+            return
         if len(self._search.runner.replies) >= MOST_RUNS:
             obstacle = f"a check gets at most {MOST_RUNS} conversions"
-            return Attempt(self._finding, issue, Evidence.OUT_OF_RUNS, obstacle=obstacle)
+            yield Attempt(self._finding, issue, Evidence.OUT_OF_RUNS, obstacle=obstacle)
+            return
         lookup, keys = self._look_up(issue), issue.locate(self._sites)
         if lookup.failure:
             obstacle = lookup.failure.text
-            return Attempt(self._finding, issue, Evidence.LOOKUP_FAILED, obstacle=obstacle)
-        if not lookup.layers and not keys:
-            return None
-        if not own_symptom and not self._shows_its_shape(issue):
-            return None
-        attempt = self._by_remedy_or_cut(issue, own_symptom)
-        if attempt.issue is not issue:
-            return attempt
+            yield Attempt(self._finding, issue, Evidence.LOOKUP_FAILED, obstacle=obstacle)
+            return
+        if not (lookup.layers or keys) or not (own_symptom or self._shows_its_shape(issue)):
+            return
         operators = [kind for layer in lookup.layers for _, kind in layer]
         operators += [site.op for site in self._sites if site.key in keys]
-        return replace(attempt, layers=lookup.layer_names, operators=tuple(operators))
+        for attempt in self._by_remedy_or_cut(issue, own_symptom):
+            if attempt.issue is issue:
+                attempt = replace(attempt, layers=lookup.layer_names, operators=tuple(operators))
+            yield attempt
 
     def _look_up(self, issue: KnownIssue) -> Lookup:
         if issue.trace is None or self._case.graph_mode:
@@ -143,22 +148,33 @@ class _Inquiry:
             return False
         return any(cause.issue.id == issue.id for cause in self._search.diagnose(start).causes)
 
-    def _by_remedy_or_cut(self, issue: KnownIssue, own_symptom: bool) -> Attempt:
-        """Prefer the remedy, which leaves the whole model to be judged."""
+    def _by_remedy_or_cut(self, issue: KnownIssue, own_symptom: bool) -> Iterator[Attempt]:
+        """Try the remedy, which leaves the whole model to be judged. Cut where it cannot tell."""
         if issue.remedy is None:
-            return self._by_cut(issue, own_symptom)
-        case = variations.remedied(self._case, issue, self._route)
-        stays = variations.has_had_its_turn(self._case, issue)
-        if not stays and self._search.run(case).verdict.why is Why.CANNOT_CHANGE:
-            return self._by_cut(issue, own_symptom)
-        if stays or self._finding in self._search.run(case).verdict.findings:
+            yield self._by_cut(issue, own_symptom)
+            return
+        by_remedy = self._by_remedy(issue, own_symptom)
+        yield by_remedy
+        if by_remedy.evidence is Evidence.STAYED:
             # A remedy may leave some ops. Cutting those needs a signature or a prediction to go by.
-            if self._finding.kind in BREAKDOWNS or issue.prediction:
-                return self._by_cut(issue, own_symptom)
+            worth_a_cut = self._finding.kind in BREAKDOWNS or issue.prediction is not None
+        else:
+            worth_a_cut = by_remedy.evidence in _NEED_A_CUT
+        if worth_a_cut:
+            yield self._by_cut(issue, own_symptom)
+
+    def _by_remedy(self, issue: KnownIssue, own_symptom: bool) -> Attempt:
+        if variations.has_had_its_turn(self._case, issue):
+            return Attempt(self._finding, issue, Evidence.STAYED)
+        case = variations.remedied(self._case, issue, self._route)
+        verdict = self._search.run(case).verdict
+        if verdict.why is Why.CANNOT_CHANGE:
+            return Attempt(self._finding, issue, Evidence.REMEDY_DOES_NOT_FIT)
+        if self._finding in verdict.findings:
             return Attempt(self._finding, issue, Evidence.STAYED)
         rerun = self._search.diagnose(case)
         if rerun.unexplained and self._is_wrong_in_tensorflow(case):
-            return replace(self._by_cut(issue, own_symptom), remedy_rejected=True)
+            return Attempt(self._finding, issue, Evidence.REMEDY_CHANGES_VALUES)
         gone = Attempt(self._finding, issue, Evidence.GONE_WITH_REMEDY, rerun=rerun)
         return self._tested(gone, own_symptom)
 

@@ -36,7 +36,13 @@ class Evidence(Enum):
     VAGUE_DETAIL = auto()
     LOOKUP_FAILED = auto()
     OUT_OF_RUNS = auto()
-    RERUN_NOT_JUDGED = auto()
+    REMEDY_DOES_NOT_FIT = auto()
+    #: TensorFlow itself gives other values with the remedy than without.
+    REMEDY_CHANGES_VALUES = auto()
+    #: The rerun timed out, ran out of memory, lost its worker, or could not be made.
+    RERUN_GAVE_OUT = auto()
+    #: The rerun ended, but could not have shown the finding.
+    RERUN_INCONCLUSIVE = auto()
     PREDICTION_NOT_JUDGED = auto()
 
     @property

@@ -28,9 +28,9 @@ def with_rerun_weighed(attempt: Attempt, first: Reply, own_symptom: bool) -> Att
         return attempt
     if rerun.plain.why is Why.CANNOT_CHANGE:
         obstacle = str(rerun.plain.reason)
-        return replace(attempt, evidence=Evidence.RERUN_NOT_JUDGED, obstacle=obstacle, rerun=None)
+        return replace(attempt, evidence=Evidence.RERUN_GAVE_OUT, obstacle=obstacle, rerun=None)
     if rerun.plain.why in _GAVE_OUT or any(f.kind is Kind.TIMEOUT for f in rerun.unexplained):
-        return _undecided(attempt, rerun)
+        return _undecided(attempt, Evidence.RERUN_GAVE_OUT, rerun)
     came_back = any(replace(each, known=None) == finding for each in rerun.verdict.behind)
     if came_back and finding.kind not in BREAKDOWNS:
         return replace(attempt, evidence=Evidence.CAME_BACK)
@@ -39,7 +39,7 @@ def with_rerun_weighed(attempt: Attempt, first: Reply, own_symptom: bool) -> Att
     if rerun.unexplained and not (remedied and own_symptom and finding.kind in BREAKDOWNS):
         return replace(attempt, evidence=Evidence.NEW_IN_RERUN)
     if not _would_have_shown(rerun, finding, first):
-        return _undecided(attempt, rerun)
+        return _undecided(attempt, Evidence.RERUN_INCONCLUSIVE, rerun)
     return attempt
 
 
@@ -98,10 +98,11 @@ def _could_tell(verdict: Verdict, aspect: Kind, finding: Finding, first: Reply) 
     return all(each in first.outputs and each != finding.output for each in verdict.doubted)
 
 
-def _undecided(attempt: Attempt, rerun: Diagnosis) -> Attempt:
+def _undecided(attempt: Attempt, evidence: Evidence, rerun: Diagnosis) -> Attempt:
+    """Return the attempt with that evidence, and with what ended the last of its reruns."""
     while rerun.reruns:
         rerun = rerun.reruns[0]
-    return replace(attempt, evidence=Evidence.RERUN_NOT_JUDGED, obstacle=_obstacle(rerun.plain))
+    return replace(attempt, evidence=evidence, obstacle=_obstacle(rerun.plain))
 
 
 def _obstacle(verdict: Verdict) -> str:

@@ -14,6 +14,7 @@ from kconform.core.patterns import Action
 from kconform.core.reply import Reply
 from kconform.core.result import Remedied, Status, Verdict
 
+_COULD_NOT_TELL = "{issue.id} may be the cause, but a run without its ops cannot tell: {obstacle}"
 #: What the user is told of an attempt that failed. The others need no word.
 _NOTES = {
     Evidence.NOT_AS_PREDICTED: "these are not the wrong values that {issue.id} predicts",
@@ -23,9 +24,11 @@ _NOTES = {
     ),
     Evidence.LOOKUP_FAILED: "the ops of known issues could not be looked for: {obstacle}",
     Evidence.OUT_OF_RUNS: "not every known issue was tried, since {obstacle}",
-    Evidence.RERUN_NOT_JUDGED: (
-        "{issue.id} may be the cause, but the run without its ops could not tell: {obstacle}"
+    Evidence.REMEDY_CHANGES_VALUES: (
+        "{issue.remedy} does not keep this model's values, and was not used"
     ),
+    Evidence.RERUN_GAVE_OUT: _COULD_NOT_TELL,
+    Evidence.RERUN_INCONCLUSIVE: _COULD_NOT_TELL,
     Evidence.PREDICTION_NOT_JUDGED: (
         "{issue.id} may be the cause, but its prediction could not be tested: {obstacle}"
     ),
@@ -46,18 +49,14 @@ class Attempt:
     rerun: Diagnosis | None = None
     #: For an undecided attempt: what was in the way, in words.
     obstacle: str = ""
-    #: Whether the ops were cut out because the remedy changed the model's values in TensorFlow.
-    remedy_rejected: bool = False
 
     @property
     def outcome(self) -> Outcome:
         return self.evidence.outcome
 
-    def notes(self) -> Iterator[str]:
-        if self.remedy_rejected:
-            yield f"{self.issue.remedy} does not keep this model's values, and was not used"
-        if self.evidence in _NOTES:
-            yield _NOTES[self.evidence].format(issue=self.issue, obstacle=self.obstacle)
+    @property
+    def note(self) -> str:
+        return _NOTES.get(self.evidence, "").format(issue=self.issue, obstacle=self.obstacle)
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,9 +172,10 @@ class Diagnosis:
 
     def _notes(self) -> Iterator[str]:
         for attempt in self.attempts:
-            # Once a finding has its cause, the suspects before it are of no interest.
-            if attempt.outcome is Outcome.PROVED or self.cause_of(attempt.finding) is None:
-                yield from attempt.notes()
+            # Once a finding has its cause, all that matters is why it did not get the remedy.
+            lost_its_remedy = attempt.evidence is Evidence.REMEDY_CHANGES_VALUES
+            if attempt.note and (lost_its_remedy or self.cause_of(attempt.finding) is None):
+                yield attempt.note
         for rerun in self.reruns:
             if rerun.unexplained:
                 yield from rerun._notes()

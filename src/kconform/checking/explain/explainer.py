@@ -71,7 +71,7 @@ class Explainer:
         return self._explained[cause]
 
     def hurry(self, why: str) -> None:
-        """Stop reducing and reproducing findings, since the run has to end. They are still grouped."""
+        """Only group findings from now on, and reproduce none, since the run has to end."""
         if self._policy.reproduce:
             self._policy = replace(self._policy, reproduce=False)
             self._remarks = (f"It was not cut down or reproduced, since {why}.",)
