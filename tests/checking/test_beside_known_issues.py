@@ -171,3 +171,16 @@ def test_a_remedy_keeps_augmentation_off_where_the_route_has_it_off(real_checker
     verdict = real_checker.check(make_case(AUGMENTED), ROUTES["litert_export"], "cpu").verdict
     assert not verdict.new and not verdict.behind
     assert verdict.remedied.aspects[Kind.VALUES] == "pass"
+
+
+DOUBLES_IN_A_LOOP = """
+def build():
+    x = keras.Input((3, 2), dtype="float64", name="x")
+    cells = layers.SimpleRNN(2, return_sequences=True, dtype="float64")
+    return keras.Model(x, {"y": cells(x)})
+"""
+
+
+def test_doubles_computed_as_floats_are_proved_inside_a_loop_too(real_checker, make_case):
+    checked = real_checker.check(make_case(DOUBLES_IN_A_LOOP), ROUTES["openvino"])
+    assert [each.known for each in checked.verdict.findings] == ["openvino-float64-in-float32"]

@@ -14,7 +14,8 @@ import tensorflow as tf
 from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.judge.evidence import Array, Feed, Slot, as_array
-from kconform.worker.model.stored import LARGE, LazyFeed, rows_of
+from kconform.worker.model import stored
+from kconform.worker.model.stored import LazyFeed, rows_of
 from kconform.worker.server import progress
 
 #: A dynamic batch is split so that one call gets about this many input elements, and two rows.
@@ -73,7 +74,7 @@ def fitted(
         progress()
         # Reading it shows whether its values fit.
         whole = dict(lazy)
-        return lazy if sum(value.nbytes for value in arrays.values()) > LARGE else whole
+        return lazy if sum(value.nbytes for value in arrays.values()) > stored.LARGE else whole
 
     return [batch(*parts) for parts in zip(*batches, strict=True)]
 

@@ -24,13 +24,12 @@ from kconform.judge.evidence import Array, Feed, Slot
 from kconform.worker import tracing
 from kconform.worker.gpus import on_cpu
 from kconform.worker.messages import summarize
-from kconform.worker.model import cut, feeds, interface, loading, weights
+from kconform.worker.model import cut, feeds, interface, loading, stored, weights
 from kconform.worker.model.batches import Batch, as_stream, other_sizes, revealing
 from kconform.worker.model.eager import EagerModel
 from kconform.worker.model.loading import keras
 from kconform.worker.model.made_up import suitable
 from kconform.worker.model.network import network_of
-from kconform.worker.model.stored import LARGE, from_file
 from kconform.worker.model.variations import other_batch_sizes
 from kconform.worker.server import progress
 from kconform.worker.steps import Breakdown, once, run_step, step_key
@@ -154,7 +153,7 @@ class Subject:
 
     def _find_inputs(self, calls: Sequence[Batch]) -> None:
         case, module, path = self.case, self.module, self.case.setup.inputs
-        given = from_file(path) if path else loading.given_inputs(case, module)
+        given = stored.from_file(path) if path else loading.given_inputs(case, module)
         if hasattr(module, "stand_ins") and given:
             self._stand_in(given)
             return
@@ -222,7 +221,7 @@ class Subject:
     def _choose_nest(self, given: Feed) -> None:
         """A subclass does not say whether it takes a dict or a tuple, so it is called with each."""
         slots = {slot.label: slot for slot in self.inputs}
-        if sum(value.nbytes for value in given.values()) > LARGE:
+        if sum(value.nbytes for value in given.values()) > stored.LARGE:
             given = {name: np.array(v[:2] if v.ndim else v) for name, v in given.items()}
         tensors = {
             name: tf.constant(value.astype("float32") if value.dtype == np.float64 else value)
