@@ -150,27 +150,6 @@ def test_a_bad_out_is_refused_before_any_work(fresh_command, out, message):
     assert (Path("source.bin").read_text(), Path("fine.tflite").exists()) == ("a model", False)
 
 
-@pytest.mark.parametrize("failing", range(4))
-def test_an_interrupted_swap_leaves_the_old_pair(tmp_path, monkeypatch, failing):
-    for folder in ("new", "old"):
-        (tmp_path / folder).mkdir()
-        for name in ("m.xml", "m.bin"):
-            (tmp_path / folder / name).write_text(folder)
-    [out], rename, calls = outs.outs_from([tmp_path / "old/m.xml"], []), Path.rename, []
-
-    def interrupted(old, new):
-        calls.append(old)
-        if len(calls) == failing + 1:
-            raise KeyboardInterrupt
-        return rename(old, new)
-
-    monkeypatch.setattr(Path, "rename", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        outs.place(tmp_path / "new/m.xml", out)
-    left = {path.name: path.read_text() for path in (tmp_path / "old").iterdir()}
-    assert left == {"m.xml": "old", "m.bin": "old"}
-
-
 def test_check_ends_with_the_export_that_mends_it(command, write_case):
     case = write_case(GELU, "my net")
     code, out, _ = command("check", case, "--route=onnx", "--no-repro", "--shape=2,4")

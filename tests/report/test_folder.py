@@ -11,11 +11,13 @@ from pathlib import Path
 import pytest
 
 from kconform.checking.known import files
+from kconform.core.errors import InputError
 from kconform.core.paths import CASES, ROOT
 from kconform.report.ownership import claimed
 from kconform.report.reading import read_report
+from kconform.report.replay import read_failures, write_failures
 from kconform.report.step_summary import markdown
-from made_reports import check, edit_run, read_lines, write_report, wrong
+from made_reports import check, edit_run, failure, read_lines, write_report, wrong
 
 RESULTS = [check("a"), check("b", wrong(), cause="cause")]
 
@@ -70,6 +72,28 @@ def test_only_a_run_that_was_cut_short_may_end_in_half_a_line(fresh_command, rep
     assert "line 2 is damaged" in fresh_command("diff", "old", "new")[2]
     edit_run(reports.parent, complete=False)
     assert read_report(reports.parent).results == RESULTS[:1]
+
+
+@pytest.mark.parametrize("kept", [0, 1])
+@pytest.mark.parametrize("sources", [[], ["new"], ["new", "other"]], ids=["run", "merge", "stacks"])
+def test_results_cut_at_the_end_of_a_line_are_refused(fresh_command, reports, sources, kept):
+    write_report(Path("other"), RESULTS, stack="other")
+    if sources:
+        assert fresh_command("report", *sources, "--report-dir=new")[0] == 0
+    lines = reports.read_text().splitlines(keepends=True)
+    reports.write_text("".join(lines[:kept]))
+    for args in (["diff", "old", "new"], ["report", "new", "--report-dir=merged"]):
+        code, _, error = fresh_command(*args)
+        assert code == 2 and f"cut short: it has {kept} of its {len(lines)} lines" in error
+
+
+def test_failures_to_replay_that_lost_their_end_are_refused(fresh_command, reports):
+    write_failures(reports.parent, map(failure, RESULTS))
+    assert fresh_command("report", "new", "--report-dir=merged")[0] == 0
+    assert len(read_failures([Path("merged")])) == 2
+    write_failures(Path("merged"), [failure(RESULTS[0])])
+    with pytest.raises(InputError, match=r"replay\.jsonl is cut short"):
+        read_failures([Path("merged")])
 
 
 def test_a_second_run_into_one_folder_is_refused(fresh_command, reports):

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import threading
 import traceback
+from pathlib import Path
 
 SOCKET_VARIABLE = "KCONFORM_TESTS_FORK_SOCKET"
 
@@ -100,6 +101,7 @@ def as_main(folder, args, env):
                 sys.argv = args[1:]
                 runpy.run_module(args[1], run_name="__main__", alter_sys=True)
             else:
+                sys.path.insert(0, str(Path(args[0]).absolute().parent))
                 runpy.run_path(args[0], run_name="__main__")
         except SystemExit as end:
             status = int(end.code or 0)

@@ -119,8 +119,8 @@ class Export:
     devices: tuple[str, ...]
     #: The extensions of the files that go beside it.
     beside: tuple[str, ...] = ()
-    #: What its user should know, if the model has a dynamic axis.
-    if_dynamic: str | None = None
+    #: Whether a file of this format, which may be damaged or missing, owns the one beside it.
+    owns: Callable[[Path, Path], bool] = lambda file, beside: False
     #: What `--quantize` takes for it, and whether its integer modes need samples.
     modes: tuple[str, ...] = ()
     calibrates: bool = False

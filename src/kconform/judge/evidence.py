@@ -49,6 +49,10 @@ class Slot:
     exact: bool = False
 
 
+#: The least and the greatest size of each axis.
+Bounds = Sequence[tuple[int, int]]
+
+
 @dataclass(frozen=True)
 class Port:
     """An input or output of an artifact. Its place in its list is the position that users see."""
@@ -62,6 +66,8 @@ class Port:
     key: str | int | None = None
     #: The scale and zero point, if it holds integers that stand for floats.
     quantization: tuple[float, int] | None = None
+    #: If the artifact limits an input's dynamic axes: it takes the shapes that one of these allows.
+    bounds: Sequence[Bounds] = ()
 
 
 @dataclass(frozen=True)

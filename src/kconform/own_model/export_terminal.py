@@ -53,8 +53,6 @@ def _written(done: ModelExport, file: Exported) -> Iterator[str]:
     yield from _remedies(result.file)
     if result.device == "evaluator":
         yield "judged by kconform's evaluator only, since Apple's runtime needs macOS"
-    if any(None in (feature.shape or ()) for feature in interface.inputs):
-        yield from filter(None, [file.out.export.if_dynamic])
     if verdict.unjudged:
         yield f"{verdict.unjudged:,} output elements were not judged, since rounding decides them"
     if done.request.random_weights:

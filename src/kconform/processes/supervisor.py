@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -40,20 +41,22 @@ class Supervisor:
         adopt: bool = True,
         wrapper: Sequence[str] = (),
         fork: Callable[[socket.socket], None] | None = None,
+        folder: Path | None = None,
     ) -> None:
         """Without `streams`, no child is started and the supervisor only keeps a temporary folder.
 
         With `adopt`, descendants that leave the process group are ended too. `wrapper` is a command
         that runs the supervisor in namespaces of its own. With `fork`, a fork server starts it.
+        With `folder`, it takes over one that exists, in place of making its own.
         """
-        self.folder = disk.temporary_root() / f"kconform-{secrets.token_hex(6)}"
+        self.folder = folder or disk.temporary_root() / f"kconform-{secrets.token_hex(6)}"
         self._messages: dict[str, Any] = {}
         self._unread = b""
         self._wrapped = bool(wrapper)
         self._process: subprocess.Popen[bytes] | None = None
         self._control, theirs = socket.socketpair()
         request = {"command": command, "folder": str(self.folder), "adopt": adopt}
-        request["cwd"] = str(cwd or _current_folder())
+        request |= {"cwd": str(cwd or _current_folder()), "exists": folder is not None}
         with theirs:
             if fork:
                 fork(theirs)
@@ -138,6 +141,16 @@ def scratch_folder() -> Iterator[Path]:
     except OSError as error:
         disk.require_room(str(error))
         raise
+    finally:
+        supervisor.end()
+
+
+@contextlib.contextmanager
+def hidden_folder(parent: Path) -> Iterator[Path]:
+    """A private folder in `parent`, which is removed even if this process is killed."""
+    supervisor = Supervisor(folder=Path(tempfile.mkdtemp(prefix=".kconform-", dir=parent)))
+    try:
+        yield supervisor.folder
     finally:
         supervisor.end()
 

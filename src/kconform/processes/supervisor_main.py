@@ -42,7 +42,7 @@ def supervise(control: socket.socket) -> dict[str, Any]:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     supervisor, child = os.getpid(), None
     try:
-        Path(request["folder"]).mkdir(0o700)
+        Path(request["folder"]).mkdir(0o700, exist_ok=request["exists"])
         child = os.fork() if streams else None
     except OSError as error:
         _send(control, failed=str(error))

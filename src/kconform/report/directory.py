@@ -25,7 +25,14 @@ from kconform.core.finding import Finding
 from kconform.core.result import Result
 from kconform.core.stack import VulkanDriver
 from kconform.report.ownership import finding_files, remove_findings
-from kconform.report.reading import RunReport, read_report, read_run
+from kconform.report.reading import (
+    REPLAY,
+    RESULTS,
+    RunReport,
+    line_counts,
+    read_report,
+    read_run,
+)
 from kconform.report.schema import FORMAT, ResultLine
 from kconform.toolchains import OPTIONS
 
@@ -78,12 +85,12 @@ class ReportDirectory:
     def add(self, result: Result) -> None:
         with self.writing():
             self._note((*result.verdict.findings, *result.verdict.behind))
-            with (self.path / "results.jsonl").open("a", encoding="utf-8") as lines:
+            with (self.path / RESULTS).open("a", encoding="utf-8") as lines:
                 lines.write(json.dumps(result.to_json()) + "\n")
 
     def supersede(self, result: Result) -> None:
         """Put a result in the place of the one that its check has."""
-        new, file = result.to_json(), self.path / "results.jsonl"
+        new, file = result.to_json(), self.path / RESULTS
 
         def same(line: str) -> bool:
             named = json.dumps(result.case) in line
@@ -102,7 +109,7 @@ class ReportDirectory:
         began = time.monotonic()
         if began >= self._next_refresh:
             with self.writing():
-                if (self.path / "results.jsonl").stat().st_size < _MANY_BYTES:
+                if (self.path / RESULTS).stat().st_size < _MANY_BYTES:
                     redraw(self.path)
                 else:
                     # If it fails for lack of room, so will the next result.
@@ -118,6 +125,7 @@ class ReportDirectory:
         """`fields` go into run.json too."""
         with self.writing():
             run = {**self._described(complete, at_budget), "unreached": unreached, **fields}
+            run["lines"] = line_counts(self.path, [RESULTS, REPLAY])
             report = replace(read_report(self.path), run=run)
             _write_page(self.path, report)
             # Last, so that a report is never complete with a part missing.
@@ -152,7 +160,7 @@ class ReportDirectory:
                 self._write_run()
                 remove_findings(self.path, earlier)
                 (self.path / "index.html").unlink(missing_ok=True)
-                (self.path / "results.jsonl").write_bytes(b"")
+                (self.path / RESULTS).write_bytes(b"")
                 self._started = True
             yield
         except OSError as error:

@@ -17,7 +17,7 @@ from kconform.report.extent import Run
 from kconform.report.merging import common, own_parts
 from kconform.report.ownership import claimed
 from kconform.report.page import page
-from kconform.report.reading import REPLAY
+from kconform.report.reading import REPLAY, RESULTS, line_counts
 from kconform.report.replay import write_failures
 from kconform.report.schema import FORMAT
 from kconform.report.stacks import (
@@ -26,10 +26,11 @@ from kconform.report.stacks import (
     StackReport,
     folder_name,
     read_stacks,
+    replays_of,
 )
 
 #: run.json is moved in last and out first, so a partly moved report is never read as complete.
-_ENTRIES = ("results.jsonl", REPLAY, REPLAYS, "findings", "index.html", "run.json")
+_ENTRIES = (RESULTS, REPLAY, REPLAYS, "findings", "index.html", "run.json")
 
 
 def write_merged(stacks: Sequence[StackReport], path: Path) -> Path | None:
@@ -53,7 +54,7 @@ def write_merged(stacks: Sequence[StackReport], path: Path) -> Path | None:
 
 def _write(stacks: Sequence[StackReport], path: Path) -> None:
     several = len(stacks) > 1
-    with (path / "results.jsonl").open("w", encoding="utf-8") as file:
+    with (path / RESULTS).open("w", encoding="utf-8") as file:
         for stack in stacks:
             label = {"stack": stack.name} if several else {}
             file.writelines(json.dumps(_line(result) | label) + "\n" for result in stack.results)
@@ -61,14 +62,15 @@ def _write(stacks: Sequence[StackReport], path: Path) -> None:
     write_failures(path, (f for s in stacks for f in (s.failing if several else s.replays)))
     for stack in (stack for stack in stacks if several and stack.replays):
         (path / REPLAYS).mkdir(exist_ok=True)
-        write_failures(path / REPLAYS, stack.replays, f"{folder_name(stack.name)}.jsonl")
+        write_failures(path, stack.replays, replays_of(stack.name))
     for stack in stacks:
         for cause, source in stack.folders.items():
             folder = path / "findings" / cause
             folder = folder / OTHER_STACKS / folder_name(stack.name) if folder.exists() else folder
             shutil.copytree(source, folder, ignore=shutil.ignore_patterns(OTHER_STACKS))
     (path / "index.html").write_text(page(*stacks), "utf-8", errors="replace")
-    (path / "run.json").write_text(json.dumps(_run(stacks), indent=2) + "\n")
+    lines = line_counts(path, [RESULTS, REPLAY, *(replays_of(stack.name) for stack in stacks)])
+    (path / "run.json").write_text(json.dumps({**_run(stacks), "lines": lines}, indent=2) + "\n")
 
 
 def _line(result: Result) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ from kconform.core.result import Result
 from kconform.report.extent import Run
 from kconform.report.schema import FORMAT, ResultLine, RunFile, explanation_from
 
-REPLAY = "replay.jsonl"
+RESULTS, REPLAY = "results.jsonl", "replay.jsonl"
 T = TypeVar("T")
 
 
@@ -74,15 +74,27 @@ def read_results(path: Path, run: Run, keep_lines: bool = False) -> Iterator[tup
             raise ValueError("its stack is not among those of run.json")
         return parsed.stack, parsed.result(line if keep_lines else b"")
 
-    return read_lines(path / "results.jsonl", parse, run)
+    return read_lines(path, RESULTS, parse, run)
 
 
-def read_lines(file: Path, parse: Callable[[bytes], T], run: Run) -> Iterator[T]:
+def line_counts(folder: Path, names: Iterable[str]) -> dict[str, int]:
+    """Return the `lines` of run.json, by which a reader tells that a file has lost its end."""
+    counts = {}
+    for name in names:
+        if (folder / name).exists():
+            with (folder / name).open("rb") as lines:
+                counts[name] = sum(1 for _ in lines)
+    return counts
+
+
+def read_lines(folder: Path, name: str, parse: Callable[[bytes], T], run: Run) -> Iterator[T]:
     """Only a run that was killed, or is still going, may leave its last line unfinished."""
+    file, count = folder / name, 0
     with _damage(file), file.open("rb") as lines:
         for number, line in enumerate(lines, 1):
             if not line.removeprefix(codecs.BOM_UTF8).strip():
                 continue
+            count += 1
             try:
                 yield parse(line)
             except (ValueError, RecursionError) as error:
@@ -90,6 +102,10 @@ def read_lines(file: Path, parse: Callable[[bytes], T], run: Run) -> Iterator[T]
                 if run.get("complete") or not cut_off:
                     why = "it is not UTF-8" if b"\0" in line else error
                     raise InputError(f"{file}, line {number} is damaged: {why}") from None
+    if count < (written := run.get("lines", {}).get(name, 0)):
+        raise InputError(
+            f"{file} is cut short: it has {count} of its {written} lines; copy the report again"
+        )
 
 
 def read_explanation(file: Path) -> Explanation:

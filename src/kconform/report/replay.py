@@ -62,7 +62,7 @@ class Failure:
 
 
 def read_failures(folders: Iterable[Path]) -> list[Failure]:
-    return unsettled(each for f in folders for each in read_records(f / REPLAY, read_run(f)))
+    return unsettled(each for f in folders for each in read_records(f, REPLAY, read_run(f)))
 
 
 def write_failures(folder: Path, failures: Iterable[Failure], name: str = REPLAY) -> None:
@@ -73,12 +73,12 @@ def _line(failure: Failure) -> str:
     return json.dumps(failure.to_json()) + "\n"
 
 
-def read_records(file: Path, run: Run) -> list[Failure]:
+def read_records(folder: Path, name: str, run: Run) -> list[Failure]:
     def parse(line: bytes) -> Failure:
-        require_format(file, data := json.loads(line))
+        require_format(folder / name, data := json.loads(line))
         return Failure.from_json(data)
 
-    return list(read_lines(file, parse, run)) if file.exists() else []
+    return list(read_lines(folder, name, parse, run)) if (folder / name).exists() else []
 
 
 def unsettled(records: Iterable[Failure]) -> list[Failure]:

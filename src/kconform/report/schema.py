@@ -62,6 +62,8 @@ class RunFile(RunPart):
     #: In a report of several stacks: each one's own run.json, with the ids of its findings.
     stacks: Annotated[list[RunFile], msgspec.Meta(min_length=1)] = []
     findings: list[str] = []
+    #: For each .jsonl file, by its path in the folder: how many lines it had when the run ended.
+    lines: dict[str, int] = {}
 
 
 class RemediedPart(Struct):

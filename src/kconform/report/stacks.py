@@ -52,6 +52,11 @@ def folder_name(stack: str) -> str:
     return safe if safe == stack else f"{safe}-{hashlib.sha256(stack.encode()).hexdigest()[:6]}"
 
 
+def replays_of(stack: str) -> str:
+    """Return where a report of several stacks keeps this one's replay.jsonl."""
+    return f"{REPLAYS}/{folder_name(stack)}.jsonl"
+
+
 def read_stacks(path: Path, keep_lines: bool = True) -> list[StackReport]:
     """Read one report per stack. `keep_lines` keeps the raw JSON lines, which only merges need."""
     run = read_run(path)
@@ -59,25 +64,25 @@ def read_stacks(path: Path, keep_lines: bool = True) -> list[StackReport]:
     for name, result in read_results(path, run, keep_lines):
         results[name if "stacks" in run else None].append(result)
 
-    def stack(own: Run, name: str | None, folders: Iterable[Path], replays: Path) -> StackReport:
+    def stack(own: Run, name: str | None, folders: Iterable[Path], replays: str) -> StackReport:
         found = [(read_explanation(folder / "finding.json"), folder) for folder in folders]
         return StackReport(
-            {key: value for key, value in own.items() if key != "findings"},
+            {key: value for key, value in own.items() if key not in ("findings", "lines")},
             results[name],
             {explanation.id: explanation for explanation, _ in found},
             {explanation.id: folder for explanation, folder in found},
-            read_records(replays, own),
+            read_records(path, replays, {**own, "lines": run.get("lines", {})}),
         )
 
     if "stacks" not in run:
         files = sorted(path.glob("findings/*/finding.json"))
-        return [stack(run, None, (file.parent for file in files), path / REPLAY)]
+        return [stack(run, None, (file.parent for file in files), REPLAY)]
     return [
         stack(
             own,
             name := stack_name(own),
             [_folder(path, cause, name) for cause in own.get("findings", ())],
-            path / REPLAYS / f"{folder_name(name)}.jsonl",
+            replays_of(name),
         )
         for own in run["stacks"]
     ]

@@ -11,7 +11,7 @@ import numpy as np
 
 from kconform.core.sites import shapes_agree
 from kconform.judge.binding import bind_inputs
-from kconform.judge.evidence import Answer, Array, Port, Slot
+from kconform.judge.evidence import Answer, Array, Feed, NotJudged, Port, Reference, Slot
 from kconform.judge.quantized.twin import Grid, Run, Twin, from_levels, levels_of
 from kconform.worker.job import Artifact, Job
 
@@ -61,6 +61,7 @@ def adapted(job: Job, artifact: Artifact) -> Artifact:
         artifact,
         run=artifact.run and partial(run, artifact.run),
         exact=exact and replace(exact, run=partial(run, exact.run)),
+        in_half=artifact.in_half and partial(run, artifact.in_half),
         tensors=artifact.tensors and tensors,
         twin=artifact.twin and twin,
     )
@@ -88,11 +89,58 @@ def _in_floats(port: Port, quantization: tuple[float, int] | None) -> Port:
     return replace(port, value=from_levels(port.value, *quantization))
 
 
-def narrowed(slots: Sequence[Slot], ports: Sequence[Port]) -> list[Any]:
+def _as_fed(slot: Slot, port: Port, feed: Feed) -> Sequence[int]:
+    shape = feed[slot.label].shape
+    return [shape[axis] for axis in _TO_CHANNELS_FIRST] if _is_transposed(slot, port) else shape
+
+
+def _takes(port: Port, shape: Sequence[int]) -> bool:
+    return not port.bounds or any(
+        all(low <= size <= high for size, (low, high) in zip(shape, bounds, strict=False))
+        for bounds in port.bounds
+    )
+
+
+def within_bounds(reference: Reference, ports: Sequence[Port]) -> Reference:
+    """Return the reference without the sizes that the artifact says it does not take.
+
+    The first sample stands in for each of those, so that the others keep their numbers.
+    """
+    if not any(port.bounds for port in ports):
+        return reference
+    slots = reference.inputs
+    pairs = [(slots[s], ports[p]) for s, p in bind_inputs(slots, ports).items()]
+    taken = [
+        all(_takes(port, _as_fed(slot, port, sample.feed)) for slot, port in pairs)
+        for sample in reference.samples
+    ]
+    if all(taken):
+        return reference
+    if not taken[0]:
+        raise NotJudged("the inputs have sizes outside the artifact's own bounds")
+    first = reference.samples[0]
+    samples = [sample if ok else first for sample, ok in zip(reference.samples, taken, strict=True)]
+    note = "sizes outside the artifact's own bounds were left out"
+    return replace(reference, samples=samples, notes=[*reference.notes, note])
+
+
+def _sizes_taken(slot: Slot, port: Port, feed: Feed) -> list[int | None]:
+    """Return the port's shape, with each axis fixed that the feed would take past its bounds."""
+    sizes, fed = list(port.shape or ()), _as_fed(slot, port, feed)
+    if _takes(port, fed) or len(fed) != len(sizes):
+        return sizes
+    for axis, (low, high) in enumerate(port.bounds[0]):
+        if not low <= fed[axis] <= high:
+            # Rows are split into batches, for which the least size is the likeliest to divide them.
+            sizes[axis] = high if axis and fed[axis] > high else max(low, 1)
+    return sizes
+
+
+def narrowed(slots: Sequence[Slot], ports: Sequence[Port], feed: Feed) -> list[Any]:
     """The model's inputs that the artifact fixes further, such as to a batch of 1."""
     shapes = []
     for s, p in bind_inputs(slots, ports).items():
-        slot, sizes = slots[s], list(ports[p].shape or ())
+        slot, sizes = slots[s], _sizes_taken(slots[s], ports[p], feed)
         if _is_transposed(slot, ports[p]):
             sizes = [sizes[0], *sizes[2:], sizes[1]]
         if slot.shape is not None and shapes_agree(slot.shape, sizes):

@@ -16,6 +16,7 @@ from kconform.core.case import Case
 from kconform.core.finding import LOST_IN_A_TRACE, Kind, Stage
 from kconform.core.layers import layer_settings
 from kconform.core.options import QUANTIZE
+from kconform.core.precision import FP16
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Status, Verdict
 from kconform.core.route import Check, Route
@@ -23,13 +24,13 @@ from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import NotJudged, Reference, comparable
 from kconform.judge.training import Trained, judge_training
 from kconform.judge.verdict import judge
-from kconform.worker.against import narrowed
+from kconform.worker.against import narrowed, within_bounds
 from kconform.worker.cache import prepare
 from kconform.worker.codegen.recipe import recipe_for
 from kconform.worker.export import delivery
 from kconform.worker.export.names import demanded, interface_of
 from kconform.worker.half_precision import precision_of
-from kconform.worker.job import Driver, Job, NotApplicable
+from kconform.worker.job import Artifact, Driver, Job, NotApplicable
 from kconform.worker.layerwise import NO_LAYER, first_diverging
 from kconform.worker.model.cut import NothingLeft
 from kconform.worker.model.loading import NotLoaded
@@ -40,6 +41,8 @@ from kconform.worker.reference.sensitivity import Sensitivity
 from kconform.worker.server import emit, imported
 from kconform.worker.steps import Breakdown
 from kconform.worker.trace.changes import CannotChange
+
+_IN_HALF = "it is wrong only where float16 is really computed, as on a GPU; a CPU uses float32"
 
 
 def run(check: dict[str, Any], record: bool) -> dict[str, Any]:
@@ -109,7 +112,7 @@ def fixed_shapes(check: dict[str, Any]) -> list[Any]:
     with tempfile.TemporaryDirectory() as folder:
         job = Job(subject, Path(folder), lambda event, **content: None, asked.device)
         try:
-            return narrowed(subject.inputs, _driver(asked.route)(job).inputs)
+            return narrowed(subject.inputs, _driver(asked.route)(job).inputs, subject.feeds[0])
         except Breakdown:
             return []
 
@@ -165,10 +168,21 @@ def _verdict(reference: Reference, sensitivity: Sensitivity, drive: Driver, job:
         return judge_training(artifact)
     artifact = replace(artifact, precision=precision_of(artifact, reference, job))
     expected = outputs.in_precision(reference, sensitivity, artifact.precision)
+    expected = within_bounds(expected, artifact.inputs)
     if job.recorded is not None:
         bound = sorted((p, s) for s, p in bind_inputs(expected.inputs, artifact.inputs).items())
         feed = [(artifact.inputs[p].names[0], expected.inputs[s].label) for p, s in bound]
         job.emit("recipe", feed=feed)
+    verdict = _run_and_judged(expected, sensitivity, artifact, job)
+    if verdict.findings or artifact.in_half is None or artifact.precision is not FP16:
+        return verdict
+    verdict = _run_and_judged(expected, sensitivity, replace(artifact, run=artifact.in_half), job)
+    return verdict.with_notes(_IN_HALF) if verdict.findings else verdict
+
+
+def _run_and_judged(
+    expected: Reference, sensitivity: Sensitivity, artifact: Artifact, job: Job
+) -> Verdict:
     seen = observe(artifact, expected, run=not job.subject.case.convert_only)
     if seen.answers and len(seen.answers) == len(expected.samples):
         job.emit("reached", stage=Stage.COMPARE.value)

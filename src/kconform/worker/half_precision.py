@@ -1,8 +1,9 @@
-"""Decides how far an artifact's float16 constants widen its allowance."""
+"""Decides what float16 can hold, and how far an artifact's use of it widens the allowance."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,19 @@ from kconform.core.options import QUANTIZE
 from kconform.core.precision import FP16, Precision
 from kconform.judge.evidence import Reference
 from kconform.worker.job import Artifact, Job
+
+#: Leaves room for the square of an input that is four times as large as the samples.
+_LARGEST = FP16.largest / 16
+
+
+def near_overflow(tensors: Iterable[tuple[str, Any]]) -> set[str]:
+    """Return the names of the float32 tensors that are too large to be put in float16."""
+    return {
+        name
+        for name, value in tensors
+        if getattr(value, "dtype", None) == np.float32
+        and np.max(np.abs(value), initial=0, where=np.isfinite(value)) > _LARGEST
+    }
 
 
 def precision_of(artifact: Artifact, reference: Reference, job: Job) -> Precision:

@@ -92,6 +92,8 @@ class Artifact:
     notes: Sequence[str] = ()
     #: Set if it holds constants in float16. They may call for a wider allowance than `precision`.
     halves: HalfConstants | None = None
+    #: Like `run`, with each float16 result rounded. Set if `run` may keep those in float32.
+    in_half: Callable[[Sequence[Array]], Answer] | None = None
 
 
 class NotApplicable(Unanswered):

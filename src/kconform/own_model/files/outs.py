@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,6 +15,7 @@ from pathlib import Path
 from kconform.core.errors import InputError
 from kconform.core.route import Route
 from kconform.core.toolchain import Export
+from kconform.processes.supervisor import hidden_folder
 from kconform.toolchains import TOOLCHAINS
 
 #: For each extension, its record and its route.
@@ -53,11 +57,21 @@ def outs_from(paths: Sequence[Path], sources: Iterable[Path]) -> list[Out]:
         try:
             for part in out.parts:
                 _check_place(part, path, read)
+            _require_ownership(out)
         except (OSError, RuntimeError) as error:
             raise InputError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
         if not any(out.parts == other.parts for other in outs):
             outs.append(out)
     return outs
+
+
+def _require_ownership(out: Out) -> None:
+    """Raise if a file that the user did not name is in the way, and is no part of the named one."""
+    *beside, named = out.parts
+    for part in beside:
+        if part.exists() and not out.export.owns(named, part):
+            why = f"it would replace {part}, which is no part of an earlier {out.path.name}"
+            raise FileExistsError(errno.EEXIST, f"{why}; move that, or choose another name")
 
 
 def _check_place(part: Path, path: Path, read: Sequence[Path]) -> None:
@@ -83,27 +97,61 @@ def place(file: Path, out: Out) -> int:
     sources = [*(file.with_suffix(extension) for extension in out.export.beside), file]
     parts = out.parts
     parts[-1].parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".kconform-", dir=parts[-1].parent) as name:
-        drafts = [Path(name, f"new{number}") for number in range(len(parts))]
-        size = sum(map(_copy, sources, drafts))
+    with hidden_folder(parts[-1].parent) as staging:
+        drafts = [staging / f"new{number}" for number in range(len(parts))]
+        # A new file of weights is no more open than the one that leads to it.
+        earlier = [part if part.exists() else parts[-1] for part in parts]
+        size = sum(map(_copy, sources, drafts, earlier))
+        _require_ownership(out)
         if len(parts) == 1 and file.is_file():
             drafts[0].replace(parts[0])
         else:
-            # No one call swaps these. While the last part is away, nobody can load a mixture.
-            old = [(p, Path(name, f"old{n}")) for n, p in enumerate(parts) if p.exists()]
-            _rename_all([*reversed(old), *zip(drafts, parts, strict=True)])
+            _swap(drafts, parts, staging)
     return size
 
 
-def _copy(source: Path, draft: Path) -> int:
+def _copy(source: Path, draft: Path, earlier: Path) -> int:
+    """Copy a file or a folder, with the permissions of the one that it is to replace."""
     if source.is_dir():
         draft.mkdir()
-        return sum(_copy(each, draft / each.name) for each in source.iterdir())
-    with source.open("rb") as old, draft.open("wb") as new:
-        shutil.copyfileobj(old, new)
-        new.flush()
-        os.fsync(new.fileno())
-        return new.tell()
+        size = sum(_copy(each, draft / each.name, earlier / each.name) for each in source.iterdir())
+    else:
+        with source.open("rb") as old, draft.open("wb") as new:
+            shutil.copyfileobj(old, new)
+            new.flush()
+            os.fsync(new.fileno())
+            size = new.tell()
+    if earlier.exists():
+        _copy_permissions(earlier.stat(), draft)
+    return size
+
+
+def _copy_permissions(earlier: os.stat_result, draft: Path) -> None:
+    mode = stat.S_IMODE(earlier.st_mode)
+    try:
+        os.chown(draft, -1, earlier.st_gid)
+    except OSError:
+        # What one group was allowed must not pass to another.
+        mode &= ~stat.S_IRWXG
+    # Some file systems, such as FAT, have no permissions to set.
+    with contextlib.suppress(PermissionError):
+        draft.chmod(mode)
+
+
+def _swap(drafts: Sequence[Path], parts: Sequence[Path], staging: Path) -> None:
+    """No one call swaps these. While the last part is away, nobody can load a mixture.
+
+    A kill removes `staging`, so the earlier files wait in plain sight until the new ones are in.
+    """
+    aside = Path(tempfile.mkdtemp(prefix=f"earlier-{parts[-1].name[:64]}-", dir=parts[-1].parent))
+    old = [(part, aside / part.name) for part in parts if part.exists()]
+    try:
+        _rename_all([*reversed(old), *zip(drafts, parts, strict=True)])
+    except BaseException:
+        with contextlib.suppress(OSError):
+            aside.rmdir()
+        raise
+    aside.replace(staging / "earlier")
 
 
 def _rename_all(moves: Sequence[tuple[Path, Path]]) -> None:

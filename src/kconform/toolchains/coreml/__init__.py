@@ -69,7 +69,6 @@ TOOLCHAIN = Toolchain(
         ".mlpackage",
         ("coreml",),
         ("cpu", "evaluator"),
-        if_dynamic="Core ML needs bounds, so each dynamic axis takes 1 to 4,096",
         modes=("fp16", "dynamic", "int8"),
     ),
 )

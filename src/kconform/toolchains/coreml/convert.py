@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,26 +14,31 @@ from kconform.worker.job import Artifact, Job
 from kconform.worker.shared_trace import shared_trace
 from kconform.worker.steps import gives
 
+#: An axis' size or, for a dynamic one, its least, its greatest and its default.
+Axis = int | tuple[int, int, int]
+#: No dynamic axis is bounded below this.
+_LEAST_BOUND = 4096
+
 
 @gives("types")
-def bounded(traced: Any, precision: str) -> Any:
+def bounded(traced: Any, precision: str, shapes: Sequence[Sequence[Any]]) -> Any:
     # Left to itself, the converter bounds dynamic dimensions at 2.
     return [
-        ct.TensorType(t.op.name, [ct.RangeDim(1, 4096) if n is None else n for n in t.shape])
-        for t in traced.inputs[: len(traced.inputs) - len(traced.captured_inputs)]
+        ct.TensorType(t.op.name, [n if isinstance(n, int) else ct.RangeDim(*n) for n in shape])
+        for t, shape in zip(traced.inputs, shapes, strict=False)
     ]
 
 
 @gives("types")
-def bounded_and_typed(traced: Any, precision: str) -> Any:
+def bounded_and_typed(traced: Any, precision: str, shapes: Sequence[Sequence[Any]]) -> Any:
     # Before coremltools 7, an input that is described without a dtype is a float.
     return [
         ct.TensorType(
             t.op.name,
-            [ct.RangeDim(1, 4096) if n is None else n for n in t.shape],
+            [n if isinstance(n, int) else ct.RangeDim(*n) for n in shape],
             t.dtype.as_numpy_dtype,
         )
-        for t in traced.inputs[: len(traced.inputs) - len(traced.captured_inputs)]
+        for t, shape in zip(traced.inputs, shapes, strict=False)
     ]
 
 
@@ -57,13 +63,34 @@ def coreml_fp16(job: Job) -> Artifact:
     return artifact(job, converted(job, shared_trace(job), "FLOAT16"))
 
 
+def shapes_of(job: Job) -> tuple[tuple[Axis, ...], ...]:
+    """Return each input's axes. A dynamic one has room for twice the largest size that is fed.
+
+    Apple's runtime compiles a package at its default sizes, so they are ones that the model takes.
+    """
+    first, *others = job.subject.batches
+    feeds = [first.feed, *(batch.feed for batch in others if batch.variation)]
+    shapes = []
+    for slot in job.subject.inputs:
+        fed = zip(*(feed[slot.label].shape for feed in feeds), strict=True)
+        axes = zip(slot.shape or (), fed, strict=True)
+        shapes.append(tuple(_range(sizes) if size is None else size for size, sizes in axes))
+    return tuple(shapes)
+
+
+def _range(sizes: Sequence[int]) -> Axis:
+    power_of_two = 1 << (2 * max(sizes) - 1).bit_length()
+    return 1, max(_LEAST_BOUND, power_of_two), max(1, sizes[0])
+
+
+def input_types(job: Job, traced: Any, precision: str) -> Any:
+    """The converter writes into these, so each precision gets its own."""
+    if not any(None in (slot.shape or ()) for slot in job.subject.inputs):
+        return job.shared_step(Stage.CONVERT, inferred)
+    step = bounded_and_typed if int(ct.__version__.split(".")[0]) < 7 else bounded
+    return job.shared_step(Stage.CONVERT, step, traced, precision, shapes_of(job))
+
+
 def converted(job: Job, traced: Any, precision: str) -> str:
-    if any(None in (slot.shape or ()) for slot in job.subject.inputs):
-        old = int(ct.__version__.split(".")[0]) < 7
-        # The converter writes into these, so each precision gets its own.
-        types = job.shared_step(
-            Stage.CONVERT, bounded_and_typed if old else bounded, traced, precision
-        )
-    else:
-        types = job.shared_step(Stage.CONVERT, inferred)
+    types = input_types(job, traced, precision)
     return job.shared_step(Stage.CONVERT, convert, traced, types, precision, job.folder)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ from coremltools.converters.mil.mil.passes.defs.preprocess import NameSanitizer
 from kconform.core.finding import Stage
 from kconform.core.options import QUANTIZE
 from kconform.core.reason import Why
-from kconform.toolchains.coreml.convert import converted
-from kconform.toolchains.coreml.quantize import with_int8_weights
+from kconform.toolchains.coreml.convert import converted, shapes_of
+from kconform.toolchains.coreml.quantize import in_half, with_int8_weights
 from kconform.toolchains.coreml.run import artifact
 from kconform.worker.export import numbered
 from kconform.worker.export.names import renaming, require_distinct
@@ -30,15 +31,26 @@ def export(way: str, job: Job) -> Artifact:
             )
     traced = numbered.traced(job)
     mode = job.options.get(QUANTIZE)
-    package = converted(job, traced, "FLOAT16" if mode == "fp16" else "FLOAT32")
-    if mode not in (None, "fp16"):
+    package = converted(job, traced, "FLOAT32")
+    if mode == "fp16":
+        package = in_half(job, traced, package, numbered.samples(job))
+    elif mode:
         package = with_int8_weights(job, package)
     inputs = numbered.names_of(job.wanted)[0]
     # The converter goes by the names of the trace's tensors.
     outputs = {traced.outputs[each.number].op.name: each.name for each in job.wanted.outputs}
     path = numbered.folder_of(job) / "model.mlpackage"
     job.attempt(Stage.CONVERT, write, package, inputs, outputs, path)
-    return artifact(job, str(path))
+    return replace(artifact(job, str(path)), notes=list(_bounds(job)))
+
+
+def _bounds(job: Job) -> Iterator[str]:
+    shapes = shapes_of(job)
+    for feature in job.wanted.inputs:
+        if None in (feature.shape or ()):
+            axes = shapes[feature.number]
+            sizes = ",".join(str(n) if isinstance(n, int) else f"{n[0]}..{n[1]}" for n in axes)
+            yield f"Core ML needs bounds, so {feature.name} takes [{sizes}]"
 
 
 def write(package: str, inputs: Mapping[str, str], outputs: Mapping[str, str], path: Path) -> None:

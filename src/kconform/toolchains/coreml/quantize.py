@@ -1,14 +1,20 @@
-"""The route that stores an ML Program's weights as 8-bit integers."""
+"""Makes an ML Program smaller: with 8-bit weights, or in float16."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import coremltools as ct
 
 from kconform.core.finding import Stage
-from kconform.toolchains.coreml.convert import converted
+from kconform.judge.evidence import Feed
+from kconform.toolchains.coreml.convert import converted, input_types
 from kconform.toolchains.coreml.run import artifact
+from kconform.worker.half_precision import near_overflow
 from kconform.worker.job import Artifact, Job, NotApplicable
 from kconform.worker.shared_trace import shared_trace
 from kconform.worker.steps import gives
@@ -26,6 +32,30 @@ def to_int8(package: str, folder: Path) -> str:
 
 def quantized(job: Job) -> Artifact:
     return artifact(job, with_int8_weights(job, converted(job, shared_trace(job), "FLOAT32")))
+
+
+def in_half(job: Job, traced: Any, in_floats: str, samples: Iterable[Feed]) -> str:
+    """Convert to float16, but for the ops whose values on the samples would overflow it."""
+    wide, large = artifact(replace(job, device="evaluator"), in_floats), set[str]()
+    assert wide.tensors is not None
+    for feed in samples:
+        tensors = wide.tensors([feed[port.names[0]] for port in wide.inputs])
+        large |= near_overflow([*feed.items(), *tensors.items()])
+    types = input_types(job, traced, "FLOAT16")
+    return job.attempt(Stage.CONVERT, _to_fp16, traced, types, large, job.folder)
+
+
+def _to_fp16(traced: Any, types: Any, large: Collection[str], folder: Path) -> str:
+    def fits(op: Any) -> bool:
+        tensors = (*op.get_flattened_inputs(), *op.outputs)
+        # A saved program's names are identifiers.
+        return not any(re.sub(r"\W", "_", tensor.name) in large for tensor in tensors)
+
+    options = {"convert_to": "mlprogram", "skip_model_load": True}
+    precision = ct.transform.FP16ComputePrecision(op_selector=fits)
+    model = ct.convert([traced], "tensorflow", types, compute_precision=precision, **options)
+    model.save(package := f"{folder}/fp16.mlpackage")
+    return package
 
 
 def with_int8_weights(job: Job, package: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from coremltools.converters.mil.mil.types import nptype_from_builtin
 from kconform.core.finding import Stage
 from kconform.core.precision import FP16, FP32
 from kconform.judge.binding import signature_order
-from kconform.judge.evidence import Answer, Array, NotJudged, Port
+from kconform.judge.evidence import Answer, Array, Bounds, NotJudged, Port
 from kconform.toolchains.coreml.app_interface import bare, has_app_interface
 from kconform.toolchains.coreml.graph import coreml_program
 from kconform.toolchains.coreml.mil.evaluator import evaluate
@@ -157,7 +158,10 @@ def artifact(job: Job, package: str) -> Artifact:
 
     hardware = _UNITS.get(job.device, (None, None))[1]
     return Artifact(
-        [Port((name,), shape=variables[name].shape) for name in inputs],
+        [
+            Port((each.name,), shape=variables[each.name].shape, bounds=_bounds(each))
+            for each in spec.description.input
+        ],
         [Port((n,), shape=variables[n].shape, dtype=dtypes[n], key=n) for n in outputs],
         evaluated if job.device == "evaluator" else predicted,
         loops=sum(op.type in ("while_loop", "rnn", "gru", "lstm") for op in program.walk()),
@@ -172,6 +176,16 @@ def artifact(job: Job, package: str) -> Artifact:
 def from_file(path: str, job: Job) -> Artifact:
     coreml_program(path)
     return adapted(job, artifact(job, path))
+
+
+def _bounds(feature: Any) -> list[Bounds]:
+    array = feature.type.multiArrayType
+    if array.HasField("enumeratedShapes"):
+        return [[(size, size) for size in each.shape] for each in array.enumeratedShapes.shapes]
+    ranges = array.shapeRange.sizeRanges
+    # A negative upper bound stands for none.
+    axes = [(r.lowerBound, sys.maxsize if r.upperBound < 0 else r.upperBound) for r in ranges]
+    return [axes] if axes else []
 
 
 def _computes_in_half(program: Block) -> bool:

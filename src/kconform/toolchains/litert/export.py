@@ -12,7 +12,7 @@ from ai_edge_litert import schema_py_generated as schema
 from kconform.core.finding import Stage
 from kconform.core.options import QUANTIZE
 from kconform.toolchains.litert import convert, quantize
-from kconform.toolchains.litert.flatbuffer import packed
+from kconform.toolchains.litert.flatbuffer import repacked
 from kconform.toolchains.litert.run import artifact
 from kconform.worker.export import numbered
 from kconform.worker.job import Artifact, Job
@@ -63,7 +63,8 @@ def write(
     signature.signatureKey, signature.subgraphIndex = "serving_default", 0
     signature.inputs, signature.outputs = _ports(inputs, places), _ports(outputs, places)
     model.signatureDefs = [signature]
-    path.write_bytes(packed(model, len(flatbuffer)))
+    with path.open("wb") as file:
+        file.writelines(repacked(model, flatbuffer))
 
 
 def _ports(names: Mapping[str, str], places: Mapping[str, int]) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
@@ -38,14 +39,44 @@ class _Builder1(flatbuffers.Builder):  # type: ignore[misc]
         return super().EndVector(self._length if length is None else length)
 
 
-_Builder = _Builder1 if version("flatbuffers").startswith("1.") else flatbuffers.Builder
+_Builder: Any = _Builder1 if version("flatbuffers").startswith("1.") else flatbuffers.Builder
+#: The schema forces this on a buffer's data. Its generated Python code does not.
+_ALIGNMENT = 16
+
+
+class _AligningBuilder(_Builder):  # type: ignore[misc]
+    def CreateNumpyVector(self, array: Array) -> Any:
+        if array.dtype == np.uint8:
+            self.Prep(_ALIGNMENT, array.size)
+        return super().CreateNumpyVector(array)
 
 
 def packed(model: Any, size: int = 0) -> bytearray:
     """`size` is about what it will take."""
-    builder = _Builder(size + 2**16)
+    builder = _AligningBuilder(size + 2**16)
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytearray(builder.Output())
+
+
+def repacked(model: Any, original: bytes) -> list[bytearray | memoryview]:
+    """Return the pieces of a changed model's file.
+
+    A large model's data lies behind its flatbuffer, which holds only offsets from the file's start.
+    """
+    buffers = [buffer for buffer in model.buffers if buffer.offset > 1]
+    every_op = (op for graph in model.subgraphs for op in graph.operators or ())
+    ops = [op for op in every_op if op.largeCustomOptionsOffset > 1]
+    offsets = [*(each.offset for each in buffers), *(op.largeCustomOptionsOffset for op in ops)]
+    if not offsets:
+        return [packed(model, len(original))]
+    start = min(offsets) - min(offsets) % _ALIGNMENT
+    # Offsets have a fixed width, so moving them leaves this length as it is.
+    length = math.ceil(len(packed(model)) / _ALIGNMENT) * _ALIGNMENT
+    for buffer in buffers:
+        buffer.offset += length - start
+    for op in ops:
+        op.largeCustomOptionsOffset += length - start
+    return [packed(model).ljust(length, b"\0"), memoryview(original)[start:]]
 
 
 def kind_of(model: Any, op: Any) -> str:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import onnx
+from onnx import helper
 
 from kconform.core.finding import Stage
 from kconform.core.options import QUANTIZE
 from kconform.toolchains.onnx import convert, quantize
 from kconform.toolchains.onnx.graph import graphs_in
+from kconform.toolchains.onnx.releases import oldest_runtime
 from kconform.toolchains.onnx.run import artifact, with_its_twin
 from kconform.worker.export import numbered
 from kconform.worker.export.names import renaming, require_distinct
@@ -29,13 +33,15 @@ def export(way: str, job: Job) -> Artifact:
     if QUANTIZE in job.options:
         content = quantize.converted(job, content, numbered.samples(job))
     path = numbered.folder_of(job) / "model.onnx"
-    job.attempt(Stage.CONVERT, write, content, *numbered.names_of(job.wanted), path)
-    return (with_its_twin if QUANTIZE in job.options else artifact)(job, path.read_bytes())
+    oldest = job.attempt(Stage.CONVERT, write, content, *numbered.names_of(job.wanted), path)
+    made = (with_its_twin if QUANTIZE in job.options else artifact)(job, path.read_bytes())
+    # After the runtime, whose refusal of an op says more.
+    job.attempt(Stage.LOAD, onnx.checker.check_model, str(path))
+    return replace(made, notes=[*made.notes, f"onnxruntime before {oldest} cannot load it"])
 
 
-def write(
-    content: bytes, inputs: Mapping[str, str], outputs: Mapping[str, str], path: Path
-) -> None:
+def write(content: bytes, inputs: Mapping[str, str], outputs: Mapping[str, str], path: Path) -> str:
+    """Write the file, and return the oldest onnxruntime that it needs."""
     proto = onnx.load_model_from_string(content)
     for ports, names in ((proto.graph.input, inputs), (proto.graph.output, outputs)):
         places = {number: place for place, number in enumerate(names)}
@@ -49,7 +55,31 @@ def write(
         each.name = new.get(each.name, each.name)
     for each in lists:
         each[:] = [new.get(name, name) for name in each]
+    _name_dynamic_axes(graphs)
+    # The quantizer raises the opset for 16-bit tensors, and leaves the IR version as it was.
+    standard = [each for each in proto.opset_import if not each.domain]
+    proto.ir_version = max(proto.ir_version, helper.find_min_ir_version_for(standard))
+    oldest = oldest_runtime(proto)
+    proto.metadata_props.add(key="kconform.oldest_onnxruntime", value=oldest)
     path.write_bytes(proto.SerializeToString())
+    return oldest
+
+
+def _name_dynamic_axes(graphs: Sequence[Any]) -> None:
+    """Name each after the first input or output that has it, where tf2onnx says `unk__N`."""
+    new: dict[str, str] = {}
+    for port in (*graphs[0].input, *graphs[0].output):
+        stem = re.sub(r"\W", "_", port.name)
+        for number, axis in enumerate(port.type.tensor_type.shape.dim):
+            if axis.dim_param:
+                name = f"{stem}_axis_{number}"
+                # Axes of one name are promised to have one size.
+                new.setdefault(axis.dim_param, axis.dim_param if name in new.values() else name)
+    for graph in graphs:
+        for port in (*graph.input, *graph.output, *graph.value_info):
+            for axis in port.type.tensor_type.shape.dim:
+                if axis.dim_param in new:
+                    axis.dim_param = new[axis.dim_param]
 
 
 def _declared(graph: Any) -> Iterator[Any]:

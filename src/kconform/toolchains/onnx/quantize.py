@@ -14,6 +14,7 @@ from onnxruntime import quantization
 from kconform.core.finding import Stage
 from kconform.core.options import QUANTIZE
 from kconform.toolchains.onnx.convert import from_function
+from kconform.toolchains.onnx.half import to_fp16
 from kconform.toolchains.onnx.run import inputs_of, load, with_its_twin
 from kconform.worker.calibration import samples_for
 from kconform.worker.job import Artifact, Job
@@ -42,13 +43,6 @@ def to_static(onnx_model: bytes, samples: Iterable[Any], activations: str, folde
     return target.read_bytes()
 
 
-def to_fp16(onnx_model: bytes) -> Any:
-    from onnxruntime.transformers.float16 import convert_float_to_float16
-
-    source = onnx.load_model_from_string(onnx_model)
-    return convert_float_to_float16(source, keep_io_types=True).SerializeToString()
-
-
 _ACTIVATIONS = {"int8": "QInt8", "16x8": "QInt16"}
 
 
@@ -69,7 +63,7 @@ def converted(job: Job, onnx_model: bytes, samples: Iterable[Any]) -> Any:
         # The judge will say why, which the quantizer's own error would only obscure.
         return onnx_model
     if mode == "fp16":
-        return job.shared_step(Stage.CONVERT, to_fp16, onnx_model)
+        return job.shared_step(Stage.CONVERT, to_fp16, onnx_model, samples)
     if mode == "dynamic":
         return job.shared_step(Stage.CONVERT, to_dynamic_range, onnx_model, folder)
     # onnxruntime 1.12 calibrates through a file of a fixed name in the working directory.

@@ -9,16 +9,16 @@ import json
 import math
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime as ort
-from onnx import numpy_helper, parser
+from onnx import helper, numpy_helper, parser
 
 from kconform.core.errors import InputError
 from kconform.core.finding import Stage
@@ -171,16 +171,25 @@ def _halves(graph: Any, folder: str) -> HalfConstants | None:
     )
 
 
-def _tensors(
-    onnx_model: bytes | str, inputs: Sequence[Port], arrays: Sequence[Array]
-) -> dict[str, Array]:
+def _whole(onnx_model: bytes | str) -> Any:
     file = onnx_model if isinstance(onnx_model, str) else io.BytesIO(onnx_model)
-    proto = onnx.load_model(file, "protobuf")
+    return onnx.load_model(file, "protobuf")
+
+
+def showing_every_tensor(onnx_model: bytes | str) -> tuple[Any, dict[str, str]]:
+    """Return a session that gives all the main graph's results, and the node of each, in order."""
+    proto = _whole(onnx_model)
     made = {name: node.name for node in proto.graph.node for name in node.output if name}
     del proto.graph.output[:]
     proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in made)
-    feed = {port.names[0]: array for port, array in zip(inputs, arrays, strict=True)}
-    values = call(load_unoptimized(proto.SerializeToString()), feed)
+    return load_unoptimized(proto.SerializeToString()), made
+
+
+def _tensors(
+    onnx_model: bytes | str, inputs: Sequence[Port], arrays: Sequence[Array]
+) -> dict[str, Array]:
+    session, made = showing_every_tensor(onnx_model)
+    values = call(session, {p.names[0]: a for p, a in zip(inputs, arrays, strict=True)})
     # An output has lost its scope, but its node has not.
     pairs = zip(made.items(), values, strict=True)
     return {f"{node};{name}": v for (name, node), v in pairs if isinstance(v, np.ndarray)}
@@ -201,17 +210,53 @@ def _exact_kernels(job: Job, path: str, inputs: Sequence[Port]) -> ExactKernels:
         options.add_session_config_entry(_UNSIGNED_WEIGHTS, "1")
         return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
-    def run(arrays: Sequence[Array]) -> Answer:
-        feed = {port.names[0]: array for port, array in zip(inputs, arrays, strict=True)}
-        values = job.attempt(Stage.RUN, lambda: call(session(), feed))
-        ports = enumerate(session().get_outputs())
-        return Answer([Port((port.name,), values[i], key=i) for i, port in ports])
+    return ExactKernels(partial(_answer, job, session, inputs), _SATURATES)
 
-    return ExactKernels(run, _SATURATES)
+
+def _answer(
+    job: Job, session: Callable[[], Any], inputs: Sequence[Port], arrays: Sequence[Array]
+) -> Answer:
+    feed = {port.names[0]: array for port, array in zip(inputs, arrays, strict=True)}
+    values = job.attempt(Stage.RUN, lambda: call(session(), feed))
+    ports = enumerate(session().get_outputs())
+    return Answer([Port((port.name,), values[i], key=i) for i, port in ports])
 
 
 def with_its_twin(job: Job, onnx_model: bytes | str) -> Artifact:
-    return with_twin(artifact(job, onnx_model), onnx_model, load_unoptimized)
+    made = artifact(job, onnx_model)
+    if made.halves and job.device == "cpu":
+        made = replace(made, in_half=_in_half(job, onnx_model, made))
+    return with_twin(made, onnx_model, load_unoptimized)
+
+
+def _in_half(
+    job: Job, onnx_model: bytes | str, made: Artifact
+) -> Callable[[Sequence[Array]], Answer]:
+    """The CPU provider computes a run of float16 ops in float32, and rounds only at its end."""
+
+    @cache
+    def session() -> Any:
+        proto = _whole(onnx_model)
+        for graph in list(graphs_in(proto.graph)):
+            _hold_each_result(graph)
+        return load_unoptimized(proto.SerializeToString())
+
+    return partial(_answer, job, session, made.inputs)
+
+
+def _hold_each_result(graph: Any) -> None:
+    """Pass each result through two Identity nodes. Those have a kernel for float16.
+
+    One alone would be moved to float32 with its neighbours.
+    """
+    for node in list(graph.node):
+        for place, name in enumerate(node.output):
+            if name:
+                node.output[place] = f"{name}__computed"
+                graph.node.append(
+                    helper.make_node("Identity", [f"{name}__computed"], [f"{name}__held"])
+                )
+                graph.node.append(helper.make_node("Identity", [f"{name}__held"], [name]))
 
 
 def _check_external_data(proto: Any, path: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from xml.etree import ElementTree
 
 from kconform.core.files import first_bytes
 from kconform.core.route import Route
@@ -24,6 +25,17 @@ def _find(path: Path, start: bytes) -> Path | None:
         start = first_bytes(path)
     is_xml = start.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<")
     return path if is_xml and b"<net " in start else None
+
+
+def _owns(xml: Path, weights: Path) -> bool:
+    """A model's constants lie end to end in its .bin, so the last one ends where that file does."""
+    try:
+        net = ElementTree.parse(xml).getroot()
+        constants = net.iterfind(".//layer[@type='Const']/data")
+        ends = [int(each.attrib["offset"]) + int(each.attrib["size"]) for each in constants]
+    except (OSError, ElementTree.ParseError, KeyError, ValueError):
+        return False
+    return net.tag == "net" and max(ends, default=0) == weights.stat().st_size
 
 
 TOOLCHAIN = Toolchain(
@@ -48,5 +60,5 @@ TOOLCHAIN = Toolchain(
         r"^(Check '.*?' failed at|Exception from) \S+ ",
     ),
     artifact=FileFormat("OpenVINO", "an OpenVINO model", _find, f"{__name__}.run:from_file"),
-    export=Export(".xml", ("openvino",), ("cpu",), beside=(".bin",), modes=("fp16",)),
+    export=Export(".xml", ("openvino",), ("cpu",), beside=(".bin",), owns=_owns, modes=("fp16",)),
 )

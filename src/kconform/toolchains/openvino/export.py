@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,12 @@ from kconform.worker.export import numbered
 from kconform.worker.export.names import require_distinct
 from kconform.worker.job import Artifact, Job
 
+#: A file has no place for this hint that the CPU plugin reads.
+_NEEDS_THE_HINT = (
+    'compile it with {"INFERENCE_PRECISION_HINT": "f32"}, as it was judged; without that, '
+    "OpenVINO computes in bf16 or f16 where the hardware has them"
+)
+
 
 def export(way: str, job: Job) -> Artifact:
     require_distinct(job.wanted)
@@ -24,7 +31,8 @@ def export(way: str, job: Job) -> Artifact:
     path = numbered.folder_of(job) / "model.xml"
     half = QUANTIZE in job.options
     job.attempt(Stage.CONVERT, write, model, *numbered.names_of(job.wanted), path, half)
-    return artifact(job, job.attempt(Stage.LOAD, ov.Core().read_model, path))
+    made = artifact(job, job.attempt(Stage.LOAD, ov.Core().read_model, path))
+    return replace(made, notes=[_NEEDS_THE_HINT])
 
 
 def write(

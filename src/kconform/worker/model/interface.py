@@ -54,6 +54,12 @@ def source_layer(tensor: Any) -> Any:
     return tensor._keras_history[0]
 
 
+def is_ragged(tensor: Any) -> bool:
+    """Keras 2 tells it by a symbolic tensor's spec, and Keras 3 by an attribute."""
+    spec = getattr(tensor, "type_spec", None)
+    return isinstance(spec, tf.RaggedTensorSpec) or getattr(tensor, "ragged", False) is True
+
+
 def dtype_name(tensor: Any) -> str:
     if isinstance(tensor, np.ndarray) and tensor.dtype.kind in "OSU":
         return "string"

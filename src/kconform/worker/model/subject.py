@@ -292,10 +292,20 @@ class Subject:
         pairs = zip(self.batches, fed, strict=True)
         self._start([replace(batch, feed=feed, shifts={}) for batch, feed in pairs])
 
+    def _require_dense(self, tensors: Sequence[Any]) -> None:
+        for slot, tensor in zip(self.inputs, tensors, strict=True):
+            if interface.is_ragged(tensor):
+                raise InputError(
+                    f"{loading.label(self.case)}: the input {slot.label!r} is ragged, and a "
+                    "converted file takes only dense tensors; give the model padded rows and a "
+                    "mask, or the values and their row lengths as two inputs"
+                )
+
     def _describe(self, feed: Feed | None) -> None:
         self.symbolic = interface.symbolic(self.model)
         if self.symbolic:
             self.inputs = interface.input_slots(self.symbolic[0])
+            self._require_dense(interface.flatten(self.symbolic[0]))
             self._nest = tf.nest.map_structure(lambda _: 0, self.symbolic[0])
             return
         if feed is None:

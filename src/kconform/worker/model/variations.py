@@ -13,9 +13,6 @@ import numpy as np
 
 from kconform.judge.evidence import Array, Feed, Slot
 
-#: Core ML's routes bound every dynamic axis at this.
-_LONGEST = 4096
-
 
 def one_more_row(data: Feed, names: Sequence[str]) -> Feed:
     return {**data, **{n: np.concatenate([data[n][::-1], data[n][:1]]) for n in names}}
@@ -99,7 +96,7 @@ def other_lengths(feed: Feed, slots: Sequence[Slot]) -> Iterator[list[Variation]
 def _resized(slot: Slot, sizes: Sequence[int], rule: Callable[[int, int], int]) -> tuple[int, ...]:
     dynamic = (axis for axis, size in enumerate(slot.shape or ()) if axis and size is None)
     new = {axis: rule(sizes[axis], axis) for axis in dynamic}
-    return tuple(new[i] if 0 < new.get(i, 0) <= _LONGEST else n for i, n in enumerate(sizes))
+    return tuple(new[i] if new.get(i, 0) > 0 else n for i, n in enumerate(sizes))
 
 
 def other_scales(feed: Feed) -> list[Variation]:
