@@ -56,6 +56,7 @@ class Checker:
             for keras in (2, 3)
         }
         self.issues = {issue.id: issue for each in self._issues_of.values() for issue in each}
+        self._with_risks = [issue for issue in issues if issue.at_risk]
         self.pool = Pool(stack, conditions)
         self.discovery = Discovery(stack, self.pool)
         self._files: dict[Check, Checked] = {}
@@ -124,7 +125,9 @@ class Checker:
         if reason := self.why_skipped(case, route, check.device):
             return self.result(check, Verdict(reason=reason))
         runner = CachedRunner(self.pool)
-        made = export(check, self._issues_of[case.keras], runner, progress)
+        versions = self.stack.versions_for(case.keras)
+        threats = [issue for issue in self._with_risks if issue.may_apply_to(versions)]
+        made = export(check, self._issues_of[case.keras], threats, runner, progress)
         return replace(
             self.result(check, made.verdict, made.diagnosis),
             interface=made.diagnosis.reply.interface,

@@ -11,7 +11,7 @@ from kconform.checking.diagnosis.result import Diagnosis
 from kconform.checking.diagnosis.runner import Runner
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.selection import issues_on
-from kconform.checking.precautions import Mend, take_precautions
+from kconform.checking.precautions import Mend, Precautions, take_precautions, threats_to
 from kconform.core.case import Case
 from kconform.core.finding import Finding
 from kconform.core.result import Remedied, Status, Verdict
@@ -53,10 +53,14 @@ def exported_case(case: Case) -> Case:
 def export(
     check: Check,
     issues: Sequence[KnownIssue],
+    threats: Sequence[KnownIssue],
     runner: Runner,
     progress: Callable[[str], None] = lambda text: None,
 ) -> Conversion:
-    """Return the first conversion that gives a right file, or else the usual one."""
+    """Return the first conversion that gives a right file, or else the usual one.
+
+    `issues` may explain what the samples show. `threats` may call for precautions.
+    """
     file_format = TOOLCHAINS[check.route.toolchain].export
     assert file_format is not None
     case = exported_case(check.case)
@@ -64,7 +68,8 @@ def export(
     def convert(way: str) -> Conversion:
         asked = replace(check, case=case, route=replace(check.route, target=way))
         own_issues = issues_on(asked.route, check.device, issues)
-        return _convert(asked, own_issues, runner, f"model{file_format.extension}")
+        precautions = take_precautions(case, threats_to(asked.route, check.device, threats), runner)
+        return _convert(asked, precautions, own_issues, runner, f"model{file_format.extension}")
 
     usual = convert(file_format.ways[0])
     if usual.verdict.status is not Status.FAIL or case.graph_mode:
@@ -79,9 +84,10 @@ def export(
     return usual
 
 
-def _convert(check: Check, issues: Sequence[KnownIssue], runner: Runner, name: str) -> Conversion:
+def _convert(
+    check: Check, precautions: Precautions, issues: Sequence[KnownIssue], runner: Runner, name: str
+) -> Conversion:
     assert check.route.target is not None
-    precautions = take_precautions(check.case, issues, runner)
     diagnosis = diagnose(replace(check, case=precautions.case), issues, runner)
     best = diagnosis.remedied or diagnosis
     if best.plain.findings or (best.reply.folder is None and best.plain.status is Status.SKIPPED):

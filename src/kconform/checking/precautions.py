@@ -6,10 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kconform.checking.diagnosis.runner import Runner
-from kconform.checking.known.issue import KnownIssue
+from kconform.checking.known.issue import KnownIssue, ShownBy
+from kconform.checking.known.selection import issues_on
 from kconform.core.case import Case
+from kconform.core.options import CALIBRATED
 from kconform.core.patterns import Action, TraceChange
 from kconform.core.reason import Reason, Why
+from kconform.core.route import Route
+from kconform.toolchains import TOOLCHAINS
+
+_OUT_OF_RANGE = frozenset({ShownBy.LARGE, ShownBy.TINY, ShownBy.ZERO, ShownBy.NONFINITE})
 
 
 @dataclass(frozen=True)
@@ -34,21 +40,33 @@ class Precautions:
     doubt: Reason | None = None
 
 
-def take_precautions(case: Case, issues: Sequence[KnownIssue], runner: Runner) -> Precautions:
-    """Apply each precaution whose ops the model has, to the trace that the earlier ones left."""
+def threats_to(route: Route, device: str, issues: Sequence[KnownIssue]) -> list[KnownIssue]:
+    """Return the issues whose remedies an export by this route applies unasked.
+
+    A calibrated file takes no values beyond the range of its samples.
+    """
+    export = TOOLCHAINS[route.toolchain].export
+    calibrated = export and export.calibrates and route.quantize in CALIBRATED
+    own = issues_on(route, device, [issue for issue in issues if issue.at_risk])
+    return [issue for issue in own if not (calibrated and _OUT_OF_RANGE.issuperset(issue.shown_by))]
+
+
+def take_precautions(case: Case, threats: Sequence[KnownIssue], runner: Runner) -> Precautions:
+    """Apply each remedy to the ops at risk, in the trace that the earlier remedies left."""
     if case.graph_mode:
         return Precautions(case)
     mends, notes = [], []
-    for issue in issues:
-        if not (issue.precaution and issue.trace and issue.remedy):
+    for issue in threats:
+        assert issue.at_risk is not None and issue.remedy is not None
+        change = TraceChange(Action.REMEDY, issue.at_risk, issue.remedy)
+        if change in case.changes:
             continue
-        lookup = runner.locate(case, issue.trace)
+        lookup = runner.locate(case, issue.at_risk)
         failure = lookup.failure
         if lookup.layers:
-            change = TraceChange(Action.REMEDY, issue.trace, issue.remedy)
             remedied = case.with_changes((*case.changes, change))
             # A look-up makes the changed trace, so it tells whether the remedy fits.
-            failure = runner.locate(remedied, issue.trace).failure
+            failure = runner.locate(remedied, issue.at_risk).failure
             if failure is None:
                 case = remedied
                 mends.append(Mend(issue.remedy, issue.id, lookup.layer_names, precaution=True))

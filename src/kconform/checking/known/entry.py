@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct
 
+from kconform.checking.known.issue import ShownBy
 from kconform.core.finding import BREAKDOWNS, Kind, Stage
 from kconform.core.sites import Fact
 
@@ -46,6 +47,9 @@ class Entry(Ops, kw_only=True):
     model: Conditions | None = None
     remedy: str | None = None
     prediction: str | None = None
+    shown_by: ShownBy | Filled[ShownBy] | None = None
+    at_risk: Conditions | Filled[Conditions] | None = None
+    #: What files of format 1 may have in place of `shown_by`.
     precaution: bool = False
     seldom: bool = False
     gives: Answers | dict[str, Answers] | None = None
@@ -62,6 +66,17 @@ class Entry(Ops, kw_only=True):
         self._check_witness()
         self._check_ops()
         self._check_narrow()
+        self._check_shown_by()
+
+    def _check_shown_by(self) -> None:
+        inputs = listed(self.shown_by or [])
+        if inputs and not {Kind.VALUES, Kind.SHAPE}.intersection(listed(self.kind)):
+            raise ValueError("`shown_by` is for entries about wrong values or shapes")
+        if ShownBy.ANY in inputs and (inputs[1:] or self.precaution):
+            raise ValueError('`shown_by = "any"` goes with no other input, nor with `precaution`')
+        some = inputs and ShownBy.ANY not in inputs
+        if self.at_risk is not None and not (some and self.trace and self.remedy):
+            raise ValueError("`at_risk` needs a `trace`, a `remedy`, and inputs in `shown_by`")
 
     def _check_witness(self) -> None:
         if (self.witness is None) == (self.plain_use is None):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from kconform.checking.known.entry import (
     Unsupported,
     listed,
 )
-from kconform.checking.known.issue import KnownIssue
+from kconform.checking.known.issue import KnownIssue, ShownBy
 from kconform.checking.known.pins import ANY_PROCESSOR, PROCESSORS, Pins
 from kconform.checking.known.signatures import is_vague
 from kconform.core.case import load_case
@@ -123,6 +124,7 @@ def _issue(entry: Entry, folder: Path) -> KnownIssue:
         raise ValueError("`detail` matches even an empty message; give the observed signature")
     # Facts about the model narrow wrong values down, but say nothing of which error it is.
     narrowed = entry.trace or entry.op or (entry.model and BREAKDOWNS.isdisjoint(kinds))
+    shown_by = tuple(listed(entry.shown_by or ([ShownBy.SPECIAL] if entry.precaution else [])))
     return KnownIssue(
         id=entry.id,
         summary=entry.summary,
@@ -138,7 +140,8 @@ def _issue(entry: Entry, folder: Path) -> KnownIssue:
         trace=_pattern(entry, entry.after) if entry.trace else None,
         operator=_pattern(entry, entry.after) if entry.op else None,
         remedy=entry.remedy,
-        precaution=entry.precaution,
+        shown_by=shown_by,
+        at_risk=_at_risk(entry) if shown_by and ShownBy.ANY not in shown_by else None,
         seldom=entry.seldom,
         prediction=entry.prediction,
         gives=_pins(entry.gives or {}),
@@ -175,6 +178,15 @@ def _pattern(ops: Ops, after: Ops | None = None) -> Pattern:
         tuple(map(_filter, listed(ops.when or {}))),
         _pattern(after) if after else None,
     )
+
+
+def _at_risk(entry: Entry) -> Pattern | None:
+    """An op that no input reaches gives the same on all of them, so the samples tell."""
+    if not (entry.trace and entry.remedy):
+        return None
+    pattern = _pattern(entry, entry.after)
+    when = pattern.when if entry.at_risk is None else tuple(map(_filter, listed(entry.at_risk)))
+    return replace(pattern, when=tuple((*each, ("fed", (True,))) for each in when))
 
 
 def _filter(conditions: Conditions) -> FactFilter:

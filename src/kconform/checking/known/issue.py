@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import Version
@@ -12,11 +12,27 @@ from packaging.version import Version
 from kconform.checking.known.pins import Pins
 from kconform.checking.known.synonyms import synonyms
 from kconform.core.case import Case
-from kconform.core.finding import LABELS, SILENT, Finding, Kind, Stage
+from kconform.core.finding import LABELS, SILENT, Finding, Kind, Stage, Word
 from kconform.core.patterns import FactFilter, Pattern, hold
 from kconform.core.result import Status, Verdict
 from kconform.core.sites import Facts, Site
 from kconform.remedies import REMEDIES
+
+
+class ShownBy(Word):
+    ANY = "any"
+    LARGE = "large"
+    TINY = "tiny"
+    ZERO = "zero"
+    NEGATIVE = "negative"
+    NONFINITE = "nonfinite"
+    #: An index that occurs twice.
+    REPEATED = "repeated"
+    #: Values that no class names, such as boxes that overlap.
+    SPECIAL = "special"
+    SIZES = "sizes"
+    #: Calls that differ from one another.
+    CALLS = "calls"
 
 
 @dataclass(frozen=True)
@@ -39,8 +55,10 @@ class KnownIssue:
     trace: Pattern | None = None
     operator: Pattern | None = None
     remedy: str | None = None
-    #: Whether an export applies the remedy wherever the ops are, since samples easily miss it.
-    precaution: bool = False
+    #: The inputs that show its wrong values or shapes. Empty if it is about neither.
+    shown_by: tuple[ShownBy, ...] = ()
+    #: The ops that an export gives the remedy, whatever the samples show.
+    at_risk: Pattern | None = None
     #: Whether most models that it matches convert all the same, so that packs take them.
     seldom: bool = False
     #: Names the rewrite that computes the wrong values.
@@ -92,6 +110,18 @@ class KnownIssue:
             package in versions and all(_meets(versions[package], bound) for bound in wanted)
             for package, wanted in self.versions.items()
         )
+
+    def may_apply_to(self, versions: Mapping[str, str]) -> bool:
+        """Like `applies_to`, but also for releases that are older than any that was run.
+
+        A range of Keras keeps its start, which tells the generation.
+        """
+        ranges = {
+            package: SpecifierSet(",".join(str(b) for b in wanted if b.operator not in (">", ">=")))
+            for package, wanted in self.versions.items()
+            if package != "keras"
+        }
+        return replace(self, versions={**self.versions, **ranges}).applies_to(versions)
 
     def covers(self, route: str, device: str) -> bool:
         return route in self.routes and (not self.devices or device in self.devices)

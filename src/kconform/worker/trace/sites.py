@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ from kconform.worker.model.facts import class_of
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference.interpreter import Op, Program, Value
 from kconform.worker.server import progress
-from kconform.worker.steps import step_key
+from kconform.worker.steps import once, step_key
+from kconform.worker.trace import reach
 from kconform.worker.trace.traces import Trace
 
 #: The facts that only a run can tell.
@@ -58,7 +60,11 @@ def named_by(
         if op.type != "Placeholder" or not around
     }
     asked = {name for part in parts for when in part.when for name, _ in when}
-    asked -= {"dtype", "result_dtype"}
+    reaches = {}
+    if ops and asked & reach.FACTS:
+        key = step_key(reach.reaches_in, trace.function)
+        reaches = once(subject.shared, key, partial(reach.reaches_in, trace.function))
+    asked -= {"dtype", "result_dtype", "may_overshoot", *reach.FACTS}
     sliced = asked and any(op.type == "StridedSlice" for op, _ in ops.values())
     run = asked & _FROM_A_RUN or sliced
     # A model is matched with many patterns, on every route.
@@ -66,12 +72,13 @@ def named_by(
     if run and (new := {(op.name, op.type): op for op, _ in ops.values()}).keys() - seen:
         seen |= dict.fromkeys(new) | _runs(subject, trace, new)
     sites = []
-    for key, (op, around) in ops.items():
+    for place, (op, around) in ops.items():
         if op not in plain:
             plain[op] = _facts(op, around, trace) | ({"inside": around[-1].type} if around else {})
         producers = tuple(str(id(source(tensor).op)) for tensor in op.inputs)
         runs = (run and seen[op.name, op.type]) or [{}]
-        sites += [Site(key, op.type, plain[op] | dict(each), producers) for each in runs]
+        facts = plain[op] | (reaches[op].facts() if reaches else {})
+        sites += [Site(place, op.type, facts | dict(each), producers) for each in runs]
     return ops, sites
 
 
@@ -212,6 +219,26 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         known = [np.ones(count, int) if each is None else each for each in bounds]
         sizes = [_LARGE if n is None else n for n in _shape(op.inputs[0])]
         yield from _slice_facts(op, known, sizes).items()
+        yield "may_overshoot", _may_overshoot(op, bounds, known)
+    elif op.type == "Rsqrt":
+        yield "of_a_sum", _is_sum(op.inputs[0])
+
+
+def _may_overshoot(op: Any, bounds: Sequence[Any], known: Sequence[Any]) -> bool:
+    """Whether, at some size, a bound of a reversed range can lie before the first element."""
+    key = slice_key(op, *(np.array(each).tolist() for each in known))
+    backward = [part for part in key if isinstance(part, slice) and (part.step or 1) < 0]
+    ends = [end for part in backward for end in (part.start, part.stop) if end is not None]
+    if any(each is None for each in bounds):
+        return bool(ends)
+    return not op.inputs[0].shape.is_fully_defined() and any(end < -1 for end in ends)
+
+
+def _is_sum(tensor: Any) -> bool:
+    """Whether it is a sum over axes, perhaps with an epsilon, as in an L2 normalization."""
+    op = source(tensor).op
+    guarded = op.type in ("AddV2", "Maximum") and any(source(t).op.type == "Sum" for t in op.inputs)
+    return op.type == "Sum" or guarded
 
 
 def _resize_facts(before: Shape, after: Shape) -> dict[str, Fact]:
