@@ -1,5 +1,7 @@
 """Pinned cases show nothing new, and known issues are still as they were recorded."""
 
+import pytest
+
 
 def test_pinned_case(pinned_case, conforms):
     conforms(pinned_case)
@@ -7,3 +9,8 @@ def test_pinned_case(pinned_case, conforms):
 
 def test_witness(known_issue, conforms):
     conforms.except_for(known_issue)
+
+
+@pytest.mark.thorough
+def test_shown_by(classified_issue, conforms):
+    conforms.as_shown_by(classified_issue)

@@ -181,6 +181,23 @@ def build():
 """
 
 
+@pytest.mark.parametrize(
+    ("route", "dtype", "call", "known"),
+    [
+        ("coreml", "float64", "ops.reciprocal(x * x + 1)", "coreml-reciprocal-epsilon"),
+        ("onnx", "float16", "ops.hypot(x, x + 1)", "onnx-where-keeps-nan"),
+    ],
+)
+def test_a_prediction_holds_in_other_floats(real_checker, make_case, route, dtype, call, known):
+    case = make_case(f"""
+        def build():
+            x = keras.Input((4,), dtype="{dtype}", name="x")
+            return keras.Model(x, {{"y": {call}}})
+    """)
+    verdict = real_checker.check(case, ROUTES[route]).verdict
+    assert not verdict.new and known in {f.known for f in (*verdict.findings, *verdict.behind)}
+
+
 def test_doubles_computed_as_floats_are_proved_inside_a_loop_too(real_checker, make_case):
     checked = real_checker.check(make_case(DOUBLES_IN_A_LOOP), ROUTES["openvino"])
     assert [each.known for each in checked.verdict.findings] == ["openvino-float64-in-float32"]

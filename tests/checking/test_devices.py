@@ -58,7 +58,7 @@ def test_nodes_that_were_left_to_the_cpu_are_noted(real_checker, make_case):
 
 def test_the_openvino_provider_runs_what_it_takes(real_checker):
     if why := real_checker.why_skipped(PLAIN, ROUTES["onnx"], "openvino_ep"):
-        pytest.skip(why)
+        pytest.skip(why.text)
     assert real_checker.check(PLAIN, ROUTES["onnx"], "openvino_ep").verdict.status is Status.PASS
 
 

@@ -240,6 +240,54 @@ def test_every_entry_about_wrong_values_records_them():
     assert {issue.id for issue in wrong if not issue.gives} == UNPINNED
 
 
+def test_every_entry_about_values_or_shapes_says_which_inputs_show_it():
+    for issue in load_known_issues():
+        assert bool(issue.shown_by) == bool({Kind.VALUES, Kind.SHAPE} & set(issue.kinds)), issue.id
+
+
+def test_no_precaution_depends_on_the_values_of_the_samples():
+    patterns = [issue.at_risk for issue in load_known_issues() if issue.at_risk]
+    parts = [*patterns, *(pattern.after for pattern in patterns if pattern.after)]
+    facts = {name for part in parts for when in part.when for name, _ in when}
+    assert {"size", "sign", "finite"} <= facts
+    assert not facts & {"values", "infinite_result", "all_zero", "empty_operand", "empty_result"}
+
+
+WRONG_SUMS = {"kind": '"values"', "op": None, "trace": '"Sum"', "remedy": '"reduce_in_pairs"'}
+WRONG_SUMS["when"] = '{ dtype = "int32" }'
+
+
+@pytest.mark.parametrize(
+    ("keys", "at_risk"),
+    [
+        ({}, None),
+        ({"shown_by": '"any"'}, None),
+        ({"shown_by": '"large"', "remedy": None}, None),
+        ({"shown_by": '["large", "zero"]'}, {"dtype": ("int32",)}),
+        ({"precaution": "true"}, {"dtype": ("int32",)}),
+        ({"shown_by": '"large"', "at_risk": '{ size = "large" }'}, {"size": ("large",)}),
+    ],
+)
+def test_the_ops_at_risk_are_those_of_a_fault_that_only_some_inputs_show(read, keys, at_risk):
+    [issue] = read(text(**WRONG_SUMS | keys))
+    when = issue.at_risk and list(map(dict, issue.at_risk.when))
+    assert when == (at_risk and [at_risk | {"fed": (True,)}])
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"shown_by": '"big"'}, "shown_by"),
+        ({"shown_by": '["any", "large"]'}, "goes with no other input"),
+        ({"shown_by": '"large"', "kind": '"error"'}, "about wrong values or shapes"),
+        ({"shown_by": '"any"', "at_risk": "{}"}, "`at_risk` needs"),
+    ],
+)
+def test_a_shown_by_that_makes_no_sense_is_refused(read, keys, message):
+    with pytest.raises(InputError, match=message):
+        read(text(**WRONG_SUMS | keys))
+
+
 def test_every_remedy_and_prediction_is_in_use():
     issues = load_known_issues()
     assert {issue.remedy for issue in issues} - {None} == set(REMEDIES)

@@ -287,6 +287,23 @@ def test_an_issue_with_a_prediction_must_also_give_the_predicted_values(answer, 
     assert diagnosis.remedied.plain == RIGHT
 
 
+@pytest.mark.parametrize(("both", "proved"), [(RIGHT, True), (wrong("y is otherwise off"), False)])
+def test_two_faults_in_the_same_ops_are_predicted_together(both, proved):
+    nothing_left = skipped(Why.NOTHING_LEFT)
+    answers = {
+        "plain": wrong(),
+        "remedy A": wrong("y is less off"),
+        "remedy A, cut B": nothing_left,
+        "remedy A, predict B": RIGHT,
+        "cut B, predict A": nothing_left,
+        "predict A, predict B": both,
+        "cut A": wrong(),
+        "cut B": wrong(),
+    }
+    diagnosis = diagnosed([PREDICTED, issue("B", prediction="in_float32")], answers)
+    assert bool(diagnosis.causes) == proved
+
+
 def test_a_prediction_is_tested_without_the_models_other_faults():
     answers = {
         "plain": wrong(),

@@ -3,13 +3,17 @@
 from dataclasses import replace
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 from kconform.checking.export import export
+from kconform.checking.known.issue import ShownBy
+from kconform.checking.precautions import threats_to
+from kconform.checking.shown_by import why_untrue
 from kconform.core.patterns import Pattern
 from kconform.core.reason import Reason, Why
 from kconform.core.reply import Lookup
 from kconform.core.result import Status
-from kconform.toolchains.routes import ROUTES
+from kconform.toolchains.routes import ROUTES, with_options
 from scripted import CHECK, RIGHT, Script, broke, doubted, gave_out, issue, wrong
 
 EXPORT = replace(CHECK, route=ROUTES["kconform_onnx"])
@@ -51,6 +55,47 @@ def test_a_cut_gives_no_file_and_another_way_is_tried_unless_it_has_the_fault_to
 def test_precautions_go_in_where_their_ops_are_though_the_samples_show_nothing():
     made = export(EXPORT, [], PRECAUTIONS, Script({"remedy B": RIGHT}, absent=["A"]))
     assert mends(made) == [("B", "mend_B", True)]
+
+
+def test_ops_that_only_a_remedy_brings_in_get_no_precaution():
+    script = Script({"remedy A": RIGHT}, lookups={"B in plain": Lookup()})
+    assert mends(export(EXPORT, [], PRECAUTIONS, script)) == [("A", "mend_A", True)]
+
+
+@pytest.mark.parametrize(("mode", "ids"), [("dynamic", ["A", "B"]), ("int8", ["B"])])
+def test_a_calibrated_file_needs_no_precaution_against_values_outside_its_range(mode, ids):
+    inputs = [(ShownBy.LARGE,), (ShownBy.REPEATED,)]
+    issues = [replace(i, shown_by=shown) for i, shown in zip(PRECAUTIONS, inputs, strict=True)]
+    [route] = with_options([replace(EXPORT.route, target="onnx")], {"quantize": mode})
+    assert [each.id for each in threats_to(route, "cpu", issues)] == ids
+
+
+@pytest.mark.parametrize(
+    ("ranges", "applies"),
+    [
+        ({"tf2onnx": ">=1.17"}, True),
+        ({"tf2onnx": ">=1.11,<1.16"}, False),
+        ({"keras": ">=3"}, False),
+    ],
+)
+def test_precautions_go_by_where_a_range_ends_and_by_the_generation_of_keras(ranges, applies):
+    entry = issue("A", versions={name: SpecifierSet(text) for name, text in ranges.items()})
+    assert entry.may_apply_to({"tf2onnx": "1.16.1", "keras": "2.15.0"}) == applies
+
+
+@pytest.mark.parametrize(
+    ("fields", "script", "words"),
+    [
+        ({"shown_by": (ShownBy.ANY,)}, Script({"plain": wrong()}), None),
+        ({"shown_by": (ShownBy.ANY,)}, Script({"plain": RIGHT}), "makes up do not show it"),
+        ({"at_risk": Pattern(("A",))}, Script({"remedy A": RIGHT}), None),
+        ({"at_risk": Pattern(("A",))}, Script({}, absent=["A"]), "would not give its witness"),
+        ({"at_risk": Pattern(("A",))}, Script({"remedy A": wrong()}), "still wrong"),
+    ],
+)
+def test_an_entry_is_held_to_the_inputs_that_it_names(fields, script, words):
+    why = why_untrue(issue("A", remedy="mend_a", **fields), CHECK, script)
+    assert words in why if words else why is None
 
 
 def test_a_precaution_that_does_not_fit_leaves_the_others_in():

@@ -1,12 +1,13 @@
 """The files that `kconform export` writes, as their runtimes see them."""
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from written import order_on_raw_runtimes
 
 TESTS = Path(__file__).parents[1]
 CASES = TESTS.parent / "fixtures" / "cases"
@@ -19,15 +20,6 @@ OUTPUTS = {
     "tabular": ["churn"],
     "text_encoder": ["embedding", "intent"],
 }
-
-
-def order_on_raw_runtimes(*data):
-    command = [sys.executable, TESTS / "support" / "raw_runtimes.py", *data, *OUTS[:3]]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    order = json.loads(done.stdout)
-    assert order["onnx"] == order["xml"]
-    return order["onnx"]
 
 
 def ends(command, path):

@@ -45,7 +45,8 @@ for data, path in itertools.product(calls, sys.argv[1 + len(calls) :]):
     got = {"tflite": tflite, "onnx": onnx, "xml": xml}[suffix](path, side(data, "in/"))
     assert set(got) == set(expected), (path, list(got))
     for name, value in expected.items():
-        np.testing.assert_allclose(got[name], value, 1e-4, 1e-5, err_msg=path, strict=True)
+        limits = (1e-4, 1e-5) if value.dtype.kind == "f" else (0, 0)
+        np.testing.assert_allclose(got[name], value, *limits, err_msg=path, strict=True)
     order[suffix] = list(got)
 assert not {"kconform", "keras"} & set(sys.modules)
 print(json.dumps(order))

@@ -52,16 +52,21 @@ def threats_to(route: Route, device: str, issues: Sequence[KnownIssue]) -> list[
 
 
 def take_precautions(case: Case, threats: Sequence[KnownIssue], runner: Runner) -> Precautions:
-    """Apply each remedy to the ops at risk, in the trace that the earlier remedies left."""
+    """Apply each remedy to the ops at risk, in the trace that the earlier remedies left.
+
+    Ops that only a remedy has brought in call for no other.
+    """
     if case.graph_mode:
         return Precautions(case)
-    mends, notes = [], []
+    model, mends, notes = case, [], []
     for issue in threats:
         assert issue.at_risk is not None and issue.remedy is not None
         change = TraceChange(Action.REMEDY, issue.at_risk, issue.remedy)
         if change in case.changes:
             continue
-        lookup = runner.locate(case, issue.at_risk)
+        lookup = runner.locate(model, issue.at_risk)
+        if lookup.layers and case != model:
+            lookup = runner.locate(case, issue.at_risk)
         failure = lookup.failure
         if lookup.layers:
             remedied = case.with_changes((*case.changes, change))

@@ -34,15 +34,19 @@ def one_hot(node: OldOp, ids: Any, count: Any, *values: Any) -> Any:
     return node.again(ids + tf.cast(count, ids.dtype) * ones_where(ids < 0, ids), count, *values)
 
 
+def _is_about_nan(test: Any, branches: Any) -> bool:
+    if test.type in ("IsNan", "IsInf"):
+        return True
+    if test.type == "NotEqual" and test.inputs[0] is test.inputs[1]:
+        return True
+    values = map(tf.get_static_value, branches)
+    return any(value is not None and not np.isfinite(value).all() for value in values)
+
+
 @rewrites("select_by_products", "SelectV2")
 def select(node: OldOp, condition: Any, a: Any, b: Any) -> Any:
-    """tf2onnx keeps a true selection where it sees that the model is about NaN or infinity."""
-    test, values = condition.op, [tf.get_static_value(each) for each in (a, b)]
-    if test.type in ("IsNan", "IsInf") or (
-        test.type == "NotEqual" and test.inputs[0] is test.inputs[1]
-    ):
-        return None
-    if any(value is not None and not np.isfinite(value).all() for value in values):
+    """tf2onnx keeps a true selection where it sees NaN or infinity. In float16 it does not look."""
+    if a.dtype != tf.float16 and _is_about_nan(condition.op, (a, b)):
         return None
     chosen, other = tf.where(condition, a, b), tf.where(condition, b, a)
     return tf.where(tf.math.is_finite(other), chosen, tf.constant(math.nan, a.dtype))

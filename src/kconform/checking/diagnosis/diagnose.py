@@ -20,6 +20,7 @@ from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
 from kconform.core.patterns import Action, TraceChange
 from kconform.core.reason import Why
 from kconform.core.reply import Lookup, Reply
+from kconform.core.result import Verdict
 from kconform.core.route import Check
 from kconform.toolchains.routes import ROUTES, as_its_device_takes
 
@@ -210,6 +211,14 @@ class _Inquiry:
             return attempt
         cleared = attempt.rerun.cleared if attempt.rerun else self._case
         faulty, predicted = variations.with_only_this_fault(self._case, cleared, gone.issue)
-        check = replace(self._search.check, case=faulty, original=predicted)
-        verdict = self._search.runner.run(check).verdict
+        verdict = self._held_to(faulty, predicted)
+        if verdict.why is Why.NOTHING_LEFT and attempt.rerun:
+            # The other faults lie in the same ops and cannot be cut out, so they are predicted too.
+            issues = [gone.issue, *(cause.issue for cause in attempt.rerun.causes)]
+            whole = variations.changed(self._case, None, self._route)
+            verdict = self._held_to(self._case, variations.predicted(whole, issues))
         return proof.with_prediction_weighed(attempt, self._reply, verdict)
+
+    def _held_to(self, case: Case, predicted: Case) -> Verdict:
+        check = replace(self._search.check, case=case, original=predicted)
+        return self._search.runner.run(check).verdict

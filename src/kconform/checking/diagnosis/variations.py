@@ -57,12 +57,16 @@ def with_only_this_fault(case: Case, cleared: Case, issue: KnownIssue) -> tuple[
 
     `cleared` is the case without any known fault, this one included.
     """
-    assert issue.prediction is not None
     later = cleared.changes[len(case.changes) :]
     others = [change for change in later if change.pattern != issue.trace]
     faulty = cleared.with_changes((*case.changes, *others), cleared.as_exported)
-    prediction = TraceChange(Action.PREDICT, issue.trace, issue.prediction)
-    return faulty, faulty.with_changes((*faulty.changes, prediction))
+    return faulty, predicted(faulty, [issue])
+
+
+def predicted(case: Case, issues: Sequence[KnownIssue]) -> Case:
+    """Return the case that computes the wrong values of all these issues."""
+    more = (TraceChange(Action.PREDICT, i.trace, i.prediction) for i in issues if i.prediction)
+    return case.with_changes((*case.changes, *more), case.as_exported)
 
 
 def _remedy(issue: KnownIssue) -> TraceChange:

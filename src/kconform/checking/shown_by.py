@@ -1,0 +1,36 @@
+"""Holds an entry to what its `shown_by` says, since an export relies on that."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+
+from kconform.checking.diagnosis.runner import Runner
+from kconform.checking.known.issue import KnownIssue, ShownBy
+from kconform.checking.precautions import take_precautions
+from kconform.core.errors import InputError
+from kconform.core.route import Check
+
+_WITHOUT_ITS_INPUTS = "\nglobals().pop('inputs', None)\n"
+
+
+def why_untrue(issue: KnownIssue, check: Check, runner: Runner) -> str | None:
+    """Return what speaks against the entry's `shown_by`. The check is one of its witness."""
+    witness = check.case
+    if issue.shown_by == (ShownBy.ANY,):
+        made_up = replace(witness, source=witness.source + _WITHOUT_ITS_INPUTS)
+        # No inputs can be made up for a subclassed model.
+        with contextlib.suppress(InputError):
+            if not _shows(issue, replace(check, case=made_up), runner):
+                return "inputs that kconform makes up do not show it; name those that do"
+    if issue.at_risk:
+        precautions = take_precautions(witness, [issue], runner)
+        if not precautions.mends:
+            return "an export would not give its witness the remedy; correct `at_risk`"
+        if _shows(issue, replace(check, case=precautions.case), runner):
+            return "its witness is still wrong with the precaution; widen `at_risk`"
+    return None
+
+
+def _shows(issue: KnownIssue, check: Check, runner: Runner) -> bool:
+    return any(map(issue.describes, runner.run(check).verdict.findings))
