@@ -11,7 +11,7 @@ from kconform.core.finding import After, Kind, Stage
 from kconform.core.patterns import Pattern
 from kconform.core.reason import Reason, Why
 from kconform.core.reply import Lookup, Reply
-from kconform.core.result import Status
+from kconform.core.result import Margin, Status
 from kconform.core.sites import Site
 from kconform.toolchains.routes import ROUTES
 from scripted import CHECK, RIGHT, Script, broke, doubted, gave_out, issue, name_of, skipped, wrong
@@ -301,6 +301,14 @@ def test_two_faults_in_the_same_ops_are_predicted_together(both, proved):
         "cut B": wrong(),
     }
     diagnosis = diagnosed([PREDICTED, issue("B", prediction="in_float32")], answers)
+    assert bool(diagnosis.causes) == proved
+
+
+@pytest.mark.parametrize(("allowance", "proved"), [(0.1, True), (0.3, False)])
+def test_an_output_in_doubt_decides_only_if_it_would_have_shown_that_error(allowance, proved):
+    first = Reply(replace(wrong(), margins=(Margin("y", 0.2, 0.1),)), outputs=("y",))
+    rerun = replace(doubted(), doubted=("y",), margins=(Margin("y", 0.01, allowance),))
+    diagnosis = diagnosed([issue("A")], {"plain": first, "cut A": rerun})
     assert bool(diagnosis.causes) == proved
 
 

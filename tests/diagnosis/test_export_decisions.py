@@ -57,6 +57,16 @@ def test_precautions_go_in_where_their_ops_are_though_the_samples_show_nothing()
     assert mends(made) == [("B", "mend_B", True)]
 
 
+@pytest.mark.parametrize(("last", "written"), [(RIGHT, True), (wrong(), False)])
+def test_a_precaution_that_is_in_a_remedys_way_comes_after_it_and_is_never_dropped(last, written):
+    answers = {"remedy B": broke("no A"), "remedy B, remedy A": broke("no A"), "remedy A": RIGHT}
+    answers |= {"remedy B, cut A": RIGHT, "plain": broke("no A"), "remedy A, remedy B": last}
+    threat = replace(PRECAUTIONS[1], routes=BOTH_WAYS)
+    made = export(EXPORT, [REFUSES_A], [threat], Script(answers))
+    assert bool(made.file) == written
+    assert not written or mends(made) == [("A", "mend_a", False), ("B", "mend_B", True)]
+
+
 def test_ops_that_only_a_remedy_brings_in_get_no_precaution():
     script = Script({"remedy A": RIGHT}, lookups={"B in plain": Lookup()})
     assert mends(export(EXPORT, [], PRECAUTIONS, script)) == [("A", "mend_A", True)]

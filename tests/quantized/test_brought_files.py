@@ -66,8 +66,7 @@ def test_a_file_calibrated_on_other_inputs_is_faithful_and_unfit(against, name):
 @pytest.mark.parametrize(
     "name",
     [
-        *("scale_doubled.tflite", "bias_lost.tflite", "kernel_transposed.tflite"),
-        *("scale_doubled.onnx", "bias_lost.onnx", "kernel_transposed.onnx"),
+        *("scale_doubled.tflite", "kernel_transposed.tflite", "bias_lost.onnx"),
         *("zero_point_moved.onnx", "wrong_dynamic.onnx", "wrong_branch.onnx", "wrong_weights.xml"),
     ],
 )

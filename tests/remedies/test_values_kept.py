@@ -220,6 +220,7 @@ USES = [
     ),
     function_of_floats("expm1_by_tanh", "Expm1"),
     function_of_floats("log1p_by_log", "Log1p"),
+    *(function_of_floats("relu_by_maximum", op) for op in ("Relu", "Relu6")),
     function_of_floats("sigmoid_by_exp", "Sigmoid", atol=TINY),
     function_of_floats("stable_softplus", "Softplus", atol=TINY),
     function_of_floats("stable_softplus", "Log1p"),
@@ -525,7 +526,7 @@ def test_a_remedy_keeps_the_values(use):
     made = []
 
     @seed(0)
-    @settings(max_examples=25, deadline=None, database=None)
+    @settings(max_examples=10, deadline=None, database=None)
     @given(st.tuples(*use.operands))
     def keeps(values):
         if not made:

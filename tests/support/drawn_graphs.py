@@ -4,6 +4,7 @@ import functools
 
 from hypothesis import HealthCheck, given, seed, settings
 
+from fixtures.graph_case import _Cuttable
 from fixtures.operators import CATALOGUE
 from fixtures.strategies import blocks, families, fusions, mixed, names, operators
 
@@ -36,3 +37,8 @@ def draw(name, count):
 
     collect()
     return graphs
+
+
+def sites_of(graphs):
+    """Without writing each graph's source, which takes longer than drawing it."""
+    return [site for graph in graphs for site in _Cuttable(graph).sites()]

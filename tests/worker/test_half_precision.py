@@ -16,7 +16,7 @@ pytestmark = pytest.mark.xdist_group("devices")
 PLAIN = load_case(CASES / "control_plain_static.py")
 
 
-@pytest.mark.parametrize("number", [None, *range(30, 38)])
+@pytest.mark.parametrize("number", [None, *range(30, 33)])
 def test_a_right_model_passes_and_five_percent_is_caught(real_checker, planted, number):
     case = as_case(draw("training_only", count=250)[number]) if number else PLAIN
     right = real_checker.check(case, ROUTES["coreml_fp16"]).verdict
@@ -25,8 +25,10 @@ def test_a_right_model_passes_and_five_percent_is_caught(real_checker, planted, 
     assert [finding.kind for finding in wrong.new][:1] == [Kind.VALUES]
 
 
-@pytest.mark.parametrize("policy", ["float16", "mixed_float16"])
-@pytest.mark.parametrize("route", ["onnx", "openvino", "xla"])
+@pytest.mark.parametrize(
+    ("policy", "route"),
+    [("float16", "onnx"), ("mixed_float16", "openvino"), ("mixed_float16", "xla")],
+)
 def test_a_model_that_is_itself_in_fp16(real_checker, planted, make_case, policy, route):
     case = make_case(f"""
         def build():

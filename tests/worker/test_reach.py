@@ -44,6 +44,7 @@ def masked_mean(x, ids):
         (lambda x, ids: tf.abs(x) - 1, {"sign": "any"}),
         (lambda x, ids: tf.maximum(x, 1e-3) * 1e-9, {"sign": "nonnegative"}),
         (lambda x, ids: tf.exp(x @ KERNEL), {"size": "huge", "finite": False}),
+        (lambda x, ids: x @ KERNEL * tf.math.rsqrt(tf.constant(KERNEL) + 3), {"finite": True}),
         (lambda x, ids: tf.tanh(x), {"size": "small"}),
         (masked_mean, {"finite": False}),
         (lambda x, ids: masked_mean(x, ids)[:, None] @ [[1.0]], {"finite": False}),

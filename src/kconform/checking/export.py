@@ -68,8 +68,8 @@ def export(
     def convert(way: str) -> Conversion:
         asked = replace(check, case=case, route=replace(check.route, target=way))
         own_issues = issues_on(asked.route, check.device, issues)
-        precautions = take_precautions(case, threats_to(asked.route, check.device, threats), runner)
-        return _convert(asked, precautions, own_issues, runner, f"model{file_format.extension}")
+        own_threats = threats_to(asked.route, check.device, threats)
+        return _guarded(asked, own_issues, own_threats, runner, f"model{file_format.extension}")
 
     usual = convert(file_format.ways[0])
     if usual.verdict.status is not Status.FAIL or case.graph_mode:
@@ -82,6 +82,29 @@ def export(
         if other.file:
             return replace(other, file=replace(other.file, avoided=_blocker(usual.verdict)))
     return usual
+
+
+def _guarded(
+    check: Check,
+    issues: Sequence[KnownIssue],
+    threats: Sequence[KnownIssue],
+    runner: Runner,
+    name: str,
+) -> Conversion:
+    """Convert with the precautions first, which mostly takes the fewest conversions.
+
+    One may rewrite the ops that another remedy looks for, so they come last if that fails.
+    """
+    precautions = take_precautions(check.case, threats, runner)
+    made = _convert(check, precautions, issues, runner, name)
+    if made.verdict.status is not Status.FAIL or not precautions.mends:
+        return made
+    unguarded = _convert(check, Precautions(check.case), issues, runner, name)
+    if unguarded.file is None:
+        return made
+    last = take_precautions(unguarded.diagnosis.case, threats, runner)
+    last = replace(last, mends=(*unguarded.file.mends, *last.mends))
+    return _convert(check, last, issues, runner, name)
 
 
 def _convert(

@@ -32,6 +32,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "plain_argmax": "argmax and argmin do not look for a negative zero.",
         "erfc_by_erf": "Erfc, as in the exact GELU, is written as 1 - erf(x).",
         "mild_mask": "A softmax is masked with a number just low enough, not with -2e38.",
+        "relu_by_maximum": "A ReLU is written as a maximum, which a quantizer does not drop.",
         "squares_by_product": "A square is written as a product.",
         "float_tests_by_comparison": "isnan, isinf and isfinite are written as comparisons.",
         "greater_as_less": "a > b is written as b < a.",

@@ -68,6 +68,12 @@ def masked_softmax(node: OldOp, logits: Any) -> Any:
     return tf.nn.softmax(tf.where(mask, x, tf.reduce_min(x * 0.5, -1, True) * 2 - 20))
 
 
+@rewrites("relu_by_maximum", "Relu", "Relu6")
+def relu(node: OldOp, x: Any) -> Any:
+    floored = tf.maximum(x, 0)
+    return floored if node.op.type == "Relu" else tf.minimum(floored, 6)
+
+
 @rewrites("squares_by_product", "Square", "SquaredDifference")
 def square(node: OldOp, x: Any, other: Any = None) -> Any:
     """TensorFlow's optimizer would make a square of x * x again."""
@@ -140,22 +146,23 @@ def atanh(node: OldOp, x: Any) -> Any:
     return 0.5 * (_log1p(x) - _log1p(-x))
 
 
-#: From here on x * x + 1 is x * x, in float64 too.
-_FAR = 2.0**28
+def _far(x: Any) -> float:
+    """From here on x * x + 1 is x * x. The lower number still fits if a converter uses float16."""
+    return 2.0**28 if x.dtype == tf.float64 else 2.0**12
 
 
 @rewrites("hyperbolic_functions", "Asinh")
 def asinh(node: OldOp, x: Any) -> Any:
-    near = tf.minimum(tf.abs(x), _FAR)
+    near = tf.minimum(tf.abs(x), _far(x))
     inner = _log1p(near + tf.square(near) / (1 + tf.sqrt(1 + tf.square(near))))
-    return tf.sign(x) * (inner + tf.math.log(tf.maximum(tf.abs(x), _FAR) / _FAR))
+    return tf.sign(x) * (inner + tf.math.log(tf.maximum(tf.abs(x), _far(x)) / _far(x)))
 
 
 @rewrites("hyperbolic_functions", "Acosh")
 def acosh(node: OldOp, x: Any) -> Any:
-    over = tf.minimum(x, _FAR) - 1
+    over = tf.minimum(x, _far(x)) - 1
     inner = _log1p(over + tf.sqrt(over) * tf.sqrt(over + 2))
-    return inner + tf.math.log(tf.maximum(x, _FAR) / _FAR)
+    return inner + tf.math.log(tf.maximum(x, _far(x)) / _far(x))
 
 
 @rewrites("expm1_by_tanh", "Expm1")

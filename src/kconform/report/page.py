@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from kconform.core.finding import Finding, Kind
 from kconform.core.paths import PACKAGE
@@ -53,8 +54,9 @@ class _Route:
     results: list[Result] = field(default_factory=list)
 
 
-def page(*reports: RunReport) -> str:
-    """Render index.html from one report for each stack."""
+@cache
+def _template() -> Template:
+    """Compiling it takes longer than drawing a small page."""
     environment = Environment(
         loader=FileSystemLoader(PACKAGE / "report" / "templates"),
         autoescape=True,
@@ -66,11 +68,16 @@ def page(*reports: RunReport) -> str:
     helpers = brief, chart, counting, fitness_lines, loss_chart, selection_of, shortfalls, spelled
     environment.globals |= {each.__name__: each for each in (*helpers, title)}
     environment.globals |= {"marks": MARKS, "words": WORDS}
+    return environment.get_template("index.html")
+
+
+def page(*reports: RunReport) -> str:
+    """Render index.html from one report for each stack."""
     stacks = {stack_name(report.run): report for report in reports}
     results = [result for report in reports for result in report.results]
     found, absent = causes(stacks), absences(results)
     checks = [c for c in _checks(reports, found) if (c.result.route, c.result.device) not in absent]
-    return environment.get_template("index.html").render(
+    return _template().render(
         headline=headline(reports),
         stacks=stacks,
         run=reports[0].run,

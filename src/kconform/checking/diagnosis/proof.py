@@ -95,7 +95,18 @@ def _could_tell(verdict: Verdict, aspect: Kind, finding: Finding, first: Reply) 
         return True
     if aspect is not Kind.VALUES or not verdict.doubted or finding.output is None:
         return False
-    return all(each in first.outputs and each != finding.output for each in verdict.doubted)
+    if not all(each in first.outputs for each in verdict.doubted):
+        return False
+    return finding.output not in verdict.doubted or _is_sharp_enough(verdict, finding, first)
+
+
+def _is_sharp_enough(verdict: Verdict, finding: Finding, first: Reply) -> bool:
+    """Return whether an output in doubt was still held closely enough to show the first error."""
+    errors = [each.error for each in first.verdict.margins if each.output == finding.output]
+    allowances = [each.allowance for each in verdict.margins if each.output == finding.output]
+    if not (errors and allowances) or errors[0] is None or allowances[0] is None:
+        return False
+    return allowances[0] < errors[0]
 
 
 def _undecided(attempt: Attempt, evidence: Evidence, rerun: Diagnosis) -> Attempt:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from kconform.core.patterns import Action
 from kconform.core.reason import Reason, Why
 from kconform.judge.evidence import Array, Feed, Sample
 from kconform.worker.model.loading import tables_of
@@ -19,6 +20,9 @@ _RESPONSE = 2e-6
 def doubt_about(
     subject: Subject, samples: Sequence[Sample], sensitivity: Sensitivity
 ) -> Reason | None:
+    if any(change.action is Action.PREDICT for change in subject.case.changes):
+        # The fault that is predicted may well leave only NaN, or ignore the inputs.
+        return None
     values = [each.value for sample in samples for each in sample.outputs if each.value.size]
     if values and all(value.dtype.kind == "f" and np.isnan(value).all() for value in values):
         cause = "".join(f", and {each}" for each in _with_nan(subject))

@@ -158,6 +158,9 @@ def _result(op: Any, operands: Sequence[Reach]) -> Reach:
         return replace(operands[0], fed=both.fed)
     if op.type in _COUNTS:
         return Reach(both.fed, sign=Sign.NONNEGATIVE)
+    if not both.fed:
+        # Such as the factor of a batch normalization. If it is not finite, any sample shows that.
+        return replace(both, sign=_sign(op, operands))
     at_a_pole = op.type in _POLES and operands[_POLES[op.type]].sign is not Sign.POSITIVE
     size = _size(op, operands, at_a_pole)
     undefined = op.type in _PARTIAL or (op.type in ("Sqrt", "Log1p") and both.sign is Sign.ANY)
