@@ -167,6 +167,7 @@ _BY_NAME = {
     **{"Softplus": tf.math.softplus, "Reciprocal": tf.math.reciprocal, "Sqrt": tf.sqrt},
     **{"Rsqrt": tf.math.rsqrt, "DivNoNan": tf.math.divide_no_nan, "TruncateMod": tf.truncatemod},
     **{"Square": tf.square, "SquaredDifference": tf.math.squared_difference},
+    **{"Relu": tf.nn.relu, "Relu6": tf.nn.relu6},
 }
 CAPTURED = tf.constant(kernel(200, 8))
 WEIGHTS = tf.Variable(kernel(3, 2))
