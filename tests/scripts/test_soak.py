@@ -84,13 +84,17 @@ def pytest_pyfunc_call(pyfuncitem):
 """
 
 
+#: The process that the careless run leaves never ends, so there is no use in waiting long for it.
+IMPATIENT = "import scripts.soak.__main__ as soak; soak._LINGER_SECONDS = 3; exit(soak.main())"
+
+
 def test_the_soak_kills_workers_and_sees_what_a_careless_run_loses_and_leaves(tmp_path):
     (tmp_path / "careless.py").write_text(CARELESS)
     env = environment(tmp_path / "tmp")
     env["PYTHONPATH"] += f":{tmp_path}"
     work = ("suites/test_slicing.py", "-k", "bounds", "--route=concrete", "--rounds=1")
     done = subprocess.run(
-        [sys.executable, "-m", "scripts.soak", "--kills=20", "-pstandin", "-pcareless", *work],
+        [sys.executable, "-c", IMPATIENT, "--kills=20", "-pstandin", "-pcareless", *work],
         cwd=ROOT,
         env=env,
         capture_output=True,

@@ -229,9 +229,8 @@ def _may_overshoot(op: Any, bounds: Sequence[Any], known: Sequence[Any]) -> bool
     key = slice_key(op, *(np.array(each).tolist() for each in known))
     backward = [part for part in key if isinstance(part, slice) and (part.step or 1) < 0]
     ends = [end for part in backward for end in (part.start, part.stop) if end is not None]
-    if any(each is None for each in bounds):
-        return bool(ends)
-    return not op.inputs[0].shape.is_fully_defined() and any(end < -1 for end in ends)
+    computed = any(each is None for each in bounds)
+    return any(computed or end < -1 for end in ends)
 
 
 def _is_sum(tensor: Any) -> bool:
