@@ -58,6 +58,16 @@ def test_ops_that_would_overflow_float16_stay_in_float32(command, write_case, sc
     assert kernel.data_type == onnx.TensorProto.FLOAT16
 
 
+def test_a_loop_is_written_and_judged_in_float16(command, write_case):
+    case = write_case("""
+        def build():
+            x = keras.Input((4, 3), name="x")
+            return keras.Model(x, {"y": layers.GRU(2)(layers.Dense(3)(x))})
+    """)
+    code, out, _ = command("export", case, "m.onnx", "--quantize=fp16")
+    assert code == 0 and "Loop" in json.loads(command("inspect", "m.onnx", "--json")[1])["ops"], out
+
+
 ALL_IN_HALVES = """
 import onnx, tensorflow as tf, tf2onnx, case
 from onnxruntime.transformers.float16 import convert_float_to_float16

@@ -197,7 +197,9 @@ def _run_and_judged(
         verdict = judge(expected, seen)
         if job.subject.case.setup.fitness:
             verdict = with_fitness(verdict, job.subject, expected, seen)
-    verdict = replace(verdict, notes=(*verdict.notes, *artifact.notes))
+    verdict = verdict.with_notes(*artifact.notes)
+    if verdict.status is Status.PASS:
+        verdict = verdict.with_notes(*artifact.advice)
     if any(finding.kind is Kind.VALUES for finding in verdict.findings):
         verdict = _with_overflow(verdict, sensitivity.overflow(artifact.precision))
     verdict = with_second_opinion(verdict, artifact, expected, seen)

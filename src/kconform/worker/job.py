@@ -90,6 +90,8 @@ class Artifact:
     exact: ExactKernels | None = None
     #: What its user should know, such as the ops that a quantizer left in floats.
     notes: Sequence[str] = ()
+    #: For an exported file that is right: what it takes to use it.
+    advice: Sequence[str] = ()
     #: Set if it holds constants in float16. They may call for a wider allowance than `precision`.
     halves: HalfConstants | None = None
     #: Like `run`, with each float16 result rounded. Set if `run` may keep those in float32.

@@ -41,7 +41,7 @@ def export(way: str, job: Job) -> Artifact:
     outputs = {traced.outputs[each.number].op.name: each.name for each in job.wanted.outputs}
     path = numbered.folder_of(job) / "model.mlpackage"
     job.attempt(Stage.CONVERT, write, package, inputs, outputs, path)
-    return replace(artifact(job, str(path)), notes=list(_bounds(job)))
+    return replace(artifact(job, str(path)), advice=list(_bounds(job)))
 
 
 def _bounds(job: Job) -> Iterator[str]:

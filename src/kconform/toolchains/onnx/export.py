@@ -37,7 +37,7 @@ def export(way: str, job: Job) -> Artifact:
     made = (with_its_twin if QUANTIZE in job.options else artifact)(job, path.read_bytes())
     # After the runtime, whose refusal of an op says more.
     job.attempt(Stage.LOAD, onnx.checker.check_model, str(path))
-    return replace(made, notes=[*made.notes, f"onnxruntime before {oldest} cannot load it"])
+    return replace(made, advice=[f"onnxruntime before {oldest} cannot load it"])
 
 
 def write(content: bytes, inputs: Mapping[str, str], outputs: Mapping[str, str], path: Path) -> str:

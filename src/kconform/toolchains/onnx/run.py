@@ -249,14 +249,13 @@ def _hold_each_result(graph: Any) -> None:
 
     One alone would be moved to float32 with its neighbours.
     """
-    for node in list(graph.node):
+    for position, node in reversed(list(enumerate(graph.node, 1))):
         for place, name in enumerate(node.output):
             if name:
-                node.output[place] = f"{name}__computed"
-                graph.node.append(
-                    helper.make_node("Identity", [f"{name}__computed"], [f"{name}__held"])
-                )
-                graph.node.append(helper.make_node("Identity", [f"{name}__held"], [name]))
+                computed, held = f"{name}__computed", f"{name}__held"
+                node.output[place] = computed
+                graph.node.insert(position, helper.make_node("Identity", [held], [name]))
+                graph.node.insert(position, helper.make_node("Identity", [computed], [held]))
 
 
 def _check_external_data(proto: Any, path: str) -> None:

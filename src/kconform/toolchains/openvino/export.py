@@ -32,7 +32,7 @@ def export(way: str, job: Job) -> Artifact:
     half = QUANTIZE in job.options
     job.attempt(Stage.CONVERT, write, model, *numbered.names_of(job.wanted), path, half)
     made = artifact(job, job.attempt(Stage.LOAD, ov.Core().read_model, path))
-    return replace(made, notes=[_NEEDS_THE_HINT])
+    return replace(made, advice=[_NEEDS_THE_HINT])
 
 
 def write(
