@@ -17,7 +17,7 @@ TOOLCHAINS |= {"tensorflow", "tensorflow_federated", "tf2onnx", "tf_keras"}
 #: Every other fixture that needs a toolchain uses one of these.
 FIXTURES = {"real_checker", "onnx"}
 MARKS = {
-    "unit": "needs no toolchain; `-m unit` runs these in under a minute",
+    "unit": "needs no toolchain",
     "toolchains": "needs a real toolchain",
     "new_interpreter": "verifies reproductions as users' runs do, and not in a forked worker",
 }
