@@ -69,7 +69,7 @@ def export(
         asked = replace(check, case=case, route=replace(check.route, target=way))
         own_issues = issues_on(asked.route, check.device, issues)
         own_threats = threats_to(asked.route, check.device, threats)
-        return _guarded(asked, own_issues, own_threats, runner, f"model{file_format.extension}")
+        return _guarded(asked, own_issues, own_threats, runner)
 
     usual = convert(file_format.ways[0])
     if usual.verdict.status is not Status.FAIL or case.graph_mode:
@@ -85,32 +85,29 @@ def export(
 
 
 def _guarded(
-    check: Check,
-    issues: Sequence[KnownIssue],
-    threats: Sequence[KnownIssue],
-    runner: Runner,
-    name: str,
+    check: Check, issues: Sequence[KnownIssue], threats: Sequence[KnownIssue], runner: Runner
 ) -> Conversion:
     """Convert with the precautions first, which mostly takes the fewest conversions.
 
     One may rewrite the ops that another remedy looks for, so they come last if that fails.
     """
     precautions = take_precautions(check.case, threats, runner)
-    made = _convert(check, precautions, issues, runner, name)
+    made = _convert(check, precautions, issues, runner)
     if made.verdict.status is not Status.FAIL or not precautions.mends:
         return made
-    unguarded = _convert(check, Precautions(check.case), issues, runner, name)
+    unguarded = _convert(check, Precautions(check.case), issues, runner)
     if unguarded.file is None:
         return made
     last = take_precautions(unguarded.diagnosis.case, threats, runner)
     last = replace(last, mends=(*unguarded.file.mends, *last.mends))
-    return _convert(check, last, issues, runner, name)
+    return _convert(check, last, issues, runner)
 
 
 def _convert(
-    check: Check, precautions: Precautions, issues: Sequence[KnownIssue], runner: Runner, name: str
+    check: Check, precautions: Precautions, issues: Sequence[KnownIssue], runner: Runner
 ) -> Conversion:
-    assert check.route.target is not None
+    file_format = TOOLCHAINS[check.route.toolchain].export
+    assert file_format is not None and check.route.target is not None
     diagnosis = diagnose(replace(check, case=precautions.case), issues, runner)
     best = diagnosis.remedied or diagnosis
     if best.plain.findings or (best.reply.folder is None and best.plain.status is Status.SKIPPED):
@@ -127,8 +124,8 @@ def _convert(
         mends.append(Mend(step.issue.remedy, step.issue.id, step.layers))
     if best.case.remedies:
         verdict = replace(verdict, remedied=Remedied(best.case.remedies, verdict.aspects))
-    file = RightFile(Path(best.reply.folder, name), tuple(mends), check.route.target)
-    return Conversion(best, verdict, file)
+    path = Path(best.reply.folder, f"model{file_format.extension}")
+    return Conversion(best, verdict, RightFile(path, tuple(mends), check.route.target))
 
 
 def _shares_a_blocker(way: str, usual: Verdict, issues: Sequence[KnownIssue]) -> bool:

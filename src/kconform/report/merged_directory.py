@@ -113,8 +113,8 @@ def _supersedes(stacks: Sequence[StackReport], draft: Path, path: Path) -> bool:
     def files(folder: Path) -> set[bytes]:
         return {file.read_bytes() for file in folder.glob("findings/**/*") if file.is_file()}
 
-    own = {f"{folder_name(stack.name)}.jsonl" for stack in earlier if len(earlier) > 1}
-    if any(file.name not in own for file in path.glob(f"{REPLAYS}/*")):
+    own = {path / replays_of(stack.name) for stack in earlier if len(earlier) > 1}
+    if any(file not in own for file in path.glob(f"{REPLAYS}/*")):
         return False
 
     merged = {fact for stack in stacks for fact in facts(stack)}

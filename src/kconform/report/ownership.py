@@ -13,9 +13,9 @@ from typing import Any
 from kconform.checking.explain.explanation import Explanation
 from kconform.core.errors import InputError
 from kconform.report.issue_text import issue_text
-from kconform.report.reading import REPLAY, is_report, read_explanation
+from kconform.report.reading import REPLAY, RESULTS, is_report, read_explanation
 
-_OURS = ("run.json", "results.jsonl", "findings", "index.html", REPLAY)
+_OURS = ("run.json", RESULTS, "findings", "index.html", REPLAY)
 
 
 def check_writable(path: Path) -> None:

@@ -104,7 +104,7 @@ def _is_sharp_enough(verdict: Verdict, finding: Finding, first: Reply) -> bool:
     """Return whether an output in doubt was still held closely enough to show the first error."""
     errors = [each.error for each in first.verdict.margins if each.output == finding.output]
     allowances = [each.allowance for each in verdict.margins if each.output == finding.output]
-    if not (errors and allowances) or errors[0] is None or allowances[0] is None:
+    if not (errors and allowances) or errors[0] is None:
         return False
     return allowances[0] < errors[0]
 

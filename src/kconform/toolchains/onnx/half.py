@@ -10,8 +10,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 from kconform.judge.evidence import Feed
+from kconform.toolchains.onnx.exposing import with_every_tensor
 from kconform.toolchains.onnx.graph import graphs_in
-from kconform.toolchains.onnx.run import call, showing_every_tensor
+from kconform.toolchains.onnx.run import call, load_unoptimized
 from kconform.worker.half_precision import near_overflow
 
 
@@ -32,7 +33,8 @@ def to_fp16(onnx_model: bytes, samples: Iterable[Feed]) -> bytes:
 
 def _large_tensors(onnx_model: bytes, graph: Any, samples: Iterable[Feed]) -> set[str]:
     large = near_overflow((each.name, numpy_helper.to_array(each)) for each in graph.initializer)
-    session, made = showing_every_tensor(onnx_model)
+    exposed, made = with_every_tensor(onnx_model)
+    session = load_unoptimized(exposed)
     for feed in samples:
         large |= near_overflow([*feed.items(), *zip(made, call(session, feed), strict=True)])
     return large

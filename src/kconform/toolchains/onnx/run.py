@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-import io
 import json
 import math
 import re
@@ -18,13 +17,14 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime as ort
-from onnx import helper, numpy_helper, parser
+from onnx import numpy_helper, parser
 
 from kconform.core.errors import InputError
 from kconform.core.finding import Stage
 from kconform.core.precision import FP32, SHADER
 from kconform.core.reason import Why
 from kconform.judge.evidence import Answer, Array, Port
+from kconform.toolchains.onnx.exposing import with_every_tensor, with_results_rounded
 from kconform.toolchains.onnx.graph import graphs_in, onnx_proto
 from kconform.toolchains.onnx.qdq import constants_of, dtype_of
 from kconform.toolchains.onnx.twin import with_twin
@@ -142,8 +142,7 @@ def artifact(job: Job, onnx_model: bytes | str) -> Artifact:
     folder = str(Path(onnx_model).parent) if isinstance(onnx_model, str) else ""
 
     def run(arrays: Sequence[Array]) -> Answer:
-        feed = {port.names[0]: array for port, array in zip(inputs, arrays, strict=True)}
-        values = _step(job, Stage.RUN, call, session, feed)
+        values = _step(job, Stage.RUN, call, session, _feed(inputs, arrays))
         return Answer([Port((name,), values[i], key=i) for i, name in enumerate(outputs)])
 
     return Artifact(
@@ -156,6 +155,10 @@ def artifact(job: Job, onnx_model: bytes | str) -> Artifact:
         placement=(lambda: placement(job.device, session)) if job.device in _PROVIDERS else None,
         tensors=lambda arrays: job.attempt(Stage.RUN, _tensors, onnx_model, inputs, arrays),
     )
+
+
+def _feed(inputs: Sequence[Port], arrays: Sequence[Array]) -> dict[str, Array]:
+    return {port.names[0]: array for port, array in zip(inputs, arrays, strict=True)}
 
 
 def _halves(graph: Any, folder: str) -> HalfConstants | None:
@@ -171,25 +174,11 @@ def _halves(graph: Any, folder: str) -> HalfConstants | None:
     )
 
 
-def _whole(onnx_model: bytes | str) -> Any:
-    file = onnx_model if isinstance(onnx_model, str) else io.BytesIO(onnx_model)
-    return onnx.load_model(file, "protobuf")
-
-
-def showing_every_tensor(onnx_model: bytes | str) -> tuple[Any, dict[str, str]]:
-    """Return a session that gives all the main graph's results, and the node of each, in order."""
-    proto = _whole(onnx_model)
-    made = {name: node.name for node in proto.graph.node for name in node.output if name}
-    del proto.graph.output[:]
-    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in made)
-    return load_unoptimized(proto.SerializeToString()), made
-
-
 def _tensors(
     onnx_model: bytes | str, inputs: Sequence[Port], arrays: Sequence[Array]
 ) -> dict[str, Array]:
-    session, made = showing_every_tensor(onnx_model)
-    values = call(session, {p.names[0]: a for p, a in zip(inputs, arrays, strict=True)})
+    exposed, made = with_every_tensor(onnx_model)
+    values = call(load_unoptimized(exposed), _feed(inputs, arrays))
     # An output has lost its scope, but its node has not.
     pairs = zip(made.items(), values, strict=True)
     return {f"{node};{name}": v for (name, node), v in pairs if isinstance(v, np.ndarray)}
@@ -216,7 +205,7 @@ def _exact_kernels(job: Job, path: str, inputs: Sequence[Port]) -> ExactKernels:
 def _answer(
     job: Job, session: Callable[[], Any], inputs: Sequence[Port], arrays: Sequence[Array]
 ) -> Answer:
-    feed = {port.names[0]: array for port, array in zip(inputs, arrays, strict=True)}
+    feed = _feed(inputs, arrays)
     values = job.attempt(Stage.RUN, lambda: call(session(), feed))
     ports = enumerate(session().get_outputs())
     return Answer([Port((port.name,), values[i], key=i) for i, port in ports])
@@ -225,37 +214,9 @@ def _answer(
 def with_its_twin(job: Job, onnx_model: bytes | str) -> Artifact:
     made = artifact(job, onnx_model)
     if made.halves and job.device == "cpu":
-        made = replace(made, in_half=_in_half(job, onnx_model, made))
+        session = cache(lambda: load_unoptimized(with_results_rounded(onnx_model)))
+        made = replace(made, in_half=partial(_answer, job, session, made.inputs))
     return with_twin(made, onnx_model, load_unoptimized)
-
-
-def _in_half(
-    job: Job, onnx_model: bytes | str, made: Artifact
-) -> Callable[[Sequence[Array]], Answer]:
-    """The CPU provider computes a run of float16 ops in float32, and rounds only at its end."""
-
-    @cache
-    def session() -> Any:
-        proto = _whole(onnx_model)
-        for graph in list(graphs_in(proto.graph)):
-            _hold_each_result(graph)
-        return load_unoptimized(proto.SerializeToString())
-
-    return partial(_answer, job, session, made.inputs)
-
-
-def _hold_each_result(graph: Any) -> None:
-    """Pass each result through two Identity nodes. Those have a kernel for float16.
-
-    One alone would be moved to float32 with its neighbours.
-    """
-    for position, node in reversed(list(enumerate(graph.node, 1))):
-        for place, name in enumerate(node.output):
-            if name:
-                computed, held = f"{name}__computed", f"{name}__held"
-                node.output[place] = computed
-                graph.node.insert(position, helper.make_node("Identity", [held], [name]))
-                graph.node.insert(position, helper.make_node("Identity", [computed], [held]))
 
 
 def _check_external_data(proto: Any, path: str) -> None:
