@@ -27,7 +27,7 @@ def packed(checker, cases, route, device=None):
     return in_packs(checker, cases, route, device or route.devices[0], 8)
 
 
-@pytest.mark.parametrize("name", ["litert", "onnx", "coreml", "openvino"])
+@pytest.mark.parametrize("name", ["saved_model", "litert", "onnx", "coreml", "openvino"])
 def test_each_member_gets_the_verdict_that_it_gets_alone_but_for_names(real_checker, name):
     cases, route = plainest("layers.Dense", "layers.Conv2D", "layers.Add"), ROUTES[name]
     assert gains_from_packs(route, route.devices[0])

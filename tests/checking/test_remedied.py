@@ -48,7 +48,11 @@ def values_pass(verdict):
     ("model", "route", "remedies"),
     [
         ("classifier", "litert", ["inference_mode", "argmax_without_bitcast"]),
+        ("classifier", "openvino", ["argmax_without_bitcast", "inference_mode"]),
+        ("forecaster", "litert", ["no_tensor_lists"]),
+        ("forecaster", "coreml", ["no_seed_updates", "plain_loop_test"]),
         ("sparse_autoencoder", "onnx", ["drop_unused_ops"]),
+        ("tabular", "onnx", ["count_by_comparison", "embedded_constants"]),
         ("text_encoder", "coreml", ["erfc_by_erf"]),
     ],
 )

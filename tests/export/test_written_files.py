@@ -12,11 +12,13 @@ from written import order_on_raw_runtimes
 TESTS = Path(__file__).parents[1]
 CASES = TESTS.parent / "fixtures" / "cases"
 OUTS = ("m.tflite", "m.onnx", "m.xml", "m.mlpackage")
-#: tests/checking/test_remedied.py converts the other models of that folder.
 OUTPUTS = {
     "classifier": ["scores", "label"],
+    "convnext_block": ["logits"],
     "forecaster": ["mean", "spread"],
+    "sparse_autoencoder": ["rebuilt", "code", "error"],
     "tabular": ["churn"],
+    "text_encoder": ["embedding", "intent"],
 }
 
 
