@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -42,6 +42,8 @@ class Finding:
     detail: str
     #: The id of the known issue that it is, if any.
     known: str | None
+    #: Whether it shows only on an input that the search of the domain has found.
+    searched: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ def check(
     against: StrPath | None = None,
     ignore: Iterable[str] = (),
     shapes: Mapping[str, Sequence[int | None]] | None = None,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
     custom: Iterable[StrPath] = (),
     allow_code: bool = False,
     random_weights: bool = False,
@@ -109,6 +112,7 @@ def export(
     *outs: StrPath,
     inputs: Inputs = None,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
     custom: Iterable[StrPath] = (),
     allow_code: bool = False,
     random_weights: bool = False,
@@ -160,6 +164,7 @@ def _request(given: SimpleNamespace, folder: Path) -> Request:
         conditions=Conditions(given.timeout),
         inputs=_inputs(given.inputs, folder),
         shapes=tuple((name, tuple(sizes)) for name, sizes in (given.shapes or {}).items()),
+        ranges=tuple(_range(*each) for each in (given.ranges or {}).items()),
         custom=modules,
         # The code of the caller's own object is trusted already.
         allow_code=given.allow_code or is_live,
@@ -173,6 +178,17 @@ def _request(given: SimpleNamespace, folder: Path) -> Request:
         python=None if given.python is None else os.fspath(given.python),
         report_dir=None if given.report_dir is None else Path(given.report_dir),
         live=model if is_live else None,
+    )
+
+
+def _range(name: str, ends: Any) -> tuple[str, float, float]:
+    numbers = list(ends) if isinstance(ends, (tuple, list, np.ndarray)) else []
+    if len(numbers) == 2 and all(isinstance(number, Real) for number in numbers):
+        low, high = (int(n) if isinstance(n, Integral) else float(n) for n in numbers)
+        if -math.inf < low <= high < math.inf:
+            return name, low, high
+    raise InputError(
+        f"ranges must give {name!r} two finite numbers, the lesser first, not {ends!r}"
     )
 
 
@@ -208,7 +224,7 @@ def _report(status: Status, results: Sequence[Result], show: Callable[[Console],
     return Report(
         status is Status.PASS,
         tuple(
-            Finding(result.route, result.device, f.kind.value, f.text, f.known)
+            Finding(result.route, result.device, f.kind.value, f.text, f.known, f.searched)
             for result in results
             for f in result.verdict.findings
         ),

@@ -144,8 +144,11 @@ import json, numpy as np, tensorflow as tf
 from pathlib import Path
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
+from kconform.core.interface import Feature, Interface
 from kconform.toolchains.litert.export import write
 
+name = "a name that makes the file longer"
+wanted = Interface((Feature(name, 0, None, None),), (Feature("y", 0, None, None),), {})
 first = np.arange(15, dtype="float32").reshape(3, 5)
 second = np.arange(35, dtype="float32").reshape(5, 7)
 function = tf.function(lambda x: tf.nn.relu(x @ first) @ second)
@@ -154,7 +157,7 @@ seen = []
 for behind in (False, True):
     converter = tf.lite.TFLiteConverter.from_concrete_functions([traced], None)
     converter._experimental_use_buffer_offset = behind
-    write(converter.convert(), {"i": "a name that makes the file longer"}, {"o": "y"}, Path("m"))
+    write(converter.convert(), wanted, Path("m"))
     content = Path("m").read_bytes()
     model, start = schema.Model.GetRootAs(content), np.frombuffer(content, "uint8").ctypes.data
     buffers = [model.Buffers(n) for n in range(model.BuffersLength())]

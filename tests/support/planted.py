@@ -387,8 +387,11 @@ def usual_way_refuses(job, driver):
 
 def file_renamed_afterwards(job, driver):
     """The export judges a right file, and hands over another."""
-    from kconform.toolchains.onnx.export import write
+    import onnx
 
     artifact, path = driver(job), numbered.folder_of(job) / "model.onnx"
-    write(path.read_bytes(), {}, {job.wanted.outputs[0].name: "other"}, path)
+    model, name = onnx.load(path), job.wanted.outputs[0].name
+    [maker] = (node for node in model.graph.node if name in node.output)
+    maker.output[0] = model.graph.output[0].name = "other"
+    onnx.save(model, path)
     return artifact

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,12 +13,21 @@ from kconform.checking.devices import Discovery
 from kconform.checking.diagnosis.diagnose import diagnose
 from kconform.checking.diagnosis.result import Diagnosis
 from kconform.checking.diagnosis.runner import CachedRunner
-from kconform.checking.export import UNSEEN_ROWS, RightFile, export
+from kconform.checking.export import UNSEEN_ROWS, RightFile, export, reading
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.selection import issues_on
 from kconform.checking.repetition import after_repeating, needs_repeating
+from kconform.checking.search import (
+    MOST_SKIPPED,
+    is_worth_searching,
+    marked,
+    ranges_without,
+    search,
+)
 from kconform.checking.slips import find_slip
 from kconform.core.case import Case
+from kconform.core.domain import Probe, Search
+from kconform.core.finding import Kind
 from kconform.core.interface import Interface
 from kconform.core.paths import CASES
 from kconform.core.reason import Reason, Why
@@ -27,8 +37,9 @@ from kconform.core.route import Check, Conditions, Route
 from kconform.core.stack import Stack
 from kconform.processes.pool import Pool
 from kconform.processes.supervisor import scratch_folder
-from kconform.toolchains import TOOLCHAINS
 from kconform.toolchains.routes import as_its_device_takes, device_of
+
+_WRONG_LATER = "`export` wrote this file, and it is wrong on an input that its search did not try"
 
 
 @dataclass(frozen=True)
@@ -80,9 +91,33 @@ class Checker:
             return self._export_and_judge_again(check)
         return self.diagnosed(check)
 
-    def diagnosed(self, check: Check) -> Checked:
-        """Diagnose a check. If its case is a witness, hold the entry to it as well."""
+    def searched(self, case: Case, route: Route, device: str | None = None) -> Checked:
+        """Like `check`, but where the samples show no fault, the domain is searched for one."""
+        check = Check(case, route, device or self.default_device(route))
+        if route.writes or self.why_skipped(case, route, check.device):
+            return self.check(case, route, check.device)
         runner = CachedRunner(self.pool)
+        result, skipped = self.diagnosed(check, runner), list[Probe]()
+        while is_worth_searching(check, runner.run(check)) and len(skipped) < MOST_SKIPPED:
+            found = search(check, runner, Search(tuple(skipped)))
+            if found.doubt:
+                aspects = {**result.verdict.aspects, Kind.VALUES: Status.INCONCLUSIVE}
+                verdict = replace(result.verdict, aspects=aspects, reason=found.doubt)
+                return replace(result, verdict=verdict, lacked_memory=runner.lacked_memory)
+            if not found.probes:
+                break
+            probed = replace(check, case=case.with_probes(found.probes))
+            if not is_worth_searching(probed, runner.run(probed)):
+                ranges, again = ranges_without(check, found, runner), self.diagnosed(probed, runner)
+                verdict = marked(again.verdict, result.verdict.findings, ranges)
+                return replace(again, verdict=verdict)
+            # The fault did not repeat.
+            skipped.append(found.probes[-1])
+        return result
+
+    def diagnosed(self, check: Check, runner: CachedRunner | None = None) -> Checked:
+        """Diagnose a check. If its case is a witness, hold the entry to it as well."""
+        runner = runner or CachedRunner(self.pool)
         own_issues = self.issues_on(check.route, check.device, check.case.keras)
         issues, unrecorded = witness.issues_for(check, own_issues, runner.run(check).verdict)
         diagnosis = diagnose(check, issues, runner)
@@ -140,13 +175,18 @@ class Checker:
         case, route = check.case, check.route
         with scratch_folder() as folder:
             exported = self.export(case, route, folder, check.device)
-            artifact = TOOLCHAINS[route.toolchain].artifact
-            if exported.file is None or artifact is None or artifact.driver is None:
+            if exported.file is None:
                 return exported
-            reader = replace(route, driver=artifact.driver, target=str(exported.file.path))
             unseen = replace(case, setup=replace(case.setup, rows=UNSEEN_ROWS))
-            reply = self.pool.run(Check(unseen, reader, check.device))
-        verdict = replace(reply.verdict, remedied=exported.verdict.remedied)
+            read = reading(replace(check, case=unseen), exported.file)
+            reply = self.pool.run(read)
+            verdict = replace(reply.verdict, remedied=exported.verdict.remedied)
+            if is_worth_searching(read, reply):
+                later = search(read, self.pool, Search(seed=1 + zlib.crc32(case.source.encode())))
+                if later.findings:
+                    aspects = {**verdict.aspects, Kind.VALUES: Status.FAIL}
+                    verdict = replace(verdict, findings=later.findings, aspects=aspects)
+                    verdict = verdict.with_notes(_WRONG_LATER)
         return self.result(check, verdict, Diagnosis(case, reply))
 
     def result(self, check: Check, verdict: Verdict, diagnosis: Diagnosis | None = None) -> Checked:
@@ -162,6 +202,7 @@ class Checker:
             ops = tuple(site.op for site in sites)
         ops = tuple(dict.fromkeys(ops))
         suspects, smallest = diagnosis.suspects, diagnosis.smallest_unexplained
+        probes = diagnosis.case.setup.probes
         return Checked(
             case=case.name,
             family=case.family,
@@ -173,7 +214,7 @@ class Checker:
             suspects=tuple(op for op in ops if op in suspects),
             sites=sites if verdict.new else (),
             # An export's diagnosis starts from the case with its precautions.
-            witness=case if smallest == diagnosis.case else smallest,
+            witness=case.with_probes(probes) if smallest == diagnosis.case else smallest,
             log=diagnosis.log if verdict.findings else "",
         )
 

@@ -12,7 +12,9 @@ from kconform.checking.diagnosis.runner import Runner
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.selection import issues_on
 from kconform.checking.precautions import Mend, Precautions, take_precautions, threats_to
+from kconform.checking.search import marked, ranges_without, search
 from kconform.core.case import Case
+from kconform.core.domain import Probe, Search
 from kconform.core.finding import Finding
 from kconform.core.result import Remedied, Status, Verdict
 from kconform.core.route import Check
@@ -22,6 +24,8 @@ from kconform.toolchains import TOOLCHAINS
 _ROWS = (1,)
 #: The suite judges a written file at a batch size that its export never saw.
 UNSEEN_ROWS = (7,)
+#: A model is refused once this many of its files were wrong on a probe.
+_MOST_SEARCHES = 8
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ def export(
         asked = replace(check, case=case, route=replace(check.route, target=way))
         own_issues = issues_on(asked.route, check.device, issues)
         own_threats = threats_to(asked.route, check.device, threats)
-        return _guarded(asked, own_issues, own_threats, runner)
+        return _searched(asked, own_issues, own_threats, runner)
 
     usual = convert(file_format.ways[0])
     if usual.verdict.status is not Status.FAIL or case.graph_mode:
@@ -82,6 +86,39 @@ def export(
         if other.file:
             return replace(other, file=replace(other.file, avoided=_blocker(usual.verdict)))
     return usual
+
+
+def reading(check: Check, file: RightFile) -> Check:
+    """Return the check that judges an export's file as it lies on the disk."""
+    artifact = TOOLCHAINS[check.route.toolchain].artifact
+    assert artifact is not None and artifact.driver is not None
+    route = replace(check.route, driver=artifact.driver, target=str(file.path))
+    return Check(check.case, route, check.device)
+
+
+def _searched(
+    check: Check, issues: Sequence[KnownIssue], threats: Sequence[KnownIssue], runner: Runner
+) -> Conversion:
+    """Convert until no probe shows a fault. One that does joins the samples for the next try."""
+    made, probes = _guarded(check, issues, threats, runner), list[Probe]()
+    for tries_left in reversed(range(_MOST_SEARCHES)):
+        if made.file is None or check.case.graph_mode:
+            break
+        read = reading(check, made.file)
+        found = search(read, runner, Search(skipped=tuple(probes)))
+        if found.doubt:
+            return Conversion(made.diagnosis, Verdict.inconclusive(found.doubt))
+        if not found.probes:
+            break
+        if not tries_left:
+            return Conversion(made.diagnosis, marked(Verdict(found.findings), (), ()))
+        probes += found.probes
+        probed = replace(check, case=check.case.with_probes(probes))
+        made = _guarded(probed, issues, threats, runner)
+        if made.verdict.findings:
+            ranges = ranges_without(read, found, runner)
+            return replace(made, verdict=marked(made.verdict, (), ranges))
+    return made
 
 
 def _guarded(

@@ -9,11 +9,9 @@ from kconform.checking.diagnosis.runner import Runner
 from kconform.checking.known.issue import KnownIssue, ShownBy
 from kconform.checking.known.selection import issues_on
 from kconform.core.case import Case
-from kconform.core.options import CALIBRATED
 from kconform.core.patterns import Action, TraceChange
 from kconform.core.reason import Reason, Why
 from kconform.core.route import Route
-from kconform.toolchains import TOOLCHAINS
 
 _OUT_OF_RANGE = frozenset({ShownBy.LARGE, ShownBy.TINY, ShownBy.ZERO, ShownBy.NONFINITE})
 
@@ -45,10 +43,8 @@ def threats_to(route: Route, device: str, issues: Sequence[KnownIssue]) -> list[
 
     A calibrated file takes no values beyond the range of its samples.
     """
-    export = TOOLCHAINS[route.toolchain].export
-    calibrated = export and export.calibrates and route.quantize in CALIBRATED
     own = issues_on(route, device, [issue for issue in issues if issue.at_risk])
-    return [issue for issue in own if not (calibrated and _OUT_OF_RANGE.issuperset(issue.shown_by))]
+    return [i for i in own if not (route.calibrated and _OUT_OF_RANGE.issuperset(i.shown_by))]
 
 
 def take_precautions(case: Case, threats: Sequence[KnownIssue], runner: Runner) -> Precautions:

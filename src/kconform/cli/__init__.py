@@ -141,6 +141,14 @@ def _model(parser: argparse.ArgumentParser) -> None:
         metavar="[NAME=]SIZES",
         help="set an input's dynamic dimensions, as in image=1,224,224,3; ? keeps one dynamic",
     )
+    add(
+        "--range",
+        action="append",
+        type=_range,
+        default=[],
+        metavar="[NAME=]LOW:HIGH",
+        help="the values that an input can have, as in image=0:255; repeatable",
+    )
     add("--random-weights", action="store_true", help="give an untrained model meaningful weights")
     own = "your own limit, in place of the measured allowance: ATOL + RTOL * |expected|"
     add("--atol", type=_limit, help=own)
@@ -247,6 +255,25 @@ def _share(text: str) -> float:
         if 0 <= share <= 1:
             return share
     raise argparse.ArgumentTypeError(f"expected a share such as 0.95 or 95%, got {text!r}")
+
+
+def _number(text: str) -> float:
+    """A float would lose the last digits of a large id."""
+    return int(text) if re.fullmatch(r"[+-]?\d+", text.strip()) else float(text)
+
+
+def _range(text: str) -> tuple[str, float, float]:
+    name, _, ends = text.rpartition("=")
+    with contextlib.suppress(ValueError):
+        # A float would lose the last digits of a large id.
+        low, high = (
+            int(n) if re.fullmatch(r" *[+-]?\d+ *", n) else float(n) for n in ends.split(":")
+        )
+        if -math.inf < low <= high < math.inf:
+            return name, low, high
+    raise argparse.ArgumentTypeError(
+        f"expected two finite numbers, the lesser first, such as image=0:255; got {text!r}"
+    )
 
 
 def _shape(text: str) -> tuple[str, tuple[int | None, ...]]:

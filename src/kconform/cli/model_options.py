@@ -19,6 +19,7 @@ def request_from(options: argparse.Namespace) -> Request:
         conditions=Conditions(options.timeout, options.export_device),
         inputs=options.inputs,
         shapes=tuple(options.shape),
+        ranges=tuple(options.range),
         custom=options.custom,
         allow_code=options.allow_code,
         random_weights=options.random_weights,

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
+from kconform.core.domain import Probe, Ranges
 from kconform.core.errors import InputError
 from kconform.core.options import frozen
 from kconform.core.patterns import Action, TraceChange
@@ -59,6 +60,12 @@ class Setup:
     fitness: bool | None = None
     #: Whether every dynamic axis is fixed at its size in the first batch.
     static: bool = False
+    #: What `--range` sets. The name may be empty if the model has one input.
+    ranges: Ranges = ()
+    #: Calls that a search has found, which follow the others.
+    probes: tuple[Probe, ...] = ()
+    #: Whether the artifact is the user's own, which may be wrong in ways that no converter is.
+    brought: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,9 @@ class Case:
     def at_fixed_sizes(self) -> Case:
         return replace(self, setup=replace(self.setup, static=True))
 
+    def with_probes(self, probes: Sequence[Probe]) -> Case:
+        return replace(self, setup=replace(self.setup, probes=tuple(probes)))
+
     def with_changes(self, changes: Sequence[TraceChange], as_exported: bool = False) -> Case:
         return replace(self, changes=tuple(changes), as_exported=as_exported and bool(changes))
 
@@ -114,6 +124,9 @@ class Case:
             ("limit", None),
             ("fitness", None),
             ("static", False),
+            ("ranges", ()),
+            ("probes", ()),
+            ("brought", False),
         )
         setup = {k: v for k, v in asdict(self.setup).items() if (k, v) not in unset}
         changes = {"changes": list(map(asdict, self.changes))} if self.changes else {}
@@ -122,7 +135,8 @@ class Case:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Case:
         fields: dict[str, Any] = dict(frozen(data))
-        fields["setup"] = Setup(**dict(fields["setup"]))
+        setup = Setup(**dict(fields["setup"]))
+        fields["setup"] = replace(setup, probes=tuple(Probe(*each) for each in setup.probes))
         fields["changes"] = tuple(map(TraceChange.from_frozen, fields.get("changes", ())))
         return cls(**fields)
 

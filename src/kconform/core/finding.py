@@ -125,6 +125,8 @@ class Finding:
     after: After | None = None
     #: The Keras layers that hold the ops of its known issue.
     layers: tuple[str, ...] | None = field(default=None, compare=False)
+    #: Whether it shows only on an input that kconform's search of the domain has found.
+    searched: bool = field(default=False, compare=False)
 
     @property
     def prefix(self) -> str:
@@ -138,6 +140,8 @@ class Finding:
     def to_json(self) -> dict[str, Any]:
         facts = {name: value for name, value in asdict(self).items() if value is not None}
         del facts["locus"]
+        if not self.searched:
+            del facts["searched"]
         if facts.pop("after", None):
             facts["after_cut"] = True
         return facts | {"detail": self.text, "known": self.known}

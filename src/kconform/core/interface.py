@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 
+from kconform.core.domain import Ranges
+
 Sizes = tuple[int | None, ...]
+DOMAIN_KEY = "kconform.domain"
 
 
 @dataclass(frozen=True)
@@ -26,3 +30,10 @@ class Interface:
     outputs: tuple[Feature, ...]
     #: By the name that `--shape` takes: an input's shapes in the calls that are judged.
     fed: dict[str, list[tuple[int, ...]]]
+    #: By the file's names: the values for which it is right, where Keras gives finite results.
+    domain: Ranges = ()
+
+    @property
+    def domain_json(self) -> str:
+        """The domain, as a file's metadata holds it under `DOMAIN_KEY`."""
+        return json.dumps({name: [low, high] for name, low, high in self.domain})

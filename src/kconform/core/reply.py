@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from kconform.core.domain import Probe, Ranges
 from kconform.core.finding import Stage
 from kconform.core.interface import Interface
 from kconform.core.reason import Reason
@@ -32,6 +33,9 @@ class Reply:
     #: For an export: the file's names, and the folder that holds it if it conforms.
     interface: Interface | None = None
     folder: str | None = None
+    #: For a search: the probes that it found or was trying, and the ranges that it was asked for.
+    probes: tuple[Probe, ...] = ()
+    ranges: Ranges = ()
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from kconform.core.case import Case
-from kconform.core.options import QUANTIZE, Options, frozen
+from kconform.core.domain import Probe, Search
+from kconform.core.options import CALIBRATED, QUANTIZE, Options, frozen
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,18 @@ class Route:
     toolchain: str = "keras"
     devices: tuple[str, ...] = ("cpu",)
     needs: tuple[str, ...] = ()
+    calibrates: bool = False
 
     @property
     def quantize(self) -> str | None:
         """The mode in which it quantizes, if it does."""
         mode: str | None = dict(self.options).get(QUANTIZE)
         return mode
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether it fixes the ranges of the activations from samples."""
+        return self.calibrates and self.quantize in CALIBRATED
 
     @property
     def fault_group(self) -> str:
@@ -92,17 +99,23 @@ class Check:
     original: Case | None = None
     #: For an export: the folder to which the worker moves the file, if it conforms.
     keep: str | None = None
+    #: If set, the artifact is run on probes and not on the samples.
+    search: Search | None = None
 
     def to_json(self) -> dict[str, Any]:
         original = self.original and self.original.to_json()
         parts = {"case": self.case.to_json(), "route": vars(self.route), "original": original}
-        return vars(self) | parts
+        return vars(self) | parts | {"search": self.search and vars(self.search)}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Check:
         route = Route(**dict(frozen(data["route"])))
         original = data["original"] and Case.from_json(data["original"])
-        return cls(Case.from_json(data["case"]), route, data["device"], original, data["keep"])
+        case, search = Case.from_json(data["case"]), None
+        if asked := dict(frozen(data["search"] or {})):
+            skipped = tuple(Probe(*each) for each in asked["skipped"])
+            search = Search(skipped, asked["narrow"] and Probe(*asked["narrow"]), asked["seed"])
+        return cls(case, route, data["device"], original, data["keep"], search)
 
 
 @dataclass(frozen=True)

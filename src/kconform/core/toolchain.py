@@ -159,6 +159,7 @@ class Toolchain:
     def __post_init__(self) -> None:
         devices = tuple(device.name for device in self.devices)
         own: dict[str, Any] = {"toolchain": self.name, "devices": devices, "needs": self.needs}
+        own["calibrates"] = bool(self.export and self.export.calibrates)
         routes = [replace(r, driver=f"{self.module}.{r.driver}", **own) for r in self.routes]
         if self.export:
             usual = next(route for route in routes if route.name == self.export.ways[0])

@@ -123,8 +123,8 @@ class _Runner:
         self._write_results()
 
     def _checked(self, case: Case, route: Route, device: str, checker: Checker) -> Checked:
-        request, result = self._request, checker.check(case, route, device)
-        result = self._located(result, case, route) if request.against else result
+        request, result = self._request, checker.searched(case, route, device)
+        result = self._located(result, route) if request.against else result
         return _without(with_accuracy(result, request.accuracy), request.ignore)
 
     def _places(self, routes: Sequence[Route]) -> Iterator[tuple[Route, str]]:
@@ -147,16 +147,17 @@ class _Runner:
         fixed = tuple((name, tuple(sizes)) for name, sizes in shapes)
         return replace(case, setup=replace(case.setup, shapes=case.setup.shapes + fixed))
 
-    def _located(self, result: Checked, case: Case, route: Route) -> Checked:
+    def _located(self, result: Checked, route: Route) -> Checked:
         """Adds to wrong values the first layer whose result the artifact gets wrong."""
         verdict = result.verdict
         if (wrong := next((f for f in verdict.findings if f.kind is Kind.VALUES), None)) is None:
             return result
-        check = Check(case, route, result.device).to_json()
+        assert result.witness is not None
+        check = Check(result.witness, route, result.device).to_json()
         try:
             task = "kconform.worker.check:diverging_layer"
             arguments = {"check": check, "sample": wrong.locus.sample}
-            note = self._checker.pool.ask(task, arguments, case.keras)
+            note = self._checker.pool.ask(task, arguments, result.witness.keras)
         except WorkerLost as how:
             note = f"while looking for the first diverging layer, the worker {how}"
         return replace(result, verdict=replace(verdict, notes=(*verdict.notes, note)))
@@ -172,7 +173,7 @@ class _Runner:
             if issue.instead not in verdicts:
                 self._progress.doing(f"trying {issue.instead} instead")
                 (route,) = with_options([ROUTES[issue.instead]], self._request.options)
-                verdicts[route.name] = self._checker.check(case, route).verdict
+                verdicts[route.name] = self._checker.searched(case, route).verdict
             if issue.is_avoided_in(verdicts[issue.instead]):
                 found.avoidable.add(issue.id)
 

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from kconform.checking.known.issue import KnownIssue
+from kconform.core.domain import range_flags
 from kconform.core.finding import LABELS, Kind
 from kconform.core.result import Result, Status, Verdict
 from kconform.own_model.files.models import split_function
@@ -66,6 +67,7 @@ def _flags(request: Request) -> Iterator[str]:
         if value is not None:
             yield f"--{name}{'=' if str(value).startswith('-') else ' '}{shlex.quote(str(value))}"
     yield from shape_flags(request.shapes)
+    yield from range_flags(request.ranges)
     if request.allow_code:
         yield "--allow-code"
     if request.random_weights:

@@ -178,7 +178,9 @@ class _Exporter:
         if all(finding.kind is Kind.ACCURACY for finding in file.result.verdict.new):
             return file
         self._progress.doing(f"looking for the layers that block {file.out.path}")
-        arguments = self._case, self._with_options(file.out.route), file.result
+        assert file.result.witness is not None
+        case = self._case.with_probes(file.result.witness.setup.probes)
+        arguments = case, self._with_options(file.out.route), file.result
         return replace(file, result=with_all_blockers(self._session.checker, *arguments))
 
     def _with_fixed_sizes(self, file: Exported) -> Exported:

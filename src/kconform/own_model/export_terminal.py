@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.filesize import decimal
 
 from kconform.checking.export import RightFile
+from kconform.core.domain import spelled_range
 from kconform.core.finding import BREAKDOWNS, Kind
 from kconform.core.interface import Feature
 from kconform.core.text import printable
@@ -50,6 +51,9 @@ def _written(done: ModelExport, file: Exported) -> Iterator[str]:
         f"{name} {', '.join(map(_shape, shapes[:_MOST_SIZES]))}"
         for name, shapes in interface.fed.items()
     )
+    if interface.domain:
+        ranges = (f"{name} {spelled_range(low, high)}" for name, low, high in interface.domain)
+        yield f"domain: {', '.join(ranges)}, wherever Keras gives a finite result"
     yield from _remedies(result.file)
     if result.device == "evaluator":
         yield "judged by kconform's evaluator only, since Apple's runtime needs macOS"

@@ -13,6 +13,7 @@ from kconform.checking.explain.explainer import Policy
 from kconform.checking.known.files import load_known_issues
 from kconform.checking.lanes import Lanes
 from kconform.core.case import Case
+from kconform.core.domain import Ranges
 from kconform.core.finding import Kind
 from kconform.core.fitness import Limits
 from kconform.core.options import QUANTIZE
@@ -44,6 +45,7 @@ class Request:
     inputs: Path | None = None
     against: Path | None = None
     shapes: Shapes = ()
+    ranges: Ranges = ()
     custom: Sequence[str] = ()
     ignore: Collection[Kind] = ()
     allow_code: bool = False
@@ -99,6 +101,8 @@ class Session:
             case.setup,
             inputs=checked_arrays(request.inputs) if request.inputs else None,
             shapes=request.shapes,
+            ranges=request.ranges,
+            brought=request.against is not None,
             random_weights=request.random_weights,
             limit=request.limit,
             fitness=request.fitness,

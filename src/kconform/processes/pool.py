@@ -12,9 +12,11 @@ import msgspec
 
 from kconform.core import disk
 from kconform.core.case import Case
+from kconform.core.domain import Probe
 from kconform.core.errors import BrokenStack, DiskFull, InputError, InternalError, WorkerLost
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.interface import Interface
+from kconform.core.options import frozen
 from kconform.core.patterns import Pattern
 from kconform.core.reason import Reason, Why
 from kconform.core.recipe import RecordedStep
@@ -253,6 +255,10 @@ def _with_event(reply: Reply, event: str, message: Mapping[str, Any]) -> Reply:
         return replace(reply, recipe=replace(reply.recipe, **message))
     if event == "interface":
         return replace(reply, interface=msgspec.convert(message, Interface))
+    if event == "probes":
+        return replace(reply, probes=tuple(Probe(*each) for each in frozen(message["probes"])))
+    if event == "ranges":
+        return replace(reply, ranges=frozen(message["ranges"]))
     if event == "file":
         return replace(reply, folder=message["folder"])
     return reply

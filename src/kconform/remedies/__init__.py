@@ -16,6 +16,11 @@ class Remedy:
     #: What it costs a file that has it, beyond a few more ops.
     price: str | None = None
 
+    @property
+    def replaces_layers(self) -> bool:
+        """Whether the model must be traced anew for it, and so before any other change."""
+        return self.module == "layers"
+
 
 INFERENCE_MODE, FLAT_OUTPUTS, FLOAT32 = "inference_mode", "flat_outputs", "float32"
 OWN_OUTPUTS = "own_outputs"
@@ -26,6 +31,10 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         FLAT_OUTPUTS: "Nested outputs become one dict, with keys such as `heads_0`.",
         OWN_OUTPUTS: "Each output is a copy that no op reads and no other output shares.",
         "drop_unused_ops": "Ops that no output needs, such as penalties, are left out.",
+    },
+    "layers": {
+        "enlarge_small_images": "CenterCrop resizes its crop, which enlarges a small image.",
+        "steps_as_rows": "TimeDistributed calls its layer once, with each step as a row.",
     },
     "functions": {
         "argmax_without_bitcast": "argmax and argmin find a negative zero by division.",
@@ -53,6 +62,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     },
     "arithmetic": {
         "corrected_floor_division": "Integer floor division and remainder get a sign correction.",
+        "refined_division": "Integer division is repeated on its remainder, which makes it exact.",
         "bias_by_addition": "A bias on the last axis is a plain addition.",
         "axis_from_start": "A cumulative sum or a gather counts its axis from the start.",
         "remainder_by_floor": "A truncating remainder is written with a flooring one.",
@@ -94,7 +104,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "lrn_by_hand": "Local response normalization is written with a sum and a power.",
         "pool_in_two_passes": "3D pooling is written as two 2D poolings.",
         "resize_by_matrices": "A resize between fixed sizes is written as two matrix products.",
-        "nearest_by_gather": "A nearest-neighbour resize between fixed sizes is two gathers.",
+        "nearest_by_gather": "A nearest-neighbour resize is written as two gathers.",
         "bilinear_by_gather": "A bilinear resize gathers each position's neighbours and blends.",
         "hsv_by_hand": "RGB to HSV is written with comparisons and arithmetic.",
     },
@@ -125,6 +135,7 @@ _PRICES = {
     "no_tensor_lists": "Each step copies the earlier ones, which slows long sequences.",
     "count_trips_first": "The loop runs twice, first to find that length.",
     "scatter_by_sums": "It takes a comparison for each row and update.",
+    "enlarge_small_images": "An image that is large enough is copied once more.",
     "unfused": "The ops run one by one, and not as the fused op.",
     "plain_argmax": "A negative zero ties with zero, as it does in integers anyway.",
     "rsqrt_in_floats": "Minus zero and minus infinity, which integers lack, lose their sign.",

@@ -28,6 +28,23 @@ def floor_division(node: OldOp, a: Any, b: Any) -> Any:
     return quotient - under if node.op.type == "FloorDiv" else rest + under * b
 
 
+@rewrites("refined_division", "FloorDiv", "FloorMod")
+def refined_division(node: OldOp, a: Any, b: Any) -> Any:
+    """A quotient computed in floats is off by up to 2**7. That of its remainder is off by one."""
+    if a.dtype not in (tf.int32, tf.int64):
+        return None
+
+    def opposes(x: Any) -> Any:
+        return ((x < 0) & (b > 0)) | ((x > 0) & (b < 0))
+
+    quotient = a // b
+    quotient += (a - quotient * b) // b
+    rest = a - quotient * b
+    quotient += ones_where(opposes(b - rest) | tf.equal(b - rest, 0), a)
+    quotient -= ones_where(opposes(rest), a)
+    return quotient if node.op.type == "FloorDiv" else a - quotient * b
+
+
 @rewrites("bias_by_addition", "BiasAdd")
 def bias_add(node: OldOp, x: Any, bias: Any) -> Any:
     return x + bias if node.op.get_attr("data_format") == b"NHWC" else None

@@ -197,9 +197,19 @@ def resize(node: OldOp, x: Any, *settings: Any) -> Any:
 
 @rewrites("nearest_by_gather", "ResizeNearestNeighbor")
 def nearest(node: OldOp, x: Any, new_size: Any) -> Any:
-    if (weights := _weights(node, x, [new_size])) is None:
+    """Picks each position as TensorFlow's kernel does, with the same roundings in float32."""
+    if (weights := _weights(node, x, [new_size])) is not None:
+        return take(take(x, weights[0].argmax(1), 1), weights[1].argmax(1), 2)
+    if node.attr("align_corners"):
         return None
-    return take(take(x, weights[0].argmax(1), 1), weights[1].argmax(1), 2)
+    half = 0.5 * node.attr("half_pixel_centers")
+    for axis in (1, 2):
+        old, new = tf.shape(x)[axis], new_size[axis - 1]
+        # An optimizer would turn a division by a constant into a product, which rounds otherwise.
+        scale = tf.cast(old, tf.float32) / tf.cast(new + tf.minimum(old, 0), tf.float32)
+        places = tf.floor((tf.cast(tf.range(new), tf.float32) + half) * scale)
+        x = take(x, tf.minimum(tf.cast(places, tf.int32), old - 1), axis)
+    return x
 
 
 @rewrites("bilinear_by_gather", "ResizeBilinear")

@@ -19,6 +19,8 @@ class Rule:
     rewrites: dict[str, Rewrite] = field(default_factory=dict)
     #: Whether it has to take every such op of a trace, and not only those of a known issue.
     everywhere: bool = False
+    #: For each class of layer, what stands in for its call. It takes the layer and that call first.
+    layers: dict[str, Callable[..., Any]] = field(default_factory=dict)
 
     def replay(self, chosen: Collection[Any] | None = None) -> Replay:
         """A replay that rewrites the chosen ops, or all that it can."""
@@ -40,6 +42,16 @@ def rewrites(name: str, *ops: str, everywhere: bool = False) -> Callable[[Rewrit
         _RULES.setdefault(name, Rule(everywhere=everywhere)).rewrites |= dict.fromkeys(
             ops, function
         )
+        return function
+
+    return register
+
+
+def replaces(name: str, layer: str) -> Callable[[Rewrite], Rewrite]:
+    """Makes a function the call of this class of Keras layer in the remedy of this name."""
+
+    def register(function: Rewrite) -> Rewrite:
+        _RULES.setdefault(name, Rule()).layers[layer] = function
         return function
 
     return register

@@ -101,22 +101,26 @@ def _takes(port: Port, shape: Sequence[int]) -> bool:
     )
 
 
-def within_bounds(reference: Reference, ports: Sequence[Port]) -> Reference:
-    """Return the reference without the sizes that the artifact says it does not take.
-
-    The first sample stands in for each of those, so that the others keep their numbers.
-    """
-    if not any(port.bounds for port in ports):
-        return reference
+def taken_by(ports: Sequence[Port], reference: Reference) -> list[bool]:
+    """Return for each sample whether its sizes are within the bounds of the artifact's inputs."""
     slots = reference.inputs
-    pairs = [(slots[s], ports[p]) for s, p in bind_inputs(slots, ports).items()]
-    taken = [
+    pairs = [(slots[s], ports[p]) for s, p in bind_inputs(slots, ports).items() if ports[p].bounds]
+    return [
         all(_takes(port, _as_fed(slot, port, sample.feed)) for slot, port in pairs)
         for sample in reference.samples
     ]
+
+
+def within_bounds(reference: Reference, ports: Sequence[Port], given: Sequence[bool]) -> Reference:
+    """Return the reference without the sizes that the artifact says it does not take.
+
+    The first sample stands in for each of those, so that the others keep their numbers. None of
+    those that are `given` may be left out.
+    """
+    taken = taken_by(ports, reference)
     if all(taken):
         return reference
-    if not taken[0]:
+    if any(own and not ok for own, ok in zip(given, taken, strict=False)):
         raise NotJudged("the inputs have sizes outside the artifact's own bounds")
     first = reference.samples[0]
     samples = [sample if ok else first for sample, ok in zip(reference.samples, taken, strict=True)]

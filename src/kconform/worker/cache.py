@@ -10,14 +10,15 @@ from functools import cached_property
 from typing import Any
 
 from kconform.core.case import Case
-from kconform.core.patterns import Action
+from kconform.core.patterns import Action, TraceChange
 from kconform.judge.evidence import Reference
+from kconform.remedies import REMEDIES
 from kconform.worker.model import facts
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference import outputs
 from kconform.worker.reference.sensitivity import Sensitivity
 from kconform.worker.server import request_number
-from kconform.worker.trace.changes import changed, changing
+from kconform.worker.trace.changes import changed, changing, with_layers_replaced
 from kconform.worker.trace.traces import Trace, trace_of
 
 #: Enough for one test's models and their cut-down forms, which each route then meets again.
@@ -34,10 +35,17 @@ class Prepared:
         #: The last request that asked for it, or for a changed trace of it.
         self.request: int | None = None
         if case.changes:
-            before = _kept_or_built(case.with_changes(case.changes[:-1], case.as_exported))
-            whole_trace = before.trace(case.as_exported)
-            self.subject, trace = changed(before.subject, whole_trace, case, before.labels)
+            if _replaces_layers(case.changes[-1]):
+                before = _kept_or_built(case.with_changes(()))
+                self.subject, trace = with_layers_replaced(before.subject, case)
+            else:
+                before = _kept_or_built(case.with_changes(case.changes[:-1], case.as_exported))
+                whole_trace = before.trace(case.as_exported)
+                self.subject, trace = changed(before.subject, whole_trace, case, before.labels)
             self._traces[case.as_exported], self.subject.scopes = trace, trace.layers
+        elif case.setup.probes and not (case.cuts or case.taps or case.generated):
+            # A script may build other weights each time, and the probes are for these.
+            self.subject = _kept_or_built(case.with_probes(())).subject.probed(case)
         else:
             whole = _kept.get(replace(case, cuts=(), taps=()))
             self.subject = Subject(case, whole.subject.batches if whole else ())
@@ -80,8 +88,11 @@ _kept: OrderedDict[Case, Prepared] = OrderedDict()
 
 def prepare(case: Case) -> Prepared:
     """Return the built case. It stays open at least until the present request is answered."""
+    changes = sorted(case.changes, key=lambda change: not _replaces_layers(change))
+    case = case.with_changes(changes, case.as_exported)
     prepared = _kept_or_built(case)
-    prepared.request = _kept[case.with_changes(())].request = request_number()
+    for each in _origins(case):
+        _kept[each].request = request_number()
     for oldest in [each for each in _kept if _kept[each].request != request_number()]:
         if not _is_full():
             break
@@ -90,15 +101,25 @@ def prepare(case: Case) -> Prepared:
     return prepared
 
 
+def _replaces_layers(change: TraceChange) -> bool:
+    return change.action is Action.REMEDY and REMEDIES[change.name].replaces_layers
+
+
 def _kept_or_built(case: Case) -> Prepared:
     if case not in _kept:
         _kept[case] = Prepared(case)
-    _kept.move_to_end(case)
     # A changed trace uses the variables of its model, and a model that is built again may get
     # other weights. So the model counts as newer than its traces, and is dropped after them.
-    _kept.move_to_end(case.with_changes(()))
+    for each in _origins(case):
+        _kept.move_to_end(each)
     _kept[case].subject.reset()
     return _kept[case]
+
+
+def _origins(case: Case) -> list[Case]:
+    """Return the case, and then the kept ones whose model it shares."""
+    unchanged = case.with_changes(())
+    return [each for each in (case, unchanged, unchanged.with_probes(())) if each in _kept]
 
 
 def _is_full() -> bool:

@@ -14,7 +14,7 @@ from kconform.worker.server import progress
 
 @dataclass(frozen=True)
 class Samples:
-    """The given batches, without those that kconform has made from them. It can be read often."""
+    """The given batches, and those on which an earlier file was wrong. It can be read often."""
 
     subject: Subject
     #: For each input of the converted model: its name, and the model's input that it takes.
@@ -22,7 +22,7 @@ class Samples:
 
     def __iter__(self) -> Iterator[Feed]:
         for batch in self.subject.batches:
-            if batch.variation is None:
+            if batch.variation is None or batch.searched:
                 progress()
                 yield {port: batch.feed[label].copy() for port, label in self.names}
 

@@ -13,36 +13,31 @@ import numpy as np
 
 from kconform.core import disk
 from kconform.core.case import Case
-from kconform.core.finding import LOST_IN_A_TRACE, Kind, Stage
+from kconform.core.finding import LOST_IN_A_TRACE, Stage
 from kconform.core.layers import layer_settings
-from kconform.core.options import QUANTIZE
-from kconform.core.precision import FP16
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Status, Verdict
 from kconform.core.route import Check, Route
-from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import NotJudged, Reference, comparable
 from kconform.judge.training import Trained, judge_training
-from kconform.judge.verdict import judge
-from kconform.worker.against import narrowed, within_bounds
+from kconform.worker.against import narrowed
 from kconform.worker.cache import prepare
 from kconform.worker.codegen.recipe import recipe_for
 from kconform.worker.export import delivery
 from kconform.worker.export.names import demanded, interface_of
 from kconform.worker.half_precision import precision_of
 from kconform.worker.job import Artifact, Driver, Job, NotApplicable
+from kconform.worker.judging import judged
 from kconform.worker.layerwise import NO_LAYER, first_diverging
 from kconform.worker.model.cut import NothingLeft
 from kconform.worker.model.loading import NotLoaded
-from kconform.worker.observation import logged, observe, with_placement, with_second_opinion
-from kconform.worker.quantized import judge_quantized, with_fitness
-from kconform.worker.reference import outputs
+from kconform.worker.observation import logged
 from kconform.worker.reference.sensitivity import Sensitivity
+from kconform.worker.search.domain import promised_domain
+from kconform.worker.search.search import Searcher
 from kconform.worker.server import emit, imported
 from kconform.worker.steps import Breakdown
 from kconform.worker.trace.changes import CannotChange
-
-_IN_HALF = "it is wrong only where float16 is really computed, as on a GPU; a CPU uses float32"
 
 
 def run(check: dict[str, Any], record: bool) -> dict[str, Any]:
@@ -71,10 +66,13 @@ def _checked(asked: Check, record: bool) -> Verdict:
         options, recorded = dict(asked.route.options), set[str]() if record else None
         job = Job(prepared.subject, Path(folder), emit, asked.device, options, recorded)
         if asked.route.writes:
-            job = replace(job, wanted=interface_of(reference, original.subject.input_order))
+            domain = promised_domain(original.subject, asked.route)
+            job = replace(job, wanted=interface_of(reference, original.subject.input_order, domain))
             emit("interface", **asdict(job.wanted))
             reference, drive = demanded(reference, job.wanted), delivery.anywhere(drive)
         try:
+            if asked.search:
+                return _searched(reference, drive, job, asked)
             verdict = _verdict(reference, original.sensitivity, drive, job)
         except NotApplicable as error:
             verdict = Verdict(reason=error.reason)
@@ -167,48 +165,17 @@ def _verdict(reference: Reference, sensitivity: Sensitivity, drive: Driver, job:
         job.emit("judging")
         return judge_training(artifact)
     artifact = replace(artifact, precision=precision_of(artifact, reference, job))
-    expected = outputs.in_precision(reference, sensitivity, artifact.precision)
-    expected = within_bounds(expected, artifact.inputs)
-    if job.recorded is not None:
-        bound = sorted((p, s) for s, p in bind_inputs(expected.inputs, artifact.inputs).items())
-        feed = [(artifact.inputs[p].names[0], expected.inputs[s].label) for p, s in bound]
-        job.emit("recipe", feed=feed)
-    verdict = _run_and_judged(expected, sensitivity, artifact, job)
-    if verdict.findings or artifact.in_half is None or artifact.precision is not FP16:
-        return verdict
-    verdict = _run_and_judged(expected, sensitivity, replace(artifact, run=artifact.in_half), job)
-    return verdict.with_notes(_IN_HALF) if verdict.findings else verdict
+    return judged(reference, sensitivity, artifact, job)
 
 
-def _run_and_judged(
-    expected: Reference, sensitivity: Sensitivity, artifact: Artifact, job: Job
-) -> Verdict:
-    seen = observe(artifact, expected, run=not job.subject.case.convert_only)
-    if seen.answers and len(seen.answers) == len(expected.samples):
-        job.emit("reached", stage=Stage.COMPARE.value)
-    # The artifact may share its variables with the model.
-    job.subject.reset()
-    job.emit("judging")
-    if artifact.loops is not None and expected.samples:
-        seen = replace(seen, loops=(sensitivity.loops(len(expected.outputs)), artifact.loops))
-    if seen.answers and (artifact.twin or QUANTIZE in job.options):
-        verdict = judge_quantized(job, sensitivity, artifact, expected, seen)
-    else:
-        verdict = judge(expected, seen)
-        if job.subject.case.setup.fitness:
-            verdict = with_fitness(verdict, job.subject, expected, seen)
-    verdict = verdict.with_notes(*artifact.notes)
-    if verdict.status is Status.PASS:
-        verdict = verdict.with_notes(*artifact.advice)
-    if any(finding.kind is Kind.VALUES for finding in verdict.findings):
-        verdict = _with_overflow(verdict, sensitivity.overflow(artifact.precision))
-    verdict = with_second_opinion(verdict, artifact, expected, seen)
-    return verdict if seen.breakdown else with_placement(verdict, artifact)
+def _searched(reference: Reference, drive: Driver, job: Job, asked: Check) -> Verdict:
+    assert asked.search is not None
 
+    def load() -> Artifact:
+        artifact = drive(replace(job, folder=Path(tempfile.mkdtemp(dir=job.folder))))
+        assert isinstance(artifact, Artifact)
+        # The samples' own verdict has these.
+        artifact = replace(artifact, placement=None, second_opinion=None, loops=None)
+        return replace(artifact, precision=precision_of(artifact, reference, job))
 
-def _with_overflow(verdict: Verdict, overflow: str | None) -> Verdict:
-    findings = [
-        replace(f, detail=f"{f.detail}; {overflow}") if overflow and f.kind is Kind.VALUES else f
-        for f in verdict.findings
-    ]
-    return replace(verdict, findings=tuple(findings))
+    return Searcher(job, reference, load, asked.route.calibrated).answer(asked.search)

@@ -75,4 +75,4 @@ def _remedy(issue: KnownIssue) -> TraceChange:
 
 
 def _with_changes_of(case: Case, part: Case | None) -> Case | None:
-    return part.with_changes(case.changes, case.as_exported) if part else None
+    return part and part.with_changes(case.changes, case.as_exported).with_probes(case.setup.probes)

@@ -114,14 +114,16 @@ class KnownIssue:
     def may_apply_to(self, versions: Mapping[str, str]) -> bool:
         """Like `applies_to`, but also for releases that are older than any that was run.
 
-        A range of Keras keeps its start, which tells the generation.
+        A range of Keras keeps its generation.
         """
         ranges = {
             package: SpecifierSet(",".join(str(b) for b in wanted if b.operator not in (">", ">=")))
             for package, wanted in self.versions.items()
-            if package != "keras"
         }
-        return replace(self, versions={**self.versions, **ranges}).applies_to(versions)
+        for bound in self.versions.get("keras", ()):
+            if bound.operator in (">", ">="):
+                ranges["keras"] &= f">={Version(bound.version).major}"
+        return replace(self, versions=ranges).applies_to(versions)
 
     def covers(self, route: str, device: str) -> bool:
         return route in self.routes and (not self.devices or device in self.devices)
@@ -170,6 +172,6 @@ def _meets(version: str, bound: Specifier) -> bool:
 
 def _is_the_file(case: Case, file: Case) -> bool:
     """Return whether the case is that whole file, or its translation for Keras 2."""
-    if case.cuts or case.taps or case.changes:
+    if case.cuts or case.taps or case.changes or case.setup.probes:
         return False
     return case.source == file.source or (case.keras != file.keras and case.path == file.path)

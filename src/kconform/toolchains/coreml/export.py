@@ -11,6 +11,7 @@ import coremltools as ct
 from coremltools.converters.mil.mil.passes.defs.preprocess import NameSanitizer
 
 from kconform.core.finding import Stage
+from kconform.core.interface import DOMAIN_KEY, Interface
 from kconform.core.options import QUANTIZE
 from kconform.core.reason import Why
 from kconform.toolchains.coreml.convert import converted, shapes_of
@@ -36,11 +37,10 @@ def export(way: str, job: Job) -> Artifact:
         package = in_half(job, traced, package, numbered.samples(job))
     elif mode:
         package = with_int8_weights(job, package)
-    inputs = numbered.names_of(job.wanted)[0]
     # The converter goes by the names of the trace's tensors.
     outputs = {traced.outputs[each.number].op.name: each.name for each in job.wanted.outputs}
     path = numbered.folder_of(job) / "model.mlpackage"
-    job.attempt(Stage.CONVERT, write, package, inputs, outputs, path)
+    job.attempt(Stage.CONVERT, write, package, job.wanted, outputs, path)
     return replace(artifact(job, str(path)), advice=list(_bounds(job)))
 
 
@@ -53,10 +53,12 @@ def _bounds(job: Job) -> Iterator[str]:
             yield f"Core ML needs bounds, so {feature.name} takes [{sizes}]"
 
 
-def write(package: str, inputs: Mapping[str, str], outputs: Mapping[str, str], path: Path) -> None:
+def write(package: str, wanted: Interface, outputs: Mapping[str, str], path: Path) -> None:
     """`ct.utils.rename_feature` misses the uses of a name inside a loop or a branch."""
+    inputs = numbered.names_of(wanted)[0]
     saved = ct.models.MLModel(package, skip_model_load=True)
     spec = saved.get_spec()
+    spec.description.metadata.userDefined[DOMAIN_KEY] = wanted.domain_json
     main, description = spec.mlProgram.functions["main"], spec.description
     top = main.block_specializations[main.opset]
     places = {name: place for place, name in enumerate([*inputs, *outputs])}

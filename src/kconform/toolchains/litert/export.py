@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
 from kconform.core.finding import Stage
+from kconform.core.interface import DOMAIN_KEY, Interface
 from kconform.core.options import QUANTIZE
 from kconform.toolchains.litert import convert, quantize
 from kconform.toolchains.litert.flatbuffer import repacked
@@ -21,7 +23,7 @@ from kconform.worker.job import Artifact, Job
 def export(way: str, job: Job) -> Artifact:
     path = numbered.folder_of(job) / "model.tflite"
     flatbuffer = (_quantized if QUANTIZE in job.options else _converted)(way, job)
-    job.attempt(Stage.CONVERT, write, flatbuffer, *numbered.names_of(job.wanted), path)
+    job.attempt(Stage.CONVERT, write, flatbuffer, job.wanted, path)
     return (quantize.loaded if QUANTIZE in job.options else artifact)(job, path.read_bytes())
 
 
@@ -44,9 +46,8 @@ def _quantized(way: str, job: Job) -> Any:
     return quantize.converted(job, converter, ([*feed.values()] for feed in samples))
 
 
-def write(
-    flatbuffer: bytes, inputs: Mapping[str, str], outputs: Mapping[str, str], path: Path
-) -> None:
+def write(flatbuffer: bytes, wanted: Interface, path: Path) -> None:
+    inputs, outputs = numbered.names_of(wanted)
     model = schema.ModelT.InitFromObj(schema.Model.GetRootAs(flatbuffer))
     graph = model.subgraphs[0]
     if model.signatureDefs:
@@ -63,8 +64,17 @@ def write(
     signature.signatureKey, signature.subgraphIndex = "serving_default", 0
     signature.inputs, signature.outputs = _ports(inputs, places), _ports(outputs, places)
     model.signatureDefs = [signature]
+    _add_metadata(model, DOMAIN_KEY, wanted.domain_json)
     with path.open("wb") as file:
         file.writelines(repacked(model, flatbuffer))
+
+
+def _add_metadata(model: Any, name: str, text: str) -> None:
+    entry, buffer = schema.MetadataT(), schema.BufferT()
+    entry.name, entry.buffer = name, len(model.buffers)
+    buffer.data = np.frombuffer(text.encode(), np.uint8)
+    model.buffers.append(buffer)
+    model.metadata = [*(model.metadata or ()), entry]
 
 
 def _ports(names: Mapping[str, str], places: Mapping[str, int]) -> list[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import onnx
 from onnx import helper
 
 from kconform.core.finding import Stage
+from kconform.core.interface import DOMAIN_KEY, Interface
 from kconform.core.options import QUANTIZE
 from kconform.toolchains.onnx import convert, quantize
 from kconform.toolchains.onnx.graph import graphs_in
@@ -33,15 +34,16 @@ def export(way: str, job: Job) -> Artifact:
     if QUANTIZE in job.options:
         content = quantize.converted(job, content, numbered.samples(job))
     path = numbered.folder_of(job) / "model.onnx"
-    oldest = job.attempt(Stage.CONVERT, write, content, *numbered.names_of(job.wanted), path)
+    oldest = job.attempt(Stage.CONVERT, write, content, job.wanted, path)
     made = (with_its_twin if QUANTIZE in job.options else artifact)(job, path.read_bytes())
     # After the runtime, whose refusal of an op says more.
     job.attempt(Stage.LOAD, onnx.checker.check_model, str(path))
     return replace(made, advice=[f"onnxruntime before {oldest} cannot load it"])
 
 
-def write(content: bytes, inputs: Mapping[str, str], outputs: Mapping[str, str], path: Path) -> str:
+def write(content: bytes, wanted: Interface, path: Path) -> str:
     """Write the file, and return the oldest onnxruntime that it needs."""
+    inputs, outputs = numbered.names_of(wanted)
     proto = onnx.load_model_from_string(content)
     for ports, names in ((proto.graph.input, inputs), (proto.graph.output, outputs)):
         places = {number: place for place, number in enumerate(names)}
@@ -61,6 +63,7 @@ def write(content: bytes, inputs: Mapping[str, str], outputs: Mapping[str, str],
     proto.ir_version = max(proto.ir_version, helper.find_min_ir_version_for(standard))
     oldest = oldest_runtime(proto)
     proto.metadata_props.add(key="kconform.oldest_onnxruntime", value=oldest)
+    proto.metadata_props.add(key=DOMAIN_KEY, value=wanted.domain_json)
     path.write_bytes(proto.SerializeToString())
     return oldest
 

@@ -23,7 +23,7 @@ from kconform.core.errors import InputError
 from kconform.core.finding import Stage
 from kconform.core.precision import FP32, SHADER
 from kconform.core.reason import Why
-from kconform.judge.evidence import Answer, Array, Port
+from kconform.judge.evidence import Answer, Array, NotJudged, Port
 from kconform.toolchains.onnx.exposing import with_every_tensor, with_results_rounded
 from kconform.toolchains.onnx.graph import graphs_in, onnx_proto
 from kconform.toolchains.onnx.qdq import constants_of, dtype_of
@@ -215,8 +215,19 @@ def with_its_twin(job: Job, onnx_model: bytes | str) -> Artifact:
     made = artifact(job, onnx_model)
     if made.halves and job.device == "cpu":
         session = cache(lambda: load_unoptimized(with_results_rounded(onnx_model)))
-        made = replace(made, in_half=partial(_answer, job, session, made.inputs))
+        made = replace(made, in_half=partial(_in_half, job, session, made.inputs))
     return with_twin(made, onnx_model, load_unoptimized)
+
+
+def _in_half(
+    job: Job, session: Callable[[], Any], inputs: Sequence[Port], arrays: Sequence[Array]
+) -> Answer:
+    """The copy that rounds is kconform's own work, so a failure to load it is no finding."""
+    try:
+        job.attempt(Stage.LOAD, session)
+    except Breakdown as error:
+        raise NotJudged(f"it could not be run in real float16: {error.finding.detail}") from None
+    return _answer(job, session, inputs, arrays)
 
 
 def _check_external_data(proto: Any, path: str) -> None:

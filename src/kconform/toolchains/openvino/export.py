@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import openvino as ov
 import openvino.opset13 as ops
 
 from kconform.core.finding import Stage
+from kconform.core.interface import DOMAIN_KEY, Interface
 from kconform.core.options import QUANTIZE
 from kconform.toolchains.openvino.convert import convert
 from kconform.toolchains.openvino.run import artifact
@@ -30,14 +30,13 @@ def export(way: str, job: Job) -> Artifact:
     model = job.attempt(Stage.CONVERT, convert, numbered.saved_model(job))
     path = numbered.folder_of(job) / "model.xml"
     half = QUANTIZE in job.options
-    job.attempt(Stage.CONVERT, write, model, *numbered.names_of(job.wanted), path, half)
+    job.attempt(Stage.CONVERT, write, model, job.wanted, path, half)
     made = artifact(job, job.attempt(Stage.LOAD, ov.Core().read_model, path))
     return replace(made, advice=[_NEEDS_THE_HINT])
 
 
-def write(
-    model: Any, inputs: Mapping[str, str], outputs: Mapping[str, str], path: Path, half: bool
-) -> None:
+def write(model: Any, interface: Interface, path: Path, half: bool) -> None:
+    inputs, outputs = numbered.names_of(interface)
     parameters = [model.input(number).get_node() for number in inputs]
     sources = [model.output(number).get_node().input_value(0) for number in outputs]
     # Names belong to tensors, so an output that is an input or another output needs its own.
@@ -61,4 +60,5 @@ def write(
         result.set_friendly_name(name)
         result.output(0).get_tensor().set_names({name})
     renamed = ov.Model(results, model.get_sinks(), parameters, model.get_friendly_name())
+    renamed.set_rt_info(interface.domain_json, DOMAIN_KEY.split("."))
     ov.save_model(renamed, path, compress_to_fp16=half)

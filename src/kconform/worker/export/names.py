@@ -11,9 +11,10 @@ from kconform.core.interface import Feature, Interface, Sizes
 from kconform.core.reason import Why
 from kconform.judge.evidence import Reference, Slot
 from kconform.worker.job import NotApplicable
+from kconform.worker.model.ranges import Domain
 
 
-def interface_of(reference: Reference, input_order: Sequence[int]) -> Interface:
+def interface_of(reference: Reference, input_order: Sequence[int], domain: Domain) -> Interface:
     inputs = [re.sub(r"^arr_(?=\d+$)", "input_", slot.label) for slot in reference.inputs]
     outputs = list(_output_names(reference.outputs, inputs))
     fed = {
@@ -24,11 +25,10 @@ def interface_of(reference: Reference, input_order: Sequence[int]) -> Interface:
         replace(slot, shape=_common([each.outputs[n].value.shape for each in reference.samples]))
         for n, slot in enumerate(reference.outputs)
     ]
-    return Interface(
-        _features(reference.inputs, inputs, input_order),
-        _features(given, outputs, reference.written_order),
-        fed,
-    )
+    taken = _features(reference.inputs, inputs, input_order)
+    labels = {feature.name: reference.inputs[feature.number].label for feature in taken}
+    ranges = tuple((name, *domain[label]) for name, label in labels.items() if label in domain)
+    return Interface(taken, _features(given, outputs, reference.written_order), fed, ranges)
 
 
 def _common(shapes: Sequence[tuple[int, ...]]) -> Sizes | None:

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from kconform.core.domain import Probe
 from kconform.judge.blindness import is_clear, shift_between
 from kconform.judge.evidence import Array, Feed, Slot
 from kconform.worker.model import variations, windows
 from kconform.worker.model.eager import EagerModel
 from kconform.worker.model.network import network_of
+from kconform.worker.model.ranges import Domain, is_within
 from kconform.worker.model.variations import Variation
 
 #: A stateful model is called at least this often. The third call shows a state that is one late.
@@ -38,6 +40,8 @@ class Batch:
     variation: Variation | None = None
     #: For each output that depends on the weights: how far the planted error moves it.
     shifts: dict[int, Array] = field(default_factory=dict)
+    #: Whether a search of the domain has found it.
+    searched: bool = False
 
     def varied(self, variation: Variation) -> Batch:
         return Batch(variation(self.feed), variation.where, self.number, variation)
@@ -77,15 +81,31 @@ def as_stream(batches: Sequence[Batch]) -> list[Batch]:
     return [replace(batches[0], number=None), *calls]
 
 
+def with_probes(batches: Sequence[Batch], probes: Sequence[Probe], stateful: bool) -> list[Batch]:
+    """Return the batches, followed by a call for each probe."""
+    calls = list(batches)
+    for probe in probes:
+        batch = replace(calls[0].varied(variations.probing(probe)), searched=True)
+        where = f"{batch.where} in call {len(calls) + 1}" if stateful else batch.where
+        calls.append(replace(batch, where=where))
+    return calls
+
+
 def revealing(
-    model: EagerModel, batches: Sequence[Batch], slots: Sequence[Slot], thorough: bool
+    model: EagerModel,
+    batches: Sequence[Batch],
+    slots: Sequence[Slot],
+    ranges: Domain,
+    thorough: bool,
 ) -> list[Batch]:
     """Plant an error in the weights. Gives more batches, if it takes them to show in an output.
 
     Each batch that was tried gets its `shifts`, from which the judge tells a blind check.
     """
     weights = [w for w in model.weights if "float" in str(w.dtype) and math.prod(w.shape)]
-    first, scales = batches[0], variations.other_scales(batches[0].feed)
+    first = batches[0]
+    scales = variations.other_scales(first.feed)
+    scales = [each for each in scales if not ranges or is_within(each(first.feed), ranges)]
     if not weights or model.outputs(first.feed) is None:
         return []
     rows = variations.other_rows(first.feed, dynamic_batches(slots))

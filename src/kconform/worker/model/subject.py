@@ -18,6 +18,7 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.core.case import Case
+from kconform.core.domain import Probe
 from kconform.core.errors import InputError
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Array, Feed, Slot
@@ -25,12 +26,13 @@ from kconform.worker import tracing
 from kconform.worker.gpus import on_cpu
 from kconform.worker.messages import summarize
 from kconform.worker.model import cut, feeds, interface, loading, stored, weights
-from kconform.worker.model.batches import Batch, as_stream, other_sizes, revealing
+from kconform.worker.model.batches import Batch, as_stream, other_sizes, revealing, with_probes
 from kconform.worker.model.eager import EagerModel
 from kconform.worker.model.loading import keras
 from kconform.worker.model.made_up import suitable
 from kconform.worker.model.network import network_of
-from kconform.worker.model.variations import other_batch_sizes
+from kconform.worker.model.ranges import given_ranges, moved_into
+from kconform.worker.model.variations import other_batch_sizes, probing
 from kconform.worker.server import progress
 from kconform.worker.steps import Breakdown, once, run_step, step_key
 
@@ -113,6 +115,24 @@ class Subject:
             other._change(model, fed)
         return other
 
+    def probed(self, case: Case) -> Subject:
+        """Return the same model as the subject of a case that only adds probes."""
+        other = self.with_model(case, self.model, None)
+        other.batches = with_probes(self.batches, case.setup.probes, self.eager.stateful)
+        return other
+
+    def briefly_with(self, probes: Sequence[Probe]) -> Subject:
+        """Return a subject that has these probes, and only the batches that they need before them.
+
+        It shares this one's folder and steps, and so must not be closed.
+        """
+        other, stateful = copy.copy(self), self.eager.stateful
+        other.case = replace(self.case, setup=replace(self.case.setup, fitness=None))
+        other.batches = with_probes(
+            self.batches if stateful else self.batches[:1], probes, stateful
+        )
+        return other
+
     def standing_for(self, model: Any, feeds: Sequence[Feed]) -> Subject:
         """A subject with other inputs, to be converted only. It has no reference of its own."""
         other = self.with_model(self.case, model, None)
@@ -162,7 +182,8 @@ class Subject:
             self._choose_nest(given)
         self.inputs = feeds.reshaped(case, self.inputs)
         self.made_up = not given
-        given = given or suitable(case, self.inputs, network_of(self.model))
+        ranges = given_ranges(case, self.inputs)
+        given = given or moved_into(suitable(case, self.inputs, network_of(self.model)), ranges)
         origin = path or f"{loading.label(case)}: inputs()"
         in_order = not isinstance(self._nest, Mapping)
         parts = feeds.fitted(origin, given, self.inputs, in_order, from_a_file=bool(path))
@@ -188,10 +209,11 @@ class Subject:
             self.batches += other_sizes(self.eager, self.batches[0], self.inputs, case.setup.rows)
         if not (case.convert_only or case.graph_mode):
             self.batches += revealing(
-                self._quickest(), self.batches, self.inputs, not case.generated
+                self._quickest(), self.batches, self.inputs, ranges, not case.generated
             )
         if self.eager.stateful:
             self.batches = as_stream(self.batches)
+        self.batches = with_probes(self.batches, case.setup.probes, self.eager.stateful)
 
     def _quickest(self) -> EagerModel:
         """For many calls of a deep model, the routes' trace is worth making at once."""
@@ -259,6 +281,10 @@ class Subject:
         self._start(batches)
         if self.eager.stateful:
             self.batches = as_stream(self.batches)
+        for probe in map(probing, self.case.setup.probes):
+            with loading.blamed_on(self.case, "stand_ins()"):
+                feed = module.stand_ins(probe(given))
+            self.batches.append(Batch(feed, probe.where, None, probe, searched=True))
 
     def _build(self, feed: Feed) -> None:
         if not self.model.built or self.case.setup.random_weights:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from kconform.core.domain import Probe
 from kconform.judge.evidence import Array, Feed, Slot
 
 
@@ -50,6 +51,43 @@ def resampled(data: Feed, shapes: Mapping[str, Sequence[int]], seed: int) -> Fee
     return {**data, **{n: rng.choice(data[n].ravel(), shape) for n, shape in shapes.items()}}
 
 
+def resized(data: Feed, shapes: Mapping[str, Sequence[int]], seed: int) -> Feed:
+    def picked(value: Array, shape: Sequence[int]) -> Array:
+        for axis, size in enumerate(shape):
+            if size != value.shape[axis]:
+                rng = np.random.default_rng([seed, axis])
+                value = value.take(rng.integers(0, value.shape[axis], size), axis)
+        return value
+
+    return {name: picked(value, shapes.get(name, ())) for name, value in data.items()}
+
+
+def redrawn(
+    data: Feed,
+    shapes: Mapping[str, Sequence[int]],
+    ranges: Mapping[str, Sequence[Any]],
+    style: str,
+    seed: int,
+) -> Feed:
+    def drawn(name: str, old: Array) -> Array:
+        rng = np.random.default_rng([seed] if style == "alike" else [seed, *name.encode()])
+        low, high = ranges[name]
+        if old.dtype == object:
+            new = np.full(old.shape, "", object)
+        elif old.dtype.kind in "biu":
+            new = rng.integers(low, high, old.shape, old.dtype, endpoint=True)
+        else:
+            new = 2 * rng.uniform(low / 2, high / 2, old.shape)
+            new = np.clip(np.round(new), low, high) if style in ("whole", "alike") else new
+        if style == "partly":
+            steps = rng.random(old.shape[:2] + (1,) * (old.ndim - 2)) < 0.3
+            new = np.where(steps | (rng.random(old.shape) < 0.2), new, old)
+        return np.asarray(new, old.dtype)
+
+    data = resized(data, shapes, seed)
+    return {name: drawn(name, old) if name in ranges else old for name, old in data.items()}
+
+
 @dataclass(frozen=True)
 class Variation:
     function: Callable[..., Feed]
@@ -59,6 +97,13 @@ class Variation:
 
     def __call__(self, feed: Feed) -> Feed:
         return self.function(feed, *self.arguments)
+
+
+def probing(probe: Probe) -> Variation:
+    shapes, ranges = dict(probe.shapes), {name: (low, high) for name, low, high in probe.ranges}
+    if not ranges:
+        return Variation(resized, (shapes, probe.seed), probe.where)
+    return Variation(redrawn, (shapes, ranges, probe.style, probe.seed), probe.where)
 
 
 def other_batch_sizes(feed: Feed, names: Sequence[str]) -> list[Variation]:

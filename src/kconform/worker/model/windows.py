@@ -26,7 +26,10 @@ def fit(model: EagerModel, feed: Feed, shorter: Feed) -> bool:
         op: str, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None
     ) -> None:
         # An op's fast path reports text, and its slow one bytes.
-        convolution = graph is None and tf.compat.as_str(op) in _CONVOLUTIONS
+        kind = tf.compat.as_str(op) if graph is None else ""
+        convolution = kind in _CONVOLUTIONS
+        if (convolution or "Pool" in kind) and 0 in outputs[0].shape and 0 not in inputs[0].shape:
+            unset.append(op)
         if convolution and ("VALID" in attrs or b"VALID" in attrs):
             x, kernel = inputs
             if math.prod(kernel.shape[:-2]) > 1 and outputs[0].shape == x.shape:

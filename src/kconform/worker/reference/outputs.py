@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 from dataclasses import replace
+from typing import Any
 
 from kconform.core.errors import InputError
 from kconform.core.precision import FP32, Precision
@@ -19,11 +20,30 @@ from kconform.worker.reference.sensitivity import Sensitivity
 def compute(subject: Subject, sensitivity: Sensitivity) -> tuple[Reference, str]:
     """The reference, and the layout of the model's outputs."""
     tensors = subject.symbolic[1] if subject.symbolic else None
-    tree, doubt, eager = tensors, None, subject.eager
-    samples: list[Sample] = []
-    if tensors is None and subject.case.convert_only:
+    samples, tree, doubt = samples_of(subject, sensitivity)
+    tree = tensors if tree is None else tree
+    if tree is None and subject.case.convert_only:
         with loading.blamed_on(subject.case, "tracing the model"):
             tree = subject.model.compute_output_spec(subject.pack(_placeholders(subject)))
+    if tree is None:
+        raise InputError(f"{loading.label(subject.case)}: {doubt or 'the model has no outputs'}")
+    doubt = doubt or (doubt_about(subject, samples, sensitivity) if samples else None)
+    layout, slots = interface.layout(tree), interface.output_slots(tree, tensors)
+    slots = [replace(s, label=subject.former_labels.get(s.label, s.label)) for s in slots]
+    keys = [*(tree if tensors is None else tensors)] if layout == "dict" else []
+    written = [sorted(keys).index(key) for key in keys]
+    notes = list(notes_on(subject))
+    return Reference(
+        subject.inputs, slots, layout == "list", samples, doubt, written, notes
+    ), layout
+
+
+def samples_of(
+    subject: Subject, sensitivity: Sensitivity
+) -> tuple[list[Sample], Any, Reason | None]:
+    """Return Keras' results for the batches, its first outputs as a nest, and why it stopped."""
+    tree, doubt, eager = None, None, subject.eager
+    samples: list[Sample] = []
     for number, batch in enumerate([] if subject.case.convert_only else subject.batches):
         try:
             outputs, losses = (eager.call if eager.changes else eager.first_call)(batch.feed)
@@ -44,17 +64,7 @@ def compute(subject: Subject, sensitivity: Sensitivity) -> tuple[Reference, str]
         )
         tree = tree if number else outputs
     subject.reset()
-    if tree is None:
-        raise InputError(f"{loading.label(subject.case)}: {doubt or 'the model has no outputs'}")
-    doubt = doubt or (doubt_about(subject, samples, sensitivity) if samples else None)
-    layout, slots = interface.layout(tree), interface.output_slots(tree, tensors)
-    slots = [replace(s, label=subject.former_labels.get(s.label, s.label)) for s in slots]
-    keys = [*(tree if tensors is None else tensors)] if layout == "dict" else []
-    written = [sorted(keys).index(key) for key in keys]
-    notes = list(notes_on(subject))
-    return Reference(
-        subject.inputs, slots, layout == "list", samples, doubt, written, notes
-    ), layout
+    return samples, tree, doubt
 
 
 def in_precision(reference: Reference, sensitivity: Sensitivity, precision: Precision) -> Reference:

@@ -28,7 +28,7 @@ from kconform.worker.model.loading import keras
 from kconform.worker.model.subject import Subject
 from kconform.worker.trace import cut
 from kconform.worker.trace.sites import Located, locate
-from kconform.worker.trace.traces import Trace, traced
+from kconform.worker.trace.traces import Trace, trace_of, traced
 
 
 class CannotChange(Exception):
@@ -66,6 +66,14 @@ def changed(
     model = _as_model(new, subject, specs, subject.pack)
     fed = subject.feeds if change.action is Action.PREDICT else None
     return subject.with_model(case, model, fed), new
+
+
+@changing()
+def with_layers_replaced(subject: Subject, case: Case) -> tuple[Subject, Trace]:
+    """Return the subject and the trace for a case whose changes all replace layers."""
+    trace = trace_of(subject, case.as_exported, case.remedies)
+    model = _as_model(trace, subject, tf.nest.flatten(subject.specs), subject.pack)
+    return subject.with_model(case, model, None), trace
 
 
 def _rewritten(

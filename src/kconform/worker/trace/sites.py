@@ -75,6 +75,8 @@ def named_by(
     for place, (op, around) in ops.items():
         if op not in plain:
             plain[op] = _facts(op, around, trace) | ({"inside": around[-1].type} if around else {})
+            if layers := trace.layers_of(op, around):
+                plain[op]["layer"] = layers[-1][1]
         producers = tuple(str(id(source(tensor).op)) for tensor in op.inputs)
         runs = (run and seen[op.name, op.type]) or [{}]
         facts = plain[op] | (reaches[op].facts() if reaches else {})
@@ -245,6 +247,7 @@ def _resize_facts(before: Shape, after: Shape) -> dict[str, Fact]:
     scaled = ((np.float32(new / old) * np.float64(old), new) for old, new in sizes if old and new)
     return {
         "dynamic_size": None in after,
+        "dynamic_scale": None in (*before, *after),
         "shrinks": all(old and new and new < old for old, new in sizes),
         "scale_falls_short": any(reached < new for reached, new in scaled),
     }
@@ -305,9 +308,10 @@ def _runs(
         seen[op.name, op.type].add(tuple(facts.items()))
 
     program = Program(trace.function)
+    feeds = [b.feed for n, b in enumerate(subject.batches) if n < _MOST_RUNS or b.searched]
     # A model that Keras cannot run still has the facts that its trace shows.
     with contextlib.suppress(tf.errors.OpError), on_cpu(subject.model):
-        for feed in [] if subject.case.convert_only else subject.feeds[:_MOST_RUNS]:
+        for feed in [] if subject.case.convert_only else feeds:
             progress()
             last_index.clear()
             program.run(subject.arrays(feed), watch)

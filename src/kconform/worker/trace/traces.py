@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
 
 from kconform.remedies.replay import LAYER_SCOPE
+from kconform.remedies.rules import rule
 from kconform.worker.model.facts import op_name
 from kconform.worker.model.network import network_of
 from kconform.worker.model.subject import Subject
@@ -39,10 +40,14 @@ def traced(call: Callable[..., Any], specs: Sequence[Any], autograph: bool = Fal
     return tf.function(call, input_signature=specs, autograph=autograph).get_concrete_function()
 
 
-def trace_of(subject: Subject, as_exported: bool) -> Trace:
-    """`model.export` calls a model without `training=False`, and every other route with it."""
+def trace_of(subject: Subject, as_exported: bool, remedies: Sequence[str] = ()) -> Trace:
+    """`model.export` calls a model without `training=False`, and every other route with it.
+
+    The remedies are those that replace the calls of layers.
+    """
     model, mode = subject.model, {} if as_exported else {"training": False}
-    with _scoped(model, subject.case.keras) as layers:
+    calls = {kind: call for name in remedies for kind, call in rule(name).layers.items()}
+    with _scoped(model, subject.case.keras, calls) as layers:
         function = traced(
             lambda *inputs: model(subject.pack(inputs), **mode),
             tf.nest.flatten(subject.specs),
@@ -52,7 +57,9 @@ def trace_of(subject: Subject, as_exported: bool) -> Trace:
 
 
 @contextlib.contextmanager
-def _scoped(model: Any, keras: int) -> Iterator[list[list[tuple[str, str]]]]:
+def _scoped(
+    model: Any, keras: int, calls: Mapping[str, Callable[..., Any]]
+) -> Iterator[list[list[tuple[str, str]]]]:
     """Gives each call of a layer or a Keras operation a numbered name scope.
 
     Keras' own scopes will not do: operations have none, and `dense_1` may be `dense`, renumbered.
@@ -67,7 +74,9 @@ def _scoped(model: Any, keras: int) -> Iterator[list[list[tuple[str, str]]]]:
     def scoped(part: Any, call: Callable[..., Any]) -> Callable[..., Any]:
         # Keras 2 puts a layer's `call` through AutoGraph, and Keras 3 does not.
         inner = call
-        if keras == 2:
+        if other := calls.get(type(part).__name__):
+            inner = functools.partial(other, part, call)
+        elif keras == 2:
             inner = tf.__internal__.autograph.tf_convert(
                 call, tf.__internal__.autograph.control_status_ctx(), convert_by_default=True
             )

@@ -1,0 +1,150 @@
+"""Runs an artifact on probes until one shows a fault, and finds the ranges that rule it out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from kconform.core.domain import Probe, Ranges, Search
+from kconform.core.finding import BREAKDOWNS, Finding, Kind
+from kconform.core.precision import FP16
+from kconform.core.result import Status, Verdict
+from kconform.judge.evidence import Expected, NotJudged, Reference, Sample
+from kconform.worker.job import Artifact, Job
+from kconform.worker.judging import judged
+from kconform.worker.model.ranges import Domain, Range, overlap
+from kconform.worker.reference import outputs
+from kconform.worker.reference.sensitivity import Sensitivity
+from kconform.worker.search.domain import domain_of
+from kconform.worker.search.later import later
+from kconform.worker.search.probes import Prober
+from kconform.worker.search.screen import Screen
+from kconform.worker.search.trials import Trial, Trials, is_finite
+from kconform.worker.steps import once
+
+_FAULTS = BREAKDOWNS | {Kind.VALUES, Kind.SHAPE}
+_NOTHING_FOUND = Verdict(aspects={Kind.VALUES: Status.PASS})
+#: The ends of the ranges that are offered, the widest first.
+_FLOAT_ENDS, _INTEGER_ENDS = (1e5, 1e3, 100.0, 10.0, 1.0), (2**31 - 1, 2**24, 2**15, 255, 100, 9)
+#: Such a range leaves out the floats near zero.
+_CLEAR_OF_ZERO = 1e-3
+
+
+class Searcher:
+    def __init__(
+        self, job: Job, reference: Reference, load: Callable[[], Artifact], calibrated: bool
+    ) -> None:
+        """`load` gives the artifact in its first state."""
+        self._job = job
+        self._subject = subject = job.subject
+        self._reference = reference
+        self._load = load
+        self._artifact = artifact = load()
+        job.emit("judging")
+        self._trials = once(subject.shared, Trials, partial(Trials, subject))
+        # Nothing says how a file that a user brings was quantized, so it may be calibrated.
+        calibrated = calibrated or bool(artifact.twin and subject.case.setup.brought)
+        self._domain = {} if calibrated else domain_of(subject, artifact.precision is FP16)
+        self._screen = Screen(artifact, reference)
+        self._skipped: Sequence[Probe] = ()
+        self._faults: dict[tuple[Probe, ...], tuple[Finding, ...]] = {}
+
+    def answer(self, search: Search) -> Verdict:
+        """Tell the controller the probes that show a fault, or the ranges that it asks for."""
+        self._skipped = search.skipped
+        if not self._subject.eager.stateful:
+            # This binds the outputs that have lost their names.
+            self._screen.passes(self._reference.samples[:1])
+        if search.narrow:
+            self._job.emit("ranges", ranges=self._ranges_without(search.narrow))
+            return _NOTHING_FOUND
+        probes = self._first_wrong(self._domain, search.seed)
+        if len(probes) == 1:
+            probes = (self._fewest_inputs(probes[0]),)
+        self._job.emit("probes", probes=probes)
+        return Verdict(self._faults[probes]) if probes else _NOTHING_FOUND
+
+    def _attempt(self, probe: Probe) -> Trial | None:
+        if probe in self._skipped:
+            return None
+        # If the worker dies now, the controller knows what to leave out.
+        self._job.emit("probes", probes=[probe])
+        self._job.emit("judging")
+        return self._trials.of(probe)
+
+    def _first_wrong(self, domain: Domain, seed: int | None = None) -> tuple[Probe, ...]:
+        prober = Prober(self._subject, self._trials, domain, self._attempt)
+        trials = prober.usual() if seed is None else later(prober, self._attempt, seed)
+        if self._subject.eager.stateful:
+            return self._wrong_stream(tuple(trial.probe for trial in trials))
+        return next(((trial.probe,) for trial in trials if self._is_wrong(trial)), ())
+
+    def _is_wrong(self, trial: Trial) -> bool:
+        probes = (trial.probe,)
+        if probes not in self._faults:
+            self._job.emit("probes", probes=probes)
+            limit = self._subject.case.setup.limit
+            values = [Expected(value, lambda _: None, limit=limit) for value in trial.outputs]
+            passes = self._screen.passes([Sample(trial.feed, values)])
+            self._faults[probes] = () if passes else self._judged(probes, self._artifact)
+        return bool(self._faults[probes])
+
+    def _wrong_stream(self, probes: tuple[Probe, ...]) -> tuple[Probe, ...]:
+        """With state, the probes are calls that follow the samples. Return them up to a fault."""
+        probes += probes[:1]
+        self._job.emit("probes", probes=probes)
+        findings = self._judged(probes, self._load())
+        if not findings:
+            return ()
+        probes = probes[: 1 + min(f.locus.sample for f in findings) - len(self._subject.batches)]
+        self._faults[probes] = findings
+        return probes
+
+    def _judged(self, probes: tuple[Probe, ...], artifact: Artifact) -> tuple[Finding, ...]:
+        """Return the faults that the judge finds with these probes, by the full allowance."""
+        self._job.emit("judging")
+        subject = self._subject.briefly_with(probes)
+        sensitivity, before = Sensitivity(subject), len(subject.batches) - len(probes)
+        try:
+            samples = list(outputs.samples_of(subject, sensitivity)[0])
+            # What follows a result that is not finite is outside the domain, if there is state.
+            ends = (n for n in range(before, len(samples)) if not _is_in_domain(samples[n]))
+            reference = replace(self._reference, samples=samples[: next(ends, None)], doubt=None)
+            verdict = judged(reference, sensitivity, artifact, replace(self._job, subject=subject))
+        except (NotJudged, MemoryError):
+            return ()
+        return tuple(f for f in verdict.findings if f.kind in _FAULTS and f.locus.sample >= before)
+
+    def _fewest_inputs(self, probe: Probe) -> Probe:
+        """Return the probe with only one input drawn, if one is enough."""
+        for part in probe.ranges if probe.ranges[1:] else ():
+            trial = self._attempt(probe._replace(ranges=(part,)))
+            if trial and self._is_wrong(trial):
+                return trial.probe
+        return probe
+
+    def _ranges_without(self, wrong: Probe) -> Ranges:
+        """Return the widest ranges for the probe's inputs with which no probe shows a fault."""
+        drawn = {name: (low, high) for name, low, high in wrong.ranges if name in self._domain}
+        offers = [_narrower(self._domain[name]) for name in drawn]
+        for choice in zip(*offers, strict=False):
+            ranges = {name: each for name, each in zip(drawn, choice, strict=True) if each}
+            if all(overlap(drawn[name], each) == drawn[name] for name, each in ranges.items()):
+                continue
+            if not self._first_wrong({**self._domain, **ranges}):
+                return tuple((name, low, high) for name, (low, high) in ranges.items())
+        return ()
+
+
+def _is_in_domain(sample: Sample) -> bool:
+    return all(is_finite(expected.value) for expected in sample.outputs)
+
+
+def _narrower(whole: Range) -> Iterator[Range | None]:
+    """Yield parts of a range, the widest first. None stands for one that it does not have."""
+    floats = isinstance(whole[0], float)
+    ends = (max(map(abs, whole)), *(_FLOAT_ENDS if floats else _INTEGER_ENDS))
+    for least in (None, 0.0, _CLEAR_OF_ZERO) if floats else (None, 0, 1):
+        for end in ends:
+            yield overlap(whole, (-end if least is None else least, end))

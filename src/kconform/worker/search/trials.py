@@ -1,0 +1,113 @@
+"""Calls Keras with probes, to learn which of them are in the model's domain, and what they cost."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.framework import op_callbacks
+
+from kconform.core.domain import Probe
+from kconform.judge.evidence import Array, Feed
+from kconform.worker.model import variations, windows
+from kconform.worker.model.subject import Subject
+
+#: Values can set a loop's trips or a tensor's size. A call is given up at this many times the
+#: work that it was expected to take, and never at less than `_AFFORDABLE`.
+_MOST_TIMES = 8
+
+
+@dataclass
+class Work:
+    """How many ops a call ran, and how many elements they gave."""
+
+    ops: float = 0
+    elements: float = 0
+
+    def times(self, factor: float) -> Work:
+        return Work(self.ops * factor, self.elements * factor)
+
+
+_AFFORDABLE = Work(10_000, 2**24)
+
+
+class _TooMuchWork(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A probe for which Keras gives finite results."""
+
+    probe: Probe
+    feed: Feed
+    outputs: list[Array]
+    work: Work
+
+
+class Trials:
+    """One model's trials. Each is made once, for all routes."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self.first = dict(subject.batches[0].feed)
+        self._made: dict[Probe, Trial | None] = {}
+        unlimited = Work(math.inf, math.inf)
+        self.work = _watched(lambda: subject.eager.outputs(self.first, keep=False), unlimited)[1]
+
+    def growth(self, probe: Probe) -> float:
+        """Return by how much the probe's largest input outgrows that of the first call."""
+        ratios = (math.prod(shape) / self.first[name].size for name, shape in probe.shapes)
+        return max(ratios, default=1.0)
+
+    def of(self, probe: Probe) -> Trial | None:
+        if probe not in self._made:
+            try:
+                self._made[probe] = self._tried(probe)
+            except MemoryError:
+                self._made[probe] = None
+        return self._made[probe]
+
+    def _tried(self, probe: Probe) -> Trial | None:
+        eager, feed = self._subject.eager, variations.probing(probe)(self.first)
+        growth = max(1.0, self.growth(probe))
+        expected = self.work.times(_MOST_TIMES * growth)
+        # Attention grows with the square of a length.
+        limit = Work(expected.ops + _AFFORDABLE.ops, expected.elements * 4 + _AFFORDABLE.elements)
+        if probe.ranges:
+            outputs, work = _watched(lambda: eager.outputs(feed), limit)
+        else:
+            fits, work = _watched(lambda: windows.fit(eager, self._subject.feeds[0], feed), limit)
+            outputs = eager.outputs(feed) if fits else None
+        if outputs is None or not all(map(is_finite, outputs)):
+            return None
+        return Trial(probe, feed, outputs, work)
+
+
+def is_finite(value: Array) -> bool:
+    return value.dtype.kind not in "fc" or bool(np.isfinite(value).all())
+
+
+def _watched(call: Callable[[], Any], limit: Work) -> tuple[Any, Work]:
+    """Return the call's result and its work. Past the limit, each of its ops raises."""
+    work = Work()
+
+    def count(
+        op: str, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None
+    ) -> None:
+        if graph is not None or "Variable" in tf.compat.as_str(op):
+            return
+        work.ops += 1
+        work.elements += sum(each._num_elements() for each in outputs)
+        if work.ops > limit.ops or work.elements > limit.elements:
+            raise _TooMuchWork
+
+    op_callbacks.add_op_callback(count)
+    try:
+        return call(), work
+    finally:
+        op_callbacks.remove_op_callback(count)
