@@ -39,7 +39,7 @@ from kconform.processes.pool import Pool
 from kconform.processes.supervisor import scratch_folder
 from kconform.toolchains.routes import as_its_device_takes, device_of
 
-_WRONG_LATER = "`export` wrote this file, and it is wrong on an input that its search did not try"
+WRONG_LATER = "`export` wrote this file, and it is wrong on an input that it never saw"
 
 
 @dataclass(frozen=True)
@@ -186,7 +186,8 @@ class Checker:
                 if later.findings:
                     aspects = {**verdict.aspects, Kind.VALUES: Status.FAIL}
                     verdict = replace(verdict, findings=later.findings, aspects=aspects)
-                    verdict = verdict.with_notes(_WRONG_LATER)
+            if verdict.findings:
+                verdict = verdict.with_notes(WRONG_LATER)
         return self.result(check, verdict, Diagnosis(case, reply))
 
     def result(self, check: Check, verdict: Verdict, diagnosis: Diagnosis | None = None) -> Checked:

@@ -247,10 +247,15 @@ def _resize_facts(before: Shape, after: Shape) -> dict[str, Fact]:
     scaled = ((np.float32(new / old) * np.float64(old), new) for old, new in sizes if old and new)
     return {
         "dynamic_size": None in after,
-        "dynamic_scale": None in (*before, *after),
+        "may_meet_an_edge": any(_may_meet_an_edge(old, new) for old, new in sizes),
         "shrinks": all(old and new and new < old for old, new in sizes),
         "scale_falls_short": any(reached < new for reached, new in scaled),
     }
+
+
+def _may_meet_an_edge(old: int | None, new: int | None) -> bool:
+    """Whether the centre of a new pixel can lie between two old ones."""
+    return not (old and new) or any((2 * n + 1) * old % (2 * new) == 0 for n in range(new))
 
 
 def _convolution_facts(op: Any, operands: Sequence[Any]) -> dict[str, Fact]:

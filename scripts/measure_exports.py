@@ -1,0 +1,108 @@
+"""Measures how many generated models `export` refuses, and whether a file that it writes is wrong.
+
+    python -m scripts.measure_exports [--models 500] [--seed 1] FOLDER
+
+Each model goes through the suite's export routes, which judge a written file on inputs that its
+export never saw. FOLDER gets the models and their results. One that is there is not run again.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hypothesis import HealthCheck, given, seed, settings
+
+from fixtures.graph import Graph
+from fixtures.graph_case import as_case
+from fixtures.operators import CATALOGUE
+from fixtures.strategies import blocks, fusions, mixed, names, operators
+from kconform.checking.checker import WRONG_LATER, Checker
+from kconform.checking.known.files import load_known_issues
+from kconform.checking.lanes import Lanes, Task
+from kconform.core.case import Case
+from kconform.core.route import Conditions
+from kconform.processes.capacity import capacity
+from kconform.processes.probe import probe
+from kconform.toolchains.routes import ROUTES
+
+#: Each strategy, with its share of the models.
+_STRATEGIES = [
+    (mixed.graphs(), 0.3),
+    (names.graphs(), 0.1),
+    (operators.graphs(list(CATALOGUE.values())), 0.4),
+    (fusions.graphs(), 0.14),
+    (blocks.image_networks(), 0.02),
+    (blocks.sequence_networks(), 0.02),
+    (blocks.audio_networks(), 0.02),
+]
+
+
+def _drawn(strategy: Any, count: int, number: int) -> list[Case]:
+    cases: dict[str, Case] = {}
+
+    @seed(number)
+    @settings(max_examples=2 * count, deadline=None, suppress_health_check=list(HealthCheck))
+    @given(strategy)
+    def collect(graph: Graph) -> None:
+        case = as_case(graph)
+        cases[case.name] = case
+
+    collect()
+    # Hypothesis begins with the simplest.
+    return list(cases.values())[-count:]
+
+
+def _measured(case: Case, folder: Path, checker: Checker) -> list[dict[str, Any]]:
+    path = folder / f"{case.name}.json"
+    if not path.exists():
+        results = [checker.check(case, route) for route in ROUTES.values() if route.writes]
+        path.with_suffix(".py").write_text(case.source, encoding="utf-8")
+        path.write_text(json.dumps([result.to_json() for result in results]), encoding="utf-8")
+    return list(json.loads(path.read_bytes()))
+
+
+def _outcome(result: Mapping[str, Any]) -> str:
+    if WRONG_LATER in result["notes"]:
+        return "wrong"
+    if any(finding.get("searched") for finding in result["findings"]):
+        return "refused by the search"
+    return {"pass": "written", "fail": "refused"}.get(result["status"], "not judged")
+
+
+def _lines(results: list[dict[str, Any]]) -> Iterator[str]:
+    for route in [*dict.fromkeys(result["route"] for result in results), None]:
+        counts = Counter(_outcome(each) for each in results if route in (None, each["route"]))
+        shares = (f"{n} {word} ({n / counts.total():.1%})" for word, n in counts.most_common())
+        yield f"{route or 'all'}: {', '.join(shares)}"
+    for result in results:
+        for finding in (each for each in result["findings"] if not each["known"]):
+            yield f"{_outcome(result)}: {result['case']} {result['route']}: {finding['detail']}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Measure export on generated models.")
+    parser.add_argument("--models", type=int, default=500)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    asked = parser.parse_args()
+    asked.folder.mkdir(parents=True, exist_ok=True)
+    counts = ((strategy, max(1, round(share * asked.models))) for strategy, share in _STRATEGIES)
+    cases = [case for strategy, count in counts for case in _drawn(strategy, count, asked.seed)]
+    tasks = [Task(case.name, partial(_measured, case, asked.folder)) for case in cases]
+    with (
+        contextlib.closing(Checker(probe(), load_known_issues(()), Conditions())) as checker,
+        contextlib.closing(Lanes(checker, capacity())) as lanes,
+    ):
+        results = [result for _, each in lanes.run(tasks, keras=3) for result in each]
+    print(f"{len(cases)} models", *_lines(results), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
