@@ -10,9 +10,10 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -59,13 +60,21 @@ def _drawn(strategy: Any, count: int, number: int) -> list[Case]:
     return list(cases.values())[-count:]
 
 
-def _measured(case: Case, folder: Path, checker: Checker) -> list[dict[str, Any]]:
-    path = folder / f"{case.name}.json"
-    if not path.exists():
-        results = [checker.check(case, route) for route in ROUTES.values() if route.writes]
-        path.with_suffix(".py").write_text(case.source, encoding="utf-8")
-        path.write_text(json.dumps([result.to_json() for result in results]), encoding="utf-8")
-    return list(json.loads(path.read_bytes()))
+def _measure(cases: Sequence[Case], folder: Path) -> None:
+    """Write a file for each result that the folder lacks."""
+    routes = [route for route in ROUTES.values() if route.writes]
+    paths, tasks = [], []
+    for case, route in itertools.product(cases, routes):
+        (folder / f"{case.name}.py").write_text(case.source, encoding="utf-8")
+        if not (path := folder / f"{case.name}-{route.name}.json").exists():
+            paths.append(path)
+            tasks.append(Task(case.name, partial(Checker.check, case=case, route=route)))
+    with (
+        contextlib.closing(Checker(probe(), load_known_issues(()), Conditions())) as checker,
+        contextlib.closing(Lanes(checker, capacity())) as lanes,
+    ):
+        for number, result in lanes.run(tasks, keras=3):
+            paths[number].write_text(json.dumps(result.to_json()), encoding="utf-8")
 
 
 def _outcome(result: Mapping[str, Any]) -> str:
@@ -95,12 +104,9 @@ def main() -> None:
     asked.folder.mkdir(parents=True, exist_ok=True)
     counts = ((strategy, max(1, round(share * asked.models))) for strategy, share in _STRATEGIES)
     cases = [case for strategy, count in counts for case in _drawn(strategy, count, asked.seed)]
-    tasks = [Task(case.name, partial(_measured, case, asked.folder)) for case in cases]
-    with (
-        contextlib.closing(Checker(probe(), load_known_issues(()), Conditions())) as checker,
-        contextlib.closing(Lanes(checker, capacity())) as lanes,
-    ):
-        results = [result for _, each in lanes.run(tasks, keras=3) for result in each]
+    _measure(cases, asked.folder)
+    paths = (path for case in cases for path in sorted(asked.folder.glob(f"{case.name}-*.json")))
+    results = [json.loads(path.read_bytes()) for path in paths]
     print(f"{len(cases)} models", *_lines(results), sep="\n")
 
 

@@ -132,7 +132,8 @@ def _retire(parser: argparse.ArgumentParser) -> None:
 def _model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help=".keras, .h5, a Keras 2 SavedModel, or file.py[:function]")
-    add("--inputs", type=Path, metavar="FILE", help=".npz keyed by input name, or .npy")
+    samples = ".npz keyed by input name, FILE.npz:KEY, .npy, .csv, or a folder of images"
+    add("--inputs", type=Path, metavar="FILE", help=samples)
     add(
         "--shape",
         action="append",

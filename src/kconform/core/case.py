@@ -43,8 +43,10 @@ class Setup:
     """What the user says about a model, beside its source."""
 
     function: str = "build"
-    #: The path of an .npz or .npy file.
+    #: The path of an .npz, .npy or .csv file, or of a folder of images.
     inputs: str | None = None
+    #: The only array of that .npz file to use.
+    inputs_key: str | None = None
     #: Sizes by input name. The name may be empty if the model has one input.
     shapes: tuple[tuple[str, tuple[int | None, ...]], ...] = ()
     random_weights: bool = False
@@ -119,6 +121,7 @@ class Case:
         unlisted = ("graph",) if self.changes else ("graph", "changes", "as_exported")
         fields = {key: value for key, value in vars(self).items() if key not in unlisted}
         unset = (
+            ("inputs_key", None),
             ("batch", None),
             ("rows", ()),
             ("limit", None),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mimetypes
 import os
 from pathlib import Path
 from typing import BinaryIO
@@ -45,3 +46,15 @@ def _varint(file: BinaryIO) -> int | None:
         if byte[0] < 0x80:
             return value
     return None
+
+
+def is_arrays(samples: Path) -> bool:
+    """Return whether `--inputs` is to be read as NumPy's arrays, and not as images or a table."""
+    return not samples.is_dir() and samples.suffix.lower() != ".csv"
+
+
+def images_in(folder: Path) -> list[Path]:
+    """Return the images in the folder and below it, without hidden ones such as macOS's `._*`."""
+    paths = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    shown = (p for p in paths if not any(n.startswith(".") for n in p.relative_to(folder).parts))
+    return [path for path in shown if (mimetypes.guess_type(path)[0] or "").startswith("image/")]

@@ -19,7 +19,7 @@ from kconform.core.fitness import Limits
 from kconform.core.options import QUANTIZE
 from kconform.core.route import Conditions
 from kconform.own_model import live
-from kconform.own_model.files.arrays import checked_arrays
+from kconform.own_model.files.arrays import checked_samples, split_key
 from kconform.own_model.files.models import model_case, split_function
 from kconform.processes.capacity import MEMORY_EACH, capacity
 from kconform.processes.probe import probe
@@ -65,7 +65,8 @@ class Request:
     @property
     def files(self) -> list[Path]:
         """All that it reads."""
-        given = (self.inputs, self.against, *self.known, *map(Path, self.custom))
+        samples = self.inputs and split_key(self.inputs)[0]
+        given = (samples, self.against, *self.known, *map(Path, self.custom))
         return [split_function(self.model)[0], *filter(None, given)]
 
     @property
@@ -97,9 +98,11 @@ class Session:
     def case(self) -> Case:
         request, pool = self.request, self.checker.pool
         case = model_case(request.model, request.custom, request.allow_code, pool, self.staging)
+        samples, key = split_key(request.inputs) if request.inputs else (None, None)
         setup = replace(
             case.setup,
-            inputs=checked_arrays(request.inputs) if request.inputs else None,
+            inputs=checked_samples(samples, key) if samples else None,
+            inputs_key=key,
             shapes=request.shapes,
             ranges=request.ranges,
             brought=request.against is not None,

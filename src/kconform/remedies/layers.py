@@ -18,9 +18,12 @@ def center_crop(
 
     Here every image has its middle cut out and resized, which changes nothing in a large one.
     """
-    if not tf.is_tensor(images):
+    first = layer.data_format == "channels_first"
+    if not tf.is_tensor(images) or None not in (
+        images.shape[-2:] if first else images.shape[-3:-1]
+    ):
         return call(images, *args, **kwargs)
-    first, single = layer.data_format == "channels_first", images.shape.rank == 3
+    single = images.shape.rank == 3
     x = tf.cast(images[None] if single else images, layer.compute_dtype)
     x = tf.transpose(x, [0, 2, 3, 1]) if first else x
     wanted, given = (layer.height, layer.width), (size(x, 1), size(x, 2))

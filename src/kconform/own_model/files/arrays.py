@@ -1,7 +1,8 @@
-"""Makes sure that a file of inputs is whole and holds plain arrays, before a worker reads it."""
+"""Makes sure that what `--inputs` names is whole and holds plain data, before a worker reads it."""
 
 from __future__ import annotations
 
+import contextlib
 import math
 import mimetypes
 import zipfile
@@ -12,28 +13,64 @@ from typing import IO
 from numpy.lib import format as npy
 
 from kconform.core.errors import InputError
-from kconform.core.files import first_bytes
+from kconform.core.files import first_bytes, images_in, is_arrays
 from kconform.own_model.files.formats import ARRAYS, identify, truncated
 
 #: A worker reads plain arrays a batch at a time, and must hold compressed ones whole.
 MOST_BYTES, MOST_COMPRESSED_BYTES = 16 * 2**30, 2**30
+MOST_CSV_BYTES = 64 * 2**20
+_TAKES = (
+    "--inputs takes a folder of images, a .csv file, or arrays as the model expects them: "
+    "save those with np.savez(path, name=array), and give that .npz file"
+)
 
 
-def checked_arrays(path: Path) -> str:
+def split_key(given: Path) -> tuple[Path, str | None]:
+    """Return the file and the key of `FILE.npz:KEY`."""
+    file, _, key = str(given).rpartition(":")
+    with contextlib.suppress(OSError):
+        if key and not given.exists() and Path(file).is_file():
+            return Path(file), key
+    return given, None
+
+
+def checked_samples(path: Path, key: str | None) -> str:
+    try:
+        _check_samples(path, key)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    return str(path.absolute())
+
+
+def _check_samples(path: Path, key: str | None) -> None:
+    if key and not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is no .npz file, so it has no array {key!r}")
+    if path.is_dir():
+        if not images_in(path):
+            raise InputError(f"{path} is a folder without images; {_TAKES}")
+    elif is_arrays(path):
+        _check_arrays(path, key)
+    elif path.stat().st_size > MOST_CSV_BYTES:
+        raise InputError(f"{path} is over {MOST_CSV_BYTES >> 20} MiB, the limit for a .csv file")
+    else:
+        first_bytes(path)
+
+
+def _check_arrays(path: Path, key: str | None) -> None:
     if what := _what_else(path):
-        raise InputError(
-            f"{path} is {what}; --inputs takes arrays, prepared as the model expects them: "
-            "save those with np.savez(path, name=array), and give that .npz file"
-        )
+        raise InputError(f"{path} is {what}; {_TAKES}")
     try:
         with path.open("rb") as file:
             zipped = file.read(2) == b"PK"
             file.seek(0)
             if not zipped:
                 _check(file, path.stat().st_size, path)
-                return str(path.absolute())
+                return
             with zipfile.ZipFile(file) as archive:
-                members = archive.infolist()
+                members = [m for m in archive.infolist() if key in (None, _key(m))]
+                if key and not members:
+                    keys = list(map(_key, archive.infolist()))
+                    raise InputError(f"{path} has no array {key!r}; it has {keys}")
                 _check_size(sum(member.file_size for member in members), path)
                 packed = (m.file_size for m in members if m.compress_type != zipfile.ZIP_STORED)
                 if (size := sum(packed)) > MOST_COMPRESSED_BYTES:
@@ -48,17 +85,15 @@ def checked_arrays(path: Path) -> str:
                     raise truncated(path)
     except (ValueError, EOFError, SyntaxError, zipfile.BadZipFile, zlib.error):
         raise truncated(path) from None
-    return str(path.absolute())
+
+
+def _key(member: zipfile.ZipInfo) -> str:
+    return member.filename.removesuffix(".npy")
 
 
 def _what_else(path: Path) -> str | None:
     """What the path is, if it is no file of arrays."""
-    if path.is_dir():
-        return "a folder"
-    try:
-        start = first_bytes(path) if path.is_file() else b""
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    start = first_bytes(path) if path.is_file() else b""
     if start and not start.startswith((b"PK", b"\x93", b"\x80")):
         kind = (mimetypes.guess_type(path)[0] or "").split("/")[0]
         kind = kind if b"\0" in start else "text"

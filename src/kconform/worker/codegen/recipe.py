@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import zipfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from kconform.core.files import is_arrays
 from kconform.core.source import Prelude
 from kconform.core.text import quoted
 from kconform.worker.codegen.expressions import ExpressionWriter
@@ -56,7 +58,11 @@ def _inputs(subject: Subject, writer: ExpressionWriter) -> str:
     if hasattr(subject.module, "stand_ins"):
         return "stand_ins(inputs())"
     path, first = subject.case.setup.inputs, subject.feeds[0]
-    given = from_file(path) if path else getattr(subject.module, "inputs", dict)()
+    chosen = subject.case.setup.inputs_key
+    if path:
+        given = from_file(path, chosen) if is_arrays(Path(path)) else {}
+    else:
+        given = getattr(subject.module, "inputs", dict)()
     origin = f"np.load({writer.value(path)})" if path else "inputs()"
 
     def one(name: str) -> str:
@@ -65,7 +71,8 @@ def _inputs(subject: Subject, writer: ExpressionWriter) -> str:
             low, high = (-2, 2) if value.dtype.kind == "f" else (0, 2)
             made = f"np.random.default_rng(0).uniform({low}, {high}, {value.shape})"
             return f'{made}.astype("{"str" if value.dtype == object else value.dtype}")'
-        source = origin if path and not zipfile.is_zipfile(path) else f"{origin}[{quoted(key)}]"
+        whole = path and not zipfile.is_zipfile(path)
+        source = origin if whole else f"{origin}[{quoted(chosen or key)}]"
         if np.size(given[key]) == value.size:
             return f'np.reshape({source}, {value.shape}).astype("{value.dtype}")'
         rows = f"{subject.first_row}:{subject.first_row + len(value)}"

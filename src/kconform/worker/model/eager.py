@@ -43,17 +43,23 @@ class EagerModel:
     def call(self, feed: Feed) -> Returned:
         """From whatever state the last call left."""
         progress()
-        model, inputs = self.model, self._pack(feed)
+        model = self.model
         if not tf.executing_eagerly():
-            fed = dict(zip(model.inputs, tf.nest.flatten(inputs), strict=True))
+            fed = dict(zip(model.inputs, tf.nest.flatten(self._pack(feed)), strict=True))
             session = tf.compat.v1.keras.backend.get_session()
             outputs, losses = session.run((model.output, model.losses), fed)
         else:
+            outputs = self.tensors(feed)
             with on_cpu(model):
-                outputs = model(tf.nest.map_structure(tf.constant, inputs), training=False)
                 losses = model.losses
         arrays = tf.nest.map_structure(lambda t: None if t is None else comparable(t), outputs)
         return arrays, [np.array(loss) for loss in losses]
+
+    def tensors(self, feed: Feed) -> Any:
+        """Like `call`, with the outputs as tensors. The feed may hold tensors too."""
+        with on_cpu(self.model):
+            inputs = tf.nest.map_structure(_as_tensor, self._pack(feed))
+            return self.model(inputs, training=False)
 
     def through(self, function: Callable[[Feed], Any]) -> EagerModel:
         """The same model and state, called through a trace. Its results are no reference."""
@@ -103,6 +109,10 @@ class EagerModel:
             return self.call(feed)
         except Exception as error:
             return MemoryError() if out_of_memory(error) else error
+
+
+def _as_tensor(value: Any) -> Any:
+    return value if tf.is_tensor(value) else tf.constant(value)
 
 
 def _snapshot(variables: Iterable[Any]) -> list[tuple[Any, Array]]:

@@ -50,9 +50,10 @@ def fitted(
     if list(feed) == [f"arr_{n}" for n in range(len(names))] and (in_order or len(names) == 1):
         feed = dict(zip(names, feed.values(), strict=True))
     if sorted(feed) != sorted(names):
+        choose = f", or choose one as {origin}:KEY" if from_a_file and len(names) == 1 else ""
         raise InputError(
             f"{origin} gives {list(feed)}, but the model takes {names}; "
-            "key the arrays by those names"
+            f"key the arrays by those names{choose}"
         )
     starts = {slot.label: f"{origin} gives {slot.label!r}" for slot in slots}
     arrays = {slot.label: _with_batch(feed[slot.label], slot) for slot in slots}

@@ -20,14 +20,17 @@ LARGE = 2**25
 _ZIP_HEADER = struct.Struct("<26xHH")
 
 
-def from_file(path: str) -> Feed:
-    """The controller has made sure that it is a whole .npz or .npy file without objects."""
+def from_file(path: str, key: str | None) -> Feed:
+    """Return its arrays, or the one under the key as an array without a name.
+
+    The controller has made sure that it is a whole .npz or .npy file without objects.
+    """
     status = Path(path).stat()
-    return dict(_arrays(path, (status.st_mtime_ns, status.st_size)))
+    return dict(_arrays(path, key, (status.st_mtime_ns, status.st_size)))
 
 
 @lru_cache(maxsize=1)
-def _arrays(path: str, version: tuple[int, int]) -> Feed:
+def _arrays(path: str, key: str | None, version: tuple[int, int]) -> Feed:
     with Path(path).open("rb") as file:
         zipped = file.read(2) == b"PK"
     if not zipped:
@@ -35,10 +38,11 @@ def _arrays(path: str, version: tuple[int, int]) -> Feed:
     with np.load(path) as archive, zipfile.ZipFile(path) as zipped_file:
         members = zip(archive.files, zipped_file.infolist(), strict=True)
         return {
-            name: _mapped(path, member)
+            "arr_0" if key else name: _mapped(path, member)
             if member.compress_type == zipfile.ZIP_STORED and member.file_size > LARGE
             else archive[name]
             for name, member in members
+            if key in (None, name)
         }
 
 

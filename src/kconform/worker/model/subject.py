@@ -20,6 +20,7 @@ import tensorflow as tf
 from kconform.core.case import Case
 from kconform.core.domain import Probe
 from kconform.core.errors import InputError
+from kconform.core.files import is_arrays
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Array, Feed, Slot
 from kconform.worker import tracing
@@ -28,10 +29,13 @@ from kconform.worker.messages import summarize
 from kconform.worker.model import cut, feeds, interface, loading, stored, weights
 from kconform.worker.model.batches import Batch, as_stream, other_sizes, revealing, with_probes
 from kconform.worker.model.eager import EagerModel
+from kconform.worker.model.images import from_folder
 from kconform.worker.model.loading import keras
 from kconform.worker.model.made_up import suitable
 from kconform.worker.model.network import network_of
 from kconform.worker.model.ranges import given_ranges, moved_into
+from kconform.worker.model.reaching import reaching
+from kconform.worker.model.table import from_csv
 from kconform.worker.model.variations import other_batch_sizes, probing
 from kconform.worker.server import progress
 from kconform.worker.steps import Breakdown, once, run_step, step_key
@@ -54,6 +58,8 @@ class Subject:
         self.inputs: list[Slot] = []
         #: Whether nobody gave inputs.
         self.made_up = False
+        #: For `--against`: the classes, labels and clamps that made-up inputs miss, in words.
+        self.unreached: str | None = None
         #: The dynamic inputs whose sizes were fixed, since the device takes no others.
         self.fixed: list[str] = []
         #: For a changed trace: the layers behind its numbered name scopes.
@@ -173,7 +179,7 @@ class Subject:
 
     def _find_inputs(self, calls: Sequence[Batch]) -> None:
         case, module, path = self.case, self.module, self.case.setup.inputs
-        given = stored.from_file(path) if path else loading.given_inputs(case, module)
+        given = self._read(path) if path else loading.given_inputs(case, module)
         if hasattr(module, "stand_ins") and given:
             self._stand_in(given)
             return
@@ -211,9 +217,23 @@ class Subject:
             self.batches += revealing(
                 self._quickest(), self.batches, self.inputs, ranges, not case.generated
             )
+        if case.setup.brought and self.made_up and not (case.convert_only or case.graph_mode):
+            reached = reaching(self.eager, self.batches, self.inputs, ranges)
+            self.batches += reached.batches
+            self.unreached = reached.missing
         if self.eager.stateful:
             self.batches = as_stream(self.batches)
         self.batches = with_probes(self.batches, case.setup.probes, self.eager.stateful)
+
+    def _read(self, path: str) -> Feed:
+        """Images and tables are fitted to the inputs that the model declares."""
+        if is_arrays(Path(path)):
+            return stored.from_file(path, self.case.setup.inputs_key)
+        tensors = interface.symbolic(self.model)
+        slots = feeds.reshaped(self.case, interface.input_slots(tensors[0])) if tensors else []
+        if not Path(path).is_dir():
+            return from_csv(path, slots)
+        return from_folder(path, slots, given_ranges(self.case, slots) if slots else {})
 
     def _quickest(self) -> EagerModel:
         """For many calls of a deep model, the routes' trace is worth making at once."""

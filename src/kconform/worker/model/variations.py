@@ -51,6 +51,10 @@ def resampled(data: Feed, shapes: Mapping[str, Sequence[int]], seed: int) -> Fee
     return {**data, **{n: rng.choice(data[n].ravel(), shape) for n, shape in shapes.items()}}
 
 
+def replaced(data: Feed, other: Feed) -> Feed:
+    return other
+
+
 def resized(data: Feed, shapes: Mapping[str, Sequence[int]], seed: int) -> Feed:
     def picked(value: Array, shape: Sequence[int]) -> Array:
         for axis, size in enumerate(shape):

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
+from kconform.core.domain import spelled
 from kconform.core.patterns import Action
 from kconform.core.reason import Reason, Why
 from kconform.judge.evidence import Array, Feed, Sample
+from kconform.worker.model.images import pixel_range
 from kconform.worker.model.loading import tables_of
+from kconform.worker.model.ranges import given_ranges
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference.sensitivity import Sensitivity
 
@@ -34,7 +38,7 @@ def doubt_about(
     varied = (s for s, b in zip(samples, subject.batches, strict=False) if b.variation)
     if subject.model.weights and all(_ignores_input(subject, s) for s in (samples[0], *varied)):
         return Reason.of(Why.IGNORES_INPUTS)
-    return None
+    return Reason.of(Why.BLIND, subject.unreached) if subject.unreached else None
 
 
 def notes_on(subject: Subject) -> Iterator[str]:
@@ -44,7 +48,10 @@ def notes_on(subject: Subject) -> Iterator[str]:
         f"{s.label} {list(s.shape or ())}" for s in subject.inputs if s.label in subject.fixed
     ]:
         yield f"the device takes only fixed sizes, so it was converted at {', '.join(sizes)}"
-    if subject.case.setup.inputs:
+    if path := subject.case.setup.inputs:
+        if Path(path).is_dir() and not (subject.case.cuts or subject.case.changes):
+            low, high = map(spelled, pixel_range(given_ranges(subject.case, subject.inputs)))
+            yield f"the images' pixels run from {low} to {high}; --range sets other values"
         yield from _with_nan(subject)
     for slot in subject.inputs:
         lengths = {feed[slot.label].shape[1:] for feed in subject.feeds}

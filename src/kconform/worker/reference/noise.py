@@ -64,6 +64,8 @@ _OVER_THE_RANGE = op_names("AdjustContrastv2 CropAndResize ImageProjectiveTransf
 _FOURIER = re.compile(r"(?P<inverse>I)?R?FFT((?P<rank>\d)D)?")
 #: TensorFlow takes bicubic weights from a table of this many steps; others compute them.
 _BICUBIC_STEPS = 1024
+#: Added one after another, n terms can be off by n / 2 ulps. `ULPS` covers a run of this many.
+_RUN = 128
 #: A tensor with more elements than this uses narrower types, for speed.
 _LARGE = 2**14
 
@@ -144,7 +146,7 @@ def _scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
     if op.type in _SUMS:
         absolute = [tf.abs(t) if t.dtype.is_floating else t for t in operands]
         total = op(absolute, as_type="AddV2" if op.type == "Sub" else None)[0]
-        return np.maximum(size, np.abs(_wide(total)))
+        return np.maximum(size, np.abs(_wide(total))) * max(1, _terms(op, operands, size) / _RUN)
     if op.type.startswith("FusedBatchNorm"):
         return _batch_norm_scale(op, operands, results)
     if op.type in ("ResizeBilinear", "ResizeBicubic", "ScaleAndTranslate"):
@@ -166,6 +168,13 @@ def _scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
     if op.type == "Pow":
         return size * np.maximum(1, np.abs(np.log(size)))
     return np.maximum(size, SATURATION_FLOOR) if op.type in _SATURATING else size
+
+
+def _terms(op: Op, operands: list[Any], result: Array) -> float:
+    """How many terms a runtime may add up one after another, for each element of the result."""
+    if op.type == "Cumsum":
+        return int(operands[0].shape[int(operands[1])])
+    return int(np.size(operands[0])) / max(1, result.size) if op.type in ("Sum", "Mean") else 1
 
 
 def _batch_norm_scale(op: Op, operands: list[Any], results: list[Any]) -> Any:

@@ -19,6 +19,7 @@ from kconform.judge.evidence import Array, Expected
 from kconform.worker import tracing
 from kconform.worker.gpus import on_cpu
 from kconform.worker.messages import out_of_memory, summarize
+from kconform.worker.model.layer_calls import LAYER_REMEDIES, in_place, remedied_calls
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference.interpreter import LOOPS, Hook, Op, Program, Value
 from kconform.worker.reference.noise import RangeWatch
@@ -51,7 +52,7 @@ class Sensitivity:
         """For a sample's outputs, and any losses that follow them."""
         made, limit = [], self._subject.case.setup.limit
         for tensor, value in enumerate(values):
-            measure = partial(self._allowance, sample, tensor, precision)
+            measure = partial(self._allowance, sample, tensor, value.shape, precision)
             previews = partial(_previews, measure, precision)
             shift = None if limit else shifts.get(tensor)
             made.append(Expected(value, partial(self._full, measure), previews, shift, limit))
@@ -124,7 +125,7 @@ class Sensitivity:
         return measure(affordable) if confirm and affordable > RUNS else first
 
     def _allowance(
-        self, sample: int, tensor: int, precision: Precision, count: int
+        self, sample: int, tensor: int, shape: tuple[int, ...], precision: Precision, count: int
     ) -> Array | None:
         calls = self._calls(sample)
         with self._measuring():
@@ -132,6 +133,8 @@ class Sensitivity:
             runs = self._noisy_runs(part, calls, precision)
             tensor = part.results.index(tensor) + calls.index(sample) * len(part.results)
             allowed = runs.allowance(tensor, count)
+        if allowed is not None and allowed.shape != shape:
+            raise Unmeasurable("the model's trace gives another shape than Keras does")
         if allowed is None or not runs.clean[tensor].tensor.dtype.is_floating:
             return allowed
         return np.asarray(np.maximum(allowed, precision.smallest))
@@ -174,10 +177,15 @@ class Sensitivity:
     def _program(self) -> Program | Exception:
         subject = self._subject
         try:
+            # Keras 3 traces some layers wrongly at a dynamic size.
+            dynamic = any(None in (slot.shape or ())[1:] for slot in subject.inputs)
+            remedies = LAYER_REMEDIES if dynamic and subject.case.keras == 3 else ()
+            calls = remedied_calls(subject.model, remedies)
             # Without losses, and with no GPU to keep it from, the routes' trace is the same graph.
-            if not (self.has_losses or tf.config.get_visible_devices("GPU")):
+            if not (calls or self.has_losses or tf.config.get_visible_devices("GPU")):
                 return Program(subject.routes_trace())
-            return Program(tracing.trace(tracing.with_losses(subject.model, subject.specs)))
+            with in_place(calls):
+                return Program(tracing.trace(tracing.with_losses(subject.model, subject.specs)))
         except Breakdown as breakdown:
             return Unmeasurable(breakdown.finding.detail)
         except Exception as error:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
 
 from kconform.remedies.replay import LAYER_SCOPE
-from kconform.remedies.rules import rule
 from kconform.worker.model.facts import op_name
+from kconform.worker.model.layer_calls import in_place, remedied_calls
 from kconform.worker.model.network import network_of
 from kconform.worker.model.subject import Subject
 
@@ -46,8 +46,7 @@ def trace_of(subject: Subject, as_exported: bool, remedies: Sequence[str] = ()) 
     The remedies are those that replace the calls of layers.
     """
     model, mode = subject.model, {} if as_exported else {"training": False}
-    calls = {kind: call for name in remedies for kind, call in rule(name).layers.items()}
-    with _scoped(model, subject.case.keras, calls) as layers:
+    with in_place(remedied_calls(model, remedies)), _scoped(model, subject.case.keras) as layers:
         function = traced(
             lambda *inputs: model(subject.pack(inputs), **mode),
             tf.nest.flatten(subject.specs),
@@ -57,9 +56,7 @@ def trace_of(subject: Subject, as_exported: bool, remedies: Sequence[str] = ()) 
 
 
 @contextlib.contextmanager
-def _scoped(
-    model: Any, keras: int, calls: Mapping[str, Callable[..., Any]]
-) -> Iterator[list[list[tuple[str, str]]]]:
+def _scoped(model: Any, keras: int) -> Iterator[list[list[tuple[str, str]]]]:
     """Gives each call of a layer or a Keras operation a numbered name scope.
 
     Keras' own scopes will not do: operations have none, and `dense_1` may be `dense`, renumbered.
@@ -74,9 +71,7 @@ def _scoped(
     def scoped(part: Any, call: Callable[..., Any]) -> Callable[..., Any]:
         # Keras 2 puts a layer's `call` through AutoGraph, and Keras 3 does not.
         inner = call
-        if other := calls.get(type(part).__name__):
-            inner = functools.partial(other, part, call)
-        elif keras == 2:
+        if keras == 2:
             inner = tf.__internal__.autograph.tf_convert(
                 call, tf.__internal__.autograph.control_status_ctx(), convert_by_default=True
             )
@@ -93,12 +88,6 @@ def _scoped(
 
         return tf.autograph.experimental.do_not_convert(in_scope)  # type: ignore[no-any-return]
 
-    own = [(part, vars(part).get("call")) for part in {id(p): p for p in parts}.values()]
-    for part, _ in own:
-        vars(part)["call"] = scoped(part, part.call)
-    try:
+    distinct = {id(part): part for part in parts}.values()
+    with in_place([(part, scoped(part, part.call)) for part in distinct]):
         yield layers
-    finally:
-        for part, call in own:
-            del vars(part)["call"]
-            vars(part).update({"call": call} if call else {})
