@@ -250,12 +250,21 @@ USES = [
         for each, op in ((tf.math.floordiv, "FloorDiv"), (tf.math.floormod, "FloorMod"))
         for dtype in ("int32", "int64")
     ),
+    *(
+        Use("refined_division", each, (integers(dtype, 2, 8), integers(dtype, 2, 8, never=(0, -1))))
+        for each in (tf.math.floordiv, tf.math.floormod)
+        for dtype in ("int32", "int64")
+    ),
     function_of_floats("remainder_by_floor", "TruncateMod", 2),
     Use(
         "reduce_in_pairs",
         partial(tf.reduce_sum, axis=(1, -1)),
         (integers("int64", 2, 3, 5),),
         "Sum",
+    ),
+    *(
+        Use("reduce_in_pairs", partial(reduce, axis=(0, 2)), (integers("int32", 5, 2, 3),))
+        for reduce in (tf.reduce_sum, tf.reduce_max, tf.reduce_min)
     ),
     Use("reduce_in_pairs", partial(tf.reduce_prod, axis=1, keepdims=True), (INTS,), "Prod"),
     Use("reduce_in_pairs", partial(tf.reduce_max, axis=-1), (integers("int32", 2, 7),), "Max"),
@@ -515,7 +524,7 @@ USES = [
 ]
 #: These have tests of their own, below or on whole models in tests/checking/test_remedied.py.
 APART = {"slice_by_gather", "no_seed_updates", "inference_mode", "flat_outputs", "drop_unused_ops"}
-APART |= {"own_outputs"}
+APART |= {"own_outputs", "enlarge_small_images", "steps_as_rows"}
 
 
 def test_every_remedy_has_a_test():

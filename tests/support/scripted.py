@@ -63,7 +63,8 @@ def skipped(code):
 
 def name_of(case):
     """What was done to the model, such as `remedy A, cut B`."""
-    steps = [f"cut node {' '.join(keys)}" for keys in case.cuts]
+    steps = [f"probe {probe.seed}" for probe in case.setup.probes]
+    steps += [f"cut node {' '.join(keys)}" for keys in case.cuts]
     for change in case.changes:
         steps.append(f"{change.action} {change.pattern.ops[0] if change.pattern else change.name}")
     return ", ".join(steps) or "plain"
@@ -73,14 +74,19 @@ class Script:
     """Answers with the verdict for what was done to the model. Any other question fails the test.
 
     A run on TensorFlow itself has the key `TensorFlow: ...`, and is right unless it is scripted.
+    Searches get the replies of `searches` in turn, and then find nothing.
     """
 
-    def __init__(self, answers, absent=(), lookups=None, **described):
+    def __init__(self, answers, absent=(), lookups=None, searches=(), **described):
+        self._searches, self.searched = iter(searches), []
         self.answers, self.asked = answers, []
         self._absent, self._lookups, self._described = absent, lookups or {}, described
 
     def run(self, check):
         name = name_of(check.original or check.case)
+        if check.search:
+            self.searched.append(check.search)
+            return next(self._searches, Reply(RIGHT))
         if check.route.name == "concrete":
             return Reply(self.answers.get(f"TensorFlow: {name}", RIGHT))
         self.asked.append(name)

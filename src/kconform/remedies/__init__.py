@@ -66,7 +66,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "bias_by_addition": "A bias on the last axis is a plain addition.",
         "axis_from_start": "A cumulative sum or a gather counts its axis from the start.",
         "remainder_by_floor": "A truncating remainder is written with a flooring one.",
-        "reduce_in_pairs": "A reduction over fixed axes combines its elements two at a time.",
+        "reduce_in_pairs": "A reduction combines two elements at a time, or exact parts of them.",
         "int8_in_floats": "The int8 products and tables of Keras' own quantize use floats.",
         "compare_by_difference": "Integers are compared by whether a difference is zero.",
         "mean_by_sum": "A mean is written as a sum and a division.",

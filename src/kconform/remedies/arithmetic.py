@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -71,6 +72,25 @@ def truncating_remainder(node: OldOp, a: Any, b: Any) -> Any:
     return tf.math.floormod(tf.abs(a), tf.abs(b)) * (1 - 2 * ones_where(a < 0, a))
 
 
+def _sum_by_cumsum(x: Any, axis: int) -> Any:
+    """The zero in front is the sum of an empty axis."""
+    padded = tf.pad(x, [[int(each == axis), 0] for each in range(x.shape.rank)])
+    return tf.gather(tf.cumsum(padded, axis), [size(x, axis)], axis=axis)
+
+
+def _extreme_by_halves(reduce: Any, losing: int, x: Any, axis: int) -> Any:
+    """By the high 16 bits, and then among their winners by the rest. Floats hold both exactly."""
+    high = x // 2**16
+    best = reduce(high, axis, keepdims=True)
+    wins = ones_where(tf.equal(high, best), x)
+    return best * 2**16 + reduce(wins * (x - best * 2**16) + (1 - wins) * losing, axis, True)
+
+
+_OVER_DYNAMIC: dict[str, Callable[[Any, int], Any]] = {
+    "Sum": _sum_by_cumsum,
+    "Max": partial(_extreme_by_halves, tf.reduce_max, -(2**20)),
+    "Min": partial(_extreme_by_halves, tf.reduce_min, 2**20),
+}
 _PAIRWISE = {"Sum": tf.add, "Prod": tf.multiply, "Max": tf.maximum, "Min": tf.minimum}
 
 
@@ -79,9 +99,14 @@ def reduction(node: OldOp, x: Any, axes: Any) -> Any:
     if (listed := constant(axes)) is None or x.shape.rank is None:
         return None
     listed = sorted({int(axis) % x.shape.rank for axis in np.ravel(listed)})
-    if not listed or not all(x.shape[axis] for axis in listed):
+    dynamic = any(x.shape[axis] is None for axis in listed)
+    if dynamic and not (x.dtype in (tf.int32, tf.int64) and node.op.type in _OVER_DYNAMIC):
+        return None
+    if not listed or any(x.shape[axis] == 0 for axis in listed):
         return None
     for axis in listed:
+        if x.shape[axis] is None:
+            x = _OVER_DYNAMIC[node.op.type](x, axis)
         while (length := x.shape[axis]) > 1:
             sizes = [length // 2, length // 2]
             if length % 2:

@@ -58,6 +58,12 @@ def write(content: bytes, wanted: Interface, path: Path) -> str:
     for each in lists:
         each[:] = [new.get(name, name) for name in each]
     _name_dynamic_axes(graphs)
+    # ONNX demands a rank of each output, which tf2onnx loses behind some loops.
+    for port, feature in zip(proto.graph.output, wanted.outputs, strict=False):
+        tensor = port.type.tensor_type
+        if not tensor.HasField("shape") and feature.shape is not None:
+            tensor.shape.SetInParent()
+            tensor.shape.dim.extend(onnx.TensorShapeProto.Dimension() for _ in feature.shape)
     # The quantizer raises the opset for 16-bit tensors, and leaves the IR version as it was.
     standard = [each for each in proto.opset_import if not each.domain]
     proto.ir_version = max(proto.ir_version, helper.find_min_ir_version_for(standard))

@@ -34,12 +34,13 @@ def _like(own: Callable[..., Any], other: Callable[..., Any]) -> Callable[..., A
 
 @contextlib.contextmanager
 def in_place(calls: Sequence[NewCall]) -> Iterator[None]:
-    own = [(part, vars(part).get("call")) for part, _ in calls]
+    # Past `__setattr__`, with which Keras would track the call as state.
+    own = [(part.__dict__, part.__dict__.get("call")) for part, _ in calls]
     for part, call in calls:
-        vars(part)["call"] = call
+        part.__dict__["call"] = call
     try:
         yield
     finally:
-        for part, old in own:
-            del vars(part)["call"]
-            vars(part).update({"call": old} if old else {})
+        for attributes, old in own:
+            del attributes["call"]
+            attributes.update({"call": old} if old else {})

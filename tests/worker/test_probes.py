@@ -1,0 +1,106 @@
+"""The probes of a model stay in its domain, and end even where values set the amount of work."""
+
+import contextlib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from kconform.core.errors import InputError
+from kconform.worker.model.subject import Subject
+from kconform.worker.search.domain import domain_of
+from kconform.worker.search.probes import Prober
+from kconform.worker.search.trials import Trials
+
+pytestmark = [pytest.mark.toolchains, pytest.mark.xdist_group("tensorflow")]
+
+
+@pytest.fixture
+def probed(make_case):
+    """Give the feeds of a model's batches, and those of its probes."""
+
+    def feeds(body, *ranges):
+        case = make_case(body)
+        case = replace(case, setup=replace(case.setup, ranges=ranges))
+        with contextlib.closing(Subject(case)) as subject:
+            trials = Trials(subject)
+            prober = Prober(subject, trials, domain_of(subject, in_half=False), trials.of)
+            return subject.feeds, [trial.feed for trial in prober.usual()]
+
+    return feeds
+
+
+def span(feeds, name):
+    return min(feed[name].min() for feed in feeds), max(feed[name].max() for feed in feeds)
+
+
+MIXED = """
+    def build():
+        ids, user = (keras.Input((3,), dtype="int64", name=name) for name in ("ids", "user"))
+        x, positive = (keras.Input((None, 2), name=name) for name in ("x", "positive"))
+        outputs = [layers.Embedding(50, 2)(ids), user + 1, x * 2, ops.log(positive)]
+        return keras.Model([ids, user, x, positive], outputs)
+"""
+
+
+def test_each_input_goes_as_far_as_keras_takes_it_whatever_the_others_do(probed):
+    _, feeds = probed(MIXED, ("positive", 0.5, 1e9))
+    assert span(feeds, "ids")[1] == 49 and span(feeds, "user")[1] > 2**62
+    assert 9e5 < span(feeds, "x")[1] <= 1e6 and span(feeds, "x")[0] < -9e5
+    assert span(feeds, "positive")[0] >= 0.5 and span(feeds, "positive")[1] > 9e8
+    assert {1, 16_000} <= {feed["x"].shape[1] for feed in feeds}
+    assert any(not feed["ids"].any() for feed in feeds)
+
+
+def test_no_call_leaves_a_range_not_even_a_made_up_one(probed):
+    batches, feeds = probed(MIXED, ("x", 10, 10.5), ("user", 2**62, 2**62 + 9), ("positive", 1, 2))
+    for name, (low, high) in {"x": (10, 10.5), "user": (2**62, 2**62 + 9)}.items():
+        least, greatest = span([*batches, *feeds], name)
+        assert low <= least < greatest <= high
+
+
+@pytest.mark.parametrize(
+    ("ranges", "words"),
+    [([("ids", 0.2, 0.8)], "where int64 has no value"), ([("x", 0, 1)] * 2, "twice for 'x'")],
+)
+def test_a_range_that_cannot_hold_is_refused(probed, ranges, words):
+    with pytest.raises(InputError, match=words):
+        probed(MIXED, *ranges)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "tf.while_loop(lambda i: i < n, lambda i: [i + 1], [0])[0]",
+        "tf.reduce_sum(tf.ones([n, n], tf.int32))",
+    ],
+)
+def test_a_value_that_sets_the_work_is_not_driven_to_its_end(probed, work):
+    _, feeds = probed(f"""
+        import tensorflow as tf
+
+        class Model(keras.Model):
+            def call(self, x):
+                n = tf.reduce_max(x)
+                return x + {work}
+
+        def build():
+            return Model()
+
+        def inputs():
+            return {{"x": np.int32([[1, 2]])}}
+    """)
+    assert 100 < span(feeds, "x")[1] <= 300
+
+
+def test_a_fixed_batch_of_one_gets_as_many_rows_as_a_dynamic_one(probed):
+    def rows_like_the_samples(batch):
+        _, feeds = probed(f"""
+            def build():
+                x = keras.Input(batch_shape=({batch}, 8), name="x")
+                return keras.Model(x, layers.Dense(2)(x))
+        """)
+        rows = np.unique(np.concatenate([feed["x"] for feed in feeds]), axis=0)
+        return np.sum((np.abs(rows).max(1) <= 2) & (np.abs(rows).min(1) > 1e-3))
+
+    assert min(map(rows_like_the_samples, (1, None))) >= 24
