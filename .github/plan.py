@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 LINUX = "ubuntu-24.04"
 #: For installing the stack before the budget starts, and for ending the run after it.
 SLACK_MINUTES = 30
+#: GitHub ends a job on its own runners here, whatever its timeout.
+MOST_MINUTES = 360
 SOFTWARE_GPU = "--software-gpu --route=litert --route=onnx --device=gpu --device=webgpu"
 
 
@@ -72,6 +74,8 @@ def main() -> None:
     seed, minutes = options.seed or str(secrets.randbelow(10**9)), options.budget or "90"
     if not (seed.isdecimal() and minutes.isdecimal() and int(minutes)):
         parser.error("the seed must be a whole number, and the budget a positive one")
+    if int(minutes) + SLACK_MINUTES > MOST_MINUTES:
+        parser.error(f"the budget may be {MOST_MINUTES - SLACK_MINUTES} minutes at most")
     print(json.dumps(plan({name: stacks[name] for name in names}, int(seed), int(minutes))))
 
 

@@ -65,7 +65,10 @@ def test_a_report_says_what_was_found(command):
         "onnx-floor-divide-truncates",
     )
     assert "expected -1, got 0" in str(report)
-    assert kconform.check(case, routes=["onnx"], inputs={k: np.abs(v) for k, v in inputs.items()})
+    positive = {name: np.abs(value) for name, value in inputs.items()}
+    ranges = {"a": (0, 2**31), "b": (1, 99)}
+    assert kconform.check(case, routes=["onnx"], inputs=positive).findings[0].searched
+    assert kconform.check(case, routes=["onnx"], inputs=positive, ranges=ranges)
 
 
 @pytest.mark.parametrize(

@@ -48,14 +48,14 @@ def test_a_known_finding_still_exits_1_and_is_reported(check, tmp_path):
 
 
 def test_each_result_is_on_disk_before_the_next_check_starts(check, tmp_path, monkeypatch):
-    real, seen = Checker.check, []
+    real, seen = Checker.searched, []
 
     def spying(self, case, route, device):
         if route.name == "saved_model":
             seen.append(read_report(tmp_path / "reports" / "latest"))
         return real(self, case, route, device)
 
-    monkeypatch.setattr(Checker, "check", spying)
+    monkeypatch.setattr(Checker, "searched", spying)
     assert check(GOOD, "--route=concrete", "--route=saved_model")[0] == 0
     assert ([each.route for each in seen[0].results], seen[0].run["complete"]) == (
         ["concrete"],

@@ -113,7 +113,7 @@ def test_a_precaution_that_does_not_fit_leaves_the_others_in():
     script = Script({"remedy B": RIGHT}, lookups={"A in remedy A": unfit})
     made = export(EXPORT, [], PRECAUTIONS, script)
     assert mends(made) == [("B", "mend_B", True)]
-    assert made.verdict.notes[0].startswith("other inputs may show A, since")
+    assert made.verdict.notes[0].startswith("A got no precaution, since")
 
 
 @pytest.mark.parametrize("code", [Why.KILLED, Why.WORKER_LOST, Why.CANNOT_CHANGE])

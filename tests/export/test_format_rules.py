@@ -87,9 +87,41 @@ def test_a_file_that_is_right_only_because_a_cpu_has_no_float16_fails(command, w
     rows = np.random.default_rng(0).uniform(0, 1, (8, 16))
     np.savez("small.npz", x=rows)
     np.savez("large.npz", x=rows * 1000)
-    assert command("check", "m.keras", "--against=m.onnx", "--inputs=small.npz")[0] == 0
-    code, out, _ = command("check", "m.keras", "--against=m.onnx", "--inputs=large.npz")
-    assert code == 1 and "overflows fp16's range" in out and "really computed" in out, out
+    against = "check", "m.keras", "--against=m.onnx"
+    assert command(*against, "--inputs=small.npz", "--range=0:1")[0] == 0
+    for samples in ("small.npz", "large.npz"):
+        code, out, _ = command(*against, f"--inputs={samples}")
+        assert code == 1 and "overflows fp16's range" in out and "really computed" in out, out
+        assert ("--range x=-100:100 rules it out" in out) == (samples == "small.npz"), out
+
+
+def test_a_probe_that_overflows_float16_keeps_its_ops_in_float32(command, write_case, script):
+    write_case(RAW_READINGS)
+    np.savez("small.npz", x=np.random.default_rng(0).uniform(0, 1, (8, 16)))
+    code, out, _ = command("export", "case.py", "m.onnx", "--quantize=fp16", "--inputs=small.npz")
+    assert code == 0 and "domain: x -1000:1000" in out, out
+    # An overflowing variance would leave only the bias, which is zero.
+    assert np.abs(script(IN_REAL_HALVES)).min(axis=1).max() > 0.01
+
+
+SYMMETRIC = """
+import json, onnx, tensorflow as tf, tf2onnx, case
+from kconform.toolchains.onnx.quantize import to_symmetric
+
+model = case.build()
+function = tf.function(lambda x: tf.nn.relu(model(x)["y"]))
+proto, _ = tf2onnx.convert.from_function(function, [tf.TensorSpec((None, 16), name="x")])
+content = to_symmetric(proto.SerializeToString(), [case.inputs()], ".")
+graph = onnx.load_model_from_string(content).graph
+constants = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
+zeros = [constants[node.input[2]] for node in graph.node if node.op_type == "DequantizeLinear"]
+print(json.dumps(sorted({(str(each.dtype), bool(each.any())) for each in zeros})))
+"""
+
+
+def test_for_tensorrt_every_zero_point_is_an_int8_zero(write_case, script):
+    write_case(RAW_READINGS.replace("Dense(4)", "Dense(4, bias_initializer='ones')"))
+    assert script(SYMMETRIC) == [["int8", False]]
 
 
 BOUNDS = """

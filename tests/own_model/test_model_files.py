@@ -171,7 +171,7 @@ def test_what_is_too_large_is_refused_unread(check, samples, tmp_path):
 def test_inputs_may_be_larger_than_a_model(tmp_path, monkeypatch, name):
     monkeypatch.setattr(formats, "MOST_BYTES", 1000)
     (np.save if name.endswith("y") else np.savez)(tmp_path / name, np.zeros(1000))
-    assert arrays.checked_arrays(tmp_path / name) == str(tmp_path / name)
+    assert arrays.checked_samples(tmp_path / name, None) == str(tmp_path / name)
 
 
 @pytest.mark.parametrize("suffix", [".keras", ".h5"])

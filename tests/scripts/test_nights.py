@@ -31,7 +31,8 @@ def test_the_plan_has_every_tox_environment_and_one_fresh_seed():
     assert first["seed"] != second["seed"]
     [job] = json.loads(plan("--gpu-runner=big", "--stacks=gpu").stdout)["jobs"]
     assert (job["runner"], job["env"]) == ("big", "tfcuda")
-    assert {plan(bad).returncode for bad in ("--stacks=gpu", "--seed=1 -x", "--budget=0")} == {2}
+    bad = ("--stacks=gpu", "--seed=1 -x", "--budget=0", "--budget=331")
+    assert {plan(each).returncode for each in bad} == {2}
 
 
 def test_a_job_gives_tox_its_shard_and_its_baseline_and_records_the_exit_code(tmp_path):

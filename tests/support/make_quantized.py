@@ -106,7 +106,9 @@ def openvino(name, gain=1.0, rows=None):
     model = ov.convert_model("saved")
     for node in (each for each in model.get_ops() if each.get_type_name() == "MatMul"):
         weight = node.input_value(1).get_node().data
-        scale = np.abs(weight).max(axis=0, keepdims=True) / 127
+        # One scale for each unit of the result.
+        axis = int(node.get_attributes()["transpose_b"])
+        scale = np.abs(weight).max(axis, keepdims=True) / 127
         levels = ov_ops.convert(ov_ops.constant(np.round(weight / scale).astype("int8")), "f32")
         real = ov_ops.multiply(levels, (scale * gain).astype("float32"))
         node.input(1).replace_source_output(real.output(0))

@@ -5,6 +5,7 @@ import pytest
 
 from kconform.judge.allowance import allowance
 from kconform.worker.reference import interpreter, noise
+from kconform.worker.reference.shader_noise import ShaderNoise
 
 pytestmark = [pytest.mark.toolchains, pytest.mark.xdist_group("tensorflow")]
 
@@ -164,6 +165,28 @@ def test_an_error_that_comes_from_the_operands_is_allowed_and_a_planted_one_is_n
     assert (error <= allowed).all()
     assert (error > 16 * EPS * np.abs(clean)).any()
     assert allowed.max() < 1e-4 * np.abs(clean).max()
+
+
+def test_a_long_sum_may_be_added_up_term_by_term_and_a_planted_error_still_shows():
+    x = np.full((1, 16_000), 0.1, "float32")
+    clean, allowed = measured(lambda x: tf.reduce_sum(x, 1), x)
+    error = np.abs(np.cumsum(x)[-1] - clean)
+    assert 100 * EPS * clean < error < allowed < 1e-3 * clean
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "formula"),
+    [
+        (tf.acosh, 1.00002, lambda x: np.log(x + np.sqrt(x * x * np.float32(1 + EPS) - 1))),
+        (tf.tanh, 60.0, lambda x: np.sinh(x) * (1 - 120 * EPS) / np.cosh(x)),
+    ],
+)
+def test_a_shader_may_have_the_error_of_the_formula_that_wgsl_gives(function, x, formula):
+    x = np.float32([x])
+    traced = program(function, x)
+    clean = np.array(traced.run([x])[0].tensor)
+    runs = [np.array(traced.run([x], ShaderNoise(n))[0].tensor) for n in range(8)]
+    assert 1e-5 / 2 < np.abs(formula(x) - clean) < allowance(clean, runs) < 1e-3
 
 
 def test_a_run_stops_at_its_budget():

@@ -72,7 +72,7 @@ def take_precautions(case: Case, threats: Sequence[KnownIssue], runner: Runner) 
                 case = remedied
                 mends.append(Mend(issue.remedy, issue.id, lookup.layer_names, precaution=True))
             elif failure.code is Why.CANNOT_CHANGE:
-                notes.append(f"other inputs may show {issue.id}, since {failure}")
+                notes.append(f"{issue.id} got no precaution, since {failure}")
                 continue
         if failure:
             text = f"the precaution against {issue.id} could not be taken: {failure}"

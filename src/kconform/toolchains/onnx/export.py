@@ -38,7 +38,10 @@ def export(way: str, job: Job) -> Artifact:
     made = (with_its_twin if QUANTIZE in job.options else artifact)(job, path.read_bytes())
     # After the runtime, whose refusal of an op says more.
     job.attempt(Stage.LOAD, onnx.checker.check_model, str(path))
-    return replace(made, advice=[f"onnxruntime before {oldest} cannot load it"])
+    advice = [f"onnxruntime before {oldest} cannot load it"]
+    if job.options.get(QUANTIZE) not in (None, "fp16"):
+        advice.append("it is quantized for onnxruntime's CPU; TensorRT takes only symmetric int8")
+    return replace(made, advice=advice)
 
 
 def write(content: bytes, wanted: Interface, path: Path) -> str:

@@ -13,11 +13,12 @@ from onnxruntime import quantization
 
 from kconform.core.finding import Stage
 from kconform.core.options import QUANTIZE
+from kconform.core.reason import Why
 from kconform.toolchains.onnx.convert import from_function
 from kconform.toolchains.onnx.half import to_fp16
 from kconform.toolchains.onnx.run import inputs_of, load, with_its_twin
 from kconform.worker.calibration import samples_for
-from kconform.worker.job import Artifact, Job
+from kconform.worker.job import Artifact, Job, NotApplicable
 from kconform.worker.shared_trace import shared_function
 from kconform.worker.steps import Breakdown, gives
 
@@ -43,6 +44,18 @@ def to_static(onnx_model: bytes, samples: Iterable[Any], activations: str, folde
     return target.read_bytes()
 
 
+@gives("onnx_model")
+def to_symmetric(onnx_model: bytes, samples: Iterable[Any], folder: Path) -> bytes:
+    feeds = iter(samples)
+    reader = SimpleNamespace(get_next=lambda: next(feeds, None))
+    # TensorRT takes no zero point but 0, and no bias in int32.
+    options = {"ActivationSymmetric": True, "QuantizeBias": False}
+    source, target = Path(folder, "float.onnx"), Path(folder, "symmetric.onnx")
+    source.write_bytes(onnx_model)
+    quantization.quantize_static(source, target, reader, per_channel=True, extra_options=options)
+    return target.read_bytes()
+
+
 _ACTIVATIONS = {"int8": "QInt8", "16x8": "QInt16"}
 
 
@@ -59,6 +72,8 @@ def quantized_file(job: Job) -> Any:
 
 def converted(job: Job, onnx_model: bytes, samples: Iterable[Any]) -> Any:
     mode, folder = job.options[QUANTIZE], job.folder
+    if job.device == "tensorrt" and mode in ("dynamic", "16x8"):
+        raise NotApplicable("TensorRT takes only static, symmetric int8", Why.UNSUPPORTED)
     if not _is_usable(job, onnx_model):
         # The judge will say why, which the quantizer's own error would only obscure.
         return onnx_model
@@ -70,6 +85,8 @@ def converted(job: Job, onnx_model: bytes, samples: Iterable[Any]) -> Any:
     before = Path.cwd()
     os.chdir(folder)
     try:
+        if job.device == "tensorrt":
+            return job.shared_step(Stage.CONVERT, to_symmetric, onnx_model, samples, folder)
         return job.shared_step(
             Stage.CONVERT, to_static, onnx_model, samples, _ACTIVATIONS[mode], folder
         )

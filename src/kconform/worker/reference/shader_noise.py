@@ -46,7 +46,10 @@ _BOUNDS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("Atan", "Atan2"), _of_atan),
     **dict.fromkeys(("Asin", "Acos"), lambda y, x: np.maximum(6.81e-5, _of_atan(y))),
     **dict.fromkeys(("Sinh", "Cosh"), lambda y, x: _of_exp(x) * np.cosh(x)),
-    "Tanh": lambda y, x: 1e-5,
+    # Or that of sinh(x) / cosh(x), if that is wider.
+    "Tanh": lambda y, x: np.maximum(1e-5, (1 + np.abs(y)) * _of_exp(x) + 3 * _ULP),
+    # It is log(x + sqrt(x * x - 1)), whose root is steep near 1.
+    "Acosh": lambda y, x: _of_log(y) + 3 * _ULP * x / np.maximum(np.sinh(y), np.sqrt(_ULP)),
     # It is log(x + sqrt(x * x + 1)), whose terms cancel for a negative x.
     "Asinh": lambda y, x: _of_log(y) + 6 * _ULP * np.cosh(y) * np.exp(-y),
     "Pow": _of_pow,
@@ -61,7 +64,7 @@ def _not_normal(x: Array) -> Array:
 _OPEN: dict[str, Callable[..., Array]] = {
     **dict.fromkeys(("Sin", "Cos", "Tan"), lambda x: np.abs(x) > np.pi),
     # Their bounds are those of a formula, in which exp(x) or x * x overflows.
-    **dict.fromkeys(("Sinh", "Cosh"), lambda x: np.abs(x) > np.log(_HUGE)),
+    **dict.fromkeys(("Sinh", "Cosh", "Tanh"), lambda x: np.abs(x) > np.log(_HUGE)),
     "Acosh": lambda x: x > np.sqrt(_HUGE),
     # Below that, the terms of its formula may cancel to zero.
     "Asinh": lambda x: (x > np.sqrt(_HUGE)) | (x < -(2.0**10)),

@@ -10,12 +10,14 @@ import numpy as np
 from kconform.core.domain import EVENLY, PARTLY, WHOLE, Probe
 from kconform.worker.model.ranges import Range
 from kconform.worker.search.probes import Prober
-from kconform.worker.search.trials import Trial
+from kconform.worker.search.trials import ProbeTrial
 
 _SIZES, _VALUES = 3, 8
 
 
-def later(prober: Prober, attempt: Callable[[Probe], Trial | None], seed: int) -> Iterator[Trial]:
+def later(
+    prober: Prober, attempt: Callable[[Probe], ProbeTrial | None], seed: int
+) -> Iterator[ProbeTrial]:
     rng = np.random.default_rng(seed)
     for _ in range(_SIZES):
         rows, *inner = (int(2 ** rng.uniform(0, most)) for most in (4, 6, 6))

@@ -10,7 +10,7 @@ from kconform.judge.evidence import Slot
 from kconform.worker.model.batches import dynamic_batches
 from kconform.worker.model.ranges import Domain, Range, overlap, span_of
 from kconform.worker.model.subject import Subject
-from kconform.worker.search.trials import Trial, Trials, Work
+from kconform.worker.search.trials import ProbeTrial, Trials, Work
 
 #: For inputs with one, two, and three or more dynamic axes besides the batch.
 _LONGER: dict[int, list[tuple[int, ...]]] = {
@@ -43,7 +43,7 @@ class Prober:
         subject: Subject,
         trials: Trials,
         domain: Domain,
-        attempt: Callable[[Probe], Trial | None],
+        attempt: Callable[[Probe], ProbeTrial | None],
     ) -> None:
         self._subject = subject
         self._trials = trials
@@ -55,7 +55,7 @@ class Prober:
         affordable = _LITTLE_WORK.elements * given // max(1, trials.work.elements)
         self.rows = int(min(_ROWS, max(1, affordable)))
 
-    def usual(self) -> Iterator[Trial]:
+    def usual(self) -> Iterator[ProbeTrial]:
         yield from self._sizes()
         yield from self._like_the_samples()
         yield from self._zeros()
@@ -76,7 +76,7 @@ class Prober:
                 shapes.append((slot.label, tuple(new)))
         return Probe(shapes=tuple(shapes))
 
-    def _sizes(self) -> Iterator[Trial]:
+    def _sizes(self) -> Iterator[ProbeTrial]:
         flexible = [slot for slot in self.slots if _inner_axes(slot)]
         axes = min(3, max((len(_inner_axes(slot)) for slot in flexible), default=0))
         probes = [self.sized(1), self.sized(self.rows)]
@@ -84,7 +84,7 @@ class Prober:
         # As in cross-attention, one length need not follow another.
         probes += (self.sized(1, (5,), slot) for slot in flexible[:2] if flexible[1:])
         yield from filter(None, (self._attempt(p) for p in dict.fromkeys(probes) if p.shapes))
-        last: Trial | None = None
+        last: ProbeTrial | None = None
         for inner in _LONGER.get(axes, ()):
             probe = self.sized(1, inner)
             if last and not self._is_affordable(probe, last):
@@ -92,13 +92,13 @@ class Prober:
             if probe.shapes and (trial := self._attempt(probe)):
                 yield (last := trial)
 
-    def _is_affordable(self, probe: Probe, shorter: Trial) -> bool:
+    def _is_affordable(self, probe: Probe, shorter: ProbeTrial) -> bool:
         growth = self._trials.growth(probe) / self._trials.growth(shorter.probe)
         # Only a loop takes more ops for a longer input.
         ops = (shorter.work.ops - self._trials.work.ops) * growth
         return ops <= _MOST_WORK.ops and shorter.work.elements * growth <= _MOST_WORK.elements
 
-    def _like_the_samples(self) -> Iterator[Trial]:
+    def _like_the_samples(self) -> Iterator[ProbeTrial]:
         """A fixed batch takes several calls to get as many rows as a dynamic one."""
         spans = {name: span_of(self._trials.first[name]) for name in self.domain}
         ranges = {name: _rounded(span) for name, span in spans.items() if span}
@@ -116,7 +116,7 @@ class Prober:
             yield from trials
             ranges = {name: ranges[name] for trial in trials for name, _, _ in trial.probe.ranges}
 
-    def _zeros(self) -> Iterator[Trial]:
+    def _zeros(self) -> Iterator[ProbeTrial]:
         """Zeros are also false, the empty string, and most models' padding."""
         if not self.domain and any(slot.dtype not in ("bool", "string") for slot in self.slots):
             return
@@ -130,7 +130,7 @@ class Prober:
         others = [slot.label for slot in self.slots if slot.dtype == "bool"]
         yield from self.drawn(dict.fromkeys(others, (1, 1)))
 
-    def _integers(self) -> Iterator[Trial]:
+    def _integers(self) -> Iterator[ProbeTrial]:
         names = self.named(int)
         layers = self._subject.owner._flatten_layers()
         tables = {
@@ -148,7 +148,7 @@ class Prober:
         yield from self.drawn({name: (top - 999, top) for name, top in tops_reached.items()})
         yield from self._ladder(names, [(-9, 9), (-(2**31), 2**31 - 1)], whole_domain=False)
 
-    def _floats(self) -> Iterator[Trial]:
+    def _floats(self) -> Iterator[ProbeTrial]:
         names = self.named(float)
         reached = set[str]()
         for trial in self._ladder(names, [(-top, top) for top in _FLOAT_SIZES]):
@@ -168,7 +168,7 @@ class Prober:
 
     def _ladder(
         self, names: Sequence[str], rungs: Sequence[Range], whole_domain: bool = True
-    ) -> Iterator[Trial]:
+    ) -> Iterator[ProbeTrial]:
         """Climb through growing ranges, each input for as long as Keras takes it."""
         steps = [dict.fromkeys(names, rung) for rung in rungs]
         if whole_domain:
@@ -196,7 +196,7 @@ class Prober:
         kind = type(self.domain[name][0])
         return shared and (kind(shared[0]), kind(shared[1]))
 
-    def drawn(self, ranges: Domain, style: str = EVENLY, seed: int = 0) -> list[Trial]:
+    def drawn(self, ranges: Domain, style: str = EVENLY, seed: int = 0) -> list[ProbeTrial]:
         """Return a trial with all these inputs drawn or, if Keras refuses that, with fewer."""
         within = {name: self._within(name, ranges[name]) for name in sorted(ranges)}
         parts = tuple((name, *each) for name, each in within.items() if each)

@@ -20,7 +20,7 @@ from kconform.worker.search.domain import domain_of
 from kconform.worker.search.later import later
 from kconform.worker.search.probes import Prober
 from kconform.worker.search.screen import Screen
-from kconform.worker.search.trials import Trial, Trials, is_finite
+from kconform.worker.search.trials import ProbeTrial, Trials, is_finite
 from kconform.worker.steps import once
 
 _FAULTS = BREAKDOWNS | {Kind.VALUES, Kind.SHAPE}
@@ -65,7 +65,7 @@ class Searcher:
         self._job.emit("probes", probes=probes)
         return Verdict(self._faults[probes]) if probes else _NOTHING_FOUND
 
-    def _attempt(self, probe: Probe) -> Trial | None:
+    def _attempt(self, probe: Probe) -> ProbeTrial | None:
         if probe in self._skipped:
             return None
         # If the worker dies now, the controller knows what to leave out.
@@ -80,7 +80,7 @@ class Searcher:
             return self._wrong_stream(tuple(trial.probe for trial in trials))
         return next(((trial.probe,) for trial in trials if self._is_wrong(trial)), ())
 
-    def _is_wrong(self, trial: Trial) -> bool:
+    def _is_wrong(self, trial: ProbeTrial) -> bool:
         probes = (trial.probe,)
         if probes not in self._faults:
             self._job.emit("probes", probes=probes)

@@ -40,7 +40,7 @@ class _TooMuchWork(Exception):
 
 
 @dataclass(frozen=True)
-class Trial:
+class ProbeTrial:
     """A probe for which Keras gives finite results."""
 
     probe: Probe
@@ -55,7 +55,7 @@ class Trials:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self.first = dict(subject.batches[0].feed)
-        self._made: dict[Probe, Trial | None] = {}
+        self._made: dict[Probe, ProbeTrial | None] = {}
         unlimited = Work(math.inf, math.inf)
         self.work = _watched(lambda: subject.eager.outputs(self.first, keep=False), unlimited)[1]
 
@@ -64,7 +64,7 @@ class Trials:
         ratios = (math.prod(shape) / self.first[name].size for name, shape in probe.shapes)
         return max(ratios, default=1.0)
 
-    def of(self, probe: Probe) -> Trial | None:
+    def of(self, probe: Probe) -> ProbeTrial | None:
         if probe not in self._made:
             try:
                 self._made[probe] = self._tried(probe)
@@ -72,7 +72,7 @@ class Trials:
                 self._made[probe] = None
         return self._made[probe]
 
-    def _tried(self, probe: Probe) -> Trial | None:
+    def _tried(self, probe: Probe) -> ProbeTrial | None:
         eager, feed = self._subject.eager, variations.probing(probe)(self.first)
         growth = max(1.0, self.growth(probe))
         expected = self.work.times(_MOST_TIMES * growth)
@@ -85,7 +85,7 @@ class Trials:
             outputs = eager.outputs(feed) if fits else None
         if outputs is None or not all(map(is_finite, outputs)):
             return None
-        return Trial(probe, feed, outputs, work)
+        return ProbeTrial(probe, feed, outputs, work)
 
 
 def is_finite(value: Array) -> bool:
