@@ -255,6 +255,7 @@ USES = [
         for each in (tf.math.floordiv, tf.math.floormod)
         for dtype in ("int32", "int64")
     ),
+    Use("whole_quotients", tf.math.floordiv, (floats(2, 8), floats(2, 8))),
     function_of_floats("remainder_by_floor", "TruncateMod", 2),
     Use(
         "reduce_in_pairs",

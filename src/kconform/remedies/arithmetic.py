@@ -46,6 +46,15 @@ def refined_division(node: OldOp, a: Any, b: Any) -> Any:
     return quotient if node.op.type == "FloorDiv" else a - quotient * b
 
 
+@rewrites("whole_quotients", "FloorDiv")
+def whole_quotient(node: OldOp, a: Any, b: Any) -> Any:
+    """A product with the divisor's reciprocal can fall just short of a whole quotient."""
+    if not a.dtype.is_floating:
+        return None
+    quotient = a // b
+    return quotient + ones_where(tf.equal((quotient + 1) * b, a), a)
+
+
 @rewrites("bias_by_addition", "BiasAdd")
 def bias_add(node: OldOp, x: Any, bias: Any) -> Any:
     return x + bias if node.op.get_attr("data_format") == b"NHWC" else None

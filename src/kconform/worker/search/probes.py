@@ -157,7 +157,7 @@ class Prober:
         # A logarithm or a root takes no negative number.
         positive = [name for name in names if name not in reached]
         yield from self._ladder(positive, [(1.0, top) for top in _FLOAT_SIZES])
-        yield from self.drawn(dict.fromkeys(reached, (0.0, 255.0)), WHOLE)
+        yield from self.drawn(dict.fromkeys(names, (1.0, 255.0)), WHOLE)
         yield from self.drawn(dict.fromkeys(names if names[1:] else (), (1.0, 100.0)), ALIKE)
         for top in (1e-4, 1e-12):
             yield from self.drawn({n: (-top if n in reached else top / 9, top) for n in names})
