@@ -99,6 +99,17 @@ def test_a_fault_without_a_remedy_is_refused_with_the_range_that_gives_a_file(co
         assert b'{"user": [0, 2000000000]}' in Path(name).read_bytes().replace(b"&quot;", b'"')
 
 
+def test_an_unknown_id_whose_low_bits_are_a_known_one_is_found(command, write_case):
+    case = write_case("""
+        def build():
+            user = keras.Input((1,), dtype="int64", name="user")
+            number = layers.IntegerLookup(vocabulary=[7, 1234, 99_999])(user)
+            return keras.Model(user, {"row": layers.Embedding(4, 2)(number)})
+    """)
+    code, out, _ = command("export", case, "m.xml")
+    assert code == 1 and f"with user as in the samples plus {2**32}; --range" in out, out
+
+
 def test_state_that_repeating_one_batch_would_hide_is_refused_where_it_is_lost(command, write_case):
     case = write_case("""
         class Peak(layers.Layer):

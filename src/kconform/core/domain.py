@@ -15,8 +15,8 @@ Ranges = tuple[tuple[str, Number, Number], ...]
 LARGEST_FLOAT, LARGEST_HALF = 1e6, 1e3
 
 #: How a probe draws from its ranges: every element; only some steps and elements; whole numbers;
-#: or the same whole numbers for each input.
-EVENLY, PARTLY, WHOLE, ALIKE = "evenly", "partly", "whole", "alike"
+#: the same whole numbers for each input; or a number to add to the samples.
+EVENLY, PARTLY, WHOLE, ALIKE, ADDED = "evenly", "partly", "whole", "alike", "added"
 
 
 class Probe(NamedTuple):
@@ -39,6 +39,8 @@ class Probe(NamedTuple):
         return " with " + " and ".join(f"{', '.join(n)} {text}" for text, n in alike.items())
 
     def _values(self, low: Number, high: Number) -> str:
+        if self.style == ADDED:
+            return f"as in the samples plus {spelled(low)}"
         if low == high:
             return f"{'partly' if self.style == PARTLY else 'all'} {spelled(low)}"
         how = {PARTLY: "partly ", WHOLE: "in whole numbers ", ALIKE: "in the same whole numbers "}

@@ -86,7 +86,7 @@ def redrawn(
         if style == "partly":
             steps = rng.random(old.shape[:2] + (1,) * (old.ndim - 2)) < 0.3
             new = np.where(steps | (rng.random(old.shape) < 0.2), new, old)
-        return np.asarray(new, old.dtype)
+        return np.asarray(old + new if style == "added" else new, old.dtype)
 
     data = resized(data, shapes, seed)
     return {name: drawn(name, old) if name in ranges else old for name, old in data.items()}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
-from kconform.core.domain import ALIKE, EVENLY, PARTLY, WHOLE, Number, Probe
+from kconform.core.domain import ADDED, ALIKE, EVENLY, PARTLY, WHOLE, Number, Probe
 from kconform.judge.evidence import Slot
 from kconform.worker.model.batches import dynamic_batches
 from kconform.worker.model.ranges import Domain, Range, overlap, span_of
@@ -146,6 +146,11 @@ class Prober:
         # Such as Unix times: what tells these apart is lost in a float.
         tops_reached = {n: min(top, 2**31 - 1) for n, top in greatest.items() if top > 2**24}
         yield from self.drawn({name: (top - 999, top) for name, top in tops_reached.items()})
+        # A lookup or a test for equality can mistake an id for its neighbour, or for its low bits.
+        for step in (1, 2**32):
+            ends = {name: self._trials.first[name].max().item() + step for name in names}
+            roomy = [name for name in names if self._within(name, (ends[name], ends[name]))]
+            yield from self.drawn(dict.fromkeys(roomy, (step, step)), ADDED)
         yield from self._ladder(names, [(-9, 9), (-(2**31), 2**31 - 1)], whole_domain=False)
 
     def _floats(self) -> Iterator[ProbeTrial]:
