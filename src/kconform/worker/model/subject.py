@@ -127,8 +127,8 @@ class Subject:
         other.batches = with_probes(self.batches, case.setup.probes, self.eager.stateful)
         return other
 
-    def briefly_with(self, probes: Sequence[Probe]) -> Subject:
-        """Return a subject that has these probes, and only the batches that they need before them.
+    def briefly_with(self, probes: Sequence[Probe], alone: bool) -> Subject:
+        """Return a subject with these probes: after the first batch, or `alone`, or in its stream.
 
         It shares this one's folder and steps, and so must not be closed.
         """
@@ -137,6 +137,8 @@ class Subject:
         other.batches = with_probes(
             self.batches if stateful else self.batches[:1], probes, stateful
         )
+        if alone and not stateful:
+            del other.batches[0]
         return other
 
     def standing_for(self, model: Any, feeds: Sequence[Feed]) -> Subject:

@@ -14,6 +14,7 @@ from kconform.judge.evidence import Expected, NotJudged, Reference, Sample
 from kconform.worker.job import Artifact, Job
 from kconform.worker.judging import judged
 from kconform.worker.model.ranges import Domain, Range, overlap
+from kconform.worker.model.subject import Subject
 from kconform.worker.reference import outputs
 from kconform.worker.reference.sensitivity import Sensitivity
 from kconform.worker.search.domain import domain_of
@@ -27,6 +28,8 @@ _FAULTS = BREAKDOWNS | {Kind.VALUES, Kind.SHAPE}
 _NOTHING_FOUND = Verdict(aspects={Kind.VALUES: Status.PASS})
 #: The ends of the ranges that are offered, the widest first.
 _FLOAT_ENDS, _INTEGER_ENDS = (1e5, 1e3, 100.0, 10.0, 1.0), (2**31 - 1, 2**24, 2**15, 255, 100, 9)
+#: A model is large if its ops give this many elements in a call.
+_LARGE = 2**21
 #: Such a range leaves out the floats near zero.
 _CLEAR_OF_ZERO = 1e-3
 
@@ -46,7 +49,7 @@ class Searcher:
         # Nothing says how a file that a user brings was quantized, so it may be calibrated.
         calibrated = calibrated or bool(artifact.twin and subject.case.setup.brought)
         self._domain = {} if calibrated else domain_of(subject, artifact.precision is FP16)
-        self._screen = Screen(artifact, reference)
+        self._screen = Screen(artifact, reference, self._trials.work.elements > _LARGE)
         self._skipped: Sequence[Probe] = ()
         self._faults: dict[tuple[Probe, ...], tuple[Finding, ...]] = {}
 
@@ -104,10 +107,13 @@ class Searcher:
     def _judged(self, probes: tuple[Probe, ...], artifact: Artifact) -> tuple[Finding, ...]:
         """Return the faults that the judge finds with these probes, by the full allowance."""
         self._job.emit("judging")
-        subject = self._subject.briefly_with(probes)
-        sensitivity, before = Sensitivity(subject), len(subject.batches) - len(probes)
+        slots = self._reference.outputs
+        # Outputs without names are bound by value, and a quantized file needs a given batch.
+        alone = not artifact.twin and (len(slots) == 1 or all(slot.exact for slot in slots))
         try:
-            samples = list(outputs.samples_of(subject, sensitivity)[0])
+            work = partial(_with_reference, self._subject, probes, alone)
+            subject, sensitivity, samples = once(self._subject.shared, (probes, alone), work)
+            before = len(subject.batches) - len(probes)
             # What follows a result that is not finite is outside the domain, if there is state.
             ends = (n for n in range(before, len(samples)) if not _is_in_domain(samples[n]))
             reference = replace(self._reference, samples=samples[: next(ends, None)], doubt=None)
@@ -135,6 +141,14 @@ class Searcher:
             if not self._first_wrong({**self._domain, **ranges}):
                 return tuple((name, low, high) for name, (low, high) in ranges.items())
         return ()
+
+
+def _with_reference(
+    whole: Subject, probes: Sequence[Probe], alone: bool
+) -> tuple[Subject, Sensitivity, list[Sample]]:
+    subject = whole.briefly_with(probes, alone)
+    sensitivity = Sensitivity(subject)
+    return subject, sensitivity, outputs.samples_of(subject, sensitivity)[0]
 
 
 def _is_in_domain(sample: Sample) -> bool:
