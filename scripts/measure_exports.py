@@ -24,9 +24,10 @@ from fixtures.graph import Graph
 from fixtures.graph_case import as_case
 from fixtures.operators import CATALOGUE
 from fixtures.strategies import blocks, fusions, mixed, names, operators
-from kconform.checking.checker import WRONG_LATER, Checker
+from kconform.checking.checker import Checker
 from kconform.checking.known.files import load_known_issues
 from kconform.checking.lanes import Lanes, Task
+from kconform.checking.later import WRONG_LATER
 from kconform.core.case import Case
 from kconform.core.route import Conditions
 from kconform.processes.capacity import capacity
@@ -80,7 +81,8 @@ def _measure(cases: Sequence[Case], folder: Path) -> None:
 def _outcome(result: Mapping[str, Any]) -> str:
     if WRONG_LATER in result["notes"]:
         return "wrong"
-    if any(finding.get("searched") for finding in result["findings"]):
+    findings = (*result["findings"], *result.get("behind", ()))
+    if any(finding.get("searched") for finding in findings):
         return "refused by the search"
     return {"pass": "written", "fail": "refused"}.get(result["status"], "not judged")
 

@@ -7,7 +7,7 @@ import pytest
 
 from kconform.checking.export import export
 from kconform.checking.known.issue import ShownBy
-from kconform.checking.search import MOST_SKIPPED, search
+from kconform.checking.search import MOST_SKIPPED, Found, marked, search
 from kconform.checking.shown_by import why_untrue
 from kconform.core.domain import Probe, Search, range_flags
 from kconform.core.reason import Why
@@ -15,7 +15,7 @@ from kconform.core.reply import Reply
 from kconform.core.result import Status
 from kconform.core.route import Check
 from kconform.toolchains.routes import ROUTES
-from scripted import CHECK, RIGHT, Script, gave_out, issue, wrong
+from scripted import CHECK, RIGHT, Script, broke, gave_out, issue, wrong
 
 EXPORT = replace(CHECK, route=ROUTES["kconform_onnx"])
 BOTH_WAYS = ("onnx", "onnx_saved_model")
@@ -25,8 +25,13 @@ def probe(seed):
     return Probe((("x", 0, 2**63 - 1),), (("x", (24, 1)),), seed=seed)
 
 
+def searched(verdict):
+    findings = tuple(replace(finding, searched=True) for finding in verdict.findings)
+    return replace(verdict, findings=findings)
+
+
 def shows(seed):
-    return Reply(wrong(), probes=(probe(seed),))
+    return Reply(searched(wrong()), probes=(probe(seed),))
 
 
 def test_a_fault_that_a_probe_shows_gets_its_remedy_and_the_new_file_is_searched_too():
@@ -38,12 +43,27 @@ def test_a_fault_that_a_probe_shows_gets_its_remedy_and_the_new_file_is_searched
 
 
 def test_without_a_remedy_the_refusal_has_the_input_and_the_range_that_was_tried():
-    answers = {"plain": RIGHT, "probe 1": wrong(), "probe 1, cut A": RIGHT}
+    answers = {"plain": RIGHT, "probe 1": searched(wrong()), "probe 1, cut A": RIGHT}
     script = Script(answers, searches=[shows(1), Reply(RIGHT, ranges=(("x", -9, 9),))])
     made = export(EXPORT, [issue("A", routes=BOTH_WAYS)], [], script)
     [finding] = made.verdict.findings
     assert (made.file, finding.known, finding.to_json()["searched"]) == (None, "A", True)
     assert finding.detail == "y is off; --range x=-9:9 rules it out"
+
+
+def test_a_crash_on_a_probe_names_it_and_a_refusal_of_the_converter_does_not():
+    crash, refusal = broke("died", "crash", "run"), broke("no A")
+    verdict = replace(crash, findings=crash.findings + refusal.findings)
+    first, second = marked(verdict, Found((probe(1),)), (("x", 0, 9),)).findings
+    assert first.searched and first.detail.startswith(f"died with x from 0 to {2**63 - 1}; --range")
+    assert (second.searched, second.detail) == (False, "no A")
+
+
+@pytest.mark.parametrize(("verdict", "found"), [(broke("no", stage="run"), False), (wrong(), True)])
+def test_a_runtime_may_refuse_an_empty_axis_but_not_be_wrong_on_it(verdict, found):
+    empty = Reply(verdict, probes=(Probe(shapes=(("x", (3, 0)),)),))
+    result = search(CHECK, Script({}, searches=[empty]))
+    assert (bool(result.probes), result.doubt) == (found, None)
 
 
 def test_an_entry_whose_ops_are_there_refuses_nothing_by_itself():

@@ -46,6 +46,15 @@ def test_a_range_widens_the_domain_and_never_excuses_a_sample(command, write_cas
     assert (found.searched, given.searched, found.known) == (True, False, given.known)
 
 
+def test_rounding_at_large_values_is_no_finding_under_an_absolute_limit(command, write_case):
+    case = write_case("""
+        def build():
+            x = keras.Input((64,), name="x")
+            return keras.Model(x, {"y": ops.softplus(layers.Dense(8)(x))})
+    """)
+    assert command("export", case, "m.onnx", "m.tflite", "m.xml", "--atol=1e-4")[0] == 0
+
+
 def test_a_searched_finding_gets_a_script_that_shows_it(command, write_case):
     case = write_case("""
         def build():

@@ -189,6 +189,14 @@ def test_a_shader_may_have_the_error_of_the_formula_that_wgsl_gives(function, x,
     assert 1e-5 / 2 < np.abs(formula(x) - clean) < allowance(clean, runs) < 1e-3
 
 
+def test_a_chaotic_result_gets_no_narrow_allowance_by_chance():
+    x = np.random.default_rng(0).uniform(1e5, 1e6, 2000).astype("float32")
+    traced = program(lambda x: tf.tan(x * x), x)
+    clean = np.array(traced.run([x])[0].tensor)
+    runs = [np.array(traced.run([x], noise.Noise(n))[0].tensor) for n in range(48)]
+    assert allowance(clean, runs[:8]).min() < 0.5 < 1 < allowance(clean, runs).min()
+
+
 def test_a_run_stops_at_its_budget():
     with pytest.raises(interpreter.TooLong):
         program(lambda x: loop(x, trips=10**6)).run([X], budget=500)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,9 +12,10 @@ from kconform.checking.devices import Discovery
 from kconform.checking.diagnosis.diagnose import diagnose
 from kconform.checking.diagnosis.result import Diagnosis
 from kconform.checking.diagnosis.runner import CachedRunner
-from kconform.checking.export import UNSEEN_ROWS, RightFile, export, reading
+from kconform.checking.export import RightFile, export
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.selection import issues_on
+from kconform.checking.later import judged_on_later_inputs
 from kconform.checking.repetition import after_repeating, needs_repeating
 from kconform.checking.search import (
     MOST_SKIPPED,
@@ -38,8 +38,6 @@ from kconform.core.stack import Stack
 from kconform.processes.pool import Pool
 from kconform.processes.supervisor import scratch_folder
 from kconform.toolchains.routes import as_its_device_takes, device_of
-
-WRONG_LATER = "`export` wrote this file, and it is wrong on an input that it never saw"
 
 
 @dataclass(frozen=True)
@@ -109,8 +107,7 @@ class Checker:
             probed = replace(check, case=case.with_probes(found.probes))
             if not is_worth_searching(probed, runner.run(probed)):
                 ranges, again = ranges_without(check, found, runner), self.diagnosed(probed, runner)
-                verdict = marked(again.verdict, result.verdict.findings, ranges)
-                return replace(again, verdict=verdict)
+                return replace(again, verdict=marked(again.verdict, found, ranges))
             # The fault did not repeat.
             skipped.append(found.probes[-1])
         return result
@@ -177,17 +174,8 @@ class Checker:
             exported = self.export(case, route, folder, check.device)
             if exported.file is None:
                 return exported
-            unseen = replace(case, setup=replace(case.setup, rows=UNSEEN_ROWS))
-            read = reading(replace(check, case=unseen), exported.file)
-            reply = self.pool.run(read)
-            verdict = replace(reply.verdict, remedied=exported.verdict.remedied)
-            if is_worth_searching(read, reply):
-                later = search(read, self.pool, Search(seed=1 + zlib.crc32(case.source.encode())))
-                if later.findings:
-                    aspects = {**verdict.aspects, Kind.VALUES: Status.FAIL}
-                    verdict = replace(verdict, findings=later.findings, aspects=aspects)
-            if verdict.findings:
-                verdict = verdict.with_notes(WRONG_LATER)
+            reply = judged_on_later_inputs(check, exported.file, self.pool)
+        verdict = replace(reply.verdict, remedied=exported.verdict.remedied)
         return self.result(check, verdict, Diagnosis(case, reply))
 
     def result(self, check: Check, verdict: Verdict, diagnosis: Diagnosis | None = None) -> Checked:

@@ -22,8 +22,6 @@ from kconform.toolchains import TOOLCHAINS
 
 #: Most files are run on one row, where a converter may lose the batch axis.
 _ROWS = (1,)
-#: The suite judges a written file at a batch size that its export never saw.
-UNSEEN_ROWS = (7,)
 #: A model is refused once this many of its files were wrong on a probe.
 _MOST_SEARCHES = 8
 
@@ -111,13 +109,13 @@ def _searched(
         if not found.probes:
             break
         if not tries_left:
-            return Conversion(made.diagnosis, marked(Verdict(found.findings), (), ()))
+            return Conversion(made.diagnosis, marked(Verdict(found.findings), found))
         probes += found.probes
         probed = replace(check, case=check.case.with_probes(probes))
         made = _guarded(probed, issues, threats, runner)
         if made.verdict.findings:
             ranges = ranges_without(read, found, runner)
-            return replace(made, verdict=marked(made.verdict, (), ranges))
+            return replace(made, verdict=marked(made.verdict, found, ranges))
     return made
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kconform.checking.diagnosis.runner import Runner
@@ -15,6 +14,7 @@ from kconform.core.route import Check
 
 #: Probes that cost a worker its life, or whose fault does not repeat, are left out up to here.
 MOST_SKIPPED = 4
+_DEATHS = (Kind.CRASH, Kind.TIMEOUT)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,11 @@ def search(check: Check, runner: Runner, asked: Search | None = None) -> Found:
         verdict = reply.verdict
         if verdict.status is Status.PASS:
             return Found()
-        if verdict.findings and reply.probes:
+        # A runtime may refuse an empty axis, but must not be silently wrong on it.
+        refused = any(probe.is_empty for probe in reply.probes) and all(
+            finding.kind in BREAKDOWNS for finding in verdict.findings
+        )
+        if verdict.findings and reply.probes and not refused:
             return Found(reply.probes, verdict.findings)
         if not reply.probes or len(asked.skipped) >= MOST_SKIPPED:
             why = verdict.findings[0].detail if verdict.findings else verdict.reason
@@ -62,15 +66,17 @@ def ranges_without(check: Check, found: Found, runner: Runner) -> Ranges:
     return runner.run(replace(check, search=Search(narrow=found.probes[0]))).ranges
 
 
-def marked(verdict: Verdict, unsearched: Sequence[Finding], ranges: Ranges) -> Verdict:
-    """Return the verdict of a case with probes, with its other findings marked as searched."""
-    before = {(finding.kind, finding.stage, finding.detail) for finding in unsearched}
+def marked(verdict: Verdict, found: Found, ranges: Ranges = ()) -> Verdict:
+    """Return the verdict of a case with these probes, with the ranges on what they show."""
     advice = f"; {' '.join(range_flags(ranges))} rules it out" if ranges else ""
 
-    def mark(finding: Finding, ending: str = "") -> Finding:
-        if (finding.kind, finding.stage, finding.detail) in before:
-            return finding
-        return replace(finding, searched=True, detail=finding.detail + ending)
+    def mark(finding: Finding) -> Finding:
+        # A worker that died could not say in which call, but the samples alone let it live.
+        if finding.kind in _DEATHS and finding.stage is Stage.RUN:
+            finding = replace(
+                finding, searched=True, detail=finding.detail + found.probes[-1].where
+            )
+        return replace(finding, detail=finding.detail + advice) if finding.searched else finding
 
-    findings = tuple(mark(finding, advice) for finding in verdict.findings)
-    return replace(verdict, findings=findings, behind=tuple(map(mark, verdict.behind)))
+    findings, behind = (tuple(map(mark, each)) for each in (verdict.findings, verdict.behind))
+    return replace(verdict, findings=findings, behind=behind)

@@ -28,6 +28,10 @@ class Probe(NamedTuple):
     seed: int = 0
 
     @property
+    def is_empty(self) -> bool:
+        return any(0 in shape for _, shape in self.shapes)
+
+    @property
     def where(self) -> str:
         """Ends the detail of a finding that shows only with it."""
         if not self.ranges:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from kconform.core.finding import Kind, Stage
@@ -13,6 +14,7 @@ from kconform.judge.evidence import Reference
 from kconform.judge.verdict import judge
 from kconform.worker.against import within_bounds
 from kconform.worker.job import Artifact, Job
+from kconform.worker.model.batches import Batch
 from kconform.worker.observation import observe, with_placement, with_second_opinion
 from kconform.worker.quantized import judge_quantized, with_fitness
 from kconform.worker.reference import outputs
@@ -53,13 +55,19 @@ def _run_and_judged(
         verdict = judge(expected, seen)
         if job.subject.case.setup.fitness:
             verdict = with_fitness(verdict, job.subject, expected, seen)
-    verdict = verdict.with_notes(*artifact.notes)
+    verdict = _with_searched(verdict, job.subject.batches).with_notes(*artifact.notes)
     if verdict.status is Status.PASS:
         verdict = verdict.with_notes(*artifact.advice)
     if any(finding.kind is Kind.VALUES for finding in verdict.findings):
         verdict = _with_overflow(verdict, sensitivity.overflow(artifact.precision))
     verdict = with_second_opinion(verdict, artifact, expected, seen)
     return verdict if seen.breakdown else with_placement(verdict, artifact)
+
+
+def _with_searched(verdict: Verdict, batches: Sequence[Batch]) -> Verdict:
+    """Mark the findings that first show in a probe. Those about no one call go by the first."""
+    findings = (replace(f, searched=batches[f.locus.sample].searched) for f in verdict.findings)
+    return replace(verdict, findings=tuple(findings))
 
 
 def _with_overflow(verdict: Verdict, overflow: str | None) -> Verdict:

@@ -7,6 +7,7 @@ import tempfile
 from dataclasses import replace
 
 from kconform.core.finding import Kind
+from kconform.core.options import QUANTIZE
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Status, Verdict
 from kconform.worker.export import numbered
@@ -19,7 +20,9 @@ def anywhere(drive: Driver) -> Driver:
     def driver(job: Job) -> Artifact:
         artifact = drive(job)
         assert isinstance(artifact, Artifact)
-        return replace(artifact, placement=None)
+        # A model's own fake quantization must not get the wider allowance of a quantized file.
+        twin = artifact.twin if QUANTIZE in job.options else None
+        return replace(artifact, placement=None, twin=twin)
 
     return driver
 

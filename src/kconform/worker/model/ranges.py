@@ -68,15 +68,17 @@ def is_within(feed: Feed, ranges: Domain) -> bool:
 
 
 def moved_into(feed: Feed, ranges: Domain) -> Feed:
-    """Return made-up inputs, shifted and shrunk no more than their ranges demand."""
+    """Return made-up inputs within their ranges. Only those wholly outside one are spread on it."""
     moved = dict(feed)
     for name, (low, high) in ranges.items():
         value, span = feed[name], span_of(feed[name])
         if span is None or overlap(span, (low, high)) == span:
             continue
-        width = min(span[1] - span[0], high - low)
+        width = min(span[1] - span[0], high - low) if overlap(span, (low, high)) else high - low
         start = min(max(span[0], low), high - width)
         shares = (value.astype(np.float64) - span[0]) / ((span[1] - span[0]) or 1)
-        steps = shares * width if value.dtype.kind == "f" else np.round(shares * width)
-        moved[name] = np.asarray(np.clip(steps.astype(value.dtype) + start, low, high), value.dtype)
+        # As Python's numbers, since a float holds neither a large id nor the width of an int64.
+        kind = np.frompyfunc(round if isinstance(low, int) else float, 1, 1)
+        steps = np.asarray(kind(shares * width), object)
+        moved[name] = np.asarray(np.clip(steps + start, low, high), value.dtype)
     return moved

@@ -20,7 +20,6 @@ import tensorflow as tf
 from kconform.core.case import Case
 from kconform.core.domain import Probe
 from kconform.core.errors import InputError
-from kconform.core.files import is_arrays
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Array, Feed, Slot
 from kconform.worker import tracing
@@ -29,13 +28,12 @@ from kconform.worker.messages import summarize
 from kconform.worker.model import cut, feeds, interface, loading, stored, weights
 from kconform.worker.model.batches import Batch, as_stream, other_sizes, revealing, with_probes
 from kconform.worker.model.eager import EagerModel
-from kconform.worker.model.images import from_folder
+from kconform.worker.model.given import samples_in
 from kconform.worker.model.loading import keras
 from kconform.worker.model.made_up import suitable
 from kconform.worker.model.network import network_of
 from kconform.worker.model.ranges import given_ranges, moved_into
 from kconform.worker.model.reaching import reaching
-from kconform.worker.model.table import from_csv
 from kconform.worker.model.variations import other_batch_sizes, probing
 from kconform.worker.server import progress
 from kconform.worker.steps import Breakdown, once, run_step, step_key
@@ -181,7 +179,7 @@ class Subject:
 
     def _find_inputs(self, calls: Sequence[Batch]) -> None:
         case, module, path = self.case, self.module, self.case.setup.inputs
-        given = self._read(path) if path else loading.given_inputs(case, module)
+        given = samples_in(path, case, self.model) if path else loading.given_inputs(case, module)
         if hasattr(module, "stand_ins") and given:
             self._stand_in(given)
             return
@@ -226,16 +224,6 @@ class Subject:
         if self.eager.stateful:
             self.batches = as_stream(self.batches)
         self.batches = with_probes(self.batches, case.setup.probes, self.eager.stateful)
-
-    def _read(self, path: str) -> Feed:
-        """Images and tables are fitted to the inputs that the model declares."""
-        if is_arrays(Path(path)):
-            return stored.from_file(path, self.case.setup.inputs_key)
-        tensors = interface.symbolic(self.model)
-        slots = feeds.reshaped(self.case, interface.input_slots(tensors[0])) if tensors else []
-        if not Path(path).is_dir():
-            return from_csv(path, slots)
-        return from_folder(path, slots, given_ranges(self.case, slots) if slots else {})
 
     def _quickest(self) -> EagerModel:
         """For many calls of a deep model, the routes' trace is worth making at once."""

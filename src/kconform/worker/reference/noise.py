@@ -66,6 +66,9 @@ _FOURIER = re.compile(r"(?P<inverse>I)?R?FFT((?P<rank>\d)D)?")
 _BICUBIC_STEPS = 1024
 #: Added one after another, n terms can be off by n / 2 ulps. `ULPS` covers a run of this many.
 _RUN = 128
+#: From this run on, a result moves by a part of its step. Behind a function that is chaotic at
+#: that scale, such as the tangent of 1e12, two values alone can lie close together by chance.
+_FIRST_PARTIAL_RUN = 40
 #: A tensor with more elements than this uses narrower types, for speed.
 _LARGE = 2**14
 
@@ -123,6 +126,8 @@ class Noise:
         else:
             kind: Any = np.int8 if clean.size > _LARGE else np.int64
             sign = 1 - 2 * self._rng.integers(0, 2, clean.shape, kind)
+        if self._run >= _FIRST_PARTIAL_RUN:
+            sign = sign * self._rng.random(clean.shape, np.float32)
         share = ULPS * _epsilon(results[0].dtype)
         if op.type in _DIVISIONS:
             moved = (_wide(operands[0]) * (1 + sign * share)).astype(np.asarray(results[0]).dtype)

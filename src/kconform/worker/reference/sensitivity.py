@@ -35,6 +35,10 @@ MOST_ELEMENTS = 10**9
 _KEPT_ELEMENTS = 2**25
 
 
+#: Gives an allowance from this many noisy runs.
+Measure = Callable[[int], Array | None]
+
+
 class Sensitivity:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
@@ -51,8 +55,13 @@ class Sensitivity:
     ) -> list[Expected]:
         """For a sample's outputs, and any losses that follow them."""
         made, limit = [], self._subject.case.setup.limit
+        # The user's limit is for values like the samples. At 1e6, rounding alone may exceed it.
+        least = limit if self._subject.batches[sample].searched else None
+        limit = None if least else limit
         for tensor, value in enumerate(values):
-            measure = partial(self._allowance, sample, tensor, value.shape, precision)
+            measure: Measure = partial(self._allowance, sample, tensor, value.shape, precision)
+            if least and value.dtype.kind in "fc":
+                measure = partial(_at_least, measure, least[0] + least[1] * np.abs(value))
             previews = partial(_previews, measure, precision)
             shift = None if limit else shifts.get(tensor)
             made.append(Expected(value, partial(self._full, measure), previews, shift, limit))
@@ -119,7 +128,7 @@ class Sensitivity:
                 return [value.loops for value in self._run(range(1), None)]
         return []
 
-    def _full(self, measure: Callable[[int], Array | None], confirm: bool) -> Array | None:
+    def _full(self, measure: Measure, confirm: bool) -> Array | None:
         first = measure(RUNS)
         affordable = min(CONFIRMING_RUNS, MOST_ELEMENTS // self._elements)
         return measure(affordable) if confirm and affordable > RUNS else first
@@ -212,7 +221,12 @@ class Sensitivity:
             raise Unmeasurable(summarize(error)) from None
 
 
-def _previews(measure: Callable[[int], Array | None], precision: Precision) -> Iterator[Any]:
+def _at_least(measure: Measure, least: Array, count: int) -> Array | None:
+    measured = measure(count)
+    return None if measured is None else np.asarray(np.maximum(measured, least))
+
+
+def _previews(measure: Measure, precision: Precision) -> Iterator[Any]:
     for count in precision.preview_runs:
         with contextlib.suppress(Unmeasurable):
             yield measure(count)

@@ -61,6 +61,11 @@ class Prober:
         yield from self._zeros()
         yield from self._integers()
         yield from self._floats()
+        # This comes last, since a runtime that refuses it may be of no more use.
+        empty = self.sized(min(3, self.rows), (0,))
+        steps = {len(_inner_axes(slot)) for slot in self.slots} - {0} == {1}
+        if steps and not self._subject.eager.stateful and (trial := self._attempt(empty)):
+            yield trial
 
     def sized(self, rows: int, inner: Sequence[int] = (), only: Slot | None = None) -> Probe:
         """Return a probe with these sizes on the dynamic axes. The last one repeats."""

@@ -58,5 +58,6 @@ class Screen:
         if value.dtype.kind not in "fc":
             return bool(same(value, actual).all())
         size = np.abs(value).astype(np.float64)
-        atol, rtol = expected.limit or (self._share * signal_of(value), 10 * self._share)
-        return bool((error_between(value, actual) <= atol + rtol * size).all())
+        atol, rtol = expected.limit or (0.0, 0.0)
+        allowed = np.maximum(atol + rtol * size, self._share * (signal_of(value) + 10 * size))
+        return bool((error_between(value, actual) <= allowed).all())

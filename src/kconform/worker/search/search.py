@@ -51,11 +51,12 @@ class Searcher:
         self._domain = {} if calibrated else domain_of(subject, artifact.precision is FP16)
         self._screen = Screen(artifact, reference, self._trials.work.elements > _LARGE)
         self._skipped: Sequence[Probe] = ()
+        self._narrowing = False
         self._faults: dict[tuple[Probe, ...], tuple[Finding, ...]] = {}
 
     def answer(self, search: Search) -> Verdict:
         """Tell the controller the probes that show a fault, or the ranges that it asks for."""
-        self._skipped = search.skipped
+        self._skipped, self._narrowing = search.skipped, search.narrow is not None
         if not self._subject.eager.stateful:
             # This binds the outputs that have lost their names.
             self._screen.passes(self._reference.samples[:1])
@@ -69,7 +70,7 @@ class Searcher:
         return Verdict(self._faults[probes]) if probes else _NOTHING_FOUND
 
     def _attempt(self, probe: Probe) -> ProbeTrial | None:
-        if probe in self._skipped:
+        if probe in self._skipped or (probe.is_empty and self._narrowing):
             return None
         # If the worker dies now, the controller knows what to leave out.
         self._job.emit("probes", probes=[probe])

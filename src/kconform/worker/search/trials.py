@@ -27,6 +27,8 @@ class Work:
 
     ops: float = 0
     elements: float = 0
+    #: Whether one of them gave an infinity in float16.
+    overflowed: bool = False
 
     def times(self, factor: float) -> Work:
         return Work(self.ops * factor, self.elements * factor)
@@ -83,7 +85,10 @@ class Trials:
         else:
             fits, work = _watched(lambda: windows.fit(eager, self._subject.feeds[0], feed), limit)
             outputs = eager.outputs(feed) if fits else None
-        if outputs is None or not all(map(is_finite, outputs)):
+        # Where Keras overflows float16 on the way, a finite result is no reference either.
+        if outputs is None or work.overflowed > self.work.overflowed:
+            return None
+        if not all(map(is_finite, outputs)):
             return None
         return ProbeTrial(probe, feed, outputs, work)
 
@@ -103,6 +108,8 @@ def _watched(call: Callable[[], Any], limit: Work) -> tuple[Any, Work]:
             return
         work.ops += 1
         work.elements += sum(each._num_elements() for each in outputs)
+        halves = (each for each in outputs if each.dtype == tf.float16)
+        work.overflowed |= any(np.isinf(each.numpy()).any() for each in halves)
         if work.ops > limit.ops or work.elements > limit.elements:
             raise _TooMuchWork
 

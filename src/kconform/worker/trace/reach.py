@@ -83,6 +83,7 @@ _GROW_FAST = {"Exp", "Expm1", "Sinh", "Cosh", "Prod", "Cumprod", "Pow", "Tan", "
 #: For each op with a pole at zero: the operand that meets it.
 _POLES = {"RealDiv": 1, "Div": 1, "FloorDiv": 1, "FloorMod": 1, "Mod": 1, "Xdivy": 1, "Xlogy": 1}
 _POLES |= {"Reciprocal": 0, "Inv": 0, "Rsqrt": 0, "Log": 0, "Digamma": 0}
+_THRESHOLDS = ("Greater", "Less", "Equal", "NotEqual", "NonMaxSuppression", "CombinedNonMax")
 #: These are NaN for some operands, whatever their sign.
 _PARTIAL = {"Asin", "Acos", "Acosh", "Atanh", "Cholesky", "MatrixInverse", "Ndtri", "Erfinv"}
 
@@ -97,6 +98,31 @@ def reaches_in(function: Any) -> dict[Any, Reach]:
     ]
     _results(graph, given, found)
     return found
+
+
+def zero_matters(tensor: Any) -> bool:
+    """Return whether some later op tells this tensor's small positive numbers from zero."""
+    waiting, seen = [tensor], set[Any]()
+    while waiting:
+        current = waiting.pop()
+        for op in set(current.consumers()) - seen:
+            if op.type in _MOVES or op.type in ("Mul", "Sum", "ConcatV2", "Pack", "Split"):
+                seen.add(op)
+                waiting += op.outputs
+            elif _tells_from_zero(op, current):
+                return True
+    return False
+
+
+def _tells_from_zero(op: Any, operand: Any) -> bool:
+    if op.type in _POLES:
+        return op.inputs[_POLES[op.type]] is operand
+    return op.type.startswith(_THRESHOLDS) and any(map(_is_zero, op.inputs))
+
+
+def _is_zero(tensor: Any) -> bool:
+    value = tf.get_static_value(tensor) if tensor.dtype.is_floating else None
+    return value is not None and not np.any(value)
 
 
 def _input(tensor: Any) -> Reach:

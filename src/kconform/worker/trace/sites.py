@@ -224,6 +224,8 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         yield "may_overshoot", _may_overshoot(op, bounds, known)
     elif op.type == "Rsqrt":
         yield "of_a_sum", _is_sum(op.inputs[0])
+    elif op.type == "Sigmoid":
+        yield "zero_matters", reach.zero_matters(op.outputs[0])
 
 
 def _may_overshoot(op: Any, bounds: Sequence[Any], known: Sequence[Any]) -> bool:
