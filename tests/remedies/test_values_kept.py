@@ -256,6 +256,7 @@ USES = [
         for dtype in ("int32", "int64")
     ),
     Use("whole_quotients", tf.math.floordiv, (floats(2, 8), floats(2, 8))),
+    Use("powers_by_products", lambda x: [x**2, x**11], (integers("int32", 2, 8),), "Pow"),
     function_of_floats("remainder_by_floor", "TruncateMod", 2),
     Use(
         "reduce_in_pairs",

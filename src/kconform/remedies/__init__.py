@@ -64,6 +64,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "corrected_floor_division": "Integer floor division and remainder get a sign correction.",
         "refined_division": "Integer division is repeated on its remainder, which makes it exact.",
         "whole_quotients": "A floor division of floats is tested for falling short by one.",
+        "powers_by_products": "A fixed power of integers is written as products.",
         "bias_by_addition": "A bias on the last axis is a plain addition.",
         "axis_from_start": "A cumulative sum or a gather counts its axis from the start.",
         "remainder_by_floor": "A truncating remainder is written with a flooring one.",

@@ -55,6 +55,18 @@ def whole_quotient(node: OldOp, a: Any, b: Any) -> Any:
     return quotient + ones_where(tf.equal((quotient + 1) * b, a), a)
 
 
+@rewrites("powers_by_products", "Pow")
+def integer_power(node: OldOp, x: Any, exponent: Any) -> Any:
+    """For a fixed exponent: a square for each of its bits, and a product for each that is set."""
+    fixed = constant(exponent)
+    if not x.dtype.is_integer or fixed is None or fixed.ndim or fixed < 1:
+        return None
+    power = x
+    for bit in f"{int(fixed):b}"[1:]:
+        power = power * power * x if bit == "1" else power * power
+    return power
+
+
 @rewrites("bias_by_addition", "BiasAdd")
 def bias_add(node: OldOp, x: Any, bias: Any) -> Any:
     return x + bias if node.op.get_attr("data_format") == b"NHWC" else None

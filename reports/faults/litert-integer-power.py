@@ -1,0 +1,35 @@
+"""litert/xnnpack: values at compare. Exits 1 while the fault is there, and 0 once it is fixed."""
+
+import keras
+import numpy as np
+from keras import ops
+
+
+def build():
+    x = keras.Input((2,), dtype="int32", name="n")
+    x1 = keras.Input((2,), dtype="int32", name="x")
+    y = ops.power(x1, x)
+    return keras.Model({"x": x1, "n": x}, {"y": y})
+
+
+def inputs():
+    return {"n": np.array([[4, 5]], "int32"), "x": np.array([[31, 101]], "int32")}
+
+
+if __name__ == "__main__":
+    import tempfile
+    import tensorflow as tf
+    from ai_edge_litert.interpreter import Interpreter
+
+    model, data = build(), inputs()
+    feed = {"n": data["n"], "x": data["x"]}
+    folder = tempfile.mkdtemp()
+    model.export(saved_model := f"{folder}/saved_model")
+    flatbuffer = tf.lite.TFLiteConverter.from_saved_model(saved_model, ["serving_default"]).convert()
+    interpreter = Interpreter(model_content=flatbuffer)
+    runner = interpreter.get_signature_runner("serving_default")
+    outputs = runner(**feed)
+    expected = np.array(tf.nest.flatten(model({"x": data["x"], "n": data["n"]}, training=False))[0])
+    actual = np.array(outputs["y"])
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
+    raise SystemExit(int(not np.array_equal(actual, expected, equal_nan=True)))
