@@ -36,7 +36,8 @@ def from_csv(path: str, slots: Sequence[Slot]) -> Feed:
     named = slot.dtype != "string" and (not header[0] or all(_number(c) is None for c in cells))
     # pandas writes its index as a first column without a name.
     columns = range(int(named and not header[0]), len(header))
-    return {slot.label: _array(path, rows[int(named) :], columns, slot)}
+    filled = [n for n in columns if any(cells[n].strip() for _, cells in rows)]
+    return {slot.label: _array(path, rows[int(named) :], filled, slot)}
 
 
 def _rows(path: str) -> list[Row]:
