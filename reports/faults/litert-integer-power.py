@@ -6,14 +6,14 @@ from keras import ops
 
 
 def build():
-    x = keras.Input((2,), dtype="int32", name="n")
-    x1 = keras.Input((2,), dtype="int32", name="x")
-    y = ops.power(x1, x)
-    return keras.Model({"x": x1, "n": x}, {"y": y})
+    x = keras.Input((2,), dtype="int32", name="x")
+    x1 = keras.Input((2,), dtype="int32", name="n")
+    y = ops.power(x, x1)
+    return keras.Model([x, x1], {"y": y})
 
 
 def inputs():
-    return {"n": np.array([[4, 5]], "int32"), "x": np.array([[31, 101]], "int32")}
+    return {"x": np.array([[31, 101]], "int32"), "n": np.array([[4, 5]], "int32")}
 
 
 if __name__ == "__main__":
@@ -29,7 +29,7 @@ if __name__ == "__main__":
     interpreter = Interpreter(model_content=flatbuffer)
     runner = interpreter.get_signature_runner("serving_default")
     outputs = runner(**feed)
-    expected = np.array(tf.nest.flatten(model({"x": data["x"], "n": data["n"]}, training=False))[0])
+    expected = np.array(tf.nest.flatten(model([data["x"], data["n"]], training=False))[0])
     actual = np.array(outputs["y"])
     print("expected", expected.ravel(), "\nactual  ", actual.ravel())
     raise SystemExit(int(not np.array_equal(actual, expected, equal_nan=True)))

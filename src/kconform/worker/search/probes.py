@@ -167,6 +167,8 @@ class Prober:
         # A logarithm or a root takes no negative number.
         positive = [name for name in names if name not in reached]
         yield from self._ladder(positive, [(1.0, top) for top in _FLOAT_SIZES])
+        # Beside an outlier, a running sum loses the ordinary values.
+        yield from self.drawn({name: self.domain[name] for name in reached}, PARTLY)
         yield from self.drawn(dict.fromkeys(names, (1.0, 255.0)), WHOLE)
         yield from self.drawn(dict.fromkeys(names if names[1:] else (), (1.0, 100.0)), ALIKE)
         for top in (1e-4, 1e-12):

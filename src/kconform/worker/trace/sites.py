@@ -211,7 +211,9 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
     elif op.type == "LeakyRelu":
         yield "usual_slope", 0 <= op.get_attr("alpha") <= 1
     elif op.type.startswith("Resize"):
-        yield from _resize_facts(_shape(op.inputs[0])[1:3], _shape(op.outputs[0])[1:3]).items()
+        before, after = _shape(op.inputs[0])[1:3], _shape(op.outputs[0])[1:3]
+        centred = bool(dict(_attributes(op)).get("half_pixel_centers"))
+        yield from _resize_facts(before, after, centred).items()
     elif op.type == "StridedSlice":
         bounds = [constant(tensor) for tensor in op.inputs[1:]]
         yield "tensor_bounds", any(tf.get_static_value(t) is None for t in op.inputs[1:])
@@ -244,20 +246,24 @@ def _is_sum(tensor: Any) -> bool:
     return op.type == "Sum" or guarded
 
 
-def _resize_facts(before: Shape, after: Shape) -> dict[str, Fact]:
+def _resize_facts(before: Shape, after: Shape, centred: bool) -> dict[str, Fact]:
     sizes = list(zip(before, after, strict=False))
     scaled = ((np.float32(new / old) * np.float64(old), new) for old, new in sizes if old and new)
     return {
         "dynamic_size": None in after,
-        "may_meet_an_edge": any(_may_meet_an_edge(old, new) for old, new in sizes),
+        "dynamic_scale": None in (*before, *after),
+        "may_meet_an_edge": any(_may_meet_an_edge(old, new, centred) for old, new in sizes),
         "shrinks": all(old and new and new < old for old, new in sizes),
         "scale_falls_short": any(reached < new for reached, new in scaled),
     }
 
 
-def _may_meet_an_edge(old: int | None, new: int | None) -> bool:
-    """Whether the centre of a new pixel can lie between two old ones."""
-    return not (old and new) or any((2 * n + 1) * old % (2 * new) == 0 for n in range(new))
+def _may_meet_an_edge(old: int | None, new: int | None, centred: bool) -> bool:
+    """Whether the centre of a new pixel, or else its corner, can lie between two old ones."""
+    if not (old and new):
+        return True
+    halves = range(1 if centred else 2, 2 * new, 2)
+    return any(each * old % (2 * new) == 0 for each in halves)
 
 
 def _convolution_facts(op: Any, operands: Sequence[Any]) -> dict[str, Fact]:
