@@ -59,7 +59,7 @@ def test_a_file_is_right_at_sizes_and_on_ids_that_it_was_never_shown(command, wr
             seconds = keras.Input((), dtype="int32", name="seconds")
             outputs = {
                 "cropped": layers.CenterCrop(4, 4)(image),
-                "shrunk": layers.Resizing(6, 7, interpolation="nearest")(image),
+                "shrunk": layers.Resizing(6, 24, interpolation="nearest")(image),
                 "doubled": layers.TimeDistributed(layers.Rescaling(2.0))(image),
                 "minute": seconds // 60 % 60,
             }
@@ -68,16 +68,16 @@ def test_a_file_is_right_at_sizes_and_on_ids_that_it_was_never_shown(command, wr
     code, out, _ = command("export", case, "m.tflite", "m.onnx", "m.xml")
     assert code == 0, out
     seconds = np.int32([1_700_000_039, -(2**31)])
-    large = np.random.default_rng(0).random((2, 20, 26, 1), "float32")
+    large = np.random.default_rng(0).random((2, 20, 224, 1), "float32")
     for name, image in (("large", large), ("small", np.full((2, 3, 9, 1), 0.5, "float32"))):
         # As TensorFlow's kernel has it, in float32.
         rows, columns = (
             ((np.arange(new, dtype="float32") + 0.5) * np.float32(old / new)).astype(int)
-            for new, old in zip((6, 7), image.shape[1:], strict=False)
+            for new, old in zip((6, 24), image.shape[1:], strict=False)
         )
         later = {"in/image": image, "in/seconds": seconds, "out/minute": seconds // 60 % 60}
         enlarged = np.full((2, 4, 4, 1), 0.5, "float32")
-        later["out/cropped"] = image[:, 8:12, 11:15] if image is large else enlarged
+        later["out/cropped"] = image[:, 8:12, 110:114] if image is large else enlarged
         later |= {"out/shrunk": image[:, rows][:, :, columns], "out/doubled": image * 2}
         np.savez(name, **later)
     assert len(order_on_raw_runtimes("large.npz", "small.npz")) == 4
@@ -108,6 +108,9 @@ def test_an_unknown_id_whose_low_bits_are_a_known_one_is_found(command, write_ca
     """)
     code, out, _ = command("export", case, "m.xml")
     assert code == 1 and f"with user as in the samples plus {2**32}; --range" in out, out
+    # One row at a time, it is as wrong, though the first row is an unknown id.
+    np.save("ids.npy", np.int64([[5], [7]]))
+    assert command("export", case, "m.xml", "--inputs=ids.npy", "--shape=1,1")[0] == 1
 
 
 def test_state_that_repeating_one_batch_would_hide_is_refused_where_it_is_lost(command, write_case):

@@ -59,5 +59,5 @@ def test_a_nearest_resize_picks_the_same_pixels_on_their_edges(resize):
 
     made = Remedied("nearest_by_gather", function, [noise(1, 2, 2, 1)], dynamic=3)
     assert "ResizeNearestNeighbor" not in made.ops
-    for size in range(1, 100):
-        made.agrees(noise(1, size, size, 1))
+    for size in (*range(1, 100), *range(1800, 1830)):
+        made.agrees(noise(1, size, min(size, 99), 1))

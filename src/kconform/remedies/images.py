@@ -205,11 +205,24 @@ def nearest(node: OldOp, x: Any, new_size: Any) -> Any:
     half = 0.5 * node.attr("half_pixel_centers")
     for axis in (1, 2):
         old, new = tf.shape(x)[axis], new_size[axis - 1]
-        # An optimizer would turn a division by a constant into a product, which rounds otherwise.
-        scale = tf.cast(old, tf.float32) / tf.cast(new + tf.minimum(old, 0), tf.float32)
+        scale = _rounded_quotient(tf.cast(old, tf.float32), tf.cast(new, tf.float32))
         places = tf.floor((tf.cast(tf.range(new), tf.float32) + half) * scale)
         x = take(x, tf.minimum(tf.cast(places, tf.int32), old - 1), axis)
     return x
+
+
+def _rounded_quotient(old: Any, new: Any) -> Any:
+    """old / new for two sizes, rounded once even where a runtime multiplies by a reciprocal.
+
+    Its leading bits come from a long division, whose steps are exact.
+    """
+    leading, rest = 0.0, old
+    # The digits must fit into a float together, also where the quotient is large.
+    fine = 2.0**16 - ones_where(old >= 256 * new, old) * (2.0**16 - 2.0**8)
+    for unit in (2.0**6, fine):
+        digits = tf.floor(rest / new * unit) / unit
+        leading, rest = leading + digits, rest - digits * new
+    return leading + rest / new
 
 
 @rewrites("bilinear_by_gather", "ResizeBilinear")

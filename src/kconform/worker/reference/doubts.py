@@ -36,7 +36,8 @@ def doubt_about(
             Why.BLIND, "none of them is in the vocabulary of one of the model's lookups"
         )
     varied = (s for s, b in zip(samples, subject.batches, strict=False) if b.variation)
-    if subject.model.weights and all(_ignores_input(subject, s) for s in (samples[0], *varied)):
+    ignored = (_ignores_input(subject, sample) for sample in (samples[0], *varied))
+    if subject.model.weights and not _differ_by_batch(subject, samples) and all(ignored):
         return Reason.of(Why.IGNORES_INPUTS)
     return Reason.of(Why.BLIND, subject.unreached) if subject.unreached else None
 
@@ -65,6 +66,19 @@ def _with_nan(subject: Subject) -> Iterator[str]:
         values = (feed[slot.label] for feed in subject.feeds)
         if any(value.dtype.kind == "f" and np.isnan(value).any() for value in values):
             yield f"the input {slot.label!r} holds NaN, which runtimes need not treat alike"
+
+
+def _differ_by_batch(subject: Subject, samples: Sequence[Sample]) -> bool:
+    """Whether another given batch of the same shape has other outputs than the first."""
+    if subject.eager.changes:
+        return False
+    given = (each for each, batch in zip(samples, subject.batches, strict=False) if batch.number)
+    pairs = (zip(samples[0].outputs, sample.outputs, strict=True) for sample in given)
+    return any(
+        old.value.shape == new.value.shape and _responds(old.value, new.value)
+        for pair in pairs
+        for old, new in pair
+    )
 
 
 def _ignores_input(subject: Subject, sample: Sample) -> bool:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from functools import cached_property
 
 from kconform.core.domain import ADDED, ALIKE, EVENLY, PARTLY, WHOLE, Number, Probe
 from kconform.judge.evidence import Slot
@@ -33,6 +35,8 @@ _INTEGER_SIZES = (300, 2**17, 2**26, 2**31 - 1, 2**63 - 1)
 #: Where values set the amount of work, larger ones are left out once it has grown this much.
 _MOST_GROWTH = 4
 _MOST_TABLES = 3
+#: With a fixed batch, each range of values is drawn from up to this often.
+_MOST_DRAWS = 4
 
 
 class Prober:
@@ -59,13 +63,16 @@ class Prober:
         yield from self._sizes()
         yield from self._like_the_samples()
         yield from self._zeros()
-        yield from self._integers()
-        yield from self._floats()
+        for trial in itertools.chain(self._integers(), self._floats()):
+            yield trial
+            drawn = any(low != high for _, low, high in trial.probe.ranges)
+            for seed in range(1, min(_MOST_DRAWS, self._calls)) if drawn else ():
+                yield from filter(None, [self._attempt(trial.probe._replace(seed=seed))])
         # This comes last, since a runtime that refuses it may be of no more use.
         empty = self.sized(min(3, self.rows), (0,))
         steps = {len(_inner_axes(slot)) for slot in self.slots} - {0} == {1}
-        if steps and not self._subject.eager.stateful and (trial := self._attempt(empty)):
-            yield trial
+        if steps and not self._subject.eager.stateful:
+            yield from filter(None, [self._attempt(empty)])
 
     def sized(self, rows: int, inner: Sequence[int] = (), only: Slot | None = None) -> Probe:
         """Return a probe with these sizes on the dynamic axes. The last one repeats."""
@@ -104,9 +111,16 @@ class Prober:
         return ops <= _MOST_WORK.ops and shorter.work.elements * growth <= _MOST_WORK.elements
 
     def _like_the_samples(self) -> Iterator[ProbeTrial]:
-        """A fixed batch takes several calls to get as many rows as a dynamic one."""
         spans = {name: span_of(self._trials.first[name]) for name in self.domain}
         ranges = {name: _rounded(span) for name, span in spans.items() if span}
+        for seed in range(self._calls):
+            trials = self.drawn(ranges, seed=seed)
+            yield from trials
+            ranges = {name: ranges[name] for trial in trials for name, _, _ in trial.probe.ranges}
+
+    @cached_property
+    def _calls(self) -> int:
+        """A fixed batch takes several calls to get as many rows as a dynamic one."""
         calls = 1.0
         if not self._dynamic:
             work, firsts = self._trials.work, self._trials.first.values()
@@ -116,10 +130,7 @@ class Prober:
                 _LITTLE_WORK.elements / (work.elements + 1),
             )
             calls = min(_ROWS / max(1, rows), *affordable)
-        for seed in range(max(1, int(calls))):
-            trials = self.drawn(ranges, seed=seed)
-            yield from trials
-            ranges = {name: ranges[name] for trial in trials for name, _, _ in trial.probe.ranges}
+        return max(1, int(calls))
 
     def _zeros(self) -> Iterator[ProbeTrial]:
         """Zeros are also false, the empty string, and most models' padding."""
@@ -156,6 +167,10 @@ class Prober:
             ends = {name: self._trials.first[name].max().item() + step for name in names}
             roomy = [name for name in names if self._within(name, (ends[name], ends[name]))]
             yield from self.drawn(dict.fromkeys(roomy, (step, step)), ADDED)
+            # With a fixed batch, the first may hold no id that the model knows.
+            for feed in self._subject.feeds[1 : min(_MOST_DRAWS, self._calls)]:
+                ids = {name: feed[name].flat[0].item() + step for name in names}
+                yield from self.drawn({name: (each, each) for name, each in ids.items()})
         yield from self._ladder(names, [(-9, 9), (-(2**31), 2**31 - 1)], whole_domain=False)
 
     def _floats(self) -> Iterator[ProbeTrial]:
