@@ -13,8 +13,6 @@ from kconform.judge.evidence import Array, Expected
 
 #: Without an allowance nothing inexact passes, and only this share of the signal is a finding.
 GROSS_ERROR = 0.01
-#: The share of `least_for_a_probe` in float32.
-PROBE_SHARE = 4e-6
 #: How many elements a known issue records of what its witness gives.
 PINNED = 8
 
@@ -135,15 +133,6 @@ def error_between(reference: Array, actual: Array) -> Array:
 def _shown(allowance: float) -> float:
     """The allowance for flushing subnormal numbers counts as none."""
     return float(allowance) if allowance > 1e-37 else 0.0
-
-
-def least_for_a_probe(value: Array, limit: tuple[float, float] | None, share: float) -> Array:
-    """Return the error that passes in a probe whatever the allowance.
-
-    That is the user's limit, or a share of the largest element plus ten of the element's own size.
-    """
-    size, (atol, rtol) = np.abs(value).astype(np.float64), limit or (0.0, 0.0)
-    return np.asarray(np.maximum(atol + rtol * size, share * (signal_of(value) + 10 * size)))
 
 
 def signal_of(reference: Array) -> float:

@@ -16,7 +16,6 @@ import tensorflow as tf
 from kconform.core.precision import Precision
 from kconform.judge.allowance import CONFIRMING_RUNS, RUNS, Unmeasurable
 from kconform.judge.evidence import Array, Expected
-from kconform.judge.values import PROBE_SHARE, least_for_a_probe
 from kconform.worker import tracing
 from kconform.worker.gpus import on_cpu
 from kconform.worker.messages import out_of_memory, summarize
@@ -56,16 +55,16 @@ class Sensitivity:
     ) -> list[Expected]:
         """For a sample's outputs, and any losses that follow them."""
         made, limit = [], self._subject.case.setup.limit
-        searched = self._subject.batches[sample].searched
+        # The user's limit is for values like the samples. At 1e6, rounding alone may exceed it.
+        least = limit if self._subject.batches[sample].searched else None
+        limit = None if least else limit
         for tensor, value in enumerate(values):
             measure: Measure = partial(self._allowance, sample, tensor, value.shape, precision)
-            if searched and value.dtype.kind in "fc":
-                measure = partial(_at_least, measure, least_for_a_probe(value, limit, PROBE_SHARE))
+            if least and value.dtype.kind in "fc":
+                measure = partial(_at_least, measure, least[0] + least[1] * np.abs(value))
             previews = partial(_previews, measure, precision)
             shift = None if limit else shifts.get(tensor)
-            # The user's limit is for values like the samples. At 1e6, rounding alone may exceed it.
-            own = None if searched else limit
-            made.append(Expected(value, partial(self._full, measure), previews, shift, own))
+            made.append(Expected(value, partial(self._full, measure), previews, shift, limit))
         return made
 
     def overflow(self, precision: Precision) -> str | None:

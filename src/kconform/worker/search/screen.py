@@ -11,13 +11,13 @@ from kconform.core.precision import FP16
 from kconform.judge.allowance import same
 from kconform.judge.binding import bind_outputs, rebind
 from kconform.judge.evidence import Answer, Array, Expected, Reference, Sample
-from kconform.judge.values import PROBE_SHARE, error_between, least_for_a_probe
+from kconform.judge.values import error_between, signal_of
 from kconform.worker.against import taken_by
 from kconform.worker.job import Artifact
 from kconform.worker.observation import observe
 
-#: In place of `PROBE_SHARE`, where measuring the allowance would mostly give as much.
-_IN_A_LARGE_MODEL, _IN_HALF, _QUANTIZED = 1e-4, 1e-3, 2e-2
+#: An error below this share of an output's largest element, and ten times that of its own, passes.
+_IN_FLOATS, _IN_A_LARGE_MODEL, _IN_HALF, _QUANTIZED = 4e-6, 1e-4, 1e-3, 2e-2
 
 
 class Screen:
@@ -25,7 +25,7 @@ class Screen:
         """A large model gathers more rounding, and its allowance takes long to measure."""
         self._reference = reference
         self._artifacts = [artifact]
-        self._share = _QUANTIZED if artifact.twin else _IN_A_LARGE_MODEL if large else PROBE_SHARE
+        self._share = _QUANTIZED if artifact.twin else _IN_A_LARGE_MODEL if large else _IN_FLOATS
         if artifact.precision is FP16:
             self._share = max(self._share, _IN_HALF)
             self._artifacts += [replace(artifact, run=artifact.in_half)] if artifact.in_half else []
@@ -57,5 +57,7 @@ class Screen:
             return False
         if value.dtype.kind not in "fc":
             return bool(same(value, actual).all())
-        allowed = least_for_a_probe(value, expected.limit, self._share)
+        size = np.abs(value).astype(np.float64)
+        atol, rtol = expected.limit or (0.0, 0.0)
+        allowed = np.maximum(atol + rtol * size, self._share * (signal_of(value) + 10 * size))
         return bool((error_between(value, actual) <= allowed).all())
