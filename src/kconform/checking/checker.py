@@ -27,7 +27,6 @@ from kconform.checking.search import (
 from kconform.checking.slips import find_slip
 from kconform.core.case import Case
 from kconform.core.domain import Probe, Search
-from kconform.core.finding import Kind
 from kconform.core.interface import Interface
 from kconform.core.paths import CASES
 from kconform.core.reason import Reason, Why
@@ -99,8 +98,7 @@ class Checker:
         while is_worth_searching(check, runner.run(check)) and len(skipped) < MOST_SKIPPED:
             found = search(check, runner, Search(tuple(skipped)))
             if found.doubt:
-                aspects = {**result.verdict.aspects, Kind.VALUES: Status.INCONCLUSIVE}
-                verdict = replace(result.verdict, aspects=aspects, reason=found.doubt)
+                verdict = result.verdict.in_doubt(found.doubt)
                 return replace(result, verdict=verdict, lacked_memory=runner.lacked_memory)
             if not found.probes:
                 break

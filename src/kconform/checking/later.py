@@ -26,8 +26,9 @@ def judged_on_later_inputs(check: Check, file: RightFile, runner: Runner) -> Rep
     verdict = reply.verdict
     if is_worth_searching(read, reply):
         found = search(read, runner, Search(seed=1 + zlib.crc32(case.source.encode())))
-        if found.findings or found.doubt:
-            status = Status.FAIL if found.findings else Status.INCONCLUSIVE
-            aspects = {**verdict.aspects, Kind.VALUES: status}
-            verdict = replace(verdict, findings=found.findings, aspects=aspects, reason=found.doubt)
+        if found.findings:
+            aspects = {**verdict.aspects, Kind.VALUES: Status.FAIL}
+            verdict = replace(verdict, findings=found.findings, aspects=aspects, reason=None)
+        elif found.doubt:
+            verdict = verdict.in_doubt(found.doubt)
     return replace(reply, verdict=verdict.with_notes(WRONG_LATER) if verdict.findings else verdict)

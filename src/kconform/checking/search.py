@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from kconform.checking.diagnosis.runner import Runner
 from kconform.core.domain import Probe, Ranges, Search, range_flags
-from kconform.core.finding import BREAKDOWNS, Finding, Kind, Stage
+from kconform.core.finding import BREAKDOWNS, WRONG_ANSWERS, Finding, Kind, Stage
 from kconform.core.reason import Reason, Why
 from kconform.core.reply import Reply
 from kconform.core.result import Status, Verdict
@@ -33,7 +33,7 @@ def is_worth_searching(check: Check, reply: Reply) -> bool:
     verdict = reply.verdict
     if check.route.trains or check.case.graph_mode or reply.reached is not Stage.COMPARE:
         return False
-    wrong = any(f.kind in BREAKDOWNS | {Kind.VALUES, Kind.SHAPE} for f in verdict.findings)
+    wrong = any(f.kind in WRONG_ANSWERS for f in verdict.findings)
     judged = verdict.aspects.get(Kind.VALUES) is Status.PASS or verdict.why is Why.BLIND
     return judged and not wrong
 

@@ -31,6 +31,8 @@ class Kind(Word):
 
 #: The route gave no answer.
 BREAKDOWNS = frozenset({Kind.ERROR, Kind.CRASH, Kind.TIMEOUT})
+#: The route gave no answer, or a wrong one. These are what other inputs can bring out.
+WRONG_ANSWERS = BREAKDOWNS | {Kind.VALUES, Kind.SHAPE}
 #: The outputs are there, but labelled or placed wrongly.
 LABELS = frozenset({Kind.NAMES, Kind.ORDER})
 #: The route gave a wrong model and no error.

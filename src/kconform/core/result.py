@@ -90,6 +90,11 @@ class Verdict:
     def inconclusive(cls, reason: Reason) -> Verdict:
         return cls(aspects={Kind.VALUES: Status.INCONCLUSIVE}, reason=reason)
 
+    def in_doubt(self, reason: Reason) -> Verdict:
+        """Return the verdict with its values inconclusive, and its other aspects as they are."""
+        aspects = {**self.aspects, Kind.VALUES: Status.INCONCLUSIVE}
+        return replace(self, aspects=aspects, reason=reason)
+
     def with_notes(self, *notes: str) -> Verdict:
         return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
 

@@ -31,8 +31,7 @@ def kept_if_right(verdict: Verdict, job: Job, keep: str | None) -> Verdict:
     if verdict.status is not Status.PASS:
         return verdict
     if doubt := _doubt(verdict, job):
-        aspects = {**verdict.aspects, Kind.VALUES: Status.INCONCLUSIVE}
-        return replace(verdict, aspects=aspects, reason=doubt)
+        return verdict.in_doubt(doubt)
     if keep:
         folder = shutil.move(str(numbered.folder_of(job)), tempfile.mkdtemp(dir=keep))
         job.emit("file", folder=folder)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework import op_callbacks
 
 from kconform.worker.model import interface
+from kconform.worker.model.watching import watching
 
 #: A class or a label counts as reached at this probability. A wrong one then stands out.
 _PROBABLE = 1e-3
@@ -32,17 +32,12 @@ def margins(call: Callable[[], Any]) -> dict[Goal, Any]:
     """Make the call. Return for each goal a vector, which is 0 or more for the units reached."""
     ops: list[tuple[str, str, Sequence[Any], Any]] = []
 
-    def watch(
-        op: str, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None
-    ) -> None:
-        if graph is None and (kind := tf.compat.as_str(op)) in _WATCHED:
-            ops.append((kind, tf.get_current_name_scope(), inputs, outputs[0]))
+    def watch(op: str, inputs: Any, attrs: Any, outputs: Any) -> None:
+        if op in _WATCHED:
+            ops.append((op, tf.get_current_name_scope(), inputs, outputs[0]))
 
-    op_callbacks.add_op_callback(watch)
-    try:
+    with watching(watch):
         outputs = interface.flatten(call())
-    finally:
-        op_callbacks.remove_op_callback(watch)
     found: dict[Goal, Any] = {}
     for kind, scope, inputs, result in ops:
         operands = list(map(tf.convert_to_tensor, inputs))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from kconform.core.domain import Probe, Ranges, Search
-from kconform.core.finding import BREAKDOWNS, Finding, Kind
+from kconform.core.finding import WRONG_ANSWERS, Finding, Kind
 from kconform.core.precision import FP16
 from kconform.core.result import Status, Verdict
 from kconform.judge.evidence import Expected, NotJudged, Reference, Sample
@@ -24,7 +24,6 @@ from kconform.worker.search.screen import Screen
 from kconform.worker.search.trials import ProbeTrial, Trials, is_finite
 from kconform.worker.steps import once
 
-_FAULTS = BREAKDOWNS | {Kind.VALUES, Kind.SHAPE}
 _NOTHING_FOUND = Verdict(aspects={Kind.VALUES: Status.PASS})
 #: The ends of the ranges that are offered, the widest first.
 _FLOAT_ENDS, _INTEGER_ENDS = (1e5, 1e3, 100.0, 10.0, 1.0), (2**31 - 1, 2**24, 2**15, 255, 100, 9)
@@ -121,7 +120,8 @@ class Searcher:
             verdict = judged(reference, sensitivity, artifact, replace(self._job, subject=subject))
         except (NotJudged, MemoryError):
             return ()
-        return tuple(f for f in verdict.findings if f.kind in _FAULTS and f.locus.sample >= before)
+        faults = (finding for finding in verdict.findings if finding.kind in WRONG_ANSWERS)
+        return tuple(finding for finding in faults if finding.locus.sample >= before)
 
     def _fewest_inputs(self, probe: Probe) -> Probe:
         """Return the probe with only one input drawn, if one is enough."""

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework import op_callbacks
 
 from kconform.core.domain import Probe
 from kconform.judge.evidence import Array, Feed
 from kconform.worker.model import variations, windows
 from kconform.worker.model.subject import Subject
+from kconform.worker.model.watching import watching
 
 #: Values can set a loop's trips or a tensor's size. A call is given up at this many times the
 #: work that it was expected to take, and never at less than `_AFFORDABLE`.
@@ -101,10 +101,8 @@ def _watched(call: Callable[[], Any], limit: Work) -> tuple[Any, Work]:
     """Return the call's result and its work. Past the limit, each of its ops raises."""
     work = Work()
 
-    def count(
-        op: str, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None
-    ) -> None:
-        if graph is not None or "Variable" in tf.compat.as_str(op):
+    def count(op: str, inputs: Any, attrs: Any, outputs: Any) -> None:
+        if "Variable" in op:
             return
         work.ops += 1
         work.elements += sum(each._num_elements() for each in outputs)
@@ -113,8 +111,5 @@ def _watched(call: Callable[[], Any], limit: Work) -> tuple[Any, Work]:
         if work.ops > limit.ops or work.elements > limit.elements:
             raise _TooMuchWork
 
-    op_callbacks.add_op_callback(count)
-    try:
+    with watching(count):
         return call(), work
-    finally:
-        op_callbacks.remove_op_callback(count)
