@@ -109,8 +109,9 @@ def test_an_unknown_id_whose_low_bits_are_a_known_one_is_found(command, write_ca
     code, out, _ = command("export", case, "m.xml")
     assert code == 1 and f"with user as in the samples plus {2**32}; --range" in out, out
     # One row at a time, it is as wrong, though the first row is an unknown id.
-    np.save("ids.npy", np.int64([[5], [7]]))
-    assert command("export", case, "m.xml", "--inputs=ids.npy", "--shape=1,1")[0] == 1
+    np.save("ids.npy", np.int64([[5], [1234]]))
+    code, out, _ = command("export", case, "m.xml", "--inputs=ids.npy", "--shape=1,1")
+    assert code == 1 and f"with user as in the samples plus {2**32}; --range" in out, out
 
 
 def test_state_that_repeating_one_batch_would_hide_is_refused_where_it_is_lost(command, write_case):

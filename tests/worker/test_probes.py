@@ -104,3 +104,22 @@ def test_a_fixed_batch_of_one_gets_as_many_rows_as_a_dynamic_one(probed):
         return np.sum((np.abs(rows).max(1) <= 2) & (np.abs(rows).min(1) > 1e-3))
 
     assert min(map(rows_like_the_samples, (1, None))) >= 24
+
+
+@pytest.mark.parametrize("batch", [1, None])
+def test_no_probe_names_a_sample_since_reports_hold_its_description(make_case, batch):
+    ids = [71_234_567, 71_234_999, 83_456_789]
+    case = make_case(f"""
+        def build():
+            user = keras.Input(batch_shape=({batch}, 1), dtype="int64", name="user")
+            return keras.Model(user, user % 7)
+
+        def inputs():
+            return {{"user": np.int64({ids})[:, None]}}
+    """)
+    with contextlib.closing(Subject(case)) as subject:
+        trials = Trials(subject)
+        usual = list(Prober(subject, trials, domain_of(subject, in_half=False), trials.of).usual())
+    ends = {end for trial in usual for _, *both in trial.probe.ranges for end in both}
+    assert ends.isdisjoint(each + step for each in ids for step in (0, 1, 2**32))
+    assert {each + 2**32 for each in ids} <= {n for t in usual for n in t.feed["user"].flat}

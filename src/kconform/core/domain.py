@@ -20,12 +20,14 @@ EVENLY, PARTLY, WHOLE, ALIKE, ADDED = "evenly", "partly", "whole", "alike", "add
 
 
 class Probe(NamedTuple):
-    """One more call of a model, made from the first. Inputs that it does not name stay."""
+    """One more call of a model, made from a given one. Inputs that it does not name stay."""
 
     ranges: Ranges = ()
     shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()
     style: str = EVENLY
     seed: int = 0
+    #: Which of several given batches it is made from, if not the first at hand.
+    batch: int | None = None
 
     @property
     def is_empty(self) -> bool:

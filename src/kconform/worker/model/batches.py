@@ -81,11 +81,18 @@ def as_stream(batches: Sequence[Batch]) -> list[Batch]:
     return [replace(batches[0], number=None), *calls]
 
 
+def probed(batches: Sequence[Batch], probe: Probe) -> Batch:
+    """Return the call that a probe stands for."""
+    given = next((batch for batch in batches if batch.number == probe.batch), batches[0])
+    start = batches[0] if probe.batch is None else given
+    return replace(start.varied(variations.probing(probe)), searched=True)
+
+
 def with_probes(batches: Sequence[Batch], probes: Sequence[Probe], stateful: bool) -> list[Batch]:
     """Return the batches, followed by a call for each probe."""
     calls = list(batches)
     for probe in probes:
-        batch = replace(calls[0].varied(variations.probing(probe)), searched=True)
+        batch = probed(batches, probe)
         where = f"{batch.where} in call {len(calls) + 1}" if stateful else batch.where
         calls.append(replace(batch, where=where))
     return calls

@@ -132,11 +132,9 @@ class Subject:
         """
         other, stateful = copy.copy(self), self.eager.stateful
         other.case = replace(self.case, setup=replace(self.case.setup, fitness=None))
-        other.batches = with_probes(
-            self.batches if stateful else self.batches[:1], probes, stateful
-        )
-        if alone and not stateful:
-            del other.batches[0]
+        other.batches = with_probes(self.batches, probes, stateful)
+        if not stateful:
+            del other.batches[0 if alone else 1 : len(self.batches)]
         return other
 
     def standing_for(self, model: Any, feeds: Sequence[Feed]) -> Subject:

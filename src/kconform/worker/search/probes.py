@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
+from typing import Any
 
-from kconform.core.domain import ADDED, ALIKE, EVENLY, PARTLY, WHOLE, Number, Probe
+from kconform.core.domain import ADDED, ALIKE, EVENLY, PARTLY, WHOLE, Number, Probe, Ranges
 from kconform.judge.evidence import Slot
 from kconform.worker.model.batches import dynamic_batches
 from kconform.worker.model.ranges import Domain, Range, overlap, span_of
@@ -164,13 +165,13 @@ class Prober:
         yield from self.drawn({name: (top - 999, top) for name, top in tops_reached.items()})
         # A lookup or a test for equality can mistake an id for its neighbour, or for its low bits.
         for step in (1, 2**32):
-            ends = {name: self._trials.first[name].max().item() + step for name in names}
-            roomy = [name for name in names if self._within(name, (ends[name], ends[name]))]
-            yield from self.drawn(dict.fromkeys(roomy, (step, step)), ADDED)
             # With a fixed batch, the first may hold no id that the model knows.
-            for feed in self._subject.feeds[1 : min(_MOST_DRAWS, self._calls)]:
-                ids = {name: feed[name].flat[0].item() + step for name in names}
-                yield from self.drawn({name: (each, each) for name, each in ids.items()})
+            first, *others = self._subject.batches[: min(_MOST_DRAWS, self._calls)]
+            for batch in (first, *(each for each in others if each.number)):
+                ends = {name: batch.feed[name].max().item() + step for name in names}
+                roomy = [name for name in names if self._within(name, (ends[name], ends[name]))]
+                added = tuple((name, step, step) for name in sorted(roomy))
+                yield from self._taken(added, style=ADDED, batch=batch.number or None)
         yield from self._ladder(names, [(-9, 9), (-(2**31), 2**31 - 1)], whole_domain=False)
 
     def _floats(self) -> Iterator[ProbeTrial]:
@@ -227,9 +228,12 @@ class Prober:
         """Return a trial with all these inputs drawn or, if Keras refuses that, with fewer."""
         within = {name: self._within(name, ranges[name]) for name in sorted(ranges)}
         parts = tuple((name, *each) for name, each in within.items() if each)
+        return self._taken(parts, style=style, seed=seed)
+
+    def _taken(self, parts: Ranges, **fields: Any) -> list[ProbeTrial]:
         if not parts:
             return []
-        whole = self.sized(self.rows)._replace(ranges=parts, style=style, seed=seed)
+        whole = self.sized(self.rows)._replace(ranges=parts, **fields)
         if trial := self._attempt(whole):
             return [trial]
         singly = (self._attempt(whole._replace(ranges=(part,))) for part in parts if parts[1:])
@@ -244,8 +248,12 @@ def _inner_axes(slot: Slot) -> list[int]:
 
 
 def _rounded(span: Range) -> Range:
-    """Return a range of floats widened to one digit, so that a report holds no sample's value."""
-    if isinstance(span[0], int):
-        return span
-    down, up = Context(1, ROUND_FLOOR), Context(1, ROUND_CEILING)
-    return float(down.create_decimal(span[0])), float(up.create_decimal(span[1]))
+    """Return a range with ends of one digit, so that a report holds no sample's value."""
+    down, up = (Context(1, way).create_decimal for way in (ROUND_FLOOR, ROUND_CEILING))
+    low, high = span
+    if isinstance(low, float):
+        return float(down(low)), float(up(high))
+    # An embedding refuses the ids past its last, so integers are narrowed where they can be.
+    if up(low) < down(high):
+        return int(up(low)), int(down(high))
+    return int(down(low)), int(up(high))

@@ -12,7 +12,8 @@ import tensorflow as tf
 
 from kconform.core.domain import Probe
 from kconform.judge.evidence import Array, Feed
-from kconform.worker.model import variations, windows
+from kconform.worker.model import windows
+from kconform.worker.model.batches import probed
 from kconform.worker.model.subject import Subject
 from kconform.worker.model.watching import watching
 
@@ -75,7 +76,7 @@ class Trials:
         return self._made[probe]
 
     def _tried(self, probe: Probe) -> ProbeTrial | None:
-        eager, feed = self._subject.eager, variations.probing(probe)(self.first)
+        eager, feed = self._subject.eager, probed(self._subject.batches, probe).feed
         growth = max(1.0, self.growth(probe))
         expected = self.work.times(_MOST_TIMES * growth)
         # Attention grows with the square of a length.
