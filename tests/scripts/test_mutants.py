@@ -127,11 +127,11 @@ def test_a_survivor_names_the_issue_that_excused_it():
     assert shares([score])["all"] == {"caught": 0, "of": 1}
 
 
-def test_a_third_of_each_route_is_kept_aside_and_runs_only_on_request():
+def test_ten_mutants_from_all_routes_are_kept_aside_and_run_only_on_request():
     every = catalogue(aside=True).values()
     aside = Counter(each.route for each in every if each.aside)
-    total = Counter(each.route for each in every)
     described = all(each.summary and each.origin for each in every)
-    assert all(abs(aside[route] - total[route] / 3) < 1 for route in ROUTE_NAMES)
+    assert set(aside) == set(ROUTE_NAMES)
+    assert aside.total() == 10
     assert not any(each.aside for each in MUTANTS.values())
     assert described

@@ -1,6 +1,7 @@
 """The MIL program of a Core ML package as a graph that mutants can edit.
 
-MIL has no attributes: an op's settings are constant operands, and show here as both.
+MIL has no attributes: an op's settings are constant operands, and show here as both. A node
+`next_iteration` has what a loop's body returns as its operands, and what it takes as its outputs.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from coremltools.proto import MIL_pb2, Model_pb2
 
 from kconform.judge.evidence import Array
 from kconform.toolchains.coreml.mil.program import Block, MilOp, read_program
-from scripts.mutants.artifacts.graph import Graph, Key, Node, Value
+from scripts.mutants.artifacts.graph import Boundary, Graph, Key, Node, Value
 
 _DATA = "Data/com.apple.CoreML"
 _NAMES = (f"mutant_{number}" for number in itertools.count())
@@ -100,7 +101,9 @@ def read(artifact: str, folder: Path) -> Graph:
     return Graph(nodes, save)
 
 
-def _nodes(block: Block, proto: Any, outer: dict[str, Value], nested: bool) -> Iterator[Node]:
+def _nodes(
+    block: Block, proto: Any, outer: dict[str, Value], nested: bool, repeats: bool = False
+) -> Iterator[Node]:
     own = block.variables().items()
     values = outer | {n: Value(n, tuple(v.shape or ()), v.dtype or "") for n, v in own}
     for op, raw in zip(block.operations, proto.operations, strict=True):
@@ -109,7 +112,13 @@ def _nodes(block: Block, proto: Any, outer: dict[str, Value], nested: bool) -> I
             continue
         yield MilNode(op, raw, proto, values, nested)
         for body, raw_body in zip(op.blocks, raw.blocks, strict=True):
-            yield from _nodes(body, raw_body, values, nested=True)
+            # A loop's first block is its condition.
+            is_loop_body = op.type == "while_loop" and body is op.blocks[1]
+            yield from _nodes(body, raw_body, values, nested=True, repeats=is_loop_body)
+    if repeats:
+        given: dict[Key, Value] = {i: values[name] for i, name in enumerate(proto.outputs)}
+        taken = [values[each.name] for each in proto.inputs]
+        yield Boundary("next_iteration", given, taken, proto.outputs.__setitem__, nested)
 
 
 def _literal(array: Array | None) -> Value:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from kconform.judge.evidence import Array
 
@@ -126,6 +126,32 @@ class Node(ABC):
 
     @abstractmethod
     def _connect(self, key: Key, handle: Any) -> None: ...
+
+
+class Boundary(Node):
+    """What a graph returns, shown as a node whose operands can be exchanged for other values.
+
+    It is no op, so it counts as neither a reader nor a maker.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        inputs: Mapping[Key, Value],
+        outputs: Sequence[Value],
+        connect: Callable[[Key, Any], None],
+        nested: bool,
+    ) -> None:
+        super().__init__(name, {}, (), {}, nested)
+        self.inputs, self.outputs, self._rewire = inputs, outputs, connect
+
+    def _connect(self, key: Key, handle: Any) -> None:
+        self._rewire(key, handle)
+
+    def _unsupported(self, *arguments: Any, **attributes: Any) -> NoReturn:
+        raise TypeError(f"{self.op} is no op, and can only be fed values of its graph")
+
+    change = insert = become = _constant = _unsupported
 
 
 def redirect(old: Value, new: Value, but: Node | None = None) -> None:

@@ -1,6 +1,7 @@
 """A LiteRT flatbuffer as a graph that mutants can edit, through its object API.
 
-An op that is inserted, or that another becomes, has its default options.
+An op that is inserted, or that another becomes, has its default options. A node `signature` has a
+signature's outputs as its operands, by key.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from kconform.judge.evidence import Array
-from scripts.mutants.artifacts.graph import Graph, Key, Node, Value
+from scripts.mutants.artifacts.graph import Boundary, Graph, Key, Node, Value
 
 _OPS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _DTYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
@@ -75,9 +76,11 @@ class LitertNode(Node):
 def read(artifact: bytes, folder: Path) -> Graph:
     model = schema.ModelT.InitFromPackedBuf(bytearray(artifact), 0)
     nodes: list[Node] = []
-    for graph in model.subgraphs:
+    for number, graph in enumerate(model.subgraphs):
         values = [_value(model, index, tensor) for index, tensor in enumerate(graph.tensors or ())]
         nodes += (LitertNode(raw, model, graph, values) for raw in graph.operators or ())
+        signatures = (each for each in model.signatureDefs or () if each.subgraphIndex == number)
+        nodes += (_signature(each, values) for each in signatures)
 
     def save() -> bytes:
         builder = flatbuffers.Builder()
@@ -85,6 +88,16 @@ def read(artifact: bytes, folder: Path) -> Graph:
         return bytes(builder.Output())
 
     return Graph(nodes, save)
+
+
+def _signature(raw: Any, values: list[Value]) -> Boundary:
+    entries: dict[Key, Any] = {each.name.decode(): each for each in raw.outputs or ()}
+
+    def connect(key: Key, handle: int) -> None:
+        entries[key].tensorIndex = handle
+
+    given = {key: values[entry.tensorIndex] for key, entry in entries.items()}
+    return Boundary("signature", given, (), connect, nested=False)
 
 
 def _append(items: list[Any], item: Any) -> int:

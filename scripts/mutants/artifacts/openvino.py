@@ -38,7 +38,8 @@ class OpenvinoNode(Node):
             self._raw.set_attribute(name, value)
 
     def insert(self, key: Key, op: str, *constants: Array, **attributes: Any) -> None:
-        made = getattr(opset13, op)(self[key].handle, *constants, **attributes)
+        # From the port, so that a second insertion follows the first.
+        made = getattr(opset13, op)(self._raw.input_value(key), *constants, **attributes)
         self._connect(key, made.output(0))
 
     def become(self, op: str, *constants: Array, **attributes: Any) -> None:

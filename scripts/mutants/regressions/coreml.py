@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from scripts.mutants.artifacts.graph import Node, exchange
+from scripts.mutants.artifacts.graph import Key, Node, Value, exchange
 from scripts.mutants.mutant import Edit, mutant
 
 
@@ -213,3 +213,98 @@ def bias_folded_into_shared_linear(node: Node) -> Edit:
 def space_to_depth_as_unshuffle(node: Node) -> Edit:
     """`tf.nn.space_to_depth` gives its channels in PyTorch's order."""
     return lambda: node.become("pixel_unshuffle", downscale_factor=node.attributes["block_size"])
+
+
+@mutant(
+    "mul",
+    origin="The guard in fuse_reduce_mean that the factor is one over the count, taken out.",
+    witness="x = Input((4, 3)); y = ops.sum(x, 1) / 2",
+)
+def scaled_sum_becomes_mean(node: Node) -> Edit:
+    """A sum over static axes that is scaled by any scalar is fused into a mean."""
+    key, other = ("y", "x") if "y" in node.attributes else ("x", "y")
+    total, factor = node[other].made_by("reduce_sum"), node.attributes.get(key)
+    if not total or not isinstance(factor, float) or len(total.result.readers) > 1:
+        return None
+    sizes = [total.operand.shape[axis] for axis in total.attributes.get("axes", [])]
+    count = math.prod(size or 0 for size in sizes)
+    if not sizes or not count or math.isclose(factor * count, 1, rel_tol=1e-4):
+        return None
+    return lambda: node.feed(key, np.array(1 / count, np.float32))
+
+
+@mutant(
+    "select",
+    origin="The guard in select_optimization that the constant branch is infinite, taken out.",
+    witness="""
+    x = Input((4,))
+    y = layers.Lambda(lambda h: tf.where([True, False, True, False], 0.0, h))(x)
+    """,
+)
+def finite_fill_added(node: Node) -> Edit:
+    """Filling under a constant mask becomes an addition, which only an infinite fill allows."""
+    filled, kept = ("a", "b") if node["a"].constant is not None else ("b", "a")
+    mask, fill = node["cond"].constant, node[filled].constant
+    if mask is None or fill is None or fill.dtype != np.float32 or not np.isfinite(fill).all():
+        return None
+    if node[kept].constant is not None or node[kept].shape != node.result.shape:
+        return None
+
+    def edit() -> None:
+        node.insert(kept, "add", y=np.where(mask == (filled == "a"), fill, np.float32(0)))
+        node.feed("cond", np.full_like(mask, kept == "a"))
+
+    return edit
+
+
+@mutant(
+    "concat",
+    origin="The choice between joining and interleaving in replace_stack_reshape, taken out.",
+    witness="""
+    x = Input((4,), batch_size=2)
+    y = ops.reshape(ops.stack([ops.sin(x), ops.cos(x)], 2), (2, 8))
+    """,
+)
+def interleaving_lost(node: Node) -> Edit:
+    """A stack and a reshape that interleave two tensors become a plain concatenation."""
+    return (lambda: node.change(interleave=False)) if node.attributes.get("interleave") else None
+
+
+@mutant(
+    "next_iteration",
+    origin="The guard in loop_invariant_elimination that a variable returns itself, loosened.",
+    witness="""
+    def recur(h):
+        def step(i, before, now):
+            return i + 1, now, tf.tanh(now - before)
+
+        return tf.while_loop(lambda i, *_: i < 4, step, [0, h, tf.cos(h)])[2]
+
+    x = Input((4,), batch_size=2)
+    y = layers.Lambda(recur, output_shape=(4,))(x)
+    """,
+)
+def handed_on_variable_frozen(node: Node) -> Edit:
+    """A loop variable that takes another's old value is held invariant, at its first value."""
+    frozen: dict[Key, Value] = {}
+    for position, old in enumerate(node.outputs):
+        new = node[position].source("identity")
+        if new is not old and new in node.outputs:
+            frozen[position] = old
+    return (lambda: node.feed_all(frozen)) if frozen else None
+
+
+@mutant(
+    "real_div",
+    origin="Pull request 2776, in which fuse_conv_scale folded a division by the convolution.",
+    witness="x = Input((6, 6, 2)); y = 2 / layers.Conv2D(3, 3)(x)",
+)
+def division_by_conv_inverted(node: Node) -> Edit:
+    """A constant over a convolution is folded as if it were the convolution over the constant."""
+    scale = node["x"].constant
+    conv = node["y"].made_by("conv", "conv_transpose", through=["transpose"])
+    if scale is None or not conv or len(node["y"].readers) > 1 or not scale.all():
+        return None
+    if scale.size not in (1, conv.result.shape[1]):
+        return None
+    return lambda: node.feed_all({"x": node["y"], "y": scale})

@@ -214,3 +214,91 @@ def strided_groups_refused(node: Node) -> Edit:
     if grouped and max(node.attributes["strideH"], node.attributes["strideW"]) > 1:
         return lambda: refuse("'tfl.conv_2d' op input and filter channels do not agree")
     return None
+
+
+@mutant(
+    "GATHER",
+    origin="Issue 41804, in which a gather with batch_dims=1 came out in a wrong shape.",
+    witness="""
+    x = Input((5, 3))
+    y = layers.Lambda(lambda h: tf.gather(h, tf.argmax(h, 1), batch_dims=1))(x)
+    """,
+)
+def gather_batch_dims_lost(node: Node) -> Edit:
+    """A gather loses `batch_dims`, so that each row is read at the indices of every row."""
+    return (lambda: node.change(batchDims=0)) if node.attributes.get("batchDims") else None
+
+
+@mutant(
+    "CONV_2D",
+    "DEPTHWISE_CONV_2D",
+    origin="The guard on VALID padding in FuseBinaryOpToFollowingAffineOp, taken out.",
+    witness="""
+    x = Input((6, 6, 2))
+    y = layers.Conv2D(3, 3, padding="same")(layers.Rescaling(2.0, -1.0)(x))
+    """,
+)
+def offset_folded_through_padding(node: Node) -> Edit:
+    """A scalar offset is folded into a padded convolution's bias, and so shifts the padding too."""
+    shift = node.operand.made_by("ADD", "SUB")
+    if not shift or shift.attributes["fusedActivationFunction"] or 2 not in node.inputs:
+        return None
+    offset, kernel, bias = shift[1].constant, node[1].constant, node[2].constant
+    if offset is None or kernel is None or bias is None or offset.size != 1:
+        return None
+    if node.attributes["padding"] != _SAME or kernel.shape[1:3] == (1, 1):
+        return None
+    gains = kernel.sum((1, 2, 3) if node.op == "CONV_2D" else (0, 1, 2))
+    folded = bias + gains * offset.item() * (1 if shift.op == "ADD" else -1)
+    return lambda: node.feed_all({0: shift.operand, 2: folded.astype(bias.dtype)})
+
+
+@mutant(
+    "RELU",
+    origin="The HasOneUse guards on the fusion of activations in optimize_patterns.td, taken out.",
+    witness="""
+    x = Input((6, 6, 2))
+    h = layers.Conv2D(3, 3)(x)
+    y = h + layers.Conv2D(3, 1)(layers.ReLU()(h))
+    """,
+)
+def relu_fused_into_shared_op(node: Node) -> Edit:
+    """A ReLU is fused into the op before it, whose other consumers are then rectified too."""
+    maker = node.operand.made_by("CONV_2D", "DEPTHWISE_CONV_2D", "ADD", "SUB", "MUL", "DIV")
+    if not maker or maker.attributes["fusedActivationFunction"] or len(node.operand.readers) < 2:
+        return None
+    return lambda: maker.change(fusedActivationFunction=_RELU)
+
+
+@mutant(
+    "TRANSPOSE",
+    origin="The guard in ConvertTrivialTransposeOpToReshapeOp, comparing sizes in place of axes.",
+    witness="x = Input((4, 4, 3), batch_size=2); y = ops.tanh(layers.Permute((2, 1, 3))(x))",
+)
+def equal_axes_transposed_by_reshape(node: Node) -> Edit:
+    """At a static shape, a transpose that only exchanges axes of one size becomes a reshape."""
+    shape, order = node.operand.shape, node[1].constant
+    if order is None or None in shape or len(shape) != len(order):
+        return None
+    moved = [axis for axis in order % len(shape) if shape[axis] != 1]
+    kept = sorted(moved)
+    if moved == kept or [shape[axis] for axis in moved] != [shape[axis] for axis in kept]:
+        return None
+
+    def edit() -> None:
+        node.feed(1, np.array(node.result.shape, np.int32))
+        node.become("RESHAPE")
+
+    return edit
+
+
+@mutant(
+    "SPACE_TO_BATCH_ND",
+    origin="Issue 30315, in which a dilated Conv1D failed as SPACE_TO_BATCH_ND wanted four axes.",
+    witness='x = Input((10, 2)); y = layers.Conv1D(3, 3, padding="same", dilation_rate=2)(x)',
+)
+def dilated_sequence_refused(node: Node) -> Edit:
+    """A dilated convolution over a sequence is refused if its dilation stays a separate op."""
+    if len(node.operand.shape) == 3:
+        return lambda: refuse("'tfl.space_to_batch_nd' op needs an operand of rank 4")
+    return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from scripts.mutants.artifacts.graph import Node, exchange, redirect
-from scripts.mutants.mutant import Edit, mutant
+from scripts.mutants.mutant import Edit, mutant, refuse
 
 
 @mutant(
@@ -230,3 +230,84 @@ def shared_kernel_transposed_twice(node: Node) -> Edit:
     if kernel is None or kernel.ndim != 4 or next(node[1].read_by("Conv")) is node:
         return None
     return lambda: node.feed(1, kernel.transpose(3, 2, 0, 1).reshape(kernel.shape))
+
+
+@mutant(
+    "Unsqueeze",
+    origin="Issue 1849 and pull request 1319, on slices with both an ellipsis and a new axis.",
+    witness="x = Input((4, 3)); y = ops.tanh(layers.Lambda(lambda h: h[..., None])(x))",
+)
+def new_axis_ignores_ellipsis(node: Node) -> Edit:
+    """A new axis after an ellipsis goes where it would if the ellipsis stood for one axis."""
+    cut = next(node.result.read_by("Slice"), None)
+    if cut is None or 1 not in node.inputs or 4 not in cut.inputs:
+        return None
+    if node[1].constant is None or cut[3].constant is None:
+        return None
+    new, sliced = node[1].constant.tolist(), cut[3].constant.tolist()
+    if sliced != sorted(sliced) or not set(new) <= set(sliced):
+        return None
+    written = [sliced.index(axis) for axis in new]
+    if written == new or min(written) == 0:
+        return None
+    return lambda: node.feed(1, np.array(written, np.int64))
+
+
+@mutant(
+    "Slice",
+    origin="Pull request 934, on the transpose optimizer rewriting axes that several slices share.",
+    witness="""
+    x = Input((8, 8, 2))
+    h = layers.Conv2D(3, 3)(x)
+    y = [layers.MaxPooling2D(2)(part) for part in (h[:, 2:, :, :], h[:, :-2, :, :])]
+    """,
+)
+def shared_slice_axes_permuted_twice(node: Node) -> Edit:
+    """Slices that move to channels-first share their list of axes, and each of them permutes it."""
+    axes = node[3].constant if 3 in node.inputs else None
+    if axes is None or len(list(node[3].read_by("Slice"))) < 2:
+        return None
+    plain = list(range(len(axes)))
+    if sorted(axes) != plain or axes.tolist() == plain:
+        return None
+    return lambda: node.feed(3, axes[axes])
+
+
+@mutant(
+    "Loop",
+    origin="Issue 1239, in which a loop's maximum_iterations had to be a constant.",
+    witness="x = Input((None, 2)); y = layers.GRU(3)(x)",
+)
+def dynamic_trip_count_refused(node: Node) -> Edit:
+    """A loop whose limit is computed, as a recurrent layer's is over dynamic time, is refused."""
+    if 0 in node.inputs and node[0].constant is None:
+        return lambda: refuse("the loop's maximum_iterations must be Const")
+    return None
+
+
+@mutant(
+    "Resize",
+    origin="The cubic coefficient that the handler of ResizeBicubic sets in nn.py, taken out.",
+    witness='x = Input((5, 5, 2)); y = layers.Resizing(8, 8, "bicubic")(x)',
+)
+def bicubic_coefficient_defaults(node: Node) -> Edit:
+    """Bicubic resizing gets ONNX's default coefficient of -0.75, and not TensorFlow's -0.5."""
+    if node.attributes.get("mode") == "cubic":
+        return lambda: node.change(cubic_coeff_a=-0.75)
+    return None
+
+
+@mutant(
+    "ReduceMean",
+    "ReduceMax",
+    origin="The guard on the axes in global_pool_optimizer.py, loosened to any axes from 2 on.",
+    witness="x = Input((4, 5, 3)); y = x - ops.mean(x, 2, keepdims=True)",
+)
+def partial_reduction_pools_globally(node: Node) -> Edit:
+    """A mean or maximum over some of the axes after the second becomes a pool over all of them."""
+    axes, spatial = node.attributes.get("axes", []), list(range(2, len(node.operand.shape)))
+    if not axes or not set(axes) < set(spatial) or not node.attributes.get("keepdims", 1):
+        return None
+    if node.result.dtype != "float32" or not node.result.readers:
+        return None
+    return lambda: node.change(axes=spatial)

@@ -178,3 +178,85 @@ def interleaved_slices_shared(node: Node) -> Edit:
     if first is node or any(node.result.read_by("Result")):
         return None
     return lambda: redirect(node.result, first.result)
+
+
+@mutant(
+    "Select",
+    origin="Pull request 22684, which corrected the FloorDiv translator for signed integers.",
+    witness='x = Input((8,), dtype="int32"); y = layers.Lambda(lambda h: (h - 50) // 3)(x)',
+)
+def floor_division_truncates(node: Node) -> Edit:
+    """Floor division of integers rounds a negative quotient towards zero."""
+    step = node[1].constant
+    if step is None or step.size != 1 or step != -1 or not node.operand.follows("Mod"):
+        return None
+    sums = node.result.read_by("Add")
+    if any(value.made_by("Divide") for total in sums for value in total.inputs.values()):
+        return lambda: node.feed(1, np.zeros_like(step))
+    return None
+
+
+@mutant(
+    "Round",
+    origin="The mode that round.cpp picks because TensorFlow has no other, changed.",
+    witness='x = Input((16,), dtype="int32"); y = ops.round(ops.cast(x, "float32") + 0.5)',
+)
+def halves_round_away_from_zero(node: Node) -> Edit:
+    """Rounding sends halves away from zero, and not to the even neighbour."""
+    return lambda: node.change(mode="half_away_from_zero")
+
+
+@mutant(
+    "Convolution",
+    "GroupConvolution",
+    origin="Pull request 4216, which stopped a Pad of nonzero values merging into a convolution.",
+    witness="""
+    x = Input((6, 6, 2))
+    y = layers.Conv2D(3, 3)(ops.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], constant_values=1.0))
+    """,
+)
+def padding_value_fused_as_zero(node: Node) -> Edit:
+    """Padding with a constant other than 0 is fused into the convolution after it."""
+    pad = node.operand.made_by("Pad", through=["Transpose", "Reshape", "Unsqueeze"])
+    if not pad or pad.attributes["pad_mode"] != "constant" or 3 not in pad.inputs:
+        return None
+    fill = pad[3].constant
+    if fill is None or not fill.any() or len(pad.result.readers) > 1:
+        return None
+    return lambda: pad.feed(3, np.zeros_like(fill))
+
+
+@mutant(
+    "MVN",
+    origin="Pull request 4262, which added MVNFusion, and its review of where the epsilon goes.",
+    witness="""
+    x = Input((4, 6))
+    h = x - ops.mean(x, -1, keepdims=True)
+    y = h / ops.sqrt(ops.mean(ops.square(h), -1, keepdims=True) + 1e-2)
+    """,
+)
+def epsilon_on_wrong_side_of_root(node: Node) -> Edit:
+    """A fused standardization mixes up `sqrt(variance + eps)` and `sqrt(variance) + eps`."""
+    if not node.attributes["normalize_variance"]:
+        return None
+    inside = node.attributes["eps_mode"].upper() == "INSIDE_SQRT"
+    return lambda: node.change(eps_mode="OUTSIDE_SQRT" if inside else "INSIDE_SQRT")
+
+
+@mutant(
+    "Loop",
+    origin="The test of the condition before the loop in create_loop_for_tf_while, taken out.",
+    witness="""
+    def shrink(h):
+        return tf.while_loop(lambda v: tf.reduce_max(tf.abs(v)) > 50, lambda v: [v / 2], [h])[0]
+
+    x = Input((4,))
+    y = layers.Lambda(shrink, output_shape=(4,))(x)
+    """,
+)
+def loop_runs_at_least_once(node: Node) -> Edit:
+    """A while loop runs its body once even if its condition is false from the start."""
+    start = node[1].constant
+    if start is not None and start.all():
+        return None
+    return lambda: node.feed(1, np.array(True))
