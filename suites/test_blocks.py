@@ -5,7 +5,7 @@ from hypothesis import given
 
 from fixtures.strategies import blocks
 
-pytestmark = pytest.mark.converter_routes
+pytestmark = [pytest.mark.blocks, pytest.mark.converter_routes]
 
 
 @given(graph=blocks.image_networks())

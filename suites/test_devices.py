@@ -5,7 +5,7 @@ import pytest
 from kconform.core.case import load_case
 from kconform.core.paths import CASES
 
-pytestmark = [pytest.mark.every_device, pytest.mark.main_routes]
+pytestmark = [pytest.mark.devices, pytest.mark.every_device, pytest.mark.main_routes]
 
 
 def test_device_runs_a_plain_model(route, device, conforms):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fixtures.strategies import mixed, names
 
-pytestmark = pytest.mark.export_routes
+pytestmark = [pytest.mark.export, pytest.mark.export_routes]
 
 
 @given(graph=st.one_of(mixed.graphs(), names.graphs()))

@@ -3,14 +3,15 @@
 import pytest
 from hypothesis import given
 
-from fixtures import sweep
+from fixtures import sweep_sets
 from fixtures.strategies import fusions
 
-pytestmark = pytest.mark.converter_routes
+pytestmark = [pytest.mark.fusions, pytest.mark.converter_routes]
 
 
-def test_near_misses(pattern, thorough, conforms):
-    conforms.each(sweep.near_misses(pattern, thorough))
+@pytest.mark.parametrize("models", sweep_sets.NEAR_MISSES, ids=str)
+def test_near_misses(models, conforms):
+    conforms.each(models)
 
 
 @given(graph=fusions.graphs())

@@ -1,8 +1,24 @@
 """A loop gives the same values after conversion, and is still a loop."""
 
+import pytest
 from hypothesis import given
 
+from fixtures.grammars import loops
 from fixtures.strategies import families
+
+pytestmark = pytest.mark.loops
+
+
+@pytest.mark.converter_routes
+@pytest.mark.parametrize("models", loops.SINGLE, ids=str)
+def test_every_loop(models, conforms):
+    conforms.each(models)
+
+
+@pytest.mark.converter_routes
+@pytest.mark.parametrize("models", loops.NESTED, ids=str)
+def test_loops_inside(models, conforms):
+    conforms.each(models)
 
 
 @given(graph=families.control_flow())

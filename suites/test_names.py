@@ -1,8 +1,17 @@
 """Inputs and outputs keep their names, and each name keeps its own values."""
 
+import pytest
 from hypothesis import given
 
+from fixtures.grammars.names import LAYOUTS
 from fixtures.strategies import names
+
+pytestmark = pytest.mark.names
+
+
+@pytest.mark.parametrize("models", LAYOUTS, ids=str)
+def test_every_layout(models, conforms):
+    conforms.each(models)
 
 
 @given(graph=names.graphs())

@@ -4,23 +4,27 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fixtures import pairs, sweep
+from fixtures import pairs, sweep_sets
 from fixtures.strategies import operators
 
-pytestmark = pytest.mark.converter_routes
+pytestmark = [pytest.mark.operators, pytest.mark.converter_routes]
 
 
 @pytest.mark.main_routes
-def test_plain_use(some_operators, conforms):
-    conforms.each(sweep.plainest(each, each.plain) for each in some_operators)
+@pytest.mark.parametrize("models", sweep_sets.PLAIN_USES, ids=str)
+def test_plain_use(models, conforms):
+    conforms.each(models)
 
 
-def test_boundaries(operator, thorough, conforms):
-    conforms.each(sweep.boundaries(operator, thorough))
+@pytest.mark.parametrize("models", sweep_sets.BOUNDARIES, ids=str)
+def test_boundaries(models, conforms):
+    conforms.each(models)
 
 
-def test_pairs(producer, conforms):
-    conforms.each(pairs.pairs(producer))
+@pytest.mark.pairs
+@pytest.mark.parametrize("models", pairs.PAIRS, ids=str)
+def test_pairs(models, conforms):
+    conforms.each(models)
 
 
 @given(data=st.data())

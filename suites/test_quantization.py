@@ -4,14 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fixtures import sweep
+from fixtures import sweep_sets
 from fixtures.strategies import quantizable
 
-pytestmark = pytest.mark.quantizing_routes
+pytestmark = [pytest.mark.quantization, pytest.mark.quantizing_routes]
 
 
-def test_quantized_operator(quantizable_operator, thorough, conforms):
-    conforms.each(sweep.ordinary(quantizable_operator, thorough))
+@pytest.mark.parametrize("models", sweep_sets.QUANTIZED, ids=str)
+def test_quantized_operator(models, conforms):
+    conforms.each(models)
 
 
 @given(graph=quantizable.networks())

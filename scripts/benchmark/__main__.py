@@ -6,6 +6,7 @@ A rate leaves out start-up: it is the difference between a long run and one of a
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import sys
 import tempfile
@@ -70,6 +71,29 @@ def nnsmith(options: argparse.Namespace) -> None:
     args.append(f"--pack={options.pack}")
     whole = options.whole_catalogue
     _ratio(_rate("kconform", lambda n: sides.kconform(n, args, 5, whole), options.models), theirs)
+
+
+def _default_run(clone: Path) -> Cost:
+    """A clone's own environment and fixtures run, so that two releases can be compared."""
+    with tempfile.TemporaryDirectory() as folder:
+        cost = measure([f"{clone}/run", f"--report-dir={folder}"], memory=True)
+    print(f"  {clone}: {cost.wall:.0f} s, {cost.cpu:.0f} CPU-s, {cost.memory / 1e9:.1f} GB")
+    return cost
+
+
+def suite(options: argparse.Namespace) -> None:
+    ours = _default_run(ROOT)
+    if options.baseline:
+        print(f"  ratio {ours.cpu / _default_run(options.baseline).cpu:.2f}")
+
+
+def mutants(options: argparse.Namespace) -> None:
+    minutes = _default_run(ROOT).cpu / 60
+    with tempfile.TemporaryDirectory() as folder:
+        measure([sys.executable, "-m", "scripts.mutants", "--aside", f"--out={folder}"])
+        shares = [json.loads(p.read_bytes())["shares"]["all"] for p in Path(folder).glob("*.json")]
+    caught, planted = (sum(share[word] for share in shares) for word in ("caught", "of"))
+    print(f"  {caught} of {planted} mutants: {caught / minutes:.1f} caught per CPU-minute")
 
 
 def workers(options: argparse.Namespace) -> None:
@@ -150,7 +174,8 @@ def samples(options: argparse.Namespace) -> None:
 
 
 PARTS = {
-    part.__name__: part for part in (plain, nnsmith, workers, growth, feel, export, check, samples)
+    part.__name__: part
+    for part in (suite, mutants, plain, nnsmith, workers, growth, feel, export, check, samples)
 }
 
 
@@ -161,7 +186,9 @@ def main() -> None:
     add("--models", type=count, default=40, metavar="N", help="for NNSmith, seconds (default: 40)")
     add("--whole-catalogue", action="store_true", help="draw from all operators, not common layers")
     add("--pack", type=count, default=PACK, metavar="N", help="for plain and nnsmith, as in a run")
-    add("--baseline", type=os.path.abspath, metavar="DIR", help="for check, another clone to time")
+    add(
+        "--baseline", type=os.path.abspath, metavar="DIR", help="for suite and check, another clone"
+    )
     add("--nnsmith-python", metavar="PATH", help="an environment that has NNSmith")
     add("--python", metavar="PATH", help="kconform's stack for the comparison with NNSmith")
     options = parser.parse_args()

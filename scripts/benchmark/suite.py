@@ -4,33 +4,39 @@ from __future__ import annotations
 
 import json
 import os
+from functools import cache
 
 import pytest
 
 from fixtures.conformance import Conformance
 from fixtures.graph import Graph
+from fixtures.keras2.translation import Release
 from fixtures.keras_versions import keras_2_of
+from fixtures.model_set import ModelSet, Wanted, model_sets
 from kconform.plugin.settings import PROFILES, SETTINGS
-from scripts.benchmark import VARIABLE, models
+from scripts.benchmark import VARIABLE
+from scripts.benchmark.models import draw
 
 #: As in a round of a nightly run, these stay on one worker, where their routes share them.
 _ROUND = PROFILES["nightly"].examples
 _WANTED = json.loads(os.environ[VARIABLE])
 
 
-@pytest.fixture(scope="session")
-def graphs(pytestconfig: pytest.Config) -> list[Graph]:
-    return models.draw(**_WANTED, keras_2=keras_2_of(pytestconfig.stash[SETTINGS]))
+@cache
+def _drawn(keras_2: Release | None) -> list[Graph]:
+    return draw(**_WANTED, keras_2=keras_2)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    keras_2 = keras_2_of(metafunc.config.stash[SETTINGS])
+
+    def graphs(first: int, wanted: Wanted) -> list[Graph]:
+        return _drawn(keras_2)[first : first + _ROUND]
+
+    firsts = {str(first): first for first in range(0, _WANTED["count"], _ROUND)}
+    metafunc.parametrize("models", model_sets("round", graphs, firsts), ids=str)
 
 
 @pytest.mark.main_routes
-@pytest.mark.parametrize(
-    "first",
-    [
-        pytest.param(first, marks=pytest.mark.xdist_group(str(first)))
-        for first in range(0, _WANTED["count"], _ROUND)
-    ],
-    scope="module",
-)
-def test_models(first: int, graphs: list[Graph], conforms: Conformance) -> None:
-    conforms.each(graphs[first : first + _ROUND])
+def test_models(models: ModelSet, conforms: Conformance) -> None:
+    conforms.each(models)

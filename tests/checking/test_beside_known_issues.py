@@ -5,10 +5,10 @@ from hypothesis import find
 from hypothesis import strategies as st
 
 from fixtures.graph import Form, Graph
+from fixtures.graph.assembly import keyed
 from fixtures.graph.builder import Builder
 from fixtures.graph_case import as_case
 from fixtures.operators.constructs import plain
-from fixtures.strategies.growth import keyed
 from kconform.checking.diagnosis.diagnose import diagnose
 from kconform.core.case import load_case
 from kconform.core.finding import After, Kind

@@ -8,6 +8,9 @@ from dataclasses import replace
 
 import pytest
 
+from fixtures import sweep
+from fixtures.graph_case import as_case
+from fixtures.operators import CATALOGUE
 from kconform.checking.explain.explainer import Explainer, Policy
 from kconform.checking.explain.explanation import Reproduction
 from kconform.checking.explain.script import script
@@ -36,12 +39,12 @@ def build():
 def explain(real_checker, warm_scripts):
     explainer = Explainer(real_checker, Policy())
 
-    def explain(case, route, device=None):
+    def explain(case, route, device=None, known=real_checker.issues):
         route = ROUTES[route] if isinstance(route, str) else route
         result = real_checker.check(case, route, device)
-        result = explainer.explained(result, route, real_checker.issues)
+        result = explainer.explained(result, route, known)
         pairs = zip(result.verdict.findings, result.causes, strict=True)
-        return explainer[next(cause for finding, cause in pairs if finding.kind is not Kind.NAMES)]
+        return explainer[next(c for finding, c in pairs if c and finding.kind is not Kind.NAMES)]
 
     return explain
 
@@ -185,3 +188,11 @@ def test_the_issue_has_its_trackers_fields_and_says_when_it_could_not_be_verifie
     assert "### Architecture\n\nx86_64" in text
     assert f"- onnxruntime {run['versions']['onnxruntime']}" in text
     assert found.script in text
+
+
+def test_a_finding_in_a_sweep_leaves_out_the_neighbour_that_has_another_fault(explain, planted):
+    division = sweep.plain_use(CATALOGUE["ops.floor_divide"])
+    samples = [replace(division, dtype="int32"), sweep.plain_use(CATALOGUE["ops.sin"])]
+    [graph] = sweep.side_by_side(samples)
+    explanation = explain(as_case(graph), planted("onnx", "sine_off"), known=())
+    assert explanation.ops == ("ops.sin",) and "floor_divide" not in explanation.source

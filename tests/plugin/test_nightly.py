@@ -57,6 +57,20 @@ def test_a_night_goes_on_with_fresh_rounds_until_it_is_stopped(
     assert_cut_short_and_tidy(night)
 
 
+@pytest.mark.parametrize("options", [[], ["-n2"]])
+def test_the_budget_ends_a_night_that_has_rounds_left_and_it_is_green(tmp_path, options):
+    night = Night(tmp_path, *ENDLESS, "--budget=0.15", *options).ended()
+    assert night.code == 0, night.output
+    assert (night.run["complete"], night.run["stopped"]) == (True, "budget")
+    assert "stopped at the budget" in night.output and "!!!" not in night.output
+
+
+def test_a_night_says_so_if_its_rounds_end_first(tmp_path):
+    night = Night(tmp_path, *ENDLESS, "-k", "bounds and round0-").ended()
+    assert (night.code, night.run["stopped"]) == (0, None), night.output
+    assert "rounds ended before the budget did" in night.output
+
+
 def test_a_signal_that_lands_in_a_finalizer_still_stops_the_run(fresh_suite, tmp_path):
     (tmp_path / "finalizer.py").write_text(
         "import signal\n"
@@ -122,7 +136,7 @@ def test_a_budget_cuts_off_fresh_rounds_but_not_all_of_them(tmp_path):
     assert any(generated for _, generated in tests[:10])
     order = list(dict.fromkeys(name for name, generated in tests if not generated))
     assert order[:2] == ["test_pinned_case", "test_witness"]
-    assert order[2:6] == ["test_near_misses", "test_plain_use", "test_boundaries", "test_pairs"]
+    assert {"test_near_misses", "test_boundaries", "test_every_index"} < set(order[2:])
     assert not night.report.exists()
 
 

@@ -17,7 +17,7 @@ for each in getattr(owner, "__mro__", [owner]):
     [
         ("hypothesis.internal.conjecture.providers._get_local_constants", []),
         ("hypothesis.internal.conjecture.engine.ConjectureRunner.generate_mutations_from", []),
-        ("xdist.scheduler.LoadGroupScheduling._assign_work_unit", ["-n1", "--budget=1"]),
+        ("xdist.workermanage.NodeManager.rsync_roots", ["--tx=popen//chdir=elsewhere"]),
     ],
 )
 def test_a_missing_private_part_is_named(fresh_suite, tmp_path, path, args):

@@ -39,6 +39,16 @@ def test_a_planted_fault_turns_the_suite_red_and_is_shrunk(run_suite):
     assert (run.report / source).read_text().count("layers.Dense(") == 1
 
 
+def test_each_failure_of_one_cause_shows_its_own_smallest_model(run_suite):
+    tests = "layers.Softmax and (plain_use or boundaries)"
+    args = "-pplant", "-k", tests, "--profile=full", "--route=concrete"
+    run = run_suite(*args, env={"PLANT": "concrete:no_softmax"})
+    plain, swept = re.findall(r"(?s)    def build\(\):.*?return keras.Model.*?\n", run.output)
+    assert plain.count("Softmax(") == swept.count("Softmax(") == 1
+    assert "batch_shape" in plain and plain != swept
+    assert run.output.count("the same cause was explained for operators_") == 1
+
+
 def test_log_noise_shows_only_beside_a_failure(run_suite):
     args = ("-k", "test_pinned_case and unsorted", "--route=saved_model", "--no-repro")
     green = run_suite(*args)

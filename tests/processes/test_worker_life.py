@@ -272,6 +272,7 @@ def test_a_forked_worker_is_as_clean_as_a_spawned_one_and_outlives_its_fork_serv
         os.kill(fork_server, signal.SIGKILL)
         assert eventually(lambda: not Path(f"/proc/{fork_server}").exists())
         assert call(first, "probe:traits")["soiled"] == 2
+        assert first.log() == "in the log\n"
         assert eventually(lambda: not forking._server.alive)
         assert call(start(forking), "probe:traits") == expected
 

@@ -68,6 +68,13 @@ def counted(x, limit=3):
     return tf.while_loop(lambda i, h: i < 5, step, (0, x), maximum_iterations=limit)[1]
 
 
+def exchanging(x):
+    def step(i, h, g, n, m):
+        return i + 1, tf.sin(g), h, m + i, n
+
+    return tf.while_loop(lambda i, *_: i < 3, step, (0, x, x * 2, 5, 7))[1:]
+
+
 def scanned(x, reverse=False):
     return tf.scan(lambda h, row: tf.tanh(h + row), tf.transpose(x, [1, 0, 2]), reverse=reverse)
 
@@ -449,6 +456,7 @@ USES = [
         CLOSE,
         CLOSE,
     ),
+    Use("copy_carried_values", exchanging, (ordinary(2, 3),)),
     *(Use("plain_loop_test", partial(counted, limit=n), (ordinary(2, 3),)) for n in (0, 3, 9)),
     *(
         Use(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import importlib.util
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -33,6 +33,9 @@ class Cuttable(Protocol):
 
     def up_to(self, keys: frozenset[str]) -> Case | None:
         """The case that ends at these sites, or None if nothing comes after them."""
+
+    def parts(self, output: int | None) -> Iterator[Case]:
+        """Of models that stand side by side in the case: the one with this output, then halves."""
 
     def as_functional(self) -> Case:
         """The same nodes in a Functional model, which a worker can take apart."""

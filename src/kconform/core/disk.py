@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import fcntl
 import os
 import tempfile
 from pathlib import Path
@@ -45,10 +46,13 @@ def require_room(evidence: str = "") -> None:
 def nameless_file() -> BinaryIO:
     """For a process's output. It has no name, so nothing can leave it behind."""
     try:
-        return tempfile.TemporaryFile("a+b", buffering=0, dir=temporary_root())
+        file = tempfile.TemporaryFile("a+b", buffering=0, dir=temporary_root())  # noqa: SIM115
     except OSError as error:
         require_room(str(error))
         raise
+    # tempfile drops the "a". Once the file was emptied, a write would leave a hole of NUL bytes.
+    fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
+    return file
 
 
 def write_whole(path: Path, text: str) -> None:

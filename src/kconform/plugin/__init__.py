@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import importlib
 import os
 import platform
 import signal
@@ -11,103 +10,44 @@ import sys
 import threading
 from collections.abc import Generator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pytest
 
-from kconform.checking.options import add_shared_options
 from kconform.core.errors import InputError
-from kconform.core.options import count
 from kconform.core.text import printable
-from kconform.plugin import rounds, runtest
-from kconform.plugin.budget import minutes
+from kconform.plugin import runtest
 from kconform.plugin.hosts import Hosts
+from kconform.plugin.options import add_suite_options
 from kconform.plugin.progress import Progress
 from kconform.plugin.recorder import Recorder
+from kconform.plugin.runloop import WithinBudget
 from kconform.plugin.selection import selection
-from kconform.plugin.settings import DEFAULT_SEED, PACK, PROFILES, SETTINGS, read_settings
-from kconform.plugin.shard import shard
+from kconform.plugin.settings import SETTINGS, read_settings
 from kconform.processes.capacity import capacity
 
 _PROBLEM = pytest.StashKey[str]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    add = parser.getgroup("kconform").addoption
-    add(
-        "--profile",
-        choices=list(PROFILES),
-        default="quick",
-        help="how much to run (default: quick)",
-    )
-    add(
-        "--seed",
-        type=int,
-        metavar="N",
-        help=f"chooses the models (default: {DEFAULT_SEED}; for nightly, a fresh one)",
-    )
-    add(
-        "--rounds", type=count, metavar="N", help="rounds of generated models (default: by profile)"
-    )
-    add(
-        "--budget",
-        type=minutes,
-        metavar="MINUTES",
-        help=f"stop after this long (default: none; for nightly, {PROFILES['nightly'].minutes:g})",
-    )
-    add(
-        "--replay",
-        action="append",
-        type=Path,
-        default=[],
-        metavar="DIR",
-        help="first run the failures of this earlier report again; repeatable",
-    )
-    add(
-        "--pack",
-        type=count,
-        default=PACK,
-        metavar="N",
-        help=f"convert up to N small generated models as one (default: {PACK}; 1 for no packs)",
-    )
-    add("--shard", type=shard, metavar="I/N", help="run only the Ith of N parts, counting from 1")
-    add(
-        "--keras",
-        type=int,
-        choices=[2, 3],
-        help="the Keras generation to generate models for (default: the one that tf.keras is)",
-    )
-    add(
-        "--stack-name",
-        metavar="NAME",
-        help="what reports call this environment (default: from its versions)",
-    )
-    add("--strict-known", action="store_true", help="fail if a known issue's witness passes")
-    add("--repro-known", action="store_true", help="write a reproduction for each known issue too")
-    add_shared_options(add, default_routes="by profile")
+    add_suite_options(parser.getgroup("kconform").addoption)
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """Speed up start-up and collection by over a second."""
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
     # Nearly all objects made during collection stay alive, so garbage collection is wasted time.
     gc.disable()
     early_config.add_cleanup(gc.enable)
-    # pytest would rewrite every assert in Hypothesis, since that comes with a plugin.
-    finders = sys.meta_path[:]
-    sys.meta_path[:] = [each for each in finders if not hasattr(each, "mark_rewrite")]
-    try:
-        importlib.import_module("hypothesis.strategies")
-    finally:
-        sys.meta_path[:0] = [each for each in finders if each not in sys.meta_path]
+    if early_config.pluginmanager.has_plugin("xdist"):
+        args.insert(0, "--dist=loadgroup")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
-    # `./run` and `kconform run` give `-n auto`, with which xdist would ignore the hosts.
-    if config.getoption("tx", None) and config.option.numprocesses == "auto":
-        config.option.numprocesses = None
+    option = config.option
+    can_split = config.pluginmanager.has_plugin("xdist") and not hasattr(config, "workerinput")
+    if option.every_core and can_split and option.numprocesses is None and not option.tx:
+        option.numprocesses = "auto"
     return (yield)
 
 
@@ -125,7 +65,9 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "quantizing_routes: run on the routes that quantize only")
     config.addinivalue_line("markers", "thorough: leave out of the quick profile")
     config.addinivalue_line("markers", "every_device: collect absent devices too, as skips")
-    if config.option.help:
+    if not config.pluginmanager.has_plugin("xdist"):
+        config.addinivalue_line("markers", "xdist_group(name): tests that share their models")
+    if config.option.help or config.option.markers:
         return
     worker = hasattr(config, "workerinput")
     try:
@@ -137,7 +79,8 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     register = config.pluginmanager.register
     register(runtest)
-    register(rounds)
+    if settings.budget.seconds is not None:
+        register(WithinBudget(settings.budget))
     # xdist ends a worker whose controller is gone with SIGINT, which a background job ignores.
     _interrupt_on(config, [signal.SIGINT] if worker else [signal.SIGINT, signal.SIGTERM])
     if not worker:

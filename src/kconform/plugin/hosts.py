@@ -13,8 +13,8 @@ import pytest
 
 from kconform.core import __version__
 from kconform.core.paths import ROOT
+from kconform.plugin.guard import require_private
 from kconform.plugin.settings import SETTINGS, worker_input
-from kconform.plugin.xdist_internals import budget_scheduler, copy_nothing_to_hosts
 
 # xdist refuses arguments that name the controller's files, so they are sent in PYTEST_ADDOPTS.
 _PREPARE = """
@@ -36,12 +36,18 @@ def _is_elsewhere(spec: Any) -> bool:
     return bool(not spec.popen or spec.chdir or spec.via)
 
 
+def _copy_nothing_to_hosts(config: pytest.Config) -> None:
+    """xdist would copy pytest to each host. One that has kconform has pytest already."""
+    require_private("pytest-xdist", "--tx", "xdist.workermanage:NodeManager.rsync_roots")
+    distributed: Any = config.pluginmanager.getplugin("dsession")
+    distributed.nodemanager.roots = []
+
+
 class Hosts:
     """A plugin for pytest's controller that sets up each xdist worker."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._session: pytest.Session | None = None
         self._arguments: list[str] | None = None
         settings = config.stash[SETTINGS]
         if settings.replays or settings.budget.seconds:
@@ -51,10 +57,9 @@ class Hosts:
             config.option.maxworkerrestart = "0"
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_sessionstart(self, session: pytest.Session) -> Generator[None, None, None]:
+    def pytest_sessionstart(self) -> Generator[None, None, None]:
         import execnet
 
-        self._session = session
         try:
             return (yield)
         except (OSError, EOFError, execnet.HostNotFound) as error:
@@ -68,18 +73,12 @@ class Hosts:
         self._arguments = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *given.args]
         config.invocation_params = replace(given, args=())
         if not config.option.rsyncdir:
-            copy_nothing_to_hosts(config)
+            _copy_nothing_to_hosts(config)
 
     def pytest_configure_node(self, node: Any) -> None:
         if self._arguments is not None:
             self._prepare(node.gateway, self._arguments)
         node.workerinput["kconform"] = worker_input(self._config)
-
-    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
-        if config.stash[SETTINGS].budget.seconds is None:
-            return None
-        assert self._session is not None
-        return budget_scheduler(self._session, log)
 
     def _prepare(self, gateway: Any, arguments: list[str]) -> None:
         elsewhere = _is_elsewhere(gateway.spec)

@@ -7,7 +7,6 @@ from typing import Any
 import pytest
 
 from kconform.plugin.budget import Budget
-from kconform.plugin.settings import SETTINGS
 
 #: How the ids of the suite's tests begin.
 SUITE = "suites/"
@@ -23,6 +22,7 @@ class Progress:
         #: False for a run of other tests, such as kconform's own.
         self.of_the_suite = False
         self.elsewhere = 0
+        self.has_rounds = False
         #: The tests that are the same whatever the seed.
         self._fixed: set[str] = set()
         self._ended: set[str] = set()
@@ -38,6 +38,7 @@ class Progress:
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
         self.of_the_suite |= any(each.startswith(SUITE) for each in ids)
+        self.has_rounds |= any("[round" in each for each in ids)
         self._fixed.update(each for each in ids if "[round" not in each)
 
     @pytest.hookimpl(optionalhook=True)
@@ -72,5 +73,4 @@ class Progress:
             return "interrupted"
         if len(self._ended) < session.testscollected:
             return "budget" if self._budget.spent else "interrupted"
-        repeats = self._budget.spent and session.config.stash[SETTINGS].rounds_per_repeat
-        return "budget" if repeats else None
+        return None

@@ -38,7 +38,7 @@ class Recorder:
             keras=settings.keras,
             profile=settings.profile.name,
             seed=settings.seed,
-            rounds=None if settings.rounds_per_repeat else len(settings.rounds),
+            rounds=None if settings.fills_budget else len(settings.rounds),
             shard=settings.shard and list(settings.shard),
             budget=settings.budget.seconds,
             **({"pack": settings.pack} if settings.pack > 1 else {}),
@@ -165,6 +165,9 @@ class Recorder:
             if unfinished := self._progress.unfinished:
                 line += f", with {unfinished} tests unfinished besides the generated ones"
             yield line, False
+        elif stopped is None and settings.fills_budget and self._progress.has_rounds:
+            count = len(settings.rounds)
+            yield f"all {count} rounds ended before the budget did; --rounds sets more", False
         place = f"report: {settings.report_dir / 'index.html'}"
         yield f"{len(self._seen)} checks, {settings.title}; {place}", False
         if stopped == "interrupted":

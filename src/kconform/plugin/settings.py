@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import pickle
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -22,6 +23,7 @@ from kconform.core.errors import InputError
 from kconform.core.route import Conditions, Route
 from kconform.core.stack import Stack
 from kconform.plugin.budget import Budget
+from kconform.plugin.selection import selection
 from kconform.plugin.shard import WHOLE, Shard
 from kconform.processes.pool import Pool
 from kconform.processes.probe import probe
@@ -33,6 +35,10 @@ from kconform.toolchains.routes import ROUTES, select_routes, with_options
 
 DEFAULT_SEED = 1
 PACK = 16
+#: A round takes each route over 20 seconds, so a night that collects one for every 10 has enough.
+_SECONDS_PER_ROUND = 10
+#: Rounds times routes. A part of the suite needs the least, and the most take 300 MB to collect.
+_LEAST_ROUNDS, _MOST_ROUNDS = 400, 4000
 
 
 @dataclass(frozen=True)
@@ -66,9 +72,9 @@ class Settings:
     profile: Profile
     seed: int
     #: The numbers of the rounds to collect.
-    rounds: range
-    #: If the run fills its budget: what each later repeat adds to those numbers. Otherwise 0.
-    rounds_per_repeat: int
+    rounds: Sequence[int]
+    #: Whether those are meant to outlast the budget. They are then only this shard's.
+    fills_budget: bool
     #: The most models to convert as one.
     pack: int
     budget: Budget
@@ -98,10 +104,15 @@ class Settings:
     #: The Keras generation that the models are written for.
     keras: int
     issues: list[KnownIssue]
+    #: Whether the quick profile runs the witnesses of silent faults too.
+    silent_witnesses: bool
     strict_known: bool
     reproduce: bool
     reproduce_known: bool
     report_dir: Path
+
+    def runs_witness_of(self, issue: KnownIssue) -> bool:
+        return self.profile.thorough or issue.founding or (issue.silent and self.silent_witnesses)
 
     @property
     def title(self) -> str:
@@ -122,6 +133,8 @@ def worker_input(config: pytest.Config) -> bytes:
     return pickle.dumps(
         {
             "seed": settings.seed,
+            "rounds": settings.rounds,
+            "silent_witnesses": settings.silent_witnesses,
             "devices": settings.devices,
             "keras": settings.keras,
             "versions": dict(settings.stack.versions),
@@ -139,7 +152,7 @@ def read_settings(config: pytest.Config) -> Settings:
     shared = pickle.loads(worker["kconform"]) if worker else {}
     minutes = option.budget or profile.minutes
     budget = Budget(shared["seconds"] if worker else minutes and minutes * 60)
-    seed = shared.get("seed", option.seed)
+    seed = shared.get("seed", _given_seed(config))
     if seed is None:
         seed = _fresh_seed(option.shard) if profile.nightly else DEFAULT_SEED
     options, conditions = route_options_from(option), conditions_from(option)
@@ -167,14 +180,21 @@ def read_settings(config: pytest.Config) -> Settings:
         if all(spec.split("*")[-1].startswith("popen") for spec in config.getoption("tx", [])):
             with contextlib.closing(Pool(stack, conditions)) as pool:
                 Discovery(stack, pool).require(option.device, option.export_device, routes)
-    # In a run with no limit on rounds, the shards take the round numbers in turn.
-    endless, shard = profile.nightly and not option.rounds, option.shard or WHOLE
-    first = profile.rounds * (shard.number - 1) if endless else 0
+    fills_budget = profile.nightly and not option.rounds
+    rounds: Sequence[int] = range(option.rounds or profile.rounds)
+    if worker:
+        rounds = shared["rounds"]
+    elif fills_budget and minutes:
+        seconds = minutes * 60 * _processes(config)
+        rounds = _rounds_for(seconds, len(routes), profile.rounds, option.shard or WHOLE)
+    # Witnesses tell of known issues and find no new fault, so a plain run saves their time.
+    about_issues = option.known or option.strict_known or option.repro_known
+    silent_witnesses = shared.get("silent_witnesses", bool(about_issues or selection(config)))
     return Settings(
         profile=profile,
         seed=seed,
-        rounds=range(first, first + (option.rounds or profile.rounds)),
-        rounds_per_repeat=profile.rounds * shard.of if endless else 0,
+        rounds=rounds,
+        fills_budget=fills_budget,
         pack=option.pack,
         budget=budget,
         shard=option.shard,
@@ -194,11 +214,40 @@ def read_settings(config: pytest.Config) -> Settings:
         stack_name=option.stack_name or f"tensorflow {stack.versions['tensorflow']}, Keras {keras}",
         keras=keras,
         issues=issues,
+        silent_witnesses=silent_witnesses,
         strict_known=option.strict_known,
         reproduce=not option.no_repro,
         reproduce_known=option.repro_known,
         report_dir=option.report_dir,
     )
+
+
+def _given_seed(config: pytest.Config) -> int | None:
+    """Return the value of `--seed`, or of `--hypothesis-seed`, which means the same."""
+    seed: int | None = config.option.seed
+    text = config.getoption("hypothesis_seed", None)
+    if text is None:
+        return seed
+    try:
+        other = int(text)
+    except ValueError:
+        raise InputError(f"--hypothesis-seed needs a whole number, and got {text!r}") from None
+    if seed not in (None, other):
+        raise InputError(f"--seed {seed} and --hypothesis-seed {other} differ; give only one")
+    return other
+
+
+def _processes(config: pytest.Config) -> int:
+    """Return how many processes run tests. xdist reads `3*popen` as three."""
+    times = (spec.partition("*")[0] for spec in config.getoption("tx", []))
+    return sum(int(each) if each.isdecimal() else 1 for each in times) or 1
+
+
+def _rounds_for(seconds: float, routes: int, together: int, shard: Shard) -> list[int]:
+    """Return more rounds than fit into these seconds. Shards take `together` of them in turn."""
+    wanted = min(max(seconds / _SECONDS_PER_ROUND, _LEAST_ROUNDS), _MOST_ROUNDS) / routes
+    turns = range(math.ceil(wanted / together) * shard.of)
+    return [turn * together + n for turn in turns if shard.takes(turn) for n in range(together)]
 
 
 def _fresh_seed(shard: Shard | None) -> int:

@@ -122,6 +122,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     },
     "control_flow": {
         "plain_loop_test": "A loop's limit on its trips becomes part of its test. It stays a loop.",
+        "copy_carried_values": "A loop copies each value that it hands on to another variable.",
         "fixed_branches": "Branches and loops that can never run are left out.",
         "no_seed_updates": "Random seeds are not advanced, since inference draws nothing.",
     },

@@ -22,10 +22,11 @@ def unfused(node: OldOp, *operands: Any) -> Any:
 
 def own_copies(outputs: Sequence[Any]) -> list[Any]:
     """Each has a number of its own, since an optimizer would merge equal copies."""
-    return [_copied(x, number) for number, x in enumerate(outputs, 2)]
+    return [copied(x, number) for number, x in enumerate(outputs, 2)]
 
 
-def _copied(x: Any, number: int) -> Any:
+def copied(x: Any, number: int) -> Any:
+    """Return the same values, from ops that no optimizer removes."""
     if x.dtype == tf.bool:
         return tf.cast(x, tf.float32) * number > 1
     if x.dtype.is_floating or x.dtype in (tf.int32, tf.int64):

@@ -4,15 +4,26 @@ from __future__ import annotations
 
 from typing import Any
 
+from kconform.remedies.barriers import copied
 from kconform.remedies.constants import constant
 from kconform.remedies.replay import OldOp
 from kconform.remedies.rules import rewrites
-from kconform.remedies.trace import IFS, LOOPS, bodies, source
+from kconform.remedies.trace import IFS, LOOPS, bodies, handed_on, source
 
 
 @rewrites("plain_loop_test", *LOOPS)
 def plain_loop(node: OldOp, *operands: Any) -> Any:
     return node.replay.loop(node.op, operands, plain=True)
+
+
+@rewrites("copy_carried_values", *LOOPS)
+def copying_loop(node: OldOp, *operands: Any) -> Any:
+    places = handed_on(node.op)
+
+    def at_the_end(place: int, value: Any) -> Any:
+        return copied(value, place) if place in places else value
+
+    return node.replay.loop(node.op, operands, at_the_end=at_the_end) if places else None
 
 
 @rewrites("fixed_branches", *IFS)

@@ -131,8 +131,16 @@ class Replay:
             _keep_shape(new, old)
         return results
 
-    def loop(self, op: Any, operands: Sequence[Any], plain: bool = False) -> list[Any]:
+    def loop(
+        self,
+        op: Any,
+        operands: Sequence[Any],
+        plain: bool = False,
+        at_the_end: Callable[[int, Any], Any] = lambda place, value: value,
+    ) -> list[Any]:
         """With `plain`, a limit on the trips is part of the test and not `maximum_iterations`.
+
+        `at_the_end` gives a carried value's replacement, after each trip.
 
         TensorFlow puts a counter and that limit before the loop's own variables.
         """
@@ -159,7 +167,7 @@ class Replay:
             ends = self.run(body, arguments(state), [body.outputs[i] for i in moving])
             for end, i in zip(ends, moving, strict=True):
                 _keep_shape(end, op.outputs[i])
-            return ends
+            return list(map(at_the_end, moving, ends))
 
         state = tf.while_loop(
             lambda *state: self.run(test, arguments(state), [goes_on])[0],

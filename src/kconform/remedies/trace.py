@@ -79,6 +79,13 @@ def is_limited(loop: Any) -> bool:
     return bool(tf.get_static_value(loop.inputs[1]) != -1)
 
 
+def handed_on(loop: Any) -> list[int]:
+    """Return the places of the carried values that a trip takes unchanged from another one."""
+    body = bodies(loop)[1]
+    places = {id(tensor): place for place, tensor in enumerate(body.inputs)}
+    return [i for i, end in enumerate(body.outputs) if places.get(id(source(end)), i) != i]
+
+
 def reads_state(op: Any) -> bool:
     """Whether the variable that an op reads is also written to in its graph."""
     return any(other.type.startswith("Assign") for other in op.inputs[0].consumers())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from kconform.checking.explain.explanation import Explanation, Reproduction
@@ -18,7 +18,9 @@ def describe(
     explanations: Mapping[str, Explanation],
     report_dir: Path,
     versions: Mapping[str, str],
+    own_source: Callable[[str], str],
 ) -> str:
+    """`own_source` gives the result's own model, for a cause that another check has explained."""
     lines = [
         f"{result.route}/{result.device}: {finding.kind} at {finding.stage}: {brief(finding)}"
         for finding in result.verdict.new
@@ -27,7 +29,12 @@ def describe(
     pairs = zip(result.verdict.findings, result.causes, strict=False)
     for cause in dict.fromkeys(cause for finding, cause in pairs if cause and not finding.known):
         explanation = explanations[cause]
-        lines += ["", textwrap.indent(explanation.source.rstrip(), "    "), ""]
+        first = explanation.seen_in, explanation.route, explanation.device
+        is_own = first == (result.case, result.route, result.device)
+        source = explanation.source if is_own else own_source(cause)
+        lines += ["", textwrap.indent(source.rstrip(), "    "), ""]
+        if not is_own:
+            lines.append("  the same cause was explained for {} on {}/{}:".format(*first))
         lines += [f"  {line}" for line in conclusions(explanation, report_dir, versions)]
     return "\n".join(lines)
 

@@ -12,7 +12,7 @@ from kconform.checking.explain import divergence
 from kconform.checking.explain.blame import blame, converter_of
 from kconform.checking.explain.explanation import Explanation, Reproduction
 from kconform.checking.explain.fault import Fault
-from kconform.checking.explain.reduction import Written, reduced, written
+from kconform.checking.explain.reduction import Written, reduced, without_neighbours, written
 from kconform.checking.explain.script import script
 from kconform.checking.explain.trial import Trial
 from kconform.checking.explain.verification import verify, verify_forked
@@ -120,6 +120,22 @@ class Explainer:
         causes = tuple(None if finding.known else cause for finding in result.verdict.findings)
         return replace(result, causes=causes, suspects=shrunk.suspects)
 
+    def own_source(self, result: Checked, route: Route, cause: str) -> str:
+        """Return the result's own smallest model with a cause that another check has explained."""
+        assert result.witness is not None
+        if not self._policy.reproduce or route.writes:
+            return result.witness.source
+        pairs = zip(result.verdict.findings, result.causes, strict=True)
+        finding = [finding for finding, own in pairs if own == cause][-1]
+        trial = Trial(self._checker, route, result.device, Fault.of(finding))
+        case, _ = without_neighbours(trial, result.witness, finding)
+        sites = trial.run(case).sites
+        if len(sites) < 2 or not trial.shows(case):
+            return case.source
+        hints = _hints(sites, None, (), [self[cause]])
+        small, _ = reduced(trial.shows, case, sites, hints, time.monotonic() + SHRINK_SECONDS)
+        return (written(trial, small, case, private=False).case or case).source
+
     def _cause(self, result: Checked, route: Route, finding: Finding) -> str:
         assert result.witness is not None
         fault, issue = Fault.of(finding), self._checker.issues.get(finding.known or "")
@@ -158,7 +174,10 @@ class Explainer:
     ) -> Explanation:
         """Return the explanation with the model cut down, the part at fault and a script."""
         until = time.monotonic() + SHRINK_SECONDS
+        if trial.issue is None:
+            case, _ = without_neighbours(trial, case, start.finding)
         if case.graph:
+            start = replace(start, ops=tuple(dict.fromkeys(s.op for s in case.graph.sites())))
             plain = case.graph.as_functional().with_changes(case.changes, case.as_exported)
             if trial.shows(plain):
                 case = plain
@@ -166,6 +185,7 @@ class Explainer:
         finding = trial.shows(case)
         if finding is None:
             return replace(start, remarks=("The finding did not repeat, so it has no script.",))
+        start = replace(start, source=start.source and case.source)
         sites = trial.run(case).sites
         trace = divergence.Divergence()
         if sites and finding.kind in (Kind.VALUES, Kind.SHAPE):

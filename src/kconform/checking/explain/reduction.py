@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from kconform.checking.explain.fault import Fault
 from kconform.checking.explain.trial import Trial
 from kconform.core.case import Case
 from kconform.core.errors import DiskFull, InputError, WorkerLost
@@ -27,6 +28,20 @@ NEEDS_ORIGINALS = (
 class Written:
     case: Case | None
     remark: str | None = None
+
+
+def without_neighbours(trial: Trial, case: Case, finding: Finding) -> tuple[Case, Finding]:
+    """Of models that stand side by side, return the one that has the new finding alone.
+
+    Each try is diagnosed, since a neighbour's known fault can look the same.
+    """
+    for part in case.graph.parts(finding.locus.output) if case.graph else ():
+        result = trial.checker.check(part, trial.route, trial.device)
+        alike = [each for each in result.verdict.new if Fault.of(each) == trial.fault]
+        if alike and result.witness:
+            # The witness is the model that shows the last of them.
+            return without_neighbours(trial, result.witness, alike[-1])
+    return case, finding
 
 
 def reduced(

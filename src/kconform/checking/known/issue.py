@@ -90,9 +90,9 @@ class KnownIssue:
         return not SILENT.isdisjoint(self.kinds)
 
     @property
-    def essential(self) -> bool:
-        """Whether even the quick profile runs its witness."""
-        return self.silent or self.witness_name.startswith("founding_")
+    def founding(self) -> bool:
+        """Whether it is one of the faults that the project began with."""
+        return self.witness_name.startswith("founding_")
 
     @property
     def names_ops(self) -> bool:

@@ -15,7 +15,16 @@ from kconform.core.patterns import Pattern
 from kconform.core.sites import Fact, Shape, Site, slice_facts, tensor_facts
 from kconform.remedies.constants import constant
 from kconform.remedies.slices import slice_key
-from kconform.remedies.trace import IFS, LOOPS, is_limited, needed, reads_state, source, walk
+from kconform.remedies.trace import (
+    IFS,
+    LOOPS,
+    handed_on,
+    is_limited,
+    needed,
+    reads_state,
+    source,
+    walk,
+)
 from kconform.worker.gpus import on_cpu
 from kconform.worker.model.facts import class_of
 from kconform.worker.model.subject import Subject
@@ -182,6 +191,7 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         yield "after_product", any(map(_is_product, needed(op.graph, op.inputs[2:])))
     if op.type in LOOPS:
         yield "limited", is_limited(op)
+        yield "hands_on", bool(handed_on(op))
     elif op.type in ("ReadVariableOp", "ResourceGather"):
         yield "state", reads_state(op)
     elif op.type in IFS:

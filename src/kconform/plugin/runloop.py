@@ -1,0 +1,54 @@
+"""Ends the run of tests when the budget is spent. That is no interruption."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+
+import pytest
+
+from kconform.plugin.budget import Budget
+
+_SPENT = "kconform's budget is spent"
+
+
+class WithinBudget:
+    """A plugin for a run that has a budget, in the controller and in each xdist worker."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        """Run the tests, where xdist does not. pytest's own loop can only stop with an alarm."""
+        config = session.config
+        split = config.pluginmanager.has_plugin("dsession") or hasattr(config, "workerinput")
+        broken = session.testsfailed and not config.option.continue_on_collection_errors
+        if split or broken or config.option.collectonly:
+            return None
+        for item, following in zip(session.items, [*session.items[1:], None], strict=False):
+            if self._budget.spent:
+                break
+            config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+            if session.shouldfail:
+                raise session.Failed(session.shouldfail)
+            if session.shouldstop:
+                raise session.Interrupted(session.shouldstop)
+        return True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        """An xdist worker stops when it is told to, and its controller then stops the others."""
+        result = yield
+        if self._budget.spent and hasattr(item.config, "workerinput"):
+            item.session.shouldstop = item.session.shouldstop or _SPENT
+        return result
+
+    @pytest.hookimpl(wrapper=True, specname="pytest_runtestloop")
+    def pytest_runtestloop_of_xdist(self) -> Generator[None, object, object]:
+        """xdist's controller ends with an interrupt that holds the worker's reason."""
+        try:
+            return (yield)
+        except KeyboardInterrupt as stop:
+            if stop.args != (_SPENT,):
+                raise
+            return True
