@@ -17,11 +17,12 @@ pytest_plugins = [
 def pytest_configure(config: pytest.Config) -> None:
     if SETTINGS not in config.stash:
         return
+    profile = config.stash[SETTINGS].profile
     settings.register_profile(
         "kconform",
         # Not the profile that Hypothesis loads under CI, which would ignore the seed.
         parent=settings.get_profile("default"),
-        max_examples=config.stash[SETTINGS].profile.examples,
+        max_examples=profile.examples,
         phases=(Phase.explicit, Phase.generate, Phase.shrink),
         database=None,
         deadline=None,
@@ -30,4 +31,5 @@ def pytest_configure(config: pytest.Config) -> None:
         suppress_health_check=(HealthCheck.function_scoped_fixture, HealthCheck.too_slow),
     )
     settings.load_profile("kconform")
+    settings.register_profile("networks", settings(), max_examples=profile.networks)
     tune_generation()

@@ -16,6 +16,7 @@ def test_plain_use(models, conforms):
     conforms.each(models)
 
 
+@pytest.mark.main_routes
 @pytest.mark.parametrize("models", sweep_sets.BOUNDARIES, ids=str)
 def test_boundaries(models, conforms):
     conforms.each(models)

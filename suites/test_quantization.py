@@ -1,7 +1,7 @@
 """A quantized model is the same function, up to the rounding that its own scales imply."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fixtures import sweep_sets
@@ -15,6 +15,13 @@ def test_quantized_operator(models, conforms):
     conforms.each(models)
 
 
+@settings.get_profile("networks")
+@given(graph=quantizable.perceptrons())
+def test_quantized_perceptrons(graph, conforms):
+    conforms(graph)
+
+
+@pytest.mark.thorough
 @given(graph=quantizable.networks())
 def test_quantized_networks(graph, conforms):
     conforms(graph)

@@ -17,7 +17,7 @@ from kconform.core.result import Verdict
 from kconform.core.route import Route
 from scripts.mutants.mutant import Mutant
 from scripts.mutants.run_folder import RunFolder
-from scripts.mutants.trials import CONFIRMED, Bench
+from scripts.mutants.trials import CONFIRMED, Bench, PackedWith
 
 _ALL_CAUGHT = "every mutant of this route is caught"
 
@@ -46,7 +46,8 @@ class Hunt:
         self.route: str | None = None
         #: A file can be both a pinned case and a witness, and is one check all the same.
         self._files: dict[tuple[Case, Route, str], Checked] = {}
-        self._packed: tuple[Sequence[Case], int] = ((), 1)
+        #: By route and device: the latest packs, which may serve several tests.
+        self._packed: dict[tuple[str, str], PackedWith] = {}
 
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
@@ -60,16 +61,22 @@ class Hunt:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        self.route, self._packed = _route_of(item), ((), 1)
+        self.route = _route_of(item)
         yield
         if not self._alive():
             pytest.skip(_ALL_CAUGHT)
 
     def in_packs(
-        self, checker: Checker, cases: Sequence[Case], route: Route, device: str, size: int
+        self,
+        checker: Checker,
+        cases: Sequence[Case],
+        route: Route,
+        device: str,
+        size: int,
+        convert: bool = False,
     ) -> Packs:
         """Each model meets the mutants alone. One that catches a mutant then tries its pack."""
-        self._packed = cases, size
+        self._packed[route.name, device] = PackedWith(cases, size, convert)
         return Packs()
 
     def check(self, checker: Checker, case: Case, route: Route, device: str) -> Checked:
@@ -78,8 +85,8 @@ class Hunt:
             # A test may try another route for advice. A new finding there need not fail it.
             return CONFIRMED(checker, case, route, device)
         if case.path is None:
-            notes = self._folder.notes
-            return self._hunted(Bench(checker, case, route, device, notes, self._packed))
+            notes, packed = self._folder.notes, self._packed.get((route.name, device))
+            return self._hunted(Bench(checker, case, route, device, notes, packed))
         if (key := (case, route, device)) not in self._files:
             self._files[key] = self._hunted(Bench(checker, *key, self._folder.notes))
         return self._files[key]

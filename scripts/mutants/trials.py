@@ -70,6 +70,15 @@ class Watched:
 
 
 @dataclass(frozen=True)
+class PackedWith:
+    """The arguments with which a plain run would first try a model in packs."""
+
+    cases: Sequence[Case]
+    size: int
+    convert: bool = False
+
+
+@dataclass(frozen=True)
 class Bench:
     """A check, ready to be run with and without mutants."""
 
@@ -79,8 +88,7 @@ class Bench:
     device: str
     #: A file for the worker's notes, which no other process uses.
     notes: Path
-    #: The models that a plain run would first try in packs with it, and the size of those.
-    packed: tuple[Sequence[Case], int] = ((), 1)
+    packed: PackedWith | None = None
 
     def _route(self, mutants: Sequence[Mutant], planted: bool) -> Route:
         # Options are part of a check's key, so no cache confuses a mutant's run with another.
@@ -119,9 +127,9 @@ class Bench:
         if plain.result.verdict.new:
             return Trial(mutant.name, Fate.RED, *where, plain.result.verdict.new[0].detail)
         fate, detail, known = fate_of(mutant, plain, self.watch([mutant], planted=True))
-        cases, size = self.packed
-        if fate is Fate.CAUGHT and self.case in cases:
-            packs = in_packs(self.checker, cases, self._route([mutant], True), self.device, size)
+        if fate is Fate.CAUGHT and (packed := self.packed) and self.case in packed.cases:
+            place = self._route([mutant], True), self.device
+            packs = in_packs(self.checker, packed.cases, *place, packed.size, packed.convert)
             fate = Fate.PACKED if self.case in packs.passed else fate
         return Trial(mutant.name, fate, *where, detail, known)
 

@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections import Counter
-from collections.abc import Mapping, Set
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Set
 from pathlib import Path
 
 import msgspec
@@ -28,7 +28,7 @@ from scripts.reach.measuring import Reach, measure, reach_of
 
 #: In TensorFlow ops, which a conversion's time follows: what the chosen samples may have together,
 #: and what a sample costs besides its own.
-_BUDGET, _OVERHEAD = 9000, 6
+_BUDGET, _OVERHEAD = 13_500, 6
 
 
 def _case(setting: sweep.Setting) -> Case:
@@ -37,9 +37,11 @@ def _case(setting: sweep.Setting) -> Case:
 
 def _features(setting: sweep.Setting, reaches: Mapping[str, Reach]) -> set[str]:
     """Return what a sample reaches on the routes where no known fault hides it."""
-    features = set()
+    # Each operator's values are compared, and on each converter that gets one sample right.
+    operator = [f"operator {setting.operator}"] if setting.operator.name in CATALOGUE else []
+    features = set(operator)
     for route, reach in reaches.items():
-        for feature in () if reach.faulty else reach.features:
+        for feature in () if reach.faulty else (*operator, *reach.features, *_contexts(reach)):
             features.add(f"{feature} on {route}")
             if feature.startswith("op "):
                 # No line or attribute shows whether a kernel meets large numbers.
@@ -47,8 +49,29 @@ def _features(setting: sweep.Setting, reaches: Mapping[str, Reach]) -> set[str]:
     return features
 
 
-def _show(reached: Set[str], reachable: Set[str]) -> None:
-    ours, every = (Counter(each.split()[0] for each in group) for group in (reached, reachable))
+def _contexts(reach: Reach) -> Iterator[str]:
+    """Yield each edge with each setting of its two ops, since a fusion's guards look at those."""
+    settings = defaultdict(list)
+    for feature in reach.features:
+        if feature.startswith("setting ") and ("=" in feature or "constant" in feature):
+            settings[feature.split()[1]].append(feature)
+    for edge in (feature for feature in reach.features if feature.startswith("edge ")):
+        _, producer, consumer, *_ = edge.split()
+        yield from (f"context {edge} {each}" for each in settings[producer] + settings[consumer])
+
+
+def _choice(name: str, of: int, chosen: Mapping[int, Mapping[str, Reach]]) -> sweep_sets.Choice:
+    everywhere = [n for n in chosen if not any(reach.faulty for reach in chosen[n].values())]
+    others = [number for number in chosen if number not in everywhere]
+    partly = {r: [n for n in others if not chosen[n][r].faulty] for r in sweep_sets.MEASURED}
+    partly["concrete"] = [] if everywhere else others[:1]
+    numbers = {route: tuple(each) for route, each in partly.items() if each}
+    return sweep_sets.Choice(name, of, tuple(everywhere), numbers)
+
+
+def _show(chosen: Iterable[Set[str]], candidates: Iterable[Set[str]]) -> None:
+    reached = (set[str]().union(*features) for features in (chosen, candidates))
+    ours, every = (Counter(feature.split()[0] for feature in each) for each in reached)
     print(*(f"{kind}: {ours[kind]} of {every[kind]}" for kind in WORTH), sep="\n")
 
 
@@ -60,33 +83,26 @@ def main() -> None:
     # Workers import the driver from here.
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(ROOT)]))
     candidates = {name: sweep.candidates(each) for name, each in (CATALOGUE | PATTERNS).items()}
-    settings: dict[tuple[str, int | None], sweep.Setting] = {
+    settings = {
         (name, number): each for name in candidates for number, each in enumerate(candidates[name])
     }
-    settings |= {(name, None): sweep.plain_use(each) for name, each in CATALOGUE.items()}
     cases = {key: _case(setting) for key, setting in settings.items()}
     measure(list(cases.values()), folder)
 
     reaches = {key: {r: reach_of(cases[key], r, folder) for r in ROUTE_NAMES} for key in cases}
     features = {key: _features(settings[key], reaches[key]) for key in cases}
-    # Every operator's plain use runs in any case.
-    free = set[str]().union(*(features[name, None] for name in CATALOGUE))
     samples = [
         Sample(key, features[key], _OVERHEAD + max(reach.ops for reach in reaches[key].values()))
         for key in cases
-        if key[1] is not None
     ]
-    chosen = {sample.key: sample for sample in choose(samples, free, _BUDGET)}
+    chosen = {sample.key: sample for sample in choose(samples, _BUDGET)}
     choices = []
     for name, own in candidates.items():
-        run = tuple(number for number in range(len(own)) if (name, number) in chosen)
-        faulty = {r: tuple(n for n in run if reaches[name, n][r].faulty) for r in ROUTE_NAMES}
-        refused = tuple(r for r, reach in reaches.get((name, None), {}).items() if reach.refused)
-        faulty = {route: numbers for route, numbers in faulty.items() if numbers}
-        choices.append(sweep_sets.Choice(name, len(own), run, faulty, refused))
+        run = {n: reaches[name, n] for n in range(len(own)) if (name, n) in chosen}
+        choices.append(_choice(name, len(own), run))
     sweep_sets.PATH.write_bytes(msgspec.json.Encoder().encode_lines(choices))
-    print(f"{len(chosen)} of {len(samples)} samples; with the plain uses, they reach")
-    _show(free.union(*(s.features for s in chosen.values())), free.union(*features.values()))
+    print(f"{len(chosen)} of {len(samples)} samples, which reach")
+    _show((sample.features for sample in chosen.values()), features.values())
 
 
 if __name__ == "__main__":

@@ -8,7 +8,17 @@ from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 #: What a feature is worth, by its first word.
-WORTH = {"mutant": 50, "op": 8, "line": 4, "values": 3, "edge": 2, "setting": 2, "pair": 0.5}
+WORTH = {
+    "operator": 10_000,
+    "mutant": 50,
+    "op": 8,
+    "line": 4,
+    "values": 3,
+    "edge": 2,
+    "setting": 2,
+    "context": 1,
+    "pair": 0.5,
+}
 
 
 @dataclass(frozen=True)
@@ -18,12 +28,9 @@ class Sample:
     cost: float
 
 
-def choose(samples: Sequence[Sample], free: Set[str], budget: float) -> list[Sample]:
-    """Return samples within the budget, each the one that adds the most for its cost.
-
-    The `free` features are reached anyway.
-    """
-    worth = _worth(samples, free)
+def choose(samples: Sequence[Sample], budget: float) -> list[Sample]:
+    """Return samples within the budget, each the one that adds the most for its cost."""
+    worth = _worth(samples)
     waiting = [(-float("inf"), number) for number in range(len(samples))]
     chosen = []
     while waiting:
@@ -43,11 +50,11 @@ def choose(samples: Sequence[Sample], free: Set[str], budget: float) -> list[Sam
     return chosen
 
 
-def _worth(samples: Sequence[Sample], free: Set[str]) -> dict[str, float]:
+def _worth(samples: Sequence[Sample]) -> dict[str, float]:
     """Features of one kind that always come together, such as a handler's lines, count as one."""
     reached_by = defaultdict(list)
     for number, sample in enumerate(samples):
-        for feature in sample.features - free:
+        for feature in sample.features:
             reached_by[feature].append(number)
     groups: Mapping[str, tuple[str, tuple[int, ...]]] = {
         feature: (feature.split()[0], tuple(numbers)) for feature, numbers in reached_by.items()

@@ -15,7 +15,7 @@ from kconform.checking.checker import Checked, Checker
 from kconform.checking.known.files import load_known_issues
 from kconform.checking.lanes import Lanes, Task
 from kconform.core.case import Case
-from kconform.core.finding import BREAKDOWNS, LABELS
+from kconform.core.finding import LABELS
 from kconform.core.options import frozen
 from kconform.core.route import Check, Conditions
 from kconform.processes.capacity import capacity
@@ -30,9 +30,8 @@ class Reach(msgspec.Struct):
     #: The number of ops in its trace, which stands for its cost.
     ops: int = 0
     features: list[str] = []
-    #: Whether it shows a known fault, and whether that is a refusal.
+    #: Whether it shows a known fault.
     faulty: bool = False
-    refused: bool = False
 
 
 def reach_of(case: Case, route: str, folder: Path) -> Reach:
@@ -72,11 +71,7 @@ def _measure(checker: Checker, case: Case, name: str, path: Path) -> Checked:
         result = checker.check(case, route)
     faults = [finding for finding in result.verdict.findings if finding.kind not in LABELS]
     known = bool(faults) and not result.verdict.new
-    reach = Reach(
-        **(json.loads(notes.read_bytes()) if notes.exists() else {}),
-        faulty=known,
-        refused=known and all(finding.kind in BREAKDOWNS for finding in faults),
-    )
+    reach = Reach(**(json.loads(notes.read_bytes()) if notes.exists() else {}), faulty=known)
     notes.unlink(missing_ok=True)
     path.write_bytes(msgspec.json.encode(reach))
     return result

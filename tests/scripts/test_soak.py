@@ -55,7 +55,7 @@ def test_each_check_can_fail(change, claim):
 
 
 def test_the_journal_has_packed_checks_and_not_those_of_a_route_to_use_instead(run_suite, tmp_path):
-    chosen = "(test_witness and h5-unknown-operation) or (plain_use and Normalization-saved)"
+    chosen = "(test_witness and h5-unknown-operation) or (boundaries and Normalization-saved)"
     run = run_suite("-pscripts.soak.journal", "-k", chosen, env={FOLDER_VARIABLE: str(tmp_path)})
     assert run.code == 0, run.output
     results = read_report(run.report).results

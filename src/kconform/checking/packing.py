@@ -49,13 +49,21 @@ def gains_from_packs(route: Route, device: str) -> bool:
 
 
 def in_packs(
-    checker: Checker, cases: Sequence[Case], route: Route, device: str, size: int
+    checker: Checker,
+    cases: Sequence[Case],
+    route: Route,
+    device: str,
+    size: int,
+    convert: bool = False,
 ) -> Packs:
-    """Check generated cases of one Keras in packs of at most this size."""
+    """Check generated cases of one Keras in packs of at most this size.
+
+    If the cases are expected to `convert`, none is left out for having a known issue's ops.
+    """
     cases = [case for case in dict.fromkeys(cases) if not checker.why_skipped(case, route, device)]
     packer = _Packer(checker, route, device)
     if len(cases) > 1:
-        facts = packer.survey(cases)
+        facts = packer.survey(cases, [] if convert else packer.refusals(cases[0].keras))
         # With every shape known, converters fold and fuse what they otherwise leave alone.
         for dynamic in (False, True):
             alike = [case for case in facts if facts[case]["dynamic"] == dynamic]
@@ -71,9 +79,10 @@ class _Packer:
     device: str
     packs: Packs = field(default_factory=Packs)
 
-    def survey(self, cases: Sequence[Case]) -> dict[Case, Mapping[str, Any]]:
+    def survey(
+        self, cases: Sequence[Case], refusals: Sequence[KnownIssue]
+    ) -> dict[Case, Mapping[str, Any]]:
         """Return the facts of each model that can be packed, and that no known issue refuses."""
-        refusals = self._refusals(cases[0].keras)
         patterns = list(dict.fromkeys(issue.trace for issue in refusals if issue.trace))
         arguments = {"cases": [c.to_json() for c in cases], "patterns": [*map(asdict, patterns)]}
         self.checker.pool.expect(self.route, self.device, cases[0].keras)
@@ -98,7 +107,7 @@ class _Packer:
             if seen and not any(refuses(issue, case, seen) for issue in refusals)
         }
 
-    def _refusals(self, keras: int) -> list[KnownIssue]:
+    def refusals(self, keras: int) -> list[KnownIssue]:
         """Return the known issues that keep a model out of this route's packs.
 
         Routes that share an export leave out the same models, so that they share a pack's export.

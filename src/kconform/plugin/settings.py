@@ -48,6 +48,8 @@ class Profile:
     rounds: int
     #: Models in a round. A worker keeps a round's models, so that its routes share their work.
     examples: int
+    #: The same for the tests of whole networks, each of which takes seconds.
+    networks: int
     #: Whether it runs every route and witness, and the second part of each sweep.
     thorough: bool = True
     #: Whether it takes a fresh seed, replays the report that it replaces, and goes on with more
@@ -60,9 +62,9 @@ class Profile:
 PROFILES = {
     profile.name: profile
     for profile in (
-        Profile("quick", rounds=1, examples=5, thorough=False),
-        Profile("full", rounds=2, examples=10),
-        Profile("nightly", rounds=2, examples=25, nightly=True, minutes=60),
+        Profile("quick", rounds=1, examples=3, networks=2, thorough=False),
+        Profile("full", rounds=2, examples=10, networks=10),
+        Profile("nightly", rounds=2, examples=25, networks=25, nightly=True, minutes=60),
     )
 }
 

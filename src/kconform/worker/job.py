@@ -117,6 +117,8 @@ class Job:
     recorded: set[str] | None = None
     #: For an export: the names that the file must have.
     wanted: Interface = field(default_factory=lambda: Interface((), (), {}))
+    #: Whether the model is a pack, whose failure is no finding.
+    packed: bool = False
 
     def step(self, stage: Stage, function: Callable[..., T], *args: Any) -> T:
         """Call the toolchain. Only what goes wrong in here can become a finding."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -46,10 +47,12 @@ def from_saved_model(saved_model: str, opset: int | None, folder: Path) -> bytes
 
 
 def onnx(job: Job) -> Artifact:
-    function = shared_function(job)
-    return artifact(
-        job, job.shared_step(Stage.CONVERT, from_function, function, job.options.get("opset"))
-    )
+    function, opset = shared_function(job), job.options.get("opset")
+    # tf2onnx copies the graph before each optimizer, to go on if that raises. A pack can do
+    # without, since its models are then converted alone.
+    with mock.patch.dict(os.environ, {"TF2ONNX_CATCH_ERRORS": "FALSE"} if job.packed else {}):
+        converted = job.shared_step(Stage.CONVERT, from_function, function, opset)
+    return artifact(job, converted)
 
 
 def onnx_keras(job: Job) -> Artifact:

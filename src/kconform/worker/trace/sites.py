@@ -205,6 +205,7 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         rank = len(_shape(op.inputs[0])) or 1
         axes = sorted({int(axis) % rank for axis in np.ravel(given)})
         yield "over", "last" if axes == [rank - 1] else "image" if axes == [1, 2] else "other"
+        yield "over_all_axes", len(axes) == rank
     elif op.type in ("Pad", "PadV2", "MirrorPad") and (given := constant(op.inputs[1])) is not None:
         yield "pads_first_axis", bool(np.any(given[:1]))
     elif op.type == "Cumsum" and (given := constant(op.inputs[1])) is not None:
