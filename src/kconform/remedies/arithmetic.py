@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.remedies import FLOAT32
+from kconform.remedies.barriers import copied
 from kconform.remedies.constants import constant
 from kconform.remedies.replay import OldOp, copy
 from kconform.remedies.rules import ones_where, rewrites, size, widened
@@ -24,6 +25,9 @@ def floor_division(node: OldOp, a: Any, b: Any) -> Any:
     if not a.dtype.is_integer:
         return None
     quotient = tf.raw_ops.Div(x=a, y=b)
+    if (fixed := constant(a)) is not None and (fixed == 1).all():
+        # onnxruntime would rewrite (1 / b) * b as b / b.
+        quotient = copied(quotient, 2)
     rest = a - quotient * b
     under = ones_where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), a)
     return quotient - under if node.op.type == "FloorDiv" else rest + under * b
