@@ -9,9 +9,11 @@ docs/performance.md has the method.
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -20,11 +22,15 @@ from fixtures import sweep, sweep_sets
 from fixtures.fusions import PATTERNS
 from fixtures.graph_case import as_case
 from fixtures.operators import CATALOGUE
+from kconform.checking.checker import Checker
+from kconform.checking.known.files import load_known_issues
 from kconform.core.case import Case
 from kconform.core.paths import ROOT
-from scripts.mutants.mutant import ROUTE_NAMES
+from kconform.core.route import Conditions
+from kconform.processes.probe import probe
+from scripts.mutants.mutant import ROUTE_NAMES, Mutant, catalogue
 from scripts.reach.choosing import WORTH, Sample, choose
-from scripts.reach.measuring import Reach, measure, reach_of
+from scripts.reach.measuring import Reach, catches, measure, reach_of
 
 #: In TensorFlow ops, which a conversion's time follows: what the chosen samples may have together,
 #: and what a sample costs besides its own.
@@ -82,12 +88,32 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     # Workers import the driver from here.
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(ROOT)]))
+    with contextlib.closing(Checker(probe(), load_known_issues(), Conditions())) as checker:
+        _write_choices(checker, folder)
+
+
+def _chosen(samples: list[Sample], catches: Callable[[Sample, Mutant], bool]) -> list[Sample]:
+    """Choose again until each mutant is caught, or every sample that meets it was tried."""
+    while True:
+        chosen, missed = choose(samples, _BUDGET), defaultdict[tuple[str, int], set[str]](set)
+        for mutant in catalogue().values():
+            feature = f"mutant {mutant.name} on {mutant.route}"
+            meeting = [sample for sample in chosen if feature in sample.features]
+            if not any(catches(sample, mutant) for sample in meeting):
+                for sample in meeting:
+                    missed[sample.key].add(feature)
+        if not missed:
+            return chosen
+        samples = [replace(each, features=each.features - missed[each.key]) for each in samples]
+
+
+def _write_choices(checker: Checker, folder: Path) -> None:
     candidates = {name: sweep.candidates(each) for name, each in (CATALOGUE | PATTERNS).items()}
     settings = {
         (name, number): each for name in candidates for number, each in enumerate(candidates[name])
     }
     cases = {key: _case(setting) for key, setting in settings.items()}
-    measure(list(cases.values()), folder)
+    measure(checker, list(cases.values()), folder)
 
     reaches = {key: {r: reach_of(cases[key], r, folder) for r in ROUTE_NAMES} for key in cases}
     features = {key: _features(settings[key], reaches[key]) for key in cases}
@@ -95,7 +121,8 @@ def main() -> None:
         Sample(key, features[key], _OVERHEAD + max(reach.ops for reach in reaches[key].values()))
         for key in cases
     ]
-    chosen = {sample.key: sample for sample in choose(samples, _BUDGET)}
+    best = _chosen(samples, lambda each, mutant: catches(checker, cases[each.key], mutant, folder))
+    chosen = {sample.key: sample for sample in best}
     choices = []
     for name, own in candidates.items():
         run = {n: reaches[name, n] for n in range(len(own)) if (name, n) in chosen}

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import heapq
+import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 #: What a feature is worth, by its first word.
@@ -23,7 +24,8 @@ WORTH = {
 
 @dataclass(frozen=True)
 class Sample:
-    key: Hashable
+    #: Its operator's name, and its number among that one's candidates.
+    key: tuple[str, int]
     features: Set[str]
     cost: float
 
@@ -36,7 +38,7 @@ def choose(samples: Sequence[Sample], budget: float) -> list[Sample]:
     while waiting:
         _, number = heapq.heappop(waiting)
         sample = samples[number]
-        gain = sum(worth.get(feature, 0) for feature in sorted(sample.features)) / sample.cost
+        gain = math.fsum(map(worth.__getitem__, worth.keys() & sample.features)) / sample.cost
         if not gain or sample.cost > budget:
             continue
         # Gains only fall, so one that still beats the others' old gains is the best.

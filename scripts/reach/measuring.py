@@ -12,16 +12,15 @@ from pathlib import Path
 import msgspec
 
 from kconform.checking.checker import Checked, Checker
-from kconform.checking.known.files import load_known_issues
 from kconform.checking.lanes import Lanes, Task
 from kconform.core.case import Case
 from kconform.core.finding import LABELS
 from kconform.core.options import frozen
-from kconform.core.route import Check, Conditions
+from kconform.core.route import Check
 from kconform.processes.capacity import capacity
-from kconform.processes.probe import probe
 from kconform.toolchains.routes import ROUTES
-from scripts.mutants.mutant import ROUTE_NAMES
+from scripts.mutants.mutant import ROUTE_NAMES, Mutant
+from scripts.mutants.trials import Bench, Fate
 
 
 class Reach(msgspec.Struct):
@@ -35,14 +34,22 @@ class Reach(msgspec.Struct):
 
 
 def reach_of(case: Case, route: str, folder: Path) -> Reach:
-    return msgspec.json.decode(_path(case, route, folder).read_bytes(), type=Reach)
+    """Return a measurement, without the mutants that the sample was seen not to catch."""
+    reach = msgspec.json.decode(_path(case, route, folder).read_bytes(), type=Reach)
+
+    def misses(feature: str) -> bool:
+        path = folder / f"{case.name}-{feature.removeprefix('mutant ')}.fate"
+        return path.exists() and path.read_text() != Fate.CAUGHT
+
+    reach.features = [f for f in reach.features if not (f.startswith("mutant ") and misses(f))]
+    return reach
 
 
 def _path(case: Case, route: str, folder: Path) -> Path:
     return folder / f"{case.name}-{route}.json"
 
 
-def measure(cases: Sequence[Case], folder: Path) -> None:
+def measure(checker: Checker, cases: Sequence[Case], folder: Path) -> None:
     """Write a file for each case and route that the folder lacks."""
     tasks = [
         Task(case.name, partial(_measure, case=case, name=route, path=path))
@@ -50,10 +57,7 @@ def measure(cases: Sequence[Case], folder: Path) -> None:
         for route in ROUTE_NAMES
         if not (path := _path(case, route, folder)).exists()
     ]
-    with (
-        contextlib.closing(Checker(probe(), load_known_issues(), Conditions())) as checker,
-        contextlib.closing(Lanes(checker, capacity())) as lanes,
-    ):
+    with contextlib.closing(Lanes(checker, capacity())) as lanes:
         for done, (_, result) in enumerate(lanes.run(tasks, keras=3) if tasks else (), 1):
             for finding in (each for each in result.verdict.new if each.kind not in LABELS):
                 print(f"new finding in {result.case} on {result.route}: {finding.detail}")
@@ -75,3 +79,13 @@ def _measure(checker: Checker, case: Case, name: str, path: Path) -> Checked:
     notes.unlink(missing_ok=True)
     path.write_bytes(msgspec.json.encode(reach))
     return result
+
+
+def catches(checker: Checker, case: Case, mutant: Mutant, folder: Path) -> bool:
+    """Return whether a sample that meets a mutant's condition also goes red with it."""
+    path = folder / f"{case.name}-{mutant.name}.fate"
+    if not path.exists():
+        route = ROUTES[mutant.route]
+        bench = Bench(checker, case, route, checker.default_device(route), folder / "notes")
+        path.write_text(bench.trial(mutant, bench.watch([mutant])).fate)
+    return path.read_text() == Fate.CAUGHT
