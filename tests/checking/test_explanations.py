@@ -192,7 +192,7 @@ def test_the_issue_has_its_trackers_fields_and_says_when_it_could_not_be_verifie
 
 def test_a_finding_in_a_sweep_leaves_out_the_neighbour_that_has_another_fault(explain, planted):
     division = sweep.plain_use(CATALOGUE["ops.floor_divide"])
-    samples = [replace(division, dtype="int32"), sweep.plain_use(CATALOGUE["ops.sin"])]
+    samples = [replace(division, dtype="int32"), sweep.plain_use(CATALOGUE["ops.reciprocal"])]
     [graph] = sweep.side_by_side(samples)
-    explanation = explain(as_case(graph), planted("onnx", "sine_off"), known=())
-    assert explanation.ops == ("ops.sin",) and "floor_divide" not in explanation.source
+    explanation = explain(as_case(graph), planted("onnx", "reciprocal_does_nothing"), known=())
+    assert explanation.ops == ("ops.reciprocal",) and "floor_divide" not in explanation.source

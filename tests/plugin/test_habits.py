@@ -65,5 +65,5 @@ def test_every_test_has_the_marker_of_a_family_and_the_count_is_true():
 
 
 def test_an_operator_is_in_the_ids_of_its_tests():
-    ids, _ = collected("-k", "floor_divide")
-    assert "suites/test_operators.py::test_boundaries[ops.floor_divide-onnx-cpu]" in ids
+    ids, _ = collected("-k", "floor_divide", "--profile=full")
+    assert "suites/test_operators.py::test_plain_use[ops.floor_divide-onnx-cpu]" in ids

@@ -50,7 +50,7 @@ def test_a_night_replays_first_and_carries_what_did_not_pass(tmp_path):
     )
     other = report(tmp_path / "other", failure("listed", "still wrong", drawn=False, shard=(1, 2)))
     work = ("suites/test_slicing.py", "suites/test_replays.py", "--route=concrete", "--rounds=1")
-    options = ("--profile=nightly", "--shard=1/2", f"--replay={other}", "-v")
+    options = ("--profile=nightly", "--shard=1/2", f"--replay={other}", "-v", "-k", "not every")
     night = Night(tmp_path, *work, *options, wrong="still wrong|^slicing").ended()
     assert night.code == 1, night.output
     ran = re.findall(r"(?m)^suites/\S+\[(\w+)-", night.output)
