@@ -14,7 +14,7 @@ def test_image_networks(graph, conforms):
     conforms(graph)
 
 
-@settings.get_profile("networks")
+@pytest.mark.thorough
 @given(graph=blocks.sequence_networks())
 def test_sequence_networks(graph, conforms):
     conforms(graph)
