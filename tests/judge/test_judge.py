@@ -207,3 +207,10 @@ def test_a_dict_of_outputs_has_no_order_unless_it_is_numbered(ports, found):
     answer = Answer([Port((name,), value, key=key) for (name, key), value in swapped])
     seen = Observation([], None, [answer])
     assert kinds(judge(Reference([], slots, True, [sample], None), seen)) == found
+
+
+def test_one_name_on_several_outputs_is_a_finding_about_names_and_none_about_order():
+    one, two = floats(1), floats(2)
+    expected = {"a": one, "b": two, "c": one, "d": two}
+    ports = [("d", two), ("d", two), ("c", one), ("c", one)]
+    assert kinds(verdict(expected, ports)) == [Kind.NAMES]

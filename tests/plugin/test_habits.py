@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from kconform.core.paths import ROOT
+from kconform.toolchains.routes import ROUTES
 from nights import KCONFORM_RUN, PYTEST, Night
 
 DRAWN = ("-k", "basic_indexing", "--route=concrete")
@@ -67,3 +68,13 @@ def test_every_test_has_the_marker_of_a_family_and_the_count_is_true():
 def test_an_operator_is_in_the_ids_of_its_tests():
     ids, _ = collected("-k", "floor_divide", "--profile=full")
     assert "suites/test_operators.py::test_plain_use[ops.floor_divide-onnx-cpu]" in ids
+
+
+def test_a_test_that_is_no_part_of_the_suite_is_collected_whatever_its_parameters():
+    ids, _ = collected(__file__, "-k", "own_parameter")
+    assert len(ids) == 1
+
+
+@pytest.mark.parametrize("route", ["onnx"])
+def test_a_route_can_be_a_tests_own_parameter(route):
+    assert route in ROUTES

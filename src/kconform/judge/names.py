@@ -12,6 +12,7 @@ from kconform.judge.evidence import Listing, Port, Reference, Slot
 
 #: Enough for a reproduction to tell one output from another.
 _ROUGHLY = 1e-4
+_EXCHANGED = "found under each other's names"
 
 
 def wrong_names(
@@ -32,7 +33,7 @@ def wrong_names(
         promised, observed = zip(*pairs, strict=True)
         detail = f"{side} {list(promised)} are {how} {list(observed)}"
         locus = Locus(side=side)
-        if how == "found under each other's names" and side == "outputs":
+        if how == _EXCHANGED and side == "outputs":
             # The names are all there, so only their values can show it.
             s = next(s for s in binding if slots[s].promised[:1] == promised[:1])
             named = [port.key for port in ports if promised[0] in port.names]
@@ -49,7 +50,7 @@ def _change(
     if slot.layer and re.fullmatch(rf"{re.escape(slot.layer)}(_\d+)?", name):
         return "named after their layers", name
     if any(name in other.promised for other in slots):
-        return "found under each other's names", name
+        return _EXCHANGED, name
     if respelled(slot.promised[0], port) and number(port) is None:
         return "respelled", name
     return "renamed", name
@@ -73,6 +74,9 @@ def misplaced(
     moved = [s for s, p in expected.items() if binding.get(s, p) != p]
     # A name that is on another output's values is a finding about names, and explains the rest.
     if any(set(slots[s].promised) & set(ports[expected[s]].names) for s in moved):
+        return
+    renamings = (each.renaming for each in wrong_names("outputs", slots, ports, binding))
+    if f"outputs {_EXCHANGED}" in renamings:
         return
     order = sorted(binding, key=binding.__getitem__)
     as_written = positional and not all_numbered(ports) and order == list(reference.written_order)
