@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pytest
 
+from fixtures.ordering import params_of
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.packing import Packs
 from kconform.core.case import Case
@@ -114,5 +114,4 @@ class Hunt:
 
 
 def _route_of(item: pytest.Item) -> str | None:
-    params: dict[str, Any] = getattr(getattr(item, "callspec", None), "params", {})
-    return getattr(params.get("route"), "name", None)
+    return getattr(params_of(item).get("route"), "name", None)

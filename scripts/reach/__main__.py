@@ -28,7 +28,7 @@ from kconform.core.case import Case
 from kconform.core.paths import ROOT
 from kconform.core.route import Conditions
 from kconform.processes.probe import probe
-from scripts.mutants.mutant import ROUTE_NAMES, Mutant, catalogue
+from scripts.mutants.mutant import Mutant, catalogue
 from scripts.reach.choosing import WORTH, Sample, choose
 from scripts.reach.measuring import Reach, catches, measure, reach_of
 
@@ -115,7 +115,9 @@ def _write_choices(checker: Checker, folder: Path) -> None:
     cases = {key: _case(setting) for key, setting in settings.items()}
     measure(checker, list(cases.values()), folder)
 
-    reaches = {key: {r: reach_of(cases[key], r, folder) for r in ROUTE_NAMES} for key in cases}
+    reaches = {
+        key: {r: reach_of(cases[key], r, folder) for r in sweep_sets.MEASURED} for key in cases
+    }
     features = {key: _features(settings[key], reaches[key]) for key in cases}
     samples = [
         Sample(key, features[key], _OVERHEAD + max(reach.ops for reach in reaches[key].values()))

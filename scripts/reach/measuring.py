@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from fixtures.sweep_sets import MEASURED
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.lanes import Lanes, Task
 from kconform.core.case import Case
@@ -19,7 +20,7 @@ from kconform.core.options import frozen
 from kconform.core.route import Check
 from kconform.processes.capacity import capacity
 from kconform.toolchains.routes import ROUTES
-from scripts.mutants.mutant import ROUTE_NAMES, Mutant
+from scripts.mutants.mutant import Mutant
 from scripts.mutants.trials import Bench, Fate
 
 
@@ -54,7 +55,7 @@ def measure(checker: Checker, cases: Sequence[Case], folder: Path) -> None:
     tasks = [
         Task(case.name, partial(_measure, case=case, name=route, path=path))
         for case in dict.fromkeys(cases)
-        for route in ROUTE_NAMES
+        for route in MEASURED
         if not (path := _path(case, route, folder)).exists()
     ]
     with contextlib.closing(Lanes(checker, capacity())) as lanes:

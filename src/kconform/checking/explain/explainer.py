@@ -128,7 +128,7 @@ class Explainer:
         pairs = zip(result.verdict.findings, result.causes, strict=True)
         finding = [finding for finding, own in pairs if own == cause][-1]
         trial = Trial(self._checker, route, result.device, Fault.of(finding))
-        case, _ = without_neighbours(trial, result.witness, finding)
+        case = without_neighbours(trial, result.witness, finding)
         sites = trial.run(case).sites
         if len(sites) < 2 or not trial.shows(case):
             return case.source
@@ -175,7 +175,7 @@ class Explainer:
         """Return the explanation with the model cut down, the part at fault and a script."""
         until = time.monotonic() + SHRINK_SECONDS
         if trial.issue is None:
-            case, _ = without_neighbours(trial, case, start.finding)
+            case = without_neighbours(trial, case, start.finding)
         if case.graph:
             start = replace(start, ops=tuple(dict.fromkeys(s.op for s in case.graph.sites())))
             plain = case.graph.as_functional().with_changes(case.changes, case.as_exported)
@@ -185,7 +185,8 @@ class Explainer:
         finding = trial.shows(case)
         if finding is None:
             return replace(start, remarks=("The finding did not repeat, so it has no script.",))
-        start = replace(start, source=start.source and case.source)
+        if not self._policy.private:
+            start = replace(start, source=case.source)
         sites = trial.run(case).sites
         trace = divergence.Divergence()
         if sites and finding.kind in (Kind.VALUES, Kind.SHAPE):

@@ -30,7 +30,7 @@ class Written:
     remark: str | None = None
 
 
-def without_neighbours(trial: Trial, case: Case, finding: Finding) -> tuple[Case, Finding]:
+def without_neighbours(trial: Trial, case: Case, finding: Finding) -> Case:
     """Of models that stand side by side, return the one that has the new finding alone.
 
     Each try is diagnosed, since a neighbour's known fault can look the same.
@@ -41,7 +41,7 @@ def without_neighbours(trial: Trial, case: Case, finding: Finding) -> tuple[Case
         if alike and result.witness:
             # The witness is the model that shows the last of them.
             return without_neighbours(trial, result.witness, alike[-1])
-    return case, finding
+    return case
 
 
 def reduced(

@@ -83,8 +83,8 @@ def as_stream(batches: Sequence[Batch]) -> list[Batch]:
 
 def probed(batches: Sequence[Batch], probe: Probe) -> Batch:
     """Return the call that a probe stands for."""
-    given = next((batch for batch in batches if batch.number == probe.batch), batches[0])
-    start = batches[0] if probe.batch is None else given
+    named = (batch for batch in batches if probe.batch is not None and batch.number == probe.batch)
+    start = next(named, batches[0])
     return replace(start.varied(variations.probing(probe)), searched=True)
 
 
