@@ -18,47 +18,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hypothesis import HealthCheck, given, seed, settings
-
-from fixtures.graph import Graph
-from fixtures.graph_case import as_case
-from fixtures.operators import CATALOGUE
-from fixtures.strategies import blocks, fusions, mixed, names, operators
 from kconform.checking.checker import Checker
 from kconform.checking.known.files import load_known_issues
 from kconform.checking.lanes import Lanes, Task
 from kconform.checking.later import WRONG_LATER
 from kconform.core.case import Case
 from kconform.core.route import Conditions
+from kconform.generation.graph_case import as_case
 from kconform.processes.capacity import capacity
 from kconform.processes.probe import probe
 from kconform.toolchains.routes import ROUTES
-
-#: Each strategy, with its share of the models.
-_STRATEGIES = [
-    (mixed.graphs(), 0.3),
-    (names.graphs(), 0.1),
-    (operators.graphs(list(CATALOGUE.values())), 0.4),
-    (fusions.graphs(), 0.14),
-    (blocks.image_networks(), 0.02),
-    (blocks.sequence_networks(), 0.02),
-    (blocks.audio_networks(), 0.02),
-]
-
-
-def _drawn(strategy: Any, count: int, number: int) -> list[Case]:
-    cases: dict[str, Case] = {}
-
-    @seed(number)
-    @settings(max_examples=2 * count, deadline=None, suppress_health_check=list(HealthCheck))
-    @given(strategy)
-    def collect(graph: Graph) -> None:
-        case = as_case(graph)
-        cases[case.name] = case
-
-    collect()
-    # Hypothesis begins with the simplest.
-    return list(cases.values())[-count:]
+from scripts.drawing import draw
 
 
 def _measure(cases: Sequence[Case], folder: Path) -> None:
@@ -104,8 +74,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     asked = parser.parse_args()
     asked.folder.mkdir(parents=True, exist_ok=True)
-    counts = ((strategy, max(1, round(share * asked.models))) for strategy, share in _STRATEGIES)
-    cases = [case for strategy, count in counts for case in _drawn(strategy, count, asked.seed)]
+    cases = [as_case(graph) for graph in draw(asked.models, asked.seed)]
     _measure(cases, asked.folder)
     paths = (path for case in cases for path in sorted(asked.folder.glob(f"{case.name}-*.json")))
     results = [json.loads(path.read_bytes()) for path in paths]

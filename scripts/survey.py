@@ -8,9 +8,9 @@ from typing import Any
 
 import pytest
 
-from fixtures.graph import Graph
-from fixtures.graph_case import as_case
 from kconform.core.route import Route
+from kconform.generation.graph import Graph
+from kconform.generation.graph_case import as_case
 from kconform.plugin.item_results import ITEM_RESULTS, Nonconformance
 from kconform.toolchains.routes import ROUTES
 
@@ -38,9 +38,9 @@ ROUTES |= {
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> None:
     given: dict[str, Any] = pyfuncitem.funcargs
-    checker, route, device = given["checker"], given["route"], given["device"]
-    results = pyfuncitem.stash[ITEM_RESULTS]
     conforms = given["conforms"]
+    checker, route, device = conforms.checker, conforms.route, conforms.device
+    results = pyfuncitem.stash[ITEM_RESULTS]
 
     def surveyed(graph: Graph) -> None:
         if route.name.startswith(PLANTED):

@@ -2,14 +2,21 @@
 
 import pytest
 
+from fixtures.witnesses import checked_if_selected
 from kconform.core.case import load_case
 from kconform.core.paths import CASES
+from kconform.core.reason import Why
 
 pytestmark = [pytest.mark.devices, pytest.mark.every_device, pytest.mark.main_routes]
 
 
-def test_device_runs_a_plain_model(route, device, conforms):
+def test_device_runs_a_plain_model(conforms):
+    route, device = conforms.route, conforms.device
     # Core ML chooses where a model runs by how much work it is.
     choosy = route.toolchain == "coreml" and device in ("gpu", "npu")
     name = "devices/convnet.py" if choosy else "control_plain_static.py"
-    conforms.on_the_device(load_case(CASES / name))
+    verdict = checked_if_selected(load_case(CASES / name), conforms).verdict
+    # A Core ML program in fp32 is never meant for the Neural Engine.
+    if (route.name, device) != ("coreml", "npu"):
+        refused = verdict.why in (Why.FELL_BACK, Why.UNSUPPORTED)
+        assert not refused, f"{route.name}/{device} is present, but {verdict.reason}"

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fixtures.strategies import mixed, names
+from kconform import strategies
 
 pytestmark = [pytest.mark.export, pytest.mark.export_routes]
 
 
-@given(graph=st.one_of(mixed.graphs(), names.graphs()))
+@given(graph=st.one_of(strategies.mixed(), strategies.named_outputs()))
 def test_exported_files(graph, conforms):
     conforms(graph)

@@ -10,15 +10,15 @@ pytestmark = pytest.mark.extremes
 @pytest.mark.converter_routes
 @pytest.mark.parametrize("models", extremes.REAL_SIZES, ids=str)
 def test_resizing_at_real_sizes(models, conforms):
-    conforms.each(models)
+    models.check(conforms)
 
 
 @pytest.mark.parametrize("models", extremes.STREAMS, ids=str)
 def test_state_follows_the_order_of_calls(models, conforms):
-    conforms.each(models)
+    models.check(conforms)
 
 
 @pytest.mark.converter_routes
 @pytest.mark.parametrize("models", extremes.DEEP_CHAINS, ids=str)
 def test_deep_chain(models, conforms):
-    conforms.each(models)
+    models.check(conforms)

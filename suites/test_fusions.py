@@ -11,7 +11,7 @@ pytestmark = [pytest.mark.fusions, pytest.mark.converter_routes]
 
 @pytest.mark.parametrize("models", sweep_sets.NEAR_MISSES, ids=str)
 def test_near_misses(models, conforms):
-    conforms.each(models)
+    models.check(conforms)
 
 
 @given(graph=fusions.graphs())

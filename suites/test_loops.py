@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 
 from fixtures.grammars import loops
-from fixtures.strategies import families
+from kconform import strategies
 
 pytestmark = pytest.mark.loops
 
@@ -12,20 +12,20 @@ pytestmark = pytest.mark.loops
 @pytest.mark.converter_routes
 @pytest.mark.parametrize("models", loops.SINGLE, ids=str)
 def test_every_loop(models, conforms):
-    conforms.each(models)
+    models.check(conforms)
 
 
 @pytest.mark.converter_routes
 @pytest.mark.parametrize("models", loops.NESTED, ids=str)
 def test_loops_inside(models, conforms):
-    conforms.each(models)
+    models.check(conforms)
 
 
-@given(graph=families.control_flow())
+@given(graph=strategies.loops("control_flow"))
 def test_control_flow(graph, conforms):
     conforms(graph)
 
 
-@given(graph=families.recurrent_layers())
+@given(graph=strategies.loops("recurrent"))
 def test_recurrent_layers(graph, conforms):
     conforms(graph)

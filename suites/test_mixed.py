@@ -3,11 +3,11 @@
 import pytest
 from hypothesis import given
 
-from fixtures.strategies import mixed
+from kconform import strategies
 
 pytestmark = pytest.mark.mixed
 
 
-@given(graph=mixed.graphs())
+@given(graph=strategies.mixed())
 def test_mixed_graphs(graph, conforms):
     conforms(graph)

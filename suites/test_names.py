@@ -4,16 +4,16 @@ import pytest
 from hypothesis import given
 
 from fixtures.grammars.names import LAYOUTS
-from fixtures.strategies import names
+from kconform import strategies
 
 pytestmark = pytest.mark.names
 
 
 @pytest.mark.parametrize("models", LAYOUTS, ids=str)
 def test_every_layout(models, conforms):
-    conforms.each(models)
+    models.check(conforms)
 
 
-@given(graph=names.graphs())
+@given(graph=strategies.named_outputs())
 def test_named_outputs(graph, conforms):
     conforms(graph)

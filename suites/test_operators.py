@@ -13,19 +13,19 @@ pytestmark = [pytest.mark.operators, pytest.mark.converter_routes]
 @pytest.mark.main_routes
 @pytest.mark.parametrize("models", sweep_sets.PLAIN_USES, ids=str)
 def test_plain_use(models, conforms):
-    conforms.each(models)
+    models.check(conforms)
 
 
 @pytest.mark.main_routes
 @pytest.mark.parametrize("models", sweep_sets.BOUNDARIES, ids=str)
 def test_boundaries(models, conforms):
-    conforms.each(models)
+    models.check(conforms)
 
 
 @pytest.mark.pairs
 @pytest.mark.parametrize("models", pairs.PAIRS, ids=str)
 def test_pairs(models, conforms):
-    conforms.each(models)
+    models.check(conforms)
 
 
 @given(data=st.data())

@@ -2,6 +2,8 @@
 
 import pytest
 
+from fixtures import witnesses
+
 
 @pytest.mark.pinned
 def test_pinned_case(pinned_case, conforms):
@@ -10,10 +12,10 @@ def test_pinned_case(pinned_case, conforms):
 
 @pytest.mark.witnesses
 def test_witness(known_issue, conforms):
-    conforms.except_for(known_issue)
+    witnesses.hold_to_its_entry(known_issue, conforms)
 
 
 @pytest.mark.witnesses
 @pytest.mark.thorough
 def test_shown_by(classified_issue, conforms):
-    conforms.as_shown_by(classified_issue)
+    witnesses.hold_to_shown_by(classified_issue, conforms)

@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.quantization, pytest.mark.quantizing_routes]
 
 @pytest.mark.parametrize("models", sweep_sets.QUANTIZED, ids=str)
 def test_quantized_operator(models, conforms):
-    conforms.each(models)
+    models.check(conforms)
 
 
 @settings.get_profile("networks")

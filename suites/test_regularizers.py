@@ -4,21 +4,21 @@ import pytest
 from hypothesis import given
 
 from fixtures.grammars import regularizers
-from fixtures.strategies import families
+from kconform import strategies
 
 pytestmark = pytest.mark.regularizers
 
 
 @pytest.mark.parametrize("models", regularizers.IN_EACH_PLACE, ids=str)
 def test_in_every_place(models, conforms):
-    conforms.each(models)
+    models.check(conforms)
 
 
-@given(graph=families.penalties())
+@given(graph=strategies.regularizers("penalties"))
 def test_penalties(graph, conforms):
     conforms(graph)
 
 
-@given(graph=families.training_only_layers())
+@given(graph=strategies.regularizers("training_only"))
 def test_dropout_and_noise_do_nothing(graph, conforms):
     conforms(graph)

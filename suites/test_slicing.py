@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 
 from fixtures.grammars import slicing
-from fixtures.strategies import families
+from kconform import strategies
 
 pytestmark = pytest.mark.slicing
 
@@ -12,14 +12,14 @@ pytestmark = pytest.mark.slicing
 @pytest.mark.converter_routes
 @pytest.mark.parametrize("models", slicing.INDEXES, ids=str)
 def test_every_index(models, conforms):
-    conforms.each(models)
+    models.check(conforms)
 
 
-@given(graph=families.basic_indexing())
+@given(graph=strategies.slices("constant"))
 def test_basic_indexing(graph, conforms):
     conforms(graph)
 
 
-@given(graph=families.computed_bounds())
+@given(graph=strategies.slices("computed"))
 def test_bounds_from_shapes(graph, conforms):
     conforms(graph)

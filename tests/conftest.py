@@ -20,6 +20,7 @@ from kconform.cli import main
 from kconform.core.case import load_case
 from kconform.core.paths import ROOT
 from kconform.core.route import Conditions
+from kconform.plugin.hypothesis_internals import steady_draws
 from kconform.processes.probe import probe
 from kconform.processes.workers import SHARED_WORKERS, Workers
 from kconform.toolchains.routes import ROUTES
@@ -38,6 +39,12 @@ NEEDS_A_NEW_INTERPRETER = re.compile("TF_USE_LEGACY_KERAS|multiprocessing|VK_|di
 
 def pytest_configure(config):
     config.pluginmanager.register(tiers)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def draws_that_no_edit_changes():
+    with steady_draws():
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

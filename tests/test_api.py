@@ -1,5 +1,6 @@
 """`kconform.check` and the `assert_conforms` fixture, from a project that is not this one."""
 
+import re
 import subprocess
 import sys
 
@@ -82,3 +83,58 @@ def test_a_report_says_what_was_found(command):
 def test_bad_input_raises(model, options, message):
     with pytest.raises(kconform.InputError, match=message):
         kconform.check(model, **options)
+
+
+WARM_TESTS = """
+import os
+import pathlib
+
+import keras
+import pytest
+
+CASE = '''
+import os, pathlib
+import keras
+import factor
+
+def build():
+    pathlib.Path("seen").write_text(f"{os.getpid()} {factor.VALUE} {keras.config.floatx()}")
+    x = keras.Input((2,), name="x")
+    return keras.Model(x, {"y": x * factor.VALUE})
+'''
+
+def test_a_worker_is_kept_and_remembers_nothing(assert_conforms, tmp_path, monkeypatch):
+    def check(folder, value, more=""):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        monkeypatch.chdir(tmp_path / folder)
+        pathlib.Path("case.py").write_text(CASE + more)
+        pathlib.Path("factor.py").write_text(f"VALUE = {value}")
+        assert_conforms("case.py", routes="concrete")
+        return pathlib.Path("seen").read_text().split()
+
+    pid, *first = check("a", 2)
+    assert first == ["2", "float32"]
+    assert check("a", 30) == [pid, "30", "float32"]
+    assert check("b", 4) == [pid, "4", "float32"]
+    check("b", 4, "keras.config.set_floatx('float64')")
+    other, *last = check("b", 4)
+    assert other != pid and last == ["4", "float32"]
+    monkeypatch.setenv("SOMETHING", "new")
+    assert check("b", 4)[0] != other
+"""
+
+
+def test_the_fixture_keeps_its_workers_but_not_their_models(their_pytest):
+    assert "1 passed" in (out := their_pytest(WARM_TESTS)), out
+
+
+def test_a_fault_of_other_versions_is_mentioned(command, write_case):
+    case = write_case("""
+        def build():
+            x = keras.Input((2, 3), name="x")
+            return keras.Model(x, {"y": layers.Activation("softsign")(x)})
+    """)
+    code, out, _ = command("check", case, "--route=litert", "--route=onnx", "--device=cpu")
+    assert code == 0, out
+    [places] = re.findall(r"(?m)^(.*)\n  it has the ops of litert-softsign, which is recorded", out)
+    assert places == "litert/cpu" and "tensorflow >=2.9,<2.20 and is absent from tensorflow" in out

@@ -1,29 +1,14 @@
 """The commands that the README and the guides show work, and print what is shown."""
 
 import re
-import shlex
 
 import pytest
 
+from guides import assert_shown, examples
 from kconform.core.paths import ROOT
 
 GUIDES = ["running", "checking", "exporting", "quantization", "findings"]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("reports/*.md")]
-
-
-def examples(page):
-    """Each command, with the lines that are shown under it."""
-    for kind, block in re.findall(r"(?ms)^```(sh|console)\n(.*?)^```", page.read_text()):
-        for example in (
-            re.split(r"(?m)^\$ ", block)[1:] if kind == "console" else block.splitlines()
-        ):
-            command, *shown = example.splitlines()
-            yield shlex.split(command, comments=True), shown
-
-
-def plain(line):
-    """Errors, sizes and times differ with the processor, so fractions do not count."""
-    return " ".join(re.sub(r"\d+\.\d+(e-\d+)?|\d+e-\d+", "#", line).split())
 
 
 @pytest.mark.parametrize("name", ["README.md", *(f"docs/{guide}.md" for guide in GUIDES)])
@@ -48,9 +33,7 @@ def test_the_commands_that_a_page_shows(name, command, run_suite, warm_python, t
             run = run_suite(*args, *([] if shown else ["--collect-only", "-qq"]))
             output = run.output
             assert run.code == 0, output
-        printed = iter(map(plain, output.splitlines()))
-        for line in (plain(each) for each in shown if each.strip() not in ("", "...")):
-            assert line in printed, f"{line}\n\nis not in, or is out of order in:\n\n{output}"
+        assert_shown(shown, output)
 
 
 def anchors(page):

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
-from fixtures.graph import Graph
-from fixtures.hypothesis_internals import tune_generation
-from fixtures.keras2.translation import Release
 from fixtures.keras_versions import catalogue_of
 from fixtures.operators.records import Operator
 from fixtures.strategies.operators import graphs_of_size
+from kconform.generation.graph import Graph
+from kconform.generation.keras2.translation import Release
+from kconform.plugin.hypothesis_internals import steady_draws
 
 #: What most deployed models are made of. Nearly all of these models convert on every route.
 COMMON = (
@@ -52,8 +52,7 @@ def draw(count: int, size: int, whole_catalogue: bool, keras_2: Release | None) 
         if len(graphs) > count:
             raise _Enough
 
-    tune_generation()
-    with contextlib.suppress(_Enough):
+    with steady_draws(), contextlib.suppress(_Enough):
         collect()
     # Hypothesis always begins with the plainest model that there is.
     return list(graphs)[1:]

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fixtures.graph_case import as_case
+from kconform.generation.graph_case import as_case
 from kconform.report.reading import read_report
 from scripts.benchmark import VARIABLE, models
 from scripts.benchmark.cost import Cost, measure

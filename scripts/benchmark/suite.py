@@ -8,11 +8,11 @@ from functools import cache
 
 import pytest
 
-from fixtures.conformance import Conformance
-from fixtures.graph import Graph
-from fixtures.keras2.translation import Release
-from fixtures.keras_versions import keras_2_of
 from fixtures.model_set import ModelSet, Wanted, model_sets
+from kconform.generation.graph import Graph
+from kconform.generation.keras2.translation import Release
+from kconform.plugin.conformance import Conformance
+from kconform.plugin.keras_versions import keras_2_of
 from kconform.plugin.settings import PROFILES, SETTINGS
 from scripts.benchmark import VARIABLE
 from scripts.benchmark.models import draw
@@ -39,4 +39,4 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.mark.main_routes
 def test_models(models: ModelSet, conforms: Conformance) -> None:
-    conforms.each(models)
+    models.check(conforms)

@@ -6,7 +6,6 @@ Exports ordinary models to every format, and prints the rows of the tables in re
 from __future__ import annotations
 
 import argparse
-import ast
 import tempfile
 from pathlib import Path
 
@@ -15,23 +14,10 @@ from kconform.own_model.export_model import Exported, export_model
 from kconform.own_model.files.outs import FORMATS
 from kconform.own_model.progress import Watcher
 from kconform.own_model.request import Request
+from scripts import exports
 
 #: The largest models keep a converter busy for minutes on one core.
 _TIMEOUT = 900
-
-
-def _models() -> dict[str, Path]:
-    """Read and not imported, since only workers may import Keras."""
-    found = {}
-    for path in (Path(__file__).with_name(f"{name}.py") for name in ("applications", "examples")):
-        for node in ast.parse(path.read_text(encoding="utf-8")).body:
-            match node:
-                case (
-                    ast.FunctionDef(name=name)
-                    | ast.Assign(targets=[ast.Name(id=name)], value=ast.Call())
-                ) if not name.startswith("_"):
-                    found[name] = path
-    return found
 
 
 def _cell(file: Exported) -> str:
@@ -43,7 +29,7 @@ def _cell(file: Exported) -> str:
 
 
 def main() -> None:
-    models = _models()
+    models = exports.models()
     parser = argparse.ArgumentParser(description="Export ordinary models to every format.")
     parser.add_argument("names", nargs="*", metavar="MODEL", help=", ".join(models))
     names = parser.parse_args().names or list(models)

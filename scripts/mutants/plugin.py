@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from fixtures.ordering import params_of
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.packing import Packs
 from kconform.core.case import Case
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Verdict
 from kconform.core.route import Route
+from kconform.plugin.collected import is_conformance_test, place_of
 from scripts.mutants.mutant import Mutant
 from scripts.mutants.run_folder import RunFolder
 from scripts.mutants.trials import CONFIRMED, Bench, PackedWith
@@ -33,7 +33,7 @@ def pytest_configure(config: pytest.Config) -> None:
         return hunt.check(checker, case, route, device or checker.default_device(route))
 
     patch.setattr(Checker, "confirmed", confirmed)
-    patch.setattr("fixtures.conformance.in_packs", hunt.in_packs)
+    patch.setattr("kconform.plugin.conformance.in_packs", hunt.in_packs)
     config.add_cleanup(patch.undo)
     config.pluginmanager.register(hunt)
 
@@ -114,4 +114,4 @@ class Hunt:
 
 
 def _route_of(item: pytest.Item) -> str | None:
-    return getattr(params_of(item).get("route"), "name", None)
+    return place_of(item).route.name if is_conformance_test(item) else None

@@ -20,13 +20,13 @@ import msgspec
 
 from fixtures import sweep, sweep_sets
 from fixtures.fusions import PATTERNS
-from fixtures.graph_case import as_case
 from fixtures.operators import CATALOGUE
 from kconform.checking.checker import Checker
 from kconform.checking.known.files import load_known_issues
 from kconform.core.case import Case
 from kconform.core.paths import ROOT
 from kconform.core.route import Conditions
+from kconform.generation.graph_case import as_case
 from kconform.processes.probe import probe
 from scripts.mutants.mutant import Mutant, catalogue
 from scripts.reach.choosing import WORTH, Sample, choose

@@ -6,26 +6,24 @@ import json
 import os
 from pathlib import Path
 
-from fixtures.graph import Graph
 from kconform.checking.checker import Checked
 from kconform.core.case import Case
 from kconform.core.options import frozen
 from kconform.core.route import CheckKey
+from kconform.generation.graph import Graph
+from kconform.plugin.conformance import Conformance
 
 FOLDER_VARIABLE = "KCONFORM_SOAK_JOURNAL"
 
 
 def pytest_configure() -> None:
-    # Not before pytest has loaded it as a plugin.
-    from fixtures.conformance import Conformance
-
     journal = Path(os.environ[FOLDER_VARIABLE], str(os.getpid()))
     journal.touch()
     record = Conformance._record
 
     def noted(self: Conformance, case: Case, model: Graph | Case, drawn: bool) -> Checked:
-        if not self._settings.budget.spent:
-            check = case.family, case.name, self._route.name, self._device, self._route.options
+        if not self.settings.budget.spent:
+            check = case.family, case.name, self.route.name, self.device, self.route.options
             with journal.open("a", encoding="utf-8") as lines:
                 lines.write(json.dumps(check) + "\n")
         return record(self, case, model, drawn)

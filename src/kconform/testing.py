@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -12,15 +12,23 @@ if TYPE_CHECKING:
 
 
 @pytest.fixture(scope="session")
-def assert_conforms() -> Callable[..., Report]:
+def assert_conforms() -> Iterator[Callable[..., Report]]:
     """Takes the arguments of `kconform.check`, and fails the test unless the model conforms."""
     from kconform.api import check
+    from kconform.processes.warm import WARM_WORKERS, WarmWorkers
+
+    warm = WarmWorkers()
 
     def asserted(model: Any, **options: Any) -> Report:
         __tracebackhide__ = True
-        report = check(model, **options)
+        token = WARM_WORKERS.set(warm)
+        try:
+            report = check(model, **options)
+        finally:
+            WARM_WORKERS.reset(token)
         if not report.conforms:
             raise AssertionError(f"the model does not conform\n{report}")
         return report
 
-    return asserted
+    yield asserted
+    warm.close()

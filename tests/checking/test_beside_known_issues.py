@@ -4,16 +4,16 @@ import pytest
 from hypothesis import find
 from hypothesis import strategies as st
 
-from fixtures.graph import Form, Graph
-from fixtures.graph.assembly import keyed
-from fixtures.graph.builder import Builder
-from fixtures.graph_case import as_case
-from fixtures.operators.constructs import plain
 from kconform.checking.diagnosis.diagnose import diagnose
 from kconform.core.case import load_case
 from kconform.core.finding import After, Kind
 from kconform.core.paths import CASES
 from kconform.core.route import Check
+from kconform.generation.constructs import plain
+from kconform.generation.graph import Form, Graph
+from kconform.generation.graph.assembly import keyed
+from kconform.generation.graph.builder import Builder
+from kconform.generation.graph_case import as_case
 from kconform.toolchains.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("planted")

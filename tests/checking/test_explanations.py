@@ -9,7 +9,6 @@ from dataclasses import replace
 import pytest
 
 from fixtures import sweep
-from fixtures.graph_case import as_case
 from fixtures.operators import CATALOGUE
 from kconform.checking.explain.explainer import Explainer, Policy
 from kconform.checking.explain.explanation import Reproduction
@@ -20,6 +19,7 @@ from kconform.core.finding import Kind, Part
 from kconform.core.paths import CASES
 from kconform.core.reply import Reply
 from kconform.core.stack import Stack
+from kconform.generation.graph_case import as_case
 from kconform.report.issue_text import issue_text
 from kconform.toolchains.routes import ROUTES
 from made_reports import raised

@@ -6,14 +6,14 @@ import pytest
 
 from drawn_graphs import draw
 from fixtures import sweep
-from fixtures.graph import tensors_in
-from fixtures.graph.merging import merged
-from fixtures.graph_case import as_case
 from fixtures.operators import CATALOGUE
-from fixtures.packing import is_packable
 from kconform.checking.packing import PACKED, gains_from_packs, in_packs
 from kconform.core.finding import LABELS, Kind
 from kconform.core.result import Status
+from kconform.generation.graph import tensors_in
+from kconform.generation.graph.merging import merged
+from kconform.generation.graph_case import as_case
+from kconform.plugin.packing import is_packable
 from kconform.toolchains.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("packs")

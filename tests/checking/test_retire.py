@@ -37,11 +37,11 @@ FIXED = [check("division"), check("division", route="onnx_export")]
 
 @pytest.fixture
 def retire(fresh_command):
-    def run(results, *args, known=KNOWN):
+    def run(results, *args, known=KNOWN, **fields):
         Path("division.py").write_text("def build(): ...")
         Path("known.toml").write_bytes(known.encode())
         code, out, err = fresh_command(
-            "retire", write_report(Path("r"), results), "known.toml", *args
+            "retire", write_report(Path("r"), results, **fields), "known.toml", *args
         )
         assert code == 0, err
         return out, Path("known.toml").read_bytes().decode()
@@ -94,3 +94,17 @@ def test_a_range_is_never_left_empty(retire):
     assert after == latest and "starts at this very release of tf2onnx" in out
     retire(FIXED, "--package=tensorflow", known=latest)
     assert str(read_file(Path("known.toml"))[0].versions["tensorflow"]) == "<2.22.0"
+
+
+@pytest.mark.parametrize(
+    ("lacking", "words"),
+    [
+        (None, "kept division: the run did not try its other dtypes"),
+        (["no model passes with int64"], "kept division: no model passes with int64"),
+        ([], "retired division"),
+    ],
+)
+def test_an_entry_with_alternatives_needs_a_whole_fix(retire, lacking, words):
+    known = KNOWN.replace('trace = "FloorDiv"', 'trace = ["FloorDiv", "FloorMod"]')
+    fixes = [{"issue": "division", "route": "onnx", "lacking": lacking}]
+    assert words in retire(FIXED[:1], known=known, fixes=None if lacking is None else fixes)[0]

@@ -143,7 +143,7 @@ for package in (kconform, fixtures):
         heavy = heavy and not module.ispkg
         if not (heavy or module.name.startswith(("kconform.worker", "kconform.__m"))):
             __import__(module.name)
-assert "fixtures.strategies.mixed" in sys.modules
+assert "kconform.generation.mixed" in sys.modules
 print(sorted({"tensorflow", "keras", "onnxruntime", "openvino", "coremltools"} & set(sys.modules)))
 """
     done = subprocess.run(

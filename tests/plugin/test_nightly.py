@@ -10,6 +10,7 @@ import time
 import pytest
 
 from kconform.core.result import Result, Verdict
+from kconform.core.stack import Stack
 from kconform.plugin import budget
 from kconform.plugin.shard import shard
 from kconform.report.directory import ReportDirectory, describe_run
@@ -115,7 +116,7 @@ def test_the_budget_ends_a_check_that_hangs_and_that_is_no_pass(tmp_path, option
 
 def test_a_long_night_still_redraws_its_page(tmp_path, monkeypatch):
     monkeypatch.setattr("kconform.report.directory._MANY_BYTES", 0)
-    directory = ReportDirectory(tmp_path, describe_run({}), [])
+    directory = ReportDirectory(tmp_path, describe_run(Stack("python", {})), [])
     directory.add(Result("the_latest_case", "mixed", (), "onnx", "cpu", Verdict()))
     directory.refresh()
     assert "the_latest_case" in (tmp_path / "index.html").read_text()

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import kconform
-from fixtures.keras2.translation import translated
 from kconform.core.case import load_case
 from kconform.core.paths import CASES
+from kconform.generation.keras2.translation import translated
 from kconform.toolchains.routes import ROUTES
 
 MODELS = Path(__file__).parents[1] / "cases" / "models"

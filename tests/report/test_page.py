@@ -17,6 +17,7 @@ from kconform.core.finding import Part
 from kconform.core.paths import CASES
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Margin, Verdict
+from kconform.core.stack import Stack
 from kconform.report.directory import ReportDirectory, describe_run
 from kconform.report.page import page
 from kconform.report.reading import RunReport
@@ -54,7 +55,7 @@ def suite(tmp_path_factory):
         ),
     ]
     folder = tmp_path_factory.mktemp("suite")
-    run = describe_run({"keras": "3"}, command="run", stack="latest")
+    run = describe_run(Stack("python", {"keras": "3"}), command="run", stack="latest")
     directory = ReportDirectory(folder, run, load_known_issues())
     layers = Margin("first", 1e-8, 1e-6), Margin(HOSTILE, 0.5, 1e-6)
     where = "z-new", "onnx", "cpu", new.verdict.findings[0], HOSTILE, (HOSTILE,), "", ""
@@ -308,7 +309,9 @@ def test_stacks_side_by_side_and_filtered(browse, merged):
 def test_fifty_thousand_results_make_a_small_page_that_draws_a_part_at_a_time(browse, tmp_path):
     routes, verdict = ("onnx", "litert", "coreml"), passed()
     results = [check(f"case{n}", verdict, routes[n % 3], (f"op{n % 300}",)) for n in range(6250)]
-    runs = (describe_run({}, stack=f"stack{n}") | {"complete": True} for n in range(8))
+    runs = (
+        describe_run(Stack("python", {}), stack=f"stack{n}") | {"complete": True} for n in range(8)
+    )
     content = page(*(RunReport(run, results, {}) for run in runs))
     (tmp_path / "index.html").write_text(content)
     assert len(content) < 3 * 2**20

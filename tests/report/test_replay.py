@@ -8,14 +8,16 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from fixtures.keras_versions import case_for
-from fixtures.replays import replayed, restored, stored
-from fixtures.strategies import families, mixed, names
 from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Result, Status, Verdict
+from kconform.core.stack import Stack
+from kconform.generation import families, mixed, names
+from kconform.generation.graph.storing import restored, stored
+from kconform.plugin.keras_versions import case_for
+from kconform.plugin.replays import replayed
 from kconform.plugin.settings import Settings
 from kconform.processes.probe import probe
 from kconform.report.directory import ReportDirectory, describe_run
@@ -34,7 +36,7 @@ def failure(name, text="", route="concrete", keras=3, **fields):
 
 
 def report(folder, *failures):
-    ReportDirectory(folder, describe_run({}), []).finish(True)
+    ReportDirectory(folder, describe_run(Stack("python", {})), []).finish(True)
     write_failures(folder, failures)
     return folder
 
@@ -120,7 +122,7 @@ def test_a_folder_that_is_no_report_is_refused(tmp_path):
 
 
 def test_a_better_result_takes_the_place_of_an_earlier_one(tmp_path):
-    directory = ReportDirectory(tmp_path, describe_run({}), [])
+    directory = ReportDirectory(tmp_path, describe_run(Stack("python", {})), [])
     first = Result("a", "mixed", (), "concrete", "cpu", KNOWN)
     other = replace(first, route="onnx")
     directory.add(first)

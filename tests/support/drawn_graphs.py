@@ -4,9 +4,10 @@ import functools
 
 from hypothesis import HealthCheck, given, seed, settings
 
-from fixtures.graph_case import _Cuttable
 from fixtures.operators import CATALOGUE
-from fixtures.strategies import blocks, families, fusions, mixed, names, operators
+from fixtures.strategies import blocks, fusions, operators
+from kconform.generation import families, mixed, names
+from kconform.generation.graph_case import _Cuttable
 
 STRATEGIES = {
     "control_flow": families.control_flow(),

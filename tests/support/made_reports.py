@@ -8,6 +8,7 @@ from kconform.core.case import Case
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Margin, Remedied, Result, Status, Verdict
+from kconform.core.stack import Stack
 from kconform.report.directory import ReportDirectory, describe_run
 from kconform.report.replay import Failure
 
@@ -69,7 +70,9 @@ def drawn(number, *args, **more):
 
 def write_report(path, results, versions=VERSIONS, complete=True, reduced=None, **fields):
     """`reduced` has the operators that are left of each cause's model, if not all are."""
-    run = describe_run(versions, **{"stack": "latest", "profile": "full", "seed": 1, **fields})
+    run = describe_run(
+        Stack("python", versions), **{"stack": "latest", "profile": "full", "seed": 1, **fields}
+    )
     directory = ReportDirectory(path, run, [])
     for result in results:
         for finding, cause in zip(result.verdict.findings, result.causes, strict=True):

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from drawn_graphs import draw
-from fixtures.graph_case import as_case
 from kconform.core.case import load_case
 from kconform.core.finding import Kind
 from kconform.core.paths import CASES
 from kconform.core.result import Status
+from kconform.generation.graph_case import as_case
 from kconform.toolchains.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("devices")

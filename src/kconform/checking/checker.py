@@ -65,6 +65,8 @@ class Checker:
         }
         self.issues = {issue.id: issue for each in self._issues_of.values() for issue in each}
         self._with_risks = [issue for issue in issues if issue.at_risk]
+        #: Those of other versions too.
+        self.all_issues = issues
         self.pool = Pool(stack, conditions)
         self.discovery = Discovery(stack, self.pool)
         self._files: dict[Check, Checked] = {}

@@ -55,6 +55,7 @@ class Lanes:
             yield from self._side_by_side(tasks, waiting, alone)
             if alone:
                 self.close()
+                self._checkers[0].pool.workers.renew()
         for number in alone:
             yield number, tasks[number].work(self._checkers[0])
 

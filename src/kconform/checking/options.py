@@ -67,6 +67,10 @@ def add_conversion_options(add: Callable[..., Any]) -> None:
         metavar="SECONDS",
         help=f"kill a route that takes longer on one batch (default: {Conditions.timeout:g})",
     )
+    add_known_option(add)
+
+
+def add_known_option(add: Callable[..., Any]) -> None:
     add(
         "--known",
         action="append",

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from kconform.checking.known.alternatives import Fix, alternatives
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.witness import is_fixed_in
 from kconform.core.result import Result, Status
@@ -31,10 +32,11 @@ def retirement(
     stack: Mapping[str, str],
     keras: int,
     package: str | None = None,
+    fixes: Sequence[Fix] = (),
 ) -> Retirement | None:
     """Return None unless the results show the issue's witness to pass on one of its routes.
 
-    `stack` and `keras` are those of the run. `package` is the one whose release brought the fix.
+    `stack`, `keras` and `fixes` are the run's. `package` is the one whose release brought the fix.
     """
     installed = versions_for(stack, 2 if issue.witness and issue.witness.keras == 2 else keras)
     runs = [
@@ -54,6 +56,11 @@ def retirement(
     if sightings := sum(_shows(result, issue) for result in results):
         why = f"it still explains {counting(sightings, 'check')}; give it one of those as a witness"
         return Retirement(issue, why_kept=why)
+    own = [fix for fix in fixes if fix.issue == issue.id]
+    if lacking := dict.fromkeys(words for fix in own for words in fix.lacking):
+        return Retirement(issue, why_kept="; ".join(lacking))
+    if alternatives(issue) and not {run.route for run in runs} <= {fix.route for fix in own}:
+        return Retirement(issue, why_kept="the run did not try its other dtypes and alternatives")
     return _with_range_ended(issue, installed, package)
 
 

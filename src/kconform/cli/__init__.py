@@ -17,6 +17,7 @@ from typing import Any
 
 from kconform.checking.options import (
     add_conversion_options,
+    add_known_option,
     add_python_option,
     add_shared_options,
     add_software_gpu_option,
@@ -107,6 +108,7 @@ def _parser() -> argparse.ArgumentParser:
     devices = command("devices", "list the devices, and why some are absent")
     add_python_option(devices.add_argument)
     add_software_gpu_option(devices.add_argument)
+    _issues(command("issues", "list the known issues, or write one's script, issue text and test"))
     draft = command("draft", "write known issues, with witnesses, for a report's new findings")
     draft.add_argument("report", type=Path, metavar="REPORT_DIR")
     draft.add_argument(
@@ -114,6 +116,18 @@ def _parser() -> argparse.ArgumentParser:
     )
     _retire(command("retire", "end the version ranges of known issues whose witnesses now pass"))
     return parser
+
+
+def _issues(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("id", nargs="?", metavar="ID", help="write this one's files, from a run of its witness")
+    add("--package", choices=PACKAGES, metavar="NAME", help=f"one of {', '.join(PACKAGES)}")
+    add("--all", action="store_true", help="also list those that a release has ended")
+    add("--json", action="store_true", help="print the list as JSON")
+    add("--out", type=Path, metavar="DIR", help="where the files go (default: a folder named ID)")
+    add_known_option(add)
+    add_python_option(add)
+    add_software_gpu_option(add)
 
 
 def _retire(parser: argparse.ArgumentParser) -> None:
@@ -256,11 +270,6 @@ def _share(text: str) -> float:
         if 0 <= share <= 1:
             return share
     raise argparse.ArgumentTypeError(f"expected a share such as 0.95 or 95%, got {text!r}")
-
-
-def _number(text: str) -> float:
-    """A float would lose the last digits of a large id."""
-    return int(text) if re.fullmatch(r"[+-]?\d+", text.strip()) else float(text)
 
 
 def _range(text: str) -> tuple[str, float, float]:

@@ -5,12 +5,16 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+import msgspec
+
+from kconform.checking.known.alternatives import Fix
 from kconform.checking.known.editing import set_versions
 from kconform.checking.known.files import read_file
 from kconform.checking.retirement import retirement
 from kconform.core.errors import InputError
 from kconform.core.paths import KNOWN_ISSUES, PACKAGE
 from kconform.core.text import printable
+from kconform.report.extent import parts_of
 from kconform.report.reading import read_report
 
 
@@ -21,9 +25,11 @@ def run(options: argparse.Namespace) -> int:
     # All are read first, so that a bad one leaves the others as they are.
     files = {path: read_file(path) for path in options.files or _own_files()}
     stack, keras = report.run["versions"], report.run.get("keras") or 3
-    any_passes = False
+    stored = [fix for part in parts_of(report.run) for fix in part.get("fixes") or ()]
+    fixes, any_passes = msgspec.convert(stored, list[Fix]), False
     for path, issues in files.items():
-        decided = (retirement(i, report.results, stack, keras, options.package) for i in issues)
+        run = report.results, stack, keras, options.package, fixes
+        decided = (retirement(issue, *run) for issue in issues)
         passing = [each for each in decided if each]
         if changes := {each.issue.id: each.versions for each in passing if each.versions}:
             set_versions(path, changes)

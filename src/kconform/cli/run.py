@@ -14,7 +14,7 @@ from kconform.plugin.options import add_suite_options
 _SUITES = ROOT / "suites"
 _PYTEST_OPTIONS = """\
 pytest's own options work too, and `pytest --help` lists them all. These are the usual ones:
-  -k WORDS              only the tests whose ids have these words, as in -k floor_divide
+  -k WORDS              only the tests whose ids have these words, as in -k softplus
   -m MARKER             only a family, as in -m slicing; --markers lists them
   -n N                  the number of processes (default: as many as fit)
   --lf                  only the tests that failed last time

@@ -23,6 +23,10 @@ _FLAGS: dict[str, tuple[object, ...]] = {
 }
 
 
+class NoCase(InputError):
+    """A file is Python, but builds no model."""
+
+
 class Cuttable(Protocol):
     """The graph behind a generated case, which sees inside its loops and subclassed models."""
 
@@ -163,7 +167,7 @@ def load_case(path: Path, function: str = "build") -> Case:
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}: not valid Python: {error.msg}") from None
     if not any(_binds(node, function) for node in ast.walk(module)):
-        raise InputError(f"{path} does not define {function}(), which must return a Keras model")
+        raise NoCase(f"{path} does not define {function}(), which must return a Keras model")
     flags = _flags(module, path)
     case = Case(
         name=path.stem,

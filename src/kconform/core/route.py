@@ -126,3 +126,5 @@ class Conditions:
     export_device: str = "cpu"
     #: Whether a route that listens may run where it cannot have a private network.
     allow_listening: bool = False
+    #: Where cases find the user's own modules, after everything that is installed.
+    import_folders: tuple[str, ...] = ()

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import ast
+import importlib.util
 import inspect
 import sys
-import sysconfig
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from types import ModuleType
 from typing import Any
+
+from kconform.core.paths import is_installed
 
 Edit = tuple[tuple[int, int], tuple[int, int], str]
 
@@ -46,11 +48,13 @@ class Prelude:
             alias = next(alias for alias in statement.names if _bound(alias) == name)
             line = f"import {ast.unparse(alias)}"
             if isinstance(statement, ast.ImportFrom):
-                origin = sys.modules.get(statement.module or "")
-                if origin and not alias.asname and not statement.level and _is_local(origin):
+                written = f"{'.' * statement.level}{statement.module or ''}"
+                absolute = importlib.util.resolve_name(written, module.__package__)
+                origin = sys.modules.get(absolute)
+                if origin and not alias.asname and _is_local(origin):
                     self.need([name], origin)
                     return
-                line = f"from {'.' * statement.level}{statement.module or ''} {line}"
+                line = f"from {absolute} {line}"
             if line not in self.imports:
                 self.imports.append(line)
             return
@@ -143,8 +147,8 @@ def _is_ours(module: ModuleType) -> bool:
 def _is_local(module: ModuleType) -> bool:
     """Whether a reader of the script could not simply import it."""
     path = getattr(module, "__file__", None) or ""
-    installed = "-packages" in path or path.startswith(sysconfig.get_path("stdlib"))
-    return _is_ours(module) or (path.endswith(".py") and "__init__" not in path and not installed)
+    plain_module = path.endswith(".py") and "__init__" not in path
+    return _is_ours(module) or (plain_module and not is_installed(path))
 
 
 def _annotations(tree: ast.AST) -> list[Edit]:

@@ -19,6 +19,37 @@ class VulkanDriver:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where a package is loaded from."""
+
+    path: str
+    #: Of its checkout, or of the repository that it was installed from.
+    commit: str | None = None
+    #: Of its Python files, if they are neither a release's nor that commit's.
+    digest: str | None = None
+
+    @property
+    def identity(self) -> str:
+        """What tells a fork from the release, on any machine. It is empty for a release."""
+        if self.commit:
+            changes = f" with changes {self.digest}" if self.digest else ""
+            return f"commit {self.commit[:12]}{changes}"
+        return f"files {self.digest}" if self.digest else ""
+
+
+def labels(
+    versions: Mapping[str, str], origins: Mapping[str, Origin], paths: bool = True
+) -> dict[str, str]:
+    """Return the versions. That of a fork says which it is, and with `paths` also where."""
+    found = dict(versions)
+    for name, origin in origins.items():
+        if origin.identity and name in found:
+            where = f" in {origin.path}" if paths else ""
+            found[name] += f" ({origin.identity}{where})"
+    return found
+
+
+@dataclass(frozen=True)
 class Stack:
     python: str
     versions: Mapping[str, str]
@@ -28,6 +59,15 @@ class Stack:
     broken: Mapping[str, str] = field(default_factory=dict)
     #: Set if that stands in for a GPU.
     software_gpu: VulkanDriver | None = None
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return labels(self.versions, self.origins)
+
+    @property
+    def identities(self) -> dict[str, str]:
+        return labels(self.versions, self.origins, paths=False)
 
     @property
     def bundles_keras_2(self) -> bool:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import re
+from collections.abc import Iterable
 
 
 def printable(text: str) -> str:
@@ -27,6 +29,16 @@ def _visible(character: str) -> str:
 def escaped(text: str) -> str:
     """Text from a model, made safe for a Markdown table."""
     return re.sub(r"[\\`*_\[\]<>|&~#!]", r"\\\g<0>", printable(" ".join(text.split())))
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """Return the end of a message that offers the choices most like a mistyped word."""
+    by_lower_case: dict[str, list[str]] = {}
+    for choice in sorted(choices):
+        by_lower_case.setdefault(choice.lower(), []).append(choice)
+    close = difflib.get_close_matches(word.lower(), by_lower_case, n=3, cutoff=0)
+    offered = [choice for each in close for choice in by_lower_case[each]]
+    return f"; the nearest are {', '.join(offered)}" if offered else ""
 
 
 def counting(number: int, noun: str) -> str:

@@ -13,7 +13,14 @@ from kconform.diff.causes import Cause, Causes
 from kconform.diff.changes import Category, Change, cause_of, change, label
 from kconform.diff.checks import compare_check, judged, same_finding, summary, worked
 from kconform.diff.scope import RunScope, finished, key_of, undrawn
-from kconform.report.extent import cut_short, missing_shards, out_of_time, shards_of, shortfalls
+from kconform.report.extent import (
+    cut_short,
+    missing_shards,
+    out_of_time,
+    shards_of,
+    shortfalls,
+    versions_of,
+)
 from kconform.report.merging import CONDITIONS
 from kconform.report.stacks import StackReport
 
@@ -91,9 +98,10 @@ class _Comparer:
 
     def comparison(self) -> StackDiff:
         made, old, new = self._made, self._old.run, self._new.run
-        packages = {**old["versions"], **new["versions"]}
-        versions = {p: (old["versions"].get(p), new["versions"].get(p)) for p in packages}
-        made.versions = {name: pair for name, pair in versions.items() if pair[0] != pair[1]}
+        before, after = versions_of(old, paths=False), versions_of(new, paths=False)
+        other = [name for name in before | after if before.get(name) != after.get(name)]
+        before, after = versions_of(old), versions_of(new)
+        made.versions = {name: (before.get(name), after.get(name)) for name in other}
         settings = {key: (old[key], new[key]) for key in _SETTINGS if key in old and key in new}
         made.settings = {name: pair for name, pair in settings.items() if pair[0] != pair[1]}
         if not self._first_run:

@@ -14,6 +14,7 @@ from kconform.checking.explain.explanation import Explanation
 from kconform.checking.explain.fault import Fault
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.lanes import Task, sharing
+from kconform.checking.other_versions import notes_on_other_versions
 from kconform.core.case import Case
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.finding import Finding, Kind
@@ -78,7 +79,7 @@ class _Runner:
         self._checker = checker = session.checker
         self._lanes = session.lanes
         self._progress = progress
-        self._found = ModelCheck(request, checker.stack.versions, checker.issues)
+        self._found = ModelCheck(request, checker.stack.labels, checker.issues)
         self._report = session.report("check", against=request.against and request.against.name)
         #: The results that wait for those before them, by their place in the table.
         self._early: dict[int, Checked] = {}
@@ -124,7 +125,11 @@ class _Runner:
 
     def _checked(self, case: Case, route: Route, device: str, checker: Checker) -> Checked:
         request, result = self._request, checker.searched(case, route, device)
-        result = self._located(result, route) if request.against else result
+        if request.against:
+            result = self._located(result, route)
+        else:
+            notes = notes_on_other_versions(Check(case, route, device), result.verdict, checker)
+            result = replace(result, verdict=result.verdict.with_notes(*notes))
         return _without(with_accuracy(result, request.accuracy), request.ignore)
 
     def _places(self, routes: Sequence[Route]) -> Iterator[tuple[Route, str]]:

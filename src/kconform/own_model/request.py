@@ -24,6 +24,7 @@ from kconform.own_model.files.models import model_case, split_function
 from kconform.processes.capacity import MEMORY_EACH, capacity
 from kconform.processes.probe import probe
 from kconform.processes.supervisor import scratch_folder
+from kconform.processes.warm import WARM_WORKERS
 from kconform.report.directory import ReportDirectory, describe_run
 from kconform.report.ownership import claimed, require_outside
 from kconform.toolchains.routes import ROUTES
@@ -120,8 +121,7 @@ class Session:
         limit = {"atol": request.atol, "rtol": request.rtol} if request.limit else {}
         limit |= {name: v for name, v in asdict(request.accuracy).items() if v is not None}
         run = describe_run(
-            self.checker.stack.versions,
-            self.checker.stack.software_gpu,
+            self.checker.stack,
             command=command,
             **request.route_options,
             export_device=request.conditions.export_device,
@@ -135,11 +135,14 @@ class Session:
 @contextlib.contextmanager
 def opened(request: Request) -> Iterator[Session]:
     issues = load_known_issues(request.known)
-    stack = probe(request.python, request.software_gpu)
     if request.against:
         # Nodes cannot be cut out of the user's file, so no operator's issue can be confirmed.
         issues = [replace(i, remedy=None) for i in issues if not (i.operator or i.trace)]
     with contextlib.ExitStack() as held:
+        if warm := WARM_WORKERS.get():
+            stack = held.enter_context(warm.lent(request.python, request.software_gpu))
+        else:
+            stack = probe(request.python, request.software_gpu)
         if request.report_dir:
             require_outside(request.report_dir, request.files)
             held.enter_context(claimed(request.report_dir))

@@ -1,4 +1,4 @@
-"""The pytest plugin behind the suite. It is loaded by `-p kconform.plugin`, never on its own."""
+"""The pytest plugin with `conforms` and the suite's options. Only `-p kconform.plugin` loads it."""
 
 from __future__ import annotations
 
@@ -6,55 +6,79 @@ import gc
 import os
 import platform
 import signal
-import sys
 import threading
 from collections.abc import Generator
-from functools import partial
-from typing import Any
+from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 
 from kconform.core.errors import InputError
+from kconform.core.paths import ROOT
 from kconform.core.text import printable
-from kconform.plugin import runtest
+from kconform.plugin import fixtures, matrix, options, ordering, runtest
+from kconform.plugin.given import given_options
 from kconform.plugin.hosts import Hosts
-from kconform.plugin.options import add_suite_options
-from kconform.plugin.progress import Progress
+from kconform.plugin.hypothesis_internals import require_internals
+from kconform.plugin.progress import Progress, collected_in
 from kconform.plugin.recorder import Recorder
 from kconform.plugin.runloop import WithinBudget
 from kconform.plugin.selection import selection
 from kconform.plugin.settings import SETTINGS, read_settings
+from kconform.plugin.signals import Signals
 from kconform.processes.capacity import capacity
 
 _PROBLEM = pytest.StashKey[str]()
+#: The short names of options that belong to someone else.
+_TAKEN = pytest.StashKey[list[str]]()
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    add_suite_options(parser.getgroup("kconform").addoption)
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    options.add_long_names(parser)
+    # If a conftest's `pytest_plugins` loads this, the next hook is already under way.
+    if any(name.endswith("conftest.py") for name, _ in pluginmanager.list_name_plugin()):
+        options.add_short_names(parser)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
-    # Nearly all objects made during collection stay alive, so garbage collection is wasted time.
-    gc.disable()
-    early_config.add_cleanup(gc.enable)
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None, None, None]:
+    """The short names come last, since `--timeout` or `--device` may be another plugin's."""
+    is_suite = early_config.rootpath.resolve() == ROOT
+    if is_suite:
+        # Nearly all objects made during collection stay alive, so collecting garbage is wasted.
+        gc.disable()
+        early_config.add_cleanup(gc.enable)
     if early_config.pluginmanager.has_plugin("xdist"):
         args.insert(0, "--dist=loadgroup")
+    paths = early_config.known_args_namespace.file_or_dir
+    for value in options.values_in(args):
+        if value in paths:
+            paths.remove(value)
+    yield
+    taken = options.add_short_names(parser)
+    if is_suite:
+        args[:] = [options.long_name(a) if a.partition("=")[0] in taken else a for a in args]
+    else:
+        early_config.stash[_TAKEN] = taken
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
     option = config.option
     can_split = config.pluginmanager.has_plugin("xdist") and not hasattr(config, "workerinput")
-    if option.every_core and can_split and option.numprocesses is None and not option.tx:
+    every_core = given_options(config).every_core
+    if every_core and can_split and option.numprocesses is None and not option.tx:
         option.numprocesses = "auto"
     return (yield)
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
-def pytest_xdist_auto_num_workers() -> int | None:
+def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     """xdist would count the host's cores, whatever this process may use of them."""
-    return None if os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS") else capacity()
+    theirs = config.rootpath.resolve() != ROOT or os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS")
+    return None if theirs else capacity()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -70,6 +94,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.option.help or config.option.markers:
         return
     worker = hasattr(config, "workerinput")
+    require_internals()
     try:
         config.stash[SETTINGS] = settings = read_settings(config)
     except InputError as error:
@@ -78,41 +103,21 @@ def pytest_configure(config: pytest.Config) -> None:
         config.stash[_PROBLEM] = str(error)
         return
     register = config.pluginmanager.register
-    register(runtest)
+    for module in (fixtures, matrix, ordering, runtest):
+        register(module)
     if settings.budget.seconds is not None:
         register(WithinBudget(settings.budget))
     # xdist ends a worker whose controller is gone with SIGINT, which a background job ignores.
-    _interrupt_on(config, [signal.SIGINT] if worker else [signal.SIGINT, signal.SIGTERM])
+    if threading.current_thread() is threading.main_thread():
+        signals = Signals(config, [signal.SIGINT] if worker else [signal.SIGINT, signal.SIGTERM])
+        register(signals)
+        config.add_cleanup(signals.restore)
     if not worker:
         progress = Progress(settings.budget)
         register(progress)
         register(Recorder(settings, progress, selection(config)), runtest.RECORDER)
         if config.getoption("tx", None):
             register(Hosts(config))
-
-
-def _interrupt_on(config: pytest.Config, signals: list[signal.Signals]) -> None:
-    """Make each signal act like Ctrl-C, which writes the report and ends the workers."""
-
-    def interrupt(*_: Any) -> None:
-        config.stash[runtest.INTERRUPTED] = True
-        sys.unraisablehook = partial(_report_unless_interrupt, sys.unraisablehook)
-        raise KeyboardInterrupt
-
-    if threading.current_thread() is threading.main_thread():
-        for each in signals:
-            before = signal.signal(each, interrupt)
-            config.add_cleanup(partial(_restore, each, before))
-
-
-def _report_unless_interrupt(report: Any, dropped: Any) -> None:
-    """One that lands in a finalizer is raised again before the next test."""
-    if dropped.exc_type is not KeyboardInterrupt:
-        report(dropped)
-
-
-def _restore(number: signal.Signals, handler: Any) -> None:
-    signal.signal(number, handler)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -123,14 +128,37 @@ def pytest_collection(session: pytest.Session) -> Generator[None, object, object
     try:
         return (yield)
     finally:
-        gc.freeze()
-        gc.enable()
+        if session.config.stash[SETTINGS].is_suite:
+            gc.freeze()
+            gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    """In another repo, add the tests for `--case` and for the failures to replay."""
+    report, settings = (yield), collector.config.stash[SETTINGS]
+    wanted = not settings.is_suite and (settings.cases or settings.replays)
+    if wanted and isinstance(collector, pytest.Session):
+        path = Path(__file__).with_name("added_tests.py")
+        report.result.append(pytest.Module.from_parent(collector, path=path, nodeid="kconform"))
+    return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    if SETTINGS in session.config.stash and hasattr(session.config, "workeroutput"):
+        session.config.workeroutput["kconform"] = asdict(collected_in(session))
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
     settings = config.stash[SETTINGS]
-    versions = ", ".join(f"{name} {version}" for name, version in settings.stack.versions.items())
-    return [f"kconform: {settings.title}", f"stack: {versions}"]
+    versions = ", ".join(f"{name} {version}" for name, version in settings.stack.labels.items())
+    lines = [f"kconform: {settings.title}", printable(f"stack: {versions}")]
+    for flag in config.stash.get(_TAKEN, []):
+        lines.append(f"kconform: {flag} is taken in this repo, so use {options.long_name(flag)}")
+    return lines
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:

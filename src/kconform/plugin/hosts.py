@@ -81,7 +81,8 @@ class Hosts:
         node.workerinput["kconform"] = worker_input(self._config)
 
     def _prepare(self, gateway: Any, arguments: list[str]) -> None:
-        elsewhere = _is_elsewhere(gateway.spec)
+        # Another repo's tests are in the folder that the host's `chdir` names.
+        elsewhere = _is_elsewhere(gateway.spec) and self._config.stash[SETTINGS].is_suite
         if elsewhere:
             arguments = [*map(self._portable, arguments), "-c", "pyproject.toml", "--rootdir=."]
         channel = gateway.remote_exec(_PREPARE)

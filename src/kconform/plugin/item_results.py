@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import pytest
 
 from kconform.checking.checker import Checked
 from kconform.checking.explain.explanation import Explanation
+from kconform.checking.known.alternatives import Fix
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Status
 from kconform.core.text import printable, printable_lines
@@ -34,8 +35,10 @@ class Abort(BaseException):
 class ItemResults:
     checks: list[Checked] = field(default_factory=list)
     explanations: dict[str, Explanation] = field(default_factory=dict)
-    #: Known issues whose witness no longer shows them, as "id on route".
-    fixed: list[str] = field(default_factory=list)
+    #: The known issue whose witness no longer shows it.
+    fix: Fix | None = None
+    #: Whether `--op` or `--issue` left a model out.
+    left_out: bool = False
     #: Explains the findings once the shrinking is over, and gives the failure's text.
     explain: Callable[[], str] = str
     #: Makes `explain` quick, for a run that has to end. Takes the reason.
@@ -57,7 +60,11 @@ class ItemResults:
             raise Nonconformance(text)
         if self.cut:
             pytest.skip(str(Reason.of(Why.OUT_OF_TIME)))
-        if self.fixed or not verdicts or any(v.status is Status.PASS for v in verdicts):
+        if self.left_out and not verdicts:
+            pytest.skip("none of its models has what --op and --issue select")
+        if self.fix and self.fix.lacking:
+            pytest.xfail(printable(str(self.fix)))
+        if self.fix or not verdicts or any(v.status is Status.PASS for v in verdicts):
             return
         known = {finding.known for v in verdicts for finding in v.findings if finding.known}
         if known:
@@ -81,7 +88,7 @@ class ItemResults:
         return {
             "rows": list(map(row, self.checks)),
             "explanations": [each.to_json() for each in self.explanations.values()],
-            "fixed": self.fixed,
+            "fix": self.fix and asdict(self.fix),
             "replayed": self.replayed,
             "cut": self.cut,
             "abort": self.abort,

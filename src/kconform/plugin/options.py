@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
+
+import pytest
 
 from kconform.checking.options import add_shared_options
 from kconform.core.options import count
 from kconform.plugin.budget import minutes
+from kconform.plugin.given import PREFIX
 from kconform.plugin.settings import DEFAULT_SEED, PACK, PROFILES
 from kconform.plugin.shard import shard
 
@@ -43,6 +48,32 @@ def add_suite_options(add: Callable[..., object]) -> None:
         metavar="DIR",
         help="first run the failures of this earlier report again; repeatable",
     )
+    repeatable: dict[str, Any] = {"action": "append", "default": []}
+    add(
+        "--op",
+        **repeatable,
+        metavar="NAME",
+        help="only the checks with this operator, as floor_divide or FloorDiv; repeatable",
+    )
+    add(
+        "--issue",
+        **repeatable,
+        metavar="ID",
+        help="only this known issue's witnesses, and the checks that it is about; repeatable",
+    )
+    add(
+        "--case",
+        **repeatable,
+        type=Path,
+        metavar="FILE",
+        help="also run this case file, or those in this folder; repeatable",
+    )
+    add(
+        "--fixed",
+        **repeatable,
+        metavar="ID",
+        help="take this known issue as fixed, so that its return is red; repeatable",
+    )
     add(
         "--pack",
         type=count,
@@ -67,3 +98,41 @@ def add_suite_options(add: Callable[..., object]) -> None:
     add_shared_options(add, default_routes="by profile")
     # `./run` and `kconform run` give this. `-n auto` would overrule `--tx`, and needs xdist.
     add("--every-core", action="store_true", help=argparse.SUPPRESS)
+
+
+def add_long_names(parser: pytest.Parser) -> None:
+    """Add each option as `--kconform-NAME`, which no other plugin has."""
+    for flag, settings in _options().items():
+        hidden = {**settings, "help": argparse.SUPPRESS}
+        parser.getgroup("kconform").addoption(long_name(flag), dest=_dest(flag), **hidden)
+
+
+def add_short_names(parser: pytest.Parser) -> list[str]:
+    """Add each option as `--NAME`. Return the names that another plugin or a conftest has."""
+    taken = []
+    for flag, settings in _options().items():
+        try:
+            parser.getgroup("kconform").addoption(flag, dest=_dest(flag), **settings)
+        except argparse.ArgumentError:
+            taken.append(flag)
+    return taken
+
+
+def values_in(args: Sequence[str]) -> list[str]:
+    """Return the words that follow a short name as its value, which pytest may take for paths."""
+    flags = [flag for flag, each in _options().items() if each.get("action") != "store_true"]
+    return [word for flag, word in itertools.pairwise(args) if flag in flags]
+
+
+def long_name(flag: str) -> str:
+    return f"--kconform-{flag.removeprefix('--')}"
+
+
+def _dest(flag: str) -> str:
+    return PREFIX + flag.removeprefix("--").replace("-", "_")
+
+
+def _options() -> dict[str, dict[str, Any]]:
+    options: dict[str, dict[str, Any]] = {}
+    add_suite_options(lambda flag, **settings: options.setdefault(flag, settings))
+    return options

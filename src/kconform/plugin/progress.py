@@ -2,16 +2,43 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pytest
 
 from kconform.plugin.budget import Budget
+from kconform.plugin.collected import ROUND, is_conformance_test, params_of
+from kconform.plugin.settings import SETTINGS
 
-#: How the ids of the suite's tests begin.
-SUITE = "suites/"
 #: The number of selected tests that the run leaves to other shards.
 ELSEWHERE = pytest.StashKey[int]()
+
+
+@dataclass(frozen=True)
+class Collected:
+    """The conformance tests of a run. Under xdist, only the workers know them."""
+
+    #: The ids of those that are the same whatever the seed.
+    fixed: Sequence[str] = ()
+    #: How many are generated, and how many are left to other shards.
+    generated: int = 0
+    elsewhere: int = 0
+    #: With `--op`: the operators that their models had.
+    ops_met: Sequence[str] = ()
+
+    @property
+    def any(self) -> bool:
+        return bool(self.fixed or self.generated)
+
+
+def collected_in(session: pytest.Session) -> Collected:
+    ours = list(filter(is_conformance_test, session.items))
+    fixed = [item.nodeid for item in ours if ROUND not in params_of(item)]
+    stash = session.config.stash
+    met = sorted(stash[SETTINGS].focus.met)
+    return Collected(fixed, len(ours) - len(fixed), stash.get(ELSEWHERE, 0), met)
 
 
 class Progress:
@@ -19,12 +46,7 @@ class Progress:
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
-        #: False for a run of other tests, such as kconform's own.
-        self.of_the_suite = False
-        self.elsewhere = 0
-        self.has_rounds = False
-        #: The tests that are the same whatever the seed.
-        self._fixed: set[str] = set()
+        self.collected = Collected()
         self._ended: set[str] = set()
         self._running: set[str] = set()
         #: The tests that a worker died in, and that have not run to their end since.
@@ -32,18 +54,13 @@ class Progress:
         self._cut: set[str] = set()
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self.pytest_xdist_node_collection_finished([item.nodeid for item in session.items])
-        self.elsewhere = session.config.stash.get(ELSEWHERE, 0)
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
-        self.of_the_suite |= any(each.startswith(SUITE) for each in ids)
-        self.has_rounds |= any("[round" in each for each in ids)
-        self._fixed.update(each for each in ids if "[round" not in each)
+        self.collected = collected_in(session)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self.elsewhere = getattr(node, "workeroutput", {}).get("elsewhere", self.elsewhere)
+        if told := getattr(node, "workeroutput", {}).get("kconform"):
+            met = [*self.collected.ops_met, *told["ops_met"]]
+            self.collected = Collected(**told | {"ops_met": met})
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if nodeid in self._running:
@@ -63,7 +80,7 @@ class Progress:
     @property
     def unfinished(self) -> int:
         """How many tests did not end. Generated tests do not count, since there are always more."""
-        return len(self._fixed - self._ended)
+        return len(set(self.collected.fixed) - self._ended)
 
     def stopped(self, session: pytest.Session, exitstatus: int) -> str | None:
         """Why the run ended early, as the value of `stopped` in run.json."""

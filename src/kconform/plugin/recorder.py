@@ -7,14 +7,18 @@ import json
 import sys
 import zlib
 from collections.abc import Generator, Iterator, Mapping
+from dataclasses import asdict
 from typing import Any
 
 import msgspec
 import pytest
 
+from kconform.checking.known.alternatives import Fix
 from kconform.core.errors import InputError
 from kconform.core.result import Status
 from kconform.core.route import CheckKey
+from kconform.core.text import printable
+from kconform.plugin.focus import require_among
 from kconform.plugin.progress import Progress
 from kconform.plugin.settings import Settings
 from kconform.plugin.summary import write_summary
@@ -31,8 +35,7 @@ class Recorder:
         self._settings = settings
         self._progress = progress
         run = describe_run(
-            settings.stack.versions,
-            settings.stack.software_gpu,
+            settings.stack,
             command="run",
             stack=settings.stack_name,
             keras=settings.keras,
@@ -43,6 +46,7 @@ class Recorder:
             budget=settings.budget.seconds,
             **({"pack": settings.pack} if settings.pack > 1 else {}),
             **({"selection": selection} if selection else {}),
+            **({"taken_as_fixed": sorted(settings.fixed)} if settings.fixed else {}),
             **settings.options,
             export_device=settings.conditions.export_device,
         )
@@ -50,7 +54,7 @@ class Recorder:
         self._backlog = Backlog(settings.report_dir, settings.carried)
         #: For each check that has a result: its priority, and a checksum of its line.
         self._seen: dict[CheckKey, tuple[tuple[int, ...], int]] = {}
-        self._fixed: set[str] = set()
+        self._fixes: set[Fix] = set()
         self._claim = contextlib.ExitStack()
         self._running = self._begun = self._judged = False
         self._report: RunReport | None = None
@@ -63,14 +67,12 @@ class Recorder:
         self._running = not (session.config.option.collectonly or session.config.option.setuponly)
         return (yield)
 
-    def pytest_runtest_logstart(self) -> None:
-        # Start the report now, so that an earlier run's report is not mistaken for this run's.
-        if self._running and self._progress.of_the_suite and not self._begun:
-            with self._or_exit():
-                self._begin()
-
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # Start the report now, so that an earlier run's report is not mistaken for this run's.
+        if self._running and hasattr(report, "conformance_test") and not self._begun:
+            with self._or_exit():
+                self._begin()
         # Removed to save memory, since pytest keeps every report until the run ends.
         if (results := vars(report).pop("kconform", None)) is not None:
             with self._or_exit():
@@ -79,7 +81,8 @@ class Recorder:
 
     def record(self, results: Mapping[str, Any]) -> None:
         self._begin()
-        self._fixed.update(results["fixed"])
+        if results["fix"]:
+            self._fixes.add(msgspec.convert(results["fix"], Fix))
         for explanation in results["explanations"]:
             self._directory.explain(explanation_from(explanation))
         for row in results["rows"]:
@@ -128,12 +131,14 @@ class Recorder:
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         progress, codes = self._progress, pytest.ExitCode
         stopped = progress.stopped(session, exitstatus)
-        empty_shard = bool(progress.elsewhere and not session.testscollected)
-        ours = self._running and (progress.of_the_suite or empty_shard)
+        empty_shard = bool(progress.collected.elsewhere and not progress.collected.any)
+        ours = self._running and (progress.collected.any or empty_shard)
         if not (self._begun or (ours and stopped != "interrupted" and not self._problem)):
             return
+        if stopped is None:
+            self._require_the_ops()
         if empty_shard:
-            session.exitstatus = codes.OK
+            session.exitstatus = codes.OK if exitstatus == codes.NO_TESTS_COLLECTED else exitstatus
         elif exitstatus == codes.OK and stopped == "interrupted":
             session.exitstatus = codes.INTERRUPTED
         elif exitstatus == codes.OK and not self._judged:
@@ -145,6 +150,7 @@ class Recorder:
             self._report = self._directory.finish(
                 *(stopped != "interrupted", stopped == "budget", progress.unfinished),
                 exit_code=int(codes.USAGE_ERROR if self._problem else session.exitstatus),
+                fixes=[asdict(fix) for fix in sorted(self._fixes)],
             )
             append_step_summary(markdown(self._report))
         except InputError as error:
@@ -154,6 +160,15 @@ class Recorder:
         if self._problem:
             session.exitstatus = codes.USAGE_ERROR
         self._closing = list(self._closing_lines(stopped, empty_shard))
+
+    def _require_the_ops(self) -> None:
+        """Only now is it known what the user's own models have. The suite's are known before."""
+        settings, met = self._settings, {*self._progress.collected.ops_met}
+        if (settings.cases or not settings.is_suite) and not settings.shard:
+            try:
+                require_among(settings.focus.ops, met | settings.focus.met)
+            except InputError as error:
+                self._problem = self._problem or str(error)
 
     def _closing_lines(self, stopped: str | None, empty_shard: bool) -> Iterator[tuple[str, bool]]:
         """The last lines of the terminal summary, each with whether to print it in red."""
@@ -165,7 +180,7 @@ class Recorder:
             if unfinished := self._progress.unfinished:
                 line += f", with {unfinished} tests unfinished besides the generated ones"
             yield line, False
-        elif stopped is None and settings.fills_budget and self._progress.has_rounds:
+        elif stopped is None and settings.fills_budget and self._progress.collected.generated:
             count = len(settings.rounds)
             yield f"all {count} rounds ended before the budget did; --rounds sets more", False
         place = f"report: {settings.report_dir / 'index.html'}"
@@ -180,7 +195,7 @@ class Recorder:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._report is not None and not self._problem:
             terminalreporter.section("conformance")
-            write_summary(terminalreporter, self._report, self._fixed)
+            write_summary(terminalreporter, self._report, self._fixes)
             for line, bad in self._closing:
                 terminalreporter.write_line(line, red=bad, bold=bad)
 
@@ -188,4 +203,4 @@ class Recorder:
         self._claim.close()
         # Printed here so that it comes last, and appears even when pytest prints no summary.
         if self._problem:
-            print(f"ERROR: {self._problem}", file=sys.stderr)
+            print(f"ERROR: {printable(self._problem)}", file=sys.stderr)

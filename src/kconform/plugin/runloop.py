@@ -1,4 +1,7 @@
-"""Ends the run of tests when the budget is spent. That is no interruption."""
+"""Ends the conformance tests when the budget is spent. That is no interruption.
+
+A repo's other tests come before them, and all run.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ from collections.abc import Generator
 import pytest
 
 from kconform.plugin.budget import Budget
+from kconform.plugin.collected import is_conformance_test
 
 _SPENT = "kconform's budget is spent"
 
@@ -26,7 +30,7 @@ class WithinBudget:
         if split or broken or config.option.collectonly:
             return None
         for item, following in zip(session.items, [*session.items[1:], None], strict=False):
-            if self._budget.spent:
+            if self._budget.spent and is_conformance_test(item):
                 break
             config.hook.pytest_runtest_protocol(item=item, nextitem=following)
             if session.shouldfail:
@@ -39,7 +43,9 @@ class WithinBudget:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         """An xdist worker stops when it is told to, and its controller then stops the others."""
         result = yield
-        if self._budget.spent and hasattr(item.config, "workerinput"):
+        # The stop would also reach a worker that still has other tests to run.
+        alone = item.session.items[:1] and is_conformance_test(item.session.items[0])
+        if alone and self._budget.spent and hasattr(item.config, "workerinput"):
             item.session.shouldstop = item.session.shouldstop or _SPENT
         return result
 

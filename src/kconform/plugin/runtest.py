@@ -11,6 +11,7 @@ import pytest
 from kconform.core.errors import InputError
 from kconform.core.reason import Reason, Why
 from kconform.plugin.budget import OutOfTime
+from kconform.plugin.collected import is_conformance_test
 from kconform.plugin.item_results import (
     ITEM_RESULTS,
     Abort,
@@ -31,7 +32,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     if INTERRUPTED in item.config.stash:
         raise KeyboardInterrupt
     # xdist queues tests on a worker ahead of time, so the budget may have ended since.
-    if item.config.stash[SETTINGS].budget.spent:
+    if is_conformance_test(item) and item.config.stash[SETTINGS].budget.spent:
         item.stash[_NOT_STARTED] = True
         pytest.skip(str(Reason.of(Why.OUT_OF_TIME)))
 
@@ -78,6 +79,8 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
+    if call.when == "setup" and is_conformance_test(item):
+        vars(report)["conformance_test"] = True
     if _NOT_STARTED in item.stash:
         vars(report)["out_of_time"] = True
         del item.stash[_NOT_STARTED]

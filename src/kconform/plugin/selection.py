@@ -6,18 +6,18 @@ import os
 
 import pytest
 
-from kconform.plugin.progress import SUITE
+from kconform.plugin.given import given_options
 
 
 def selection(config: pytest.Config) -> list[str]:
-    option = vars(config.option)
+    option = vars(config.option) | vars(given_options(config))
     paths = (config.invocation_params.dir / each for each in option["file_or_dir"])
     words = [os.path.relpath(path, config.rootpath) for path in paths]
-    words = [] if {".", SUITE.rstrip("/")}.intersection(words) else words
+    words = [] if {".", "suites"}.intersection(words) else words
     for flag, name in (("-k", "keyword"), ("-m", "markexpr")):
         if option[name]:
             words += [flag, option[name]]
-    for name in ("route", "device", "deselect", "ignore", "ignore_glob"):
+    for name in ("route", "device", "op", "issue", "deselect", "ignore", "ignore_glob"):
         words += (f"--{name.replace('_', '-')}={value}" for value in option[name] or ())
     words = [word for word in words if word != "--device=all"]
     return words + [f"--{name}" for name in ("lf", "stepwise") if option.get(name)]

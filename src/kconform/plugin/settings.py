@@ -16,13 +16,18 @@ import pytest
 
 from kconform.checking import devices
 from kconform.checking.devices import Discovery
-from kconform.checking.known.files import load_known_issues, read_file
+from kconform.checking.known.files import issues_named, load_known_issues, read_file
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.options import conditions_from, route_options_from
+from kconform.core.case import Case
 from kconform.core.errors import InputError
+from kconform.core.paths import ROOT
 from kconform.core.route import Conditions, Route
 from kconform.core.stack import Stack
 from kconform.plugin.budget import Budget
+from kconform.plugin.case_files import load_cases
+from kconform.plugin.focus import Focus
+from kconform.plugin.given import given_options
 from kconform.plugin.selection import selection
 from kconform.plugin.shard import WHOLE, Shard
 from kconform.processes.pool import Pool
@@ -86,6 +91,8 @@ class Settings:
     #: The failures to keep in replay.jsonl: `replays`, and those that this run does not repeat.
     carried: list[Failure]
     routes: list[Route]
+    #: Whether the run names them.
+    named_routes: bool
     #: The main routes, unless the run names its own.
     main_routes: list[Route]
     #: The same for the wide and the deep models. The quick profile takes only the converters.
@@ -105,7 +112,14 @@ class Settings:
     stack_name: str
     #: The Keras generation that the models are written for.
     keras: int
+    #: Whether the tests are kconform's own suite, and not another repo's.
+    is_suite: bool
+    focus: Focus
+    #: The user's case files.
+    cases: list[Case]
     issues: list[KnownIssue]
+    #: The ids of those that excuse nothing in this run, and whose witnesses must pass.
+    fixed: list[str]
     #: Whether the quick profile runs the witnesses of silent faults too.
     silent_witnesses: bool
     strict_known: bool
@@ -114,7 +128,9 @@ class Settings:
     report_dir: Path
 
     def runs_witness_of(self, issue: KnownIssue) -> bool:
-        return self.profile.thorough or issue.founding or (issue.silent and self.silent_witnesses)
+        if self.profile.thorough or self.focus or issue.id in self.fixed:
+            return True
+        return issue.founding or (issue.silent and self.silent_witnesses)
 
     @property
     def title(self) -> str:
@@ -139,16 +155,17 @@ def worker_input(config: pytest.Config) -> bytes:
             "silent_witnesses": settings.silent_witnesses,
             "devices": settings.devices,
             "keras": settings.keras,
-            "versions": dict(settings.stack.versions),
+            "versions": settings.stack.identities,
             "seconds": settings.budget.seconds and settings.budget.left,
-            "issues": [issue for path in config.option.known for issue in read_file(path)],
+            "issues": [i for path in given_options(config).known for i in read_file(path)],
+            "cases": settings.cases,
             "replays": settings.replays,
         }
     )
 
 
 def read_settings(config: pytest.Config) -> Settings:
-    option = config.option
+    option = given_options(config)
     profile = PROFILES[option.profile]
     worker = getattr(config, "workerinput", None)
     shared = pickle.loads(worker["kconform"]) if worker else {}
@@ -162,7 +179,14 @@ def read_settings(config: pytest.Config) -> Settings:
     stack = probe(option.python, option.software_gpu)
     every = with_options(ROUTES.values(), options)
     unasked = [route for route in every if not (route.listens or route.writes or route.quantize)]
-    routes = chosen or [route for route in unasked if route.quick or profile.thorough]
+    if worker:
+        issues, cases = [*load_known_issues(), *shared["issues"]], shared["cases"]
+    else:
+        issues, cases = load_known_issues(option.known), load_cases(option.case)
+    focus = Focus(option.op, issues_named(option.issue, issues))
+    fixed = issues_named(option.fixed, issues)
+    theirs = {name for issue in (*focus.issues, *fixed) for name in issue.routes}
+    routes = chosen or [r for r in unasked if r.quick or profile.thorough or r.name in theirs]
     keras = shared.get("keras") or option.keras or stack.default_keras
     if not stack.has_keras(keras):
         missing = "tf-keras" if keras == 2 else "Keras 3"
@@ -171,13 +195,11 @@ def read_settings(config: pytest.Config) -> Settings:
     if option.no_repro and option.repro_known:
         raise InputError("--no-repro and --repro-known rule each other out")
     if worker:
-        _check_same_stack(stack.versions, shared["versions"])
-        issues = [*load_known_issues(), *shared["issues"]]
+        _check_same_stack(stack.identities, shared["versions"])
         replays = carried = shared["replays"]
     else:
         check_writable(option.report_dir)
-        require_outside(option.report_dir, option.known)
-        issues = load_known_issues(option.known)
+        require_outside(option.report_dir, [*option.known, *option.case])
         replays, carried = _failures(option, profile)
         if all(spec.split("*")[-1].startswith("popen") for spec in config.getoption("tx", [])):
             with contextlib.closing(Pool(stack, conditions)) as pool:
@@ -203,6 +225,7 @@ def read_settings(config: pytest.Config) -> Settings:
         replays=replays,
         carried=carried,
         routes=routes,
+        named_routes=bool(chosen),
         main_routes=chosen or [route for route in unasked if route.main],
         converter_routes=chosen or [r for r in unasked if r.main and (r.needs or profile.thorough)],
         export_routes=[route for route in chosen or every if route.writes],
@@ -215,7 +238,11 @@ def read_settings(config: pytest.Config) -> Settings:
         stack=stack,
         stack_name=option.stack_name or f"tensorflow {stack.versions['tensorflow']}, Keras {keras}",
         keras=keras,
+        is_suite=config.rootpath.resolve() == ROOT,
+        focus=focus,
+        cases=cases,
         issues=issues,
+        fixed=[issue.id for issue in fixed],
         silent_witnesses=silent_witnesses,
         strict_known=option.strict_known,
         reproduce=not option.no_repro,
@@ -226,7 +253,7 @@ def read_settings(config: pytest.Config) -> Settings:
 
 def _given_seed(config: pytest.Config) -> int | None:
     """Return the value of `--seed`, or of `--hypothesis-seed`, which means the same."""
-    seed: int | None = config.option.seed
+    seed: int | None = given_options(config).seed
     text = config.getoption("hypothesis_seed", None)
     if text is None:
         return seed

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from kconform.checking.known.alternatives import Fix
 from kconform.core.text import counting, printable
 from kconform.report.issue_text import title
 from kconform.report.reading import RunReport
@@ -20,7 +21,7 @@ _COLOURS = {"passed": "green", "new": "bold red", "new_wrong": "bold red", "wron
 
 
 def write_summary(
-    terminal: pytest.TerminalReporter, report: RunReport, fixed: Collection[str]
+    terminal: pytest.TerminalReporter, report: RunReport, fixes: Collection[Fix]
 ) -> None:
     write, verbose = terminal.write_line, terminal.verbosity > 0
     header, *rows = route_table(report.results, verbose)
@@ -31,8 +32,8 @@ def write_summary(
     for cause, explanation in sorted(report.explanations.items()):
         if not explanation.finding.known:
             write(f"new: {cause}: {title(explanation)}", red=True)
-    for each in sorted(fixed):
-        write(f"fixed: {each}", green=True)
+    for fix in sorted(fixes):
+        write(printable(str(fix)), green=not fix.lacking, yellow=bool(fix.lacking))
     if differing := sum(result.verdict.evaluator_disagrees for result in report.results):
         line = f"the evaluator disagrees with Core ML in {differing} checks; see their notes"
         write(line, yellow=True)

@@ -28,7 +28,7 @@ from kconform.core.stack import Stack
 from kconform.core.toolchain import Device
 from kconform.processes import isolation
 from kconform.processes.failed_import import FailedImport
-from kconform.processes.supervisor import TRIES
+from kconform.processes.supervisor import TRIES, current_folder
 from kconform.processes.worker_process import IMPORT_TIMEOUT, WorkerProcess
 from kconform.processes.workers import SHARED_WORKERS, WorkerKind, Workers
 from kconform.toolchains import TOOLCHAINS
@@ -61,11 +61,14 @@ class Pool:
         self.stack = stack
         self._conditions = conditions
         shared = None if beside else SHARED_WORKERS.get()
-        self._borrowed = (
-            shared if shared and shared.stack.software_gpu == stack.software_gpu else None
-        )
-        launchers = beside.workers.launchers if beside else None
-        self.workers: Workers = self._borrowed or Workers(stack, launchers)
+        if shared and shared.stack.software_gpu != stack.software_gpu:
+            shared = None
+        if beside and beside.workers.spare:
+            shared = beside.workers.spare.pop()
+        self._borrowed = shared is not None and beside is None
+        self._host = beside.workers if beside else None
+        launchers = self._host.launchers if self._host else None
+        self.workers: Workers = shared or Workers(stack, launchers)
         self._busy: WorkerProcess | None = None
         self._stopped = False
         #: Replies for the models that Keras itself could not run, so that they are not retried.
@@ -157,7 +160,9 @@ class Pool:
             worker.interrupt()
 
     def close(self) -> None:
-        if not self._borrowed:
+        if self._host and self._host.keeps_spares:
+            self._host.spare.append(self.workers)
+        elif not self._borrowed:
             self.workers.close()
 
     def _kind(self, keras: int, device: Device | None, listens: bool = False) -> WorkerKind:
@@ -180,7 +185,8 @@ class Pool:
                 self._busy = worker
                 if self._stopped:
                     raise KeyboardInterrupt
-                worker.send({"task": task, "arguments": arguments})
+                where = {"folders": self._conditions.import_folders, "cwd": str(current_folder())}
+                worker.send({"task": task, "arguments": arguments, **where})
                 self._follow(worker, request)
                 _require_room(request)
                 self._require_imports(request)

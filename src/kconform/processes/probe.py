@@ -1,7 +1,8 @@
-"""Asks an interpreter which versions of the toolchains it has."""
+"""Asks an interpreter which versions of the toolchains it has, and where."""
 
 from __future__ import annotations
 
+import inspect
 import json
 import os
 import shutil
@@ -10,31 +11,10 @@ import sys
 from pathlib import Path
 
 from kconform.core.errors import InputError
-from kconform.core.stack import Stack
+from kconform.core.stack import Origin, Stack
+from kconform.processes import probe_main
 from kconform.processes.software_gpu import find_driver
 from kconform.toolchains import PACKAGES
-
-_PROBE = """
-import glob, json, platform, sys
-from importlib import metadata
-versions, sources = {"python": platform.python_version()}, []
-for package, (binary, *distributions) in json.loads(sys.argv[1]).items():
-    for distribution in distributions:
-        try:
-            found = metadata.distribution(distribution)
-        except metadata.PackageNotFoundError:
-            continue
-        versions.setdefault(package, found.version)
-        if binary and binary not in (found.read_text("RECORD") or binary):
-            sources.append(package)
-drivers = {
-    "nvidia": ("/dev/nvidiactl", "/dev/dxg"),
-    "render": ("/dev/dri/render*", "/dev/kfd", "/dev/dxg", "/dev/mali*"),
-    "accel": ("/dev/accel/*", "/dev/fastrpc*"),
-}
-features = [name for name, paths in drivers.items() if any(map(glob.glob, paths))]
-print(json.dumps([versions, [sys.platform, *features], sources]))
-"""
 
 
 def probe(python: str | None = None, software_gpu: bool = False) -> Stack:
@@ -47,13 +27,13 @@ def probe(python: str | None = None, software_gpu: bool = False) -> Stack:
     providers = {name: (each.binary, name, *each.also) for name, each in PACKAGES.items()}
     try:
         reply = subprocess.run(
-            [executable, "-c", _PROBE, json.dumps(providers)],
+            [executable, "-c", inspect.getsource(probe_main), json.dumps(providers)],
             capture_output=True,
             stdin=subprocess.DEVNULL,
             check=True,
             timeout=60,
         )
-        versions, features, sources = json.loads(reply.stdout.splitlines()[-1])
+        versions, origins, features, sources = json.loads(reply.stdout.splitlines()[-1])
         release = tuple(int(part) for part in versions["python"].split(".")[:2])
     except (OSError, subprocess.SubprocessError, ValueError, TypeError, LookupError):
         release = ()
@@ -66,4 +46,5 @@ def probe(python: str | None = None, software_gpu: bool = False) -> Stack:
         for name in sources
     }
     driver = find_driver() if software_gpu else None
-    return Stack(executable, versions, frozenset(features), broken, driver)
+    loaded = {name: Origin(**fields) for name, fields in origins.items() if fields}
+    return Stack(executable, versions, frozenset(features), broken, driver, loaded)

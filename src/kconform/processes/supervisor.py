@@ -56,7 +56,7 @@ class Supervisor:
         self._process: subprocess.Popen[bytes] | None = None
         self._control, theirs = socket.socketpair()
         request = {"command": command, "folder": str(self.folder), "adopt": adopt}
-        request |= {"cwd": str(cwd or _current_folder()), "exists": folder is not None}
+        request |= {"cwd": str(cwd or current_folder()), "exists": folder is not None}
         with theirs:
             if fork:
                 fork(theirs)
@@ -155,7 +155,7 @@ def hidden_folder(parent: Path) -> Iterator[Path]:
         supervisor.end()
 
 
-def _current_folder() -> Path:
+def current_folder() -> Path:
     try:
         return Path.cwd()
     except FileNotFoundError:

@@ -47,6 +47,9 @@ class Workers:
         self._guest = launchers is not None
         self.launchers = {} if launchers is None else launchers
         self.idle: dict[WorkerKind, WorkerProcess] = {}
+        #: If it keeps them: the workers of the pools that worked beside its own, and have closed.
+        self.keeps_spares = False
+        self.spare: list[Workers] = []
 
     def launcher(self, kind: WorkerKind) -> Launcher:
         if kind not in self.launchers:
@@ -75,6 +78,8 @@ class Workers:
         """Kill the idle workers, so that later requests go to new ones."""
         while self.idle:
             self.idle.popitem()[1].kill()
+        while self.spare:
+            self.spare.pop().close()
 
     def retire_grown(self) -> None:
         """For when no model that the workers keep is needed again."""

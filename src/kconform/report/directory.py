@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from kconform.core.disk import write_whole
 from kconform.core.errors import InputError
 from kconform.core.finding import Finding
 from kconform.core.result import Result
-from kconform.core.stack import VulkanDriver
+from kconform.core.stack import Stack
 from kconform.report.ownership import finding_files, remove_findings
 from kconform.report.reading import (
     REPLAY,
@@ -43,9 +43,7 @@ _MANY_BYTES = 2**21
 _REDRAW = "import sys; from kconform.report.directory import redraw; redraw(sys.argv[1])"
 
 
-def describe_run(
-    versions: Mapping[str, str], driver: VulkanDriver | None = None, **fields: Any
-) -> dict[str, Any]:
+def describe_run(stack: Stack, /, **fields: Any) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "kconform": __version__,
@@ -55,9 +53,10 @@ def describe_run(
         "budget": None,
         **{option.name: None for option in OPTIONS},
         **fields,
-        **({"software_gpu": driver.name} if driver else {}),
+        **({"software_gpu": stack.software_gpu.name} if stack.software_gpu else {}),
         "platform": platform.platform(),
-        "versions": dict(versions),
+        "versions": dict(stack.versions),
+        "origins": {name: asdict(origin) for name, origin in stack.origins.items()},
         "known_issues": {},
     }
 

@@ -1,4 +1,4 @@
-"""How much of its work a run did, from its run.json."""
+"""What a run ran on and how much of its work it did, from its run.json."""
 
 from __future__ import annotations
 
@@ -6,7 +6,17 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
+from kconform.core.stack import Origin, labels
+
 Run = Mapping[str, Any]
+
+
+def versions_of(run: Run, paths: bool = True) -> dict[str, str]:
+    """Return a run's versions. That of a fork says which it is, and with `paths` also where."""
+    origins = msgspec.convert(parts_of(run)[0].get("origins") or {}, dict[str, Origin])
+    return labels(run["versions"], origins, paths)
 
 
 def parts_of(run: Run) -> list[Run]:

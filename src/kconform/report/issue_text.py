@@ -10,6 +10,7 @@ from kconform.checking.explain.explanation import Explanation, Reproduction
 from kconform.core.finding import BREAKDOWNS, Kind, Part
 from kconform.core.text import printable, printable_lines
 from kconform.core.toolchain import Package
+from kconform.report.extent import versions_of
 from kconform.toolchains import PACKAGES, TOOLCHAINS
 from kconform.toolchains.routes import ROUTES, device_of
 
@@ -42,14 +43,14 @@ def issue_text(explanation: Explanation, run: Mapping[str, Any]) -> str:
 
 
 def _fields(explanation: Explanation, run: Mapping[str, Any]) -> dict[str, str]:
-    versions = run["versions"]
+    versions = versions_of(run, paths=False)
     route = ROUTES.get(explanation.route)
     own = TOOLCHAINS[route.toolchain].packages if route and route.needs else ()
     shown = ["python", "tensorflow", "keras", "numpy", *(package.name for package in own)]
     if "KERAS = 2" in explanation.script:
         shown.append("tf-keras")
     traceback = explanation.log.partition("Traceback (most recent call last):")
-    nightly = "dev" in versions.get("tensorflow", "")
+    nightly = "dev" in run["versions"].get("tensorflow", "")
     return {
         "Description": _description(explanation, run),
         "Standalone code": fenced(explanation.script, "python"),
@@ -60,7 +61,7 @@ def _fields(explanation: Explanation, run: Mapping[str, Any]) -> dict[str, str]:
         "Operating system": run["platform"],
         "Urgency": "No deadline",
         "ONNX opset": str(run.get("opset") or "tf2onnx's default"),
-        "API": "Python, from a released package",
+        "API": "Python, from a released package" if versions == run["versions"] else "Python",
         "Architecture": "".join(re.findall(r"x86_64|aarch64|arm64", run["platform"])[:1])
         or "Other",
         "Execution provider": explanation.device,

@@ -11,7 +11,7 @@ from kconform.checking.explain.explanation import Explanation, Reproduction
 from kconform.core.errors import InputError
 from kconform.core.result import Result, Status
 from kconform.core.route import CheckKey
-from kconform.report.extent import Run, cut_short, missing_shards, parts_of, shortfalls
+from kconform.report.extent import Run, cut_short, missing_shards, parts_of, shortfalls, versions_of
 from kconform.report.stacks import StackReport
 from kconform.toolchains import OPTIONS
 
@@ -139,7 +139,7 @@ def _check_fit(name: str, parts: Sequence[Run]) -> None:
                 )
 
     rename = "give each its own --stack-name"
-    versions = [part["versions"] for part in parts]
+    versions = [versions_of(part, paths=False) for part in parts]
     refuse_differences(versions, sorted({package for v in versions for package in v}), rename)
     refuse_differences(parts, CONDITIONS, rename)
     shards = [part["shard"] for part in parts if part.get("shard")]

@@ -17,7 +17,7 @@ from kconform.core.text import counting
 from kconform.report.causes import causes, causes_of, is_own
 from kconform.report.chart import chart, loss_chart, spelled
 from kconform.report.error_text import brief
-from kconform.report.extent import selection_of, shortfalls
+from kconform.report.extent import selection_of, shortfalls, versions_of
 from kconform.report.fitness_text import fitness_lines
 from kconform.report.headline import headline
 from kconform.report.issue_text import title
@@ -67,7 +67,7 @@ def _template() -> Template:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     helpers = brief, chart, counting, fitness_lines, loss_chart, selection_of, shortfalls, spelled
     environment.globals |= {each.__name__: each for each in (*helpers, title)}
-    environment.globals |= {"marks": MARKS, "words": WORDS}
+    environment.globals |= {"marks": MARKS, "words": WORDS, "versions_of": versions_of}
     return environment.get_template("index.html")
 
 

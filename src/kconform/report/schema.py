@@ -12,12 +12,14 @@ import msgspec
 from msgspec import Struct
 
 from kconform.checking.explain.explanation import Explanation
+from kconform.checking.known.alternatives import Fix
 from kconform.core.finding import PREFIXES, Finding, Kind
 from kconform.core.fitness import Fitness
 from kconform.core.options import frozen
 from kconform.core.reason import OPENINGS, Reason, Why
 from kconform.core.result import Margin, Remedied, Result, Status, Verdict
 from kconform.core.sites import Site
+from kconform.core.stack import Origin
 
 FORMAT = 1
 
@@ -34,6 +36,8 @@ class RunPart(Struct, kw_only=True):
 
     started: str
     versions: dict[str, str]
+    origins: dict[str, Origin] | None = None
+    fixes: list[Fix] | None = None
     complete: bool = False
     stopped: str | None = None
     unreached: int | None = None

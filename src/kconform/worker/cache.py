@@ -101,6 +101,11 @@ def prepare(case: Case) -> Prepared:
     return prepared
 
 
+def drop_all() -> None:
+    for case in list(_kept):
+        _drop(case)
+
+
 def _replaces_layers(change: TraceChange) -> bool:
     return change.action is Action.REMEDY and REMEDIES[change.name].replaces_layers
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
+from collections.abc import Collection, Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -14,8 +17,14 @@ from kconform.core.sites import Site
 from kconform.remedies.trace import walk
 from kconform.worker.cache import prepare
 from kconform.worker.model.cut import NothingLeft
+from kconform.worker.model.facts import op_name
+from kconform.worker.model.subject import Subject
+from kconform.worker.steps import Breakdown
 from kconform.worker.trace.changes import CannotChange, changing
 from kconform.worker.trace.sites import locate, named_by
+from kconform.worker.trace.traces import Trace
+
+_KERAS_CALL = r"\b((?:ops|ops\.image|activations)\.\w+)\("
 
 
 def layers_with(case: dict[str, Any], as_exported: bool, pattern: dict[str, Any]) -> dict[str, Any]:
@@ -46,6 +55,35 @@ def sites_of(case: dict[str, Any], as_exported: bool, pattern: dict[str, Any]) -
         return None
     others = {op.type for op, _ in walk(trace.function.graph)} - {site.op for site in sites}
     return [asdict(site) for site in (*sites, *(Site(op, op, {}) for op in sorted(others)))]
+
+
+def contents(case: dict[str, Any], as_exported: bool, patterns: list[Any]) -> dict[str, Any]:
+    """Return the model's facts, sites and names of operators, and which patterns its trace has."""
+    prepared = prepare(Case.from_json(case))
+    subject, description = prepared.subject, prepared.description
+    names = {*description["ops"], *map(op_name, subject.model._flatten_layers(include_self=False))}
+    # No node of the model shows what a custom layer calls.
+    names.update(re.findall(_KERAS_CALL, subject.case.source))
+    found = [False] * len(patterns)
+    # A model that cannot be traced has none of TensorFlow's ops.
+    with contextlib.suppress(Breakdown, CannotChange, MemoryError):
+        if not subject.case.graph_mode:
+            trace = prepared.trace(True) if as_exported else Trace(subject.routes_trace(), ())
+            kinds = {op.type for op, _ in walk(trace.function.graph)}
+            names |= kinds
+            with changing():
+                wanted = map(_pattern, patterns)
+                found = [
+                    any(map(p.names, kinds)) and bool(locate(subject, trace, p)) for p in wanted
+                ]
+    return {**description, "names": sorted(names), "found": found}
+
+
+def found_in(
+    subject: Subject, trace: Trace, kinds: Collection[str], patterns: Iterable[Pattern]
+) -> list[bool]:
+    """Return for each pattern whether the trace has it. `kinds` are the types of its ops."""
+    return [any(map(p.names, kinds)) and bool(locate(subject, trace, p)) for p in patterns]
 
 
 def _pattern(data: dict[str, Any]) -> Pattern:

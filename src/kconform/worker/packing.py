@@ -25,6 +25,7 @@ from kconform.judge.verdict import Observation, judge
 from kconform.remedies.trace import walk
 from kconform.worker.cache import Prepared, prepare
 from kconform.worker.job import Artifact, Job, NotApplicable, Placement
+from kconform.worker.lookup import found_in
 from kconform.worker.model import interface
 from kconform.worker.model.loading import keras, tables_of
 from kconform.worker.model.subject import Subject
@@ -32,7 +33,6 @@ from kconform.worker.observation import observe
 from kconform.worker.reference.interpreter import LOOPS
 from kconform.worker.server import emit, imported
 from kconform.worker.steps import Breakdown
-from kconform.worker.trace.sites import locate
 from kconform.worker.trace.traces import Trace
 
 #: Enough for the packs of one test, which its other routes then meet again.
@@ -61,7 +61,7 @@ def _surveyed(member: Prepared, patterns: Sequence[Any]) -> dict[str, Any] | Non
     if kinds & LOOPS:
         # A count of all the loops would not show which model has lost one.
         return None
-    found = [any(map(p.names, kinds)) and bool(locate(subject, trace, p)) for p in patterns]
+    found = found_in(subject, trace, kinds, patterns)
     return {"facts": member.description["facts"], "found": found}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import json
 import os
@@ -45,9 +46,16 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     requests, replies = _take_pipes()
     _replies.append(replies)
+    # The controller's, which may change while a worker lives.
+    cwd = ""
     while True:
         request = json.loads(requests.get())
         _requests_begun += 1
+        sys.path += [folder for folder in request.get("folders", ()) if folder not in sys.path]
+        if request.get("cwd", cwd) != cwd:
+            cwd = request["cwd"]
+            with contextlib.suppress(OSError):
+                os.chdir(cwd)
         try:
             task = imported(request["task"])
             emit("started")

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.explain import divergence
@@ -13,7 +14,7 @@ from kconform.checking.explain.blame import blame, converter_of
 from kconform.checking.explain.explanation import Explanation, Reproduction
 from kconform.checking.explain.fault import Fault
 from kconform.checking.explain.reduction import Written, reduced, without_neighbours, written
-from kconform.checking.explain.script import script
+from kconform.checking.explain.script import folders_imported_from, script
 from kconform.checking.explain.trial import Trial
 from kconform.checking.explain.verification import verify, verify_forked
 from kconform.checking.known.issue import KnownIssue
@@ -235,7 +236,10 @@ class Explainer:
             case = replace(case, source=_RUN_THE_FILE.format(path=quoted(case.path)))
         timeout, listening = checker.conditions.timeout, checker.conditions.allow_listening
         driver = checker.stack.software_gpu
-        text = script(case, trial.route, trial.device, reply, finding, timeout, checker.stack)
+        beside = [str(Path(whole.path).parent)] if whole.path else []
+        folders = folders_imported_from(case.source, [*beside, *checker.conditions.import_folders])
+        place = trial.route, trial.device
+        text = script(case, *place, reply, finding, timeout, checker.stack, folders)
         if re.search(r"/kconform-[0-9a-f]{12}/", text):
             remarks.append("A script would read a temporary copy of your files, so there is none.")
             return replace(start, remarks=tuple(remarks))
@@ -251,7 +255,7 @@ class Explainer:
         elif run.problem:
             remarks.append(f"The script could not be verified here: {run.problem}.")
         own_files = made.case is None and (case.setup.model_file or case.setup.inputs or private)
-        if text and own_files:
+        if text and (own_files or folders):
             remarks.append("The script reads your own files, so it cannot be passed on as it is.")
         return replace(
             start,

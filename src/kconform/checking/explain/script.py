@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from importlib.machinery import PathFinder
 
 from kconform.checking.explain.script_endings import Ending, ending, weights_ending
 from kconform.core.case import Case
@@ -27,6 +29,7 @@ _IMPORTS = {
     "tempfile": "import tempfile",
     "tf": "import tensorflow as tf",
 }
+_INSTALLED = ("keras", "numpy", "tensorflow", "tf_keras")
 _MAIN_GUARD = 'if __name__ == "__main__":\n'
 _IN_A_CHILD = """\
 if __name__ == "__main__":
@@ -56,7 +59,9 @@ def script(
     finding: Finding,
     timeout: float,
     stack: Stack,
+    folders: Sequence[str] = (),
 ) -> str:
+    """`folders` hold modules of the user's that the case imports."""
     recipe, place = reply.recipe, TOOLCHAINS[route.toolchain].device(device)
     if finding.kind is Kind.ERROR:
         end = Ending("", ('print("actual   no error")',))
@@ -93,7 +98,20 @@ def script(
         main = main.replace(_MAIN_GUARD, _MAIN_GUARD + _isolation(), 1)
     if stack.switches_keras(case.keras):
         head += 'import os\n\nos.environ.setdefault("TF_USE_LEGACY_KERAS", "1")\n\n'
+    if folders:
+        head += f"import sys\n\nsys.path += {quoted(list(folders))}\n\n"
     return f"{_docstring(route, device, finding)}\n\n{head}{source}\n\n\n{main}\n"
+
+
+def folders_imported_from(source: str, folders: Iterable[str]) -> list[str]:
+    """Return all of these folders if the source imports from one, since modules import others."""
+    nodes = list(ast.walk(ast.parse(source)))
+    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    modules += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    folders = list(dict.fromkeys(folders))
+    # What is installed comes first in a worker.
+    own = {name.partition(".")[0] for name in modules} - {*_INSTALLED, *sys.stdlib_module_names}
+    return folders if any(PathFinder.find_spec(name, folders) for name in own) else []
 
 
 def _isolation() -> str:

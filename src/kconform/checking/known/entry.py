@@ -57,6 +57,7 @@ class Entry(Ops, kw_only=True):
     instead: str | None = None
     workaround: str | None = None
     upstream: str | None = None
+    package: str | None = None
 
     def __post_init__(self) -> None:
         for key in self.__struct_fields__:

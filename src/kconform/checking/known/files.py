@@ -30,6 +30,7 @@ from kconform.core.errors import InputError
 from kconform.core.finding import BREAKDOWNS, Kind
 from kconform.core.paths import KNOWN_ISSUES
 from kconform.core.patterns import FactFilter, Pattern
+from kconform.core.text import nearest
 from kconform.remedies import PREDICTIONS, REMEDIES
 from kconform.toolchains import DEVICE_NAMES, PACKAGES
 from kconform.toolchains.routes import ROUTES, select_routes
@@ -52,6 +53,14 @@ def load_known_issues(extra: Iterable[Path] = ()) -> list[KnownIssue]:
                 raise InputError(f"{path}: the id {issue.id!r} is already taken")
             issues[issue.id] = issue
     return list(issues.values())
+
+
+def issues_named(ids: Iterable[str], issues: Iterable[KnownIssue]) -> list[KnownIssue]:
+    by_id = {issue.id: issue for issue in issues}
+    for name in ids:
+        if name not in by_id:
+            raise InputError(f"no known issue has the id {name!r}{nearest(name, by_id)}")
+    return [by_id[name] for name in dict.fromkeys(ids)]
 
 
 @cache
@@ -149,6 +158,7 @@ def _issue(entry: Entry, folder: Path) -> KnownIssue:
         workaround=entry.workaround,
         instead=entry.instead,
         upstream=entry.upstream,
+        blamed=entry.package,
         devices=tuple(listed(entry.devices or [])),
         processors=entry.processors,
     )
@@ -159,7 +169,7 @@ def _check_names(entry: Entry) -> None:
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", entry.id, re.ASCII):
         raise ValueError("an id names a folder, so keep to letters, digits, '.', '_' and '-'")
     used: list[tuple[str, Iterable[str | None], Collection[str]]] = [
-        ("package", entry.versions, PACKAGES),
+        ("package", [*entry.versions, entry.package], PACKAGES),
         ("device", listed(entry.devices or []), DEVICE_NAMES),
         ("remedy", [entry.remedy], REMEDIES),
         ("prediction", [entry.prediction], PREDICTIONS),

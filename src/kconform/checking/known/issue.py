@@ -71,6 +71,8 @@ class KnownIssue:
     #: Another route to the same format that is free of it.
     instead: str | None = None
     upstream: str | None = None
+    #: The package at fault, if that is not the first in `versions`.
+    blamed: str | None = None
     #: Empty for a fault that every device of its routes may show.
     devices: tuple[str, ...] = ()
     #: Says which processors show it, if not all do. Runtimes choose their kernels by processor.
@@ -93,6 +95,28 @@ class KnownIssue:
     def founding(self) -> bool:
         """Whether it is one of the faults that the project began with."""
         return self.witness_name.startswith("founding_")
+
+    @property
+    def package(self) -> str:
+        """The package at fault."""
+        return self.blamed or next(iter(self.versions))
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether a release has ended it. `keras = "<3"` only says that it is Keras 2's."""
+        return any(
+            bound.operator in ("<", "<=") and (package, str(bound)) != ("keras", "<3")
+            for package, bounds in self.versions.items()
+            for bound in bounds
+        )
+
+    @property
+    def ranges(self) -> str:
+        """Its versions in words, as in `tf2onnx >=1.11,<1.12`."""
+        return " and ".join(
+            f"{package} {','.join(sorted(map(str, bounds), reverse=True))}"
+            for package, bounds in self.versions.items()
+        )
 
     @property
     def names_ops(self) -> bool:

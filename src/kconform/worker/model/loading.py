@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import importlib.util
+import os
 import re
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -97,7 +99,29 @@ def in_turn(case: Case) -> Iterator[None]:
         yield
 
 
+class ProcessState(NamedTuple):
+    """What a case's code can change for the cases after it."""
+
+    modules: frozenset[str]
+    path: list[str]
+    environment: dict[str, str]
+    settings: tuple[object, ...]
+
+
+@cache
+def first_state() -> ProcessState:
+    """Return the state from before the first case ran."""
+    return ProcessState(frozenset(sys.modules), list(sys.path), dict(os.environ), keras_settings())
+
+
+def keras_settings() -> tuple[object, ...]:
+    """Return the global settings that `clear_session` leaves as they are."""
+    backend, eager = keras.backend, (tf.executing_eagerly(), tf.config.functions_run_eagerly())
+    return backend.floatx(), backend.epsilon(), backend.image_data_format(), *eager
+
+
 def load_module(case: Case, folder: Path) -> ModuleType:
+    first_state()
     _reset_keras(case)
     # AutoGraph reads the source back, so it has to be in a file.
     path = folder / "case.py"

@@ -1,0 +1,46 @@
+"""The operators that a model has, and the known issues whose ops and facts are in it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+import msgspec
+
+from kconform.checking.known.issue import KnownIssue
+from kconform.core.case import Case
+from kconform.core.errors import WorkerLost
+from kconform.core.sites import Site
+from kconform.processes.pool import Pool
+
+
+@dataclass(frozen=True)
+class Contents:
+    #: Keras' names of its operators, and the TensorFlow ops of its trace.
+    names: frozenset[str]
+    #: The ids of the issues that are about a model like it. None of them need show.
+    suspects: frozenset[str]
+
+
+def contents_of(
+    case: Case, issues: Sequence[KnownIssue], pool: Pool, as_exported: bool = False
+) -> Contents | None:
+    """Look into a model without converting it. Return None if the worker is lost over that."""
+    patterns = list(dict.fromkeys(issue.trace for issue in issues if issue.trace))
+    wanted = [asdict(pattern) for pattern in patterns]
+    arguments = {"case": case.to_json(), "as_exported": as_exported, "patterns": wanted}
+    try:
+        task = "kconform.worker.lookup:contents"
+        # Graph mode cannot be switched back off.
+        seen = pool.ask(task, arguments, case.keras, throwaway=case.graph_mode)
+    except WorkerLost:
+        return None
+    sites = case.graph.sites() if case.graph else msgspec.convert(seen["sites"], list[Site])
+
+    def is_about_it(issue: KnownIssue) -> bool:
+        if issue.trace and not seen["found"][patterns.index(issue.trace)]:
+            return False
+        return issue.fits(seen["facts"]) and bool(not issue.operator or issue.locate(sites))
+
+    names = frozenset((*seen["names"], *(site.op for site in sites)))
+    return Contents(names, frozenset(issue.id for issue in issues if is_about_it(issue)))

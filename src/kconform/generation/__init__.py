@@ -1,0 +1,1 @@
+"""Draws models as graphs, and writes those as cases. kconform.strategies is its public face."""

@@ -1,0 +1,37 @@
+"""What happens inside a loop or a branch."""
+
+from __future__ import annotations
+
+from hypothesis import strategies as st
+
+from kconform.core.sites import slice_facts
+from kconform.generation.graph import Step, Tensor
+from kconform.generation.graph.builder import Builder
+
+
+def steps(b: Builder, state: Tensor) -> list[Step]:
+    """Statements on the state `h`. They may use the trip count `i` and the outer tensor `x`."""
+    width = state.sizes[-1]
+    backwards = slice_facts((..., slice(None, None, -1)), state.shape, state.sizes)
+    options = [
+        Step("ops.tanh", "h = ops.tanh(h)"),
+        Step(
+            "ops.matmul",
+            "h = ops.matmul(h, self.kernel)",
+            f'self.kernel = self.add_weight(shape=({width}, {width}), name="kernel")',
+        ),
+        Step(
+            "ops.add", "h = h + self.bias", f'self.bias = self.add_weight(({width},), name="bias")'
+        ),
+        Step("ops.subtract", "h = h - x * 0.5"),
+        Step("ops.cast", "h = h + ops.cast(i, h.dtype)"),
+        Step("getitem", "h = h[..., ::-1]", facts=tuple(backwards.items())),
+        Step("ops.sin", "h = ops.sin(h)"),
+        Step(
+            "layers.Dense",
+            "h = self.dense(h)",
+            f'self.dense = layers.Dense({width}, "tanh", dtype=self.dtype_policy)\n'
+            f"self.dense.build((None, {width}))",
+        ),
+    ]
+    return b.draw(st.lists(st.sampled_from(options), max_size=3))

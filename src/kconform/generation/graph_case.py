@@ -1,0 +1,142 @@
+"""A graph as a case: its id, its sites for known issues, and cutting nodes out of it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from kconform.core.case import Case
+from kconform.core.parts import even_parts
+from kconform.core.sites import Site, tensor_facts
+from kconform.generation.graph import Form, Graph, Keyed, Node, Outputs, Step, Tensor, tensors_in
+from kconform.generation.graph.render import render
+from kconform.generation.keras2.graphs import adapted
+from kconform.generation.keras2.translation import Release, Untranslatable, translated
+
+
+def as_case(graph: Graph, keras_2: Release | None = None) -> Case:
+    """The graph as a case for Keras 3 or a Keras 2 release. Its id is the same on every stack."""
+    source = render(graph)
+    name = f"{graph.family}_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
+    case = Case(name, source, graph.family, generated=True, graph=_Cuttable(graph))
+    if keras_2 is None:
+        return case
+    try:
+        graph = adapted(graph)
+        source = translated(render(graph), keras_2)
+    except Untranslatable as why:
+        return replace(case, unavailable=str(why))
+    return replace(case, source=source, keras=2, graph=_Cuttable(graph, keras_2))
+
+
+@dataclass(frozen=True)
+class _Cuttable:
+    graph: Graph
+    keras_2: Release | None = None
+
+    def sites(self) -> list[Site]:
+        live = self.graph.needed_for(tensors_in(self.graph.outputs))
+        keys = {node: str(i) for i, node in enumerate(self.graph.nodes) if node in live}
+        made_by = {tensor: key for node, key in keys.items() for tensor in node.results}
+        return [site for node, key in keys.items() for site in _sites(node, key, made_by)]
+
+    def without(self, keys: frozenset[str]) -> Case | None:
+        rest = cut(self.graph, keys)
+        return as_case(rest, self.keras_2) if rest else None
+
+    def up_to(self, keys: frozenset[str]) -> Case | None:
+        graph = self.graph
+        ends = [t for i, node in enumerate(graph.nodes) if str(i) in keys for t in node.results]
+        live = graph.needed_for(tensors_in(graph.outputs))
+        if not any(tensor in ends for node in live for tensor in node.operands):
+            return None
+        if live == graph.needed_for(ends) and set(ends) <= set(tensors_in(graph.outputs)):
+            return None
+        outputs = Keyed(tuple((f"y{i}", tensor) for i, tensor in enumerate(ends)))
+        return as_case(replace(graph, outputs=outputs, form=Form.FUNCTIONAL), self.keras_2)
+
+    def parts(self, output: int | None) -> Iterator[Case]:
+        graph = self.graph
+        items = graph.outputs.items if isinstance(graph.outputs, Keyed) else ()
+        models = _side_by_side(graph, dict(items))
+        if len(models) < 2:
+            return
+        # Keras flattens a dict in the order of its keys.
+        keys = [key for key in sorted(dict(items)) for _ in tensors_in(dict(items)[key])]
+        own = [[model] for model in models if output is not None and keys[output] in model]
+        for chosen in (*own, *even_parts(models, (len(models) + 1) // 2)):
+            outputs = Keyed(tuple(item for item in items if any(item[0] in m for m in chosen)))
+            yield as_case(replace(graph, outputs=outputs), self.keras_2)
+
+    def as_functional(self) -> Case:
+        return as_case(replace(self.graph, form=Form.FUNCTIONAL), self.keras_2)
+
+
+def _side_by_side(graph: Graph, outputs: Mapping[str, Outputs]) -> list[set[str]]:
+    """Return the outputs' keys, in groups that have no node in common."""
+    models: list[tuple[set[str], set[Node]]] = []
+    for key, tensors in outputs.items():
+        keys, nodes = {key}, set(graph.needed_for(tensors_in(tensors)))
+        for other in [model for model in models if model[1] & nodes]:
+            models.remove(other)
+            keys, nodes = keys | other[0], nodes | other[1]
+        models.append((keys, nodes))
+    return [keys for keys, _ in models]
+
+
+def _sites(node: Node, key: str, made_by: dict[Tensor, str]) -> Iterator[Site]:
+    operand = node.operands[0]
+    facts = tensor_facts(operand.dtype, operand.shape, node.results[0].shape)
+    # A dynamic axis can be empty too, which only the graph knows.
+    facts |= {"empty_operand": operand.empty, "empty_result": node.results[0].empty}
+    facts["highest_rank"] = max(tensor.rank for tensor in (*node.operands, *node.results))
+    facts["broadcasts"] = len({tensor.shape for tensor in node.operands}) > 1
+    producers = tuple(made_by[tensor] for tensor in node.operands if tensor in made_by)
+    yield Site(key, node.op, {**facts, **dict(node.facts)}, producers)
+    inner = tensor_facts(operand.dtype, operand.shape, operand.shape)
+    for i, step in enumerate(node.steps or ()):
+        previous = (f"{key}.{i - 1}",) if i else ()
+        yield Site(
+            f"{key}.{i}", step.op, {**inner, **dict(step.facts), "inside": node.op}, previous
+        )
+
+
+def cut(graph: Graph, keys: frozenset[str]) -> Graph | None:
+    """Cut nodes out: operands become outputs, results inputs. In a loop, only the step is cut."""
+    nodes = tuple(
+        replace(node, cut=node.cut or str(i) in keys, steps=_kept_steps(node, i, keys))
+        for i, node in enumerate(graph.nodes)
+    )
+    given = {item.tensor for item in graph.inputs}
+    stood_in = {tensor for node in nodes if node.cut for tensor in node.results}
+    outputs = _pruned(graph.outputs, stood_in)
+    present = given | stood_in | set(tensors_in(outputs or ()))
+    operands = (t for i, node in enumerate(nodes) if str(i) in keys for t in node.operands)
+    extra = [tensor for tensor in dict.fromkeys(operands) if tensor not in present]
+    if extra and isinstance(graph.outputs, Keyed):
+        items = outputs.items if isinstance(outputs, Keyed) else ()
+        outputs = Keyed((*items, *((f"into_cut_{t.var}", t) for t in extra)))
+    elif extra:
+        kept = outputs if isinstance(outputs, tuple) else (outputs,) if outputs else ()
+        outputs = (*kept, *extra)
+    if not outputs:
+        return None
+    chain = graph.form is Form.SEQUENTIAL and not stood_in
+    form = Form.FUNCTIONAL if graph.form is Form.SEQUENTIAL and not chain else graph.form
+    return replace(graph, nodes=nodes, outputs=outputs, form=form)
+
+
+def _kept_steps(node: Node, index: int, keys: frozenset[str]) -> tuple[Step, ...] | None:
+    if node.steps is None:
+        return None
+    return tuple(step for i, step in enumerate(node.steps) if f"{index}.{i}" not in keys)
+
+
+def _pruned(outputs: Outputs, gone: set[Tensor]) -> Outputs | None:
+    if isinstance(outputs, Tensor):
+        return None if outputs in gone else outputs
+    if isinstance(outputs, Keyed):
+        items = [(key, kept) for key, item in outputs.items if (kept := _pruned(item, gone))]
+        return Keyed(tuple(items)) if items else None
+    return tuple(kept for item in outputs if (kept := _pruned(item, gone))) or None

@@ -1,0 +1,38 @@
+"""Reads the case files that `--case` names."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+from collections.abc import Iterable
+from pathlib import Path
+
+from kconform.core.case import Case, NoCase, load_case
+from kconform.core.errors import InputError
+from kconform.core.paths import CASES
+
+
+def load_cases(paths: Iterable[Path]) -> list[Case]:
+    """A report knows a case by its name, so no two may share one."""
+    cases: dict[str, Case] = {}
+    for case in (case for path in paths for case in _cases_in(path.expanduser())):
+        if cases.setdefault(case.name, case).path != case.path:
+            other = cases[case.name].path
+            raise InputError(f"{other} and {case.path} have the same name; rename one")
+        own = next(CASES.rglob(f"{glob.escape(case.name)}.py"), None)
+        if own and load_case(own).source != case.source:
+            raise InputError(f"{case.path} has the name of one of the suite's cases; rename it")
+    return list(cases.values())
+
+
+def _cases_in(path: Path) -> list[Case]:
+    """A folder may also hold modules that its cases import."""
+    if not path.is_dir():
+        return [load_case(path)]
+    cases = []
+    for file in sorted(path.glob("[!.]*.py")):
+        with contextlib.suppress(NoCase):
+            cases.append(load_case(file))
+    if not cases:
+        raise InputError(f"{path} has no case file, which is NAME.py with a function build()")
+    return cases

@@ -1,0 +1,14 @@
+"""The values of the suite's options. pytest holds them under names that no other plugin has."""
+
+from __future__ import annotations
+
+import argparse
+
+import pytest
+
+PREFIX = "kconform_"
+
+
+def given_options(config: pytest.Config) -> argparse.Namespace:
+    ours = {name: value for name, value in vars(config.option).items() if name.startswith(PREFIX)}
+    return argparse.Namespace(**{name.removeprefix(PREFIX): value for name, value in ours.items()})
