@@ -16,7 +16,7 @@ from .helpers import halved
 
 @keras.saving.register_keras_serializable(package="theirs")
 class Net(keras.layers.Layer):
-    '''Refuses an odd width, needs its weight positive, and returns a nest with None in it.'''
+    '''Refuses an odd width, needs its weight positive, and returns a nest.'''
 
     def __init__(self, activation=None, regularizer=None, **kwargs):
         super().__init__(**kwargs)
@@ -29,7 +29,7 @@ class Net(keras.layers.Layer):
 
     def call(self, x):
         h = self.activation(x * ops.sqrt(self.scale))
-        return halved(h), None, {"best": ops.argmax(h, -1)}
+        return halved(h), {"best": ops.argmax(h, -1)}
 
 class Lookup(keras.layers.Layer):
     def build(self, shape):

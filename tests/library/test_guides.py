@@ -31,14 +31,14 @@ class LeakyMemory(keras.layers.Layer):
         self.kernel = self.add_weight((shape[-1], self.units))
 
     def call(self, x):
-        h = ops.fori_loop(0, 2, lambda i, h: ops.sinh(ops.tanh(h)), ops.matmul(x, self.kernel))
+        h = ops.fori_loop(0, 2, lambda i, h: ops.tanh(h) + 0.5, ops.matmul(x, self.kernel))
         return {"last": h[:, -1], "sequence": h[:, ::2]}
 """
-SINH_AS_SIN = """
-@tf_op("Sinh", onnx_op="Sin")
+TANH_AS_SIN = """
+@tf_op("Tanh", onnx_op="Sin")
 class Planted:
     @classmethod
-    def version_9(cls, ctx, node, **kwargs):
+    def version_7(cls, ctx, node, **kwargs):
         pass
 """
 #: With ONNX's Mod, whose result has the divisor's sign, the division leaves nothing to round.
@@ -115,7 +115,7 @@ def test_your_own_layer(shell, fork):
     assert code == 0, output
     assert_shown(shown, output)
 
-    commit = fork(SINH_AS_SIN)
+    commit = fork(TANH_AS_SIN)
     code, output = shell("pytest", "-k", "onnx")
     assert code == 1 and f"fault in: converter, tf2onnx 1.17.0 (commit {commit} in " in output
     assert output.count("keras.Input(") == output.count(" LeakyMemory(units=") == 1, output

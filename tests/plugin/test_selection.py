@@ -36,7 +36,7 @@ def test_an_op_is_found_by_either_name_and_an_issue_by_its_ops():
     }
     assert common <= by_name <= by_op and common <= by_issue
     assert not any("Dense" in test or "softplus" in test for test in by_op)
-    assert all("-onnx" in test for test in by_issue)
+    assert all(re.search(r"onnx\w*-\w+\]$", test) for test in by_issue)
     assert f"test_witness[{ISSUE}-onnx_export-cpu]" in by_issue
 
 
@@ -49,7 +49,7 @@ def test_only_the_models_that_have_the_op_are_checked(run_suite):
 
 def test_a_users_case_joins_the_pinned_ones(tmp_path):
     (tmp_path / "from_a_report.py").write_text("def build(): ...")
-    tests = collected("--case", tmp_path, "--route=onnx", "-m", "pinned")
+    tests = collected(f"--case={tmp_path}", "--route=onnx", "-m", "pinned")
     assert {f"test_pinned_case[{n}-onnx-cpu]" for n in ("from_a_report", "gelu_exact")} <= tests
 
 

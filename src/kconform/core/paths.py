@@ -18,4 +18,5 @@ def is_installed(path: str) -> bool:
 def project_folders() -> tuple[str, ...]:
     """Return the folders from which this process imports the user's own modules."""
     folders = (Path(entry).absolute() for entry in sys.path if not is_installed(entry))
-    return tuple(dict.fromkeys(str(folder) for folder in folders if folder.is_dir()))
+    own = (folder for folder in folders if folder.is_dir() and folder != PACKAGE.parent)
+    return tuple(dict.fromkeys(map(str, own)))

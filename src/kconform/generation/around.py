@@ -28,8 +28,8 @@ _INTEGERS = ("int32", "int64", "int16", "int8", "uint8")
 _DTYPES = (*_FLOATS, *_INTEGERS, "bool", "string")
 #: The lowest integer, and the one after the highest. A layer refuses those that it cannot take.
 _INTEGER_RANGES = ((0, 2), (0, 5), (0, 11), (0, 120), (-9, 10))
-#: If Keras refuses this many different draws and takes none, the strategy is at fault.
-_MOST_REFUSALS = 100
+#: If Keras refuses this many draws and takes none, the strategy is at fault.
+_MOST_REFUSALS = 200
 
 #: These leave a tensor's shape as it is.
 _SAME_SHAPE = (
@@ -51,6 +51,7 @@ class Surroundings:
     input_shape: Any
     arguments: Mapping[str, Any]
     _answers: dict[Question, Answer] = field(default_factory=dict)
+    _refusals: int = 0
 
     def __post_init__(self) -> None:
         ancestors = self.layer.__mro__ if inspect.isclass(self.layer) else ()
@@ -74,11 +75,13 @@ class Surroundings:
         return around()
 
     def _require_hope(self) -> None:
+        """Count a refused draw, and end the test if there has been no other kind."""
         answers = list(self._answers.values())
-        if len(answers) >= _MOST_REFUSALS and all(isinstance(each, str) for each in answers):
+        self._refusals += 1
+        if self._refusals >= _MOST_REFUSALS and all(isinstance(each, str) for each in answers):
             # Hypothesis would try to shrink any other exception.
             raise FailedHealthCheck(
-                f"Keras refused all of {len(answers)} draws of {self.layer.__name__}, the "
+                f"Keras refused all of {self._refusals} draws of {self.layer.__name__}, the "
                 f"plainest with {answers[0]}; check the arguments, rank and dtype, and give "
                 "input_shape if the layer needs certain sizes"
             )

@@ -59,6 +59,7 @@ def saved(model: Any, folder: Path) -> Path:
 def require_same(model: Any, case: Case, pool: Pool, staging: Path) -> None:
     """Refuses a model that is another once it is loaded, since that one would be judged."""
     path = staging / "loaded.npz"
+    pool.start(case.keras)
     try:
         arguments = {"case": case.to_json(), "path": str(path)}
         loaded = pool.ask("kconform.worker.check:first_call", arguments, case.keras)

@@ -56,5 +56,5 @@ def _leaves(tree: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, 
     elif isinstance(tree, (list, tuple)):
         for position, item in enumerate(tree):
             yield from _leaves(item, (*path, position))
-    elif tree is not None:
+    else:
         yield path, tree

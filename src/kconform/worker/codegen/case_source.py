@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from kconform.core.case import Case
 from kconform.core.source import Prelude
@@ -20,7 +21,7 @@ from kconform.worker.codegen.expressions import ExpressionWriter, NoSource, arra
 from kconform.worker.model import interface
 from kconform.worker.model.cut import ADDED, NothingLeft
 from kconform.worker.model.loading import keras
-from kconform.worker.model.network import Network, network_of
+from kconform.worker.model.network import Call, Network, network_of
 from kconform.worker.model.subject import Subject
 
 #: Stand-ins for inputs, by the classes of values at which faults tend to show.
@@ -137,6 +138,8 @@ class _CaseWriter:
                     made = held[id(layer)][0]
                 chain.append(made)
                 expression = f"{made}({writer.arguments(call)})"
+                if self._gives_a_nest(call):
+                    expression = f"tf.nest.flatten({expression}){'' if call.results[1:] else '[0]'}"
             for ref in call.results:
                 writer.variables[ref] = self._variable("y" if ref in ends else "h")
             lines.append(f"{', '.join(map(writer.value, call.results))} = {expression}")
@@ -154,6 +157,23 @@ class _CaseWriter:
                 lines.append(f"{variable}.set_weights([{arrays}])")
         builds = [line for line in lines if ".set_weights(" not in line]
         return [*builds, f"model = {model}", *lines[len(builds) :], "return model"]
+
+    def _gives_a_nest(self, call: Call) -> bool:
+        """Return whether a layer gives more structure than an assignment unpacks.
+
+        Keras' graph keeps only a layer's tensors, so the layer is called to see.
+        """
+        if type(call.operation).__module__.split(".")[0] in ("keras", "tf_keras"):
+            return False
+        if self._subject.case.convert_only:
+            return False
+        try:
+            values = self._network.run(map(tf.constant, self._subject.arrays(self._feed)))
+            made = call.called_on(values)
+        finally:
+            self._subject.reset()
+        flat = isinstance(made, (list, tuple)) and len(made) == len(call.results) > 1
+        return tf.nest.is_nested(made) and not (flat and not any(map(tf.nest.is_nested, made)))
 
     def _outputs(self) -> Any:
         outputs = self._network.outputs

@@ -32,10 +32,14 @@ class Call:
     def operands(self) -> list[Ref]:
         return refs_in((self.args, self.kwargs))
 
-    def apply(self, values: dict[Ref, Any], **extra: Any) -> None:
-        """Call the operation on the symbolic or real tensors in `values`, and add its results."""
+    def called_on(self, values: Mapping[Ref, Any], **extra: Any) -> Any:
+        """Return what the operation gives for the symbolic or real tensors in `values`."""
         args, kwargs = mapped((self.args, self.kwargs), Ref, values.__getitem__)
-        made = self.operation(*args, **{**kwargs, **extra})
+        return self.operation(*args, **{**kwargs, **extra})
+
+    def apply(self, values: dict[Ref, Any], **extra: Any) -> None:
+        """Call the operation, and add its results to `values`."""
+        made = self.called_on(values, **extra)
         values.update(zip(self.results, interface.flatten(made), strict=True))
 
 
