@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from kconform.core.paths import ROOT
-from kconform.plugin.options import add_suite_options
 
 _SUITES = ROOT / "suites"
 _PYTEST_OPTIONS = """\
@@ -36,6 +35,9 @@ def run(args: Sequence[str]) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
+    # pytest warns of a plugin that was imported before it started.
+    from kconform.plugin.options import add_suite_options
+
     parser = argparse.ArgumentParser(
         "kconform run",
         usage="%(prog)s [OPTION ...] [TEST ...]",

@@ -12,6 +12,7 @@ from kconform.checking.known.selection import issues_on
 from kconform.checking.known.synonyms import synonyms
 from kconform.core.case import Case
 from kconform.core.errors import InputError
+from kconform.core.reason import Why
 from kconform.core.route import Route
 from kconform.core.text import nearest
 
@@ -45,8 +46,8 @@ class Focus:
             return not self
         if any(each.lists(case) or each.has_witness(case) for each in issues):
             return True
-        if checker.why_skipped(case, route, device):
-            return True
+        if reason := checker.why_skipped(case, route, device):
+            return reason.code is not Why.DEVICE_ABSENT
         if (key := (case, route.exports)) not in self._contents:
             checker.pool.expect(route, device, case.keras)
             self._contents[key] = contents_of(case, self.issues, checker.pool, route.exports)
