@@ -11,18 +11,13 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from scripts.environments import environments
+
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = Path("requirements")
 #: Each pinned stack's Python. `keras2` shares the pins of `latest`, and `nightly` has none.
 PYTHONS = {
-    "latest": "3.11",
-    "cuda": "3.11",
-    "tfcuda": "3.11",
-    "tf219": "3.11",
-    "tf215": "3.11",
-    "tf212": "3.11",
-    "tf29": "3.10",
-    "tff": "3.11",
+    name: each.python for name, each in environments().items() if name not in ("keras2", "nightly")
 }
 #: What a stack's .in file chooses for itself.
 TOOLCHAINS = {"ai-edge-litert", "coremltools", "keras", "onnxruntime", "tensorflow", "tf2onnx"}

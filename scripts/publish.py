@@ -15,7 +15,6 @@ writes only reports/stacks.md, by default from the reports that `tox` left.
 from __future__ import annotations
 
 import argparse
-import configparser
 import subprocess
 import sys
 import tempfile
@@ -32,6 +31,7 @@ from kconform.report.merging import merge
 from kconform.report.reading import RunReport, read_report
 from kconform.report.stacks import read_stacks
 from kconform.toolchains.routes import ROUTES
+from scripts.environments import usual_environments
 from scripts.stack_table import stack_table
 from scripts.support_table import GPUS, support_table
 
@@ -88,14 +88,8 @@ def _publish_support(given: Sequence[Path] | None) -> None:
     SUPPORT.write_text(support_table(full, gpu, issues, scripts), encoding="utf-8")
 
 
-def tox_environments() -> list[str]:
-    settings = configparser.ConfigParser(interpolation=None)
-    settings.read(ROOT / "tox.ini", encoding="utf-8")
-    return settings["tox"]["env_list"].replace(",", " ").split()
-
-
 def _publish_stacks(given: Sequence[Path]) -> None:
-    paths = given or [ROOT / ".tox" / name / "report" for name in tox_environments()]
+    paths = given or [ROOT / ".tox" / name / "report" for name in usual_environments()]
     stacks = merge(stack for path in paths for stack in read_stacks(path)).stacks
     for stack in stacks:
         _require_green(stack.name, stack)

@@ -11,6 +11,9 @@ on:
         description: Minutes for each job (default is 90)
       stacks:
         description: Stacks, with spaces between them (default is all)
+      accept:
+        description: Accept the coverage that these stacks have lost
+        type: boolean
 
 permissions:
   contents: read
@@ -29,6 +32,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      - uses: ./.github/actions/controller
       # A cache, since a pull request cannot write this branch's, and replays are code.
       - uses: actions/cache/restore@v5
         with:
@@ -41,12 +45,9 @@ jobs:
           SEED: ${{ inputs.seed }}
           BUDGET: ${{ inputs.budget }}
           STACKS: ${{ inputs.stacks }}
-          GPU_RUNNER: ${{ vars.KCONFORM_GPU_RUNNER }}
+          KCONFORM_GPU_RUNNER: ${{ vars.KCONFORM_GPU_RUNNER }}
         run: |
-          mkdir -p night/next
-          mv night/next night/baseline
-          python3 .github/plan.py --seed="$SEED" --budget="$BUDGET" --stacks="$STACKS" \
-              --gpu-runner="$GPU_RUNNER" >night/plan.json
+          kconform night plan night --seed="$SEED" --budget="$BUDGET" --stacks="$STACKS"
           echo "plan=$(cat night/plan.json)" | tee -a "$GITHUB_OUTPUT"
       - uses: actions/upload-artifact@v6
         with:
@@ -71,6 +72,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
+      - uses: ./.github/actions/controller
       - run: python -m pip install tox tox-uv
       - name: Allow a private network for TensorFlow Federated's worker
         if: matrix.env == 'tff'
@@ -85,7 +87,7 @@ jobs:
       - name: Run the suite
         env:
           JOB: ${{ matrix.id }}
-        run: .github/job.sh night "$JOB"
+        run: kconform night job night "$JOB"
       - uses: actions/upload-artifact@v6
         if: always()
         with:
@@ -104,13 +106,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
-        with:
-          python-version: "3.11"
-      - uses: astral-sh/setup-uv@v7
-        with:
-          cache-dependency-glob: requirements/latest.txt
-      - run: ./run --setup
+      - uses: ./.github/actions/controller
       - uses: actions/download-artifact@v7
         with:
           name: start
@@ -121,7 +117,9 @@ jobs:
           merge-multiple: true
           path: night/jobs
       - name: Merge, and compare with the baseline
-        run: .venv/bin/python .github/conclude.py night
+        env:
+          STEP: ${{ inputs.accept && 'accept' || 'conclude' }}
+        run: kconform night "$STEP" night
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:

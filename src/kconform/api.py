@@ -48,7 +48,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Report:
-    #: True if something was judged and nothing was found. For an export: if all was written.
+    #: True if something was judged and nothing was found beyond the baseline, if there is one.
+    #: For an export: if all was written.
     conforms: bool
     findings: tuple[Finding, ...]
     #: For each "route/device": pass, fail, inconclusive or skipped.
@@ -56,6 +57,9 @@ class Report:
     _text: str = field(repr=False)
     #: The files that an export wrote.
     written: tuple[Path, ...] = ()
+    #: With a baseline, in words: what is not in it, and what is in it and no longer shows.
+    new: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return self.conforms
@@ -73,6 +77,8 @@ def check(
     software_gpu: bool = False,
     against: StrPath | None = None,
     ignore: Iterable[str] = (),
+    baseline: StrPath | None = None,
+    update_baseline: bool = False,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
     custom: Iterable[StrPath] = (),
@@ -102,9 +108,16 @@ def check(
             software_gpu=software_gpu,
             against=None if against is None else Path(against),
             ignore=[_kind(word) for word in _words(ignore)],
+            baseline=None if baseline is None else Path(baseline),
+            update_baseline=update_baseline,
         )
         checked = check_model(request, Watcher())
-    return _report(checked.status, checked.results, partial(terminal.show, checked))
+    report = _report(checked.status, checked.results, partial(terminal.show, checked))
+    if comparison := checked.comparison:
+        return replace(
+            report, new=tuple(comparison.failures), fixed=tuple(map(str, comparison.fixed))
+        )
+    return report
 
 
 def export(

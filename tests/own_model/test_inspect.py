@@ -97,3 +97,40 @@ def test_onnx_is_inspected_without_tensorflow(fresh_command, onnx, tmp_path, mon
     code, out, _ = fresh_command("inspect", model, "--layers")
     assert code == 0
     assert "Conv2D(3 -> 64, 7x7, stride 2)" in out
+
+
+TWO_ENTRY_POINTS = """
+import coremltools as ct
+import tensorflow as tf
+from coremltools.converters.mil import Builder as mb
+
+spec, module = tf.TensorSpec((1, 4), name="x"), tf.Module()
+module.encode = tf.function(lambda x: {"y": tf.nn.relu(x)}, input_signature=[spec])
+module.serve = tf.function(lambda x: {"z": tf.sin(x)}, input_signature=[spec])
+signatures = {"encode": module.encode, "serving_default": module.serve}
+tf.saved_model.save(module, "two", signatures=signatures)
+with open("two.tflite", "wb") as file:
+    file.write(tf.lite.TFLiteConverter.from_saved_model("two", [*signatures]).convert())
+
+both = ct.utils.MultiFunctionDescriptor()
+for name, op in (("encode", mb.relu), ("serving_default", mb.sin)):
+    program = mb.program([mb.TensorSpec((1, 4))], ct.target.iOS18)((lambda op: lambda x: op(x=x))(op))
+    ct.convert(program, minimum_deployment_target=ct.target.iOS18).save(f"{name}.mlpackage")
+    both.add_function(f"{name}.mlpackage", "main", name)
+both.default_function_name = "encode"
+ct.utils.save_multifunction(both, "two.mlpackage")
+"""
+
+
+def test_allow_sees_every_entry_point(command, warm_python, tmp_path):
+    (tmp_path / "make.py").write_text(TWO_ENTRY_POINTS)
+    done = warm_python(tmp_path, "make.py")
+    assert done.returncode == 0, done.stderr
+    for file, spelled in (("two.tflite", str.upper), ("two", str.title), ("two.mlpackage", str)):
+        for allowed, other, entry in (
+            ("relu", "sin", "serving_default"),
+            ("sin", "relu", "encode"),
+        ):
+            code, out, _ = command("inspect", file, "--json", f"--allow={spelled(allowed)},cast")
+            [(op, [name])] = json.loads(out)["not_allowed"].items()
+            assert (code, op, name.split("/")[0]) == (1, spelled(other), entry)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from kconform.checking.known import files
+from kconform.checking import toml_files
 from kconform.core.errors import InputError
 from kconform.core.paths import CASES, ROOT
 from kconform.report.ownership import claimed
@@ -144,7 +144,7 @@ def test_the_issue_text_and_the_step_summary_hold_no_escape(tmp_path):
 
 def test_a_huge_known_issue_file_is_refused_unread(fresh_command):
     code, _, error = fresh_command("check", CASES / "gelu_exact.py", "--known=/dev/zero")
-    assert code == 2 and f"over {files.MOST_BYTES >> 20} MiB" in error
+    assert code == 2 and f"over {toml_files.MOST_BYTES >> 20} MiB" in error
 
 
 def test_tox_takes_an_existing_folder_for_the_report(tmp_path):

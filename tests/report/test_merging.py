@@ -176,3 +176,15 @@ def test_a_write_that_fails_leaves_the_output_as_it_was(merge, shards, monkeypat
     monkeypatch.setattr(shutil, "copytree", full)
     code, _, error = merge(*shards, into="s1")
     assert (code, "No space left" in error, contents(shards[0])) == (2, True, before)
+
+
+def test_reports_of_two_releases_merge_into_one_that_opens(fresh_command, tmp_path):
+    old = write_report(tmp_path / "old", [check("a")], kconform="0.0.9")
+    new = write_report(tmp_path / "new", [check("b")])
+    code, out, _ = fresh_command("report", old, new, "--report-dir", new)
+    assert code == 0 and "has reports of kconform 0.0.9 and" in out
+    assert {line["case"] for line in read_lines(new)} == {"a", "b"}
+    # As release 0.1.0 left such a merge.
+    for release in (read_run(new)["kconform"], None):
+        edit_run(new, kconform=release)
+        assert fresh_command("diff", new, new)[0] == 0

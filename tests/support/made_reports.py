@@ -105,3 +105,8 @@ def read_run(path):
 
 def read_lines(path, name="results.jsonl"):
     return [json.loads(line) for line in (path / name).read_text().splitlines()]
+
+
+def own_error(text):
+    verdict = Verdict.inconclusive(Reason.of(Why.OWN_ERROR, text))
+    return Result("test_a[onnx-cpu]", "errors", (), "onnx", "cpu", verdict)

@@ -1,8 +1,9 @@
 """A pytest plugin with which the real suite runs on real workers, but without any toolchain.
 
 Each of these variables is a pattern, and acts on the checks whose "NAME ROUTE SOURCE" has it:
-STANDIN_WRONG gives wrong values, STANDIN_HANG never answers, and STANDIN_DIE ends the pytest
-process that asks, once, leaving the file STANDIN_MARK. A hang leaves that file too.
+STANDIN_WRONG gives wrong values, STANDIN_UNSURE no verdict, STANDIN_RAISE an error of kconform's
+own, STANDIN_HANG never answers, and STANDIN_DIE ends the pytest process that asks, once, leaving
+the file STANDIN_MARK. A hang leaves that file too.
 """
 
 import os
@@ -22,6 +23,8 @@ def is_wrong(text):
     if _matches("STANDIN_HANG", text):
         Path(os.environ["STANDIN_MARK"]).touch()
         time.sleep(3600)
+    if _matches("STANDIN_RAISE", text):
+        raise ImportError("planted")
     with tempfile.TemporaryFile() as export:
         export.write(bytes(100_000))
     return bool(_matches("STANDIN_WRONG", text))
@@ -42,7 +45,8 @@ def pytest_configure():
         if pool.ask("standin:is_wrong", {"text": text}):
             finding = Finding(Kind.VALUES, Stage.COMPARE, "y[0]: expected 1, got 2")
             return Reply(Verdict((finding,), {Kind.VALUES: Status.FAIL}))
-        return Reply(Verdict(aspects={Kind.VALUES: Status.PASS}))
+        status = Status.INCONCLUSIVE if _matches("STANDIN_UNSURE", text) else Status.PASS
+        return Reply(Verdict(aspects={Kind.VALUES: status}))
 
     Pool.run = run
     # There is no trace in which to find the ops of a known issue.

@@ -53,6 +53,21 @@ class Discovery:
             self._answers[toolchain, name] = why
         return self._answers[toolchain, name]
 
+    def require_routes(self, routes: Sequence[Route], names: Sequence[str]) -> None:
+        """Raise InputError unless each of these named routes can run, on the devices asked for."""
+        for route in routes:
+            if missing := [name for name in route.needs if name not in self._stack.versions]:
+                raise InputError(
+                    f"the route {route.name} is absent: {self._stack.python} does not have "
+                    f"{' and '.join(missing)}; install that, or leave the route out"
+                )
+            devices = [d for d in chosen(route.toolchain, names, self._stack) if d in route.devices]
+            if not devices:
+                raise InputError(f"the route {route.name} has none of the chosen devices")
+            if all(self.absence(route.toolchain, device) for device in devices):
+                why = self.absence(route.toolchain, devices[0])
+                raise InputError(f"the route {route.name} is absent on {devices[0]}: {why}")
+
     def require(self, names: Sequence[str], exporter: str, routes: Sequence[Route]) -> None:
         """Raise InputError unless each named device works on at least one of the routes.
 

@@ -60,14 +60,18 @@ def add_conversion_options(add: Callable[..., Any]) -> None:
         flag = "--" + option.name.replace("_", "-")
         add(flag, type=option.parse, metavar=option.metavar, help=option.help)
     add_python_option(add)
+    add_timeout_option(add, "kill a route that takes longer on one batch")
+    add_known_option(add)
+
+
+def add_timeout_option(add: Callable[..., Any], meaning: str) -> None:
     add(
         "--timeout",
         type=_seconds,
         default=Conditions.timeout,
         metavar="SECONDS",
-        help=f"kill a route that takes longer on one batch (default: {Conditions.timeout:g})",
+        help=f"{meaning} (default: {Conditions.timeout:g})",
     )
-    add_known_option(add)
 
 
 def add_known_option(add: Callable[..., Any]) -> None:

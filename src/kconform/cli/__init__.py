@@ -16,11 +16,13 @@ from pathlib import Path
 from typing import Any
 
 from kconform.checking.options import (
+    DEFAULT_REPORT_DIR,
     add_conversion_options,
     add_known_option,
     add_python_option,
     add_shared_options,
     add_software_gpu_option,
+    add_timeout_option,
 )
 from kconform.core import __version__
 from kconform.core.errors import InputError, InternalError
@@ -80,7 +82,7 @@ def _parser() -> argparse.ArgumentParser:
         command(
             "check",
             "convert one model and compare the results with Keras",
-            "Exits 0 if all that ran conforms, 1 on any finding (known or not), "
+            "Exits 0 if all that ran conforms, 1 on any finding (known or not) outside --baseline, "
             "and 2 if the input is bad or nothing could be judged.",
         )
     )
@@ -105,6 +107,15 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument(
         "--report-dir", required=True, type=Path, metavar="OUT", help="may be one of the DIRs"
     )
+    _night(command("night", "plan a night of the suite, run its jobs, and conclude it"))
+    _bisect(
+        command(
+            "bisect",
+            "find the release that brought a finding's fault in, or that mended it",
+            "Exits 0 if it found one, 1 if no single release makes the difference, "
+            "and 2 if the input is bad.",
+        )
+    )
     devices = command("devices", "list the devices, and why some are absent")
     add_python_option(devices.add_argument)
     add_software_gpu_option(devices.add_argument)
@@ -116,6 +127,53 @@ def _parser() -> argparse.ArgumentParser:
     )
     _retire(command("retire", "end the version ranges of known issues whose witnesses now pass"))
     return parser
+
+
+def _night(parser: argparse.ArgumentParser) -> None:
+    steps = parser.add_subparsers(dest="step", required=True, metavar="STEP")
+    folder: dict[str, Any] = {"type": Path, "metavar": "DIR", "help": "the night's folder"}
+    add = steps.add_parser("plan", help="choose the seed and the jobs, and print them").add_argument
+    add("night", nargs="?", **folder)
+    add("--config", type=Path, metavar="FILE", help="the stacks (default: stacks.toml, if any)")
+    add("--stacks", default="", metavar="'NAME NAME'", help="default: all")
+    add("--seed", default="", metavar="N", help="default: a fresh one")
+    add("--budget", default="", metavar="MINUTES", help="for each job (default: 90)")
+    add = steps.add_parser("job", help="run one job, and record its exit code").add_argument
+    add("night", **folder)
+    add("id", metavar="ID", help="the job's id in plan.json")
+    add("args", nargs=argparse.REMAINDER, metavar="ARG", help="more arguments for the suite")
+    epilog = "Exits 1 for a red night, and 2 if the input is bad."
+    summary = "merge the jobs' reports, compare them with the baseline, and write the next one"
+    steps.add_parser("conclude", help=summary, epilog=epilog).add_argument("night", **folder)
+    summary = "conclude, and accept the coverage that is lost"
+    add = steps.add_parser("accept", help=summary, epilog=epilog).add_argument
+    add("night", **folder)
+    add("stacks", nargs="*", metavar="STACK", help="default: all")
+
+
+def _bisect(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("finding", metavar="FINDING", help="its folder in a report, or its id")
+    add(
+        "--good",
+        action="append",
+        default=[],
+        metavar="REPORT|PACKAGE==VERSION",
+        help="where it passes; repeatable (default: the night before, or else the newest releases)",
+    )
+    add(
+        "--report-dir",
+        type=Path,
+        default=DEFAULT_REPORT_DIR,
+        metavar="DIR",
+        help=f"where an id is looked up (default: {DEFAULT_REPORT_DIR})",
+    )
+    add(
+        "--python",
+        metavar="PATH",
+        help="for the environments (default: one of the report's version)",
+    )
+    add_timeout_option(add, "give up on a run of the script that takes longer, beside its imports")
 
 
 def _issues(parser: argparse.ArgumentParser) -> None:
@@ -191,6 +249,8 @@ def _check(parser: argparse.ArgumentParser) -> None:
     _model(parser)
     add = parser.add_argument
     add("--against", type=Path, metavar="ARTIFACT", help="judge this converted file instead")
+    add("--baseline", type=Path, metavar="FILE", help="fail only on findings that are not in it")
+    add("--update-baseline", action="store_true", help="write that file from this run")
     add("--include-data", action="store_true", help="let reports hold your weights and inputs")
     add(
         "--ignore",

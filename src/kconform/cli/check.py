@@ -13,7 +13,9 @@ from kconform.cli.progress import ShownProgress
 from kconform.core.finding import Kind
 from kconform.core.result import Result
 from kconform.own_model.check_model import check_model
+from kconform.own_model.summary import markdown
 from kconform.own_model.terminal import show_findings, show_table
+from kconform.report.step_summary import append_step_summary
 
 
 def run(options: argparse.Namespace) -> int:
@@ -24,6 +26,8 @@ def run(options: argparse.Namespace) -> int:
         software_gpu=options.software_gpu,
         against=options.against,
         ignore={Kind(kind) for kind in options.ignore},
+        baseline=options.baseline,
+        update_baseline=options.update_baseline,
         conditions=conditions_from(options),
         policy=Policy(reproduce=not options.no_repro, private=not options.include_data),
     )
@@ -36,4 +40,5 @@ def run(options: argparse.Namespace) -> int:
     with ShownProgress() as progress:
         checked = check_model(request, progress, judged)
     show_findings(checked, console)
+    append_step_summary(markdown(checked))
     return exit_code(checked.status)

@@ -6,7 +6,7 @@ import argparse
 import json
 
 from kconform.checking.drafting import drafts
-from kconform.checking.known.files import FORMAT
+from kconform.checking.toml_files import FORMAT
 from kconform.core.errors import InputError
 from kconform.report.reading import read_report
 

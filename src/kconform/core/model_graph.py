@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 #: The op of the rows that stand for a graph's inputs.
@@ -56,3 +56,34 @@ class ModelGraph:
     operations: list[GraphOp]
     #: A body also sees the tensors of the graphs around it.
     tensors: dict[str, GraphTensor]
+
+
+def side_by_side(graphs: Mapping[str, ModelGraph]) -> ModelGraph:
+    """Return a file's entry points as one graph. Of several, each name begins with its own's."""
+    if len(graphs) == 1:
+        return next(iter(graphs.values()))
+    parts = [_prefixed(graph, f"{name}/") for name, graph in graphs.items()]
+    return ModelGraph(
+        [name for part in parts for name in part.inputs],
+        [name for part in parts for name in part.outputs],
+        [operation for part in parts for operation in part.operations],
+        {name: tensor for part in parts for name, tensor in part.tensors.items()},
+    )
+
+
+def _prefixed(graph: ModelGraph, prefix: str) -> ModelGraph:
+    def named(names: Iterable[str]) -> list[str]:
+        return [prefix + name for name in names]
+
+    operations = [
+        replace(
+            each,
+            name=prefix + each.name,
+            inputs=named(each.inputs),
+            outputs=named(each.outputs),
+            bodies={name: _prefixed(body, prefix) for name, body in each.bodies.items()},
+        )
+        for each in graph.operations
+    ]
+    tensors = {prefix + name: tensor for name, tensor in graph.tensors.items()}
+    return ModelGraph(named(graph.inputs), named(graph.outputs), operations, tensors)

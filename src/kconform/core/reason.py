@@ -43,6 +43,9 @@ class Why(Word):
     #: A new worker did not show the finding again.
     NOT_REPEATED = "not_repeated"
 
+    #: It is no check, but a test that failed for something other than a new finding.
+    OWN_ERROR = "own_error"
+
     OTHER = "other"
 
 
@@ -61,6 +64,7 @@ OPENINGS = {
     Why.IGNORES_INPUTS: "the model has weights, but its outputs ignore its inputs",
     Why.MADE_UP: "the inputs were made up, and on them it is far from Keras",
     Why.NOT_REPEATED: "a new worker did not repeat this",
+    Why.OWN_ERROR: "the test ended in an error",
 }
 
 

@@ -162,6 +162,10 @@ class Result:
     def key(self) -> CheckKey:
         return CheckKey(self.family, self.case, self.route, self.device, self.options)
 
+    @property
+    def is_own_error(self) -> bool:
+        return self.verdict.why is Why.OWN_ERROR
+
     def to_json(self) -> dict[str, Any]:
         """One line of results.jsonl."""
         line = {

@@ -48,7 +48,7 @@ class Causes:
         self.known: set[str] = set()
         self._new: set[Cause] = set()
         for result in report.results:
-            for finding in result.verdict.findings:
+            for finding in (*result.verdict.findings, *result.verdict.behind):
                 if finding.known not in self.known:
                     self._add(result, finding)
 

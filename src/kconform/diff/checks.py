@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from kconform.checking.explain.fault import Fault
 from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
 from kconform.core.result import Margin, Result, Status, Verdict
+from kconform.core.text import counting
 from kconform.diff.changes import Category, Change, cause_of, change, label
 from kconform.report.chart import spelled
 
@@ -40,7 +41,7 @@ def compare_check(
 ) -> Iterator[Change]:
     """`familiar` tells whether the earlier run had a finding's cause in any other check."""
     was, now = old.verdict, new.verdict
-    if was == now:
+    if was == now and _layers(was) == _layers(now):
         return
     fresh = [f for f in now.findings if not any(same_finding(each, f) for each in was.findings)]
     gone = [f for f in was.findings if not any(same_finding(f, each) for each in now.findings)]
@@ -65,7 +66,9 @@ def compare_check(
     if not any(each.regression for each in found):
         found += _aspects(old, new)
     found = found or list(_coverage(old, new, bool(gone)))
-    found += _remedied(old, new)
+    hidden = list(_hidden(old, new))
+    # A remedy that no longer gives the right values has then been accounted for.
+    found += hidden if any(each.regression for each in hidden) else [*hidden, *_remedied(old, new)]
     # Several outputs can have the same thing wrong with them.
     yield from {(each.category, each.before, each.after): each for each in found[::-1]}.values()
     if _renamed(was, now):
@@ -97,6 +100,33 @@ def _aspects(old: Result, new: Result) -> Iterator[Change]:
         for finding in (each for each in now.findings if each.kind is kind):
             more = {"detail": finding.text, "cause": cause_of(new, finding), "regression": True}
             yield change(Category.BROKEN, new, f"{kind} pass", label(finding), **more)
+
+
+def _hidden(old: Result, new: Result) -> Iterator[Change]:
+    """The changes in the known faults that lie behind another, or that reach more layers."""
+    was, now = old.verdict, new.verdict
+    if not (judged(was) and judged(now)):
+        return
+    before, after = _layers(was), _layers(now)
+    for finding in (each for each in (*now.findings, *now.behind) if each.known):
+        more = {"detail": finding.text, "cause": finding.known, "regression": True}
+        unknown_then = any(same_finding(each, finding) for each in was.new)
+        if finding in now.behind and finding.known not in before and not unknown_then:
+            yield change(Category.BROKEN, new, f"{summary(was)} alone", label(finding), **more)
+        elif 0 < before.get(finding.known, 0) < after[finding.known]:
+            earlier = f"in {counting(before[finding.known], 'layer')}"
+            yield change(Category.BROKEN, new, earlier, label(finding), **more)
+    remedied = now.remedied and now.remedied.aspects.get(Kind.VALUES) is Status.PASS
+    for finding in (each for each in was.behind if each.known not in after):
+        if remedied or worked(now):
+            more = {"detail": finding.text, "cause": finding.known}
+            yield change(Category.FIXED, new, label(finding), summary(now), **more)
+
+
+def _layers(verdict: Verdict) -> dict[str | None, int]:
+    """For each known issue of a check, in front or behind: how many layers have its ops."""
+    findings = (*verdict.findings, *verdict.behind)
+    return {finding.known: len(finding.layers or ()) for finding in findings if finding.known}
 
 
 def _remedied(old: Result, new: Result) -> Iterator[Change]:

@@ -74,8 +74,12 @@ class Diff:
 def compare_by_name(old: Sequence[StackReport], new: Sequence[StackReport]) -> Diff:
     earlier, proof = {stack.name: stack for stack in old}, AbsenceProof()
     stacks = [compare(earlier.pop(stack.name, None), stack, proof) for stack in new]
+    return Diff([*stacks, *map(lacking, earlier)])
+
+
+def lacking(name: str) -> StackDiff:
     note = "NEW lacks this stack, so none of its checks was compared."
-    return Diff([*stacks, *(StackDiff(n, None, notes=[note], partial=True) for n in earlier)])
+    return StackDiff(name, None, notes=[note], partial=True)
 
 
 def compare(old: StackReport | None, new: StackReport, proof: AbsenceProof) -> StackDiff:
@@ -88,6 +92,8 @@ class _Comparer:
         self._first_run = old is None
         self._old = finished(old) if old else StackReport(new.run, [], {})
         self._new = finished(new)
+        #: No earlier run excuses these.
+        self._errors = [_of_an_error(result) for result in new.results if result.is_own_error]
         self._earlier = {key_of(result): result for result in self._old.results}
         self._proof = proof
         self._old_causes, self._new_causes = Causes(self._old), Causes(new)
@@ -107,7 +113,7 @@ class _Comparer:
         if not self._first_run:
             self._recognize()
             made.changes += [*self._in_both(), *self._vanished(), *self._added()]
-        made.changes += [*self._arrivals(), *self._departures()]
+        made.changes += [*self._arrivals(), *self._departures(), *self._errors]
         order = list(Category)
         made.changes.sort(key=lambda c: (order.index(c.category), c.route, c.device, c.case))
         self._describe_gaps()
@@ -217,8 +223,14 @@ class _Comparer:
             made.partial = True
 
 
+def _of_an_error(result: Result) -> Change:
+    detail = str(result.verdict.reason)
+    return change(Category.BROKEN, result, "no error", "test error", regression=True, detail=detail)
+
+
 def _behind(words: str, result: Result, causes: Causes) -> list[Cause]:
-    return [causes.of(result, f) for f in result.verdict.findings if label(f) == words]
+    findings = (*result.verdict.findings, *result.verdict.behind)
+    return [causes.of(result, finding) for finding in findings if label(finding) == words]
 
 
 def _with_finding(

@@ -18,8 +18,8 @@ def key_of(result: Result) -> tuple[str, str, str]:
 
 
 def finished(report: StackReport) -> StackReport:
-    """The report without the checks that the budget cut short, which count as not reached."""
-    kept = [r for r in report.results if r.verdict.why is not Why.OUT_OF_TIME]
+    """The report without test errors, and without the checks that the budget cut short."""
+    kept = [r for r in report.results if r.verdict.why not in (Why.OUT_OF_TIME, Why.OWN_ERROR)]
     return replace(report, results=kept)
 
 

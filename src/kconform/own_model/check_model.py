@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -22,6 +23,8 @@ from kconform.core.reason import Reason, Why
 from kconform.core.result import Result, Status
 from kconform.core.route import Check, Route
 from kconform.own_model.accuracy import with_accuracy
+from kconform.own_model.baseline import Baseline, Comparison, Names, compare
+from kconform.own_model.baseline_file import read_baseline, require_model, write_baseline
 from kconform.own_model.commands import mending
 from kconform.own_model.files.artifacts import artifact_route
 from kconform.own_model.privacy import public_explanation, public_result
@@ -41,11 +44,21 @@ class ModelCheck:
     #: The known issues whose other route was tried on this model, and was right.
     avoidable: set[str] = field(default_factory=set)
 
+    #: With a baseline: how the results differ from it, before any update.
+    comparison: Comparison | None = None
+
     @property
     def status(self) -> Status:
-        """FAIL on any finding, and INCONCLUSIVE if nothing passed."""
+        """FAIL on any finding that no baseline has, and INCONCLUSIVE if nothing passed."""
+        if self.comparison:
+            failed = self.comparison.failures and not self.request.update_baseline
+            return Status.FAIL if failed else Status.PASS
         statuses = {result.verdict.status for result in self.results}
         return next((s for s in (Status.FAIL, Status.PASS) if s in statuses), Status.INCONCLUSIVE)
+
+    def is_news(self, index: int) -> bool:
+        """Return whether a result needs explaining. Findings that were accepted before do not."""
+        return self.comparison is None or self.comparison.is_news(self.results[index])
 
 
 def check_model(
@@ -59,6 +72,7 @@ def check_model(
     if request.quantize and (request.against or request.routes):
         raise InputError("--quantize chooses the routes, so leave --route and --against out")
     devices.check_names(request.devices)
+    accepted = _accepted(request)
     usual = (
         r for r in ROUTES.values() if r.quantize == request.quantize and (r.main or r.quantize)
     )
@@ -70,7 +84,41 @@ def check_model(
             routes = [artifact_route(*arguments)]
         case = session.case()
         checker.discovery.require(request.devices, request.conditions.export_device, routes)
-        return _Runner(session, progress).run(case, routes, judged)
+        checker.discovery.require_routes(routes if request.routes else [], request.devices)
+        runner = _Runner(session, progress)
+        if request.baseline:
+            names = _names_of(case, checker)
+            if accepted and not request.update_baseline:
+                require_model(request.baseline, accepted, names)
+            same = accepted and accepted.names == names
+            runner.baseline = accepted if accepted and same else Baseline(names, {}, Counter())
+        return runner.run(case, routes, judged)
+
+
+def _accepted(request: Request) -> Baseline | None:
+    """Return what the baseline holds now. One that is to be written may be absent or damaged."""
+    path = request.baseline
+    if path is None:
+        if request.update_baseline:
+            raise InputError("--update-baseline needs --baseline, which names the file")
+        return None
+    if not request.update_baseline:
+        return read_baseline(path)
+    if path.is_dir() or path.resolve() in (each.resolve() for each in request.files):
+        raise InputError(f"the baseline would overwrite {path}; choose another name")
+    with suppress(InputError):
+        return read_baseline(path)
+    return None
+
+
+def _names_of(case: Case, checker: Checker) -> Names:
+    checker.pool.start(case.keras)
+    try:
+        task, arguments = "kconform.worker.check:names_of", {"case": case.to_json()}
+        inputs, outputs = checker.pool.ask(task, arguments, case.keras, throwaway=case.graph_mode)
+    except WorkerLost as how:
+        raise InputError(f"while Keras ran the model, the worker {how}") from None
+    return Names(tuple(inputs), tuple(outputs))
 
 
 class _Runner:
@@ -81,6 +129,7 @@ class _Runner:
         self._progress = progress
         self._found = ModelCheck(request, checker.stack.labels, checker.issues)
         self._report = session.report("check", against=request.against and request.against.name)
+        self.baseline: Baseline | None = None
         #: The results that wait for those before them, by their place in the table.
         self._early: dict[int, Checked] = {}
         self._written = 0
@@ -95,6 +144,8 @@ class _Runner:
         try:
             self._judge(case, places)
             judged(self._found.results)
+            if self.baseline:
+                self._compare_with(self.baseline)
             if not against:
                 self._try_other_routes(case)
             if self._report:
@@ -122,6 +173,15 @@ class _Runner:
                     place = f"[{count}/{len(places)}] {result.route}/{result.device}"
                     self._progress.done(f"{place}: {in_words(result.verdict)}")
         self._write_results()
+
+    def _compare_with(self, accepted: Baseline) -> None:
+        request, results = self._request, self._found.results
+        now = Baseline.of(accepted.names, results, request.ignore)
+        if request.baseline and request.update_baseline:
+            if not now.judged:
+                return
+            write_baseline(request.baseline, now)
+        self._found.comparison = compare(accepted, now, results, request.ignore)
 
     def _checked(self, case: Case, route: Route, device: str, checker: Checker) -> Checked:
         request, result = self._request, checker.searched(case, route, device)
@@ -187,7 +247,7 @@ class _Runner:
         # A script would have to convert the model, and `--against` does not know how that was done.
         policy = replace(policy, reproduce=policy.reproduce and not self._request.against)
         public = public_explanation if policy.private else lambda each: each
-        groups = _by_cause(found.results)
+        groups = {i: g for i, g in _by_cause(found.results).items() if found.is_news(i)}
         explainers: dict[tuple[int, Checker], Explainer] = {}
 
         def explained(index: int, checker: Checker) -> Checked:

@@ -60,6 +60,9 @@ class Request:
     known: Sequence[Path] = ()
     #: Without one, nothing is written, and so nothing is reproduced.
     report_dir: Path | None = None
+    #: The file of accepted findings, and whether to write it from this run.
+    baseline: Path | None = None
+    update_baseline: bool = False
     #: The caller's own object, if `model` is the file that it was saved to.
     live: Any = None
 

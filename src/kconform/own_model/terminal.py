@@ -48,7 +48,7 @@ def show_table(results: Sequence[Result], console: Console) -> None:
 
 def show_findings(checked: ModelCheck, console: Console) -> None:
     told: dict[tuple[str, ...], list[str]] = {}
-    for result in checked.results:
+    for result in (each for n, each in enumerate(checked.results) if checked.is_news(n)):
         if lines := tuple(dict.fromkeys(_lines(checked, result))):
             told.setdefault(lines, []).append(f"{result.route}/{result.device}")
     for result in checked.results:
@@ -61,6 +61,30 @@ def show_findings(checked: ModelCheck, console: Console) -> None:
         console.print(f"\nreport: {folder / 'index.html'}", soft_wrap=True)
     if command := mending(checked.request, checked.results, checked.issues):
         console.print(f"\nto get files that conform:\n  {printable(command)}", soft_wrap=True)
+
+    if comparison := checked.comparison:
+        console.print(f"\n{printable(baseline_verdict(checked))}", style="bold", soft_wrap=True)
+        lines = (
+            *(f"new: {each}" for each in comparison.failures),
+            *(f"fixed: {m}" for m in comparison.fixed),
+        )
+        for line in lines:
+            console.print(f"  {printable(line)}", soft_wrap=True)
+
+
+def baseline_verdict(checked: ModelCheck) -> str:
+    comparison, request = checked.comparison, checked.request
+    assert comparison is not None
+    counts = (
+        f"{len(comparison.failures)} new, {len(comparison.fixed)} fixed, "
+        f"{comparison.accepted} as before"
+    )
+    if request.update_baseline:
+        return f"wrote {request.baseline}: {counts}"
+    changed = comparison.failures or comparison.fixed
+    return f"against {request.baseline}: {counts}" + (
+        "; --update-baseline records that" if changed else ""
+    )
 
 
 def _table(results: Sequence[Result]) -> Table:

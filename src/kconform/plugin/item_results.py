@@ -99,6 +99,7 @@ class ItemResults:
         vars(report)["kconform"] = json.loads(json.dumps(self.to_json()))
         if call.excinfo and isinstance(call.excinfo.value, Nonconformance):
             report.longrepr = printable_lines(str(call.excinfo.value))
+            vars(report)["has_new_finding"] = any(result.verdict.new for result in self.checks)
         if logs := [result.log for result in self.checks if result.verdict.new and result.log]:
             report.sections.append(("Captured worker log", logs[-1]))
 

@@ -19,10 +19,12 @@ from kconform.core.result import Status
 from kconform.core.route import CheckKey
 from kconform.core.text import printable
 from kconform.plugin.focus import require_among
+from kconform.plugin.own_errors import OwnErrors
 from kconform.plugin.progress import Progress
 from kconform.plugin.settings import Settings
 from kconform.plugin.summary import write_summary
 from kconform.report.directory import ReportDirectory, describe_run
+from kconform.report.doubts import doubts
 from kconform.report.ownership import claimed
 from kconform.report.reading import RunReport
 from kconform.report.replay import Backlog, Failure
@@ -55,6 +57,7 @@ class Recorder:
         #: For each check that has a result: its priority, and a checksum of its line.
         self._seen: dict[CheckKey, tuple[tuple[int, ...], int]] = {}
         self._fixes: set[Fix] = set()
+        self._own_errors = OwnErrors()
         self._claim = contextlib.ExitStack()
         self._running = self._begun = self._judged = False
         self._report: RunReport | None = None
@@ -70,9 +73,13 @@ class Recorder:
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # Start the report now, so that an earlier run's report is not mistaken for this run's.
-        if self._running and hasattr(report, "conformance_test") and not self._begun:
+        if self._running and hasattr(report, "conformance_place") and not self._begun:
             with self._or_exit():
                 self._begin()
+        if self._running and (error := self._own_errors.result_of(report)):
+            with self._or_exit():
+                self._begin()
+                self._directory.add(error)
         # Removed to save memory, since pytest keeps every report until the run ends.
         if (results := vars(report).pop("kconform", None)) is not None:
             with self._or_exit():
@@ -145,6 +152,9 @@ class Recorder:
             session.exitstatus = codes.NO_TESTS_COLLECTED
         try:
             self._begin()
+            in_doubt = any(each.decisive for each in doubts(self._directory.results()))
+            if session.exitstatus == codes.OK and in_doubt:
+                session.exitstatus = codes.NO_TESTS_COLLECTED
             with self._directory.writing():
                 self._backlog.write()
             self._report = self._directory.finish(
@@ -155,8 +165,6 @@ class Recorder:
             append_step_summary(markdown(self._report))
         except InputError as error:
             self._problem = self._problem or str(error)
-        except OSError as error:
-            self._problem = f"cannot write to GITHUB_STEP_SUMMARY: {error.strerror}"
         if self._problem:
             session.exitstatus = codes.USAGE_ERROR
         self._closing = list(self._closing_lines(stopped, empty_shard))
@@ -191,6 +199,9 @@ class Recorder:
             yield f"all the selected tests belong to other shards than {settings.shard}", False
         elif not self._judged:
             yield "nothing was judged, so this run is not green", True
+        elif self._report:
+            for doubt in doubts(self._report.results):
+                yield f"{doubt}{', so this run is not green' if doubt.decisive else ''}", True
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._report is not None and not self._problem:

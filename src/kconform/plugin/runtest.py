@@ -11,7 +11,7 @@ import pytest
 from kconform.core.errors import InputError
 from kconform.core.reason import Reason, Why
 from kconform.plugin.budget import OutOfTime
-from kconform.plugin.collected import is_conformance_test
+from kconform.plugin.collected import is_conformance_test, place_of
 from kconform.plugin.item_results import (
     ITEM_RESULTS,
     Abort,
@@ -79,8 +79,11 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if call.when == "setup" and is_conformance_test(item):
-        vars(report)["conformance_test"] = True
+    if is_conformance_test(item):
+        route, device = place_of(item)
+        vars(report)["conformance_place"] = [route.name, device]
+        if call.excinfo and report.failed:
+            vars(report)["error_text"] = call.excinfo.exconly()
     if _NOT_STARTED in item.stash:
         vars(report)["out_of_time"] = True
         del item.stash[_NOT_STARTED]

@@ -203,7 +203,9 @@ def read_settings(config: pytest.Config) -> Settings:
         replays, carried = _failures(option, profile)
         if all(spec.split("*")[-1].startswith("popen") for spec in config.getoption("tx", [])):
             with contextlib.closing(Pool(stack, conditions)) as pool:
-                Discovery(stack, pool).require(option.device, option.export_device, routes)
+                discovery = Discovery(stack, pool)
+                discovery.require(option.device, option.export_device, routes)
+                discovery.require_routes(chosen, option.device)
     fills_budget = profile.nightly and not option.rounds
     rounds: Sequence[int] = range(option.rounds or profile.rounds)
     if worker:

@@ -17,7 +17,13 @@ from kconform.report.issue_text import title
 from kconform.report.reading import RunReport
 from kconform.report.tally import WORDS, absences, route_table
 
-_COLOURS = {"passed": "green", "new": "bold red", "new_wrong": "bold red", "wrong": "magenta"}
+_COLOURS = {
+    "error": "bold red",
+    "passed": "green",
+    "new": "bold red",
+    "new_wrong": "bold red",
+    "wrong": "magenta",
+}
 
 
 def write_summary(

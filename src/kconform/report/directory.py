@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import platform
+import secrets
 import subprocess
 import sys
 import time
@@ -31,6 +32,7 @@ from kconform.report.reading import (
     RunReport,
     line_counts,
     read_report,
+    read_results,
     read_run,
 )
 from kconform.report.schema import FORMAT, ResultLine
@@ -48,6 +50,8 @@ def describe_run(stack: Stack, /, **fields: Any) -> dict[str, Any]:
         "format": FORMAT,
         "kconform": __version__,
         "started": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        # Tells a run from any other, also from one with the same seed in the same second.
+        "run_id": secrets.token_hex(8),
         "seed": None,
         "shard": None,
         "budget": None,
@@ -102,6 +106,9 @@ class ReportDirectory:
             with file.open(encoding="utf-8") as lines:
                 text = "".join(json.dumps(new) + "\n" if same(line) else line for line in lines)
             write_whole(file, text)
+
+    def results(self) -> list[Result]:
+        return [result for _, result in read_results(self.path, self._run)]
 
     def refresh(self) -> None:
         """Draw the page if it is due, so that even a run that is killed leaves one."""

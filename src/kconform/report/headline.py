@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from kconform.core.result import Status
 from kconform.core.text import counting
 from kconform.report.causes import causes_of, is_own
+from kconform.report.doubts import doubts
 from kconform.report.extent import cut_short, parts_of, selection_of, shortfalls
 from kconform.report.reading import RunReport
 from kconform.report.tally import absences
@@ -43,8 +44,10 @@ def _of_the_suite(reports: Sequence[RunReport]) -> Headline:
         for finding, cause in causes_of(result, own=False)
         if finding.known is None
     }
-    if new:
-        return Headline(counting(len(new), "new finding"), "new")
+    errors = sum(result.is_own_error for report in reports for result in report.results)
+    counts = {"test error": errors, "new finding": len(new)}
+    if errors or new:
+        return Headline(" and ".join(counting(n, noun) for noun, n in counts.items() if n), "new")
     own = [report for report in reports if is_own(report.run)]
     if own and (model := _of_a_model(own)).state != "passed":
         return model
@@ -53,6 +56,8 @@ def _of_the_suite(reports: Sequence[RunReport]) -> Headline:
     if idle := [report for report in reports if not _judged(report)]:
         where = f" on {len(idle)} of {len(reports)} stacks" if len(idle) < len(reports) else ""
         return Headline(f"nothing was judged{where}", "inconclusive")
+    if doubted := [doubt for report in reports for doubt in doubts(report.results)]:
+        return Headline(str(doubted[0]), "inconclusive")
     return Headline("no new finding", "passed")
 
 

@@ -85,7 +85,7 @@ def _description(explanation: Explanation, run: Mapping[str, Any]) -> str:
     route = ROUTES.get(explanation.route)
     if run.get("software_gpu") and route and device_of(route, explanation.device).vulkan:
         lines.append(f"It ran on {run['software_gpu']}, a software Vulkan driver, not on a GPU.")
-    lines += explanation.remarks
+    lines += filter(None, (explanation.bisection, *explanation.remarks))
     lines += [
         f"{key.title()}: {known[key]}" for key in ("workaround", "upstream") if known.get(key)
     ]

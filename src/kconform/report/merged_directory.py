@@ -17,7 +17,7 @@ from kconform.report.extent import Run
 from kconform.report.merging import common, own_parts
 from kconform.report.ownership import claimed
 from kconform.report.page import page
-from kconform.report.reading import REPLAY, RESULTS, line_counts
+from kconform.report.reading import REPLAY, RESULTS, line_counts, read_run
 from kconform.report.replay import write_failures
 from kconform.report.schema import FORMAT
 from kconform.report.stacks import (
@@ -41,8 +41,10 @@ def write_merged(stacks: Sequence[StackReport], path: Path) -> Path | None:
         with claimed(path), tempfile.TemporaryDirectory(prefix=".merging-", dir=path) as name:
             draft = Path(name)
             _write(stacks, draft)
+            # Nothing gives way to a folder that cannot be read.
+            read_run(draft)
             superseded = _supersedes(stacks, draft, path)
-            earlier = _set_aside(path)
+            earlier = set_aside(path)
             _move(draft, path, _ENTRIES)
         if earlier and superseded:
             shutil.rmtree(earlier)
@@ -121,7 +123,8 @@ def _supersedes(stacks: Sequence[StackReport], draft: Path, path: Path) -> bool:
     return all(facts(stack) <= merged for stack in earlier) and files(path) <= files(draft)
 
 
-def _set_aside(path: Path) -> Path | None:
+def set_aside(path: Path) -> Path | None:
+    """Move the folder's report into a new subfolder, and return that."""
     if not (path / "run.json").exists():
         return None
     folders = (path / f"earlier-{number}" for number in itertools.count(1))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kconform.checking.explain.explanation import Explanation, Reproduction
+from kconform.core import __version__
 from kconform.core.errors import InputError
 from kconform.core.result import Result, Status
 from kconform.core.route import CheckKey
@@ -118,6 +119,9 @@ def _run(name: str, group: Sequence[StackReport], said: list[str]) -> Run:
     parts.sort(key=lambda part: (part.get("shard") or [], part["started"]))
     known = {k: v for report in group for k, v in report.run["known_issues"].items()}
     run = {**common(parts), "stack": name, "known_issues": dict(sorted(known.items()))}
+    if len(releases := sorted({str(part.get("kconform")) for part in parts})) > 1:
+        said.append(f"has reports of kconform {' and '.join(releases)}, whose tests may differ")
+        run["kconform"] = __version__
     if len(parts) == 1 and not parts[0].get("shard"):
         return run
     run |= {"parts": parts, "shard": None, "started": min(part["started"] for part in parts)}

@@ -34,8 +34,9 @@ def is_report(path: Path) -> bool:
         run = json.loads((path / "run.json").read_bytes())
     except (OSError, ValueError, RecursionError):
         return False
-    ours = {"format": int, "kconform": str, "started": str, "versions": dict}
-    return isinstance(run, dict) and all(type(run.get(key)) is t for key, t in ours.items())
+    # `kconform` is null in what release 0.1.0 merged from reports of two releases.
+    ours = {"format": int, "kconform": str | None, "started": str, "versions": dict}
+    return isinstance(run, dict) and all(isinstance(run.get(k, ...), t) for k, t in ours.items())
 
 
 def require_report(path: Path) -> None:

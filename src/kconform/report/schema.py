@@ -31,6 +31,15 @@ class WrittenFile(Struct):
     why: str | None = None
 
 
+class AcceptedLosses(Struct):
+    """In a night's baseline: the coverage that someone has agreed to do without."""
+
+    #: Each is a case, a route and a device.
+    checks: list[tuple[str, str, str]] = []
+    #: The parts of a run that may be mostly inconclusive.
+    doubts: list[str] = []
+
+
 class RunPart(Struct, kw_only=True):
     """The fields of run.json that kconform reads back, for one run of pytest or of `check`."""
 
@@ -62,6 +71,7 @@ class IssueWords(Struct):
 
 class RunFile(RunPart):
     known_issues: dict[str, IssueWords]
+    accepted_losses: AcceptedLosses | None = None
     parts: list[RunPart] = []
     #: In a report of several stacks: each one's own run.json, with the ids of its findings.
     stacks: Annotated[list[RunFile], msgspec.Meta(min_length=1)] = []

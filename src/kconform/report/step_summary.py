@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from kconform.core.errors import InputError
 from kconform.core.text import escaped
 from kconform.report.error_text import brief
 from kconform.report.extent import selection_of, shortfalls
@@ -40,5 +41,8 @@ def markdown(report: RunReport) -> str:
 
 def append_step_summary(text: str) -> None:
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with Path(path).open("a", encoding="utf-8", errors="replace") as file:
-            file.write(text)
+        try:
+            with Path(path).open("a", encoding="utf-8", errors="replace") as file:
+                file.write(text)
+        except OSError as error:
+            raise InputError(f"cannot write to GITHUB_STEP_SUMMARY: {error.strerror}") from None

@@ -14,6 +14,7 @@ from kconform.toolchains.routes import ROUTES, device_of
 
 #: A check is in one of these states. Worst first, each with its mark and its words.
 _STATES = (
+    ("error", "✗!", "test error"),
     ("new_wrong", "✗≠", "new, silently wrong"),
     ("new", "✗", "new"),
     ("wrong", "≠", "silently wrong"),
@@ -47,6 +48,8 @@ def counted(verdict: Verdict, aspect: Kind) -> list[Finding]:
 
 def state(verdict: Verdict, aspect: Kind | None = None) -> str:
     """Of the whole check, or only of its names or its values."""
+    if verdict.why is Why.OWN_ERROR:
+        return "error"
     if findings := counted(verdict, aspect) if aspect else verdict.findings:
         return state_of(findings)
     status = verdict.status

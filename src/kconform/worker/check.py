@@ -103,6 +103,13 @@ def has_given_inputs(case: dict[str, Any]) -> bool:
     return not prepare(Case.from_json(case)).subject.made_up
 
 
+def names_of(case: dict[str, Any]) -> list[list[str]]:
+    """Return the names of the model's inputs and outputs, with places for those that have none."""
+    reference = prepare(Case.from_json(case)).computed[0]
+    inputs = (s.label if s.promised else f"input[{n}]" for n, s in enumerate(reference.inputs))
+    return [sorted(inputs), sorted(slot.label for slot in reference.outputs)]
+
+
 def fixed_shapes(check: dict[str, Any]) -> list[Any]:
     """For `--against`: the sizes to which the artifact fixes the model's dynamic inputs."""
     asked = Check.from_json(check)

@@ -46,6 +46,8 @@ class Explanation:
     #: What the script printed.
     output: str = ""
     remarks: tuple[str, ...] = ()
+    #: What `kconform bisect` found, as a sentence.
+    bisection: str = ""
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "finding": self.finding.to_json()}

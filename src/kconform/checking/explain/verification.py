@@ -25,6 +25,8 @@ class ScriptRun(NamedTuple):
     output: str = ""
     #: Whether the problem is this machine's, so that the script may work on another.
     untestable: bool = False
+    #: Whether it ran to its end, and found nothing wrong.
+    passed: bool = False
 
 
 def verify(
@@ -55,7 +57,9 @@ def verify(
     if done.returncode == CANNOT_TELL and gap:
         return ScriptRun(gap[1], untestable=True)
     if done.returncode != 1:
-        return ScriptRun(f"it exits with status {done.returncode}", printed)
+        return ScriptRun(
+            f"it exits with status {done.returncode}", printed, passed=not done.returncode
+        )
     if finding.kind is Kind.ERROR:
         if not _mentions(traceback, finding):
             return ScriptRun("it raises another error", _last_lines(traceback, folder))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
@@ -25,6 +24,7 @@ from kconform.checking.known.entry import (
 from kconform.checking.known.issue import KnownIssue, ShownBy
 from kconform.checking.known.pins import ANY_PROCESSOR, PROCESSORS, Pins
 from kconform.checking.known.signatures import is_vague
+from kconform.checking.toml_files import read_toml
 from kconform.core.case import load_case
 from kconform.core.errors import InputError
 from kconform.core.finding import BREAKDOWNS, Kind
@@ -34,14 +34,6 @@ from kconform.core.text import nearest
 from kconform.remedies import PREDICTIONS, REMEDIES
 from kconform.toolchains import DEVICE_NAMES, PACKAGES
 from kconform.toolchains.routes import ROUTES, select_routes
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-FORMAT = 1
-MOST_BYTES = 4 * 2**20
 
 
 def load_known_issues(extra: Iterable[Path] = ()) -> list[KnownIssue]:
@@ -80,23 +72,7 @@ def read_file(path: Path) -> list[KnownIssue]:
 
 
 def _parse(path: Path) -> KnownFile:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
-        if len(content) > MOST_BYTES:
-            raise InputError(f"{path} is over {MOST_BYTES >> 20} MiB, the limit for known issues")
-        data = tomllib.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
-    if data.get("format") != FORMAT:
-        raise InputError(
-            f"{path}: this kconform reads `format = {FORMAT}`, "
-            f"and the file has {data.get('format', 'no format line')!r}"
-        )
+    data = read_toml(path, "known issues")
     try:
         return msgspec.convert(data, KnownFile)
     except msgspec.ValidationError as error:

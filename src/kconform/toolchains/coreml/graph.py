@@ -13,16 +13,16 @@ import coremltools as ct
 import numpy as np
 
 from kconform.core.errors import InputError
-from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph, Scales
-from kconform.toolchains.coreml.mil.program import Block, read_program
+from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph, Scales, side_by_side
+from kconform.toolchains.coreml.mil.program import Block, main_function, read_program
 from kconform.worker.messages import reading
 
 _BODIES = {"while_loop": ("cond", "body"), "cond": ("then", "else")}
 _ATTRIBUTES = {"perm": "perm", "kernel_sizes": "kernel", "strides": "strides", "groups": "groups"}
 
 
-def coreml_program(path: str) -> tuple[Any, Any]:
-    """The specification and its program."""
+def coreml_functions(path: str) -> dict[str, Block]:
+    """Return the functions of a package's program by name, the main one first."""
     with reading(path):
         saved = ct.models.MLModel(path, skip_model_load=True)
         spec = saved.get_spec()
@@ -30,11 +30,12 @@ def coreml_program(path: str) -> tuple[Any, Any]:
             raise InputError(
                 f"{Path(path).resolve()} holds a {kind}; convert it with convert_to='mlprogram'"
             )
-        return spec, read_program(spec, saved.weights_dir)
+        names = dict.fromkeys([main_function(spec), *sorted(spec.mlProgram.functions)])
+        return {name: read_program(spec, saved.weights_dir, name) for name in names}
 
 
 def read(path: str) -> dict[str, Any]:
-    return asdict(_graph(coreml_program(path)[1], {}))
+    return asdict(side_by_side({n: _graph(b, {}) for n, b in coreml_functions(path).items()}))
 
 
 def _graph(block: Block, outer: MutableMapping[str, Any]) -> ModelGraph:

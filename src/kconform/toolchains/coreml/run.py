@@ -19,7 +19,7 @@ from kconform.core.precision import FP16, FP32
 from kconform.judge.binding import signature_order
 from kconform.judge.evidence import Answer, Array, Bounds, NotJudged, Port
 from kconform.toolchains.coreml.app_interface import bare, has_app_interface
-from kconform.toolchains.coreml.graph import coreml_program
+from kconform.toolchains.coreml.graph import coreml_functions
 from kconform.toolchains.coreml.mil.evaluator import evaluate
 from kconform.toolchains.coreml.mil.program import Block, read_program
 from kconform.toolchains.coreml.mil.semantics import OPS, InvalidProgram
@@ -174,7 +174,7 @@ def artifact(job: Job, package: str) -> Artifact:
 
 
 def from_file(path: str, job: Job) -> Artifact:
-    coreml_program(path)
+    coreml_functions(path)
     return adapted(job, artifact(job, path))
 
 

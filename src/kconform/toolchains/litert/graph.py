@@ -9,7 +9,7 @@ from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
 
-from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph, Scales
+from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph, Scales, side_by_side
 from kconform.toolchains.litert.flatbuffer import has_scale, is_constant, kind_of, names_in, numbers
 from kconform.worker.messages import reading
 
@@ -20,14 +20,24 @@ _BODIES = ("cond", "body", "then", "else", "init", "decomposition")
 def read(path: str) -> dict[str, Any]:
     with reading(path):
         model = schema.ModelT.InitFromPackedBuf(Path(path).read_bytes(), 0)
-        signature = (model.signatureDefs or [None])[0]
-        # Users know the inputs and outputs by the names that the signature has for them.
-        ports = [*signature.inputs, *signature.outputs] if signature else []
-        known = {port.tensorIndex: port.name.decode() for port in reversed(ports)}
-        return asdict(_graph(model, signature.subgraphIndex if signature else 0, known))
+        graphs, unseen = {}, set(range(len(model.subgraphs)))
+        for signature in model.signatureDefs or ():
+            # Users know the inputs and outputs by the names that the signature has for them.
+            ports = [*(signature.inputs or ()), *(signature.outputs or ())]
+            known = {port.tensorIndex: port.name.decode() for port in reversed(ports)}
+            if signature.subgraphIndex in unseen:
+                name = (signature.signatureKey or b"").decode()
+                graphs[name] = _graph(model, signature.subgraphIndex, known, unseen)
+        # The interpreter prepares every subgraph, also one that nothing here is seen to call.
+        while unseen:
+            index = min(unseen)
+            graphs[f"subgraph {index}"] = _graph(model, index, {}, unseen)
+        return asdict(side_by_side(graphs))
 
 
-def _graph(model: Any, index: int, known: dict[int, str]) -> ModelGraph:
+def _graph(model: Any, index: int, known: dict[int, str], unseen: set[int]) -> ModelGraph:
+    """Read a subgraph and its bodies, and take their numbers out of `unseen`."""
+    unseen.discard(index)
     graph = model.subgraphs[index]
     names: dict[int, str] = {}
     tensors: dict[str, GraphTensor] = {}
@@ -49,7 +59,7 @@ def _graph(model: Any, index: int, known: dict[int, str]) -> ModelGraph:
             GraphOp(
                 *((outputs or [kind.lower()])[0], kind, inputs, outputs),
                 _attributes(kind, options, [tensors[name] for name in inputs]),
-                {name: _graph(model, i, {}) for name, i in bodies.items() if i is not None},
+                {name: _graph(model, i, {}, unseen) for name, i in bodies.items() if i is not None},
             )
         )
     return ModelGraph(named(graph.inputs), named(graph.outputs), operations, tensors)

@@ -1,4 +1,4 @@
-"""The graph of a SavedModel's serving signature, with its calls laid flat."""
+"""The graph of a SavedModel's signatures, with their calls laid flat."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from kconform.core.errors import InputError
-from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph
+from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph, side_by_side
 from kconform.remedies.replay import OldOp, Replay
 from kconform.remedies.trace import CALLS, IFS, LOOPS, bodies, needed
 from kconform.worker.messages import reading
@@ -28,7 +28,21 @@ def read(path: str) -> dict[str, Any]:
         loaded = tf.saved_model.load(path)
     if not loaded.signatures:
         raise InputError(f"{path} has no signature to show; write it with model.export()")
-    function = loaded.signatures.get("serving_default") or next(iter(loaded.signatures.values()))
+    graphs: dict[str, ModelGraph] = {}
+    for name in sorted(loaded.signatures, key=lambda name: name != "serving_default"):
+        graph = _signature(loaded.signatures[name])
+        # `model.export` writes one function under two names.
+        if _outline(graph) not in map(_outline, graphs.values()):
+            graphs[name] = graph
+    return asdict(side_by_side(graphs))
+
+
+def _outline(graph: ModelGraph) -> list[Any]:
+    operations = ((each.op, [*map(_outline, each.bodies.values())]) for each in graph.operations)
+    return [graph.inputs, graph.outputs, *operations]
+
+
+def _signature(function: Any) -> ModelGraph:
     graph, traced = ModelGraph([], [], [], {}), function.graph
     count = len(traced.inputs) - len(function.captured_inputs)
     _restore_shapes(function, traced.inputs[:count])
@@ -43,7 +57,7 @@ def read(path: str) -> dict[str, Any]:
     graph.tensors |= captured
     ends = _add(graph, traced, [*graph.inputs, *captured], captured)
     _name_outputs(graph, dict(zip(sorted(function.structured_outputs), ends, strict=True)))
-    return asdict(graph)
+    return graph
 
 
 def _restore_shapes(function: Any, inputs: Sequence[Any]) -> None:

@@ -58,10 +58,13 @@ class Block:
         return {variable.name: variable for variable in (*self.inputs, *made)}
 
 
-def read_program(spec: Any, weights: str | None) -> Block:
-    """The main function of a model's specification, whose weight files are in that folder."""
-    program = spec.mlProgram
-    main = program.functions[getattr(spec.description, "defaultFunctionName", "") or "main"]
+def main_function(spec: Any) -> str:
+    return getattr(spec.description, "defaultFunctionName", "") or "main"
+
+
+def read_program(spec: Any, weights: str | None, function: str | None = None) -> Block:
+    """The main function of a specification, or another. Its weight files are in that folder."""
+    main = spec.mlProgram.functions[function or main_function(spec)]
     return _block(main.block_specializations[main.opset], main.inputs, Path(weights or "."))
 
 

@@ -1,0 +1,1 @@
+"""Finds the release that brought a fault in, or that mended it."""

@@ -1,0 +1,40 @@
+"""The search itself. It asks one function about each release, and does no I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from kconform.core.finding import Word
+
+
+class Outcome(Word):
+    GOOD = "good"
+    BAD = "bad"
+    #: The release does not install beside the others, or the script fails there in another way.
+    UNTESTABLE = "untestable"
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """The good and the bad release that are closest to each other."""
+
+    good: str
+    bad: str
+    #: The releases between them, none of which could be tested.
+    untestable: tuple[str, ...]
+
+
+def boundary(releases: Sequence[str], test: Callable[[str], Outcome]) -> Boundary:
+    """`releases` run from one that is known to be good to one that is known to be bad."""
+    good, bad, untestable = 0, len(releases) - 1, set()
+    while left := [place for place in range(good + 1, bad) if place not in untestable]:
+        place = left[len(left) // 2]
+        outcome = test(releases[place])
+        if outcome is Outcome.GOOD:
+            good = place
+        elif outcome is Outcome.BAD:
+            bad = place
+        else:
+            untestable.add(place)
+    return Boundary(releases[good], releases[bad], tuple(releases[good + 1 : bad]))
