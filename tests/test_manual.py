@@ -7,7 +7,7 @@ import pytest
 from guides import assert_shown, examples
 from kconform.core.paths import ROOT
 
-GUIDES = ["running", "checking", "exporting", "quantization", "findings"]
+GUIDES = ["running", "checking", "exporting", "quantization", "findings", "baselines"]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("reports/*.md")]
 
 

@@ -106,15 +106,16 @@ from coremltools.converters.mil import Builder as mb
 
 spec, module = tf.TensorSpec((1, 4), name="x"), tf.Module()
 module.encode = tf.function(lambda x: {"y": tf.nn.relu(x)}, input_signature=[spec])
-module.serve = tf.function(lambda x: {"z": tf.sin(x)}, input_signature=[spec])
-signatures = {"encode": module.encode, "serving_default": module.serve}
+module.decode = tf.function(lambda x: {"z": tf.sin(x)}, input_signature=[spec])
+signatures = {"encode": module.encode, "serving_default": module.decode}
 tf.saved_model.save(module, "two", signatures=signatures)
 with open("two.tflite", "wb") as file:
     file.write(tf.lite.TFLiteConverter.from_saved_model("two", [*signatures]).convert())
 
 both = ct.utils.MultiFunctionDescriptor()
 for name, op in (("encode", mb.relu), ("serving_default", mb.sin)):
-    program = mb.program([mb.TensorSpec((1, 4))], ct.target.iOS18)((lambda op: lambda x: op(x=x))(op))
+    traced = mb.program([mb.TensorSpec((1, 4))], ct.target.iOS18)
+    program = traced((lambda op: lambda x: op(x=x))(op))
     ct.convert(program, minimum_deployment_target=ct.target.iOS18).save(f"{name}.mlpackage")
     both.add_function(f"{name}.mlpackage", "main", name)
 both.default_function_name = "encode"

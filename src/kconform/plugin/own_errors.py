@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import pytest
 
 from kconform.core.reason import Reason, Why
@@ -20,16 +22,18 @@ class OwnErrors:
         self._places: dict[str, list[str]] = {}
 
     def result_of(self, report: pytest.TestReport) -> Result | None:
+        # Such an id ends with its parameters, after which xdist may add the test's group.
+        test = re.sub(r"\]@.*", "]", report.nodeid)
         if place := getattr(report, "conformance_place", None):
-            self._places[report.nodeid] = place
-        place = self._places.get(report.nodeid)
+            self._places[test] = place
+        place = self._places.get(test)
         if report.when == "teardown":
-            self._places.pop(report.nodeid, None)
+            self._places.pop(test, None)
         if not (place and report.failed) or getattr(report, "has_new_finding", False):
             return None
         text = getattr(report, "error_text", None) or report.longreprtext
         reason = Reason.of(Why.OWN_ERROR, printable_lines(text.strip()[-_MOST_TEXT:]))
-        # xdist adds a test's group to its id.
-        test = report.nodeid.rpartition("::")[2].rpartition("]")[0] + "]"
         route, device = place
-        return Result(test, "errors", (), route, device, Verdict.inconclusive(reason))
+        return Result(
+            test.partition("::")[2], "errors", (), route, device, Verdict.inconclusive(reason)
+        )

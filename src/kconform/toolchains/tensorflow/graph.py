@@ -32,14 +32,16 @@ def read(path: str) -> dict[str, Any]:
     for name in sorted(loaded.signatures, key=lambda name: name != "serving_default"):
         graph = _signature(loaded.signatures[name])
         # `model.export` writes one function under two names.
-        if _outline(graph) not in map(_outline, graphs.values()):
+        if not any(_is_alike(graph, other) for other in graphs.values()):
             graphs[name] = graph
     return asdict(side_by_side(graphs))
 
 
-def _outline(graph: ModelGraph) -> list[Any]:
-    operations = ((each.op, [*map(_outline, each.bodies.values())]) for each in graph.operations)
-    return [graph.inputs, graph.outputs, *operations]
+def _is_alike(one: ModelGraph, other: ModelGraph) -> bool:
+    def ops(graph: ModelGraph) -> list[Any]:
+        return [(each.op, [*map(ops, each.bodies.values())]) for each in graph.operations]
+
+    return (one.inputs, one.outputs, ops(one)) == (other.inputs, other.outputs, ops(other))
 
 
 def _signature(function: Any) -> ModelGraph:
