@@ -20,7 +20,7 @@ def tox_extend_envs() -> list[str]:
 @impl
 def tox_add_core_config(core_conf: Any, state: Any) -> None:
     usual = [name for name, each in _ENVIRONMENTS.items() if each.usual]
-    core_conf.loaders.insert(0, MemoryLoader(env_list=usual))
+    core_conf.loaders.insert(0, MemoryLoader(env_list=",".join(usual)))
 
 
 @impl
