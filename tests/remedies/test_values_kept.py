@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from remedied import EDGES, Remedied, bools, floats, integers, ordinary, tf
+from tensorflow.compiler.tf2xla.python import xla
 
 from kconform.remedies import FLOAT32, PREDICTIONS, REMEDIES, rules
 from kconform.remedies.barriers import own_copies
@@ -95,6 +96,29 @@ def spectrum(x, length):
 
 def of_complex(function, real, imaginary):
     return function(tf.complex(real, imaginary))
+
+
+def patched(width, stride, rate, padding, x):
+    sizes = ([1, width, width + 1, 1], [1, stride, 1, 1], [1, rate, 1, 1])
+    return tf.image.extract_patches(x, *sizes, padding)
+
+
+WARP = "ImageProjectiveTransformV3"
+
+
+def warped(way, mode, x):
+    """Far beyond each edge, on halves, and through a projection of zero."""
+    matrices = [[4.5, 0.25, -9.5, -0.5, 5.25, -12.5, 0, 0], [1, 0.25, 0.5, 0, 1, -1.5, -0.5, 0.25]]
+    how = {"output_shape": [7, 6], "fill_value": 0.75, "interpolation": way, "fill_mode": mode}
+    return raw.ImageProjectiveTransformV3(images=x, transforms=tf.constant(matrices), **how)
+
+
+CTC = (ordinary(6, 2, 3), integers("int32", 2, low=0, high=6))
+
+
+def decoded(scores, lengths, **how):
+    [found], sums = tf.nn.ctc_greedy_decoder(scores, lengths, **how)
+    return found.indices, found.values, found.dense_shape, sums
 
 
 def searched(x, side):
@@ -530,6 +554,40 @@ USES = [
         for n in (8, 5, 16)
     ),
     Use(FLOAT32, lambda x: tf.identity_n([tf.cast(x, tf.float16)] * 2), (integers("int8", 2, 3),)),
+    *(
+        Use(
+            "fft_by_matrices",
+            partial(tf.signal.dct, **how),
+            (ordinary(2, 6),),
+            "Complex",
+            atol=2e-5,
+        )
+        for how in ({}, {"norm": "ortho"}, {"type": 3}, {"type": 4})
+    ),
+    *(
+        Use(
+            "patches_by_gather",
+            partial(patched, *how),
+            (floats(2, 7, 6, 2),),
+            "ExtractImagePatches",
+        )
+        for how in ((3, 2, 1, "SAME"), (2, 1, 2, "SAME"), (3, 2, 1, "VALID"), (2, 3, 3, "VALID"))
+    ),
+    *(
+        Use("warp_by_gather", partial(warped, way, mode), (IMAGE,), WARP, CLOSE, 2e-5)
+        for way in ("NEAREST", "BILINEAR")
+        for mode in ("CONSTANT", "NEAREST", "REFLECT", "WRAP")
+    ),
+    Use(
+        "update_by_gather",
+        xla.dynamic_update_slice,
+        (floats(3, 5, 2), floats(2, 2, 2), integers("int32", 3)),
+        "XlaDynamicUpdateSlice",
+    ),
+    *(
+        Use("greedy_ctc_by_argmax", partial(decoded, **how), CTC, "CTCGreedyDecoder", atol=1e-5)
+        for how in ({}, {"blank_index": 0}, {"merge_repeated": False, "blank_index": -2})
+    ),
     Use("fixed_branches", fixed_and_idle, (ROW,), "StatelessWhile"),
 ]
 #: These have tests of their own, below or on whole models in tests/checking/test_remedied.py.

@@ -110,6 +110,14 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "bilinear_by_gather": "A bilinear resize gathers each position's neighbours and blends.",
         "hsv_by_hand": "RGB to HSV is written with comparisons and arithmetic.",
     },
+    "sampling": {
+        "patches_by_gather": "Patches are cut out with a gather on each axis.",
+        "warp_by_gather": "An affine or projective warp gathers each pixel's neighbours.",
+    },
+    "sequences": {
+        "update_by_gather": "slice_update chooses between the old values and gathered new ones.",
+        "greedy_ctc_by_argmax": "Greedy CTC decoding is written with argmax and a running count.",
+    },
     "detection": {
         "count_kept_boxes": "Non-max suppression gives its count too, and only so many are taken.",
         "no_overlap_limit": "Soft non-max suppression gets an overlap limit of 1, which is none.",
@@ -152,6 +160,7 @@ _PRICES = {
     "transposed_by_convolution": "It multiplies the inserted zeros too, which is slower.",
     "resize_by_matrices": "The matrices are stored in the file.",
     "fft_by_matrices": "The matrices are stored in the file, and grow with the length squared.",
+    "update_by_gather": "The whole tensor is copied for each update.",
     "integers_in_int32": "Those tensors take four times the memory.",
 }
 

@@ -48,7 +48,47 @@ def _length(x: Any) -> int | None:
 
 @_fourier("Complex")
 def joined(node: OldOp, real: Any, imaginary: Any) -> Any:
+    if real.shape.rank == 0:
+        real = real + tf.zeros_like(imaginary)
+    elif imaginary.shape.rank == 0:
+        imaginary = imaginary + tf.zeros_like(real)
     return [Parts(real, imaginary)] if real.shape.is_compatible_with(imaginary.shape) else None
+
+
+def _as_parts(x: Any) -> Parts | None:
+    if isinstance(x, Parts):
+        return x
+    known = constant(x)
+    return None if known is None else Parts(tf.constant(known.real), tf.constant(known.imag))
+
+
+@_fourier("Mul", "AddV2", "Sub")
+def arithmetic(node: OldOp, x: Any, y: Any) -> Any:
+    if not (isinstance(x, Parts) or isinstance(y, Parts)):
+        return None
+    a, b = _as_parts(x), _as_parts(y)
+    if a is None or b is None:
+        return consumer(node, x, y)
+    if node.op.type == "Mul":
+        real = a.real * b.real - a.imaginary * b.imaginary
+        return [Parts(real, a.real * b.imaginary + a.imaginary * b.real)]
+    combine = tf.add if node.op.type == "AddV2" else tf.subtract
+    return [Parts(combine(a.real, b.real), combine(a.imaginary, b.imaginary))]
+
+
+@_fourier("Exp")
+def exponential(node: OldOp, x: Any) -> Any:
+    if not isinstance(x, Parts):
+        return None
+    return [Parts(tf.exp(x.real) * tf.cos(x.imaginary), tf.exp(x.real) * tf.sin(x.imaginary))]
+
+
+@_fourier("StridedSlice", "Slice", "Reshape", "Transpose", "ExpandDims", "Squeeze", "Pad")
+def moved(node: OldOp, x: Any, *others: Any) -> Any:
+    if not isinstance(x, Parts):
+        return None
+    dtypes = {node.result.dtype: x.real.dtype}
+    return [Parts(*(node.again(p, *others, dtypes=dtypes)[0] for p in (x.real, x.imaginary)))]
 
 
 @_fourier("RFFT")
@@ -88,6 +128,8 @@ def consumer(node: OldOp, *operands: Any) -> Any:
     first = operands[0]
     if node.op.type in ("Real", "Imag"):
         return first.real if node.op.type == "Real" else first.imaginary
+    if node.op.type == "Shape":
+        return tf.shape(first.real, node.result.dtype)
     if node.op.type == "ComplexAbs":
         return tf.sqrt(first.real * first.real + first.imaginary * first.imaginary)
     whole = (tf.complex(x.real, x.imaginary) if isinstance(x, Parts) else x for x in operands)

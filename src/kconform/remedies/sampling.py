@@ -1,0 +1,100 @@
+"""Remedies for ops that read an image at other places: patches and warps."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kconform.remedies.constants import constant
+from kconform.remedies.replay import OldOp
+from kconform.remedies.rules import rewrites, size
+
+
+@rewrites("patches_by_gather", "ExtractImagePatches")
+def patches(node: OldOp, x: Any) -> Any:
+    """No tensor has over five axes, which is all that Core ML takes."""
+    counts, kernel = [], node.attr("ksizes")[1:3]
+    for axis in (1, 2):
+        width, stride, rate = (node.attr(name)[axis] for name in ("ksizes", "strides", "rates"))
+        length, reach = size(x, axis), (width - 1) * rate + 1
+        most, steps = (tf.maximum, tf.range) if tf.is_tensor(length) else (max, np.arange)
+        if node.attr("padding") == "SAME":
+            count = (length + stride - 1) // stride
+            added = most((count - 1) * stride + reach - length, 0)
+            ends = [added // 2, added - added // 2]
+            x = tf.pad(x, [ends if each == axis else [0, 0] for each in range(4)])
+        else:
+            count = most(length - reach + stride, 0) // stride
+        starts = tf.cast(steps(count), tf.int32) * stride
+        x = tf.gather(x, tf.reshape(starts[:, None] + tf.range(width) * rate, [-1]), axis=axis)
+        counts.append(count)
+    batch, row = size(x, 0), kernel[1] * size(x, 3)
+    x = tf.reshape(x, [batch, counts[0], kernel[0], counts[1], row])
+    return tf.reshape(tf.transpose(x, [0, 1, 3, 2, 4]), [batch, *counts, kernel[0] * row])
+
+
+@rewrites("warp_by_gather", "ImageProjectiveTransformV3")
+def warp(node: OldOp, images: Any, transforms: Any, new_size: Any, fill: Any) -> Any:
+    """Finds each pixel's source as TensorFlow's kernel does, and gathers its neighbours."""
+    if images.dtype != tf.float32:
+        return None
+    known = constant(new_size)
+    rows, columns = tf.unstack(new_size, 2) if known is None else known.tolist()
+    batch, height, width, channels = (size(images, axis) for axis in range(4))
+    y = tf.cast(tf.range(rows), tf.float32)[None, :, None]
+    x = tf.cast(tf.range(columns), tf.float32)[None, None, :]
+    t = [tf.reshape(each, [-1, 1, 1]) for each in tf.split(transforms, 8, 1)]
+    projection = t[6] * x + t[7] * y + 1
+    defined = tf.not_equal(projection, 0.0)
+    divisor = projection + (1 - tf.cast(defined, tf.float32))
+    mode = node.attr("fill_mode")
+    x, y = (
+        _mapped((t[0] * x + t[1] * y + t[2]) / divisor, tf.cast(width, tf.float32), mode),
+        _mapped((t[3] * x + t[4] * y + t[5]) / divisor, tf.cast(height, tf.float32), mode),
+    )
+    pixels, firsts = tf.reshape(images, [-1, channels]), tf.range(batch)[:, None, None] * height
+
+    def read(row: Any, column: Any) -> Any:
+        near = [_clamped(row, height), _clamped(column, width)]
+        inside = tf.equal(near[0], row) & tf.equal(near[1], column) & defined
+        places = (firsts + tf.cast(near[0], tf.int32)) * width + tf.cast(near[1], tf.int32)
+        return tf.where(inside[..., None], tf.gather(pixels, places), fill)
+
+    if node.attr("interpolation") == "NEAREST":
+        return read(_rounded(y), _rounded(x))
+    top, left = tf.floor(y), tf.floor(x)
+    upper, lower = (
+        (left + 1 - x)[..., None] * read(row, left) + (x - left)[..., None] * read(row, left + 1)
+        for row in (top, top + 1)
+    )
+    return (top + 1 - y)[..., None] * upper + (y - top)[..., None] * lower
+
+
+def _clamped(place: Any, length: Any) -> Any:
+    return tf.minimum(tf.maximum(place, 0.0), tf.cast(length, tf.float32) - 1)
+
+
+def _rounded(place: Any) -> Any:
+    """Halves go away from zero."""
+    whole = tf.floor(tf.abs(place))
+    return tf.sign(place) * (whole + tf.cast(tf.abs(place) - whole >= 0.5, tf.float32))
+
+
+def _mapped(place: Any, length: Any, mode: str) -> Any:
+    """Bring a place that lies outside the image back into it, as the fill mode asks."""
+    if mode == "CONSTANT":
+        return place
+    before, after = place, place
+    if mode == "REFLECT":
+        period = 2 * length
+        before = place + period * tf.floor(-place / period)
+        before = tf.where(before < -length, before + period, -before - 1)
+        after = place - period * tf.floor(place / period)
+        after = tf.where(after >= length, period - after - 1, after)
+    elif mode == "WRAP":
+        last = tf.maximum(length - 1, 1.0)
+        before = place + length * (tf.floor(-place / last) + 1)
+        after = place - length * tf.floor(place / last)
+    return _clamped(tf.where(place < 0, before, tf.where(place > length - 1, after, place)), length)
