@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kconform.bisection.search import Outcome, boundary
+from kconform.bisection.search import ReleaseVerdict, boundary
 from kconform.checking.explain.explanation import Explanation
 from kconform.core.stack import Stack
 from kconform.report.directory import ReportDirectory, describe_run
@@ -126,8 +126,8 @@ def test_the_search_ends_beside_the_change(good, bad, untestable):
     def outcome(release):
         asked.append(release)
         if int(release) in untestable:
-            return Outcome.UNTESTABLE
-        return Outcome.GOOD if int(release) < good else Outcome.BAD
+            return ReleaseVerdict.UNTESTABLE
+        return ReleaseVerdict.GOOD if int(release) < good else ReleaseVerdict.BAD
 
     found = boundary(releases, outcome)
     assert int(found.good) < good <= int(found.bad)

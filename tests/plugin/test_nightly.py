@@ -154,7 +154,8 @@ def test_a_full_disk_is_said_in_one_line(tmp_path, full):
     assert re.fullmatch(f"ERROR: {said[full]}.*", night.output.splitlines()[-1])
     assert "Traceback" not in night.output
     if full == "tmp":
-        assert (night.results, night.run["complete"]) == ([], False)
+        assert night.run["complete"] is False
+        assert {result["family"] for result in night.results} == {"errors"}
 
 
 @pytest.mark.parametrize(

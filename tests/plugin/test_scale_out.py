@@ -140,8 +140,10 @@ def test_the_death_of_an_xdist_process_costs_no_result_unless_it_says_so(
     assert night.mark.exists()
     assert night.code == 1
     assert night.run["complete"] is bool(restarts)
-    assert all(result in single.results for result in night.results)
-    assert (night.results == single.results) is bool(restarts)
+    checks = [result for result in night.results if result["family"] != "errors"]
+    assert len(night.results) == len(checks) + 1
+    assert all(result in single.results for result in checks)
+    assert (checks == single.results) is bool(restarts)
 
 
 def test_a_cause_does_not_depend_on_what_the_process_saw_before():

@@ -74,7 +74,7 @@ def test_a_witness_that_passes_is_fixed(run_suite, tmp_path):
     lenient, strict = run_suite(*args), run_suite(*args, "--strict-known")
     assert (lenient.code, strict.code) == (0, 1)
     assert "fixed: long-gone on concrete" in lenient.output
-    assert "<title>✗ partial run: the run failed" in (strict.report / "index.html").read_text()
+    assert "<title>✗ partial run: 1 test error" in (strict.report / "index.html").read_text()
 
 
 def test_a_bad_option_is_a_usage_error(fresh_suite):

@@ -178,7 +178,7 @@ if os.path.getsize(tally.name) <= {times}:
     {death}
 print("expected exit status 0\\nactual   exit status -11")
 exit(1)"""
-    problem, printed, _ = verify(script, Finding(Kind.CRASH, Stage.RUN, ""), sys.executable, 60)
+    problem, printed, *_ = verify(script, Finding(Kind.CRASH, Stage.RUN, ""), sys.executable, 60)
     if times < TRIES:
         assert problem is None and printed.endswith("-11")
     else:

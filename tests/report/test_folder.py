@@ -152,6 +152,8 @@ def test_tox_takes_an_existing_folder_for_the_report(tmp_path):
     tox.read(ROOT / "tox.ini")
     for section in ("testenv", "testenv:tff"):
         line = tox[section]["commands"].replace("{env_dir}{/}", f"{tmp_path}/")
+        # TFF is not installed here.
+        line = line.replace("--route tff --route tff_functional", "--route concrete")
         line = line.replace("{posargs}", f"--report-dir {tmp_path} --collect-only -k none")
         done = subprocess.run([sys.executable, "-m", *shlex.split(line)], cwd=ROOT, stdout=-1)
         assert done.returncode == pytest.ExitCode.NO_TESTS_COLLECTED

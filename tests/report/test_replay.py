@@ -134,7 +134,7 @@ def test_a_better_result_takes_the_place_of_an_earlier_one(tmp_path):
 @pytest.fixture(scope="module")
 def tonight():
     blank = dict.fromkeys(Settings.__dataclass_fields__)
-    return Settings(**blank | {"keras": 3, "stack": probe(), "issues": []})
+    return Settings(**blank | {"keras": 3, "stack": probe(), "issues": [], "cases": []})
 
 
 @seed(1)

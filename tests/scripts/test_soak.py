@@ -77,7 +77,7 @@ def pytest_pyfunc_call(pyfuncitem):
     answer = yield
     pyfuncitem.stash[ITEM_RESULTS].checks.pop()
     # Until the soak has shown that it is watching.
-    for worker in list(pyfuncitem.funcargs["checker"].pool.workers.idle.values()):
+    for worker in list(pyfuncitem.funcargs["kconform_checker"].pool.workers.idle.values()):
         while worker.alive:
             time.sleep(0.1)
     return answer

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from kconform.bisection.environment import Environment, NotInstalled
 from kconform.bisection.finding import StoredFinding
-from kconform.bisection.search import Boundary, Outcome, boundary
+from kconform.bisection.search import Boundary, ReleaseVerdict, boundary
 from kconform.checking.explain.verification import verify
 from kconform.core.errors import InputError
 from kconform.core.text import counting
@@ -47,7 +47,7 @@ class Bisector:
             )
         blame = self._finding.explanation.blame
         for package in sorted(candidates, key=lambda name: not blame or name != blame.package):
-            if self._test(package, candidates[package]) is Outcome.GOOD:
+            if self._test(package, candidates[package]) is ReleaseVerdict.GOOD:
                 return self._within(package, candidates[package])
         tried = ", ".join(f"{package} {version}" for package, version in candidates.items())
         raise NoBoundary(f"the script does not pass with any one of {tried}")
@@ -60,7 +60,7 @@ class Bisector:
         except NotInstalled as error:
             raise InputError(f"the report's stack does not install: {error}") from None
         outcome, why = self._run()
-        if outcome is not Outcome.BAD:
+        if outcome is not ReleaseVerdict.BAD:
             forks = "".join(f"; the report ran a fork of {name}" for name in self._finding.forks)
             raise NoBoundary(f"the script does not show the fault on those releases: {why}{forks}")
         self._tell("the report's stack: bad")
@@ -81,7 +81,7 @@ class Bisector:
         )
         return self._sentence(package, found, mended=good == newer)
 
-    def _test(self, package: str, version: str) -> Outcome:
+    def _test(self, package: str, version: str) -> ReleaseVerdict:
         """Try a release on the report's stack, and only if that fails with what it asks for."""
         environment, why = self._environment, ""
         for alone in (True, False):
@@ -93,24 +93,24 @@ class Bisector:
                     environment.install(dict.fromkeys(self._stack) | {package: version})
                 outcome, why = self._run()
             except NotInstalled as error:
-                outcome, why = Outcome.UNTESTABLE, str(error)
-            if outcome is not Outcome.UNTESTABLE:
+                outcome, why = ReleaseVerdict.UNTESTABLE, str(error)
+            if outcome is not ReleaseVerdict.UNTESTABLE:
                 break
-        if outcome is not Outcome.UNTESTABLE and not alone:
+        if outcome is not ReleaseVerdict.UNTESTABLE and not alone:
             now = probe(environment.python).versions
             others = (p for p, v in self._stack.items() if p != package and now.get(p) != v)
             self._changed_too[package, version] = [f"{p} {now.get(p)}" for p in others]
-        reason = f" ({why})" if outcome is Outcome.UNTESTABLE else ""
+        reason = f" ({why})" if outcome is ReleaseVerdict.UNTESTABLE else ""
         self._tell(f"{package} {version}: {outcome}{reason}")
         return outcome
 
-    def _run(self) -> tuple[Outcome, str]:
+    def _run(self) -> tuple[ReleaseVerdict, str]:
         finding = self._finding.explanation.finding
         run = verify(self._finding.script, finding, self._environment.python, self._timeout)
         if run.problem is None:
-            return Outcome.BAD, ""
+            return ReleaseVerdict.BAD, ""
         why = ": ".join([run.problem, *run.output.splitlines()[-1:]])
-        return (Outcome.GOOD if run.passed else Outcome.UNTESTABLE), why
+        return (ReleaseVerdict.GOOD if run.passed else ReleaseVerdict.UNTESTABLE), why
 
     def _sentence(self, package: str, found: Boundary, mended: bool) -> str:
         if mended:

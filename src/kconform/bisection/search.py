@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from kconform.core.finding import Word
 
 
-class Outcome(Word):
+class ReleaseVerdict(Word):
     GOOD = "good"
     BAD = "bad"
     #: The release does not install beside the others, or the script fails there in another way.
@@ -25,15 +25,15 @@ class Boundary:
     untestable: tuple[str, ...]
 
 
-def boundary(releases: Sequence[str], test: Callable[[str], Outcome]) -> Boundary:
+def boundary(releases: Sequence[str], test: Callable[[str], ReleaseVerdict]) -> Boundary:
     """`releases` run from one that is known to be good to one that is known to be bad."""
     good, bad, untestable = 0, len(releases) - 1, set()
     while left := [place for place in range(good + 1, bad) if place not in untestable]:
         place = left[len(left) // 2]
         outcome = test(releases[place])
-        if outcome is Outcome.GOOD:
+        if outcome is ReleaseVerdict.GOOD:
             good = place
-        elif outcome is Outcome.BAD:
+        elif outcome is ReleaseVerdict.BAD:
             bad = place
         else:
             untestable.add(place)

@@ -15,7 +15,7 @@ from kconform.processes.pool import Pool
 
 
 @dataclass(frozen=True)
-class Contents:
+class CaseContents:
     #: Keras' names of its operators, and the TensorFlow ops of its trace.
     names: frozenset[str]
     #: The ids of the issues that are about a model like it. None of them need show.
@@ -24,7 +24,7 @@ class Contents:
 
 def contents_of(
     case: Case, issues: Sequence[KnownIssue], pool: Pool, as_exported: bool = False
-) -> Contents | None:
+) -> CaseContents | None:
     """Look into a model without converting it. Return None if the worker is lost over that."""
     patterns = list(dict.fromkeys(issue.trace for issue in issues if issue.trace))
     wanted = [asdict(pattern) for pattern in patterns]
@@ -43,4 +43,4 @@ def contents_of(
         return issue.fits(seen["facts"]) and bool(not issue.operator or issue.locate(sites))
 
     names = frozenset((*seen["names"], *(site.op for site in sites)))
-    return Contents(names, frozenset(issue.id for issue in issues if is_about_it(issue)))
+    return CaseContents(names, frozenset(issue.id for issue in issues if is_about_it(issue)))

@@ -13,7 +13,7 @@ import pytest
 from kconform.core.errors import InputError
 from kconform.core.text import counting
 from kconform.diff.checks import judged
-from kconform.night.plan import Job, Plan
+from kconform.night.plan import NightJob, Plan
 from kconform.report.doubts import doubts
 from kconform.report.extent import cut_short, parts_of
 from kconform.report.reading import is_report
@@ -23,7 +23,7 @@ from kconform.report.stacks import StackReport, read_stacks
 EXIT_CODE = "exit-code"
 
 
-def run_job(night: Path, job: Job, more: Sequence[str]) -> None:
+def run_job(night: Path, job: NightJob, more: Sequence[str]) -> None:
     """What the suite finds is for the night's conclusion to judge, so its code is only recorded."""
     night = night.absolute()
     folder, baseline = night / "jobs" / job.id, night / "baseline" / job.stack
@@ -67,7 +67,7 @@ def reports_of(
 
 
 def _why_not_its_own(
-    report: StackReport, job: Job, plan: Plan, earlier: dict[str, StackReport]
+    report: StackReport, job: NightJob, plan: Plan, earlier: dict[str, StackReport]
 ) -> str | None:
     if report.name != job.stack:
         return f"holds a report of the stack {report.name}"

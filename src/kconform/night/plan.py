@@ -20,7 +20,7 @@ PLAN = "plan.json"
 SLACK_MINUTES = 30
 
 
-class Job(Struct, kw_only=True):
+class NightJob(Struct, kw_only=True):
     stack: Name
     id: Name
     #: The suite's arguments, and what takes them, as a shell would split both.
@@ -39,7 +39,7 @@ class Job(Struct, kw_only=True):
 
 class Plan(Struct, kw_only=True):
     seed: int | None = None
-    jobs: Annotated[list[Job], Meta(min_length=1)]
+    jobs: Annotated[list[NightJob], Meta(min_length=1)]
 
     def __post_init__(self) -> None:
         ids = [job.id for job in self.jobs]
@@ -51,7 +51,7 @@ class Plan(Struct, kw_only=True):
 
 def plan_for(stacks: Mapping[str, StackSettings], seed: int, minutes: int) -> Plan:
     jobs = [
-        Job(
+        NightJob(
             stack=name,
             id=f"{name}-{shard}",
             args=f"--profile=nightly --seed={seed} --budget={minutes} --stack-name={name} "

@@ -61,7 +61,7 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BaselineMatch:
     """A check against its baseline."""
 
     new: Sequence[Mark] = ()
@@ -81,7 +81,7 @@ class Comparison:
 
 def compare(
     old: Baseline, now: Baseline, results: Sequence[Result], ignored: Collection[Kind]
-) -> Comparison:
+) -> BaselineMatch:
     new = sorted(now.findings - old.findings)
     verdicts = {_place(result): result.verdict for result in results}
     # A new error keeps the values from being judged, and is reason enough.
@@ -96,7 +96,7 @@ def compare(
         for mark in sorted(old.findings - now.findings)
         if mark.kind not in ignored and now.judged.get(mark.place) == VALUES
     ]
-    return Comparison(new, fixed, lost, accepted=len(now.findings) - len(new))
+    return BaselineMatch(new, fixed, lost, accepted=len(now.findings) - len(new))
 
 
 def marks_of(result: Result) -> Iterator[Mark]:

@@ -23,7 +23,7 @@ from kconform.core.reason import Reason, Why
 from kconform.core.result import Result, Status
 from kconform.core.route import Check, Route
 from kconform.own_model.accuracy import with_accuracy
-from kconform.own_model.baseline import Baseline, Comparison, Names, compare
+from kconform.own_model.baseline import Baseline, BaselineMatch, Names, compare
 from kconform.own_model.baseline_file import read_baseline, require_model, write_baseline
 from kconform.own_model.commands import mending
 from kconform.own_model.files.artifacts import artifact_route
@@ -45,7 +45,7 @@ class ModelCheck:
     avoidable: set[str] = field(default_factory=set)
 
     #: With a baseline: how the results differ from it, before any update.
-    comparison: Comparison | None = None
+    comparison: BaselineMatch | None = None
 
     @property
     def status(self) -> Status:

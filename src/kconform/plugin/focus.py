@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from kconform.checking.checker import Checker
-from kconform.checking.contents import Contents, contents_of
+from kconform.checking.contents import CaseContents, contents_of
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.selection import issues_on
 from kconform.checking.known.synonyms import synonyms
@@ -23,7 +23,7 @@ class Focus:
     issues: Sequence[KnownIssue] = ()
     #: Every spelling of each operator that a model of this process had.
     met: set[str] = field(default_factory=set)
-    _contents: dict[tuple[Case, bool], Contents | None] = field(default_factory=dict)
+    _contents: dict[tuple[Case, bool], CaseContents | None] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.ops or self.issues)
