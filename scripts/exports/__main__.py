@@ -12,6 +12,7 @@ from pathlib import Path
 from kconform.core.route import Conditions
 from kconform.own_model.export_model import Exported, export_model
 from kconform.own_model.files.outs import FORMATS
+from kconform.own_model.forms import FileForm
 from kconform.own_model.progress import Watcher
 from kconform.own_model.request import Request
 from scripts import exports
@@ -40,7 +41,9 @@ def main() -> None:
     for name in names:
         request = Request(f"{models[name]}:{name}", Conditions(_TIMEOUT), random_weights=True)
         with tempfile.TemporaryDirectory() as folder:
-            done = export_model(request, [Path(folder, f"model{e}") for e in FORMATS], Watcher())
+            done = export_model(
+                request, [Path(folder, f"model{e}") for e in FORMATS], Watcher(), FileForm()
+            )
         print(f"| `{name}` |", " | ".join(map(_cell, done.files)), "|", flush=True)
 
 

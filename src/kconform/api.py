@@ -26,6 +26,7 @@ from kconform.core.route import Conditions
 from kconform.own_model import export_terminal, live, terminal
 from kconform.own_model.check_model import check_model
 from kconform.own_model.export_model import export_model
+from kconform.own_model.forms import FileForm
 from kconform.own_model.progress import Watcher
 from kconform.own_model.request import Request
 from kconform.processes.supervisor import scratch_folder
@@ -126,6 +127,9 @@ def export(
     inputs: Inputs = None,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
+    from_: Iterable[str] = (),
+    until: Iterable[str] = (),
+    explicit_state: bool = False,
     custom: Iterable[StrPath] = (),
     allow_code: bool = False,
     random_weights: bool = False,
@@ -147,8 +151,9 @@ def export(
     given = SimpleNamespace(**locals())
     if others := [out for out in outs if not isinstance(out, (str, os.PathLike))]:
         raise InputError(f"give each file to write as a path of its own, not {others[0]!r}")
+    form = FileForm(tuple(_words(from_)), tuple(_words(until)), explicit_state)
     with scratch_folder() as folder:
-        done = export_model(_request(given, folder), list(map(Path, outs)), Watcher())
+        done = export_model(_request(given, folder), list(map(Path, outs)), Watcher(), form)
     results = [file.result for file in done.files]
     report = _report(done.status, results, partial(export_terminal.show, done))
     return replace(report, written=tuple(f.out.path for f in done.files if f.size is not None))

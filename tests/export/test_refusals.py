@@ -181,3 +181,15 @@ def test_the_suite_fails_on_a_written_file_that_is_wrong(run_suite):
     )
     assert run.code == 1, run.output
     assert "kconform_onnx/cpu: names at compare" in run.output
+
+
+def test_a_fault_is_listed_once_and_a_file_that_never_ran_has_no_wrong_values(command, write_case):
+    source = """
+    def build():
+        x = keras.Input((4,), dtype="int32", name="x")
+        y = layers.Activation("gelu")(ops.cast(ops.bitwise_and(x, 6), "float32"))
+        return keras.Model(x, {"y": y, "z": ops.bitwise_and(x, 3)})
+    """
+    code, out, _ = command("export", write_case(source), "m.onnx")
+    assert code == 1 and out.count("known issue onnx-bitwiseand") == 1, out
+    assert "values do not pass" not in out

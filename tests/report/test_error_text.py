@@ -50,3 +50,8 @@ def test_a_long_message_of_no_known_form_keeps_both_its_ends():
     line = brief(raised(f"ValueError: must be {'float or ' * 70}but got int [in f]").findings[0])
     assert len(line) < 200
     assert line.startswith("ValueError: must be float") and line.endswith("but got int")
+
+
+def test_the_tensors_of_a_cut_are_not_named():
+    [finding] = raised("ValueError: no ['cut1_in0', 'cut1_in1', 'x'] for cut_12_out3").findings
+    assert brief(finding) == "ValueError: no [<at a cut-out layer>, 'x'] for <at a cut-out layer>"

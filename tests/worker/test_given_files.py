@@ -41,6 +41,10 @@ def read(make_case):
         "1,2.5,,-3,\n4,5e-3,,6,\n",
         "\ufeffa,b,c\r\n1, 2.5, -3\r\n4,0.005,6\r\n,,\r\n\r\n",
         ',0,1,2\n0,"1",2.5,-3\n1,4,.005,+6\n',
+        "\ufeffa;b;c\r\n1;2,5;-3\r\n4;0,005;6\r\n",
+        "1;2.5;-3\n4;5e-3;6\n",
+        "a, first\tb\tc\n1\t2.5\t-3\n4\t0.005\t6\n",
+        '"a;b",c,d\n1,2.5,-3\n4,0.005,6\n',
     ],
 )
 def test_a_table_gives_its_rows_however_it_was_saved(read, tmp_path, text):
@@ -58,7 +62,7 @@ def test_each_input_gets_the_column_of_its_name_with_every_digit(read, tmp_path)
 @pytest.mark.parametrize(
     ("inputs", "data", "words"),
     [
-        (FEATURES, b"1;2,5;3\n", "has semicolons between its cells"),
+        (FEATURES, b"0;0;0\n1;1.234,5;3\n", "line 2, column 2: '1.234,5' is no number"),
         (FEATURES, "1,2,3".encode("utf-16"), "is not UTF-8"),
         (FEATURES, b"1,2,3\n4,,6\n", "line 2, column 2: it is empty"),
         (FEATURES, b"1,n/a,3\n4,5,6\n", "line 1, column 2: 'n/a' is no number"),
@@ -111,3 +115,27 @@ def test_a_damaged_image_is_named(read, pictures):
     (pictures / "cut.jpg").write_bytes(b"\xff\xd8\xff\xe0")
     with pytest.raises(InputError, match=r"cut\.jpg is damaged"):
         read({"x": ((5, 7, 3), "float32")}, pictures)
+
+
+@pytest.mark.parametrize(
+    ("takes", "given", "fed"),
+    [
+        ((4, 5, 1), (2, 4, 5), (2, 4, 5, 1)),
+        ((4, 4, 1), (4, 4, 1), (1, 4, 4, 1)),
+        ((None, None, 1), (2, 4, 5), (2, 4, 5, 1)),
+        ((None, None, 1), (4, 5, 1), (1, 4, 5, 1)),
+        ((1,), (6,), (6, 1)),
+        ((3,), (3,), (1, 3)),
+    ],
+)
+def test_a_missing_axis_is_a_last_one_of_1_or_the_batch(read, tmp_path, takes, given, fed):
+    values = np.random.default_rng(0).random(given, "float32")
+    np.savez(tmp_path / "data.npz", another_key=values)
+    feed = read({"x": (takes, "float32")}, tmp_path / "data.npz")
+    np.testing.assert_array_equal(feed["x"], values.reshape(fed), strict=True)
+
+
+def test_a_data_set_with_labels_is_told_how_to_choose_its_samples(read, tmp_path):
+    np.savez(tmp_path / "data.npz", y_test=[0, 1], x_test=ROWS)
+    with pytest.raises(InputError, match=r"data\.npz:x_test$"):
+        read(FEATURES, tmp_path / "data.npz")

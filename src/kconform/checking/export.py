@@ -35,6 +35,8 @@ class RightFile:
     #: The route whose conversion made it, and what went wrong on the usual one if that is another.
     way: str
     avoided: Finding | None = None
+    #: In seconds, for the first call that was judged.
+    latency: float | None = None
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,8 @@ def _convert(
     if best.case.remedies:
         verdict = replace(verdict, remedied=Remedied(best.case.remedies, verdict.aspects))
     path = Path(best.reply.folder, f"model{file_format.extension}")
-    return Conversion(best, verdict, RightFile(path, tuple(mends), check.route.target))
+    file = RightFile(path, tuple(mends), check.route.target, latency=best.reply.latency)
+    return Conversion(best, verdict, file)
 
 
 def _shares_a_blocker(way: str, usual: Verdict, issues: Sequence[KnownIssue]) -> bool:

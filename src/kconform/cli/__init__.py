@@ -241,6 +241,14 @@ def _export(parser: argparse.ArgumentParser) -> None:
     _model(parser)
     add = parser.add_argument
     add("outs", nargs="+", type=Path, metavar="OUT", help=".tflite, .onnx, .mlpackage or .xml")
+    layers: dict[str, Any] = {"action": "append", "default": [], "metavar": "LAYER"}
+    add("--from", **layers, dest="after", help="the file takes this layer's result; repeatable")
+    add("--until", **layers, help="the file gives this layer's result; repeatable")
+    add(
+        "--explicit-state",
+        action="store_true",
+        help="the file takes each piece of state as an input S, and gives S_next",
+    )
     add_conversion_options(add)
     add("--report-dir", type=Path, metavar="DIR", help="also write the results there")
 

@@ -8,10 +8,12 @@ from kconform.cli.model_options import exit_code, plain_console, request_from
 from kconform.cli.progress import ShownProgress
 from kconform.own_model.export_model import export_model
 from kconform.own_model.export_terminal import show
+from kconform.own_model.forms import FileForm
 
 
 def run(options: argparse.Namespace) -> int:
+    form = FileForm(tuple(options.after), tuple(options.until), options.explicit_state)
     with ShownProgress() as progress:
-        done = export_model(request_from(options), options.outs, progress)
+        done = export_model(request_from(options), options.outs, progress, form)
     show(done, plain_console())
     return exit_code(done.status)

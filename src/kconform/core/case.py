@@ -75,6 +75,16 @@ class Setup:
     probes: tuple[Probe, ...] = ()
     #: Whether the artifact is the user's own, which may be wrong in ways that no converter is.
     brought: bool = False
+    #: For an export: the layers whose results the file takes, and those whose results it gives.
+    after: tuple[str, ...] = ()
+    until: tuple[str, ...] = ()
+    #: For an export: whether the model's state is among the file's inputs and outputs.
+    explicit_state: bool = False
+
+    @property
+    def derives(self) -> bool:
+        """Whether the model to convert is made from the user's, with other inputs or outputs."""
+        return bool(self.after or self.until or self.explicit_state)
 
 
 @dataclass(frozen=True)
@@ -137,6 +147,9 @@ class Case:
             ("ranges", ()),
             ("probes", ()),
             ("brought", False),
+            ("after", ()),
+            ("until", ()),
+            ("explicit_state", False),
         )
         setup = {k: v for k, v in asdict(self.setup).items() if (k, v) not in unset}
         changes = {"changes": list(map(asdict, self.changes))} if self.changes else {}

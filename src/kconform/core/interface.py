@@ -32,6 +32,8 @@ class Interface:
     fed: dict[str, list[tuple[int, ...]]]
     #: By the file's names: the values for which it is right, where Keras gives finite results.
     domain: Ranges = ()
+    #: Whether the file keeps state between its calls.
+    stateful: bool = False
 
     @property
     def domain_json(self) -> str:

@@ -33,6 +33,8 @@ class Reply:
     #: For an export: the file's names, and the folder that holds it if it conforms.
     interface: Interface | None = None
     folder: str | None = None
+    #: The seconds that this file takes for its first call.
+    latency: float | None = None
     #: For a search: the probes that it found or was trying, and the ranges that it was asked for.
     probes: tuple[Probe, ...] = ()
     ranges: Ranges = ()

@@ -55,6 +55,8 @@ class Remedied:
     def __str__(self) -> str:
         values = self.aspects.get(Kind.VALUES)
         how = "values pass" if values is Status.PASS else "values do not pass"
+        if values not in (Status.PASS, Status.FAIL):
+            how = "it still gives no values to compare"
         if values is not Status.FAIL and self.reason:
             how = f"values were not judged: {self.reason}"
         return f"with {', '.join(self.remedies)}, {how}"

@@ -124,6 +124,8 @@ class Export:
     #: What `--quantize` takes for it, and whether its integer modes need samples.
     modes: tuple[str, ...] = ()
     calibrates: bool = False
+    #: How a caller starts a new stream, if the file keeps state.
+    resetting: str = "To reset it, load the file again"
 
 
 @dataclass(frozen=True, eq=False)

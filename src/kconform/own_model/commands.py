@@ -11,6 +11,7 @@ from kconform.core.finding import LABELS, Kind
 from kconform.core.result import Result, Status, Verdict
 from kconform.own_model.files.models import split_function
 from kconform.own_model.files.outs import FORMATS
+from kconform.own_model.forms import FileForm
 from kconform.own_model.request import Request, Shapes
 from kconform.toolchains.routes import ROUTES
 
@@ -30,17 +31,26 @@ def mending(
     if not extensions:
         return None
     if request.live is not None:
-        arguments = [repr(f"model{extension}") for extension in extensions]
-        if request.quantize:
-            arguments.append(f"quantize={request.quantize!r}")
-        return f"kconform.export(model, {', '.join(arguments)})"
+        return export_command(
+            request, [f"model{extension}" for extension in extensions], FileForm()
+        )
     stem = split_function(request.model)[0].stem
     # A name must neither pass for a flag, nor be that of a file that was read.
     taken = any(path.name == stem + each for path in request.files for each in extensions)
     suffix = "-exported" if taken else ""
-    outs = (f"{stem.lstrip('-')}{suffix}{each}" for each in extensions)
-    model = f"./{request.model}" if request.model.startswith("-") else request.model
-    return " ".join(["kconform export", *map(shlex.quote, (model, *outs)), *_flags(request)])
+    outs = [f"{stem.lstrip('-')}{suffix}{each}" for each in extensions]
+    return export_command(request, outs, FileForm())
+
+
+def export_command(request: Request, outs: Sequence[str], form: FileForm) -> str:
+    if request.live is not None:
+        arguments = [*map(repr, outs), *form.arguments]
+        if request.quantize:
+            arguments.append(f"quantize={request.quantize!r}")
+        return f"kconform.export(model, {', '.join(arguments)})"
+    paths = (f"./{path}" if path.startswith("-") else path for path in (request.model, *outs))
+    words = ["kconform export", *map(shlex.quote, paths), *_flags(request), form.flags]
+    return " ".join(filter(None, words))
 
 
 def _is_mendable(verdict: Verdict, issues: Mapping[str, KnownIssue]) -> bool:

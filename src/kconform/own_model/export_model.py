@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from kconform.core.route import Route
 from kconform.core.toolchain import Export
 from kconform.own_model.accuracy import with_accuracy
 from kconform.own_model.files.outs import FORMATS, Out, outs_from, place
+from kconform.own_model.forms import FileForm, other_forms
 from kconform.own_model.privacy import public_explanation, public_result
 from kconform.own_model.progress import Watcher
 from kconform.own_model.request import Request, Session, Shapes, opened
@@ -43,6 +44,8 @@ class Exported:
     trouble: str | None = None
     #: Sizes with which it was tried too, and conformed.
     shapes: Shapes = ()
+    #: Another form of the model in which it was tried too, and conformed.
+    form: FileForm | None = None
 
     @property
     def blocked(self) -> bool:
@@ -62,6 +65,7 @@ class Exported:
 @dataclass
 class ModelExport:
     request: Request
+    form: FileForm
     issues: Mapping[str, KnownIssue]
     files: list[Exported] = field(default_factory=list)
     #: The extensions of the formats that were tried with this model, and conformed.
@@ -76,14 +80,16 @@ class ModelExport:
         return Status.FAIL if judged else Status.INCONCLUSIVE
 
 
-def export_model(request: Request, paths: Sequence[Path], progress: Watcher) -> ModelExport:
+def export_model(
+    request: Request, paths: Sequence[Path], progress: Watcher, form: FileForm
+) -> ModelExport:
     outs = outs_from(paths, request.files)
     for out in outs if request.quantize else ():
         if request.quantize not in out.export.modes:
             choices = " or ".join(out.export.modes)
             raise InputError(f"for {out.path}, --quantize takes {choices}, not {request.quantize}")
     with opened(request) as session:
-        case = session.case()
+        case = form.applied_to(session.case())
         calibrates = any(_calibrates(request, out.export) for out in outs)
         if calibrates and not _has_samples(case, session.checker):
             raise InputError(
@@ -91,7 +97,7 @@ def export_model(request: Request, paths: Sequence[Path], progress: Watcher) -> 
                 "spoil the file; give --inputs with real ones, or use --quantize dynamic"
             )
         session.checker.discovery.require((), request.conditions.export_device, ())
-        return _Exporter(session, case, progress).run(outs)
+        return _Exporter(session, case, form, progress).run(outs)
 
 
 def _calibrates(request: Request, export: Export) -> bool:
@@ -110,12 +116,12 @@ def _has_samples(case: Case, checker: Checker) -> bool:
 
 
 class _Exporter:
-    def __init__(self, session: Session, case: Case, progress: Watcher) -> None:
+    def __init__(self, session: Session, case: Case, form: FileForm, progress: Watcher) -> None:
         self._session = session
         self._case = case
         self._progress = progress
         self._results: dict[tuple[Case, Route], Checked] = {}
-        self._done = ModelExport(session.request, session.checker.issues)
+        self._done = ModelExport(session.request, form, session.checker.issues)
 
     def run(self, outs: Sequence[Out]) -> ModelExport:
         files, report, complete = self._done.files, self._session.report("export"), False
@@ -140,6 +146,7 @@ class _Exporter:
                 report.finish(complete, files=[file.to_json() for file in files])
         # Only now, so that no file waits for advice about another.
         files[:] = (self._with_fixed_sizes(self._with_all_blockers(file)) for file in files)
+        files[:] = map(self._with_another_form, files)
         if report and any(file.result.verdict.findings for file in files):
             self._explain(report)
         self._done.working = list(self._working())
@@ -205,6 +212,20 @@ class _Exporter:
         except InputError:
             # The samples do not split into such batches.
             return file
+
+    def _with_another_form(self, file: Exported) -> Exported:
+        """`--explicit-state`, `--from` and `--until` too are recommended only once tried."""
+        verdict = file.result.verdict
+        if verdict.status is not Status.FAIL or file.shapes:
+            return file
+        if verdict.aspects.get(Kind.ACCURACY) is Status.FAIL:
+            return file
+        for form in other_forms(self._done.form, self._case, file.result, self._session.checker):
+            self._progress.doing(f"trying {file.out.path} with {form.flags}")
+            with suppress(InputError):
+                if self._tried(form.applied_to(self._case), file.out.route).file:
+                    return replace(file, form=form)
+        return file
 
     def _working(self) -> Iterator[str]:
         """The formats that conformed or, if none did, the first other one that does."""

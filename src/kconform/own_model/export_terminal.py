@@ -10,10 +10,10 @@ from rich.filesize import decimal
 
 from kconform.checking.export import RightFile
 from kconform.core.domain import spelled_range
-from kconform.core.finding import BREAKDOWNS, Kind
+from kconform.core.finding import BREAKDOWNS, Finding, Kind
 from kconform.core.interface import Feature
 from kconform.core.text import printable
-from kconform.own_model.commands import shape_flags
+from kconform.own_model.commands import export_command, shape_flags
 from kconform.own_model.export_model import Exported, ModelExport
 from kconform.own_model.terminal import about, hinted, remarks, some
 from kconform.remedies import REMEDIES
@@ -28,6 +28,8 @@ def show(done: ModelExport, console: Console) -> None:
     for number, file in enumerate(done.files):
         written = file.size is not None
         state = f"written, {decimal(file.size)}" if file.size is not None else "not written"
+        if written and file.result.file and file.result.file.latency:
+            state += f", {float(f'{1000 * file.result.file.latency:.2g}'):g} ms a call"
         if number:
             console.print()
         heading = printable(f"{file.out.path}: {state}")
@@ -54,6 +56,11 @@ def _written(done: ModelExport, file: Exported) -> Iterator[str]:
     if interface.domain:
         ranges = (f"{name} {spelled_range(low, high)}" for name, low, high in interface.domain)
         yield f"domain: {', '.join(ranges)}, wherever Keras gives a finite result"
+    if done.form.explicit_state:
+        yield "state: start each input S at zeros, and pass each output S_next back as S"
+    if interface.stateful:
+        yield f"state: the file keeps it between calls. {file.out.export.resetting}"
+        yield "  with --explicit-state, the caller holds it instead"
     yield from _remedies(result.file)
     if result.device == "evaluator":
         yield "judged by kconform's evaluator only, since Apple's runtime needs macOS"
@@ -90,12 +97,21 @@ def _remedies(file: RightFile) -> Iterator[str]:
             yield f"  price: {remedy.price}"
 
 
+def _each_once(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """A fault may show again after a remedy or a cut, or on each output."""
+    firsts: dict[tuple[object, ...], Finding] = {}
+    for finding in findings:
+        same = finding.known or brief(replace(finding, after=None))
+        firsts.setdefault((same, finding.kind, finding.layers), finding)
+    yield from firsts.values()
+
+
 def _blockers(done: ModelExport, file: Exported) -> Iterator[str]:
     verdict = file.result.verdict
     if file.trouble:
         yield f"it conforms, but could not be put in its place: {file.trouble}"
         return
-    for finding in dict.fromkeys((*verdict.findings, *verdict.behind)):
+    for finding in _each_once((*verdict.findings, *verdict.behind)):
         yield f"{finding.kind} at {finding.stage}: {brief(finding)}"
         yield from (f"  {line}" for line in about(finding, done.issues))
     for finding, cause in zip(verdict.findings, file.result.causes, strict=False):
@@ -112,5 +128,7 @@ def _blockers(done: ModelExport, file: Exported) -> Iterator[str]:
     yield from remarks(verdict)
     if file.shapes:
         yield f"tried, and works: {' '.join(shape_flags(file.shapes))}"
+    if file.form:
+        yield f"tried, and works: {export_command(done.request, [str(file.out.path)], file.form)}"
     if file.blocked and done.working:
         yield f"tried, and works: another format, {' or '.join(done.working)}"

@@ -266,7 +266,7 @@ def _with_event(reply: Reply, event: str, message: Mapping[str, Any]) -> Reply:
     if event == "ranges":
         return replace(reply, ranges=frozen(message["ranges"]))
     if event == "file":
-        return replace(reply, folder=message["folder"])
+        return replace(reply, folder=message["folder"], latency=message["latency"])
     return reply
 
 

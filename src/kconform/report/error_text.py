@@ -14,9 +14,16 @@ _BARE = 40
 #: The exception, its message, that function, and the call of the check in which it raised.
 _PARTS = re.compile(r"(\w+: )?(.*?)(?:( \[in [\w<>]+\])(.*))?", re.DOTALL)
 
+#: The inputs and outputs that cutting nodes out adds, one or several in a row.
+_CUT_TENSORS = re.compile(r"({0})(, {0})*".format(r"'?\bcut_?\d+_(?:in|out)\d+\b'?"))
+
 
 def brief(finding: Finding) -> str:
-    """The detail, and of an error only its cause."""
+    """The detail in the user's words, and of an error only its cause."""
+    return _CUT_TENSORS.sub("<at a cut-out layer>", _cause(finding))
+
+
+def _cause(finding: Finding) -> str:
     if finding.kind is not Kind.ERROR:
         return finding.text
     parts = _PARTS.fullmatch(finding.detail)

@@ -31,6 +31,7 @@ from kconform.worker.judging import judged
 from kconform.worker.layerwise import NO_LAYER, first_diverging
 from kconform.worker.model.cut import NothingLeft
 from kconform.worker.model.loading import NotLoaded
+from kconform.worker.model.portion import ways_around
 from kconform.worker.observation import logged
 from kconform.worker.reference.sensitivity import Sensitivity
 from kconform.worker.search.domain import promised_domain
@@ -67,7 +68,8 @@ def _checked(asked: Check, record: bool) -> Verdict:
         job = Job(prepared.subject, Path(folder), emit, asked.device, options, recorded)
         if asked.route.writes:
             domain = promised_domain(original.subject, asked.route)
-            job = replace(job, wanted=interface_of(reference, original.subject.input_order, domain))
+            wanted = interface_of(reference, original.subject.input_order, domain)
+            job = replace(job, wanted=replace(wanted, stateful=original.subject.eager.stateful))
             emit("interface", **asdict(job.wanted))
             reference, drive = demanded(reference, job.wanted), delivery.anywhere(drive)
         try:
@@ -101,6 +103,11 @@ def _of_a_trace(verdict: Verdict) -> Verdict:
 def has_given_inputs(case: dict[str, Any]) -> bool:
     """Return whether the loaded case gives inputs, so that none were made up."""
     return not prepare(Case.from_json(case)).subject.made_up
+
+
+def layers_around(case: dict[str, Any], blockers: list[str]) -> list[Any]:
+    """Return the ways to leave these layers out, each as layers for `--from` and `--until`."""
+    return list(ways_around(prepare(Case.from_json(case)).subject.model, blockers))
 
 
 def names_of(case: dict[str, Any]) -> list[list[str]]:

@@ -119,6 +119,8 @@ class Job:
     wanted: Interface = field(default_factory=lambda: Interface((), (), {}))
     #: Whether the model is a pack, whose failure is no finding.
     packed: bool = False
+    #: For an export: the file's first call once it was made, so that it can be timed.
+    calls: list[Callable[[], Answer]] = field(default_factory=list)
 
     def step(self, stage: Stage, function: Callable[..., T], *args: Any) -> T:
         """Call the toolchain. Only what goes wrong in here can become a finding."""

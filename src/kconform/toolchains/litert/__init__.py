@@ -75,6 +75,11 @@ TOOLCHAIN = Toolchain(
         f"{__name__}.graph:read",
     ),
     export=Export(
-        ".tflite", ("litert", "litert_function"), ("xnnpack",), modes=MODES, calibrates=True
+        ".tflite",
+        ("litert", "litert_function"),
+        ("xnnpack",),
+        modes=MODES,
+        calibrates=True,
+        resetting="To reset it, make a new Interpreter: reset_all_variables() leaves it as it is",
     ),
 )

@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+import timeit
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from kconform.core.finding import Kind
 from kconform.core.options import QUANTIZE
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Status, Verdict
+from kconform.judge.evidence import Answer, Array
 from kconform.worker.export import numbered
 from kconform.worker.job import Artifact, Driver, Job
+from kconform.worker.server import progress
+
+_MOST_TIMED, _TIMED_SECONDS = 20, 0.1
 
 
 def anywhere(drive: Driver) -> Driver:
@@ -22,9 +29,27 @@ def anywhere(drive: Driver) -> Driver:
         assert isinstance(artifact, Artifact)
         # A model's own fake quantization must not get the wider allowance of a quantized file.
         twin = artifact.twin if QUANTIZE in job.options else None
-        return replace(artifact, placement=None, twin=twin)
+        run = artifact.run and partial(_noted, artifact.run, job)
+        return replace(artifact, run=run, placement=None, twin=twin)
 
     return driver
+
+
+def _noted(run: Callable[[Sequence[Array]], Answer], job: Job, arrays: Sequence[Array]) -> Answer:
+    if not job.calls:
+        job.calls.append(partial(run, [array.copy() for array in arrays]))
+    return run(arrays)
+
+
+def _latency(job: Job) -> float | None:
+    """Return the seconds of the first call, at its quickest. An evaluator's say nothing."""
+    if not job.calls or job.device == "evaluator":
+        return None
+    times: list[float] = []
+    while len(times) < 2 or (len(times) < _MOST_TIMED and sum(times) < _TIMED_SECONDS):
+        progress()
+        times.append(timeit.timeit(job.calls[0], number=1))
+    return min(times)
 
 
 def kept_if_right(verdict: Verdict, job: Job, keep: str | None) -> Verdict:
@@ -33,8 +58,9 @@ def kept_if_right(verdict: Verdict, job: Job, keep: str | None) -> Verdict:
     if doubt := _doubt(verdict, job):
         return verdict.in_doubt(doubt)
     if keep:
+        latency = _latency(job)
         folder = shutil.move(str(numbered.folder_of(job)), tempfile.mkdtemp(dir=keep))
-        job.emit("file", folder=folder)
+        job.emit("file", folder=folder, latency=latency)
     return verdict
 
 

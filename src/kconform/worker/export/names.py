@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from kconform.core.interface import Feature, Interface, Sizes
 from kconform.core.reason import Why
 from kconform.judge.evidence import Reference, Slot
 from kconform.worker.job import NotApplicable
+from kconform.worker.model.interface import output_names
 from kconform.worker.model.ranges import Domain
 
 
 def interface_of(reference: Reference, input_order: Sequence[int], domain: Domain) -> Interface:
     inputs = [re.sub(r"^arr_(?=\d+$)", "input_", slot.label) for slot in reference.inputs]
-    outputs = list(_output_names(reference.outputs, inputs))
+    outputs = list(output_names(reference.outputs, inputs))
     fed = {
         slot.label: list(dict.fromkeys(each.feed[slot.label].shape for each in reference.samples))
         for slot in reference.inputs
@@ -43,25 +44,6 @@ def _features(
     numbers = order if len(order) == len(slots) else range(len(slots))
     shapes = [None if slot.shape is None else tuple(slot.shape) for slot in slots]
     return tuple(Feature(names[n], n, shapes[n], slots[n].dtype) for n in numbers)
-
-
-def _output_names(slots: Sequence[Slot], inputs: Iterable[str]) -> Iterator[str]:
-    """The author's name, else the place in a dict, else the layer's, else a number."""
-    promised = [_plainest(slot.promised) for slot in slots]
-    taken = {*inputs, *promised}
-    for number, (slot, name) in enumerate(zip(slots, promised, strict=True)):
-        if name is None:
-            in_dict = "_".join(re.findall(r"\w+", slot.label)[1:]) if "'" in slot.label else None
-            stem = re.sub(r"\W", "_", in_dict or slot.layer or f"output_{number}", flags=re.ASCII)
-            choices = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(1)))
-            name = next(each for each in choices if each not in taken)
-            taken.add(name)
-        yield name
-
-
-def _plainest(names: Sequence[str]) -> str | None:
-    """Of the ways to join nested keys, the one that every format takes."""
-    return min(names, key=lambda name: bool(re.search("[./]", name)), default=None)
 
 
 def demanded(reference: Reference, interface: Interface) -> Reference:

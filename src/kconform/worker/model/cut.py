@@ -41,8 +41,8 @@ def without(
     if not outputs:
         raise NothingLeft
     results = (ref for call in network.calls if call in removed for ref in call.results)
-    names = _input_names(network, slots) | {r: f"{stem}_in{i}" for i, r in enumerate(results)}
-    rest, sources = _rebuilt(kept, names, outputs)
+    names = input_names(network, slots) | {r: f"{stem}_in{i}" for i, r in enumerate(results)}
+    rest, sources = rebuilt(kept, names, outputs)
 
     def extended(feed: Feed) -> Feed:
         values = network.run(tf.constant(feed[slot.label]) for slot in slots)
@@ -56,7 +56,7 @@ def tapped(model: Any, slots: Sequence[Slot], keys: Sequence[str]) -> Any:
     """A model whose outputs are these nodes' first results, each under `node_` and its key."""
     network = _network(model)
     outputs = {f"node_{key}": network.calls[int(key)].results[0] for key in keys}
-    return _rebuilt(network.calls, _input_names(network, slots), outputs)[0]
+    return rebuilt(network.calls, input_names(network, slots), outputs)[0]
 
 
 def _network(model: Any) -> Network:
@@ -65,7 +65,7 @@ def _network(model: Any) -> Network:
     return network
 
 
-def _input_names(network: Network, slots: Sequence[Slot]) -> dict[Ref, str]:
+def input_names(network: Network, slots: Sequence[Slot]) -> dict[Ref, str]:
     return {ref: s.label for ref, s in zip(interface.flatten(network.inputs), slots, strict=True)}
 
 
@@ -77,9 +77,7 @@ def _pruned(outputs: Any, made: set[Ref]) -> Any:
     return [kept for item in outputs or () if (kept := _pruned(item, made))] or None
 
 
-def _rebuilt(
-    calls: Sequence[Call], names: Mapping[Ref, str], outputs: Any
-) -> tuple[Any, list[Ref]]:
+def rebuilt(calls: Sequence[Call], names: Mapping[Ref, str], outputs: Any) -> tuple[Any, list[Ref]]:
     """A model of those calls that the outputs need, and the named tensors that it takes."""
     wanted, needed = set(refs_in(outputs)), []
     for call in reversed(calls):

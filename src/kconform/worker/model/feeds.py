@@ -15,6 +15,7 @@ from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.judge.evidence import Array, Feed, Slot, as_array
 from kconform.worker.model import stored
+from kconform.worker.model.ranges import sole_input
 from kconform.worker.model.stored import LazyFeed, rows_of
 from kconform.worker.server import progress
 
@@ -26,8 +27,7 @@ def reshaped(case: Case, slots: Sequence[Slot]) -> list[Slot]:
     """The inputs with the sizes that `--shape` sets."""
     shapes = {slot.label: tuple(slot.shape or ()) for slot in slots}
     for name, sizes in case.setup.shapes:
-        if not name and len(slots) == 1:
-            name = slots[0].label
+        name = name or sole_input(case, slots)
         if name not in shapes:
             raise InputError(f"--shape must name one of the model's inputs: {list(shapes)}")
         declared = shapes[name]
@@ -49,8 +49,11 @@ def fitted(
     names = [slot.label for slot in slots]
     if list(feed) == [f"arr_{n}" for n in range(len(names))] and (in_order or len(names) == 1):
         feed = dict(zip(names, feed.values(), strict=True))
+    if from_a_file and len(feed) == len(names) == 1:
+        feed = dict(zip(names, feed.values(), strict=True))
     if sorted(feed) != sorted(names):
-        choose = f", or choose one as {origin}:KEY" if from_a_file and len(names) == 1 else ""
+        example = next((key for key in feed if key.lower().startswith("x")), "KEY")
+        choose = f", or choose one, as {origin}:{example}" * (from_a_file and len(names) == 1)
         raise InputError(
             f"{origin} gives {list(feed)}, but the model takes {names}; "
             f"key the arrays by those names{choose}"
@@ -81,7 +84,15 @@ def fitted(
 
 
 def _with_batch(value: Array, slot: Slot) -> Array:
-    return np.asarray(value)[None] if value.ndim == len(slot.shape or ()) - 1 else value
+    """Add the axis that is missing: a last one of size 1, as Keras does, or else the batch."""
+    shape = tuple(slot.shape or ())
+    if value.ndim != len(shape) - 1:
+        return value
+    rows_fit = value.ndim and tf.TensorShape(shape[1:-1]).is_compatible_with(value.shape[1:])
+    one_sample = tf.TensorShape(shape[1:]).is_compatible_with(value.shape)
+    if shape[-1] == 1 and rows_fit and not one_sample:
+        return value[..., None]
+    return np.asarray(value)[None]
 
 
 def _batches(start: str, given: Sequence[int], rows: Array, slot: Slot) -> list[Any]:

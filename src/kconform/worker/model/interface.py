@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -128,3 +129,22 @@ def _claim(path: TreePath, layer: Any) -> str | None:
     if layer is not None and type(layer).__name__ != "InputLayer" and authored(layer):
         return str(layer.name)
     return None
+
+
+def output_names(slots: Sequence[Slot], inputs: Iterable[str]) -> Iterator[str]:
+    """In a file: the author's name, else the place in a dict, else the layer's, else a number."""
+    promised = [_plainest(slot.promised) for slot in slots]
+    taken = {*inputs, *promised}
+    for number, (slot, name) in enumerate(zip(slots, promised, strict=True)):
+        if name is None:
+            in_dict = "_".join(re.findall(r"\w+", slot.label)[1:]) if "'" in slot.label else None
+            stem = re.sub(r"\W", "_", in_dict or slot.layer or f"output_{number}", flags=re.ASCII)
+            choices = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(1)))
+            name = next(each for each in choices if each not in taken)
+            taken.add(name)
+        yield name
+
+
+def _plainest(names: Sequence[str]) -> str | None:
+    """Of the ways to join nested keys, the one that every format takes."""
+    return min(names, key=lambda name: bool(re.search("[./]", name)), default=None)

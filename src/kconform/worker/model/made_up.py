@@ -26,8 +26,8 @@ _SELECTING = ("GetItem", "SlicingOpLambda", "Squeeze", "ExpandDims")
 _MOST_ROWS, _MOST_BATCHES, _MOST_ELEMENTS = 4096, 32, 2**22
 
 
-def suitable(case: Case, slots: Sequence[Slot], network: Network | None) -> Feed:
-    rng = np.random.default_rng(0)
+def suitable(case: Case, slots: Sequence[Slot], network: Network | None, seed: int = 0) -> Feed:
+    rng = np.random.default_rng(seed)
     refs: list[Any] = interface.flatten(network.inputs) if network else [None] * len(slots)
     pools = [
         _vocabulary(slot, _readers(network, ref, (*_TRANSPARENT, *_SELECTING, "Concatenate")))

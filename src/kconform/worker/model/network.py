@@ -49,6 +49,8 @@ class Network:
     inputs: Any
     outputs: Any
     calls: tuple[Call, ...]
+    #: The calls of the nested models, whose own calls stand among the others.
+    models: tuple[Call, ...] = ()
 
     def run(self, inputs: Iterable[Any]) -> dict[Ref, Any]:
         """Every tensor's value at inference."""
@@ -104,11 +106,12 @@ def network_of(model: Any) -> Network | None:
         return None
     inputs = mapped(tensors[0], _is_symbolic, _ref)
     calls: list[Call] = []
-    outputs = _inline(model, interface.flatten(inputs), calls)
-    return Network(inputs, outputs, tuple(calls))
+    models: list[Call] = []
+    outputs = _inline(model, interface.flatten(inputs), calls, models)
+    return Network(inputs, outputs, tuple(calls), tuple(models))
 
 
-def _inline(model: Any, given: list[Ref], calls: list[Call]) -> Any:
+def _inline(model: Any, given: list[Ref], calls: list[Call], models: list[Call]) -> Any:
     """Append a model's calls, and give its outputs."""
     graph = getattr(model, "_functional", None) or model
     refs = dict(zip(map(id, interface.flatten(graph.input)), given, strict=True))
@@ -127,7 +130,8 @@ def _inline(model: Any, given: list[Ref], calls: list[Call]) -> Any:
         args, kwargs = resolved((tuple(args), kwargs))
         tensors = interface.flatten(node.outputs)
         if _can_inline(operation, args, kwargs):
-            made = interface.flatten(_inline(operation, interface.flatten(args[0]), calls))
+            made = interface.flatten(_inline(operation, interface.flatten(args[0]), calls, models))
+            models.append(Call(operation, args, kwargs, tuple(made)))
         else:
             made = [_ref(tensor) for tensor in tensors]
             calls.append(Call(operation, args, kwargs, tuple(made)))

@@ -26,12 +26,16 @@ def limits_of(slot: Slot) -> Range | None:
     return (int(dtype.min), int(dtype.max)) if dtype.is_integer else None
 
 
+def sole_input(case: Case, slots: Sequence[Slot]) -> str:
+    """Return the input that an option means when it names none. Explicit state comes last."""
+    return slots[0].label if len(slots) == 1 or (slots and case.setup.explicit_state) else ""
+
+
 def given_ranges(case: Case, slots: Sequence[Slot]) -> Domain:
     """Return what `--range` sets, within each input's dtype."""
     by_label, ranges = {slot.label: slot for slot in slots}, dict[str, Range]()
     for name, low, high in case.setup.ranges:
-        if not name and len(slots) == 1:
-            name = slots[0].label
+        name = name or sole_input(case, slots)
         if name not in by_label:
             raise InputError(f"--range must name one of the model's inputs: {list(by_label)}")
         if name in ranges:

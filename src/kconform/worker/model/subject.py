@@ -8,7 +8,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -28,10 +28,12 @@ from kconform.worker.messages import summarize
 from kconform.worker.model import cut, feeds, interface, loading, stored, weights
 from kconform.worker.model.batches import Batch, as_stream, other_sizes, revealing, with_probes
 from kconform.worker.model.eager import EagerModel
+from kconform.worker.model.explicit_state import FRAMES, made_explicit
 from kconform.worker.model.given import samples_in
 from kconform.worker.model.loading import keras
 from kconform.worker.model.made_up import suitable
 from kconform.worker.model.network import network_of
+from kconform.worker.model.portion import portion
 from kconform.worker.model.ranges import given_ranges, moved_into
 from kconform.worker.model.reaching import reaching
 from kconform.worker.model.variations import other_batch_sizes, probing
@@ -176,7 +178,7 @@ class Subject:
         return [feed[slot.label] for slot in self.inputs]
 
     def _find_inputs(self, calls: Sequence[Batch]) -> None:
-        case, module, path = self.case, self.module, self.case.setup.inputs
+        case, module, path = self._about_the_whole(), self.module, self.case.setup.inputs
         given = samples_in(path, case, self.model) if path else loading.given_inputs(case, module)
         if hasattr(module, "stand_ins") and given:
             self._stand_in(given)
@@ -184,6 +186,7 @@ class Subject:
         self._describe(given)
         if given and not (self.symbolic or case.generated) and len(given) > 1:
             self._choose_nest(given)
+        case = self._about_the_whole()
         self.inputs = feeds.reshaped(case, self.inputs)
         self.made_up = not given
         ranges = given_ranges(case, self.inputs)
@@ -196,6 +199,9 @@ class Subject:
             # The last rows are repeated to fill their batch.
             parts[-1] = {k: np.resize(v, parts[0][k].shape) for k, v in parts[-1].items()}
         self._build(parts[0])
+        if self.case.setup.derives:
+            case, parts = self.case, self._derive(parts)
+            ranges = given_ranges(case, self.inputs)
         self._start([Batch(parts[0])])
         if calls and len(parts) == 1:
             self.batches = list(calls)
@@ -222,6 +228,42 @@ class Subject:
         if self.eager.stateful:
             self.batches = as_stream(self.batches)
         self.batches = with_probes(self.batches, case.setup.probes, self.eager.stateful)
+
+    def _about_the_whole(self) -> Case:
+        """Return the case without the shapes and ranges of inputs that only its file will have."""
+        setup, tensors = self.case.setup, interface.symbolic(self.model)
+        if not setup.derives:
+            return self.case
+        slots = interface.input_slots(tensors[0]) if tensors else self.inputs
+        return _only_about(self.case, slots, unnamed=not setup.after)
+
+    def _derive(self, parts: list[Feed]) -> list[Feed]:
+        """Put the model that the file is to hold in the user's place, and return its feeds."""
+        case, setup = self.case, self.case.setup
+        if setup.after or setup.until:
+            self.model, parts = portion(case, self.model, self.inputs, parts)
+            self._describe(None)
+            own = _only_about(case, self.inputs, unnamed=True) if setup.explicit_state else case
+            self.inputs = feeds.reshaped(own, self.inputs)
+            ranges = given_ranges(own, self.inputs) if self.made_up else {}
+            parts = [each for part in parts for each in self._fitted(moved_into(part, ranges))]
+        if setup.explicit_state:
+            more = self._more_frames(parts[0]) if setup.fitness is None else ()
+            pack = partial(tf.nest.pack_sequence_as, self._nest)
+            self.model, parts = made_explicit(case, self.model, self.inputs, pack, parts, more)
+            self._describe(None)
+            self.inputs = feeds.reshaped(case, self.inputs)
+        return parts
+
+    def _fitted(self, feed: Feed) -> list[Feed]:
+        return feeds.fitted(loading.label(self.case), feed, self.inputs, True, from_a_file=False)
+
+    def _more_frames(self, first: Feed) -> Iterator[Feed]:
+        """Made-up frames of the first one's sizes."""
+        slots, network = [_as_fed(slot, [first]) for slot in self.inputs], network_of(self.model)
+        ranges = given_ranges(_only_about(self.case, slots, unnamed=True), slots)
+        for seed in range(1, 2 * FRAMES):
+            yield from self._fitted(moved_into(suitable(self.case, slots, network, seed), ranges))
 
     def _quickest(self) -> EagerModel:
         """For many calls of a deep model, the routes' trace is worth making at once."""
@@ -350,6 +392,16 @@ class Subject:
         shapes = getattr(self.module, "SHAPES", {})
         self.inputs = [_slot(name, feed[name], shapes.get(name)) for name in sorted(feed)]
         self._nest = dict.fromkeys(feed, 0) if len(feed) > 1 else 0
+
+
+def _only_about(case: Case, slots: Sequence[Slot], unnamed: bool) -> Case:
+    """Return the case with the shapes and ranges of these inputs alone."""
+    names = {slot.label for slot in slots} | ({""} if unnamed else set())
+    shapes = tuple(each for each in case.setup.shapes if each[0] in names)
+    ranges = tuple(each for each in case.setup.ranges if each[0] in names)
+    return replace(
+        case, setup=replace(case.setup, shapes=shapes, ranges=ranges, explicit_state=False)
+    )
 
 
 def _as_fed(slot: Slot, fed: Sequence[Feed]) -> Slot:

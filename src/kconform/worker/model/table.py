@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import csv
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,38 +23,49 @@ def from_csv(path: str, slots: Sequence[Slot]) -> Feed:
 
     A subclassed model has no slots, and gets all the columns as one input.
     """
-    rows = _rows(path)
+    mark = _mark(path)
+    rows, number = _rows(path, mark), partial(_number, decimal_comma=mark == ";")
+    array = partial(_array, path, number)
     header = [cell.strip() for cell in rows[0][1]]
     if slots and all(slot.label in header for slot in slots):
         if twice := [slot.label for slot in slots if header.count(slot.label) > 1]:
             raise InputError(f"{path} has several columns called {twice[0]!r}")
-        return {s.label: _array(path, rows[1:], [header.index(s.label)], s) for s in slots}
+        return {s.label: array(rows[1:], [header.index(s.label)], s) for s in slots}
     if len(slots) > 1:
         missing = [slot.label for slot in slots if slot.label not in header]
         raise InputError(f"{path} needs a column for each input, and its first row lacks {missing}")
     slot = slots[0] if slots else Slot("arr_0", (None, None), "float32")
     cells = [cell for cell in header if cell]
-    named = slot.dtype != "string" and (not header[0] or all(_number(c) is None for c in cells))
+    named = slot.dtype != "string" and (not header[0] or all(number(c) is None for c in cells))
     # pandas writes its index as a first column without a name.
     columns = range(int(named and not header[0]), len(header))
     filled = [n for n in columns if any(cells[n].strip() for _, cells in rows)]
-    return {slot.label: _array(path, rows[int(named) :], filled, slot)}
+    return {slot.label: array(rows[int(named) :], filled, slot)}
 
 
-def _rows(path: str) -> list[Row]:
+def _mark(path: str) -> str:
+    """Return what stands between the cells. A comma may also stand in a number."""
+    return next((mark for mark in ";\t" if len(next(_read(path, mark))[1]) > 1), ",")
+
+
+def _read(path: str, mark: str) -> Iterator[Row]:
+    found = False
     try:
         with Path(path).open(encoding="utf-8-sig", newline="") as file:
-            reader = csv.reader(file, skipinitialspace=True)
-            rows = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
+            reader = csv.reader(file, delimiter=mark, skipinitialspace=True)
+            for row in (row for row in reader if any(map(str.strip, row))):
+                found = True
+                yield reader.line_num, row
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from None
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}") from None
-    if not rows:
+    if not found:
         raise InputError(f"{path} has no rows")
-    for mark, name in ((";", "semicolons"), ("\t", "tabs")):
-        if mark in rows[0][1][0].strip():
-            raise InputError(f"{path} has {name} between its cells; save it with commas")
+
+
+def _rows(path: str, mark: str) -> list[Row]:
+    rows = list(_read(path, mark))
     width = len(rows[0][1])
     for line, cells in rows:
         if len(cells) != width:
@@ -61,7 +73,13 @@ def _rows(path: str) -> list[Row]:
     return rows
 
 
-def _array(path: str, rows: Sequence[Row], columns: Sequence[int], slot: Slot) -> Array:
+def _array(
+    path: str,
+    as_number: Callable[[str], int | float | None],
+    rows: Sequence[Row],
+    columns: Sequence[int],
+    slot: Slot,
+) -> Array:
     inner = tuple(slot.shape or ())[1:]
     fixed = math.prod(size for size in inner if size is not None)
     fits = len(columns) == fixed or (inner.count(None) == 1 and len(columns) % fixed == 0)
@@ -78,16 +96,16 @@ def _array(path: str, rows: Sequence[Row], columns: Sequence[int], slot: Slot) -
     numbers = []
     for line, cells in rows:
         for column in columns:
-            if (number := _number(cells[column])) is None:
+            if (number := as_number(cells[column])) is None:
                 what = f"{cells[column][:40]!r} is no number" if cells[column] else "it is empty"
                 raise InputError(f"{path}, line {line}, column {column + 1}: {what}")
             numbers.append(number)
     return np.array(numbers).reshape(shape)
 
 
-def _number(cell: str) -> int | float | None:
+def _number(cell: str, decimal_comma: bool) -> int | float | None:
     """Whole numbers stay integers, since a float would lose the last digits of a large id."""
-    text = cell.strip().lower()
+    text = (cell.replace(",", ".") if decimal_comma else cell).strip().lower()
     try:
         return int(text) if text.lstrip("+-").isdecimal() else float(text)
     except ValueError:

@@ -102,6 +102,10 @@ def _other(value: Array, scale: float) -> Array:
         return np.full(value.shape, "other", object)
     if value.dtype.kind in "biu" and np.array_equal(rolled, value):
         return np.asarray(value == 0, value.dtype)
+    if value.dtype.kind in "biu" and scale < 0:
+        # A bag of words is the same in any order, so each id becomes the next that occurs.
+        ids, places = np.unique(value, return_inverse=True)
+        return np.asarray(np.roll(ids, -1)[places].reshape(value.shape))
     return rolled
 
 
