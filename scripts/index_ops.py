@@ -40,7 +40,7 @@ def is_stale(subject: Subject) -> bool:
     return entry is None or entry.checksum != subject[1]
 
 
-def _index(entries: dict[str, op_index.Entry], subjects: Sequence[Subject]) -> None:
+def _index(entries: dict[str, op_index.IndexEntry], subjects: Sequence[Subject]) -> None:
     with contextlib.closing(Pool(probe(), Conditions())) as pool:
         for name, checksum, cases in subjects:
             names: set[str] = set()
@@ -52,7 +52,7 @@ def _index(entries: dict[str, op_index.Entry], subjects: Sequence[Subject]) -> N
                     if contents is None:
                         raise SystemExit(f"the worker was lost over {name}")
                     names |= contents.names
-            entries[name] = op_index.Entry(name, checksum, " ".join(sorted(names)))
+            entries[name] = op_index.IndexEntry(name, checksum, " ".join(sorted(names)))
             pool.workers.retire_grown()
 
 
