@@ -43,24 +43,29 @@ def warp(node: OldOp, images: Any, transforms: Any, new_size: Any, fill: Any) ->
     known = constant(new_size)
     rows, columns = tf.unstack(new_size, 2) if known is None else known.tolist()
     batch, height, width, channels = (size(images, axis) for axis in range(4))
-    y = tf.cast(tf.range(rows), tf.float32)[None, :, None]
-    x = tf.cast(tf.range(columns), tf.float32)[None, None, :]
-    t = [tf.reshape(each, [-1, 1, 1]) for each in tf.split(transforms, 8, 1)]
-    projection = t[6] * x + t[7] * y + 1
+    # All eight at once, since LiteRT folds a product with zero into a tensor of the wrong shape.
+    entries = tf.expand_dims(transforms, 2)
+    by_row = tf.split(entries * tf.cast(tf.range(rows), tf.float32), 8, 1)
+    by_column = tf.split(entries * tf.cast(tf.range(columns), tf.float32), 8, 1)
+    shifts = tf.split(entries, 8, 1)
+
+    def combined(first: int, shift: Any) -> Any:
+        return by_column[first] + tf.transpose(by_row[first + 1], [0, 2, 1]) + shift
+
+    projection = combined(6, 1.0)
     defined = tf.not_equal(projection, 0.0)
-    divisor = projection + (1 - tf.cast(defined, tf.float32))
-    mode = node.attr("fill_mode")
-    x, y = (
-        _mapped((t[0] * x + t[1] * y + t[2]) / divisor, tf.cast(width, tf.float32), mode),
-        _mapped((t[3] * x + t[4] * y + t[5]) / divisor, tf.cast(height, tf.float32), mode),
-    )
-    pixels, firsts = tf.reshape(images, [-1, channels]), tf.range(batch)[:, None, None] * height
+    divisor, mode = projection + (1 - tf.cast(defined, tf.float32)), node.attr("fill_mode")
+    x = _mapped(combined(0, shifts[2]) / divisor, tf.cast(width, tf.float32), mode)
+    y = _mapped(combined(3, shifts[5]) / divisor, tf.cast(height, tf.float32), mode)
+    # The fill comes first, so that a place outside the image is 0.
+    pixels = tf.concat([tf.fill([1, channels], fill), tf.reshape(images, [-1, channels])], 0)
+    firsts = tf.range(batch)[:, None, None] * height
 
     def read(row: Any, column: Any) -> Any:
         near = [_clamped(row, height), _clamped(column, width)]
         inside = tf.equal(near[0], row) & tf.equal(near[1], column) & defined
         places = (firsts + tf.cast(near[0], tf.int32)) * width + tf.cast(near[1], tf.int32)
-        return tf.where(inside[..., None], tf.gather(pixels, places), fill)
+        return tf.gather(pixels, (places + 1) * tf.cast(inside, tf.int32))
 
     if node.attr("interpolation") == "NEAREST":
         return read(_rounded(y), _rounded(x))
