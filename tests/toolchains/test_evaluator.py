@@ -211,6 +211,17 @@ WORKED = {
     ),
     "silu": (call("silu"), f32(0, np.log(3)), [0, 0.75 * np.log(3)]),
     "cumsum exclusive": (call("cumsum", axis=-1, exclusive=True), ROW, [0, 1, 3, 6]),
+    "affine": (
+        call(
+            "affine",
+            transform_matrix=f32([1, 0, 1, 0, -1, 0]),
+            **{"output_height": 2, "output_width": 3, "sampling_mode": "bilinear"},
+            **{"padding_mode": "constant", "padding_value": 0.0, "align_corners": True},
+            coordinates_mode="normalized_minus_one_to_one",
+        ),
+        f32([[[2, 4], [6, 8]]]),
+        [7, 8, 4, 3, 4, 2],
+    ),
     "resize_bilinear": (bilinear("DEFAULT"), PAIR, [0, 0.4, 0.8, 1, 1]),
     "resize_bilinear unaligned": (bilinear("UNALIGN_CORNERS"), PAIR, [0, 0.1, 0.5, 0.9, 1]),
     "resize_bilinear offset": (bilinear("OFFSET_CORNERS"), PAIR, [0.1, 0.3, 0.5, 0.7, 0.9]),

@@ -62,6 +62,7 @@ def test_each_input_gets_the_column_of_its_name_with_every_digit(read, tmp_path)
 @pytest.mark.parametrize(
     ("inputs", "data", "words"),
     [
+        (FEATURES, b"0;0,5;0\n1;4.000;3\n", "'4.000' is no number; write one decimal mark"),
         (FEATURES, b"0;0;0\n1;1.234,5;3\n", "line 2, column 2: '1.234,5' is no number"),
         (FEATURES, "1,2,3".encode("utf-16"), "is not UTF-8"),
         (FEATURES, b"1,2,3\n4,,6\n", "line 2, column 2: it is empty"),

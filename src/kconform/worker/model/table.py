@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from kconform.judge.evidence import Array, Feed, Slot
 
 #: A row's number in the file, and its cells.
 Row = tuple[int, list[str]]
+_WITH_COMMA = re.compile(r"[+-]?[\d.]*,\d+([eE][+-]?\d+)?\s*")
 _TRUTHS = {"true": 1, "false": 0}
 
 
@@ -24,7 +26,9 @@ def from_csv(path: str, slots: Sequence[Slot]) -> Feed:
     A subclassed model has no slots, and gets all the columns as one input.
     """
     mark = _mark(path)
-    rows, number = _rows(path, mark), partial(_number, decimal_comma=mark == ";")
+    rows = _rows(path, mark)
+    commas = mark == ";" and any(_WITH_COMMA.fullmatch(c) for _, cells in rows for c in cells)
+    number = partial(_number, decimal_comma=commas)
     array = partial(_array, path, number)
     header = [cell.strip() for cell in rows[0][1]]
     if slots and all(slot.label in header for slot in slots):
@@ -98,6 +102,8 @@ def _array(
         for column in columns:
             if (number := as_number(cells[column])) is None:
                 what = f"{cells[column][:40]!r} is no number" if cells[column] else "it is empty"
+                if re.fullmatch(r"[\d.,+-]*\.[\d,]+", cells[column]):
+                    what += "; write one decimal mark throughout, and none between thousands"
                 raise InputError(f"{path}, line {line}, column {column + 1}: {what}")
             numbers.append(number)
     return np.array(numbers).reshape(shape)
@@ -105,6 +111,9 @@ def _array(
 
 def _number(cell: str, decimal_comma: bool) -> int | float | None:
     """Whole numbers stay integers, since a float would lose the last digits of a large id."""
+    if decimal_comma and "." in cell:
+        # It may stand between thousands.
+        return None
     text = (cell.replace(",", ".") if decimal_comma else cell).strip().lower()
     try:
         return int(text) if text.lstrip("+-").isdecimal() else float(text)

@@ -36,6 +36,42 @@ def resize_bilinear(
     return x
 
 
+@op
+def affine(
+    x: Any,
+    transform_matrix: Any,
+    output_height: Any,
+    output_width: Any,
+    sampling_mode: str,
+    padding_mode: str,
+    padding_value: Any,
+    coordinates_mode: str,
+    align_corners: Any,
+) -> Any:
+    modes = (sampling_mode, padding_mode, coordinates_mode)
+    valid(modes == ("bilinear", "constant", "normalized_minus_one_to_one"), f"the modes {modes}")
+    valid(align_corners and not padding_value, "unaligned corners, or a padding other than 0")
+    rows, columns = int(output_height), int(output_width)
+    documented(min(rows, columns) > 1, "with an output of one row or column")
+    down, across = np.linspace(-1, 1, rows)[:, None], np.linspace(-1, 1, columns)
+    matrix = transform_matrix.T[..., None, None]
+    neighbours = []
+    for (a, b, shift), old in ((matrix[3:], x.shape[2]), (matrix[:3], x.shape[3])):
+        place = (a * across + b * down + shift + 1) / 2 * (old - 1)
+        low = np.floor(place)
+        # Whatever lies outside is read from the zeros that are put around the image.
+        first, second = (np.clip(each, -1, old).astype(int) + 1 for each in (low, low + 1))
+        neighbours.append([(first, low + 1 - place), (second, place - low)])
+    padded = np.pad(x.transpose(0, 2, 3, 1), [(0, 0), (1, 1), (1, 1), (0, 0)])
+    images = np.arange(len(x))[:, None, None]
+    shares = [
+        padded[images, row, column] * (row_share * column_share)[..., None]
+        for row, row_share in neighbours[0]
+        for column, column_share in neighbours[1]
+    ]
+    return np.sum(shares, 0).transpose(0, 3, 1, 2)
+
+
 def _scaled(size: int, factor: Any) -> int:
     # The factor is a float32, and so is the product that the op rounds down.
     return int(np.float32(size) * np.float32(factor))
