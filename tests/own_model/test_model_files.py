@@ -97,7 +97,7 @@ def bad_files(samples, tmp_path):
     (tmp_path / "model.pkl").write_bytes(pickle.dumps([1]))
     with h5py.File(tmp_path / "w.weights.h5", "w") as file:
         file["layers/dense/vars/0"] = np.ones(2)
-    np.savez(tmp_path / "names.npz", image=np.ones((1, 10)))
+    np.savez(tmp_path / "names.npz", image=np.ones((1, 10)), label=np.ones(1))
     np.savez(tmp_path / "shape.npz", x=np.ones((1, 11)))
     np.save(tmp_path / "objects.npy", np.array([{}], object))
     (tmp_path / "cat.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
@@ -127,8 +127,8 @@ def bad_files(samples, tmp_path):
         ("@old_lambda", "carries code", "--allow-code"),
         (
             "@dense.keras --inputs names.npz",
-            "gives ['image'], but the model takes ['x']",
-            "key the",
+            "gives ['image', 'label'], but the model takes ['x']",
+            "names.npz:image",
         ),
         ("@dense.keras --inputs shape.npz", "shape (1, 11)", "takes (None, 10)"),
         ("@dense.keras --inputs objects.npy", "pickled objects", "np.savez"),
@@ -137,7 +137,7 @@ def bad_files(samples, tmp_path):
         ("@writer", "the op WriteFile", "--allow-code"),
         ("@dense.keras --against @writer", "the op WriteFile", "--allow-code"),
         ("@dense.keras --inputs .", "gives one input of images", "takes {'x': (None, 10)}"),
-        ("@dense.keras --inputs names.npz:x", "has no array 'x'", "it has ['image']"),
+        ("@dense.keras --inputs names.npz:x", "has no array 'x'", "it has ['image', 'label']"),
         ("@dense.keras --range y=0:1", "--range must name", "['x']"),
         ("@dense.keras --inputs cat.png", "is an image", "np.savez"),
         ("@dense.keras --inputs rows.csv", "gives 'x' 3 columns", "takes (None, 10)"),
