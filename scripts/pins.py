@@ -18,7 +18,7 @@ FOLDER = Path("requirements")
 #: Each pinned stack's Python. `keras2` shares the pins of `latest`, and `nightly` has none.
 PYTHONS = {
     name: each.python for name, each in environments().items() if name not in ("keras2", "nightly")
-}
+} | {"hub": "3.11"}
 #: What a stack's .in file chooses for itself.
 TOOLCHAINS = {"ai-edge-litert", "coremltools", "keras", "onnxruntime", "tensorflow", "tf2onnx"}
 TOOLCHAINS |= {"flatbuffers", "onnx"}

@@ -203,7 +203,8 @@ def _retire(parser: argparse.ArgumentParser) -> None:
 
 def _model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help=".keras, .h5, a Keras 2 SavedModel, or file.py[:function]")
+    kinds = ".keras, .h5, a Keras 2 SavedModel, file.py[:function], or a KerasHub preset"
+    add("model", metavar="MODEL", help=f"{kinds} (hf://ORG/NAME or a folder)")
     samples = ".npz keyed by input name, FILE.npz:KEY, .npy, .csv, or a folder of images"
     add("--inputs", type=Path, metavar="FILE", help=samples)
     add(

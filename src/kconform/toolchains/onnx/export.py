@@ -14,7 +14,7 @@ from onnx import helper
 from kconform.core.finding import Stage
 from kconform.core.interface import DOMAIN_KEY, Interface
 from kconform.core.options import QUANTIZE
-from kconform.toolchains.onnx import convert, quantize
+from kconform.toolchains.onnx import convert, quantize, weights
 from kconform.toolchains.onnx.graph import graphs_in
 from kconform.toolchains.onnx.releases import oldest_runtime
 from kconform.toolchains.onnx.run import artifact, with_its_twin
@@ -27,7 +27,7 @@ def export(way: str, job: Job) -> Artifact:
     require_distinct(job.wanted)
     opset = job.options.get("opset")
     if way == "onnx":
-        content = job.attempt(Stage.CONVERT, convert.from_function, numbered.function(job), opset)
+        content = job.attempt(Stage.CONVERT, weights.from_function, numbered.function(job), opset)
     else:
         arguments = numbered.saved_model(job), opset, job.folder
         content = job.attempt(Stage.CONVERT, convert.from_saved_model, *arguments)

@@ -10,6 +10,7 @@ from kconform.core.files import is_arrays
 from kconform.judge.evidence import Feed
 from kconform.worker.model import feeds, interface, stored
 from kconform.worker.model.images import from_folder
+from kconform.worker.model.preprocessing import at_own_image_size, image_converter_of
 from kconform.worker.model.ranges import given_ranges
 from kconform.worker.model.table import from_csv
 
@@ -23,4 +24,5 @@ def samples_in(path: str, case: Case, model: Any) -> Feed:
         return from_csv(path, slots)
     # A subclassed model has one input, whatever `--range` calls it.
     unchecked = {name: (low, high) for name, low, high in case.setup.ranges}
-    return from_folder(path, slots, given_ranges(case, slots) if slots else unchecked)
+    ranges = given_ranges(case, slots) if slots else unchecked
+    return from_folder(path, at_own_image_size(model, slots), ranges, image_converter_of(model))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -20,8 +21,8 @@ _CHANNELS = (1, 3, 4)
 _PIXELS = (0, 255)
 
 
-def from_folder(folder: str, slots: Sequence[Slot], ranges: Domain) -> Feed:
-    """Decode and resize them as Keras' `image_dataset_from_directory` does.
+def from_folder(folder: str, slots: Sequence[Slot], ranges: Domain, converter: Any = None) -> Feed:
+    """Decode and resize them as Keras' `image_dataset_from_directory` does, or with a converter.
 
     A subclassed model has no slots, and gets RGB images in the size of the first.
     """
@@ -35,7 +36,7 @@ def from_folder(folder: str, slots: Sequence[Slot], ranges: Domain) -> Feed:
     own = _decoded(paths[0], channels).shape
     size = [n or own[axis] for axis, n in enumerate(shape[2:] if first else shape[1:3])]
     low, high = pixel_range(ranges)
-    dtype = np.dtype(np.uint8 if (low, high) == _PIXELS else np.float32)
+    dtype = np.dtype(np.uint8 if (low, high) == _PIXELS and not converter else np.float32)
     full = (len(paths), *size, channels or 3)
     if (needed := math.prod(full) * dtype.itemsize) > _MOST_BYTES:
         raise InputError(
@@ -45,8 +46,11 @@ def from_folder(folder: str, slots: Sequence[Slot], ranges: Domain) -> Feed:
     images = np.empty(full, dtype)
     for number, path in enumerate(paths):
         progress()
-        pixels = np.round(tf.image.resize(_decoded(path, channels), size))
-        images[number] = low + pixels * ((high - low) / 255)
+        pixels = _decoded(path, channels)
+        if converter:
+            images[number] = tf.image.resize(converter(pixels.astype(np.float32)), size)
+        else:
+            images[number] = low + np.round(tf.image.resize(pixels, size)) * ((high - low) / 255)
     images = images[..., 0] if len(shape) == 3 else images
     return {"arr_0": images.transpose(0, 3, 1, 2) if first else images}
 

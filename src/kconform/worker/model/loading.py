@@ -20,6 +20,7 @@ import tensorflow as tf
 
 from kconform.core.case import Case
 from kconform.core.errors import InputError
+from kconform.core.paths import is_installed
 from kconform.judge.evidence import Feed
 from kconform.worker.messages import out_of_memory, summarize
 
@@ -142,8 +143,26 @@ def load_module(case: Case, folder: Path) -> ModuleType:
 def _reset_keras(case: Case) -> None:
     """Make the model's names and default weights the same in whichever worker builds it."""
     keras.backend.clear_session(**({"free_memory": False} if case.keras == 3 else {}))
-    keras.utils.get_custom_objects().clear()
+    restore_registered({})
     keras.utils.set_random_seed(0)
+
+
+def restore_registered(own: Mapping[str, Any]) -> None:
+    """Leave Keras with these custom objects, and with those of installed libraries.
+
+    A library registers its classes once, on import, and may need them to build a model.
+    """
+    registered = keras.utils.get_custom_objects()
+    for name, each in list(registered.items()):
+        if ">" not in name or not _is_a_library(str(getattr(each, "__module__", ""))):
+            del registered[name]
+    registered.update(own)
+
+
+@cache
+def _is_a_library(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return file is not None and is_installed(file)
 
 
 def build_model(case: Case, module: ModuleType) -> Any:

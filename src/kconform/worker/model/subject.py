@@ -34,6 +34,7 @@ from kconform.worker.model.loading import keras
 from kconform.worker.model.made_up import suitable
 from kconform.worker.model.network import network_of
 from kconform.worker.model.portion import portion
+from kconform.worker.model.preprocessing import at_own_image_size
 from kconform.worker.model.ranges import given_ranges, moved_into
 from kconform.worker.model.reaching import reaching
 from kconform.worker.model.variations import other_batch_sizes, probing
@@ -74,6 +75,8 @@ class Subject:
             with loading.in_turn(case):
                 self.module = loading.load_module(case, self.folder)
                 self.model = loading.build_model(case, self.module)
+            #: The user's model, before any part was taken of it.
+            self.whole = self.model
             with on_cpu(self.model):
                 self._find_inputs(calls)
                 self._cut_and_tap()
@@ -106,8 +109,7 @@ class Subject:
 
     def reset(self) -> None:
         """Put back what other cases and earlier runs have changed."""
-        keras.utils.get_custom_objects().clear()
-        keras.utils.get_custom_objects().update(self._registered)
+        loading.restore_registered(self._registered)
         _open_scopes(self.case)[:] = self._scopes
         self.eager.reset()
 
@@ -190,7 +192,9 @@ class Subject:
         self.inputs = feeds.reshaped(case, self.inputs)
         self.made_up = not given
         ranges = given_ranges(case, self.inputs)
-        given = given or moved_into(suitable(case, self.inputs, network_of(self.model)), ranges)
+        if not given:
+            slots = at_own_image_size(self.model, self.inputs)
+            given = moved_into(suitable(case, slots, network_of(self.model)), ranges)
         origin = path or f"{loading.label(case)}: inputs()"
         in_order = not isinstance(self._nest, Mapping)
         parts = feeds.fitted(origin, given, self.inputs, in_order, from_a_file=bool(path))

@@ -13,6 +13,7 @@ from kconform.core.reason import Reason, Why
 from kconform.judge.evidence import Array, Feed, Sample
 from kconform.worker.model.images import pixel_range
 from kconform.worker.model.loading import tables_of
+from kconform.worker.model.preprocessing import image_converter_of, left_to_the_caller
 from kconform.worker.model.ranges import given_ranges
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference.sensitivity import Sensitivity
@@ -49,8 +50,11 @@ def notes_on(subject: Subject) -> Iterator[str]:
         f"{s.label} {list(s.shape or ())}" for s in subject.inputs if s.label in subject.fixed
     ]:
         yield f"the device takes only fixed sizes, so it was converted at {', '.join(sizes)}"
+    if preprocessing := left_to_the_caller(subject.whole):
+        yield preprocessing
     if path := subject.case.setup.inputs:
-        if Path(path).is_dir() and not (subject.case.cuts or subject.case.changes):
+        as_pixels = Path(path).is_dir() and not image_converter_of(subject.whole)
+        if as_pixels and not (subject.case.cuts or subject.case.changes):
             low, high = map(spelled, pixel_range(given_ranges(subject.case, subject.inputs)))
             yield f"the images' pixels run from {low} to {high}; --range sets other values"
         yield from _with_nan(subject)
