@@ -128,7 +128,7 @@ def bad_files(samples, tmp_path):
         (
             "@dense.keras --inputs names.npz",
             "gives ['image', 'label'], but the model takes ['x']",
-            "names.npz:image",
+            "names.npz:KEY",
         ),
         ("@dense.keras --inputs shape.npz", "shape (1, 11)", "takes (None, 10)"),
         ("@dense.keras --inputs objects.npy", "pickled objects", "np.savez"),
