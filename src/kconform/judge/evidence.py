@@ -103,6 +103,8 @@ class Expected:
     shift: Array | None = None
     #: The user's `atol` and `rtol`. For floats they stand in for all of the above.
     limit: tuple[float, float] | None = None
+    #: Whether each run takes long. Known once there is a preview.
+    is_costly: Callable[[], bool] = bool
 
 
 @dataclass(frozen=True)

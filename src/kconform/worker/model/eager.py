@@ -15,6 +15,7 @@ from kconform.worker.gpus import on_cpu
 from kconform.worker.messages import out_of_memory
 from kconform.worker.model import interface
 from kconform.worker.model.loading import keras
+from kconform.worker.model.long_loops import LongLoops
 from kconform.worker.server import progress
 
 #: A nest of outputs, and the losses.
@@ -27,6 +28,7 @@ class EagerModel:
     def __init__(self, model: Any, pack: Callable[[Feed], Any]) -> None:
         self.model = model
         self._pack = pack
+        self.long_loops = LongLoops(model)
         self._state = _snapshot(changeable(model)) if tf.executing_eagerly() else []
         self._returned: dict[int, tuple[Feed, Returned | Exception]] = {}
         #: Whether a call changes a variable other than a random seed. Known after `watch`.
@@ -57,7 +59,7 @@ class EagerModel:
 
     def tensors(self, feed: Feed) -> Any:
         """Like `call`, with the outputs as tensors. The feed may hold tensors too."""
-        with on_cpu(self.model):
+        with on_cpu(self.model), self.long_loops.traced():
             inputs = tf.nest.map_structure(_as_tensor, self._pack(feed))
             return self.model(inputs, training=False)
 

@@ -83,7 +83,7 @@ def _values(subject: Subject, network: Network) -> Mapping[Ref, Any]:
     if subject.case.convert_only:
         return {}
     try:
-        with on_cpu(subject.model):
+        with on_cpu(subject.model), subject.eager.long_loops.traced():
             return network.run(map(tf.constant, subject.arrays(subject.feeds[0])))
     except Exception:
         return {}

@@ -23,6 +23,8 @@ _CASES = frozenset({"Case", "StatelessCase"})
 _CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 _PASS_THROUGH = frozenset({"Identity", "IdentityN", "StopGradient", "Snapshot"})
 _SHAPE_ONLY = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
+#: In a hurried run, TensorFlow itself takes a loop's trips after these.
+_FIRST_TRIPS = 64
 
 
 class TooLong(Exception):
@@ -90,6 +92,15 @@ class Program:
         self._budget = float("inf")
         #: How many ops the last run took, and how many elements they gave.
         self.steps = self.elements = 0
+        self._hurries = False
+        #: Whether any run has left some trips to TensorFlow.
+        self.skipped_trips = False
+
+    def hurried(self) -> Program:
+        """Return the same program, whose hook sees only the first trips of a long loop."""
+        other = copy.copy(self)
+        other._hurries = True
+        return other
 
     def split(self) -> list[Program]:
         """A program for each group of results that share no op. Side effects are left out."""
@@ -176,6 +187,9 @@ class Program:
     def _loop(self, cond: str, body: str, start: list[Value]) -> list[Value]:
         state, trips = start, 0
         while _truth(self._call(cond, state)[0]):
+            if self._hurries and trips == _FIRST_TRIPS:
+                state, self.skipped_trips = _finished(cond, body, state, start), True
+                break
             state, trips = self._call(body, state), trips + 1
         if trips < 2:
             # A converter may rightly replace a loop that does not repeat.
@@ -184,6 +198,13 @@ class Program:
         numbers = [v.tensor.numpy().tobytes() for v in computed if v.tensor.dtype.is_floating]
         loops = _loops_of(start) | {hash(tuple(numbers))}
         return [replace(v, loops=loops) if any(v is c for c in computed) else v for v in state]
+
+
+def _finished(cond: str, body: str, state: Sequence[Value], start: Sequence[Value]) -> list[Value]:
+    """Return the state after the rest of the loop. What no trip has changed stays that object."""
+    ends = tf.raw_ops.While(input=[value.tensor for value in state], cond=cond, body=body)
+    triples = zip(state, start, ends, strict=True)
+    return [now if now is first else replace(now, tensor=end) for now, first, end in triples]
 
 
 def _independent(plan: Sequence[Op], ends: Sequence[str]) -> Iterator[tuple[list[int], list[Op]]]:

@@ -8,7 +8,7 @@ import pkgutil
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -33,10 +33,18 @@ MOST_ELEMENTS = 10**9
 
 #: Noisy results are kept for the next route, until they hold this many elements.
 _KEPT_ELEMENTS = 2**25
+#: A run that computes more elements than this is costly.
+_COSTLY_ELEMENTS = 2**23
 
 
-#: Gives an allowance from this many noisy runs.
-Measure = Callable[[int], Array | None]
+#: Gives an allowance from this many noisy runs, which may be hurried through long loops.
+Measure = Callable[[int, bool], Array | None]
+
+
+class _Loops(NamedTuple):
+    #: For each result of the first call, as in `Value`.
+    of_results: list[frozenset[int]]
+    some_are_long: bool
 
 
 class Sensitivity:
@@ -44,7 +52,7 @@ class Sensitivity:
         self._subject = subject
         self.has_losses = True
         self._elements = 1
-        self._noisy: dict[tuple[Program, range, Precision], NoisyRuns] = {}
+        self._noisy: dict[tuple[Program, range, Precision, bool], NoisyRuns] = {}
 
     def expected(
         self,
@@ -62,9 +70,9 @@ class Sensitivity:
             measure: Measure = partial(self._allowance, sample, tensor, value.shape, precision)
             if least and value.dtype.kind in "fc":
                 measure = partial(_at_least, measure, least[0] + least[1] * np.abs(value))
-            previews = partial(_previews, measure, precision)
+            full, previews = partial(self._full, measure), partial(self._previews, measure, precision)
             shift = None if limit else shifts.get(tensor)
-            made.append(Expected(value, partial(self._full, measure), previews, shift, limit))
+            made.append(Expected(value, full, previews, shift, limit, self._is_costly))
         return made
 
     def overflow(self, precision: Precision) -> str | None:
@@ -119,27 +127,49 @@ class Sensitivity:
 
     def loops(self, outputs: int) -> int:
         """How many loops the outputs need: those that repeat and work on the model's inputs."""
-        return len(frozenset().union(*self._loops[:outputs]))
+        return len(frozenset().union(*self._loops.of_results[:outputs]))
 
     @cached_property
-    def _loops(self) -> list[frozenset[int]]:
+    def _loops(self) -> _Loops:
         with contextlib.suppress(Unmeasurable), self._measuring():
             if self._traced().op_types() & LOOPS:
-                return [value.loops for value in self._run(range(1), None)]
-        return []
+                program = self._traced().hurried()
+                values = self._run(range(1), None, part=program)
+                return _Loops([value.loops for value in values], program.skipped_trips)
+        return _Loops([], False)
+
+    @property
+    def _has_long_loops(self) -> bool:
+        return not self._subject.case.generated and self._loops.some_are_long
+
+    def _is_costly(self) -> bool:
+        return self._elements > _COSTLY_ELEMENTS or self._has_long_loops
+
+    def _previews(self, measure: Measure, precision: Precision) -> Iterator[Array | None]:
+        """Noise in only the first trips of a loop gives the least allowance, and the cheapest."""
+        for hurried in (True, False) if self._has_long_loops else (False,):
+            for count in precision.preview_runs:
+                with contextlib.suppress(Unmeasurable):
+                    yield measure(count, hurried)
 
     def _full(self, measure: Measure, confirm: bool) -> Array | None:
-        first = measure(RUNS)
+        first = measure(RUNS, False)
         affordable = min(CONFIRMING_RUNS, MOST_ELEMENTS // self._elements)
-        return measure(affordable) if confirm and affordable > RUNS else first
+        return measure(affordable, False) if confirm and affordable > RUNS else first
 
     def _allowance(
-        self, sample: int, tensor: int, shape: tuple[int, ...], precision: Precision, count: int
+        self,
+        sample: int,
+        tensor: int,
+        shape: tuple[int, ...],
+        precision: Precision,
+        count: int,
+        hurried: bool,
     ) -> Array | None:
         calls = self._calls(sample)
         with self._measuring():
             part = next(each for each in self._parts if tensor in each.results)
-            runs = self._noisy_runs(part, calls, precision)
+            runs = self._noisy_runs(part, calls, precision, hurried)
             tensor = part.results.index(tensor) + calls.index(sample) * len(part.results)
             allowed = runs.allowance(tensor, count)
         if allowed is not None and allowed.shape != shape:
@@ -158,8 +188,11 @@ class Sensitivity:
         """One output's allowance takes only the runs of its own part of the model."""
         return [self._traced()] if self._subject.eager.changes else self._traced().split()
 
-    def _noisy_runs(self, part: Program, calls: range, precision: Precision) -> NoisyRuns:
-        if (key := (part, calls, precision)) not in self._noisy:
+    def _noisy_runs(
+        self, part: Program, calls: range, precision: Precision, hurried: bool
+    ) -> NoisyRuns:
+        if (key := (part, calls, precision, hurried)) not in self._noisy:
+            part = part.hurried() if hurried else part
             while sum(runs.elements for runs in self._noisy.values()) > _KEPT_ELEMENTS:
                 self._noisy.popitem()
             run, noise = partial(self._run, calls, part=part), pkgutil.resolve_name(precision.noise)
@@ -221,12 +254,6 @@ class Sensitivity:
             raise Unmeasurable(summarize(error)) from None
 
 
-def _at_least(measure: Measure, least: Array, count: int) -> Array | None:
-    measured = measure(count)
+def _at_least(measure: Measure, least: Array, count: int, hurried: bool) -> Array | None:
+    measured = measure(count, hurried)
     return None if measured is None else np.asarray(np.maximum(measured, least))
-
-
-def _previews(measure: Measure, precision: Precision) -> Iterator[Any]:
-    for count in precision.preview_runs:
-        with contextlib.suppress(Unmeasurable):
-            yield measure(count)

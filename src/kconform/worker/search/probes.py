@@ -11,6 +11,7 @@ from typing import Any
 from kconform.core.domain import ADDED, ALIKE, EVENLY, PARTLY, WHOLE, Number, Probe, Ranges
 from kconform.judge.evidence import Slot
 from kconform.worker.model.batches import dynamic_batches
+from kconform.worker.model.loading import keras
 from kconform.worker.model.ranges import Domain, Range, overlap, span_of
 from kconform.worker.model.subject import Subject
 from kconform.worker.search.trials import ProbeTrial, Trials, Work
@@ -150,9 +151,7 @@ class Prober:
     def _integers(self) -> Iterator[ProbeTrial]:
         names = self.named(int)
         layers = self._subject.owner._flatten_layers()
-        tables = {
-            layer.input_dim - 1 for layer in layers if hasattr(layer, "embeddings_initializer")
-        }
+        tables = {each.input_dim - 1 for each in layers if isinstance(each, keras.layers.Embedding)}
         tops = sorted({*sorted(tables)[-_MOST_TABLES:], 9, *_INTEGER_SIZES})
         # Few values make ids repeat.
         yield from self.drawn(dict.fromkeys(names, (1, 2)))

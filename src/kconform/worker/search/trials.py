@@ -14,6 +14,7 @@ from kconform.core.domain import Probe
 from kconform.judge.evidence import Array, Feed
 from kconform.worker.model import windows
 from kconform.worker.model.batches import probed
+from kconform.worker.model.long_loops import ops_within
 from kconform.worker.model.subject import Subject
 from kconform.worker.model.watching import watching
 
@@ -105,7 +106,7 @@ def _watched(call: Callable[[], Any], limit: Work) -> tuple[Any, Work]:
     def count(op: str, inputs: Any, attrs: Any, outputs: Any) -> None:
         if "Variable" in op:
             return
-        work.ops += 1
+        work.ops += ops_within(op, inputs)
         work.elements += sum(each._num_elements() for each in outputs)
         halves = (each for each in outputs if each.dtype == tf.float16)
         work.overflowed |= any(np.isinf(each.numpy()).any() for each in halves)

@@ -74,12 +74,13 @@ def named_by(
         key = step_key(reach.reaches_in, trace.function)
         reaches = once(subject.shared, key, partial(reach.reaches_in, trace.function))
     asked -= {"dtype", "result_dtype", "may_overshoot", *reach.FACTS}
-    sliced = asked and any(op.type == "StridedSlice" for op, _ in ops.values())
+    sliced = asked and any(_is_dynamic_slice(op) for op, _ in ops.values())
     run = asked & _FROM_A_RUN or sliced
     # A model is matched with many patterns, on every route.
     plain, seen = subject.shared.setdefault(step_key(locate, trace.function), ({}, {}))
     if run and (new := {(op.name, op.type): op for op, _ in ops.values()}).keys() - seen:
-        seen |= dict.fromkeys(new) | _runs(subject, trace, new)
+        in_a_loop = any(outer.type in LOOPS for _, around in ops.values() for outer in around)
+        seen |= dict.fromkeys(new) | _runs(subject, trace, new, in_a_loop)
     sites = []
     for place, (op, around) in ops.items():
         if op not in plain:
@@ -91,6 +92,13 @@ def named_by(
         facts = plain[op] | (reaches[op].facts() if reaches else {})
         sites += [Site(place, op.type, facts | dict(each), producers) for each in runs]
     return ops, sites
+
+
+def _is_dynamic_slice(op: Any) -> bool:
+    if op.type != "StridedSlice":
+        return False
+    fixed_bounds = all(constant(bound) is not None for bound in op.inputs[1:])
+    return not (fixed_bounds and op.inputs[0].shape.is_fully_defined())
 
 
 def _shape(tensor: Any) -> tuple[int | None, ...]:
@@ -304,7 +312,7 @@ def _slice_facts(op: Any, bounds: Sequence[Any], sizes: Sequence[int]) -> dict[s
 
 
 def _runs(
-    subject: Subject, trace: Trace, wanted: Mapping[tuple[str, str], Any]
+    subject: Subject, trace: Trace, wanted: Mapping[tuple[str, str], Any], in_a_loop: bool
 ) -> dict[tuple[str, str], Any]:
     """For each of these ops, by name and type: the different facts that its runs show."""
     seen: dict[tuple[str, str], set[tuple[tuple[str, Fact], ...]]] = defaultdict(set)
@@ -331,7 +339,7 @@ def _runs(
             last_index[op.name] = int(given[1])
         seen[op.name, op.type].add(tuple(facts.items()))
 
-    program = Program(trace.function)
+    program = Program(trace.function) if in_a_loop else Program(trace.function).hurried()
     feeds = [b.feed for n, b in enumerate(subject.batches) if n < _MOST_RUNS or b.searched]
     # A model that Keras cannot run still has the facts that its trace shows.
     with contextlib.suppress(tf.errors.OpError), on_cpu(subject.model):
