@@ -143,7 +143,6 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
 
 _PRICES = {
     FLOAT32: "Activations take twice the memory, and fp16 hardware gives no speed.",
-    "no_tensor_lists": "Each step copies the earlier ones, which slows long sequences.",
     "count_trips_first": "The loop runs twice, first to find that length.",
     "scatter_by_sums": "It takes a comparison for each row and update.",
     "enlarge_small_images": "An image that is large enough is copied once more.",

@@ -137,10 +137,13 @@ class Replay:
         operands: Sequence[Any],
         plain: bool = False,
         at_the_end: Callable[[int, Any], Any] = lambda place, value: value,
+        until: Any = None,
+        trip: Callable[[list[Any]], list[Any]] | None = None,
     ) -> list[Any]:
         """With `plain`, a limit on the trips is part of the test and not `maximum_iterations`.
 
-        `at_the_end` gives a carried value's replacement, after each trip.
+        `at_the_end` gives a carried value's replacement, after each trip. The loop also ends when
+        its counter reaches `until`. `trip` stands in for the body, on all the operands.
 
         TensorFlow puts a counter and that limit before the loop's own variables.
         """
@@ -152,7 +155,7 @@ class Replay:
         goes_on, limit = source(test.outputs[0]), None
         if limited and not plain:
             goes_on, limit = goes_on.op.inputs[1], operands[1]
-        if not moving or (limited and plain):
+        if not moving or (limited and plain) or trip or until is not None:
             moving.insert(0, 0)
 
         def arguments(state: Sequence[Any]) -> list[Any]:
@@ -163,15 +166,22 @@ class Replay:
             # A remedy may hold a tensor list as a record of tensors, which has its own.
             return getattr(operands[i], "shape_invariants", op.outputs[i].shape)
 
-        def trip(*state: Any) -> list[Any]:
-            ends = self.run(body, arguments(state), [body.outputs[i] for i in moving])
+        def is_running(*state: Any) -> Any:
+            own = self.run(test, arguments(state), [goes_on])[0]
+            return own if until is None else tf.logical_and(own, state[0] < until)
+
+        def next_state(*state: Any) -> list[Any]:
+            if trip:
+                ends = [end for i, end in enumerate(trip(arguments(state))) if i in moving]
+            else:
+                ends = self.run(body, arguments(state), [body.outputs[i] for i in moving])
             for end, i in zip(ends, moving, strict=True):
                 _keep_shape(end, op.outputs[i])
             return list(map(at_the_end, moving, ends))
 
         state = tf.while_loop(
-            lambda *state: self.run(test, arguments(state), [goes_on])[0],
-            trip,
+            is_running,
+            next_state,
             [operands[i] for i in moving],
             [invariant(i) for i in moving],
             maximum_iterations=limit,

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from kconform.remedies.blocks import fills_in_order, in_blocks
 from kconform.remedies.constants import constant
 from kconform.remedies.replay import OldOp
 from kconform.remedies.rules import rewrites, size, sizes
-from kconform.remedies.trace import LOOPS, bodies, has_effect, walk
+from kconform.remedies.trace import LOOPS, bodies, has_effect, source, walk
 
 #: A vector of this length holds the sizes of a list's elements, whatever their rank.
 _MOST_AXES = 8
+#: A loop that is known to fill no more elements than this runs in one piece.
+_SHORT = 128
 
 
 class Writes(NamedTuple):
@@ -32,14 +35,23 @@ class Writes(NamedTuple):
 
     @property
     def shape_invariants(self) -> Writes:
-        return Writes(*map(tf.TensorShape, ([None], [None], [_MOST_AXES], [])))
+        return self._make(map(tf.TensorShape, ([None], [None], [_MOST_AXES], [])))
 
     def written(self, item: Any, index: Any) -> Writes:
-        return Writes(
-            tf.concat([self.numbers, tf.reshape(item, [-1])], 0),
-            tf.concat([self.places, [index]], 0),
-            tf.stack([*sizes(item), *[0] * (_MOST_AXES - item.shape.rank)]),
-            tf.maximum(self.length, index + 1),
+        return self._replace(
+            numbers=tf.concat([self.numbers, tf.reshape(item, [-1])], 0),
+            places=tf.concat([self.places, [index]], 0),
+            sizes=tf.stack([*sizes(item), *[0] * (_MOST_AXES - item.shape.rank)]),
+            length=tf.maximum(self.length, index + 1),
+        )
+
+    def emptied(self) -> Writes:
+        return self._replace(numbers=tf.zeros([1], self.numbers.dtype), places=tf.constant([-1]))
+
+    def followed_by(self, later: Writes) -> Writes:
+        return later._replace(
+            numbers=tf.concat([self.numbers, later.numbers[1:]], 0),
+            places=tf.concat([self.places, later.places[1:]], 0),
         )
 
     def stacked(self, element: Any) -> Any:
@@ -48,8 +60,27 @@ class Writes(NamedTuple):
         count = size(self.places, 0)
         zeros = tf.zeros([tf.reduce_prod(tf.cast(shape, tf.int32))], self.numbers.dtype)
         rows = tf.reshape(tf.concat([zeros, self.numbers[1:]], 0), [count, *shape])
+        return tf.gather(rows, self.last_writes(count))
+
+    def last_writes(self, count: Any) -> Any:
+        """For each index: which of the `count` writes was the last there, or else the filler."""
         hits = tf.equal(tf.expand_dims(tf.range(self.length), 1), self.places)
-        return tf.gather(rows, tf.reduce_max(tf.cast(hits, tf.int32) * tf.range(count), 1))
+        return tf.reduce_max(tf.cast(hits, tf.int32) * tf.range(count), 1)
+
+
+class InOrder(Writes):
+    """For a list that is written once at each index, from 0 up."""
+
+    def last_writes(self, count: Any) -> Any:
+        writes = tf.range(self.length) + 1
+        return writes * tf.cast(writes < count, tf.int32)
+
+
+class Latest(Writes):
+    """For a list of one element, such as that of an RNN which returns only its last step."""
+
+    def written(self, item: Any, index: Any) -> Writes:
+        return Writes.written(self.emptied(), item, index)
 
 
 class Rows(NamedTuple):
@@ -81,11 +112,50 @@ def _may_grow(graph: Any) -> bool:
 @_lists("TensorListReserve")
 def reserve(node: OldOp, element_shape: Any, length: Any) -> Any:
     dtype, shape, count = node.attr("element_dtype"), constant(element_shape), constant(length)
-    if count and shape is not None and (shape >= 0).all() and not _may_grow(node.op.graph):
+    fixed = count and not _may_grow(node.op.graph)
+    if fixed and shape is not None and (shape >= 0).all():
         return [Rows(tf.zeros([count, *shape], dtype))]
-    return [
-        Writes(tf.zeros([1], dtype), tf.constant([-1]), tf.zeros([_MOST_AXES], tf.int32), length)
-    ]
+    return [_empty(Latest if fixed and count == 1 else Writes, dtype, length)]
+
+
+def _empty(kind: type[Writes], dtype: Any, length: Any) -> Writes:
+    return kind(tf.zeros([1], dtype), tf.constant([-1]), tf.zeros([_MOST_AXES], tf.int32), length)
+
+
+@_lists(*LOOPS)
+def long_loop(node: OldOp, *operands: Any) -> Any:
+    loop, start = node.op, list(operands)
+    lists = [i for i, each in enumerate(start) if _may_be_long(each) and fills_in_order(loop, i)]
+    if not lists or any(map(has_effect, bodies(loop)[0].get_operations())):
+        return None
+    for i in lists:
+        if isinstance(items := start[i], Rows):
+            start[i] = _empty(InOrder, items.tensor.dtype, tf.constant(items.tensor.shape[0]))
+        else:
+            start[i] = InOrder(*items)
+    return in_blocks(node, start, lists)
+
+
+def may_have_a_long_list(graph: Any) -> bool:
+    """Return whether a loop fills a list that `long_loop` would collect in blocks."""
+    return any(
+        fills_in_order(op, place) and not _is_short(source(tensor).op.inputs[1])
+        for op, _ in walk(graph)
+        if op.type in LOOPS
+        for place, tensor in enumerate(op.inputs)
+    )
+
+
+def _may_be_long(items: Any) -> bool:
+    if isinstance(items, Rows):
+        # coremltools takes a list of scalars only at a fixed size.
+        return items.tensor.shape.rank > 1 and (items.tensor.shape[0] or 0) > _SHORT
+    return isinstance(items, Writes) and not _is_short(items.length)
+
+
+def _is_short(length: Any) -> bool:
+    count = constant(length)
+    return count is not None and bool(count <= _SHORT)
 
 
 @_lists("TensorListFromTensor")

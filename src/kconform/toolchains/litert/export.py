@@ -29,7 +29,7 @@ def export(way: str, job: Job) -> Artifact:
 
 def _converted(way: str, job: Job) -> Any:
     if way == "litert":
-        return job.attempt(Stage.CONVERT, convert.convert, numbered.saved_model(job))
+        return job.attempt(Stage.CONVERT, convert.convert, numbered.with_linear_loops(job))
     # With no object to save, the converter freezes the function itself.
     return job.attempt(Stage.CONVERT, convert.from_function, numbered.traced(job), None)
 
@@ -37,7 +37,7 @@ def _converted(way: str, job: Job) -> Any:
 def _quantized(way: str, job: Job) -> Any:
     samples = numbered.samples(job)
     if way == "litert":
-        arguments = numbered.saved_model(job), job.options[QUANTIZE]
+        arguments = numbered.with_linear_loops(job), job.options[QUANTIZE]
         converter = job.attempt(Stage.CONVERT, quantize.converter_for, *arguments)
         return quantize.converted(job, converter, samples)
     make = tf.lite.TFLiteConverter.from_concrete_functions

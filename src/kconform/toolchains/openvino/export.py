@@ -27,7 +27,7 @@ _NEEDS_THE_HINT = (
 
 def export(way: str, job: Job) -> Artifact:
     require_distinct(job.wanted)
-    model = job.attempt(Stage.CONVERT, convert, numbered.saved_model(job))
+    model = job.attempt(Stage.CONVERT, convert, numbered.with_linear_loops(job))
     path = numbered.folder_of(job) / "model.xml"
     half = QUANTIZE in job.options
     job.attempt(Stage.CONVERT, write, model, job.wanted, path, half)

@@ -12,6 +12,8 @@ import tensorflow as tf
 
 from kconform.core.finding import Stage
 from kconform.core.interface import Feature, Interface
+from kconform.remedies.rules import rule
+from kconform.remedies.tensor_lists import may_have_a_long_list
 from kconform.worker.calibration import Samples
 from kconform.worker.job import Job
 from kconform.worker.model import interface
@@ -69,8 +71,25 @@ def traced(job: Job) -> Any:
     return job.shared_step(Stage.EXPORT, trace, function(job))
 
 
+def _without_lists(traced: Any) -> Any:
+    def call(*inputs: Any) -> Any:
+        outputs = rule("no_tensor_lists").replay().function(traced, inputs)
+        return tf.nest.pack_sequence_as(traced.structured_outputs, outputs)
+
+    specs = traced.structured_input_signature[0]
+    return trace(tf.function(call, input_signature=specs, autograph=False))
+
+
 def saved_model(job: Job) -> str:
     return job.shared_step(Stage.EXPORT, _save, traced(job), job.subject.owner, job.folder)
+
+
+def with_linear_loops(job: Job) -> str:
+    """Return a SavedModel for a converter whose own tensor lists are copied at every write."""
+    if not may_have_a_long_list(traced(job).graph):
+        return saved_model(job)
+    chosen = job.shared_step(Stage.EXPORT, _without_lists, traced(job))
+    return job.shared_step(Stage.EXPORT, _save, chosen, job.subject.owner, job.folder)
 
 
 def samples(job: Job) -> Samples:
