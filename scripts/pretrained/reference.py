@@ -31,7 +31,14 @@ _SENTENCES = {
 def _photographs(model: Any) -> Iterator[dict[str, Any]]:
     for names in _PHOTOGRAPHS:
         images = (getattr(skimage.data, name)().astype("float32") for name in names)
-        yield {model.inputs[0].name: np.stack([model.preprocessor(image) for image in images])}
+        yield {model.inputs[0].name: np.stack([_prepared(model, image) for image in images])}
+
+
+def _prepared(model: Any, image: Any) -> Any:
+    if model.preprocessor and model.preprocessor.image_converter:
+        return model.preprocessor(image)
+    # KerasHub does not read the ViT's preprocessor_config.json, which says this.
+    return keras.ops.image.resize(image, model.input_shape[1:3]) / 127.5 - 1
 
 
 def _sentences(model: Any, pretrained: Pretrained) -> Iterator[dict[str, Any]]:

@@ -6,31 +6,11 @@ order.
 
 import itertools
 import json
-import os
 import sys
 
-os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
-
 import numpy as np
-import onnxruntime
-import openvino
-from ai_edge_litert.interpreter import Interpreter
 
-
-def tflite(path, feed):
-    return Interpreter(path).get_signature_runner()(**feed)
-
-
-def onnx(path, feed):
-    session = onnxruntime.InferenceSession(path)
-    names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(None, feed), strict=True))
-
-
-def xml(path, feed):
-    model = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    results = model(feed)
-    return {output.any_name: results[output] for output in model.outputs}
+from scripts.runtimes import RUNTIMES
 
 
 def side(arrays, prefix):
@@ -42,7 +22,7 @@ order = {}
 for data, path in itertools.product(calls, sys.argv[1 + len(calls) :]):
     expected = side(data, "out/")
     suffix = path.rpartition(".")[2]
-    got = {"tflite": tflite, "onnx": onnx, "xml": xml}[suffix](path, side(data, "in/"))
+    got = RUNTIMES[f".{suffix}"](path, side(data, "in/"))
     assert set(got) == set(expected), (path, list(got))
     for name, value in expected.items():
         limits = (1e-4, 1e-5) if value.dtype.kind == "f" else (0, 0)

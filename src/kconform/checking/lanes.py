@@ -34,6 +34,9 @@ class Lanes:
         self._most = most
         self._homes: dict[Hashable, Checker] = {}
 
+    def keep_to(self, most: int) -> None:
+        self._most = min(self._most, most)
+
     def close(self) -> None:
         while len(self._checkers) > 1:
             self._checkers.pop().close()

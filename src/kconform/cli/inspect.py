@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from kconform.core.case import Case
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.model_graph import INPUT, ModelGraph
 from kconform.core.route import Conditions
@@ -19,6 +20,7 @@ from kconform.own_model.files.artifacts import as_its_runtime_expects
 from kconform.own_model.files.contents import contents, refuse_code, saved_model_contents
 from kconform.own_model.files.formats import ARTIFACTS, HDF5, KERAS, TEXT, identify
 from kconform.own_model.files.models import model_case, split_function
+from kconform.own_model.files.presets import is_preset, preset_case
 from kconform.own_model.inspection.folding import folded
 from kconform.own_model.inspection.rows import Row, link
 from kconform.own_model.inspection.table import check_columns, table, totals
@@ -65,6 +67,9 @@ def _others(nodes: Sequence[Row], allowed: set[str] | None) -> dict[str, list[st
 
 
 def _read(options: argparse.Namespace) -> ModelGraph:
+    if is_preset(options.artifact):
+        with contextlib.closing(Pool(probe(options.python), Conditions())) as pool:
+            return _layers(preset_case(options.artifact, pool)[0], pool, options.artifact)
     file = identify(split_function(options.artifact)[0])
     if not file.format.graph_reader and file.format not in (KERAS, HDF5, TEXT):
         names = ", ".join(each.name for each in ARTIFACTS if each.graph_reader)
@@ -74,19 +79,24 @@ def _read(options: argparse.Namespace) -> ModelGraph:
         scratch_folder() as staging,
         contextlib.closing(Pool(stack, Conditions())) as pool,
     ):
-        arguments: dict[str, Any]
         # One that Keras 2's `model.save` wrote is shown by its layers.
         has_layers = file.format is SAVED_MODEL and contents(file, pool) is not None
         if (reader := file.format.graph_reader) and not has_layers:
             if file.format is SAVED_MODEL and not options.allow_code:
                 refuse_code(file.path, saved_model_contents(file.path, pool)[0])
-            keras, arguments = 3, {"path": str(as_its_runtime_expects(file, staging))}
-        else:
-            trust = options.custom, options.allow_code
-            case = model_case(options.artifact, *trust, pool, staging)
-            reader = "kconform.toolchains.keras.graph:read"
-            keras, arguments = case.keras, {"case": case.to_json()}
-        try:
-            return msgspec.convert(pool.ask(reader, arguments, keras), ModelGraph)
-        except WorkerLost as how:
-            raise InputError(f"cannot read {file.path}: its reader {how}") from None
+            arguments = {"path": str(as_its_runtime_expects(file, staging))}
+            return _answer(reader, arguments, 3, pool, str(file.path))
+        case = model_case(options.artifact, options.custom, options.allow_code, pool, staging)
+        return _layers(case, pool, str(file.path))
+
+
+def _layers(case: Case, pool: Pool, name: str) -> ModelGraph:
+    reader = "kconform.toolchains.keras.graph:read"
+    return _answer(reader, {"case": case.to_json()}, case.keras, pool, name)
+
+
+def _answer(reader: str, arguments: Any, keras: int, pool: Pool, name: str) -> ModelGraph:
+    try:
+        return msgspec.convert(pool.ask(reader, arguments, keras), ModelGraph)
+    except WorkerLost as how:
+        raise InputError(f"cannot read {name}: its reader {how}") from None

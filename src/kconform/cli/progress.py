@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import threading
+import time
 from collections.abc import Iterator
 
 from rich.console import Group
@@ -14,9 +16,12 @@ from kconform.cli.model_options import plain_console
 from kconform.core.text import printable
 from kconform.own_model.progress import Watcher
 
+#: A log gets a sign of life this often.
+SECONDS_BETWEEN_SIGNS = 30.0
+
 
 class ShownProgress(Watcher):
-    """In a terminal, the verdicts so far stand above a spinner. In a log, each step is a line."""
+    """In a terminal, the verdicts so far stand above a spinner. In a log, each is a line."""
 
     def __init__(self) -> None:
         self._console = plain_console(stderr=True)
@@ -24,14 +29,20 @@ class ShownProgress(Watcher):
         self._spinner = Spinner("dots", "working")
         self._live: Live | None = None
         self._quiet = True
+        self._text, self._start = "reading the model", time.monotonic()
+        self._ended = threading.Event()
 
     def __enter__(self) -> ShownProgress:
         if self._console.is_terminal:
             self._live = Live(console=self._console, transient=True, get_renderable=self._screen)
             self._live.start()
+        else:
+            self._ended = threading.Event()
+            threading.Thread(target=self._give_signs, args=[self._ended], daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._ended.set()
         if self._live:
             self._live.stop()
 
@@ -44,14 +55,23 @@ class ShownProgress(Watcher):
         self.__enter__()
 
     def doing(self, text: str) -> None:
-        self._spinner.update(text=Text(printable(text)))
+        self.at(text)
         self._log(text)
+
+    def at(self, text: str) -> None:
+        self._text = printable(text)
+        self._spinner.update(text=Text(self._text))
 
     def done(self, text: str) -> None:
         self._verdicts.append(Text(printable(text)))
         # Lines begin only now, so that bad input gets its one line alone.
         self._quiet = False
         self._log(text)
+
+    def _give_signs(self, ended: threading.Event) -> None:
+        while not ended.wait(SECONDS_BETWEEN_SIGNS):
+            seconds = time.monotonic() - self._start
+            self._console.print(f"after {seconds:.0f} s: {self._text}", soft_wrap=True)
 
     def _screen(self) -> Group:
         return Group(*self._verdicts, self._spinner)

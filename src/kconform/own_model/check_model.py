@@ -15,6 +15,7 @@ from kconform.checking.explain.explanation import Explanation
 from kconform.checking.explain.fault import Fault
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.lanes import Task, sharing
+from kconform.checking.narration import narrated
 from kconform.checking.other_versions import notes_on_other_versions
 from kconform.core.case import Case
 from kconform.core.errors import InputError, WorkerLost
@@ -184,7 +185,9 @@ class _Runner:
         self._found.comparison = compare(accepted, now, results, request.ignore)
 
     def _checked(self, case: Case, route: Route, device: str, checker: Checker) -> Checked:
-        request, result = self._request, checker.searched(case, route, device)
+        request = self._request
+        with narrated(checker.pool, f"{route.name}/{device}", self._progress.at):
+            result = checker.searched(case, route, device)
         if request.against:
             result = self._located(result, route)
         else:

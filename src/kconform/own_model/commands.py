@@ -11,6 +11,7 @@ from kconform.core.finding import LABELS, Kind
 from kconform.core.result import Result, Status, Verdict
 from kconform.own_model.files.models import split_function
 from kconform.own_model.files.outs import FORMATS
+from kconform.own_model.files.presets import is_preset
 from kconform.own_model.forms import FileForm
 from kconform.own_model.request import Request, Shapes
 from kconform.toolchains.routes import ROUTES
@@ -34,9 +35,10 @@ def mending(
         return export_command(
             request, [f"model{extension}" for extension in extensions], FileForm()
         )
-    stem = split_function(request.model)[0].stem
+    path = split_function(request.model)[0]
+    stem = path.name if is_preset(request.model) else path.stem
     # A name must neither pass for a flag, nor be that of a file that was read.
-    taken = any(path.name == stem + each for path in request.files for each in extensions)
+    taken = any(file.name == stem + each for file in request.files for each in extensions)
     suffix = "-exported" if taken else ""
     outs = [f"{stem.lstrip('-')}{suffix}{each}" for each in extensions]
     return export_command(request, outs, FileForm())

@@ -14,6 +14,7 @@ from kconform.checking.explain.explainer import Explainer, Policy
 from kconform.checking.export import exported_case
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.lanes import Task, sharing
+from kconform.checking.narration import narrated
 from kconform.core.case import Case
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.finding import Kind
@@ -171,9 +172,11 @@ class _Exporter:
 
     def _exported(self, case: Case, route: Route, checker: Checker) -> Checked:
         session = self._session
-        result = checker.export(
-            case, self._with_options(route), session.staging, progress=self._progress.doing
-        )
+        extension = next(name for name, (_, each) in FORMATS.items() if each == route)
+        with narrated(checker.pool, extension, self._progress.at):
+            result = checker.export(
+                case, self._with_options(route), session.staging, progress=self._progress.doing
+            )
         if not result.verdict.findings:
             result = with_accuracy(result, session.request.accuracy)
         return result if result.verdict.status is Status.PASS else replace(result, file=None)

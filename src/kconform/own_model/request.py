@@ -21,6 +21,7 @@ from kconform.core.route import Conditions
 from kconform.own_model import live
 from kconform.own_model.files.arrays import checked_samples, split_key
 from kconform.own_model.files.models import model_case, split_function
+from kconform.own_model.files.presets import is_preset, preset_case
 from kconform.processes.capacity import MEMORY_EACH, capacity
 from kconform.processes.probe import probe
 from kconform.processes.supervisor import scratch_folder
@@ -101,7 +102,12 @@ class Session:
 
     def case(self) -> Case:
         request, pool = self.request, self.checker.pool
-        case = model_case(request.model, request.custom, request.allow_code, pool, self.staging)
+        if is_preset(request.model):
+            case, size = preset_case(request.model, pool)
+        else:
+            case = model_case(request.model, request.custom, request.allow_code, pool, self.staging)
+            size = _size(request.files[0])
+        self.lanes.keep_to(capacity(each=MEMORY_EACH + _COPIES * size))
         samples, key = split_key(request.inputs) if request.inputs else (None, None)
         setup = replace(
             case.setup,
@@ -152,7 +158,7 @@ def opened(request: Request) -> Iterator[Session]:
         staging = held.enter_context(scratch_folder())
         checker = Checker(stack, issues, request.conditions)
         held.callback(checker.close)
-        lanes = Lanes(checker, capacity(each=MEMORY_EACH + _COPIES * _size(request.files[0])))
+        lanes = Lanes(checker, capacity(each=MEMORY_EACH))
         held.callback(lanes.close)
         yield Session(request, checker, lanes, staging)
 

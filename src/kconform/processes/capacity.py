@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +20,10 @@ def capacity(root: Path = Path("/"), each: int = MEMORY_EACH) -> int:
     own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     limits = [own or 1, memory // each]
+    with contextlib.suppress(OSError):
+        # What other programs hold is not at hand.
+        free = re.findall(r"MemAvailable: *(\d+) kB", (root / "proc/meminfo").read_text())
+        limits += (1024 * int(size) // each for size in free)
     for group in _groups(root):
         # A limit that is not set reads "max" or -1.
         for names in _QUOTAS:

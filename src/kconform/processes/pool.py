@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -71,6 +71,8 @@ class Pool:
         self.workers: Workers = shared or Workers(stack, launchers)
         self._busy: WorkerProcess | None = None
         self._stopped = False
+        #: Hears each event of a worker, with its content.
+        self.listener: Callable[[str, Mapping[str, Any]], None] | None = None
         #: Replies for the models that Keras itself could not run, so that they are not retried.
         self._without_reference: dict[tuple[Case, Case | None], Reply] = {}
 
@@ -231,6 +233,8 @@ class Pool:
                 request.how, request.killed = worker.cause_of_death(), worker.killed
                 break
             event = message.pop("event")
+            if self.listener:
+                self.listener(event, message)
             request.reply = _with_event(request.reply, event, message)
             if event == "stage":
                 request.doing = Stage(message["stage"])

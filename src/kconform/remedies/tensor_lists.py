@@ -35,7 +35,7 @@ class Writes(NamedTuple):
 
     @property
     def shape_invariants(self) -> Writes:
-        return self._make(map(tf.TensorShape, ([None], [None], [_MOST_AXES], [])))
+        return type(self)(*map(tf.TensorShape, ([None], [None], [_MOST_AXES], [])))
 
     def written(self, item: Any, index: Any) -> Writes:
         return self._replace(

@@ -11,7 +11,6 @@ from kconform.core.case import Case, Setup, load_case
 from kconform.core.errors import InputError
 from kconform.own_model.files.contents import contents, refuse_code
 from kconform.own_model.files.formats import ARRAYS, HDF5, KERAS, TEXT, File, identify
-from kconform.own_model.files.presets import HUB, is_preset_folder, preset_case
 from kconform.own_model.files.repair import repaired, zipped
 from kconform.processes.pool import Pool
 from kconform.toolchains.tensorflow import SAVED_MODEL
@@ -54,10 +53,6 @@ def model_case(
 ) -> Case:
     """`staging` is a folder for links and copies, which must last as long as the case."""
     path, function = split_function(model)
-    if model.startswith(HUB) or is_preset_folder(path):
-        preset = model.removesuffix(f":{function}")
-        part = function if preset != model else None
-        return preset_case(preset if model.startswith(HUB) else str(path), part, pool)
     file = identify(path)
     if file.format is TEXT:
         if path.suffix.lower() in (".keras", ".h5", ".hdf5", ".json"):

@@ -9,9 +9,10 @@ from pathlib import Path
 from kconform.core.case import Case, Setup
 from kconform.core.errors import InputError, WorkerLost
 from kconform.own_model.files.formats import MOST_BYTES
+from kconform.own_model.files.models import split_function
 from kconform.processes.pool import Pool
 
-HUB = "hf://"
+_HUB = "hf://"
 _BACKBONE = "Backbone"
 _LOADER = """\
 import keras_hub
@@ -22,7 +23,11 @@ def build():
 """
 
 
-def is_preset_folder(path: Path) -> bool:
+def is_preset(model: str) -> bool:
+    return model.startswith(_HUB) or _is_preset_folder(split_function(model)[0])
+
+
+def _is_preset_folder(path: Path) -> bool:
     """Return whether Transformers, timm or KerasHub saved this folder.
 
     KerasHub's files have the names of an unpacked `.keras` file's, so its metadata decides.
@@ -37,16 +42,19 @@ def is_preset_folder(path: Path) -> bool:
     return False
 
 
-def preset_case(preset: str, part: str | None, pool: Pool) -> Case:
-    """`part` is what follows the colon in MODEL."""
+def preset_case(model: str, pool: Pool) -> tuple[Case, int]:
+    """Return the case, and the bytes of the preset's files."""
+    path, function = split_function(model)
+    preset = model.removesuffix(f":{function}")
+    part = None if preset == model else function
     if part not in (None, _BACKBONE):
         raise InputError(f"{preset} is a preset, so only :{_BACKBONE} may follow it, not :{part}")
-    where = preset if preset.startswith(HUB) else str(Path(preset).absolute())
+    where = preset if preset.startswith(_HUB) else str(path.absolute())
     try:
-        found = pool.ask(
+        kind, size = pool.ask(
             "kconform.worker.model.presets:fetch", {"preset": where, "most_bytes": MOST_BYTES}
         )
     except WorkerLost as how:
         raise InputError(f"{preset}: while it fetched the preset, the worker {how}") from None
-    source = _LOADER.format(kind=part or found, preset=where)
-    return Case(Path(preset).name, source, "check", setup=Setup(model_file=preset))
+    source = _LOADER.format(kind=part or kind, preset=where)
+    return Case(path.name, source, "check", setup=Setup(model_file=preset)), size

@@ -70,6 +70,8 @@ def _why_not_loaded(case: Case, error: BaseException) -> tuple[str, str]:
             "name the file or module that defines it with --custom",
         )
     why = f"it does not know {unknown[1]!r}" if unknown else summarize(_root(error))[:300]
+    if ".from_preset(" in case.source:
+        return f"KerasHub cannot load it ({why})", "see docs/pretrained.md for what it takes"
     saved_by = re.search(r"SAVED_BY = '(\d+\.\d+)", case.source)
     installed = importlib.import_module(keras.Model.__module__.split(".")[0]).__version__
     if saved_by and not installed.startswith(f"{saved_by[1]}."):

@@ -21,14 +21,15 @@ _READ = ["*.json", "*.txt", "*.model", "*.spm", "*.safetensors", "*.weights.h5",
 _SECONDS_BETWEEN_SIGNS = 1.0
 
 
-def fetch(preset: str, most_bytes: int) -> str:
-    """Download the preset if need be, and return the name of its class in `keras_hub.models`."""
+def fetch(preset: str, most_bytes: int) -> tuple[str, int]:
+    """Download the preset if need be, and return its class in `keras_hub.models` and its bytes."""
     _imported("keras_hub", preset)
     folder = _downloaded(preset, most_bytes) if preset.startswith(_HUB) else Path(preset)
     files = {path for pattern in _READ for path in folder.glob(pattern)}
-    _require_at_most(preset, sum(path.stat().st_size for path in files), most_bytes)
+    size = sum(path.stat().st_size for path in files)
+    _require_at_most(preset, size, most_bytes)
     try:
-        return class_for(folder)
+        return class_for(folder), size
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"{preset} is no preset that KerasHub reads: {summarize(error)}") from None
 

@@ -70,7 +70,10 @@ class Sensitivity:
             measure: Measure = partial(self._allowance, sample, tensor, value.shape, precision)
             if least and value.dtype.kind in "fc":
                 measure = partial(_at_least, measure, least[0] + least[1] * np.abs(value))
-            full, previews = partial(self._full, measure), partial(self._previews, measure, precision)
+            full, previews = (
+                partial(self._full, measure),
+                partial(self._previews, measure, precision),
+            )
             shift = None if limit else shifts.get(tensor)
             made.append(Expected(value, full, previews, shift, limit, self._is_costly))
         return made
