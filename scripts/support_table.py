@@ -13,7 +13,9 @@ from kconform.core.finding import Kind
 from kconform.core.reason import Why
 from kconform.core.result import Result
 from kconform.core.text import escaped
+from kconform.own_model.files.outs import FORMATS
 from kconform.remedies import REMEDIES
+from kconform.remedies.prices import price_of
 from kconform.report.reading import RunReport
 from kconform.report.tally import MARKS, counted, state
 from kconform.toolchains.routes import ROUTES
@@ -90,7 +92,7 @@ def issue_table(issues: Sequence[KnownIssue], scripts: Collection[str]) -> str:
 
 def remedy_table() -> str:
     rows = (
-        [f"`{name}`", escaped(remedy.summary), escaped(remedy.price or "")]
+        [f"`{name}`", escaped(remedy.summary), escaped(price_of(name, FORMATS))]
         for name, remedy in sorted(REMEDIES.items())
     )
     return table(["Remedy", "What it does", "Its price"], rows)

@@ -132,6 +132,21 @@ jobs:
           path: night/next
           key: baseline-${{ github.run_id }}-${{ github.run_attempt }}
 
+  pretrained:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: python -m pip install tox tox-uv
+      - name: Export pretrained models, and run the files on real inputs
+        shell: bash
+        run: tox -qq -e hub | tee -a "$GITHUB_STEP_SUMMARY"
+
   install:
     name: ${{ matrix.installer }} on Python ${{ matrix.python }}
     strategy:

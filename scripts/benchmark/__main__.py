@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from kconform.own_model.files.outs import FORMATS
 from kconform.plugin.settings import PACK
 from scripts.benchmark import sides
 from scripts.benchmark.cost import Cost, measure
+from scripts.benchmark.real import real, tenfold
 
 _KCONFORM = str(Path(sys.executable).with_name("kconform"))
 _CLASSIFIER = """
@@ -173,9 +175,15 @@ def samples(options: argparse.Namespace) -> None:
     print(cost.output, f" {cost.cpu:.0f} CPU-s; at most {cost.memory / 1e9:.2f} GB")
 
 
+def remedies(options: argparse.Namespace) -> None:
+    output = measure([sys.executable, "-m", "scripts.benchmark.remedies"]).output
+    print(*(line for line in output.splitlines() if re.match(r"  \w+: ", line)), sep="\n")
+
+
+_OF_THE_SUITE = (suite, mutants, plain, nnsmith, workers, growth, feel)
 PARTS = {
     part.__name__: part
-    for part in (suite, mutants, plain, nnsmith, workers, growth, feel, export, check, samples)
+    for part in (*_OF_THE_SUITE, export, check, samples, real, tenfold, remedies)
 }
 
 

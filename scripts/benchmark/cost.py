@@ -67,7 +67,7 @@ def measure(
         process = subprocess.Popen(command, cwd=ROOT, env=env, stdout=log, stderr=log)
         while True:
             try:
-                process.wait(0.25 if watch else 1 if memory else None)
+                process.wait(0.25 if watch or memory else None)
                 break
             except subprocess.TimeoutExpired:
                 most = max(most, _memory()) if memory else 0

@@ -2,7 +2,7 @@
 
     python plain_export.py CASE.py OUT
 
-CASE.py defines `build()`. A Core ML file is not run, which Linux cannot do.
+CASE.py defines `build()`.
 """
 
 from __future__ import annotations
@@ -38,17 +38,23 @@ def litert(model: Any, feed: dict[str, Any], out: str) -> None:
     from ai_edge_litert.interpreter import Interpreter
 
     with tempfile.TemporaryDirectory() as folder:
-        model.export(folder, verbose=False)
-        converter = tf.lite.TFLiteConverter.from_saved_model(folder, ["serving_default"])
+        # An LSTM of any batch size does not convert, so the plain way is to fix that size.
         if any("LSTM" in type(layer).__name__ for layer in model.layers):
-            # An LSTM of any batch size does not convert, so the plain way is to fix that size.
             converter = _at_fixed_sizes(model, feed)
+        else:
+            model.export(folder, verbose=False)
+            converter = tf.lite.TFLiteConverter.from_saved_model(folder, ["serving_default"])
         Path(out).write_bytes(converter.convert())
     interpreter = Interpreter(out)
-    for port in interpreter.get_input_details():
-        value = next(v for name, v in feed.items() if name in port["name"])
-        interpreter.resize_tensor_input(port["index"], value.shape)
+    ports = {
+        port["index"]: next(value for name, value in feed.items() if name in port["name"])
+        for port in interpreter.get_input_details()
+    }
+    for index, value in ports.items():
+        interpreter.resize_tensor_input(index, value.shape)
     interpreter.allocate_tensors()
+    for index, value in ports.items():
+        interpreter.set_tensor(index, value)
     interpreter.invoke()
 
 
@@ -67,25 +73,17 @@ def onnx(model: Any, feed: dict[str, Any], out: str) -> None:
     onnxruntime.InferenceSession(out).run(None, feed)
 
 
-def coreml(model: Any, feed: dict[str, Any], out: str) -> None:
-    import coremltools as ct
-
-    inputs = [ct.TensorType(name, value.shape) for name, value in feed.items()]
-    options = {"compute_precision": ct.precision.FLOAT32, "skip_model_load": True}
-    ct.convert([_traced(model).get_concrete_function()], "tensorflow", inputs, **options).save(out)
-
-
 def openvino(model: Any, feed: dict[str, Any], out: str) -> None:
     import openvino as ov
 
     with tempfile.TemporaryDirectory() as folder:
         model.export(folder, verbose=False)
         ov.save_model(ov.convert_model(folder), out, compress_to_fp16=False)
-    ov.compile_model(out, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(feed)
+    ov.compile_model(out, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})([*feed.values()])
 
 
 FORMATS: dict[str, Callable[[Any, dict[str, Any], str], None]]
-FORMATS = {".tflite": litert, ".onnx": onnx, ".mlpackage": coreml, ".xml": openvino}
+FORMATS = {".tflite": litert, ".onnx": onnx, ".xml": openvino}
 
 
 def main() -> None:

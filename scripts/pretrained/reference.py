@@ -31,7 +31,7 @@ _SENTENCES = {
 def _photographs(model: Any) -> Iterator[dict[str, Any]]:
     for names in _PHOTOGRAPHS:
         images = (getattr(skimage.data, name)().astype("float32") for name in names)
-        yield {model.inputs[0].name: np.stack([_prepared(model, image) for image in images])}
+        yield {model.layers[0].name: np.stack([_prepared(model, image) for image in images])}
 
 
 def _prepared(model: Any, image: Any) -> Any:

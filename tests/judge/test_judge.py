@@ -192,6 +192,21 @@ def test_a_preview_settles_only_a_plain_pass(actual, preview, mismatch, measured
 
 
 @pytest.mark.parametrize(
+    ("actual", "mismatch", "measured"),
+    [(1.0009, None, False), (1.0015, None, True), (1.0030, Kind.VALUES, True)],
+)
+def test_where_runs_are_costly_a_preview_settles_all_that_it_allows(actual, mismatch, measured):
+    asked = []
+
+    def in_full(confirm):
+        asked.append(confirm)
+        return np.full(1, 2e-3)
+
+    expected = Expected(floats(1), in_full, lambda: [np.full(1, 1e-3)], is_costly=lambda: True)
+    assert (compare(expected, floats(actual)).mismatch, bool(asked)) == (mismatch, measured)
+
+
+@pytest.mark.parametrize(
     ("ports", "found"),
     [
         ([("box", "box"), ("score", "score")], []),

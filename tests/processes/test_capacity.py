@@ -32,6 +32,14 @@ def test_the_tightest_limit_counts(tmp_path, monkeypatch, membership, files, exp
     assert capacity(tmp_path) == expected
 
 
+def test_memory_that_other_programs_hold_is_not_at_hand(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(16), raising=False)
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 64, "SC_PAGE_SIZE": GIB}.get)
+    (tmp_path / "proc").mkdir()
+    (tmp_path / "proc/meminfo").write_text("MemFree: 1000 kB\nMemAvailable:    7000000 kB\n")
+    assert capacity(tmp_path) == 3
+
+
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
 def test_a_run_keeps_to_its_affinity(fresh_suite):
     allowed = os.sched_getaffinity(0)

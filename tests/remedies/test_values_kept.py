@@ -58,8 +58,28 @@ def keras_int8_dense(x):
     return tf.matmul(tf.reshape(levels, [-1, 4]), weights, output_type=tf.int32), rows
 
 
+def filled(x, trips, length, element_shape=None):
+    def step(i, h, items):
+        return i + 1, tf.sin(h) + x, items.write(i, h[0] if element_shape else h)
+
+    items = tf.TensorArray(tf.float32, length, element_shape=element_shape or x.shape)
+    _, last, items = tf.while_loop(lambda i, *_: i < trips, step, (0, x, items))
+    return last, items.stack()
+
+
 def compiled(function):
     return lambda x: tf.function(function, jit_compile=True)(x)
+
+
+#: TensorFlow does not say which of two equal scores wins.
+DISTINCT = st.integers(0, 999).map(
+    lambda seed: np.random.default_rng(seed).uniform(-0.2, 1.2, (3, 12, 2, 5)).astype("float32")
+)
+
+
+def combined(x, shared=True, iou_threshold=0.2, **how):
+    boxes = x[:, :, : 1 if shared else 2, :4]
+    return list(tf.image.combined_non_max_suppression(boxes, x[..., 4], 3, 8, iou_threshold, **how))
 
 
 def counted(x, limit=3):
@@ -492,6 +512,14 @@ USES = [
         for r in (False, True)
     ),
     *(
+        Use("no_tensor_lists", partial(filled, **how), (ordinary(2, 3),), "TensorListReserve")
+        for how in (
+            *({"trips": n, "length": n} for n in (129, 512, 513, 1100)),
+            {"trips": 140, "length": 200},
+            {"trips": 150, "length": 150, "element_shape": [3]},
+        )
+    ),
+    *(
         Use("no_tensor_lists", partial(written, **array), (floats(2, 3),), "TensorListSetItem")
         for array in (
             {"size": 4, "element_shape": [3]},
@@ -523,6 +551,17 @@ USES = [
     Use("count_kept_boxes", suppressed, (ordinary(6, 5),), "NonMaxSuppressionV3"),
     Use("count_kept_boxes", partial(suppressed, sigma=0.5), (ordinary(6, 5),)),
     Use("no_overlap_limit", partial(suppressed, sigma=0.5), (ordinary(6, 5),)),
+    *(
+        Use(
+            "suppress_in_a_loop", partial(combined, **how), (DISTINCT,), "CombinedNonMaxSuppression"
+        )
+        for how in (
+            {},
+            {"shared": False, "clip_boxes": False},
+            {"pad_per_class": True, "score_threshold": 0.6},
+            {"iou_threshold": 0.0, "score_threshold": 0.9},
+        )
+    ),
     Use("channels_last", dilated, (ordinary(1, 3, 4, 6),)),
     *(
         Use(

@@ -21,7 +21,7 @@ def files(page):
 
 def plain(line):
     """Errors, sizes and times differ with the processor, so fractions do not count."""
-    return " ".join(re.sub(r"\d+\.\d+(e-\d+)?|\d+e-\d+", "#", line).split())
+    return " ".join(re.sub(r"[\d.]+(?= ms)|\d+\.\d+(e-\d+)?|\d+e-\d+", "#", line).split())
 
 
 def assert_shown(shown, output):

@@ -123,3 +123,32 @@ def test_no_probe_names_a_sample_since_reports_hold_its_description(make_case, b
     ends = {end for trial in usual for _, *both in trial.probe.ranges for end in both}
     assert ends.isdisjoint(each + step for each in ids for step in (0, 1, 2**32))
     assert {each + 2**32 for each in ids} <= {n for t in usual for n in t.feed["user"].flat}
+
+
+def test_a_probe_is_left_out_where_tensorflow_chooses_among_equal_scores(probed):
+    _, probes = probed("""
+        import tensorflow as tf
+
+        def build():
+            boxes, scores = keras.Input((6, 1, 4), name="boxes"), keras.Input((6, 2), name="scores")
+            suppress = lambda x: tf.image.combined_non_max_suppression(*x, 2, 4).nmsed_boxes
+            return keras.Model([boxes, scores], layers.Lambda(suppress, (4, 4))([boxes, scores]))
+    """)
+    assert max(feed["scores"].max() for feed in probes) > 1e5
+    assert all(row.any() for feed in probes for row in feed["scores"])
+
+
+def test_a_layer_that_only_holds_embeddings_is_no_table(probed):
+    _, probes = probed("""
+        class Tokens(layers.Layer):
+            def __init__(self):
+                super().__init__()
+                self.embeddings_initializer, self.table = "uniform", layers.Embedding(77, 2)
+
+            def call(self, ids):
+                return self.table(ids)
+
+        def build():
+            return keras.Sequential([keras.Input((8,), dtype="int32", name="ids"), Tokens()])
+    """)
+    assert max(feed["ids"].max() for feed in probes) == 76

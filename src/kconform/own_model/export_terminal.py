@@ -17,6 +17,7 @@ from kconform.own_model.commands import export_command, shape_flags
 from kconform.own_model.export_model import Exported, ModelExport
 from kconform.own_model.terminal import about, hinted, remarks, some
 from kconform.remedies import REMEDIES
+from kconform.remedies.prices import price_of
 from kconform.report.chart import spelled
 from kconform.report.error_text import brief
 from kconform.toolchains.routes import like
@@ -61,7 +62,7 @@ def _written(done: ModelExport, file: Exported) -> Iterator[str]:
     if interface.stateful:
         yield f"state: the file keeps it between calls. {file.out.export.resetting}"
         yield "  with --explicit-state, the caller holds it instead"
-    yield from _remedies(result.file)
+    yield from _remedies(result.file, file.out.export.extension)
     if result.device == "evaluator":
         yield "judged by kconform's evaluator only, since Apple's runtime needs macOS"
     if verdict.unjudged:
@@ -80,7 +81,7 @@ def _shape(sizes: Sequence[int | None] | None) -> str:
     return f"[{','.join(words)}]"
 
 
-def _remedies(file: RightFile) -> Iterator[str]:
+def _remedies(file: RightFile, extension: str) -> Iterator[str]:
     if file.avoided:
         yield (
             f"converted as on the {file.way} route, since the usual one gave: "
@@ -93,8 +94,8 @@ def _remedies(file: RightFile) -> Iterator[str]:
         where = f", in {some(layers)}" if layers else ""
         yield f"remedy {name}: {remedy.summary}"
         yield f"  {why} {', '.join(dict.fromkeys(mend.issue for mend in mends))}{where}"
-        if remedy.price:
-            yield f"  price: {remedy.price}"
+        if price := price_of(name, [extension]):
+            yield f"  price: {price}"
 
 
 def _each_once(findings: Sequence[Finding]) -> Iterator[Finding]:

@@ -120,6 +120,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     },
     "detection": {
         "count_kept_boxes": "Non-max suppression gives its count too, and only so many are taken.",
+        "suppress_in_a_loop": "Combined non-max suppression is a loop that keeps one box a trip.",
         "no_overlap_limit": "Soft non-max suppression gets an overlap limit of 1, which is none.",
     },
     "barriers": {
@@ -144,6 +145,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
 _PRICES = {
     FLOAT32: "Activations take twice the memory, and fp16 hardware gives no speed.",
     "count_trips_first": "The loop runs twice, first to find that length.",
+    "suppress_in_a_loop": "Each box that is kept takes a pass over all the scores.",
     "scatter_by_sums": "It takes a comparison for each row and update.",
     "enlarge_small_images": "An image that is large enough is copied once more.",
     "unfused": "The ops run one by one, and not as the fused op.",

@@ -8,8 +8,10 @@ import tensorflow as tf
 
 from kconform.remedies.constants import constant
 from kconform.remedies.replay import OldOp
-from kconform.remedies.rules import rewrites
+from kconform.remedies.rules import rewrites, size
 
+#: The score of a box that is out of the running. With minus infinity, OpenVINO keeps it.
+_GONE = -3e38
 _OPERANDS = ("boxes", "scores", "max_output_size", "iou_threshold", "score_threshold")
 
 
@@ -36,3 +38,75 @@ def unlimited(node: OldOp, *operands: Any) -> Any:
         return None
     *first, limit, least, sigma = operands
     return node.again(*first, tf.constant(1, limit.dtype), least, sigma)
+
+
+@rewrites("suppress_in_a_loop", "CombinedNonMaxSuppression")
+def combined_suppression(node: OldOp, boxes: Any, scores: Any, *limits: Any) -> Any:
+    """Each trip keeps the best box that is left, of whichever class."""
+    per_class, total, overlap, least = map(constant, limits)
+    classes, variants = scores.shape[2], boxes.shape[2]
+    if any(each is None for each in (per_class, total, overlap, least, classes, variants)):
+        return None
+    total = int(min(total, per_class * classes) if node.attr("pad_per_class") else total)
+    rows, count = size(scores, 0), size(scores, 1)
+    # A pick is a place in a row of these, which go class by class.
+    boxes = tf.reshape(tf.transpose(boxes, [0, 2, 1, 3]), [-1, count, 4])
+    scores = tf.transpose(scores, [0, 2, 1])
+
+    def sets_of(kinds: Any) -> Any:
+        """Return the rows of `boxes` for these classes, which may all share theirs."""
+        return tf.expand_dims(tf.range(rows), 1) * variants + tf.minimum(kinds, variants - 1)
+
+    def boxes_at(picks: Any) -> Any:
+        kinds = picks // count
+        return tf.gather(tf.reshape(boxes, [-1, 4]), (sets_of(kinds) - kinds) * count + picks)
+
+    def keep_best(trip: Any, left: Any, taken: Any, picks: Any, kept: Any) -> list[Any]:
+        flat = tf.reshape(left, [rows, classes * count])
+        pick = tf.expand_dims(tf.argmax(flat, 1, tf.int32), 1)
+        kind = pick // count
+        is_own = tf.equal(tf.range(classes), kind)
+        taken += tf.cast(is_own, tf.int32)
+        rivals = tf.gather(boxes, tf.reshape(sets_of(kind), [-1]))
+        beaten = _overlaps(boxes_at(pick), rivals) > overlap
+        beaten |= tf.equal(tf.range(count), pick - kind * count)
+        gone = (is_own[:, :, None] & beaten[:, None, :]) | (taken >= per_class)[:, :, None]
+        picks += pick * tf.cast(tf.equal(tf.range(total), trip), tf.int32)
+        kept += tf.cast(tf.reduce_max(flat, 1) > _GONE, tf.int32)
+        return [trip + 1, tf.where(gone, _GONE, left), taken, picks, kept]
+
+    start = [tf.constant(0), tf.where(scores > least, scores, _GONE)]
+    start += (tf.zeros([rows, *more], tf.int32) for more in ([classes], [total], []))
+    *_, picks, kept = tf.while_loop(
+        lambda trip, left, *_: (trip < total) & (tf.reduce_max(left) > _GONE),
+        keep_best,
+        start,
+        [tf.TensorShape([None] * each.shape.rank) for each in start],
+    )
+    is_kept = tf.range(total) < tf.expand_dims(kept, 1)
+    places = tf.expand_dims(tf.range(rows), 1) * classes * count + picks
+    corners = boxes_at(picks)
+    corners = tf.clip_by_value(corners, 0.0, 1.0) if node.attr("clip_boxes") else corners
+    return [
+        tf.where(is_kept[:, :, None], corners, 0.0),
+        tf.where(is_kept, tf.gather(tf.reshape(scores, [-1]), places), 0.0),
+        tf.where(is_kept, tf.cast(picks // count, tf.float32), 0.0),
+        kept,
+    ]
+
+
+def _overlaps(box: Any, others: Any) -> Any:
+    """Return the intersection over the union. A box is any two opposite corners."""
+
+    def extent(boxes: Any) -> tuple[Any, Any]:
+        first, second = tf.split(boxes, 2, 2)
+        return tf.minimum(first, second), tf.maximum(first, second)
+
+    def area(low: Any, high: Any) -> Any:
+        height, width = tf.unstack(tf.maximum(high - low, 0.0), 2, 2)
+        return height * width
+
+    (low, high), (lows, highs) = extent(box), extent(others)
+    shared = area(tf.maximum(low, lows), tf.minimum(high, highs))
+    union = area(low, high) + area(lows, highs) - shared
+    return shared / tf.where(union > 0, union, 1.0)

@@ -31,6 +31,8 @@ class Work:
     elements: float = 0
     #: Whether one of them gave an infinity in float16.
     overflowed: bool = False
+    #: Whether one of them had to choose among equals, in an order that TensorFlow leaves open.
+    tied: bool = False
 
     def times(self, factor: float) -> Work:
         return Work(self.ops * factor, self.elements * factor)
@@ -88,7 +90,7 @@ class Trials:
             fits, work = _watched(lambda: windows.fit(eager, self._subject.feeds[0], feed), limit)
             outputs = eager.outputs(feed) if fits else None
         # Where Keras overflows float16 on the way, a finite result is no reference either.
-        if outputs is None or work.overflowed > self.work.overflowed:
+        if outputs is None or work.overflowed > self.work.overflowed or work.tied:
             return None
         if not all(map(is_finite, outputs)):
             return None
@@ -97,6 +99,14 @@ class Trials:
 
 def is_finite(value: Array) -> bool:
     return value.dtype.kind not in "fc" or bool(np.isfinite(value).all())
+
+
+def _keeps_one_of_equals(scores: Array, kept: Any, counts: Any) -> bool:
+    """TensorFlow orders the boxes with a heap and a sort, and neither is stable."""
+    rows = zip(scores, np.array(kept), np.array(counts), strict=True)
+    return any(
+        np.isin(row, best[:count]).sum() > len(set(best[:count])) for row, best, count in rows
+    )
 
 
 def _watched(call: Callable[[], Any], limit: Work) -> tuple[Any, Work]:
@@ -110,6 +120,8 @@ def _watched(call: Callable[[], Any], limit: Work) -> tuple[Any, Work]:
         work.elements += sum(each._num_elements() for each in outputs)
         halves = (each for each in outputs if each.dtype == tf.float16)
         work.overflowed |= any(np.isinf(each.numpy()).any() for each in halves)
+        if op == "CombinedNonMaxSuppression":
+            work.tied |= _keeps_one_of_equals(np.array(inputs[1]), outputs[1], outputs[3])
         if work.ops > limit.ops or work.elements > limit.elements:
             raise _TooMuchWork
 
