@@ -11,7 +11,7 @@ from written import order_on_raw_runtimes
 OUTS = ("m.tflite", "m.onnx", "m.xml")
 
 
-def test_large_weights_are_in_an_onnx_file_once_and_are_no_inputs(command, write_case):
+def test_large_weights_are_in_a_file_once_and_are_no_inputs(command, write_case):
     case = write_case("""
         class Tied(layers.Layer):
             def build(self, shape):
@@ -26,10 +26,13 @@ def test_large_weights_are_in_an_onnx_file_once_and_are_no_inputs(command, write
             steps = layers.Reshape((16, 64))(layers.Conv2D(64, 3, padding="same")(x))
             return keras.Model([ids, x], {"logits": Tied()(ids), "last": layers.GRU(64)(steps)})
     """)
-    code, out, _ = command("export", case, "m.onnx")
+    code, out, _ = command("export", case, "m.onnx", "m.mlpackage")
     assert code == 0 and "converted as on" not in out, out
+    assert out.count("inputs:  ids int32[?,3], x float32[?,4,4,64]\n") == 2
     weights = 4 * (4096 * 128 + 9 * 64 * 64 + 6 * 64 * 64)
     assert weights < Path("m.onnx").stat().st_size < 1.02 * weights
+    [stored] = Path("m.mlpackage").rglob("weight.bin")
+    assert weights < stored.stat().st_size < 1.02 * weights
     graph = onnx.load("m.onnx").graph
     assert [port.name for port in graph.input] == ["ids", "x"]
     # The kernel is stored in ONNX's layout, and no node rearranges it.

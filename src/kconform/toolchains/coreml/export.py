@@ -14,6 +14,7 @@ from kconform.core.finding import Stage
 from kconform.core.interface import DOMAIN_KEY, Interface
 from kconform.core.options import QUANTIZE
 from kconform.core.reason import Why
+from kconform.toolchains.coreml import weights
 from kconform.toolchains.coreml.convert import converted, shapes_of
 from kconform.toolchains.coreml.quantize import in_half, with_int8_weights
 from kconform.toolchains.coreml.run import artifact
@@ -32,7 +33,12 @@ def export(way: str, job: Job) -> Artifact:
             )
     traced = numbered.traced(job)
     mode = job.options.get(QUANTIZE)
-    package = converted(job, traced, "FLOAT32")
+    # `in_half` converts the same trace once more, and compares the two.
+    if mode != "fp16" and (matrices := weights.large_matrices(traced)):
+        arguments = numbered.function(job), matrices, shapes_of(job), job.folder
+        package, traced = job.attempt(Stage.CONVERT, weights.convert, *arguments)
+    else:
+        package = converted(job, traced, "FLOAT32")
     if mode == "fp16":
         package = in_half(job, traced, package, numbered.samples(job))
     elif mode:

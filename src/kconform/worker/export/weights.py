@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -14,7 +15,7 @@ _READS = ("ReadVariableOp", "ResourceGather")
 _LEAST_EACH, _LEAST_IN_ALL = 2**12, 2**19
 
 
-def large_weights(traced: Any) -> dict[str, Any]:
+def large_weights(traced: Any, fits: Callable[[Any], bool] = lambda handle: True) -> dict[str, Any]:
     """Return the variables to take out, by the name of the input that will stand for each.
 
     They are only read, and outside loops and branches, through which an input would be carried.
@@ -25,7 +26,7 @@ def large_weights(traced: Any) -> dict[str, Any]:
         for variable in traced.variables
         if variable.dtype == tf.float32 and math.prod(variable.shape) >= _LEAST_EACH
         if (handle := inner.get(id(variable.handle))) is not None
-        if all(op.type in _READS for op in handle.consumers())
+        if all(op.type in _READS for op in handle.consumers()) and fits(handle)
     ]
     if sum(math.prod(variable.shape) for variable in large) < _LEAST_IN_ALL:
         return {}
