@@ -56,7 +56,9 @@ def compare(expected: Expected, actual: Array) -> Comparison:
     try:
         for preview in expected.previews():
             comparison = _within(reference, actual, preview)
-            if _is_plain_pass(comparison, 1 if expected.is_costly() else MARGIN):
+            # More runs cannot fail what a preview passes. They tell how near the limit it is.
+            passes = not (comparison.mismatch or comparison.doubt) and comparison.judged
+            if _is_plain_pass(comparison) or (passes and expected.is_costly()):
                 return comparison
         comparison = _within(reference, actual, expected.allowance(False))
         if comparison.mismatch:
@@ -69,14 +71,11 @@ def compare(expected: Expected, actual: Array) -> Comparison:
     return comparison
 
 
-def _is_plain_pass(comparison: Comparison, times: float) -> bool:
-    """Return whether every element is judged, and this many times its error is still allowed.
-
-    More runs cannot fail what a preview passes. They tell how near the limit it really is.
-    """
+def _is_plain_pass(comparison: Comparison) -> bool:
+    """Every element is judged, and is no farther out than the noise itself, with no margin."""
     if comparison.mismatch or comparison.unjudged or comparison.error is None:
         return False
-    return comparison.error * times <= comparison.allowance
+    return comparison.error * MARGIN <= comparison.allowance
 
 
 def _within(

@@ -191,7 +191,8 @@ def _covered(model: EagerModel, values: Sequence[Array], hidden: set[int]) -> se
 
 
 def _nudged(value: Array, rng: Any) -> Array:
-    return np.asarray(value * (1 + _PLANTED * (1 - 2 * rng.integers(0, 2, value.shape, np.int8))))
+    signs = 1 - 2 * rng.integers(0, 2, value.shape, np.int8)
+    return np.asarray(value * (1 + np.float32(_PLANTED) * signs.astype(np.float32)))
 
 
 def _negated(value: Array, rng: Any) -> Array:

@@ -118,12 +118,12 @@ def _as_tensor(value: Any) -> Any:
 
 
 def _snapshot(variables: Iterable[Any]) -> list[tuple[Any, Array]]:
-    return [(variable, np.array(variable.numpy())) for variable in variables]
+    return [(variable, np.asarray(variable.numpy())) for variable in variables]
 
 
 def _holds(variable: Any, value: Array) -> bool:
-    now = np.array(variable.numpy())
-    return now.shape == value.shape and bool(same(now, value).all())
+    now = np.asarray(variable.numpy())
+    return np.array_equal(now, value) or (now.shape == value.shape and bool(same(now, value).all()))
 
 
 def changeable(model: Any) -> list[Any]:
