@@ -29,6 +29,7 @@ from kconform.own_model.forms import FileForm, other_forms
 from kconform.own_model.privacy import public_explanation, public_result
 from kconform.own_model.progress import Watcher
 from kconform.own_model.request import Request, Session, Shapes, opened
+from kconform.processes.capacity import MEMORY_EACH
 from kconform.report.directory import ReportDirectory
 from kconform.toolchains.routes import with_options
 
@@ -129,7 +130,8 @@ class _Exporter:
         case, routes = self._case, list(dict.fromkeys(out.route for out in outs))
         # A script may build other weights each time, and all the files must hold the same.
         saved = case.setup.model_file is not None
-        tasks = [Task(saved and sharing(r), partial(self._exported, case, r)) for r in routes]
+        work = self._exported_afresh if saved else self._exported
+        tasks = [Task(saved and sharing(r), partial(work, case, r)) for r in routes]
         try:
             with closing(self._session.lanes.run(tasks, case.keras)) as arrivals:
                 for number, result in arrivals:
@@ -169,6 +171,11 @@ class _Exporter:
         if (case, route) not in self._results:
             self._results[case, route] = self._exported(case, route, self._session.checker)
         return self._results[case, route]
+
+    def _exported_afresh(self, case: Case, route: Route, checker: Checker) -> Checked:
+        """A toolchain keeps much of a large model, on which the next one's memory would pile."""
+        checker.pool.workers.retire_grown(MEMORY_EACH)
+        return self._exported(case, route, checker)
 
     def _exported(self, case: Case, route: Route, checker: Checker) -> Checked:
         session = self._session

@@ -81,9 +81,9 @@ class Workers:
         while self.spare:
             self.spare.pop().close()
 
-    def retire_grown(self) -> None:
+    def retire_grown(self, most: int = MOST_GROWTH) -> None:
         """For when no model that the workers keep is needed again."""
-        for kind in [kind for kind, each in self.idle.items() if each.growth > MOST_GROWTH]:
+        for kind in [kind for kind, each in self.idle.items() if each.growth > most]:
             self.idle.pop(kind).kill()
 
     def close(self) -> None:
