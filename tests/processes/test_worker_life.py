@@ -136,13 +136,12 @@ def test_a_death_of_its_own_stays_a_finding(new_workers, planted, mortal, action
     assert words in finding.detail
 
 
-def test_only_a_worker_that_has_grown_is_retired(pool, module, monkeypatch):
-    monkeypatch.setattr("kconform.processes.workers.MOST_GROWTH", 50 * 10**6)
+def test_only_a_worker_that_has_grown_is_retired(pool, module):
     module("leaky", "kept = []\ndef keep(size): kept.append(b'x' * size)")
     first = pool.ask("os:getpid", {})
     for size, retired in ((10**6, False), (10**8, True)):
         pool.ask("leaky:keep", {"size": size})
-        pool.workers.retire_grown()
+        pool.workers.retire_grown(50 * 10**6)
         assert (pool.ask("os:getpid", {}) != first) == retired
 
 
