@@ -40,6 +40,16 @@ def test_only_keras_own_cells_run_through_a_trace(rnn, traced):
     np.testing.assert_allclose(given, model(x), atol=1e-6)
 
 
+def test_a_hurried_run_has_a_value_that_only_a_late_trip_changes():
+    def trip(i, x):
+        return i + 1, tf.cond(tf.equal(i, 90), lambda: x * 2, lambda: x)
+
+    function = tf.function(lambda x: tf.while_loop(lambda i, x: i < 100, trip, (0, x))[1])
+    x = np.float32([1, 2])
+    [value] = Program(function.get_concrete_function(x)).hurried().run([x])
+    assert value.tensor.numpy().tolist() == [2, 4]
+
+
 @pytest.mark.parametrize(("steps", "seen"), [(64, 64), (300, 64)])
 def test_a_hurried_run_gives_the_same_results_and_counts_the_loop(steps, seen):
     function = tf.function(lambda x: tf.scan(lambda h, row: tf.tanh(h + row), x, tf.zeros(2)))

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.python.framework import op_def_registry
@@ -203,8 +204,17 @@ class Program:
 def _finished(cond: str, body: str, state: Sequence[Value], start: Sequence[Value]) -> list[Value]:
     """Return the state after the rest of the loop. What no trip has changed stays that object."""
     ends = tf.raw_ops.While(input=[value.tensor for value in state], cond=cond, body=body)
-    triples = zip(state, start, ends, strict=True)
-    return [now if now is first else replace(now, tensor=end) for now, first, end in triples]
+    return [
+        now if now is first and _is_unchanged(now.tensor, end) else replace(now, tensor=end)
+        for now, first, end in zip(state, start, ends, strict=True)
+    ]
+
+
+def _is_unchanged(before: Any, after: Any) -> bool:
+    """A branch may hand a value on for many trips, and change it in a later one."""
+    if before.dtype in (tf.resource, tf.variant):
+        return bool(before.dtype == tf.resource)
+    return np.array_equal(before, after)
 
 
 def _independent(plan: Sequence[Op], ends: Sequence[str]) -> Iterator[tuple[list[int], list[Op]]]:
