@@ -5,7 +5,6 @@ Exports ordinary models to every format, and prints the rows of the tables in re
 
 from __future__ import annotations
 
-import argparse
 import tempfile
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from kconform.own_model.forms import FileForm
 from kconform.own_model.progress import Watcher
 from kconform.own_model.request import Request
 from scripts import exports
+from scripts.model_names import named_models
 
 #: The largest models keep a converter busy for minutes on one core.
 _TIMEOUT = 900
@@ -31,11 +31,7 @@ def _cell(file: Exported) -> str:
 
 def main() -> None:
     models = exports.models()
-    parser = argparse.ArgumentParser(description="Export ordinary models to every format.")
-    parser.add_argument("names", nargs="*", metavar="MODEL", help=", ".join(models))
-    names = parser.parse_args().names or list(models)
-    if unknown := [name for name in names if name not in models]:
-        parser.error(f"no model is called {unknown[0]}")
+    names = named_models("Export ordinary models to every format.", models)
     print("| Model |", " | ".join(f"`{extension}`" for extension in FORMATS), "|")
     print("|---" * (len(FORMATS) + 1) + "|")
     for name in names:

@@ -6,7 +6,6 @@ prints the table of docs/pretrained.md. It exits 1 if a file is missing or wrong
 
 from __future__ import annotations
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -18,6 +17,7 @@ import numpy as np
 
 from kconform.core.paths import ROOT
 from kconform.own_model.files.outs import FORMATS
+from scripts.model_names import named_models
 from scripts.pretrained import MODELS
 from scripts.runtimes import RUNTIMES
 
@@ -60,11 +60,7 @@ def _cells(name: str) -> Iterator[Cell]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Export pretrained models to every format.")
-    parser.add_argument("names", nargs="*", metavar="MODEL", help=", ".join(MODELS))
-    names = parser.parse_args().names or list(MODELS)
-    if unknown := [name for name in names if name not in MODELS]:
-        parser.error(f"no model is called {unknown[0]}")
+    names = named_models("Export pretrained models to every format.", MODELS)
     print("| Model | Preset |", " | ".join(f"`{extension}`" for extension in FORMATS), "|")
     print("|---" * (len(FORMATS) + 2) + "|", flush=True)
     right = True

@@ -33,14 +33,14 @@ def _like(own: Callable[..., Any], other: Callable[..., Any]) -> Callable[..., A
 
 
 @contextlib.contextmanager
-def in_place(calls: Sequence[NewCall]) -> Iterator[None]:
+def in_place(calls: Sequence[NewCall], method: str = "call") -> Iterator[None]:
     # Past `__setattr__`, with which Keras would track the call as state.
-    own = [(part.__dict__, part.__dict__.get("call")) for part, _ in calls]
+    own = [(part.__dict__, part.__dict__.get(method)) for part, _ in calls]
     for part, call in calls:
-        part.__dict__["call"] = call
+        part.__dict__[method] = call
     try:
         yield
     finally:
         for attributes, old in own:
-            del attributes["call"]
-            attributes.update({"call": old} if old else {})
+            del attributes[method]
+            attributes.update({method: old} if old else {})

@@ -5,13 +5,13 @@ An eager call takes each step through Python, at about a millisecond.
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
+from kconform.worker.model.layer_calls import in_place
 from kconform.worker.model.loading import keras
 
 #: From this many steps on, a trace costs less than one eager call.
@@ -33,16 +33,8 @@ class LongLoops:
             if type(layer.cell) in cells and not layer.unroll
         ]
 
-    @contextlib.contextmanager
-    def traced(self) -> Iterator[None]:
-        # Past `__setattr__`, with which Keras would track the function as state.
-        for layer, loop in self._loops:
-            vars(layer)["inner_loop"] = loop
-        try:
-            yield
-        finally:
-            for layer, _ in self._loops:
-                vars(layer).pop("inner_loop", None)
+    def traced(self) -> AbstractContextManager[None]:
+        return in_place(self._loops, "inner_loop")
 
 
 def ops_within(op: str, inputs: Any) -> int:
