@@ -42,7 +42,7 @@ def test_a_planted_fault_turns_the_suite_red_and_is_shrunk(run_suite):
 def test_each_failure_of_one_cause_shows_its_own_smallest_model(run_suite):
     tests = "layers.Softmax and (plain_use or boundaries)"
     args = "-pplant", "-k", tests, "--profile=full", "--route=concrete"
-    run = run_suite(*args, env={"PLANT": "concrete:no_softmax"})
+    run = run_suite(*args, env={"PLANT": "concrete:no_softmax", "CI": "true"})
     plain, swept = re.findall(r"(?s)    def build\(\):.*?return keras.Model.*?\n", run.output)
     assert plain.count("Softmax(") == swept.count("Softmax(") == 1
     assert "batch_shape" in plain and plain != swept

@@ -98,10 +98,22 @@ class ItemResults:
         # Through JSON, since xdist cannot send enums.
         vars(report)["kconform"] = json.loads(json.dumps(self.to_json()))
         if call.excinfo and isinstance(call.excinfo.value, Nonconformance):
-            report.longrepr = printable_lines(str(call.excinfo.value))
+            report.longrepr = _shown(call.excinfo)
             vars(report)["has_new_finding"] = any(result.verdict.new for result in self.checks)
         if logs := [result.log for result in self.checks if result.verdict.new and result.log]:
             report.sections.append(("Captured worker log", logs[-1]))
+
+
+def _shown(failure: pytest.ExceptionInfo[BaseException]) -> Any:
+    """Return the failure without a traceback, and with its first line for the short summary.
+
+    Where `CI` is set, pytest does not cut that summary, and would give the whole text twice.
+    """
+    text = printable_lines(str(failure.value))
+    failure.value.args = (text,)
+    shown: Any = failure.getrepr(style="value", chain=False)
+    shown.reprcrash.message = text.partition("\n")[0]
+    return shown
 
 
 ITEM_RESULTS = pytest.StashKey[ItemResults]()
