@@ -38,7 +38,9 @@ def own_requirements() -> str:
 
 def compile_command(stack: str) -> list[str]:
     if stack == "latest":
-        sources = ["pyproject.toml", "--all-extras", "--universal", "--fork-strategy=fewest"]
+        # tflite-micro has only nightly wheels, so `./run` installs it apart, and only if asked.
+        extras = ["--all-extras", "--no-extra=micro"]
+        sources = ["pyproject.toml", *extras, "--universal", "--fork-strategy=fewest"]
     else:
         # tensorflow-cpu and tensorflow-federated have wheels for few other platforms.
         sources = [f"{FOLDER}/{stack}.in", str(OWN), "--python-platform=x86_64-manylinux_2_35"]

@@ -59,6 +59,8 @@ class Device:
     static: bool = False
     #: The devices that run what it does not take, and whose faults it so shares.
     rest_on: tuple[str, ...] = ()
+    #: The package to blame for its kernels, if that is not the toolchain's runtime.
+    runtime: str | None = None
 
     def ruled_out(self, stack: Stack) -> str | None:
         return self.rule(stack) if self.rule else None

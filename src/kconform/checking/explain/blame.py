@@ -114,6 +114,8 @@ def _behind_the_converter(trial: Trial, opinion: Callable[[str], _Opinion]) -> B
     if others and device == others[-1].device:
         return Blame(Part.CONVERTER, converter, "the saved program itself computes it so")
     if device != "cpu" and opinion("cpu") is _Opinion.RIGHT:
+        if own := toolchain.device(device).runtime:
+            return Blame(Part.RUNTIME, own, f"the same file is right on {package}'s kernels")
         return Blame(Part.DELEGATE, package, f"the same file is right without {device}")
     if not others:
         return Blame(Part.UNDETERMINED, package, "there is no second opinion")

@@ -16,6 +16,7 @@ from kconform.core.toolchain import (
     Package,
     SecondOpinion,
     Toolchain,
+    needs_package,
     needs_shaders,
 )
 
@@ -47,6 +48,14 @@ TOOLCHAIN = Toolchain(
         Device("gpu", "LiteRT's GPU accelerator, in fp32", needs_shaders, vulkan=True, **_COMPILED),
         Device("npu", "LiteRT's NPU accelerator, judged as fp16", NEEDS_NPU, **_COMPILED),
         Device("delegate", "An external delegate library", _needs_delegate),
+        Device(
+            "micro",
+            "LiteRT for Microcontrollers, with its reference kernels",
+            needs_package("tflite-micro"),
+            default=False,
+            static=True,
+            runtime="tflite-micro",
+        ),
     ),
     packages=(
         Package(
@@ -55,6 +64,7 @@ TOOLCHAIN = Toolchain(
             ("Expected behaviour", "Reproduced on nightly"),
             also=("ai-edge-litert-nightly",),
         ),
+        Package("tflite-micro", "tensorflow/tflite-micro"),
     ),
     converter="tensorflow",
     runtime="ai-edge-litert",

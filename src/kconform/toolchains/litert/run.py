@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -103,6 +104,10 @@ def artifact(job: Job, flatbuffer: bytes) -> Artifact:
         from kconform.toolchains.litert import compiled_model
 
         return compiled_model.artifact(job, flatbuffer, job.view(loops, flatbuffer))
+    if job.device == "micro":
+        from kconform.toolchains.litert import micro
+
+        return micro.artifact(job, flatbuffer, job.view(loops, flatbuffer))
     if job.device == "delegate":
         interpreter = job.step(Stage.LOAD, load_delegated, flatbuffer, _library())
     else:
@@ -215,6 +220,11 @@ def absence(device: str) -> str | None:
         except ImportError as error:
             return f"this LiteRT is too old: {error}"
         return compiled_model.absence(device)
+    if device == "micro":
+        try:
+            importlib.import_module("kconform.toolchains.litert.micro")
+        except ImportError as error:
+            return f"tflite-micro does not import: {error}"
     if device == "delegate":
         try:
             load_delegate(_library())

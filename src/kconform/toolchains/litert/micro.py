@@ -1,0 +1,112 @@
+"""LiteRT for Microcontrollers: the tflite-micro interpreter, which has kernels of its own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from tflite_micro import runtime
+
+from kconform.core.finding import Stage
+from kconform.core.reason import Why
+from kconform.judge.binding import signature_order
+from kconform.judge.evidence import Answer, Array, Port
+from kconform.toolchains.litert import flatbuffer as flat
+from kconform.worker.job import Artifact, Job, NotApplicable
+from kconform.worker.messages import printed
+from kconform.worker.steps import Breakdown, gives
+
+#: In bytes. Only the pages that a model uses take up memory.
+_ARENA = 2**30
+#: How its kernels say that they lack an op, a type or a form.
+_LACKS = re.compile(
+    r"(?i)didn't find op|failed to get registration|not (\w+ )?(supported|implemented)|unsupported"
+    r"|only supports?|supports? only|failed to resize buffer"
+)
+_TYPES = flat.names_in(schema.TensorType)
+
+
+@gives("interpreter")
+def load(flatbuffer: bytes, arena_size: int) -> Any:
+    return runtime.Interpreter.from_bytes(flatbuffer, arena_size=arena_size)
+
+
+@gives("outputs")
+def call(
+    interpreter: Any, feed: Mapping[str, Array], inputs: dict[str, int], outputs: dict[str, int]
+) -> Any:
+    for name, position in inputs.items():
+        interpreter.set_input(feed[name], position)
+    interpreter.invoke()
+    return {name: interpreter.get_output(position).copy() for name, position in outputs.items()}
+
+
+def artifact(job: Job, flatbuffer: bytes, loops: int) -> Artifact:
+    """It knows no signatures, so a port's name only gives its position."""
+    model = schema.ModelT.InitFromPackedBuf(flatbuffer, 0)
+    graph = model.subgraphs[0]
+    inputs, outputs = _positions(model)
+    interpreter = _step(job, Stage.LOAD, load, flatbuffer, _ARENA)
+
+    def port(name: str) -> Port:
+        tensor = graph.tensors[graph.inputs[inputs[name]]]
+        return Port((name,), shape=flat.numbers(tensor.shape), dtype=_TYPES[tensor.type].lower())
+
+    def run(arrays: Sequence[Array]) -> Answer:
+        feed = dict(zip(sorted(inputs), map(np.asarray, arrays), strict=True))
+        values = _step(job, Stage.RUN, call, interpreter, feed, inputs, outputs)
+        return Answer([Port((name,), values[name], key=name) for name in signature_order(outputs)])
+
+    return Artifact(
+        list(map(port, sorted(inputs))),
+        [Port((name,), key=name) for name in signature_order(outputs)],
+        run,
+        loops,
+        halves=flat.halves_in(flatbuffer),
+    )
+
+
+def needs(flatbuffer: bytes) -> list[str]:
+    """Return what a program must provide to run the file, in words."""
+    model = schema.ModelT.InitFromPackedBuf(flatbuffer, 0)
+    ops = {flat.kind_of(model, op) for graph in model.subgraphs for op in graph.operators or ()}
+    interpreter, log = load(flatbuffer, _ARENA), printed()
+    interpreter.print_allocations()
+    [arena] = re.findall(r"Arena allocation total (\d+) bytes", log())
+    return [
+        f"micro arena: {int(arena):,} bytes, with 64-bit pointers and the reference kernels",
+        f"micro ops to register: {', '.join(sorted(ops))}",
+    ]
+
+
+def _positions(model: Any) -> tuple[dict[str, int], dict[str, int]]:
+    """Return the position of each input and of each output, by its name."""
+    graph = model.subgraphs[0]
+    signature = next((s for s in model.signatureDefs or () if s.subgraphIndex == 0), None)
+
+    def of(side: str) -> dict[str, int]:
+        tensors = flat.numbers(getattr(graph, side))
+        if signature is None:
+            return {graph.tensors[t].name.decode(): n for n, t in enumerate(tensors)}
+        ports = getattr(signature, side) or ()
+        return {port.name.decode(): tensors.index(port.tensorIndex) for port in ports}
+
+    return of("inputs"), of("outputs")
+
+
+def _step(job: Job, stage: Stage, function: Callable[..., Any], *args: Any) -> Any:
+    """Its exceptions say nothing, so the cause is added from the log."""
+    log = printed()
+    try:
+        return job.step(stage, function, *args)
+    except Breakdown as breakdown:
+        finding = breakdown.finding
+        cause = "; ".join(line.strip() for line in log().strip().splitlines()[:2])[:300]
+        if _LACKS.search(cause):
+            raise NotApplicable(f"tflite-micro refuses it: {cause}", Why.UNSUPPORTED) from None
+        breakdown.finding = replace(finding, detail=f"{finding.detail}; {cause}")
+        raise
