@@ -130,6 +130,8 @@ def export(
     from_: Iterable[str] = (),
     until: Iterable[str] = (),
     explicit_state: bool = False,
+    integer_only: bool = False,
+    devices: Iterable[str] = (),
     custom: Iterable[StrPath] = (),
     allow_code: bool = False,
     random_weights: bool = False,
@@ -153,7 +155,10 @@ def export(
         raise InputError(f"give each file to write as a path of its own, not {others[0]!r}")
     form = FileForm(tuple(_words(from_)), tuple(_words(until)), explicit_state)
     with scratch_folder() as folder:
-        done = export_model(_request(given, folder), list(map(Path, outs)), Watcher(), form)
+        request = replace(
+            _request(given, folder), integer_only=integer_only, devices=_words(devices)
+        )
+        done = export_model(request, list(map(Path, outs)), Watcher(), form)
     results = [file.result for file in done.files]
     report = _report(done.status, results, partial(export_terminal.show, done))
     return replace(report, written=tuple(f.out.path for f in done.files if f.size is not None))

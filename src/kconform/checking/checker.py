@@ -12,7 +12,7 @@ from kconform.checking.devices import Discovery
 from kconform.checking.diagnosis.diagnose import diagnose
 from kconform.checking.diagnosis.result import Diagnosis
 from kconform.checking.diagnosis.runner import CachedRunner
-from kconform.checking.export import RightFile, export
+from kconform.checking.export import RightFile, export, judged_again
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.selection import issues_on
 from kconform.checking.later import judged_on_later_inputs
@@ -49,6 +49,8 @@ class Checked(Result):
     #: For an export: the names that the file has or would have, and the file if it is right.
     interface: Interface | None = None
     file: RightFile | None = None
+    #: For an export: the check, with its remedies, that made the file or came nearest to one.
+    converted: Check | None = None
     #: Whether any of its runs lacked memory, so that it may do better alone.
     lacked_memory: bool = False
     #: By the id of an entry whose witness the case is: the key that does not match, in words.
@@ -160,10 +162,14 @@ class Checker:
         versions = self.stack.versions_for(case.keras)
         threats = [issue for issue in self._with_risks if issue.may_apply_to(versions)]
         made = export(check, self._issues_of[case.keras], threats, runner, progress)
+        if made.file and check.device not in route.devices:
+            made = judged_again(made, replace(check, device=self.default_device(route)), runner)
+        way = replace(route, target=made.file.way) if made.file else route
         return replace(
             self.result(check, made.verdict, made.diagnosis),
             interface=made.diagnosis.reply.interface,
             file=made.file,
+            converted=Check(made.diagnosis.case, way, check.device),
             lacked_memory=made.file is None and runner.lacked_memory,
         )
 

@@ -16,6 +16,8 @@ from kconform.checking.search import marked, ranges_without, search
 from kconform.core.case import Case
 from kconform.core.domain import Probe, Search
 from kconform.core.finding import Finding
+from kconform.core.options import INTEGER_ONLY
+from kconform.core.patterns import Action, TraceChange
 from kconform.core.result import Remedied, Status, Verdict
 from kconform.core.route import Check
 from kconform.toolchains import TOOLCHAINS
@@ -68,6 +70,9 @@ def export(
     file_format = TOOLCHAINS[check.route.toolchain].export
     assert file_format is not None
     case = exported_case(check.case)
+    if INTEGER_ONLY in dict(check.route.options) and not case.graph_mode:
+        # A loop carries its state in floats.
+        case = case.with_changes([TraceChange(Action.REMEDY, None, "unrolled_steps")])
 
     def convert(way: str) -> Conversion:
         asked = replace(check, case=case, route=replace(check.route, target=way))
@@ -94,6 +99,16 @@ def reading(check: Check, file: RightFile) -> Check:
     assert artifact is not None and artifact.driver is not None
     route = replace(check.route, driver=artifact.driver, target=str(file.path))
     return Check(check.case, route, check.device)
+
+
+def judged_again(made: Conversion, check: Check, runner: Runner) -> Conversion:
+    """Return the conversion, unless its file is not right on this check's device too."""
+    assert made.file is not None
+    read = reading(replace(check, case=exported_case(check.case)), made.file)
+    verdict = runner.run(read).verdict
+    if verdict.status is Status.PASS:
+        return made
+    return Conversion(made.diagnosis, verdict.with_notes(f"this shows on {check.device}"))
 
 
 def _searched(

@@ -230,7 +230,7 @@ def _model(parser: argparse.ArgumentParser) -> None:
     add(
         "--quantize",
         choices=MODES,
-        help="quantize in this way; int8 and 16x8 calibrate on --inputs",
+        help="quantize in this way; to be exported, all but fp16 need rows in --inputs",
     )
     share: dict[str, Any] = {"type": _share, "metavar": "SHARE"}
     add("--min-agreement", **share, help="the least top-1 agreement with Keras, as 0.99 or 99%%")
@@ -249,6 +249,19 @@ def _export(parser: argparse.ArgumentParser) -> None:
         "--explicit-state",
         action="store_true",
         help="the file takes each piece of state as an input S, and gives S_next",
+    )
+    add(
+        "--integer-only",
+        action="store_true",
+        help="with --quantize: integer inputs, outputs and kernels, and no float anywhere",
+    )
+    add(
+        "--device",
+        action="append",
+        default=[],
+        dest="devices",
+        metavar="micro",
+        help="judge a .tflite on tflite-micro too, with a dynamic batch fixed at one row",
     )
     add_conversion_options(add)
     add("--report-dir", type=Path, metavar="DIR", help="also write the results there")

@@ -80,6 +80,10 @@ class Setup:
     until: tuple[str, ...] = ()
     #: For an export: whether the model's state is among the file's inputs and outputs.
     explicit_state: bool = False
+    #: Whether half of the given rows are kept from calibration, if there are enough.
+    holds_out: bool = False
+    #: Whether a dynamic batch is fixed at one row.
+    single_rows: bool = False
 
     @property
     def derives(self) -> bool:
@@ -150,6 +154,8 @@ class Case:
             ("after", ()),
             ("until", ()),
             ("explicit_state", False),
+            ("holds_out", False),
+            ("single_rows", False),
         )
         setup = {k: v for k, v in asdict(self.setup).items() if (k, v) not in unset}
         changes = {"changes": list(map(asdict, self.changes))} if self.changes else {}

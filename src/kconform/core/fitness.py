@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+
+from kconform.core.confidence import rows_to_show
 
 #: By default a row is lost if its error is over this share of the output's range,
 LOST_ERROR = 0.1
@@ -19,6 +23,13 @@ class Limits:
 
     min_agreement: float | None = None
     max_error: float | None = None
+
+    @property
+    def rows_needed(self) -> int | None:
+        """The unseen rows that can show a file to be within these. None if no number can."""
+        if self.min_agreement == 1:
+            return None
+        return rows_to_show(min(MOST_LOST, 1 - (self.min_agreement or 0)))
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,7 @@ class ClippedInput:
 
 @dataclass(frozen=True)
 class Fitness:
+    #: The rows that it was measured on.
     rows: int
     made_up: bool
     outputs: tuple[OutputFitness, ...]
@@ -65,3 +77,69 @@ class Fitness:
     clipped_inputs: tuple[ClippedInput, ...] = ()
     #: The worst first.
     layers: tuple[LayerLoss, ...] = ()
+    #: The rows that the file was calibrated on, if those are other ones.
+    calibration_rows: int = 0
+    #: Whether the file was calibrated on the very rows that it was measured on.
+    seen: bool = False
+    #: What it was held to, if it was.
+    limits: Limits | None = None
+
+
+@dataclass(frozen=True)
+class Bearing:
+    """A limit that bears on an output, and that output's figure."""
+
+    output: OutputFitness
+    #: `min_agreement`, `max_error`, or None for the default.
+    name: str | None
+    limit: float
+    #: None if it is not finite.
+    figure: float | None
+
+    @property
+    def is_met(self) -> bool:
+        if self.figure is None:
+            return False
+        floor = self.name == "min_agreement"
+        return self.figure >= self.limit if floor else self.figure <= self.limit
+
+    @property
+    def used(self) -> float:
+        """The share of what the limit allows that the output takes up."""
+        if self.figure is None:
+            return math.inf
+        floor = self.name == "min_agreement"
+        loss, allowed = (1 - self.figure, 1 - self.limit) if floor else (self.figure, self.limit)
+        return loss / allowed if allowed else math.inf if loss else 0.0
+
+
+def ranked(outputs: Sequence[OutputFitness]) -> list[OutputFitness]:
+    """Return what `--min-agreement` bears on: probabilities and labels, or else possible logits."""
+    having = [output for output in outputs if output.agreement is not None]
+    return [output for output in having if output.classes] or having
+
+
+def bearings(outputs: Sequence[OutputFitness], limits: Limits) -> Iterator[Bearing]:
+    for output in outputs:
+        own = []
+        if limits.min_agreement is not None and output in ranked(outputs):
+            own.append(Bearing(output, "min_agreement", limits.min_agreement, output.agreement))
+        if limits.max_error is not None and output.floats:
+            own.append(Bearing(output, "max_error", limits.max_error, output.error))
+        yield from own or [Bearing(output, None, MOST_LOST, output.lost)]
+
+
+@dataclass(frozen=True)
+class QuantizedFile:
+    """How an export was quantized, and what that gained."""
+
+    mode: str
+    integer_only: bool = False
+    #: The Keras layers that were left in floats to make it fit, and the bytes that this adds.
+    in_floats: tuple[str, ...] = ()
+    cost: int = 0
+    #: In bytes, and in seconds for the first batch. None if it could not be measured.
+    size: int | None = None
+    latency: float | None = None
+    float_size: int | None = None
+    float_latency: float | None = None

@@ -20,6 +20,8 @@ class Feature:
     number: int
     shape: Sizes | None
     dtype: str | None
+    #: For integers that stand for floats: the scale and the zero point.
+    quantization: tuple[float, int] | None = None
 
 
 @dataclass(frozen=True)

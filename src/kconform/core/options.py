@@ -14,6 +14,11 @@ QUANTIZE = "quantize"
 MODES = ("fp16", "dynamic", "int8", "16x8")
 #: These fix the ranges of the activations from samples.
 CALIBRATED = ("int8", "16x8")
+#: These need the user's rows, since what they lose depends on the inputs.
+IN_INTEGERS = ("dynamic", *CALIBRATED)
+#: Options of a quantized export: whether no tensor may be a float, the layers to leave in floats,
+#: and whether it is a trial of the search for those, which calibrates on half of its rows.
+INTEGER_ONLY, IN_FLOATS, TRIAL = "integer_only", "in_floats", "trial"
 
 
 @dataclass(frozen=True)

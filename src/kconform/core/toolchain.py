@@ -126,6 +126,8 @@ class Export:
     #: What `--quantize` takes for it, and whether its integer modes need samples.
     modes: tuple[str, ...] = ()
     calibrates: bool = False
+    #: The modes in which chosen layers can be left in floats.
+    leaves_floats: tuple[str, ...] = ()
     #: How a caller starts a new stream, if the file keeps state.
     resetting: str = "To reset it, load the file again"
 

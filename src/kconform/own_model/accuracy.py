@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from kconform.checking.checker import Checked
 from kconform.core.finding import Finding, Kind, Locus, mismatch
-from kconform.core.fitness import LOST_ERROR, MOST_LOST, Fitness, Limits, OutputFitness
+from kconform.core.fitness import LOST_ERROR, Bearing, Fitness, Limits, bearings, ranked
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Status
 
@@ -22,8 +21,10 @@ def with_accuracy(result: Checked, limits: Limits) -> Checked:
     # Of wrong values, neither rounding nor the user's calibration is the cause.
     if fitness is None or not fitness.outputs or verdict.aspects.get(Kind.VALUES) is Status.FAIL:
         return result
-    findings = tuple(_findings(fitness, limits))
-    if limits.min_agreement is not None and not _ranked(fitness):
+    missed = (each for each in bearings(fitness.outputs, limits) if not each.is_met)
+    findings = tuple(_finding(each, fitness) for each in missed)
+    verdict = replace(verdict, fitness=replace(fitness, limits=limits))
+    if limits.min_agreement is not None and not ranked(fitness.outputs):
         note = "--min-agreement bears on no output, since none holds scores or labels"
         verdict = replace(verdict, notes=(*verdict.notes, note))
     if findings and fitness.made_up:
@@ -36,41 +37,31 @@ def with_accuracy(result: Checked, limits: Limits) -> Checked:
     elif findings:
         aspects = {**verdict.aspects, Kind.ACCURACY: Status.FAIL}
         verdict = replace(verdict, aspects=aspects, findings=verdict.findings + findings)
-    elif verdict.aspects and not fitness.made_up:
+    elif verdict.aspects and not (fitness.made_up or fitness.seen):
         verdict = replace(verdict, aspects={**verdict.aspects, Kind.ACCURACY: Status.PASS})
     return replace(result, verdict=verdict)
 
 
-def _ranked(fitness: Fitness) -> list[OutputFitness]:
-    """What `--min-agreement` bears on: probabilities and labels, or else what may be logits."""
-    outputs = [output for output in fitness.outputs if output.agreement is not None]
-    return [output for output in outputs if output.classes] or outputs
+def is_unfit(result: Checked) -> bool:
+    return result.verdict.aspects.get(Kind.ACCURACY) is Status.FAIL
 
 
-def _findings(fitness: Fitness, limits: Limits) -> Iterator[Finding]:
-    for output in fitness.outputs:
-        least = limits.min_agreement if output in _ranked(fitness) else None
-        for what, expected, actual in _shortfalls(output, least, limits.max_error):
-            detail = f"{output.output}: {what}; {cause(fitness)}"
-            yield mismatch(Kind.ACCURACY, detail, Locus(), expected, actual, output=output.output)
+def _finding(bearing: Bearing, fitness: Fitness) -> Finding:
+    output = bearing.output.output
+    detail = f"{output}: {_shortfall(bearing)}; {cause(fitness)}"
+    return mismatch(Kind.ACCURACY, detail, Locus(), bearing.limit, bearing.figure, output=output)
 
 
-def _shortfalls(
-    output: OutputFitness, least: float | None, most: float | None
-) -> Iterator[tuple[str, float, float | None]]:
-    agreement, error, most = output.agreement, output.error, most if output.floats else None
-    if least is not None and agreement is not None and agreement < least:
-        yield f"top-1 agreement {agreement:.1%}, under your limit of {least:.1%}", least, agreement
-    if most is not None and (error is None or error > most):
-        size = "not finite" if error is None else f"{error:.2%} of its range"
-        yield f"the worst error is {size}, over your limit of {most:.2%}", most, error
-    if least is None and most is None and output.lost > MOST_LOST:
-        how = (
-            "get another class"
-            if output.classes
-            else f"are off by over {LOST_ERROR:.0%} of its range"
-        )
-        yield f"{output.lost:.0%} of the rows {how}", MOST_LOST, output.lost
+def _shortfall(bearing: Bearing) -> str:
+    figure, limit = bearing.figure, bearing.limit
+    if bearing.name == "min_agreement":
+        return f"top-1 agreement {figure:.1%}, under your limit of {limit:.1%}"
+    if bearing.name == "max_error":
+        size = "not finite" if figure is None else f"{figure:.2%} of its range"
+        return f"the worst error is {size}, over your limit of {limit:.2%}"
+    if bearing.output.classes:
+        return f"{figure:.0%} of the rows get another class"
+    return f"{figure:.0%} of the rows are off by over {LOST_ERROR:.0%} of its range"
 
 
 def cause(fitness: Fitness) -> str:

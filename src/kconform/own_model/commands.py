@@ -49,6 +49,8 @@ def export_command(request: Request, outs: Sequence[str], form: FileForm) -> str
         arguments = [*map(repr, outs), *form.arguments]
         if request.quantize:
             arguments.append(f"quantize={request.quantize!r}")
+        if request.integer_only:
+            arguments.append("integer_only=True")
         return f"kconform.export(model, {', '.join(arguments)})"
     paths = (f"./{path}" if path.startswith("-") else path for path in (request.model, *outs))
     words = ["kconform export", *map(shlex.quote, paths), *_flags(request), form.flags]
@@ -68,7 +70,8 @@ def _flags(request: Request) -> Iterator[str]:
         ("inputs", request.inputs),
         *(("custom", each) for each in request.custom),
         *(("known", each) for each in request.known),
-        *request.route_options.items(),
+        *request.options.items(),
+        ("quantize", request.quantize),
         ("atol", request.atol),
         ("rtol", request.rtol),
         ("min-agreement", request.accuracy.min_agreement),
@@ -80,6 +83,8 @@ def _flags(request: Request) -> Iterator[str]:
             yield f"--{name}{'=' if str(value).startswith('-') else ' '}{shlex.quote(str(value))}"
     yield from shape_flags(request.shapes)
     yield from range_flags(request.ranges)
+    if request.integer_only:
+        yield "--integer-only"
     if request.allow_code:
         yield "--allow-code"
     if request.random_weights:

@@ -4,30 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.explain.blockers import with_all_blockers
 from kconform.checking.explain.explainer import Explainer, Policy
-from kconform.checking.export import exported_case
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.lanes import Task, sharing
 from kconform.checking.narration import narrated
 from kconform.core.case import Case
-from kconform.core.errors import InputError, WorkerLost
+from kconform.core.errors import InputError
 from kconform.core.finding import Kind
-from kconform.core.options import CALIBRATED
+from kconform.core.fitness import QuantizedFile
+from kconform.core.options import IN_INTEGERS
 from kconform.core.reason import Why
 from kconform.core.result import Status
 from kconform.core.route import Route
-from kconform.core.toolchain import Export
-from kconform.own_model.accuracy import with_accuracy
+from kconform.own_model.accuracy import is_unfit, with_accuracy
+from kconform.own_model.export_options import FOR_EXPORT, has_device, require_options, require_rows
 from kconform.own_model.files.outs import FORMATS, Out, outs_from, place
 from kconform.own_model.forms import FileForm, other_forms
 from kconform.own_model.privacy import public_explanation, public_result
 from kconform.own_model.progress import Watcher
+from kconform.own_model.quantizing import quantized_file
 from kconform.own_model.request import Request, Session, Shapes, opened
 from kconform.processes.capacity import MEMORY_EACH
 from kconform.report.directory import ReportDirectory
@@ -48,20 +49,24 @@ class Exported:
     shapes: Shapes = ()
     #: Another form of the model in which it was tried too, and conformed.
     form: FileForm | None = None
+    quantized: QuantizedFile | None = None
 
     @property
     def blocked(self) -> bool:
         """Whether something is in the way, as against nothing having been judged."""
         verdict = self.result.verdict
-        unnamed = verdict.why is Why.CANNOT_NAME
-        return verdict.status is Status.FAIL or unnamed or self.trouble is not None
+        refused = verdict.why in (Why.CANNOT_NAME, Why.UNSUPPORTED)
+        return verdict.status is Status.FAIL or refused or self.trouble is not None
 
     def to_json(self) -> dict[str, object]:
         verdict = public_result(self.result).verdict
         why = self.trouble
         if why is None and verdict.reason and not verdict.findings:
             why = verdict.reason.text
-        return {"name": self.out.path.name, "size": self.size, "why": why}
+        fields: dict[str, object] = {"name": self.out.path.name, "size": self.size, "why": why}
+        if self.quantized:
+            fields |= {"route": self.result.route, "quantized": asdict(self.quantized)}
+        return fields
 
 
 @dataclass
@@ -86,35 +91,16 @@ def export_model(
     request: Request, paths: Sequence[Path], progress: Watcher, form: FileForm
 ) -> ModelExport:
     outs = outs_from(paths, request.files)
-    for out in outs if request.quantize else ():
-        if request.quantize not in out.export.modes:
-            choices = " or ".join(out.export.modes)
-            raise InputError(f"for {out.path}, --quantize takes {choices}, not {request.quantize}")
+    require_options(request, outs)
     with opened(request) as session:
         case = form.applied_to(session.case())
-        calibrates = any(_calibrates(request, out.export) for out in outs)
-        if calibrates and not _has_samples(case, session.checker):
-            raise InputError(
-                f"--quantize {request.quantize} calibrates on samples, and made-up ones would "
-                "spoil the file; give --inputs with real ones, or use --quantize dynamic"
-            )
-        session.checker.discovery.require((), request.conditions.export_device, ())
+        case = replace(case, setup=replace(case.setup, single_rows=bool(request.devices)))
+        routes = [replace(out.route, devices=FOR_EXPORT) for out in outs]
+        session.checker.discovery.require(request.devices, request.conditions.export_device, routes)
+        if request.quantize in IN_INTEGERS:
+            progress.at("counting the rows")
+            require_rows(request, case, outs, session.checker)
         return _Exporter(session, case, form, progress).run(outs)
-
-
-def _calibrates(request: Request, export: Export) -> bool:
-    return export.calibrates and request.quantize in CALIBRATED
-
-
-def _has_samples(case: Case, checker: Checker) -> bool:
-    """Return whether the user gave inputs. Only the loaded module knows if it has `inputs()`."""
-    if case.setup.inputs or case.setup.model_file:
-        return bool(case.setup.inputs)
-    task = "kconform.worker.check:has_given_inputs"
-    try:
-        return bool(checker.pool.ask(task, {"case": exported_case(case).to_json()}, case.keras))
-    except WorkerLost as how:
-        raise InputError(f"{case.path}: while it built the model, the worker {how}") from None
 
 
 class _Exporter:
@@ -123,6 +109,7 @@ class _Exporter:
         self._case = case
         self._progress = progress
         self._results: dict[tuple[Case, Route], Checked] = {}
+        self._figures: dict[tuple[Case, Route], QuantizedFile] = {}
         self._done = ModelExport(session.request, form, session.checker.issues)
 
     def run(self, outs: Sequence[Out]) -> ModelExport:
@@ -137,7 +124,8 @@ class _Exporter:
                 for number, result in arrivals:
                     self._results[case, routes[number]] = result
                     for out in (out for out in outs if out.route == routes[number]):
-                        files.append(_placed(out, result))
+                        figures = self._figures.get((case, out.route))
+                        files.append(replace(_placed(out, result), quantized=figures))
                         state = "not written" if files[-1].size is None else "written"
                         self._progress.done(f"[{len(files)}/{len(outs)}] {out.path}: {state}")
             complete = True
@@ -178,14 +166,25 @@ class _Exporter:
         return self._exported(case, route, checker)
 
     def _exported(self, case: Case, route: Route, checker: Checker) -> Checked:
-        session = self._session
+        session, request = self._session, self._session.request
         extension = next(name for name, (_, each) in FORMATS.items() if each == route)
-        with narrated(checker.pool, extension, self._progress.at):
-            result = checker.export(
-                case, self._with_options(route), session.staging, progress=self._progress.doing
+        device = next((name for name in request.devices if has_device(route, name)), None)
+
+        def judged(asked: Route) -> Checked:
+            with narrated(checker.pool, extension, self._progress.at):
+                result = checker.export(case, asked, session.staging, device, self._progress.doing)
+            return result if result.verdict.findings else with_accuracy(result, request.accuracy)
+
+        result = judged(asked := self._with_options(route))
+        if request.quantize:
+            result, self._figures[case, route] = quantized_file(
+                result,
+                asked,
+                judged,
+                checker,
+                request,
+                lambda text: self._progress.at(f"{extension}: {text}"),
             )
-        if not result.verdict.findings:
-            result = with_accuracy(result, session.request.accuracy)
         return result if result.verdict.status is Status.PASS else replace(result, file=None)
 
     def _with_options(self, route: Route) -> Route:
@@ -204,7 +203,7 @@ class _Exporter:
         """`--shape` is recommended only once it was tried."""
         verdict, interface = file.result.verdict, file.result.interface
         hopeful = verdict.status is Status.FAIL or verdict.why is Why.ONE_SIZE
-        if interface is None or not hopeful or verdict.aspects.get(Kind.ACCURACY) is Status.FAIL:
+        if interface is None or not hopeful or is_unfit(file.result):
             return file
         declared = {feature.number: feature.shape or () for feature in interface.inputs}
         shapes = tuple(
@@ -228,7 +227,7 @@ class _Exporter:
         verdict = file.result.verdict
         if verdict.status is not Status.FAIL or file.shapes:
             return file
-        if verdict.aspects.get(Kind.ACCURACY) is Status.FAIL:
+        if is_unfit(file.result):
             return file
         for form in other_forms(self._done.form, self._case, file.result, self._session.checker):
             self._progress.doing(f"trying {file.out.path} with {form.flags}")
@@ -243,8 +242,8 @@ class _Exporter:
         if right := [each.out.export.extension for each in files if each.result.file]:
             yield from dict.fromkeys(right)
         elif any(each.blocked for each in files):
-            for extension, (export, route) in FORMATS.items():
-                if not self._can_write(export):
+            for extension, (_, route) in FORMATS.items():
+                if not self._can_write(extension):
                     continue
                 if (self._case, route) not in self._results:
                     self._progress.doing(f"trying {extension} instead")
@@ -252,11 +251,15 @@ class _Exporter:
                     yield extension
                     return
 
-    def _can_write(self, export: Export) -> bool:
-        request = self._session.request
-        if request.quantize not in (None, *export.modes):
+    def _can_write(self, extension: str) -> bool:
+        request, out = self._session.request, Out(Path(f"model{extension}"), *FORMATS[extension])
+        try:
+            require_options(request, [out])
+            if request.quantize in IN_INTEGERS:
+                require_rows(request, self._case, [out], self._session.checker)
+        except InputError:
             return False
-        return not _calibrates(request, export) or _has_samples(self._case, self._session.checker)
+        return True
 
 
 def _placed(out: Out, result: Checked) -> Exported:

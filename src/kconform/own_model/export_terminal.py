@@ -15,11 +15,13 @@ from kconform.core.interface import Feature
 from kconform.core.text import printable
 from kconform.own_model.commands import export_command, shape_flags
 from kconform.own_model.export_model import Exported, ModelExport
+from kconform.own_model.quantizing import can_leave_floats
 from kconform.own_model.terminal import about, hinted, remarks, some
 from kconform.remedies import REMEDIES
 from kconform.remedies.prices import price_of
 from kconform.report.chart import spelled
 from kconform.report.error_text import brief
+from kconform.report.fitness_text import milliseconds, quantized_lines
 from kconform.toolchains.routes import like
 
 _MOST_SIZES = 5
@@ -30,7 +32,7 @@ def show(done: ModelExport, console: Console) -> None:
         written = file.size is not None
         state = f"written, {decimal(file.size)}" if file.size is not None else "not written"
         if written and file.result.file and file.result.file.latency:
-            state += f", {float(f'{1000 * file.result.file.latency:.2g}'):g} ms a call"
+            state += f", {milliseconds(file.result.file.latency)} a call"
         if number:
             console.print()
         heading = printable(f"{file.out.path}: {state}")
@@ -47,6 +49,9 @@ def _written(done: ModelExport, file: Exported) -> Iterator[str]:
     interface = result.interface
     yield f"inputs:  {_features(interface.inputs)}"
     yield f"outputs: {_features(interface.outputs)}"
+    for port in (*interface.inputs, *interface.outputs):
+        if port.quantization:
+            yield "  {}: scale {:.9g}, zero point {}".format(port.name, *port.quantization)
     worst = verdict.worst
     error = f"{spelled(worst)} allowed, in {worst.output}" if worst and worst.error else "none"
     yield f"worst error: {error}"
@@ -58,7 +63,8 @@ def _written(done: ModelExport, file: Exported) -> Iterator[str]:
         ranges = (f"{name} {spelled_range(low, high)}" for name, low, high in interface.domain)
         yield f"domain: {', '.join(ranges)}, wherever Keras gives a finite result"
     if done.form.explicit_state:
-        yield "state: start each input S at zeros, and pass each output S_next back as S"
+        start = "its zero point" if done.request.integer_only else "zeros"
+        yield f"state: start each input S at {start}, and pass each output S_next back as S"
     if interface.stateful:
         yield f"state: the file keeps it between calls. {file.out.export.resetting}"
         yield "  with --explicit-state, the caller holds it instead"
@@ -69,6 +75,8 @@ def _written(done: ModelExport, file: Exported) -> Iterator[str]:
         yield f"{verdict.unjudged:,} output elements were not judged, since rounding decides them"
     if done.request.random_weights:
         yield "it holds random weights, not the model's own"
+    if file.quantized:
+        yield from quantized_lines(file.quantized, verdict.fitness)
     yield from remarks(verdict)
 
 
@@ -120,12 +128,19 @@ def _blockers(done: ModelExport, file: Exported) -> Iterator[str]:
             yield f"log: {done.request.report_dir / 'findings' / cause / 'worker.log'}"
     if any(finding.kind is Kind.ACCURACY for finding in verdict.new):
         yield "--min-agreement and --max-error set what you accept"
+        request, int8 = done.request, replace(done.request, quantize="int8", integer_only=False)
+        if request.quantize and not can_leave_floats(file.out.route, request):
+            how = "without --integer-only" if request.integer_only else "on enough rows"
+            if can_leave_floats(file.out.route, int8):
+                yield f"{how}, --quantize int8 leaves the layers that lose most in floats"
     elif verdict.new and (route := like(file.out.route, done.request.quantize)):
         yield f"for a script that shows a new fault, run `kconform check` with `--route {route}`"
     if verdict.reason:
         yield hinted(verdict.reason)
     if verdict.remedied:
         yield str(verdict.remedied)
+    if file.quantized and verdict.fitness:
+        yield from quantized_lines(file.quantized, verdict.fitness)
     yield from remarks(verdict)
     if file.shapes:
         yield f"tried, and works: {' '.join(shape_flags(file.shapes))}"

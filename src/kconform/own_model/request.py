@@ -16,7 +16,7 @@ from kconform.core.case import Case
 from kconform.core.domain import Ranges
 from kconform.core.finding import Kind
 from kconform.core.fitness import Limits
-from kconform.core.options import QUANTIZE
+from kconform.core.options import CALIBRATED, INTEGER_ONLY, QUANTIZE
 from kconform.core.route import Conditions
 from kconform.own_model import live
 from kconform.own_model.files.arrays import checked_samples, split_key
@@ -55,6 +55,7 @@ class Request:
     atol: float | None = None
     rtol: float | None = None
     quantize: str | None = None
+    integer_only: bool = False
     accuracy: Limits = field(default_factory=Limits)
     python: str | None = None
     software_gpu: bool = False
@@ -81,7 +82,12 @@ class Request:
 
     @property
     def route_options(self) -> dict[str, Any]:
-        return {**self.options, **({QUANTIZE: self.quantize} if self.quantize else {})}
+        quantizing = {QUANTIZE: self.quantize, INTEGER_ONLY: self.integer_only}
+        return {**self.options, **{name: value for name, value in quantizing.items() if value}}
+
+    @property
+    def calibrates(self) -> bool:
+        return self.quantize in CALIBRATED or any(ROUTES[name].calibrated for name in self.routes)
 
     @property
     def fitness(self) -> bool | None:
@@ -119,6 +125,7 @@ class Session:
             random_weights=request.random_weights,
             limit=request.limit,
             fitness=request.fitness,
+            holds_out=request.calibrates,
         )
         case = replace(case, setup=setup)
         if request.live is not None:

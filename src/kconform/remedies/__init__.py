@@ -35,6 +35,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     "layers": {
         "enlarge_small_images": "CenterCrop resizes its crop, which enlarges a small image.",
         "steps_as_rows": "TimeDistributed calls its layer once, with each step as a row.",
+        "unrolled_steps": "A recurrent layer with a fixed number of steps has no loop.",
     },
     "functions": {
         "argmax_without_bitcast": "argmax and argmin find a negative zero by division.",

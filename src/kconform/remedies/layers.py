@@ -38,6 +38,22 @@ def center_crop(
     return x[0] if single else x
 
 
+@replaces("unrolled_steps", "LSTM")
+@replaces("unrolled_steps", "GRU")
+@replaces("unrolled_steps", "SimpleRNN")
+@replaces("unrolled_steps", "RNN")
+def unrolled(
+    layer: Any, call: Callable[..., Any], sequences: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """A layer whose number of steps is dynamic keeps its loop."""
+    before = layer.unroll
+    layer.unroll = tf.nest.flatten(sequences)[0].shape[1] is not None
+    try:
+        return call(sequences, *args, **kwargs)
+    finally:
+        layer.unroll = before
+
+
 @replaces("steps_as_rows", "TimeDistributed")
 def time_distributed(
     layer: Any, call: Callable[..., Any], inputs: Any, training: Any = None, mask: Any = None

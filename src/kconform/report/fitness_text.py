@@ -4,26 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kconform.core.fitness import Fitness, LayerLoss, OutputFitness
+from rich.filesize import decimal
+
+from kconform.core.confidence import CONFIDENCE, at_most
+from kconform.core.fitness import (
+    MOST_LOST,
+    Bearing,
+    Fitness,
+    LayerLoss,
+    Limits,
+    OutputFitness,
+    QuantizedFile,
+    bearings,
+)
 from kconform.core.text import counting
 
 _NAMED_LAYERS = 3
 
 
 def fitness_lines(fitness: Fitness, layers: bool = True) -> Iterator[str]:
-    rows = counting(fitness.rows, "row")
-    if fitness.made_up:
-        yield f"on {rows} of inputs that were made up; give --inputs for figures that count:"
-    else:
-        yield f"on your {rows}:"
+    yield _heading(fitness)
+    counts = fitness.limits is not None and not (fitness.made_up or fitness.seen)
     for output in fitness.outputs:
         # A model's only output may well be logits.
-        yield f"  {output.output}: {_figures(output, output.classes or len(fitness.outputs) == 1)}"
+        ranks = output.classes or len(fitness.outputs) == 1
+        yield f"  {output.output}: {_figures(output, ranks)}"
+        if counts and fitness.rows:
+            yield f"    with {CONFIDENCE:.0%} confidence: {_bounds(output, ranks, fitness.rows)}"
     if fitness.clipped is not None:
         yield f"  activations clipped: {fitness.clipped:.2%}"
     if layers and fitness.layers:
         worst = (f"{each.layer} {loss_of(each)}" for each in fitness.layers[:_NAMED_LAYERS])
         yield f"  layers that lose most: {'; '.join(worst)}"
+
+
+def _heading(fitness: Fitness) -> str:
+    rows = counting(fitness.rows, "row")
+    if fitness.made_up:
+        return f"on {rows} of inputs that were made up; give --inputs for figures that count:"
+    if fitness.seen:
+        needed = 2 * ((fitness.limits or Limits()).rows_needed or 0)
+        more = f"; give {needed} rows in several batches for figures that count" if needed else ""
+        return f"on the {rows} that it was calibrated on, which flatter it{more}:"
+    if fitness.calibration_rows:
+        others = fitness.calibration_rows
+        return f"on {rows} that it never saw, after calibration on {others:,} others:"
+    return f"on your {rows}:"
 
 
 def _figures(output: OutputFitness, ranks: bool) -> str:
@@ -37,6 +63,52 @@ def _figures(output: OutputFitness, ranks: bool) -> str:
     return ", ".join(parts)
 
 
+def _bounds(output: OutputFitness, ranks: bool, rows: int) -> str:
+    parts = [f"at most {at_most(output.lost, rows):.1%} of rows are lost"]
+    if ranks and output.agreement is not None:
+        parts.append(f"at least {1 - at_most(1 - output.agreement, rows):.1%} agree")
+    if output.floats and output.error is not None:
+        parts.append(f"at most {at_most(0, rows):.1%} have a larger error")
+    return ", ".join(parts)
+
+
 def loss_of(layer: LayerLoss) -> str:
     text = f"{layer.sqnr:.0f} dB"
     return f"{text}, {layer.clipped:.1%} clipped" if layer.clipped >= 5e-4 else text
+
+
+def quantized_lines(file: QuantizedFile, fitness: Fitness | None) -> Iterator[str]:
+    """Yield an exported file's mode and verdict, what it gained, and what was left in floats."""
+    mode = f"{file.mode}, integers only" if file.integer_only else file.mode
+    yield f"quantized: {mode}{_verdict(fitness) if fitness else ''}"
+    if file.size and file.float_size:
+        share = file.size / file.float_size
+        gains = [f"{decimal(file.size)} for {decimal(file.float_size)} ({share:.0%})"]
+        if file.latency and file.float_latency:
+            gains.append(
+                f"{milliseconds(file.latency)} a call for {milliseconds(file.float_latency)}"
+            )
+        yield f"against the float file: {', '.join(gains)}"
+    if file.in_floats:
+        cost = f"adds {file.cost:,}" if file.cost >= 0 else f"saves {-file.cost:,}"
+        yield f"left in floats, which {cost} bytes: {', '.join(file.in_floats)}"
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{float(f'{1000 * seconds:.2g}'):g} ms"
+
+
+def _verdict(fitness: Fitness) -> str:
+    if fitness.limits is None or fitness.made_up or not fitness.outputs:
+        return ""
+    held = list(bearings(fitness.outputs, fitness.limits))
+    missed = [each for each in held if not each.is_met]
+    limits = " and ".join(dict.fromkeys(map(_limit, missed or held)))
+    rows = counting(fitness.rows, "unseen row")
+    return f"; {'unfit' if missed else 'fit'} by {limits}, on {rows}"
+
+
+def _limit(bearing: Bearing) -> str:
+    if bearing.name is None:
+        return f"the default limit of {MOST_LOST:.0%} lost rows"
+    return f"--{bearing.name.replace('_', '-')} {100 * bearing.limit:g}%"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+import msgspec
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from kconform.core.finding import Finding, Kind
@@ -18,10 +19,11 @@ from kconform.report.causes import causes, causes_of, is_own
 from kconform.report.chart import chart, loss_chart, spelled
 from kconform.report.error_text import brief
 from kconform.report.extent import selection_of, shortfalls, versions_of
-from kconform.report.fitness_text import fitness_lines
+from kconform.report.fitness_text import fitness_lines, quantized_lines
 from kconform.report.headline import headline
 from kconform.report.issue_text import title
 from kconform.report.reading import RunReport
+from kconform.report.schema import WrittenFile
 from kconform.report.stacks import stack_name
 from kconform.report.tally import MARKS, WORDS, Place, absences, column_order, state, state_of
 
@@ -42,6 +44,14 @@ class _Check:
     stack: int
     #: Each finding, with the id of the element on the page that explains it.
     links: Sequence[tuple[Finding, str]]
+
+
+@dataclass(frozen=True)
+class _File:
+    """One OUT of an export. Only a quantized one has a result."""
+
+    written: WrittenFile
+    result: Result | None
 
 
 @dataclass
@@ -66,7 +76,7 @@ def _template() -> Template:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     helpers = brief, chart, counting, fitness_lines, loss_chart, selection_of, shortfalls, spelled
-    environment.globals |= {each.__name__: each for each in (*helpers, title)}
+    environment.globals |= {each.__name__: each for each in (*helpers, quantized_lines, title)}
     environment.globals |= {"marks": MARKS, "words": WORDS, "versions_of": versions_of}
     return environment.get_template("index.html")
 
@@ -88,11 +98,20 @@ def page(*reports: RunReport) -> str:
         not_run=len(results) - len(checks),
         causes=found,
         routes=_routes(checks),
-        measured=[result for result in results if result.verdict.fitness],
+        files=(files := list(_files(reports[0]))),
+        measured=[
+            r for r in results if r.verdict.fitness and all(f.result is not r for f in files)
+        ],
         known={k: v for report in reports for k, v in report.run["known_issues"].items()},
         met=_met(checks, list(stacks)),
         data=_data(checks, list(stacks)),
     )
+
+
+def _files(report: RunReport) -> Iterator[_File]:
+    for fields in report.run.get("files") or ():
+        file = msgspec.convert(fields, WrittenFile)
+        yield _File(file, next((r for r in report.results if r.route == file.route), None))
 
 
 def _checks(reports: Sequence[RunReport], explained: Container[str]) -> Iterator[_Check]:

@@ -14,7 +14,7 @@ from msgspec import Struct
 from kconform.checking.explain.explanation import Explanation
 from kconform.checking.known.alternatives import Fix
 from kconform.core.finding import PREFIXES, Finding, Kind
-from kconform.core.fitness import Fitness
+from kconform.core.fitness import Fitness, QuantizedFile
 from kconform.core.options import frozen
 from kconform.core.reason import OPENINGS, Reason, Why
 from kconform.core.result import Margin, Remedied, Result, Status, Verdict
@@ -29,6 +29,9 @@ class WrittenFile(Struct):
     #: None if it was not written.
     size: int | None
     why: str | None = None
+    #: For a quantized file: the route of its result, and how it was quantized.
+    route: str | None = None
+    quantized: QuantizedFile | None = None
 
 
 class AcceptedLosses(Struct):

@@ -8,7 +8,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from kconform.core.errors import InputError
-from kconform.core.options import QUANTIZE, Options, frozen
+from kconform.core.options import IN_FLOATS, INTEGER_ONLY, QUANTIZE, Options, frozen
 from kconform.core.route import Check, Route
 from kconform.core.toolchain import Device
 from kconform.toolchains import TOOLCHAINS
@@ -40,7 +40,7 @@ def with_options(routes: Iterable[Route], given: Mapping[str, Any]) -> list[Rout
     def own(route: Route) -> Options:
         names = [option.name for option in TOOLCHAINS[route.toolchain].options]
         if route.writes:
-            names.append(QUANTIZE)
+            names += [QUANTIZE, INTEGER_ONLY, IN_FLOATS]
         chosen = {name: given[name] for name in names if given.get(name) is not None}
         return tuple(frozen(({QUANTIZE: route.quantize} if route.quantize else {}) | chosen))
 

@@ -24,17 +24,16 @@ from kconform.worker.against import narrowed
 from kconform.worker.cache import prepare
 from kconform.worker.codegen.recipe import recipe_for
 from kconform.worker.export import delivery
-from kconform.worker.export.names import demanded, interface_of
 from kconform.worker.half_precision import precision_of
 from kconform.worker.job import Artifact, Driver, Job, NotApplicable
 from kconform.worker.judging import judged
 from kconform.worker.layerwise import NO_LAYER, first_diverging
 from kconform.worker.model.cut import NothingLeft
+from kconform.worker.model.holdout import counted_rows, rows_in
 from kconform.worker.model.loading import NotLoaded
 from kconform.worker.model.portion import ways_around
 from kconform.worker.observation import logged
 from kconform.worker.reference.sensitivity import Sensitivity
-from kconform.worker.search.domain import promised_domain
 from kconform.worker.search.search import Searcher
 from kconform.worker.server import emit, imported
 from kconform.worker.steps import Breakdown
@@ -66,12 +65,11 @@ def _checked(asked: Check, record: bool) -> Verdict:
     with tempfile.TemporaryDirectory() as folder:
         options, recorded = dict(asked.route.options), set[str]() if record else None
         job = Job(prepared.subject, Path(folder), emit, asked.device, options, recorded)
+        job = replace(job, calibrates=asked.route.calibrated)
         if asked.route.writes:
-            domain = promised_domain(original.subject, asked.route)
-            wanted = interface_of(reference, original.subject.input_order, domain)
-            job = replace(job, wanted=replace(wanted, stateful=original.subject.eager.stateful))
-            emit("interface", **asdict(job.wanted))
-            reference, drive = demanded(reference, job.wanted), delivery.anywhere(drive)
+            wanted, reference = delivery.demands(original, asked.route)
+            emit("interface", **asdict(wanted))
+            job, drive = replace(job, wanted=wanted), delivery.anywhere(drive)
         try:
             if asked.search:
                 return _searched(reference, drive, job, asked)
@@ -100,9 +98,18 @@ def _of_a_trace(verdict: Verdict) -> Verdict:
     )
 
 
-def has_given_inputs(case: dict[str, Any]) -> bool:
-    """Return whether the loaded case gives inputs, so that none were made up."""
-    return not prepare(Case.from_json(case)).subject.made_up
+def given_rows(case: dict[str, Any], calibrated: bool) -> list[int]:
+    """Return how many rows the user gave, and on how many unseen ones a file would be measured."""
+    subject = prepare(Case.from_json(case)).subject
+    if subject.made_up:
+        return [0, 0]
+    batches, stateful = subject.batches, subject.eager.stateful
+    given = {id(batch.feed): batch.feed for batch in batches if batch.variation is None}
+    total = sum(map(rows_in, given.values()))
+    if calibrated and not any(batch.held_out for batch in batches):
+        return [total, 0]
+    unseen = sum(int(rows.sum()) for rows in counted_rows(batches, calibrated, stateful).values())
+    return [total, min(total, unseen)]
 
 
 def layers_around(case: dict[str, Any], blockers: list[str]) -> list[Any]:

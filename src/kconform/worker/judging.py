@@ -13,10 +13,11 @@ from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import Reference
 from kconform.judge.verdict import judge
 from kconform.worker.against import within_bounds
+from kconform.worker.fitness import with_fitness
 from kconform.worker.job import Artifact, Job
 from kconform.worker.model.batches import Batch
 from kconform.worker.observation import observe, with_placement, with_second_opinion
-from kconform.worker.quantized import judge_quantized, with_fitness
+from kconform.worker.quantized import judge_quantized
 from kconform.worker.reference import outputs
 from kconform.worker.reference.sensitivity import Sensitivity
 
@@ -54,7 +55,7 @@ def _run_and_judged(
     else:
         verdict = judge(expected, seen)
         if job.subject.case.setup.fitness:
-            verdict = with_fitness(verdict, job.subject, expected, seen)
+            verdict = with_fitness(verdict, job, artifact, expected, seen)
     verdict = _with_searched(verdict, job.subject.batches).with_notes(*artifact.notes)
     if verdict.status is Status.PASS:
         verdict = verdict.with_notes(*artifact.advice)

@@ -6,8 +6,7 @@ has its shape and bears its name, and no layer that is computed from it is right
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
@@ -16,9 +15,9 @@ from kconform.core.precision import FP16
 from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import Array, Feed
 from kconform.judge.values import error_between, signal_of
-from kconform.remedies.replay import LAYER_SCOPE
 from kconform.worker.gpus import on_cpu
 from kconform.worker.job import Artifact
+from kconform.worker.layer_names import scope_of
 from kconform.worker.model.facts import op_name
 from kconform.worker.model.network import Call, Network, Ref, network_of
 from kconform.worker.model.subject import Subject
@@ -95,32 +94,8 @@ def _within(value: Array, other: Array, limit: float) -> bool:
     return bool((error_between(value, other) <= limit).all())
 
 
-def _scope(layer: str) -> re.Pattern[str]:
-    """Keras 3 adds `_1` to a scope, and Core ML and OpenVINO put `_` between the scopes."""
-    name = re.escape(layer)
-    return re.compile(rf"(?:^|[/;]){name}(?:_1)?(?:[/:;]|$)|(?:^|_){name}(?:_1)?_[A-Za-z]")
-
-
-def layer_namer(subject: Subject) -> Callable[[str], str]:
-    """Gives the layer whose name a tensor bears, or else the tensor's own name."""
-    layers = [each for each in subject.owner._flatten_layers() if each is not subject.owner]
-    leaves = (layer for layer in layers if len(list(layer._flatten_layers())) == 1)
-    scopes = [(_scope(layer.name), layer) for layer in leaves]
-
-    def layer_of(tensor: str) -> str:
-        numbers = LAYER_SCOPE.findall(tensor.split(";")[0])
-        if numbers and int(numbers[-1]) < len(subject.scopes):
-            return "{} ({})".format(*subject.scopes[int(numbers[-1])][-1])
-        found = ((match, layer) for scope, layer in scopes if (match := scope.search(tensor)))
-        # A fused op's own layer comes first. `dense_1_1` is the scope of dense_1, not of dense.
-        best = min(found, key=lambda each: (each[0].start(), -len(each[1].name)), default=None)
-        return f"{best[1].name} ({op_name(best[1])})" if best else tensor.split(";")[0]
-
-    return layer_of
-
-
 def _named(call: Call, value: Array, tensors: Mapping[str, Array]) -> set[str]:
-    pattern = _scope(call.operation.name)
+    pattern = scope_of(call.operation.name)
     return {
         n
         for n, t in tensors.items()

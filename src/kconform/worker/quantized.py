@@ -10,21 +10,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kconform.core.finding import Kind, Stage
-from kconform.core.fitness import Fitness
-from kconform.core.options import CALIBRATED, QUANTIZE
 from kconform.core.precision import FP16
 from kconform.core.reason import Reason
 from kconform.core.result import Status, Verdict
 from kconform.judge.binding import bind_outputs, in_port_order
 from kconform.judge.evidence import Array, Expected, NotJudged, Reference
 from kconform.judge.quantized.faithfulness import Faithfulness, mean_error
-from kconform.judge.quantized.fitness import Pairs, fitness_of
 from kconform.judge.quantized.layers import with_layers
 from kconform.judge.quantized.simulation import Simulation
 from kconform.judge.quantized.twin import Grid, Run, Twin
 from kconform.judge.verdict import Observation, judge
+from kconform.worker.fitness import with_fitness
 from kconform.worker.job import Artifact, Job
-from kconform.worker.layerwise import layer_namer
+from kconform.worker.layer_names import layer_namer
 from kconform.worker.messages import out_of_memory, summarize
 from kconform.worker.model.subject import Subject
 from kconform.worker.observation import observe
@@ -40,7 +38,7 @@ T = TypeVar("T")
 def judge_quantized(
     job: Job, sensitivity: Sensitivity, artifact: Artifact, reference: Reference, seen: Observation
 ) -> Verdict:
-    subject, mode = job.subject, job.options.get(QUANTIZE)
+    subject = job.subject
     numbers = _judged(subject, reference, seen)
     few = replace(reference, samples=[reference.samples[n] for n in numbers])
     observed = replace(seen, answers=[seen.answers[n] for n in numbers])
@@ -49,12 +47,13 @@ def judge_quantized(
     feeds = [[each.feed[slot.label] for slot in slots] for each in few.samples]
     twin, own = None, frozenset[Any]()
     try:
-        twin = artifact.twin and _guarded(_unless_it_fails(artifact.twin))
+        twin = twin_of(artifact) if artifact.twin else None
         if twin is None or subject.case.setup.limit:
             verdict = judge(few, observed)
         else:
             # A stateful model may start its calls from other states than in calibration.
-            calibrated = given if mode in CALIBRATED and not subject.eager.stateful else []
+            calibrated = given if job.calibrates and not subject.eager.stateful else []
+            calibrated = [at for at in calibrated if not subject.batches[numbers[at]].held_out]
             arguments = Simulation(twin, feeds), calibrated, sensitivity.quantizes()
             faithfulness = Faithfulness(few, observed, *arguments, sensitivity.clips)
             verdict, own = faithfulness.verdict(), faithfulness.own
@@ -72,47 +71,20 @@ def judge_quantized(
         else f
         for f in verdict.findings
     )
-    verdict = with_fitness(replace(verdict, findings=tuple(findings)), subject, reference, seen)
+    verdict = replace(verdict, findings=tuple(findings))
+    verdict = with_fitness(verdict, job, artifact, reference, seen)
     if artifact.twin is None and artifact.precision is not FP16:
         verdict = verdict.with_notes("the quantizer left every tensor as it was")
         verdict = replace(verdict, nothing_quantized=True)
     if verdict.fitness is None or twin is None or subject.case.setup.limit:
         return verdict
     simulation = Simulation(twin, [feeds[at] for at in given])
-    fitness = with_layers(verdict.fitness, simulation, own, layer_namer(subject))
+    fitness = with_layers(verdict.fitness, simulation, own, layer_namer(subject, verdict.outputs))
     return replace(verdict, fitness=fitness)
-
-
-def with_fitness(
-    verdict: Verdict, subject: Subject, reference: Reference, seen: Observation
-) -> Verdict:
-    """If the case asks for it, and every given batch has an answer."""
-    numbers = [n for n in range(len(reference.samples)) if _is_given(subject, n)]
-    if subject.case.setup.fitness is None or not numbers or numbers[-1] >= len(seen.answers):
-        return verdict
-    names = [min(port.names, default=None) for port in seen.answers[0].outputs]
-    outputs = {
-        slot.label: _pairs(reference, seen, numbers, s, names.index(name))
-        for s, (slot, name) in enumerate(zip(reference.outputs, verdict.outputs, strict=True))
-        if name is not None
-    }
-    alike = {label: p for label, p in outputs.items() if all(a.shape == b.shape for a, b in p)}
-    first = reference.inputs[0].label
-    rows = sum(len(np.atleast_1d(reference.samples[n].feed[first])) for n in numbers)
-    return replace(verdict, fitness=Fitness(rows, subject.made_up, tuple(fitness_of(alike))))
 
 
 def _is_given(subject: Subject, number: int) -> bool:
     return subject.batches[number].variation is None
-
-
-def _pairs(
-    reference: Reference, seen: Observation, numbers: Sequence[int], s: int, p: int
-) -> Pairs:
-    return [
-        (reference.samples[n].outputs[s].value, np.asarray(seen.answers[n].outputs[p].value))
-        for n in numbers
-    ]
 
 
 def _judged(subject: Subject, reference: Reference, seen: Observation) -> list[int]:
@@ -124,7 +96,9 @@ def _judged(subject: Subject, reference: Reference, seen: Observation) -> list[i
     binding = bind_outputs(reference.outputs, seen.answers[0].outputs)
 
     def error(n: int) -> float:
-        return sum(mean_error(*_pairs(reference, seen, [n], s, p)[0]) for s, p in binding.items())
+        expected, ports = reference.samples[n].outputs, seen.answers[n].outputs
+        pairs = ((expected[s].value, np.asarray(ports[p].value)) for s, p in binding.items())
+        return sum(mean_error(*pair) for pair in pairs)
 
     others = sorted(given[_JUDGED:], key=error)[:-_JUDGED]
     return sorted(set(numbers).difference(others))
@@ -155,8 +129,11 @@ def _unless_it_fails(function: Callable[..., T], *args: Any) -> T:
         ) from None
 
 
-def _guarded(twin: Twin) -> Twin:
+def twin_of(artifact: Artifact) -> Twin:
     """The twin is kconform's own work, so what goes wrong in it is never a finding."""
+    if artifact.twin is None:
+        raise NotJudged("the quantizer left every tensor as it was")
+    twin = _unless_it_fails(artifact.twin)
 
     def load(weights: Sequence[Array], grids: Sequence[Grid], tapped: bool) -> Run:
         run = _unless_it_fails(twin.load, weights, grids, tapped)

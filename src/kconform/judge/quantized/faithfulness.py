@@ -151,7 +151,9 @@ class Faithfulness:
             return _held(keras.value, actual, noise, keras)
         clipping = error_between(unclipped, clipped)
         if keras.value.dtype.kind == "f" and (clipping <= _SLIGHT * first).all():
-            return _held(keras.value, actual, noise, keras, clipping)
+            # Noise is measured from the twin, whose own distance from Keras is judged apart.
+            apart = error_between(keras.value, unclipped)
+            return _held(keras.value, actual, noise, keras, clipping + apart)
         nearer = error_between(clipped, actual) < error_between(keras.value, actual)
         centre = np.where(nearer, clipped, keras.value).astype(keras.value.dtype)
         return _held(centre, actual, noise, keras)
@@ -168,8 +170,32 @@ class Faithfulness:
             cause = IN_THE_RANGES
         else:
             cause = IN_THE_KERNELS
-        locus = replace(finding.locus, in_kernels=cause is IN_THE_KERNELS)
+        locus = replace(self._past_rounding(finding.locus), in_kernels=cause is IN_THE_KERNELS)
         return replace(finding, detail=f"{finding.detail}; {cause}", locus=locus)
+
+    def _past_rounding(self, locus: Locus) -> Locus:
+        """Return the locus with the element and the allowance for a script, which has no twin.
+
+        It compares with Keras, so rounding and clipping alone must stay within that allowance.
+        """
+        n, s = locus.sample, locus.output
+        assert s is not None
+        keras, actual = self._reference.samples[n].outputs[s].value, self._actual(n, s)
+        clipped, noise = self._clipped(n, self._binding[s])
+        unclipped = self._unclipped.unrounded[n][self._binding[s]]
+        allowed = noise(CONFIRMING_RUNS)
+        if allowed is None or len({each.shape for each in (keras, actual, clipped, unclipped)}) > 1:
+            return locus
+        moved = error_between(unclipped, clipped)
+        if not self._twin[s][-1][1].mismatch:
+            moved = moved + error_between(keras, unclipped)
+        if keras.dtype.kind != "f":
+            moved = np.where(moved > 0, np.inf, 0)
+        allowed = np.minimum(allowed + moved, np.finfo(np.float32).max)
+        with np.errstate(all="ignore"):
+            shares = np.nan_to_num(error_between(keras, actual) / allowed)
+        index = tuple(map(int, np.unravel_index(np.argmax(shares), shares.shape)))
+        return replace(locus, index=index, allowance=float(allowed[index]))
 
     def _wrong_in_floats(self, s: int) -> Iterator[Finding]:
         """A fault that the rounding of the activations hides, or that their clipping does."""
@@ -183,10 +209,11 @@ class Faithfulness:
         if compare(_held(self._saturated[n][p], actual, noise, keras), actual).mismatch:
             return
         own = compare(_held(keras.value, actual, noise, keras), actual)
-        shown = own if own.mismatch else replace(comparison, tolerance=own.allowance, index=None)
+        shown = own if own.mismatch else comparison
         locus = Locus(n, sample.batch, s, self._seen.answers[n].outputs[p].key)
         label = self._reference.outputs[s].label
-        yield shown.finding(label, locus, f"{sample.where}; {IN_THE_FILE}")
+        finding = shown.finding(label, locus, f"{sample.where}; {IN_THE_FILE}")
+        yield replace(finding, locus=self._past_rounding(finding.locus))
 
     def _doubts(self, doubted: Sequence[str]) -> Iterator[tuple[str, Reason]]:
         """Yield each further output whose agreement proves nothing, with the reason."""

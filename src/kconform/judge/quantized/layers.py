@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -44,6 +44,40 @@ def with_layers(
     fitness: Fitness, simulation: Simulation, own: Bounds, layer_of: Callable[[str], str]
 ) -> Fitness:
     """`own` are the bounds that are part of the model, at which nothing is lost."""
+    layers = _measured(simulation, own, layer_of)
+    sums = {n: each for layer in layers.values() for n, each in layer.activations.items()}
+    pairs = [(activation, sums[n]) for n, activation in enumerate(simulation.twin.activations)]
+    ranged = [each for activation, each in pairs if each.elements and not activation.dynamic]
+    clipped = sum(s.clipped for s in ranged) / sum(s.elements for s in ranged) if ranged else None
+    inputs = (
+        ClippedInput(a.name, s.clipped / s.elements, float(np.min(a.low)), float(np.max(a.high)))
+        for a, s in pairs
+        if a.is_input and s.clipped
+    )
+    losses = _losses(layers, simulation.ends(), own)[:_MOST_LAYERS]
+    return replace(fitness, clipped=clipped, clipped_inputs=tuple(inputs), layers=tuple(losses))
+
+
+def most_harmful(
+    simulation: Simulation, own: Bounds, layer_of: Callable[[str], str]
+) -> tuple[list[frozenset[str]], dict[str, int]]:
+    """Return groups of layers, the one that loses most first, and each layer's number of weights.
+
+    A group is a layer and those that read its results, which are rounded unless all are in floats.
+    """
+    twin, layers = simulation.twin, _measured(simulation, own, layer_of)
+    tried = [loss.layer for loss in _losses(layers, simulation, own)]
+    groups, sizes = [], dict.fromkeys((layer_of(each.name) for each in twin.activations), 0)
+    for name in dict.fromkeys([*tried, *sorted(layers, key=lambda name: layers[name].sqnr)]):
+        readers = (each for n in layers[name].activations for each in twin.activations[n].readers)
+        groups.append(frozenset([name, *map(layer_of, readers)]))
+        sizes[name] = sum(twin.weights[number].values.size for number in layers[name].weights)
+    return groups, sizes | {name: 0 for group in groups for name in group if name not in sizes}
+
+
+def _measured(
+    simulation: Simulation, own: Bounds, layer_of: Callable[[str], str]
+) -> dict[str, _Layer]:
     twin = simulation.twin
     sums = [_Sums() for _ in twin.activations]
     for taps in simulation.taps(simulation.bounds):
@@ -58,18 +92,7 @@ def with_layers(
             layers[layer_of(weight.name)].weights[number] = _of_weight(weight)
     for number, activation in enumerate(twin.activations):
         layers[layer_of(activation.name)].activations[number] = sums[number]
-    pairs = list(zip(twin.activations, sums, strict=True))
-    ranged = [each for activation, each in pairs if each.elements and not activation.dynamic]
-    clipped = sum(s.clipped for s in ranged) / sum(s.elements for s in ranged) if ranged else None
-    inputs = (
-        ClippedInput(a.name, s.clipped / s.elements, float(np.min(a.low)), float(np.max(a.high)))
-        for a, s in pairs
-        if a.is_input and s.clipped
-    )
-    losses = sorted(_losses(layers, simulation.ends(), own), key=lambda loss: loss.sqnr)[
-        :_MOST_LAYERS
-    ]
-    return replace(fitness, clipped=clipped, clipped_inputs=tuple(inputs), layers=tuple(losses))
+    return layers
 
 
 def _add(sums: _Sums, activation: Activation, values: Array) -> None:
@@ -90,18 +113,17 @@ def _of_weight(weight: Weight) -> _Sums:
     return _Sums(signal, float(np.square(weight.step, dtype=np.float64).mean()) / 12)
 
 
-def _losses(
-    layers: Mapping[str, _Layer], simulation: Simulation, own: Bounds
-) -> Iterator[LayerLoss]:
-    """Each takes a run, so only the layers whose own tensors are noisiest are tried."""
-    exact = simulation.unrounded(own)
+def _losses(layers: Mapping[str, _Layer], simulation: Simulation, own: Bounds) -> list[LayerLoss]:
+    """Return the worst first. Each takes a run, so only those with noisy tensors are tried."""
+    exact, losses = simulation.unrounded(own), []
     for name in sorted(layers, key=lambda name: layers[name].sqnr)[:_MOST_TRIED]:
         layer = layers[name]
         rounded = simulation.in_part(layer.weights, layer.activations, own)
         ratios = (_sqnr(exact, rounded, port) for port in range(len(exact[0])))
         if (sqnr := min((each for each in ratios if each is not None), default=None)) is not None:
             shares = (each.clipped / (each.elements or 1) for each in layer.activations.values())
-            yield LayerLoss(name, sqnr, max(shares, default=0.0))
+            losses.append(LayerLoss(name, sqnr, max(shares, default=0.0)))
+    return sorted(losses, key=lambda loss: loss.sqnr)
 
 
 def _sqnr(exact: Results, rounded: Results, port: int) -> float | None:

@@ -34,6 +34,8 @@ class Activation:
     is_input: bool = False
     #: Whether its op dictates its range, as a softmax does, so that calibration has no say.
     fixed: bool = False
+    #: The names of the ops that read it.
+    readers: tuple[str, ...] = ()
 
     @classmethod
     def of(

@@ -90,6 +90,7 @@ TOOLCHAIN = Toolchain(
         ("xnnpack",),
         modes=MODES,
         calibrates=True,
+        leaves_floats=("int8",),
         resetting="To reset it, make a new Interpreter: reset_all_variables() leaves it as it is",
     ),
 )

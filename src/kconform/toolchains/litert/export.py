@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,32 @@ from ai_edge_litert import schema_py_generated as schema
 
 from kconform.core.finding import Stage
 from kconform.core.interface import DOMAIN_KEY, Interface
-from kconform.core.options import QUANTIZE
-from kconform.toolchains.litert import convert, quantize
+from kconform.core.options import IN_FLOATS, INTEGER_ONLY, QUANTIZE, TRIAL
+from kconform.toolchains.litert import convert, int8, integer_only, quantize
 from kconform.toolchains.litert.flatbuffer import repacked
 from kconform.toolchains.litert.run import artifact
+from kconform.worker.against import adapted
+from kconform.worker.calibration import Samples
 from kconform.worker.export import numbered
+from kconform.worker.export.integers import require_integers
 from kconform.worker.job import Artifact, Job
 
 
 def export(way: str, job: Job) -> Artifact:
     path = numbered.folder_of(job) / "model.tflite"
     flatbuffer = (_quantized if QUANTIZE in job.options else _converted)(way, job)
+    if INTEGER_ONLY in job.options:
+        require_integers(integer_only.float_ops(flatbuffer, numbered.layer_namer(job)))
+        arguments = flatbuffer, job.options[QUANTIZE], numbered.state(job)
+        flatbuffer = job.attempt(Stage.CONVERT, integer_only.with_integer_ports, *arguments)
     job.attempt(Stage.CONVERT, write, flatbuffer, job.wanted, path)
-    return (quantize.loaded if QUANTIZE in job.options else artifact)(job, path.read_bytes())
+    flatbuffer = path.read_bytes()
+    made = (quantize.loaded if QUANTIZE in job.options else artifact)(job, flatbuffer)
+    if job.device == "micro":
+        from kconform.toolchains.litert import micro
+
+        made = replace(made, advice=micro.needs(flatbuffer))
+    return adapted(job, made) if INTEGER_ONLY in job.options else made
 
 
 def _converted(way: str, job: Job) -> Any:
@@ -35,15 +49,32 @@ def _converted(way: str, job: Job) -> Any:
 
 
 def _quantized(way: str, job: Job) -> Any:
-    samples = numbered.samples(job)
-    if way == "litert":
-        arguments = numbered.with_linear_loops(job), job.options[QUANTIZE]
-        converter = job.attempt(Stage.CONVERT, quantize.converter_for, *arguments)
-        return quantize.converted(job, converter, samples)
-    make = tf.lite.TFLiteConverter.from_concrete_functions
-    converter = job.attempt(Stage.CONVERT, make, [numbered.traced(job)], None)
-    # Without a signature, the inputs go by position.
-    return quantize.converted(job, converter, ([*feed.values()] for feed in samples))
+    source = numbered.with_linear_loops(job) if way == "litert" else numbered.traced(job)
+    arguments = source, job.options[QUANTIZE], numbered.samples(job)
+    made = job.shared_step(Stage.CONVERT, _through_the_converter, *arguments)
+    if job.options[QUANTIZE] != "int8":
+        return made
+    layers = job.options.get(IN_FLOATS)
+    tensors = int8.tensors_of(made, layers, numbered.layer_namer(job)) if layers else []
+    # The files of a search are many, and are not needed again.
+    step = job.attempt if TRIAL in job.options else job.shared_step
+    return step(Stage.CONVERT, int8.quantized, made, tensors)
+
+
+def _through_the_converter(source: Any, mode: str, given: Samples) -> Any:
+    """Return the quantized model, or for int8 the calibrated one."""
+    samples: Iterable[Any] = given
+    if isinstance(source, str):
+        converter = quantize.converter_for(source, mode)
+    else:
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([source], None)
+        # Without a signature, the inputs go by position.
+        samples = ([*feed.values()] for feed in given)
+    if mode in quantize.WEIGHTS_ONLY:
+        return quantize.WEIGHTS_ONLY[mode](converter)
+    if mode == "16x8":
+        return quantize.to_16x8(converter, samples)
+    return int8.with_ranges(int8.calibrated(converter, samples), numbered.output_ranges(given))
 
 
 def write(flatbuffer: bytes, wanted: Interface, path: Path) -> None:

@@ -85,6 +85,16 @@ def kind_of(model: Any, op: Any) -> str:
     return str(code.customCode.decode()) if code.customCode else builtin
 
 
+def code_of(model: Any, kind: str) -> int:
+    """Return the place of a builtin op among the model's codes, to which it may be added."""
+    code = getattr(schema.BuiltinOperator, kind)
+    codes = [max(each.builtinCode, each.deprecatedBuiltinCode) for each in model.operatorCodes]
+    if code not in codes:
+        fields = {"builtinCode": code, "deprecatedBuiltinCode": min(code, 127)}
+        model.operatorCodes.append(table(schema.OperatorCodeT, **fields))
+    return [*codes, code].index(code)
+
+
 def numbers(array: Any) -> list[int]:
     return [] if array is None else [int(item) for item in array]
 

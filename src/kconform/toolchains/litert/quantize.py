@@ -60,7 +60,7 @@ def to_16x8(converter: Any, samples: Iterable[Any]) -> Any:
     return converter.convert()
 
 
-_WEIGHTS_ONLY = {"fp16": to_fp16, "dynamic": to_dynamic_range}
+WEIGHTS_ONLY = {"fp16": to_fp16, "dynamic": to_dynamic_range}
 _CALIBRATED = {"int8": to_int8, "16x8": to_16x8}
 
 
@@ -71,12 +71,9 @@ def quantized(job: Job) -> Artifact:
 def quantized_file(job: Job) -> Any:
     saved_model = shared_export(job)
     converter = job.shared_step(Stage.CONVERT, converter_for, saved_model, job.options[QUANTIZE])
-    return converted(job, converter, samples_for(job, _inputs(saved_model)))
-
-
-def converted(job: Job, converter: Any, samples: Iterable[Any]) -> Any:
-    if (mode := job.options[QUANTIZE]) in _WEIGHTS_ONLY:
-        return job.shared_step(Stage.CONVERT, _WEIGHTS_ONLY[mode], converter)
+    samples = samples_for(job, _inputs(saved_model))
+    if (mode := job.options[QUANTIZE]) in WEIGHTS_ONLY:
+        return job.shared_step(Stage.CONVERT, WEIGHTS_ONLY[mode], converter)
     return job.shared_step(Stage.CONVERT, _CALIBRATED[mode], converter, samples)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -26,12 +26,16 @@ from kconform.judge.quantized.twin import (
 )
 from kconform.toolchains.litert import flatbuffer as flat
 from kconform.toolchains.litert.flatbuffer import has_scale, is_constant, numbers, table
+from kconform.toolchains.litert.op_names import op_names
 from kconform.worker.job import Artifact
 
 _TYPES = flat.names_in(schema.TensorType)
 _FLOAT = schema.TensorType.FLOAT32
 #: A hybrid op rounds its float operand to this share of the largest magnitude, or more finely.
 _HYBRID_STEP = 1 / 127
+#: An 8-bit comparison first brings its operands to multiples of this, whatever their scales.
+_COMPARISON_STEP = 2**-8
+_COMPARISONS = ("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
 #: LiteRT's quantization specification gives their results a range of their own.
 _FIXED_RANGE = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH", "L2_NORMALIZATION")
 #: Their 16-bit kernels interpolate in a table of 512 segments or fewer, or at 10-bit positions.
@@ -77,6 +81,10 @@ def _interface(
     return main, [places[0][p.names[0]] for p in inputs], [places[1][p.names[0]] for p in outputs]
 
 
+def _is_int8(tensor: Any) -> bool:
+    return has_scale(tensor) and tensor.type in (schema.TensorType.INT8, schema.TensorType.UINT8)
+
+
 def _parameters(tensor: Any) -> tuple[Array, Array]:
     given, shape = tensor.quantization, numbers(tensor.shape)
     # Old files name the axis of their kernel for a bias too.
@@ -104,15 +112,23 @@ class _LitertRewriter:
         self._grid_buffers: list[list[int]] = []
         #: The tensors of the main graph that hold activations before their rounding.
         self._taps: dict[int, int] = {}
-        self._codes: dict[str, int] = {}
+        #: For the graph that is being rewritten: the names of the ops around each tensor.
+        self._makers: dict[int, str] = {}
+        self._readers: dict[int, list[str]] = {}
         for buffer in self._model.buffers:
             if buffer.offset > 1:
                 buffer.data = np.frombuffer(flatbuffer, np.uint8, buffer.size, buffer.offset)
                 buffer.offset = buffer.size = 0
 
     def twin(self) -> Twin:
+        names = [op_names(self._model, number) for number in range(len(self._model.subgraphs))]
         for number, graph in enumerate(self._model.subgraphs):
             self._graph, self._in_main = graph, number == self._main
+            self._makers, self._readers = {}, defaultdict(list)
+            for op, name in zip(graph.operators or (), names[number], strict=True):
+                self._makers |= dict.fromkeys(numbers(op.outputs), name)
+                for place in numbers(op.inputs):
+                    self._readers[place].append(name)
             self._rewrite(graph)
         packed = cache(self._packed)
 
@@ -164,11 +180,8 @@ class _LitertRewriter:
         for op in operators:
             kind, operands = flat.kind_of(self._model, op), numbers(op.inputs)
             if kind in ("QUANTIZE", "DEQUANTIZE") and quantized & {*operands, *numbers(op.outputs)}:
-                op.opcodeIndex, op.builtinOptionsType, op.builtinOptions = (
-                    self._code("CAST"),
-                    0,
-                    None,
-                )
+                op.opcodeIndex = flat.code_of(self._model, "CAST")
+                op.builtinOptionsType, op.builtinOptions = 0, None
             elif kind in ("MINIMUM", "MAXIMUM") and (
                 kept := self._unless_saturated(kind, operands)
             ):
@@ -176,6 +189,8 @@ class _LitertRewriter:
             elif quantized & constants & set(operands):
                 fixed = {-1, *constants, *quantized}
                 op.inputs = [n if n in fixed else self._hybrid(n) for n in operands]
+            if kind in _COMPARISONS and all(_is_int8(tensors[n]) for n in operands):
+                op.inputs = list(map(self._compared, operands))
             if hasattr(op.builtinOptions, "quantizedBiasType"):
                 op.builtinOptions.quantizedBiasType = _FLOAT
             op.intermediates = None
@@ -188,7 +203,7 @@ class _LitertRewriter:
             ]
         for place in sorted(quantized):
             if place in constants:
-                self._dequantize(tensors[place])
+                self._dequantize(place)
             tensors[place].type, tensors[place].quantization = _FLOAT, None
 
     def _unless_saturated(self, kind: str, operands: Sequence[int]) -> list[int]:
@@ -208,26 +223,31 @@ class _LitertRewriter:
         data, shape = self._model.buffers[tensor.buffer].data, numbers(tensor.shape)
         return unpacked(data.tobytes(), _TYPES[tensor.type].lower(), shape)
 
-    def _dequantize(self, tensor: Any) -> None:
+    def _dequantize(self, place: int) -> None:
+        tensor = self._graph.tensors[place]
         levels = self._levels(tensor)
-        self._weights.append(dequantized(self._name(tensor), levels, *_parameters(tensor)))
+        self._weights.append(dequantized(self._name(place), levels, *_parameters(tensor)))
         tensor.buffer = self._buffer(self._weights[-1].values)
         self._weight_buffers.append(tensor.buffer)
 
     def _rounded(self, place: int, is_input: bool) -> int:
         """A new tensor, from which new ops compute the one at this place."""
         tensor, raw = self._graph.tensors[place], self._like(place)
-        name = self._names[place] if is_input else self._name(tensor)
+        name = self._names[place] if is_input else self._name(place)
         kind = "" if is_input else flat.kind_of(self._model, self._graph.operators[-1])
-        if kind and re.match(r"(Stateful)?PartitionedCall|Identity", name):
-            # An output has lost its layer's name.
-            name = f"the last {kind}"
         levels = levels_of(_TYPES[tensor.type].lower())
         activation = Activation.of(name, *_parameters(tensor), levels, is_input)
         coarse = kind in _NINE_BITS and tensor.type == schema.TensorType.INT16
         step = activation.step * (2 ** (16 - 9) if coarse else 1)
-        self._round(raw, place, replace(activation, step=step, fixed=kind in _FIXED_RANGE))
+        activation = replace(activation, step=step, fixed=kind in _FIXED_RANGE)
+        self._round(raw, place, replace(activation, readers=tuple(self._readers[place])))
         return raw
+
+    def _compared(self, place: int) -> int:
+        """A copy of an operand, rounded as a comparison does for itself."""
+        rounded = self._like(place)
+        self._round(place, rounded, Activation(self._name(place), _COMPARISON_STEP))
+        return rounded
 
     def _hybrid(self, place: int) -> int:
         """A copy of a float operand, rounded as a hybrid op does for itself."""
@@ -238,7 +258,7 @@ class _LitertRewriter:
         magnitudes = self._op("RESHAPE", [self._op("ABS", [place], place), one_axis], None)
         largest = self._op("REDUCE_MAX", [magnitudes, whole], None)
         largest = self._op("MAXIMUM", [largest, self._constant(np.float32(1e-30))], None)
-        rounded, activation = self._like(place), Activation(self._name(tensor), _HYBRID_STEP)
+        rounded, activation = self._like(place), Activation(self._name(place), _HYBRID_STEP)
         self._round(self._op("DIV", [place, largest], place), rounded, activation)
         return self._op("MUL", [rounded, largest], place)
 
@@ -255,8 +275,8 @@ class _LitertRewriter:
         self._graph.operators[-1].outputs = [target]
 
     def _op(self, kind: str, inputs: list[int], like: int | None) -> int:
-        result = self._like(like)
-        op = table(schema.OperatorT, opcodeIndex=self._code(kind), inputs=inputs, outputs=[result])
+        result, code = self._like(like), flat.code_of(self._model, kind)
+        op = table(schema.OperatorT, opcodeIndex=code, inputs=inputs, outputs=[result])
         self._graph.operators.append(op)
         return result
 
@@ -279,16 +299,6 @@ class _LitertRewriter:
         self._model.buffers.append(table(schema.BufferT, data=np.ravel(value).view(np.uint8)))
         return len(self._model.buffers) - 1
 
-    def _code(self, kind: str) -> int:
-        if kind not in self._codes:
-            code, self._codes[kind] = (
-                getattr(schema.BuiltinOperator, kind),
-                len(self._model.operatorCodes),
-            )
-            fields = {"builtinCode": code, "deprecatedBuiltinCode": min(code, 127)}
-            self._model.operatorCodes.append(table(schema.OperatorCodeT, **fields))
-        return self._codes[kind]
-
-    @staticmethod
-    def _name(tensor: Any) -> str:
-        return str((tensor.name or b"tensor").decode())
+    def _name(self, place: int) -> str:
+        """Return the name of the op that makes a tensor. A weight goes by the op that reads it."""
+        return self._makers.get(place) or next(iter(self._readers[place]), "tensor")

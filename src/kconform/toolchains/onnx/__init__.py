@@ -2,7 +2,7 @@
 
 from kconform.core.files import protobuf_fields
 from kconform.core.finding import Part
-from kconform.core.options import MODES, RouteOption, count
+from kconform.core.options import CALIBRATED, MODES, RouteOption, count
 from kconform.core.route import Route, quantizing
 from kconform.core.toolchain import (
     NEEDS_MACOS,
@@ -96,5 +96,12 @@ TOOLCHAIN = Toolchain(
         f"{__name__}.run:from_file",
         f"{__name__}.graph:read",
     ),
-    export=Export(".onnx", ("onnx", "onnx_saved_model"), ("cpu",), modes=MODES, calibrates=True),
+    export=Export(
+        ".onnx",
+        ("onnx", "onnx_saved_model"),
+        ("cpu",),
+        modes=MODES,
+        calibrates=True,
+        leaves_floats=CALIBRATED,
+    ),
 )

@@ -13,12 +13,14 @@ from onnx import helper
 
 from kconform.core.finding import Stage
 from kconform.core.interface import DOMAIN_KEY, Interface
-from kconform.core.options import QUANTIZE
-from kconform.toolchains.onnx import convert, quantize, weights
+from kconform.core.options import INTEGER_ONLY, QUANTIZE
+from kconform.toolchains.onnx import convert, export_quantize, integer_only, weights
 from kconform.toolchains.onnx.graph import graphs_in
 from kconform.toolchains.onnx.releases import oldest_runtime
 from kconform.toolchains.onnx.run import artifact, with_its_twin
+from kconform.worker.against import adapted
 from kconform.worker.export import numbered
+from kconform.worker.export.integers import require_integers
 from kconform.worker.export.names import renaming, require_distinct
 from kconform.worker.job import Artifact, Job
 
@@ -26,13 +28,18 @@ from kconform.worker.job import Artifact, Job
 def export(way: str, job: Job) -> Artifact:
     require_distinct(job.wanted)
     opset = job.options.get("opset")
+    # A quantized file is made again, with layers in floats, and is compared with the float one.
+    step = job.attempt if job.subject.case.setup.fitness is None else job.shared_step
     if way == "onnx":
-        content = job.attempt(Stage.CONVERT, weights.from_function, numbered.function(job), opset)
+        content = step(Stage.CONVERT, weights.from_function, numbered.function(job), opset)
     else:
         arguments = numbered.saved_model(job), opset, job.folder
-        content = job.attempt(Stage.CONVERT, convert.from_saved_model, *arguments)
+        content = step(Stage.CONVERT, convert.from_saved_model, *arguments)
     if QUANTIZE in job.options:
-        content = quantize.converted(job, content, numbered.samples(job))
+        content = export_quantize.quantized(job, content)
+    if INTEGER_ONLY in job.options:
+        require_integers(integer_only.float_ops(content, numbered.layer_namer(job)))
+        content = integer_only.with_integer_ports(content, numbered.state(job))
     path = numbered.folder_of(job) / "model.onnx"
     oldest = job.attempt(Stage.CONVERT, write, content, job.wanted, path)
     made = (with_its_twin if QUANTIZE in job.options else artifact)(job, path.read_bytes())
@@ -41,7 +48,8 @@ def export(way: str, job: Job) -> Artifact:
     advice = [f"onnxruntime before {oldest} cannot load it"]
     if job.options.get(QUANTIZE) not in (None, "fp16"):
         advice.append("it is quantized for onnxruntime's CPU; TensorRT takes only symmetric int8")
-    return replace(made, advice=advice)
+    made = replace(made, advice=advice)
+    return adapted(job, made) if INTEGER_ONLY in job.options else made
 
 
 def write(content: bytes, wanted: Interface, path: Path) -> str:

@@ -25,6 +25,11 @@ def is_quantized(node: Any) -> bool:
     return any(mark in node.op_type for mark in _MARKS)
 
 
+def name_of(node: Any) -> str:
+    """Return the names that may tell a node's layer: its own, and its result's."""
+    return f"{node.name};{node.output[0]}".lstrip(";")
+
+
 def attributes(node: Any) -> dict[str, Any]:
     return {each.name: helper.get_attribute_value(each) for each in node.attribute}
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -24,11 +26,21 @@ from kconform.worker.steps import Breakdown, gives
 
 
 @gives("onnx_model")
+def pre_process(onnx_model: bytes, skip_symbolic_shape: bool, folder: Path) -> bytes:
+    source, target = Path(folder, "plain.onnx"), Path(folder, "prepared.onnx")
+    source.write_bytes(onnx_model)
+    quantization.quant_pre_process(
+        str(source), str(target), skip_symbolic_shape=skip_symbolic_shape
+    )
+    return target.read_bytes()
+
+
+@gives("onnx_model")
 def to_dynamic_range(onnx_model: bytes, folder: Path) -> bytes:
     source, target = Path(folder, "float.onnx"), Path(folder, "dynamic.onnx")
     source.write_bytes(onnx_model)
     # With 7-bit weights, no sum saturates on an x86 processor without VNNI.
-    quantization.quantize_dynamic(source, target, reduce_range=True)
+    quantization.quantize_dynamic(source, target, per_channel=True, reduce_range=True)
     return target.read_bytes()
 
 
@@ -56,7 +68,7 @@ def to_symmetric(onnx_model: bytes, samples: Iterable[Any], folder: Path) -> byt
     return target.read_bytes()
 
 
-_ACTIVATIONS = {"int8": "QInt8", "16x8": "QInt16"}
+ACTIVATIONS = {"int8": "QInt8", "16x8": "QInt16"}
 
 
 def quantized(job: Job) -> Artifact:
@@ -74,27 +86,50 @@ def converted(job: Job, onnx_model: bytes, samples: Iterable[Any]) -> Any:
     mode, folder = job.options[QUANTIZE], job.folder
     if job.device == "tensorrt" and mode in ("dynamic", "16x8"):
         raise NotApplicable("TensorRT takes only static, symmetric int8", Why.UNSUPPORTED)
-    if not _is_usable(job, onnx_model):
+    if not is_usable(job, onnx_model):
         # The judge will say why, which the quantizer's own error would only obscure.
         return onnx_model
     if mode == "fp16":
         return job.shared_step(Stage.CONVERT, to_fp16, onnx_model, samples)
+    onnx_model = prepared(job, onnx_model)
     if mode == "dynamic":
         return job.shared_step(Stage.CONVERT, to_dynamic_range, onnx_model, folder)
-    # onnxruntime 1.12 calibrates through a file of a fixed name in the working directory.
-    before = Path.cwd()
-    os.chdir(folder)
-    try:
+    with working_in(folder):
         if job.device == "tensorrt":
             return job.shared_step(Stage.CONVERT, to_symmetric, onnx_model, samples, folder)
         return job.shared_step(
-            Stage.CONVERT, to_static, onnx_model, samples, _ACTIVATIONS[mode], folder
+            Stage.CONVERT, to_static, onnx_model, samples, ACTIVATIONS[mode], folder
         )
+
+
+def prepared(job: Job, onnx_model: bytes) -> bytes:
+    """Return the model after the pre-processing of onnxruntime's guide, which 1.12 lacks.
+
+    Its symbolic shape inference gives up on many graphs, and the guide then has it skipped.
+    """
+    if not hasattr(quantization, "quant_pre_process"):
+        return onnx_model
+    unrecorded, skip = replace(job, recorded=None), False
+    try:
+        with working_in(job.folder):
+            unrecorded.shared_step(Stage.CONVERT, pre_process, onnx_model, skip, job.folder)
+    except Breakdown:
+        skip = True
+    return job.shared_step(Stage.CONVERT, pre_process, onnx_model, skip, job.folder)
+
+
+@contextlib.contextmanager
+def working_in(folder: Path) -> Iterator[None]:
+    """onnxruntime's tools leave files of fixed names in the working directory."""
+    before = Path.cwd()
+    os.chdir(folder)
+    try:
+        yield
     finally:
         os.chdir(before)
 
 
-def _is_usable(job: Job, onnx_model: bytes) -> bool:
+def is_usable(job: Job, onnx_model: bytes) -> bool:
     try:
         session = job.attempt(Stage.LOAD, load, onnx_model)
     except Breakdown:

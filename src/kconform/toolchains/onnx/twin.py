@@ -111,6 +111,7 @@ class _OnnxRewriter:
         self._taps: dict[int, str] = {}
         #: For a tensor of levels: the floats that it was made from, and the op that made it.
         self._quantized: dict[str, tuple[str, Any]] = {}
+        self._readers: dict[str, list[Any]] = {}
         self._count = 0
         #: For the graph that is being rewritten.
         self._constants: MutableMapping[str, Any] = {}
@@ -151,6 +152,9 @@ class _OnnxRewriter:
         nodes = [each for node in graph.node for each in qdq.expanded(node, constants)]
         constants.update(qdq.constants_of(helper.make_graph(nodes, "expanded", [], [])))
         users = {name: node.name for node in reversed(nodes) for name in node.input}
+        for node in nodes:
+            for name in node.input:
+                self._readers.setdefault(name, []).append(node)
         makers, made = {name: node for node in nodes for name in node.output}, list[Any]()
         for node in nodes:
             for body in (each.g for each in node.attribute if each.HasField("g")):
@@ -187,8 +191,11 @@ class _OnnxRewriter:
         while source in self._makers and self._makers[source].op_type in _MOVES:
             source = self._makers[source].input[0]
         is_input = self._in_main and source not in self._makers
-        name = f"{self._makers[source].name};{source}" if source in self._makers else source
+        name = qdq.name_of(self._makers[source]) if source in self._makers else source
         activation = Activation.of(name.lstrip(";"), scale, zero_point, levels, is_input)
+        reals = [each.output[0] for each in self._readers.get(node.output[0], ())]
+        readers = (each for real in reals for each in self._readers.get(real, ()))
+        activation = replace(activation, readers=tuple(map(qdq.name_of, readers)))
         # The quantizer gives a softmax the range from 0 to 1, and its kernel uses a table.
         if source in self._makers and self._makers[source].op_type == "Softmax":
             activation = replace(activation, fixed=True)

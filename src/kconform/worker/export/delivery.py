@@ -6,19 +6,31 @@ import shutil
 import tempfile
 import timeit
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 from kconform.core.finding import Kind
-from kconform.core.options import QUANTIZE
+from kconform.core.interface import Feature, Interface
+from kconform.core.options import INTEGER_ONLY, QUANTIZE
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Status, Verdict
-from kconform.judge.evidence import Answer, Array
+from kconform.core.route import Route
+from kconform.judge.evidence import Answer, Array, Port, Reference
+from kconform.worker.cache import Prepared
 from kconform.worker.export import numbered
+from kconform.worker.export.names import demanded, interface_of
 from kconform.worker.job import Artifact, Driver, Job
+from kconform.worker.search.domain import promised_domain
 from kconform.worker.server import progress
 
 _MOST_TIMED, _TIMED_SECONDS = 20, 0.1
+
+
+def demands(original: Prepared, route: Route) -> tuple[Interface, Reference]:
+    """Return what the model's file must take and give, and the reference that holds it to that."""
+    reference, subject = original.computed[0], original.subject
+    wanted = interface_of(reference, subject.input_order, promised_domain(subject, route))
+    return replace(wanted, stateful=subject.eager.stateful), demanded(reference, wanted)
 
 
 def anywhere(drive: Driver) -> Driver:
@@ -27,6 +39,8 @@ def anywhere(drive: Driver) -> Driver:
     def driver(job: Job) -> Artifact:
         artifact = drive(job)
         assert isinstance(artifact, Artifact)
+        if INTEGER_ONLY in job.options:
+            job.emit("interface", **asdict(_in_integers(job, artifact)))
         # A model's own fake quantization must not get the wider allowance of a quantized file.
         twin = artifact.twin if QUANTIZE in job.options else None
         run = artifact.run and partial(_noted, artifact.run, job)
@@ -35,20 +49,38 @@ def anywhere(drive: Driver) -> Driver:
     return driver
 
 
+def _in_integers(job: Job, artifact: Artifact) -> Interface:
+    """Return the interface with the dtypes and the scales of the ports that are quantized."""
+    dtype = "int16" if job.options[QUANTIZE] == "16x8" else "int8"
+
+    def scaled(features: Sequence[Feature], ports: Sequence[Port]) -> tuple[Feature, ...]:
+        scales = {port.names[0]: port.quantization for port in ports}
+        return tuple(
+            replace(each, dtype=dtype, quantization=scales[each.name])
+            if scales.get(each.name)
+            else each
+            for each in features
+        )
+
+    inputs = scaled(job.wanted.inputs, artifact.inputs)
+    outputs = scaled(job.wanted.outputs, artifact.outputs or ())
+    return replace(job.wanted, inputs=inputs, outputs=outputs)
+
+
 def _noted(run: Callable[[Sequence[Array]], Answer], job: Job, arrays: Sequence[Array]) -> Answer:
     if not job.calls:
         job.calls.append(partial(run, [array.copy() for array in arrays]))
     return run(arrays)
 
 
-def _latency(job: Job) -> float | None:
-    """Return the seconds of the first call, at its quickest. An evaluator's say nothing."""
-    if not job.calls or job.device == "evaluator":
+def latency(call: Callable[[], object], device: str) -> float | None:
+    """Return the seconds of a call, at its quickest. None on what only stands in for a device."""
+    if device in ("evaluator", "micro"):
         return None
     times: list[float] = []
     while len(times) < 2 or (len(times) < _MOST_TIMED and sum(times) < _TIMED_SECONDS):
         progress()
-        times.append(timeit.timeit(job.calls[0], number=1))
+        times.append(timeit.timeit(call, number=1))
     return min(times)
 
 
@@ -58,9 +90,9 @@ def kept_if_right(verdict: Verdict, job: Job, keep: str | None) -> Verdict:
     if doubt := _doubt(verdict, job):
         return verdict.in_doubt(doubt)
     if keep:
-        latency = _latency(job)
+        seconds = latency(job.calls[0], job.device) if job.calls else None
         folder = shutil.move(str(numbered.folder_of(job)), tempfile.mkdtemp(dir=keep))
-        job.emit("file", folder=folder, latency=latency)
+        job.emit("file", folder=folder, latency=seconds)
     return verdict
 
 

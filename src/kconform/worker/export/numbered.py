@@ -5,6 +5,7 @@ No converter loses such names or their order, so the model's own can be put back
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ import tensorflow as tf
 
 from kconform.core.finding import Stage
 from kconform.core.interface import Feature, Interface
+from kconform.core.options import TRIAL
 from kconform.remedies.rules import rule
 from kconform.remedies.tensor_lists import may_have_a_long_list
+from kconform.worker import layer_names
 from kconform.worker.calibration import Samples
 from kconform.worker.job import Job
 from kconform.worker.model import interface
@@ -95,7 +98,29 @@ def with_linear_loops(job: Job) -> str:
 def samples(job: Job) -> Samples:
     features = sorted(job.wanted.inputs, key=lambda feature: feature.number)
     slots = job.subject.inputs
-    return Samples(job.subject, tuple((input_name(f), slots[f.number].label) for f in features))
+    names = tuple((input_name(f), slots[f.number].label) for f in features)
+    return Samples(job.subject, names, halved=TRIAL in job.options)
+
+
+def output_ranges(samples: Samples) -> dict[str, tuple[float, float]]:
+    """A stateful model's are left to the quantizer, since Keras would have to repeat its calls."""
+    ranges = {} if samples.subject.eager.stateful else samples.output_ranges()
+    return {f"kconform_output_{number:04}": ends for number, ends in ranges.items()}
+
+
+def layer_namer(job: Job) -> Callable[[str], str]:
+    """Return a function that gives the Keras layer of a tensor, before the ports have names."""
+    outputs = sorted(map(output_name, job.wanted.outputs))
+    return layer_names.layer_namer(job.subject, outputs)
+
+
+def state(job: Job) -> dict[str, str]:
+    """Return the output for each input of explicit state."""
+    if not job.subject.case.setup.explicit_state:
+        return {}
+    outputs = {feature.name: output_name(feature) for feature in job.wanted.outputs}
+    nexts = {input_name(feature): f"{feature.name}_next" for feature in job.wanted.inputs}
+    return {name: outputs[output] for name, output in nexts.items() if output in outputs}
 
 
 def folder_of(job: Job) -> Path:

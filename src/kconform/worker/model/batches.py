@@ -42,6 +42,8 @@ class Batch:
     shifts: dict[int, Array] = field(default_factory=dict)
     #: Whether a search of the domain has found it.
     searched: bool = False
+    #: Whether it is kept from calibration, and from the search for layers to leave in floats.
+    held_out: bool = False
 
     def varied(self, variation: Variation) -> Batch:
         return Batch(variation(self.feed), variation.where, self.number, variation)

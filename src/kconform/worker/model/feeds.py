@@ -15,6 +15,7 @@ from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.judge.evidence import Array, Feed, Slot, as_array
 from kconform.worker.model import stored
+from kconform.worker.model.holdout import LEAST_BATCHES, LEAST_ROWS
 from kconform.worker.model.ranges import sole_input
 from kconform.worker.model.stored import LazyFeed, rows_of
 from kconform.worker.server import progress
@@ -36,11 +37,18 @@ def reshaped(case: Case, slots: Sequence[Slot]) -> list[Slot]:
         ):
             raise InputError(f"--shape gives {name!r} {sizes}, but the model takes {declared}")
         shapes[name] = sizes
+    if case.setup.single_rows:
+        shapes = {k: (1, *v[1:]) if v[:1] == (None,) else v for k, v in shapes.items()}
     return [replace(slot, shape=shapes[slot.label]) for slot in slots]
 
 
 def fitted(
-    origin: str, feed: Feed, slots: Sequence[Slot], in_order: bool, from_a_file: bool
+    origin: str,
+    feed: Feed,
+    slots: Sequence[Slot],
+    in_order: bool,
+    from_a_file: bool,
+    holds_out: bool = False,
 ) -> list[Feed]:
     """The feed in the model's dtypes and batches, or a message that says what does not fit.
 
@@ -68,6 +76,8 @@ def fitted(
     if len(rows) == 1 and len(dynamic) == len(slots):
         [count] = rows
         step = max(2, _MOST_ELEMENTS * count // max(1, sum(value.size for value in dynamic)))
+        if holds_out and count >= LEAST_ROWS:
+            step = min(step, count // LEAST_BATCHES)
         batches = [[slice(at, at + step) for at in range(0, count, step)]] * len(slots)
 
     def read(slot: Slot, part: Any) -> Array:

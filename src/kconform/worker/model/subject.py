@@ -30,6 +30,7 @@ from kconform.worker.model.batches import Batch, as_stream, other_sizes, reveali
 from kconform.worker.model.eager import EagerModel
 from kconform.worker.model.explicit_state import FRAMES, made_explicit
 from kconform.worker.model.given import samples_in
+from kconform.worker.model.holdout import half_held_out
 from kconform.worker.model.loading import keras
 from kconform.worker.model.made_up import suitable
 from kconform.worker.model.network import network_of
@@ -197,7 +198,7 @@ class Subject:
             given = moved_into(suitable(case, slots, network_of(self.model)), ranges)
         origin = path or f"{loading.label(case)}: inputs()"
         in_order = not isinstance(self._nest, Mapping)
-        parts = feeds.fitted(origin, given, self.inputs, in_order, from_a_file=bool(path))
+        parts = feeds.fitted(origin, given, self.inputs, in_order, bool(path), case.setup.holds_out)
         if case.setup.static:
             self._fix_sizes(parts[0])
             # The last rows are repeated to fill their batch.
@@ -219,6 +220,9 @@ class Subject:
             number = case.setup.batch or 0
             self.batches = self.batches[number : number + 1]
             self.first_row = number * max(len(value) for value in parts[0].values() if value.ndim)
+        if case.setup.holds_out:
+            stream = self.eager.stateful or case.setup.explicit_state
+            self.batches = half_held_out(self.batches, stream)
         if not case.convert_only:
             self.batches += other_sizes(self.eager, self.batches[0], self.inputs, case.setup.rows)
         if not (case.convert_only or case.graph_mode):

@@ -1,0 +1,37 @@
+"""Finds the fewest layers that must stay in floats for a file to be good enough."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Callable, Mapping, Sequence
+
+Layers = frozenset[str]
+
+
+def fewest(
+    groups: Sequence[Layers], costs: Mapping[str, int], is_good: Callable[[Layers], bool]
+) -> Layers | None:
+    """Return layers that make the file good, none of which can be spared. None if none do.
+
+    The groups come with the most harmful first. Each answer of `is_good` takes a quantization, so
+    it is asked about twice the logarithm of their number, and as often again for each layer found.
+    """
+
+    def first(count: int) -> Layers:
+        return Layers().union(*groups[:count])
+
+    low, high = 0, 1
+    while not is_good(first(high)):
+        if high >= len(groups):
+            return None
+        low, high = high, min(2 * high, len(groups))
+    kept = first(bisect.bisect_left(range(high), True, low + 1, key=lambda n: is_good(first(n))))
+    waiting = [sorted(kept, key=lambda layer: (-costs.get(layer, 0), layer))]
+    while waiting:
+        some = waiting.pop()
+        if (rest := kept.difference(some)) and is_good(rest):
+            kept = rest
+        elif len(some) > 1:
+            # The costlier half is tried first.
+            waiting += [some[len(some) // 2 :], some[: len(some) // 2]]
+    return kept

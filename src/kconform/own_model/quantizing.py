@@ -1,0 +1,66 @@
+"""What follows a quantized export: layers are left in floats if it is unfit, and it is measured."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import Any
+
+from kconform.checking.checker import Checked, Checker
+from kconform.core.errors import WorkerLost
+from kconform.core.fitness import QuantizedFile
+from kconform.core.options import IN_FLOATS
+from kconform.core.route import Check, Route
+from kconform.own_model.accuracy import is_unfit
+from kconform.own_model.request import Request
+from kconform.toolchains import TOOLCHAINS
+from kconform.toolchains.routes import with_options
+
+_SEARCH = "kconform.worker.export.float_layers:search"
+_MEASURE = "kconform.worker.export.trials:beside_floats"
+
+
+def quantized_file(
+    plain: Checked,
+    route: Route,
+    export: Callable[[Route], Checked],
+    checker: Checker,
+    request: Request,
+    say: Callable[[str], None],
+) -> tuple[Checked, QuantizedFile]:
+    """Return the result that stands, and its figures. `export` makes and judges another file."""
+    assert request.quantize is not None
+    result, figures = plain, QuantizedFile(request.quantize, request.integer_only)
+    if is_unfit(plain) and can_leave_floats(route, request):
+        say("it is unfit, so searching for layers to leave in floats")
+        found = _asked(checker, _SEARCH, plain.converted, limits=asdict(request.accuracy))
+        if found:
+            layers = tuple(found["layers"])
+            [other] = with_options([route], {**request.route_options, IN_FLOATS: layers})
+            result = replace(export(other), options=plain.options)
+            figures = replace(figures, in_floats=layers, cost=found["cost"])
+        else:
+            note = "no layers were found that make it fit if they alone are left in floats"
+            result = replace(plain, verdict=plain.verdict.with_notes(note))
+    if result.verdict.fitness and result.converted:
+        say("timing it beside the float file")
+        usual = replace(result.converted, device=checker.default_device(route))
+        if measured := _asked(checker, _MEASURE, usual):
+            (size, latency), (float_size, float_latency) = measured
+            figures = replace(figures, size=size, latency=latency)
+            figures = replace(figures, float_size=float_size, float_latency=float_latency)
+    return result, figures
+
+
+def can_leave_floats(route: Route, request: Request) -> bool:
+    export = TOOLCHAINS[route.toolchain].export
+    return bool(export and request.quantize in export.leaves_floats and not request.integer_only)
+
+
+def _asked(checker: Checker, task: str, check: Check | None, **more: Any) -> Any:
+    """Return a worker's answer, or None if it was lost. Nothing that is judged depends on it."""
+    assert check is not None
+    try:
+        return checker.pool.ask(task, {"check": check.to_json(), **more}, check.case.keras)
+    except WorkerLost:
+        return None

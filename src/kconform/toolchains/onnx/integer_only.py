@@ -1,0 +1,82 @@
+"""Gives a quantized ONNX model integer inputs and outputs, if no float is left inside it.
+
+ONNX spells an integer kernel as an op between DequantizeLinear and QuantizeLinear.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import onnx
+from onnx import TensorProto, helper
+from onnxruntime.quantization import registry
+
+from kconform.toolchains.onnx.qdq import DEQUANTIZE, QUANTIZE, constants_of, name_of
+
+_FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
+#: Their other operands are settings, which may be floats.
+_ONE_OPERAND = ("Resize", "Clip", "Pad")
+#: The ops that onnxruntime's quantizer knows. Another may lie between two of these all the same.
+_WITH_KERNELS = {*registry.QLinearOpsRegistry, *registry.QDQRegistry, "Shape", "Identity"}
+_WITH_KERNELS -= {"BatchNormalization", "InstanceNormalization", "LayerNormalization", "CumSum"}
+
+
+def float_ops(content: bytes, layer_of: Callable[[str], str]) -> list[tuple[str, str]]:
+    """Return the layer and the kind of each op that computes in floats."""
+    graph = onnx.shape_inference.infer_shapes(onnx.load_model_from_string(content)).graph
+    declared = (*graph.input, *graph.output, *graph.value_info)
+    floats = {each.name for each in declared if each.type.tensor_type.elem_type in _FLOATS}
+    floats |= {name for name, tensor in constants_of(graph).items() if tensor.data_type in _FLOATS}
+    real = {node.output[0] for node in graph.node if node.op_type == DEQUANTIZE}
+    readers, outputs = _readers(graph), {port.name for port in graph.output}
+
+    def is_in_integers(node: Any) -> bool:
+        operands = node.input[:1] if node.op_type in _ONE_OPERAND else node.input
+        taken, given = floats.intersection(operands), floats.intersection(node.output)
+        rounded = all(each.op_type == QUANTIZE for name in given for each in readers[name])
+        known = node.op_type in _WITH_KERNELS or not (taken or given)
+        return (
+            known and (taken <= real or node.op_type == "Shape") and rounded and not given & outputs
+        )
+
+    nodes = (node for node in graph.node if node.op_type not in (QUANTIZE, DEQUANTIZE, "Constant"))
+    return [(layer_of(name_of(node)), node.op_type) for node in nodes if not is_in_integers(node)]
+
+
+def with_integer_ports(content: bytes, state: Mapping[str, str]) -> bytes:
+    """`state` has the output for each input of explicit state. It gets that input's scale."""
+    proto = onnx.load_model_from_string(content)
+    graph, parameters = proto.graph, {}
+    constants, readers = constants_of(graph), _readers(graph)
+    for port in graph.input:
+        if nodes := [node for node in readers[port.name] if node.op_type == QUANTIZE]:
+            parameters[port.name] = nodes[0].input[1:]
+            port.type.tensor_type.elem_type = constants[nodes[0].input[2]].data_type
+            _replace(graph, nodes[0].output[0], port.name)
+            graph.node.remove(nodes[0])
+    given = {output: parameters[name] for name, output in state.items() if name in parameters}
+    makers = {node.output[0]: node for node in graph.node if node.op_type == DEQUANTIZE}
+    for port in (port for port in graph.output if port.name in makers):
+        scale, zero_point = given.get(port.name, makers[port.name].input[1:])
+        # Where the scales are the same, a runtime drops this pair.
+        _replace(graph, port.name, real := f"{port.name}/real")
+        makers[port.name].output[0] = real
+        graph.node.append(helper.make_node(QUANTIZE, [real, scale, zero_point], [port.name]))
+        port.type.tensor_type.elem_type = constants[zero_point].data_type
+    del graph.value_info[:]
+    return bytes(proto.SerializeToString())
+
+
+def _readers(graph: Any) -> dict[str, list[Any]]:
+    readers = defaultdict(list)
+    for node in graph.node:
+        for name in node.input:
+            readers[name].append(node)
+    return readers
+
+
+def _replace(graph: Any, old: str, new: str) -> None:
+    for node in graph.node:
+        node.input[:] = [new if name == old else name for name in node.input]

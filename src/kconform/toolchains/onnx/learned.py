@@ -1,0 +1,3 @@
+from typing import Any
+def as_overrides(graph: Any) -> dict[str, Any]:
+    return {}
