@@ -20,6 +20,7 @@ from kconform.core.options import INTEGER_ONLY
 from kconform.core.patterns import Action, TraceChange
 from kconform.core.result import Remedied, Status, Verdict
 from kconform.core.route import Check
+from kconform.remedies import UNROLLED
 from kconform.toolchains import TOOLCHAINS
 
 #: Most files are run on one row, where a converter may lose the batch axis.
@@ -71,8 +72,7 @@ def export(
     assert file_format is not None
     case = exported_case(check.case)
     if INTEGER_ONLY in dict(check.route.options) and not case.graph_mode:
-        # A loop carries its state in floats.
-        case = case.with_changes([TraceChange(Action.REMEDY, None, "unrolled_steps")])
+        case = case.with_changes([TraceChange(Action.REMEDY, None, UNROLLED)])
 
     def convert(way: str) -> Conversion:
         asked = replace(check, case=case, route=replace(check.route, target=way))
@@ -97,15 +97,16 @@ def reading(check: Check, file: RightFile) -> Check:
     """Return the check that judges an export's file as it lies on the disk."""
     artifact = TOOLCHAINS[check.route.toolchain].artifact
     assert artifact is not None and artifact.driver is not None
-    route = replace(check.route, driver=artifact.driver, target=str(file.path))
+    # The reader sees for itself which ports are integers.
+    options = tuple(each for each in check.route.options if each[0] != INTEGER_ONLY)
+    route = replace(check.route, driver=artifact.driver, target=str(file.path), options=options)
     return Check(check.case, route, check.device)
 
 
 def judged_again(made: Conversion, check: Check, runner: Runner) -> Conversion:
     """Return the conversion, unless its file is not right on this check's device too."""
     assert made.file is not None
-    read = reading(replace(check, case=exported_case(check.case)), made.file)
-    verdict = runner.run(read).verdict
+    verdict = runner.run(reading(replace(check, case=made.diagnosis.case), made.file)).verdict
     if verdict.status is Status.PASS:
         return made
     return Conversion(made.diagnosis, verdict.with_notes(f"this shows on {check.device}"))

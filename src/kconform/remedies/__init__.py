@@ -24,6 +24,8 @@ class Remedy:
 
 INFERENCE_MODE, FLAT_OUTPUTS, FLOAT32 = "inference_mode", "flat_outputs", "float32"
 OWN_OUTPUTS = "own_outputs"
+#: No fault calls for this one. `--integer-only` does, since a loop carries its state in floats.
+UNROLLED = "unrolled_steps"
 
 _SUMMARIES: dict[str | None, dict[str, str]] = {
     None: {
@@ -35,7 +37,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     "layers": {
         "enlarge_small_images": "CenterCrop resizes its crop, which enlarges a small image.",
         "steps_as_rows": "TimeDistributed calls its layer once, with each step as a row.",
-        "unrolled_steps": "A recurrent layer with a fixed number of steps has no loop.",
+        UNROLLED: "A recurrent layer with a fixed number of steps has no loop.",
     },
     "functions": {
         "argmax_without_bitcast": "argmax and argmin find a negative zero by division.",

@@ -82,7 +82,13 @@ def _keep_shape(new: Any, old: Any) -> None:
 
 
 class Replay:
-    def __init__(self, rewrite_of: Callable[[Any], Rewrite | None] = lambda op: None) -> None:
+    def __init__(
+        self,
+        rewrite_of: Callable[[Any], Rewrite | None] = lambda op: None,
+        keeps_scopes: bool = False,
+    ) -> None:
+        #: Whether new ops get the name scopes of the old ones, and not only the numbered one.
+        self.keeps_scopes = keeps_scopes
         self._rewrite_of = rewrite_of
         #: How many ops a rewrite has taken.
         self.rewritten = 0
@@ -113,10 +119,18 @@ class Replay:
                 values[op] = list(given[op])
                 continue
             operands = values.get(op) or [values[t.op][t.value_index] for t in op.inputs]
-            layer = LAYER_SCOPE.findall(op.name)
-            with tf.name_scope(f"keras_layer_{layer[-1]}_") if layer else contextlib.nullcontext():
+            with self._scope_of(op):
                 values[op] = self._results(OldOp(op, self), operands)
         return [values[tensor.op][tensor.value_index] for tensor in outputs]
+
+    def _scope_of(self, op: Any) -> Any:
+        if layer := LAYER_SCOPE.findall(op.name):
+            return tf.name_scope(f"keras_layer_{layer[-1]}_")
+        if not (self.keeps_scopes and "/" in op.name):
+            return contextlib.nullcontext()
+        # With a last slash, TensorFlow takes the scope as it is, and does not number it.
+        scope = f"{tf.get_current_name_scope()}/{op.name.rpartition('/')[0]}/"
+        return tf.name_scope(scope.lstrip("/"))
 
     def _results(self, node: OldOp, operands: list[Any]) -> list[Any]:
         rewrite = self._rewrite_of(node.op)

@@ -17,7 +17,6 @@ from kconform.core.options import IN_FLOATS, INTEGER_ONLY, QUANTIZE, TRIAL
 from kconform.toolchains.litert import convert, int8, integer_only, quantize
 from kconform.toolchains.litert.flatbuffer import repacked
 from kconform.toolchains.litert.run import artifact
-from kconform.worker.against import adapted
 from kconform.worker.calibration import Samples
 from kconform.worker.export import numbered
 from kconform.worker.export.integers import require_integers
@@ -38,7 +37,7 @@ def export(way: str, job: Job) -> Artifact:
         from kconform.toolchains.litert import micro
 
         made = replace(made, advice=micro.needs(flatbuffer))
-    return adapted(job, made) if INTEGER_ONLY in job.options else made
+    return made
 
 
 def _converted(way: str, job: Job) -> Any:

@@ -18,7 +18,6 @@ from kconform.toolchains.onnx import convert, export_quantize, integer_only, wei
 from kconform.toolchains.onnx.graph import graphs_in
 from kconform.toolchains.onnx.releases import oldest_runtime
 from kconform.toolchains.onnx.run import artifact, with_its_twin
-from kconform.worker.against import adapted
 from kconform.worker.export import numbered
 from kconform.worker.export.integers import require_integers
 from kconform.worker.export.names import renaming, require_distinct
@@ -48,8 +47,7 @@ def export(way: str, job: Job) -> Artifact:
     advice = [f"onnxruntime before {oldest} cannot load it"]
     if job.options.get(QUANTIZE) not in (None, "fp16"):
         advice.append("it is quantized for onnxruntime's CPU; TensorRT takes only symmetric int8")
-    made = replace(made, advice=advice)
-    return adapted(job, made) if INTEGER_ONLY in job.options else made
+    return replace(made, advice=advice)
 
 
 def write(content: bytes, wanted: Interface, path: Path) -> str:

@@ -13,14 +13,14 @@ import onnx
 from onnxruntime import quantization
 
 from kconform.core.finding import Stage
-from kconform.core.options import IN_FLOATS, QUANTIZE, TRIAL
-from kconform.toolchains.onnx import learned, quantize
+from kconform.core.options import IN_FLOATS, INTEGER_ONLY, QUANTIZE, TRIAL
+from kconform.toolchains.onnx import learned, quantize, recurrent
 from kconform.toolchains.onnx.graph import graphs_in
 from kconform.toolchains.onnx.qdq import name_of
 from kconform.worker.calibration import Samples
 from kconform.worker.export import numbered
 from kconform.worker.job import Job
-from kconform.worker.steps import once
+from kconform.worker.steps import once, step_key
 
 #: With this argument, one calibration serves each choice of nodes. Older releases lack it.
 _CACHE = "calibration_cache_path"
@@ -31,15 +31,46 @@ def quantized(job: Job, onnx_model: bytes) -> bytes:
     mode, samples = job.options[QUANTIZE], numbered.samples(job)
     if mode not in quantize.ACTIVATIONS or not quantize.is_usable(job, onnx_model):
         return bytes(quantize.converted(job, onnx_model, samples))
-    content = quantize.prepared(job, onnx_model)
+    shared, integer_only = job.subject.shared, INTEGER_ONLY in job.options
+    ranges = learned.Overrides()
+    if mode == "int8":
+        onnx_model, ranges = job.shared_step(
+            Stage.CONVERT, learned.as_clips, onnx_model, integer_only
+        )
+    content = job.shared_step(Stage.CONVERT, _with_layer_names, quantize.prepared(job, onnx_model))
     left = _nodes_of(content, job.options.get(IN_FLOATS, ()), numbered.layer_namer(job))
+
+    def made() -> bytes:
+        source = job.attempt(Stage.CONVERT, recurrent.in_integers, content, left, job.folder)
+        graph = onnx.load_model_from_string(source).graph
+        overrides = _with_room(graph, numbered.output_ranges(samples))
+        if ranges:
+            names = {port.name for port in graph.input} | {
+                n for node in graph.node for n in node.output
+            }
+            overrides |= {name: each for name, each in ranges.items() if name in names}
+            overrides |= learned.weight_scales(graph)
+        extra = {"TensorQuantOverrides": overrides, "ForceQuantizeNoInputCheck": integer_only}
+        options: dict[str, Any] = {"nodes_to_exclude": left, "extra_options": extra}
+        if _CACHE in inspect.signature(quantization.quantize_static).parameters:
+            file = once(shared, (_CACHE, hash(source), samples), lambda: f"{len(shared)}.json")
+            options[_CACHE] = job.subject.folder / file
+        return job.attempt(Stage.CONVERT, _calibrated, source, samples, mode, options, job.folder)
+
     # The files of a search are many, and are not needed again.
-    step = job.attempt if TRIAL in job.options else job.shared_step
-    content = step(Stage.CONVERT, _recurrent_in_integers, content, left, job.folder)
-    shared = job.subject.shared
-    ranges = once(shared, (_CACHE, content, samples), lambda: f"ranges{len(shared)}.json")
-    arguments = content, samples, mode, left, job.subject.folder / ranges, job.folder
-    return step(Stage.CONVERT, _calibrated, *arguments)
+    key = step_key(made.__qualname__, content, job.options)
+    return made() if TRIAL in job.options else once(shared, key, made)
+
+
+def _with_layer_names(content: bytes) -> bytes:
+    """Name each node that tf2onnx has made up, such as `LSTM__32`, after the next one's layer."""
+    proto, scopes = onnx.load_model_from_string(content), dict[str, str]()
+    for node in reversed(proto.graph.node):
+        if "/" not in node.name:
+            scope = next((scopes[name] for name in node.output if name in scopes), "")
+            node.name = f"{scope}/{node.name}".lstrip("/")
+        scopes |= dict.fromkeys(node.input, node.name.rpartition("/")[0])
+    return bytes(proto.SerializeToString())
 
 
 def _nodes_of(content: bytes, layers: Collection[str], layer_of: Callable[[str], str]) -> list[str]:
@@ -47,34 +78,6 @@ def _nodes_of(content: bytes, layers: Collection[str], layer_of: Callable[[str],
     return [
         node.name for graph in graphs for node in graph.node if layer_of(name_of(node)) in layers
     ]
-
-
-def _recurrent_in_integers(content: bytes, left: list[str], folder: Path) -> bytes:
-    """Quantize LSTM ops and the products in loops dynamically, as onnxruntime's guide advises.
-
-    Static quantization passes over both.
-    """
-    main, *bodies = graphs_in(onnx.load_model_from_string(content).graph)
-    nodes = [node for node in main.node if node.op_type == "LSTM"]
-    nodes += (n for body in bodies for n in body.node if n.op_type in ("LSTM", "MatMul", "Gemm"))
-    # It makes a MatMul of each Gemm, under such a name.
-    names = [
-        f"{n.name}_MatMul" if n.op_type == "Gemm" else n.name for n in nodes if n.name not in left
-    ]
-    if not names:
-        return content
-    source, target = Path(folder, "float.onnx"), Path(folder, "recurrent.onnx")
-    source.write_bytes(content)
-    quantization.quantize_dynamic(
-        source,
-        target,
-        op_types_to_quantize=["LSTM", "MatMul"],
-        nodes_to_quantize=names,
-        per_channel=True,
-        reduce_range=True,
-        extra_options={"EnableSubgraph": True},
-    )
-    return target.read_bytes()
 
 
 def _with_room(graph: Any, outputs: Mapping[str, tuple[float, float]]) -> dict[str, Any]:
@@ -85,25 +88,15 @@ def _with_room(graph: Any, outputs: Mapping[str, tuple[float, float]]) -> dict[s
 
 
 def _calibrated(
-    content: bytes, samples: Samples, mode: str, left: list[str], ranges: Path, folder: Path
+    content: bytes, samples: Samples, mode: str, options: Mapping[str, Any], folder: Path
 ) -> bytes:
     feeds = iter(samples)
     reader = SimpleNamespace(get_next=lambda: next(feeds, None))
     source, target = Path(folder, "float.onnx"), Path(folder, "static.onnx")
-    proto = onnx.load_model_from_string(content)
-    overrides = _with_room(proto.graph, numbered.output_ranges(samples))
-    overrides |= learned.as_overrides(proto.graph) if mode == "int8" else {}
-    source.write_bytes(proto.SerializeToString())
-    del proto
-    options: dict[str, Any] = {
-        "activation_type": quantization.QuantType[quantize.ACTIVATIONS[mode]],
-        "per_channel": True,
-        "reduce_range": True,
-        "nodes_to_exclude": left,
-        "extra_options": {"TensorQuantOverrides": overrides},
-    }
-    if _CACHE in inspect.signature(quantization.quantize_static).parameters:
-        options[_CACHE] = ranges
+    source.write_bytes(content)
+    usual = {"activation_type": quantization.QuantType[quantize.ACTIVATIONS[mode]]}
     with quantize.working_in(folder):
-        quantization.quantize_static(source, target, reader, **options)
+        quantization.quantize_static(
+            source, target, reader, per_channel=True, reduce_range=True, **usual, **options
+        )
     return target.read_bytes()

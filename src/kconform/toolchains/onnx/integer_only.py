@@ -59,11 +59,17 @@ def with_integer_ports(content: bytes, state: Mapping[str, str]) -> bytes:
     given = {output: parameters[name] for name, output in state.items() if name in parameters}
     makers = {node.output[0]: node for node in graph.node if node.op_type == DEQUANTIZE}
     for port in (port for port in graph.output if port.name in makers):
-        scale, zero_point = given.get(port.name, makers[port.name].input[1:])
-        # Where the scales are the same, a runtime drops this pair.
-        _replace(graph, port.name, real := f"{port.name}/real")
-        makers[port.name].output[0] = real
-        graph.node.append(helper.make_node(QUANTIZE, [real, scale, zero_point], [port.name]))
+        last, real = makers[port.name], f"{port.name}/real"
+        _replace(graph, port.name, real)
+        last.output[0] = real
+        if port.name in given:
+            scale, zero_point = given[port.name]
+            graph.node.append(helper.make_node(QUANTIZE, [real, scale, zero_point], [port.name]))
+        else:
+            zero_point = last.input[2]
+            graph.node.append(helper.make_node("Identity", last.input[:1], [port.name]))
+            if not readers[port.name]:
+                graph.node.remove(last)
         port.type.tensor_type.elem_type = constants[zero_point].data_type
     del graph.value_info[:]
     return bytes(proto.SerializeToString())

@@ -235,8 +235,8 @@ class _OnnxRewriter:
         """The op stays, for the scale and the zero point that it chooses."""
         target, scale, zero_point = node.output
         self._nodes.append(helper.make_node(DYNAMIC, node.input, [self._name(), scale, zero_point]))
-        maker = self._makers.get(node.input[0])
-        activation = Activation(maker.name if maker else node.input[0], 1.0)
+        [named, *_] = self._readers.get(target) or [node]
+        activation = Activation(self._makers.get(node.input[0], named).name, 1.0)
         levels = self._round(self._add("Div", [node.input[0], scale]), activation)
         self._add("Add", [levels, self._float(zero_point)], target)
 

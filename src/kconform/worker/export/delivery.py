@@ -16,6 +16,8 @@ from kconform.core.reason import Reason, Why
 from kconform.core.result import Status, Verdict
 from kconform.core.route import Route
 from kconform.judge.evidence import Answer, Array, Port, Reference
+from kconform.remedies import UNROLLED
+from kconform.worker.against import adapted
 from kconform.worker.cache import Prepared
 from kconform.worker.export import numbered
 from kconform.worker.export.names import demanded, interface_of
@@ -39,12 +41,16 @@ def anywhere(drive: Driver) -> Driver:
     def driver(job: Job) -> Artifact:
         artifact = drive(job)
         assert isinstance(artifact, Artifact)
-        if INTEGER_ONLY in job.options:
-            job.emit("interface", **asdict(_in_integers(job, artifact)))
         # A model's own fake quantization must not get the wider allowance of a quantized file.
         twin = artifact.twin if QUANTIZE in job.options else None
         run = artifact.run and partial(_noted, artifact.run, job)
-        return replace(artifact, run=run, placement=None, twin=twin)
+        artifact = replace(artifact, run=run, placement=None, twin=twin)
+        if UNROLLED in job.subject.case.remedies:
+            artifact = replace(artifact, loops=None)
+        if INTEGER_ONLY not in job.options:
+            return artifact
+        job.emit("interface", **asdict(_in_integers(job, artifact)))
+        return adapted(job, artifact)
 
     return driver
 
@@ -73,14 +79,14 @@ def _noted(run: Callable[[Sequence[Array]], Answer], job: Job, arrays: Sequence[
     return run(arrays)
 
 
-def latency(call: Callable[[], object], device: str) -> float | None:
-    """Return the seconds of a call, at its quickest. None on what only stands in for a device."""
-    if device in ("evaluator", "micro"):
+def latency(job: Job) -> float | None:
+    """Return the seconds of the first call, at its quickest. None on a stand-in for a device."""
+    if not job.calls or job.device in ("evaluator", "micro"):
         return None
     times: list[float] = []
     while len(times) < 2 or (len(times) < _MOST_TIMED and sum(times) < _TIMED_SECONDS):
         progress()
-        times.append(timeit.timeit(call, number=1))
+        times.append(timeit.timeit(job.calls[0], number=1))
     return min(times)
 
 
@@ -90,7 +96,7 @@ def kept_if_right(verdict: Verdict, job: Job, keep: str | None) -> Verdict:
     if doubt := _doubt(verdict, job):
         return verdict.in_doubt(doubt)
     if keep:
-        seconds = latency(job.calls[0], job.device) if job.calls else None
+        seconds = latency(job)
         folder = shutil.move(str(numbered.folder_of(job)), tempfile.mkdtemp(dir=keep))
         job.emit("file", folder=folder, latency=seconds)
     return verdict

@@ -59,13 +59,13 @@ class _FloatSearch:
         self._tried = cache(self._try)
 
     def answer(self) -> dict[str, Any] | None:
-        with self._remaker.made(self._options) as (plain, size):
-            groups, costs = self._ranked(plain)
+        with self._remaker.made(self._options) as plain:
+            groups, costs = self._ranked(plain.artifact)
         for goal in _GOALS:
             layers = fewest(groups, costs, partial(self._is_within, goal))
             if layers and self._tried(layers).is_quantized:
                 in_order = [layer for layer in costs if layer in layers]
-                return {"layers": in_order, "cost": self._tried(layers).size - size}
+                return {"layers": in_order, "cost": self._tried(layers).size - plain.size}
         return None
 
     def _is_within(self, goal: float, layers: Layers) -> bool:
@@ -94,7 +94,7 @@ class _FloatSearch:
         subject, reference = self._remaker.subject, self._remaker.reference
         try:
             with self._remaker.made({**self._options, IN_FLOATS: tuple(sorted(layers))}) as made:
-                artifact, size = made
+                artifact = made.artifact
                 answers = streamed(subject, artifact, reference, list(self._rows))
                 weights = twin_of(artifact).weights if artifact.twin else ()
         except FAILURES:
@@ -104,4 +104,4 @@ class _FloatSearch:
         numbered = dict(zip(self._rows, answers, strict=True))
         outputs = figures(subject, reference, numbered, self._rows, self._names)
         used = max((each.used for each in bearings(outputs, self._limits)), default=math.inf)
-        return _Trial(used, size, any(weight.values.ndim > 1 for weight in weights))
+        return _Trial(used, made.size, any(weight.values.ndim > 1 for weight in weights))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,22 +24,30 @@ from kconform.worker.steps import Breakdown
 FAILURES = (Breakdown, NotApplicable, NotJudged)
 
 
+@dataclass(frozen=True)
+class Remade:
+    job: Job
+    artifact: Artifact
+    #: In bytes.
+    size: int
+
+
 class Remaker:
     def __init__(self, check: Check) -> None:
         original, route = prepare(check.case.reference()), check.route
         self.subject = prepare(check.case).subject
         self.wanted, self.reference = delivery.demands(original, route)
-        self._drive = partial(imported(route.driver), route.target)
+        self._drive = delivery.anywhere(partial(imported(route.driver), route.target))
         self._check = check
 
     @contextmanager
-    def made(self, options: Mapping[str, Any]) -> Iterator[tuple[Artifact, int]]:
-        """Give the file with these options: loaded, and its size in bytes."""
+    def made(self, options: Mapping[str, Any]) -> Iterator[Remade]:
         with tempfile.TemporaryDirectory() as folder:
             job = Job(self.subject, Path(folder), _alive, self._check.device, options)
             artifact = self._drive(job := replace(job, wanted=self.wanted))
+            assert isinstance(artifact, Artifact)
             files = (each for each in numbered.folder_of(job).rglob("*") if each.is_file())
-            yield artifact, sum(each.stat().st_size for each in files)
+            yield Remade(job, artifact, sum(each.stat().st_size for each in files))
 
     def arrays(self, artifact: Artifact, number: int) -> list[Array]:
         """Return what the artifact takes for this batch."""
@@ -58,10 +66,10 @@ def beside_floats(check: dict[str, Any]) -> list[list[Any]] | None:
     in_floats = {k: v for k, v in options.items() if k not in (QUANTIZE, INTEGER_ONLY, IN_FLOATS)}
 
     def measured(options: Mapping[str, Any]) -> list[Any]:
-        with remaker.made(options) as (artifact, size):
-            assert artifact.run is not None
-            call = partial(artifact.run, remaker.arrays(artifact, 0))
-            return [size, delivery.latency(call, asked.device)]
+        with remaker.made(options) as made:
+            assert made.artifact.run is not None
+            made.artifact.run(remaker.arrays(made.artifact, 0))
+            return [made.size, delivery.latency(made.job)]
 
     try:
         return [measured(options), measured(in_floats)]

@@ -81,5 +81,5 @@ def with_state(
         values[id(variable)] = _WRITES[kind](values[id(variable)], *others)
         return []
 
-    outputs = Replay(lambda op: rewrite).function(trace, inputs)
+    outputs = Replay(lambda op: rewrite, keeps_scopes=True).function(trace, inputs)
     return outputs, [values[id(variable)] for variable in variables]
