@@ -10,29 +10,39 @@ os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")
 
 #: Arrays by name.
 Arrays = dict[str, Any]
+Runner = Callable[[Arrays], Arrays]
 
 
-def _litert(path: str, feed: Arrays) -> Arrays:
+def _litert(path: str) -> Runner:
     from ai_edge_litert.interpreter import Interpreter
 
-    return dict(Interpreter(path).get_signature_runner()(**feed))
+    runner = Interpreter(path).get_signature_runner()
+    return lambda feed: dict(runner(**feed))
 
 
-def _onnx(path: str, feed: Arrays) -> Arrays:
+def _onnx(path: str) -> Runner:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(path)
     names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(None, feed), strict=True))
+    return lambda feed: dict(zip(names, session.run(None, feed), strict=True))
 
 
-def _openvino(path: str, feed: Arrays) -> Arrays:
+def _openvino(path: str) -> Runner:
     import openvino
 
     model = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    results = model(feed)
-    return {output.any_name: results[output] for output in model.outputs}
+
+    def run(feed: Arrays) -> Arrays:
+        results = model(feed)
+        return {output.any_name: results[output] for output in model.outputs}
+
+    return run
 
 
-RUNTIMES: dict[str, Callable[[str, Arrays], Arrays]]
-RUNTIMES = {".tflite": _litert, ".onnx": _onnx, ".xml": _openvino}
+#: For each extension, what loads a file.
+LOADERS: dict[str, Callable[[str], Runner]] = {
+    ".tflite": _litert,
+    ".onnx": _onnx,
+    ".xml": _openvino,
+}

@@ -19,7 +19,7 @@ from kconform.core.paths import ROOT
 from kconform.own_model.files.outs import FORMATS
 from scripts.model_names import named_models
 from scripts.pretrained import MODELS
-from scripts.runtimes import RUNTIMES
+from scripts.runtimes import LOADERS
 
 #: As a share of the output's largest element. kconform's own allowance plays no part here.
 MOST_ERROR = 1e-4
@@ -34,13 +34,13 @@ def judged(file: Path, calls: list[Path]) -> Cell:
     """Each call holds a file's inputs, and under `expected` its one output."""
     if not file.exists():
         return Cell("**not written**", False)
-    if file.suffix not in RUNTIMES:
+    if file.suffix not in LOADERS:
         return Cell("written", True)
     errors = []
     for call in calls:
         feed = dict(np.load(call))
         expected = feed.pop("expected")
-        [actual] = RUNTIMES[file.suffix](str(file), feed).values()
+        [actual] = LOADERS[file.suffix](str(file))(feed).values()
         if actual.shape != expected.shape:
             return Cell(f"**wrong shape** {actual.shape}", False)
         errors.append(np.abs(actual - expected).max() / np.abs(expected).max())

@@ -86,8 +86,8 @@ def test_images_are_judged_at_the_models_own_size_and_the_rest_is_the_callers(co
     [([1, 2.0001], "5.0e-05"), ([1, 2.01], "**5.0e-03**"), ([1, np.nan], "**nan**")],
 )
 def test_the_nightly_table_marks_a_wrong_file(tmp_path, monkeypatch, given, text):
-    runtimes = {".onnx": lambda path, feed: {"y": np.array(given)}}
-    monkeypatch.setattr("scripts.pretrained.__main__.RUNTIMES", runtimes)
+    runtimes = {".onnx": lambda path: lambda feed: {"y": np.array(given)}}
+    monkeypatch.setattr("scripts.pretrained.__main__.LOADERS", runtimes)
     np.savez(call := tmp_path / "call.npz", x=0, expected=[1.0, 2.0])
     file = tmp_path / "m.onnx"
     assert not judged(file, [call]).right

@@ -10,7 +10,7 @@ import sys
 
 import numpy as np
 
-from scripts.runtimes import RUNTIMES
+from scripts.runtimes import LOADERS
 
 
 def side(arrays, prefix):
@@ -22,7 +22,7 @@ order = {}
 for data, path in itertools.product(calls, sys.argv[1 + len(calls) :]):
     expected = side(data, "out/")
     suffix = path.rpartition(".")[2]
-    got = RUNTIMES[f".{suffix}"](path, side(data, "in/"))
+    got = LOADERS[f".{suffix}"](path)(side(data, "in/"))
     assert set(got) == set(expected), (path, list(got))
     for name, value in expected.items():
         limits = (1e-4, 1e-5) if value.dtype.kind == "f" else (0, 0)

@@ -119,6 +119,8 @@ class Job:
     wanted: Interface = field(default_factory=lambda: Interface((), (), {}))
     #: Whether the route fixes the ranges of the activations from samples.
     calibrates: bool = False
+    #: Whether the last batches are probes of a search, after the samples have passed.
+    probing: bool = False
     #: Whether the model is a pack, whose failure is no finding.
     packed: bool = False
     #: For an export: the file's first call once it was made, so that it can be timed.

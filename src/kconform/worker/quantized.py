@@ -5,6 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,13 +25,12 @@ from kconform.worker.fitness import with_fitness
 from kconform.worker.job import Artifact, Job
 from kconform.worker.layer_names import layer_namer
 from kconform.worker.messages import out_of_memory, summarize
-from kconform.worker.model.subject import Subject
 from kconform.worker.observation import observe
 from kconform.worker.reference.sensitivity import Sensitivity
 from kconform.worker.server import progress
 
 #: Of many given batches, faithfulness is judged on this many of the first, and of the worst.
-_JUDGED = 4
+_JUDGED, _JUDGED_IF_LARGE = 4, 2
 
 T = TypeVar("T")
 
@@ -38,29 +38,39 @@ T = TypeVar("T")
 def judge_quantized(
     job: Job, sensitivity: Sensitivity, artifact: Artifact, reference: Reference, seen: Observation
 ) -> Verdict:
-    subject = job.subject
-    numbers = _judged(subject, reference, seen)
-    few = replace(reference, samples=[reference.samples[n] for n in numbers])
-    observed = replace(seen, answers=[seen.answers[n] for n in numbers])
-    given = [at for at, n in enumerate(numbers) if _is_given(subject, n)]
-    slots = in_port_order(reference.inputs, artifact.inputs)
-    feeds = [[each.feed[slot.label] for slot in slots] for each in few.samples]
-    twin, own = None, frozenset[Any]()
+    subject, twin, doubt = job.subject, None, None
     try:
         twin = twin_of(artifact) if artifact.twin else None
+    except NotJudged as error:
+        doubt = error.reason
+    large = twin is not None and twin.is_large and not subject.eager.stateful
+    numbers = _judged(job, reference, seen, large)
+    few = replace(reference, samples=[reference.samples[n] for n in numbers])
+    observed = replace(seen, answers=[seen.answers[n] for n in numbers])
+    batches = [subject.batches[n] for n in numbers]
+    given = [at for at, batch in enumerate(batches) if batch.variation is None]
+    slots = in_port_order(reference.inputs, artifact.inputs)
+    feeds = [[each.feed[slot.label] for slot in slots] for each in few.samples]
+    own = frozenset[Any]()
+    try:
         if twin is None or subject.case.setup.limit:
-            verdict = judge(few, observed)
+            verdict = judge(_unjudged(few, doubt) if doubt else few, observed)
         else:
             # A stateful model may start its calls from other states than in calibration.
             calibrated = given if job.calibrates and not subject.eager.stateful else []
-            calibrated = [at for at in calibrated if not subject.batches[numbers[at]].held_out]
+            calibrated = [at for at in calibrated if not batches[at].held_out]
+            # A wrong weight shows in every batch that depends on the weights at all.
+            telling = [at for at, batch in enumerate(batches) if batch.shifts or not numbers[at]]
             arguments = Simulation(twin, feeds), calibrated, sensitivity.quantizes()
-            faithfulness = Faithfulness(few, observed, *arguments, sensitivity.clips)
+            of = partial(
+                Faithfulness, clips=sensitivity.clips, in_floats=telling if large else None
+            )
+            faithfulness = of(few, observed, *arguments)
             verdict, own = faithfulness.verdict(), faithfulness.own
             if artifact.exact and any(f.locus.in_kernels for f in verdict.findings):
                 again = observe(replace(artifact, run=artifact.exact.run), few)
                 if not again.breakdown:
-                    other = Faithfulness(few, again, *arguments, sensitivity.clips).verdict()
+                    other = of(few, again, *arguments).verdict()
                     if other.aspects.get(Kind.VALUES) is Status.PASS:
                         verdict = replace(other, notes=(*other.notes, artifact.exact.note))
     except NotJudged as error:
@@ -83,15 +93,15 @@ def judge_quantized(
     return replace(verdict, fitness=fitness)
 
 
-def _is_given(subject: Subject, number: int) -> bool:
-    return subject.batches[number].variation is None
-
-
-def _judged(subject: Subject, reference: Reference, seen: Observation) -> list[int]:
+def _judged(job: Job, reference: Reference, seen: Observation, large: bool) -> list[int]:
     """A stateful model's calls build on each other, so none of them can be left out."""
-    numbers = range(len(seen.answers))
-    given = [n for n in numbers if _is_given(subject, n)]
-    if subject.eager.stateful or len(given) <= 2 * _JUDGED:
+    subject, numbers = job.subject, range(len(seen.answers))
+    probes = [n for n in numbers if subject.batches[n].searched]
+    if large and job.probing and probes:
+        return probes
+    given = [n for n in numbers if subject.batches[n].variation is None]
+    most = _JUDGED_IF_LARGE if large else _JUDGED
+    if subject.eager.stateful or len(given) <= 2 * most:
         return list(numbers)
     binding = bind_outputs(reference.outputs, seen.answers[0].outputs)
 
@@ -100,7 +110,7 @@ def _judged(subject: Subject, reference: Reference, seen: Observation) -> list[i
         pairs = ((expected[s].value, np.asarray(ports[p].value)) for s, p in binding.items())
         return sum(mean_error(*pair) for pair in pairs)
 
-    others = sorted(given[_JUDGED:], key=error)[:-_JUDGED]
+    others = sorted(given[most:], key=error)[:-most]
     return sorted(set(numbers).difference(others))
 
 

@@ -30,6 +30,8 @@ IN_THE_RANGES = "a range in the file clips the very samples that it was calibrat
 IN_THE_KERNELS = "the file is right when it is computed in floats, so its integer kernels are not"
 #: The twin's activations keep this share of their noise. It stands for values at a threshold.
 _RESIDUE = 1 / 8
+#: The numbers of runs at which an alarm may end before it is confirmed.
+_MORE_RUNS = (12, 16, 24, 32)
 #: Clipping that moves an output by less than this share of its allowance is only added to that.
 _SLIGHT = 0.25
 #: An output that is this near to a port on average, as a share of its signal, may be that port.
@@ -47,12 +49,15 @@ class Faithfulness:
         calibrated: Collection[int] = (),
         quantizes: bool = False,
         clips: Callable[[], Collection[float]] = tuple,
+        in_floats: Sequence[int] | None = None,
     ) -> None:
         """`calibrated` are the samples that the artifact's ranges were measured on.
 
         `quantizes` says that Keras itself rounds activations, which the twin does not. `clips`
-        gives the values at which it clips them.
+        gives the values at which it clips them. `in_floats` are the samples on which the twin is
+        held to Keras, if not all.
         """
+        self._in_floats = range(len(reference.samples)) if in_floats is None else in_floats
         self._reference, self._seen, self._simulation = reference, seen, simulation
         self._residue = 1.0 if quantizes else _RESIDUE
         self._saturated = simulation.unrounded(simulation.bounds)
@@ -60,7 +65,7 @@ class Faithfulness:
         #: The bounds that are part of the model.
         self.own = likely_bounds(simulation, self._distance)
         self._compare_twin()
-        if any(c.mismatch for each in self._twin.values() for _, c in each):
+        if any(map(self._is_wrong_in_floats, self._twin)):
             before = self.own
             self.own = nearest_bounds(simulation, self._distance, before, clips())
             if self.own != before:
@@ -122,14 +127,19 @@ class Faithfulness:
         return value
 
     def _compare_twin(self) -> None:
-        self._unclipped = Spread(self._simulation, self.own, self._residue)
-        self._twin = {s: list(self._twin_of(s, p)) for s, p in self._binding.items()}
+        spread = Spread(self._simulation.only(self._in_floats), self.own, self._residue)
+        has_all = len(self._in_floats) == len(self._reference.samples)
+        self._unclipped = spread.unrounded if has_all else self._simulation.unrounded(self.own)
+        self._twin = {s: list(self._twin_of(spread, s, p)) for s, p in self._binding.items()}
 
-    def _twin_of(self, s: int, p: int) -> Iterator[tuple[Expected, Comparison]]:
+    def _is_wrong_in_floats(self, s: int) -> bool:
+        return any(comparison.mismatch for _, comparison in self._twin[s])
+
+    def _twin_of(self, spread: Spread, s: int, p: int) -> Iterator[tuple[Expected, Comparison]]:
         """Up to the first sample in which the twin is wrong."""
-        for n, sample in enumerate(self._reference.samples):
-            keras, value = sample.outputs[s], self._unclipped.unrounded[n][p]
-            noise = partial(self._unclipped.allowance, n, p)
+        for at, n in enumerate(self._in_floats):
+            keras, value = self._reference.samples[n].outputs[s], spread.unrounded[at][p]
+            noise = partial(spread.allowance, at, p)
             expected = replace(_held(keras.value, value, noise, keras), shift=keras.shift)
             yield expected, (comparison := compare(expected, value))
             if comparison.mismatch:
@@ -145,14 +155,14 @@ class Faithfulness:
         if s not in self._binding:
             return keras
         p, actual = self._binding[s], self._actual(n, s)
-        (clipped, noise), unclipped = self._clipped(n, p), self._unclipped.unrounded[n][p]
+        (clipped, noise), unclipped = self._clipped(n, p), self._unclipped[n][p]
         shapes = {each.shape for each in (keras.value, actual, clipped, unclipped)}
         if len(shapes) > 1 or (first := noise(RUNS)) is None:
             return _held(keras.value, actual, noise, keras)
         clipping = error_between(unclipped, clipped)
         if keras.value.dtype.kind == "f" and (clipping <= _SLIGHT * first).all():
             # Noise is measured from the twin, whose own distance from Keras is judged apart.
-            apart = error_between(keras.value, unclipped)
+            apart = error_between(keras.value, unclipped) if n in self._in_floats else 0.0
             return _held(keras.value, actual, noise, keras, clipping + apart)
         nearer = error_between(clipped, actual) < error_between(keras.value, actual)
         centre = np.where(nearer, clipped, keras.value).astype(keras.value.dtype)
@@ -164,7 +174,7 @@ class Faithfulness:
             return finding
         p, actual = self._binding[s], self._actual(n, s)
         saturated, expected = self._saturated[n][p], self._clipped(n, p)[0]
-        if self._twin[s][-1][1].mismatch:
+        if self._is_wrong_in_floats(s):
             cause = IN_THE_FILE
         elif mean_error(actual, saturated) < _SLIGHT * mean_error(actual, expected):
             cause = IN_THE_RANGES
@@ -182,12 +192,12 @@ class Faithfulness:
         assert s is not None
         keras, actual = self._reference.samples[n].outputs[s].value, self._actual(n, s)
         clipped, noise = self._clipped(n, self._binding[s])
-        unclipped = self._unclipped.unrounded[n][self._binding[s]]
+        unclipped = self._unclipped[n][self._binding[s]]
         allowed = noise(CONFIRMING_RUNS)
         if allowed is None or len({each.shape for each in (keras, actual, clipped, unclipped)}) > 1:
             return locus
         moved = error_between(unclipped, clipped)
-        if not self._twin[s][-1][1].mismatch:
+        if not self._is_wrong_in_floats(s):
             moved = moved + error_between(keras, unclipped)
         if keras.dtype.kind != "f":
             moved = np.where(moved > 0, np.inf, 0)
@@ -199,8 +209,10 @@ class Faithfulness:
 
     def _wrong_in_floats(self, s: int) -> Iterator[Finding]:
         """A fault that the rounding of the activations hides, or that their clipping does."""
-        n, p = len(self._twin[s]) - 1, self._binding[s]
-        comparison, sample = self._twin[s][n][1], self._reference.samples[n]
+        if not self._is_wrong_in_floats(s):
+            return
+        n, p = self._in_floats[len(self._twin[s]) - 1], self._binding[s]
+        comparison, sample = self._twin[s][-1][1], self._reference.samples[n]
         keras, actual = sample.outputs[s], self._actual(n, s)
         noise = self._clipped(n, p)[1]
         if comparison.mismatch is not Kind.VALUES:
@@ -223,7 +235,7 @@ class Faithfulness:
                 continue
             if all(self._is_swamped(n, s) for n in self._spreads):
                 yield label, Reason(Why.OTHER, f"rounding alone swamps the signal in {label}")
-            elif is_blind(runs):
+            elif runs and is_blind(runs):
                 yield label, blind_output(label)
 
     def _is_swamped(self, n: int, s: int) -> bool:
@@ -256,7 +268,7 @@ def _held(
     def allowances(confirm: bool) -> Iterator[Sequence[Any]]:
         yield [noise(RUNS)]
         if confirm:
-            yield from ([noise(count)] for count in (2 * RUNS, CONFIRMING_RUNS))
+            yield from ([noise(count)] for count in (*_MORE_RUNS, CONFIRMING_RUNS))
             yield from ([noise(CONFIRMING_RUNS), each] for each in _float_allowances(keras))
 
     @cache

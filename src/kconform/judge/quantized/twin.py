@@ -12,6 +12,9 @@ import numpy as np
 
 from kconform.judge.evidence import Array, NotJudged
 
+#: A twin with more quantized weights than this is large.
+LARGE = 2**20
+
 
 @dataclass(frozen=True)
 class Weight:
@@ -76,6 +79,15 @@ class Twin:
     weights: Sequence[Weight]
     activations: Sequence[Activation]
     load: Load
+
+    @property
+    def is_large(self) -> bool:
+        """Whether its runs take so long that they must be few."""
+        return is_large(self.weights)
+
+
+def is_large(weights: Sequence[Weight]) -> bool:
+    return sum(weight.values.size for weight in weights) > LARGE
 
 
 def _bits(dtype: str) -> int:

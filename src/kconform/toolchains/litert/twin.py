@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from kconform.judge.evidence import Array, NotJudged, Port
+from kconform.judge.quantized.faithfulness import mean_error
 from kconform.judge.quantized.twin import (
     Activation,
     Grid,
@@ -21,6 +22,7 @@ from kconform.judge.quantized.twin import (
     Weight,
     along,
     dequantized,
+    is_large,
     levels_of,
     unpacked,
 )
@@ -81,6 +83,26 @@ def _interface(
     return main, [places[0][p.names[0]] for p in inputs], [places[1][p.names[0]] for p in outputs]
 
 
+def _runner(content: bytes, outputs: int, xnnpack: bool) -> Run:
+    kernels = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = Interpreter(model_content=content, experimental_op_resolver_type=kernels)
+    runner = interpreter.get_signature_runner()
+
+    def run(arrays: Sequence[Array]) -> list[Array]:
+        results = runner(**{str(n): array for n, array in enumerate(arrays)})
+        return [results.get(str(n), np.zeros(0)) for n in range(outputs)]
+
+    return run
+
+
+def _agree(plain: Sequence[Array], load: Callable[[], Run], arrays: Sequence[Array]) -> bool:
+    try:
+        pairs = list(zip(plain, load()(arrays), strict=True))
+    except (RuntimeError, ValueError):
+        return False
+    return all(mean_error(*pair) < 1e-4 for pair in pairs)
+
+
 def _is_int8(tensor: Any) -> bool:
     return has_scale(tensor) and tensor.type in (schema.TensorType.INT8, schema.TensorType.UINT8)
 
@@ -132,6 +154,10 @@ class _LitertRewriter:
             self._rewrite(graph)
         packed = cache(self._packed)
 
+        # XNNPACK is several times as fast, and has faults of its own. So a large twin takes it
+        # if it agrees with the plain kernels on the first call.
+        fast: list[bool] = [] if is_large(self._weights) else [False]
+
         def load(weights: Sequence[Array], grids: Sequence[Grid], tapped: bool) -> Run:
             if tapped and not self._taps:
                 return lambda arrays: [np.zeros(0)] * len(grids)
@@ -140,18 +166,15 @@ class _LitertRewriter:
             values = [*weights, *(part for grid in grids for part in grid)]
             for number, value in zip(buffers, values, strict=True):
                 view.Buffers(number).DataAsNumpy().view(np.float32)[:] = value.ravel()
-            plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-            interpreter = Interpreter(
-                model_content=bytes(content), experimental_op_resolver_type=plain
-            )
-            runner, count = (
-                interpreter.get_signature_runner(),
-                len(grids if tapped else self._outputs),
-            )
+            count = len(grids if tapped else self._outputs)
+            loaded = cache(partial(_runner, bytes(content), count))
 
-            def run(arrays: Sequence[Array]) -> list[Array]:
-                results = runner(**{str(n): array for n, array in enumerate(arrays)})
-                return [results.get(str(n), np.zeros(0)) for n in range(count)]
+            def run(arrays: Sequence[Array]) -> Sequence[Array]:
+                if fast:
+                    return loaded(fast[0])(arrays)
+                results = loaded(False)(arrays)
+                fast.append(_agree(results, partial(loaded, True), arrays))
+                return results
 
             return run
 

@@ -117,7 +117,8 @@ class Searcher:
             # What follows a result that is not finite is outside the domain, if there is state.
             ends = (n for n in range(before, len(samples)) if not _is_in_domain(samples[n]))
             reference = replace(self._reference, samples=samples[: next(ends, None)], doubt=None)
-            verdict = judged(reference, sensitivity, artifact, replace(self._job, subject=subject))
+            job = replace(self._job, subject=subject, probing=True)
+            verdict = judged(reference, sensitivity, artifact, job)
         except (NotJudged, MemoryError):
             return ()
         faults = (finding for finding in verdict.findings if finding.kind in WRONG_ANSWERS)
