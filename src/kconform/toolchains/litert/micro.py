@@ -22,10 +22,10 @@ from kconform.worker.steps import Breakdown, gives
 
 #: In bytes. Only the pages that a model uses take up memory.
 _ARENA = 2**30
-#: How its kernels say that they lack an op, a type or a form.
+#: How it says that it lacks an op, a type or a form. Some kernels look at types only in a call.
 _LACKS = re.compile(
-    r"(?i)didn't find op|failed to get registration|not (\w+ )?(supported|implemented)|unsupported"
-    r"|only supports?|supports? only|failed to resize buffer"
+    r"Didn't find op|Failed to resize buffer|failed to prepare|\b[Tt]ypes?\b|[Ss]upport"
+    r"|^Node \w+ \(number \d+\) failed to invoke"
 )
 _TYPES = flat.names_in(schema.TensorType)
 
@@ -105,8 +105,9 @@ def _step(job: Job, stage: Stage, function: Callable[..., Any], *args: Any) -> A
         return job.step(stage, function, *args)
     except Breakdown as breakdown:
         finding = breakdown.finding
-        cause = "; ".join(line.strip() for line in log().strip().splitlines()[:2])[:300]
-        if _LACKS.search(cause):
+        lines = [line.strip() for line in log().strip().splitlines()]
+        cause = "; ".join(lines[:2])[:300]
+        if _LACKS.search("; ".join(lines)):
             raise NotApplicable(f"tflite-micro refuses it: {cause}", Why.UNSUPPORTED) from None
         breakdown.finding = replace(finding, detail=f"{finding.detail}; {cause}")
         raise
