@@ -103,6 +103,19 @@ def warm_python(real_checker):
 
 
 @pytest.fixture
+def script(warm_python, tmp_path):
+    """Runs the source beside the module `case`, and gives the JSON of its last line."""
+
+    def run(source):
+        (tmp_path / "script.py").write_text(source)
+        done = warm_python(tmp_path, "script.py")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout.splitlines()[-1])
+
+    return run
+
+
+@pytest.fixture
 def warm_scripts(warm_python, monkeypatch, request):
     """Verifies reproductions in forked workers, unless the test is marked `new_interpreter`."""
     in_a_new_interpreter = verification._run

@@ -25,19 +25,6 @@ CLIPS = """
 """
 
 
-@pytest.fixture
-def script(warm_python, tmp_path):
-    """Runs the source beside the module `case`, and gives the JSON of its last line."""
-
-    def run(source):
-        (tmp_path / "script.py").write_text(source)
-        done = warm_python(tmp_path, "script.py")
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout.splitlines()[-1])
-
-    return run
-
-
 IN_REAL_HALVES = """
 import json, onnx, case
 from onnx.reference import ReferenceEvaluator
@@ -212,7 +199,8 @@ def test_a_tflite_keeps_its_buffers_aligned_wherever_they_lie(script):
     [([], 8, "1.9"), (["--quantize=dynamic"], 8, "1.24"), (["--quantize=16x8"], 10, "1.18")],
 )
 def test_an_onnx_file_says_what_it_needs(command, write_case, onnx, flags, ir_version, oldest):
-    code, out, _ = command("export", write_case(CLIPS.replace("16000", "640")), "m.onnx", *flags)
+    case = write_case(CLIPS.replace("(2, 16000", "(60, 640"))
+    code, out, _ = command("export", case, "m.onnx", *flags)
     assert code == 0 and f"onnxruntime before {oldest} cannot load it" in out, out
     model = onnx.load("m.onnx")
     properties = {each.key: each.value for each in model.metadata_props}

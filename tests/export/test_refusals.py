@@ -103,7 +103,7 @@ def test_int8_needs_inputs_that_the_loaded_module_has(command, write_case, sourc
 
 
 def test_inputs_may_come_from_a_star_import(command, write_case):
-    write_case("def inputs():\n    return {'x': np.linspace(-2, 2, 64).reshape(16, 4)}", "rows")
+    write_case("def inputs():\n    return {'x': np.sin(range(240)).reshape(60, 4)}", "rows")
     case = write_case(f"from rows import *\n{textwrap.dedent(GELU)}")
     assert command("export", case, "m.tflite", "--quantize=int8")[0] == 0
 

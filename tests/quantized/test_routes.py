@@ -1,7 +1,9 @@
 """The routes that quantize, and `export --quantize`."""
 
+import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import kconform
@@ -18,7 +20,7 @@ def build():
 """
 INPUTS = """
 def inputs():
-    return {"x": np.random.default_rng(0).normal(size=(6, 40)).astype("float32")}
+    return {"x": np.random.default_rng(0).normal(size=(60, 40)).astype("float32")}
 """
 DROWNED = """
 def build():
@@ -88,7 +90,8 @@ def test_each_mode_makes_smaller_files(command, write_case, mode, outs):
 
 def test_an_exported_int8_file_passes_as_one_that_is_brought(command):
     case, outs = MODELS / "classifier.py", ("m.tflite", "m.onnx")
-    report = kconform.export(case, *outs, quantize="int8")
+    images = np.random.default_rng(0).uniform(0, 255, (60, 24, 24, 3))
+    report = kconform.export(case, *outs, inputs=images, quantize="int8")
     assert report.conforms and len(report.written) == 2, report
     for name in outs:
         code, out, _ = command("check", case, f"--against={name}")
@@ -103,11 +106,10 @@ def test_a_keras_2_model_is_quantized_too(command, write_case):
 
 
 def test_an_unfit_file_is_not_written(command, write_case):
-    arguments = write_case(DROWNED + INPUTS), "m.tflite", "--quantize=int8"
+    arguments = write_case(DROWNED + INPUTS), "m.tflite", "--quantize=int8", "--integer-only"
     code, out, _ = command("export", *arguments)
     assert code == 1 and "accuracy at compare" in out and not Path("m.tflite").exists()
-    arguments = write_case(DENSE + INPUTS), "m.tflite", "--quantize=int8", "--max-error=0.01%"
-    assert command("export", *arguments)[0] == 1 and not Path("m.tflite").exists()
+    assert "without --integer-only, --quantize int8 leaves" in out
 
 
 @pytest.mark.parametrize(
@@ -127,3 +129,62 @@ def test_what_cannot_be_done_is_refused_before_any_file(command, write_case, arg
 def test_the_functions_refuse_bad_values(given):
     with pytest.raises(kconform.InputError, match=f"{next(iter(given))} must be"):
         kconform.check("model.keras", **given)
+
+
+COMPARED = """
+def build():
+    a, b = keras.Input((16,), name="a"), keras.Input((16,), name="b")
+    return keras.Model([a, b], {{"y": ops.{}(a, b)}})
+
+def inputs():
+    a, b = np.random.default_rng(0).normal(size=(2, 8, 16)).astype("float32") * np.float32({})
+    return {{"a": a, "b": b}}
+"""
+
+
+@pytest.mark.parametrize(("op", "size"), [("equal", 1e-12), ("equal", 0.01), ("greater", 0.01)])
+def test_a_comparison_that_rounding_flips_is_no_fault(real_checker, make_case, op, size):
+    case = make_case(COMPARED.format(op, size))
+    assert not real_checker.check(case, ROUTES["litert_int8"], "cpu").verdict.findings
+
+
+def test_the_script_of_a_quantized_fault_exits_0_on_mere_rounding(command, warm_python):
+    witness = CASES / "witnesses" / "litert_16x8_sum.py"
+    arguments = "--route=litert_16x8", "--device=cpu", "--include-data", "--report-dir=r"
+    assert "reproduce (verified)" in command("check", witness, *arguments)[1]
+    [script] = Path("r").glob("findings/*/repro.py")
+    # The same sums as a product, which the quantizer rounds and gets right.
+    product = "return keras.Model(x, {'y': ops.matmul(x, ops.ones((x.shape[1], 1)))[:, 0]})"
+    mended = re.sub(r"return keras.Model\(.*", product, script.read_text())
+    assert mended != script.read_text()
+    script.write_text(mended)
+    assert warm_python(script.parent, "repro.py").returncode == 0
+
+
+LARGE = """
+def build():
+    keras.utils.set_random_seed(0)
+    x = keras.Input((1024,), name="x")
+    return keras.Model(x, {"y": layers.Dense(8)(layers.Dense(1100, "relu")(x))})
+
+def inputs():
+    return {"x": np.random.default_rng(0).normal(size=(60, 1024)).astype("float32")}
+"""
+DOUBLED_SCALE = """
+from ai_edge_litert import schema_py_generated as schema
+from kconform.toolchains.litert.flatbuffer import packed
+
+model = schema.ModelT.InitFromPackedBuf(open("m.tflite", "rb").read(), 0)
+[kernel] = (t for t in model.subgraphs[0].tensors if list(t.shape) == [8, 1100])
+kernel.quantization.scale = kernel.quantization.scale * ([1] * 7 + [2])
+open("spoiled.tflite", "wb").write(packed(model))
+print(0)
+"""
+
+
+def test_the_fewer_runs_of_a_large_twin_still_catch_one_wrong_scale(command, write_case, script):
+    case = write_case(LARGE)
+    assert command("export", case, "m.tflite", "--quantize=int8")[0] == 0
+    script(DOUBLED_SCALE)
+    code, out, _ = command("check", case, "--against=spoiled.tflite", "--device=xnnpack")
+    assert code == 1 and "values at compare" in out, out

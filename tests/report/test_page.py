@@ -270,15 +270,18 @@ def test_an_unfit_file_shows_the_layers_that_lose_most(browse, command, write_ca
             return keras.Model(x, {"y": layers.Dense(3)(ops.tanh(both)[:, :40])})
 
         def inputs():
-            return {"x": np.random.default_rng(0).normal(size=(6, 40)).astype("float32")}
+            return {"x": np.random.default_rng(0).normal(size=(60, 40)).astype("float32")}
     """)
-    command("export", model, "m.tflite", "--quantize=int8", "--report-dir=r")
+    command("export", model, "m.tflite", "--quantize=int8", "--integer-only", "--report-dir=r")
     tab = browse(Path("r"))
-    assert texts(tab, "#files li") == ["m.tflite ✗ not written"]
+    [file] = texts(tab, "#files > ul > li")
+    assert file.startswith("m.tflite ✗ not written") and "against the float file" in file
+    assert "int8, integers only; unfit by the default limit of 10% lost rows, on 30 unseen" in file
     assert texts(tab, "#findings summary strong") == [
         "too far from Keras on kconform_litert/xnnpack"
     ]
-    assert "both" in texts(tab, ".chart tr:has(.over) th")
+    assert "both" in texts(tab, "#files .chart tr:has(.over) th")
+    assert "arith.constant" not in file
     assert_fits_a_phone(tab)
     ticks = [each.bounding_box() for each in tab.locator(".chart .track span").all()]
     assert len(ticks) == 3

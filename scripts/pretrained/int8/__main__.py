@@ -51,11 +51,11 @@ def _rows_of(name: str, folder: Path) -> None:
     subprocess.run(saving, cwd=ROOT, stdout=sys.stderr, check=True)
     for extension in (".tflite", ".onnx"):
         out = folder / f"model{extension}"
-        export = [*python, "kconform", "export", MODELS[name].preset, str(out), "--inputs", given]
+        export = [*python, "kconform", "export", MODELS[name].preset, str(out)]
         commands = {
             "float": export,
             "plain int8": [*python, "scripts.pretrained.int8.plain", name, given, str(out)],
-            "kconform int8": [*export, "--quantize=int8"],
+            "kconform int8": [*export, "--quantize=int8", "--inputs", given],
         }
         for way, command in commands.items():
             cost = measure(command)

@@ -20,7 +20,9 @@ from scripts.runtimes import LOADERS, Arrays
 
 
 def _litert(model: Any, rows: list[Arrays], out: str, folder: str) -> None:
-    tf.saved_model.save(model, folder, _function(model).get_concrete_function())
+    archive, function = tf.Module(), _function(model).get_concrete_function()
+    archive.weights = list(function.variables)
+    tf.saved_model.save(archive, folder, function)
     converter = tf.lite.TFLiteConverter.from_saved_model(folder)
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     converter.representative_dataset = lambda: rows

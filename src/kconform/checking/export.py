@@ -71,7 +71,9 @@ def export(
     file_format = TOOLCHAINS[check.route.toolchain].export
     assert file_format is not None
     case = exported_case(check.case)
-    if INTEGER_ONLY in dict(check.route.options) and not case.graph_mode:
+    if (
+        INTEGER_ONLY in dict(check.route.options) or check.device == "micro"
+    ) and not case.graph_mode:
         case = case.with_changes([TraceChange(Action.REMEDY, None, UNROLLED)])
 
     def convert(way: str) -> Conversion:

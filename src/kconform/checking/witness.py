@@ -61,8 +61,10 @@ def why_not_cured(issue: KnownIssue, verdict: Verdict) -> str | None:
         return f"did not get its remedy, {issue.remedy}"
     if remedied.aspects.get(Kind.VALUES) is Status.PASS:
         return None
-    # A delegate may take no part in a tiny model. Wrong values would still have shown.
-    if remedied.reason and remedied.reason.code is Why.FELL_BACK and not remedied.aspects:
+    # A delegate may take no part in a tiny model, and a device may lack the remedy's ops. Neither
+    # gives a wrong value.
+    left_out = remedied.reason and remedied.reason.code in (Why.FELL_BACK, Why.UNSUPPORTED)
+    if left_out and not remedied.aspects:
         return None
     behind = (finding.detail for finding in verdict.behind)
     return f"does not conform with {issue.remedy}: {remedied.reason or next(behind, 'no values')}"

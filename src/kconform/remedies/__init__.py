@@ -24,7 +24,8 @@ class Remedy:
 
 INFERENCE_MODE, FLAT_OUTPUTS, FLOAT32 = "inference_mode", "flat_outputs", "float32"
 OWN_OUTPUTS = "own_outputs"
-#: No fault calls for this one. `--integer-only` does, since a loop carries its state in floats.
+#: No fault calls for this one. `--integer-only` does, since a loop carries its state in floats, and
+#: so does tflite-micro, which cannot collect a loop's steps.
 UNROLLED = "unrolled_steps"
 
 _SUMMARIES: dict[str | None, dict[str, str]] = {

@@ -50,6 +50,10 @@ def artifact(job: Job, flatbuffer: bytes, loops: int) -> Artifact:
     model = schema.ModelT.InitFromPackedBuf(flatbuffer, 0)
     graph = model.subgraphs[0]
     inputs, outputs = _positions(model)
+    if _computes_sizes(model):
+        # It would not say so, but give wrong values or hang.
+        why = "it plans its memory ahead, and the file computes the size of a tensor"
+        raise NotApplicable(f"tflite-micro cannot run it: {why}", Why.UNSUPPORTED)
     interpreter = _step(job, Stage.LOAD, load, flatbuffer, _ARENA)
 
     def port(name: str) -> Port:
@@ -81,6 +85,18 @@ def needs(flatbuffer: bytes) -> list[str]:
         f"micro arena: {int(arena):,} bytes, with 64-bit pointers and the reference kernels",
         f"micro ops to register: {', '.join(sorted(ops))}",
     ]
+
+
+def _computes_sizes(model: Any) -> bool:
+    """Return whether a size is unknown although the inputs' are known. It takes those for 1."""
+
+    def is_dynamic(tensor: Any) -> bool:
+        return -1 in flat.numbers(tensor.shapeSignature)
+
+    main = model.subgraphs[0]
+    if any(is_dynamic(main.tensors[place]) for place in flat.numbers(main.inputs)):
+        return False
+    return any(is_dynamic(tensor) for graph in model.subgraphs for tensor in graph.tensors or ())
 
 
 def _positions(model: Any) -> tuple[dict[str, int], dict[str, int]]:

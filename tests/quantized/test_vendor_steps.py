@@ -1,0 +1,141 @@
+"""What an int8 export does around the quantizers: folding, loops, state and learned ranges."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROWS = """
+def inputs(seed=0):
+    return {{"x": np.random.default_rng(seed).normal(size={}).astype("float32")}}
+"""
+UNEVEN_CHANNELS = """
+def build():
+    keras.utils.set_random_seed(0)
+    x = keras.Input((8, 8, 8), name="x")
+    convolution, norm = layers.DepthwiseConv2D(3, use_bias=False), layers.BatchNormalization()
+    model = keras.Model(x, {"y": layers.Conv2D(4, 1)(norm(convolution(x)))})
+    scale = np.geomspace(0.1, 30, 8, dtype="float32")
+    convolution.kernel.assign(convolution.kernel * scale[:, None])
+    norm.moving_variance.assign(scale**2)
+    return model
+"""
+
+
+def test_a_batch_norm_is_folded_before_onnxruntime_quantizes(command, write_case):
+    case = write_case(UNEVEN_CHANNELS + ROWS.format((60, 8, 8, 8)))
+    code, out, _ = command("export", case, "m.onnx", "--quantize=int8")
+    assert code == 0 and "left in floats" not in out, out
+    assert float(re.search(r"SQNR (\S+) dB", out)[1]) > 25
+
+
+SAME_AS_THE_CONVERTER = """
+import json, case, tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from kconform.toolchains.litert import int8, quantize
+
+case.build().export("saved", verbose=False)
+samples, converters = [case.inputs()], [quantize.converter_for("saved", "int8") for _ in range(2)]
+files = quantize.to_int8(converters[0], samples), int8.quantized(int8.calibrated(converters[1], samples), [])
+runners = (Interpreter(model_content=file).get_signature_runner() for file in files)
+theirs, ours = (runner(**case.inputs(seed=1))["y"] for runner in runners)
+print(json.dumps(bool((theirs == ours).all())))
+"""
+
+
+def test_the_steps_one_by_one_give_what_the_converter_gives(write_case, script):
+    write_case(UNEVEN_CHANNELS + ROWS.format((4, 8, 8, 8)))
+    assert script(SAME_AS_THE_CONVERTER) is True
+
+
+RECURRENT = """
+def build():
+    keras.utils.set_random_seed(0)
+    x = keras.Input(({steps}, 8), batch_size={rows}, name="x")
+    h = layers.LSTM(64, return_sequences=True, stateful={stateful}, name="first")(x)
+    h = layers.GRU(64, return_sequences=True, stateful={stateful}, name="second")(h)
+    return keras.Model(x, {{"y": layers.SimpleRNN(8, stateful={stateful}, name="third")(h)}})
+"""
+ON_SEQUENCES = """
+import json, case, numpy as np
+from scripts.runtimes import LOADERS
+
+x = case.inputs(seed=1)["x"][:4]
+keras = np.array(case.build()(x)["y"])
+files = (LOADERS[suffix](f"m{suffix}")({"x": x})["y"] for suffix in (".tflite", ".onnx"))
+print(json.dumps([float(np.abs(y - keras).max() / np.ptp(keras)) for y in files]))
+"""
+
+
+def test_recurrent_layers_get_int8_weights_and_stay_loops(command, write_case, script):
+    source = RECURRENT.format(steps=6, rows=4, stateful=False) + ROWS.format((64, 6, 8))
+    code, out, _ = command("export", write_case(source), "m.tflite", "m.onnx", "--quantize=int8")
+    assert code == 0 and "left in floats, which" not in out, out
+    assert max(script(ON_SEQUENCES)) < 0.1
+    # The kernels take 175 kB in float32.
+    assert all(Path(name).stat().st_size < 110_000 for name in ("m.tflite", "m.onnx"))
+
+
+ON_A_STREAM = """
+import json, case, numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+run, model, errors = Interpreter("m.tflite").get_signature_runner(), case.build(), []
+taken, given = run.get_input_details(), run.get_output_details()
+state = {k: np.full(p["shape"], p["quantization"][1], "int8") for k, p in taken.items() if k != "x"}
+for frame in case.inputs(seed=1)["x"][:, None]:
+    scale, zero_point = taken["x"]["quantization"]
+    results = run(x=np.clip(np.round(frame / scale) + zero_point, -128, 127).astype("int8"), **state)
+    state = {name: results[f"{name}_next"] for name in state}
+    scale, zero_point = given["y"]["quantization"]
+    errors.append(np.abs((results["y"].astype(int) - zero_point) * scale - model(frame)["y"]).max())
+print(json.dumps([len(state), float(np.median(errors))]))
+"""
+
+
+def test_integer_state_is_passed_back_as_it_is(command, write_case, script):
+    source = RECURRENT.format(steps=1, rows=1, stateful=True) + ROWS.format((100, 1, 8))
+    flags = "--quantize=int8", "--explicit-state", "--integer-only"
+    code, out, _ = command("export", write_case(source), "m.tflite", *flags)
+    assert code == 0 and re.search(r"lose most: (first|second|third) \(layers", out), out
+    pieces, error = script(ON_A_STREAM)
+    assert pieces == 4 and error < 0.03
+
+
+LEARNED = """
+fake = tf.quantization.fake_quant_with_min_max_vars
+
+class Trained(layers.Layer):
+    def build(self, shape):
+        self.kernel = self.add_weight((shape[-1], 16))
+
+    def call(self, x):
+        product = fake(x, -8.0, 8.0) @ fake(self.kernel, -1.0, 1.0, narrow_range=True)
+        return fake(tf.nn.relu(product), 0.0, 6.0)
+
+def build():
+    keras.utils.set_random_seed(0)
+    x = keras.Input((8,), name="x")
+    return keras.Model(x, {"y": layers.Dense(2)(Trained()(x))})
+"""
+SCALES = """
+import json, onnx
+from ai_edge_litert.interpreter import Interpreter
+
+graph = onnx.load("m.onnx").graph
+constants = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
+scales = [constants[node.input[1]] for node in graph.node if node.op_type == "DequantizeLinear"]
+in_litert = [each["quantization"][0] for each in Interpreter("m.tflite").get_tensor_details()]
+print(json.dumps([in_litert, [float(each.max()) for each in scales]]))
+"""
+
+
+def test_learned_ranges_are_kept(command, write_case, script):
+    case = write_case(LEARNED + ROWS.format((60, 8)))
+    code, out, _ = command("export", case, "m.tflite", "m.onnx", "--quantize=int8")
+    assert code == 0, out
+    in_litert, in_onnx = script(SCALES)
+    for learned in (16 / 255, 1 / 127, 6 / 255):
+        assert pytest.approx(learned) in in_litert and pytest.approx(learned) in in_onnx
+    # No tensor is rounded twice: those three, and the head's kernel and result.
+    assert len(in_onnx) == 5
