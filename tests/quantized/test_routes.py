@@ -171,12 +171,13 @@ def inputs():
     return {"x": np.random.default_rng(0).normal(size=(60, 1024)).astype("float32")}
 """
 DOUBLED_SCALE = """
+import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from kconform.toolchains.litert.flatbuffer import packed
 
 model = schema.ModelT.InitFromPackedBuf(open("m.tflite", "rb").read(), 0)
 [kernel] = (t for t in model.subgraphs[0].tensors if list(t.shape) == [8, 1100])
-kernel.quantization.scale = kernel.quantization.scale * ([1] * 7 + [2])
+kernel.quantization.scale = kernel.quantization.scale * np.float32([1] * 7 + [2])
 open("spoiled.tflite", "wb").write(packed(model))
 print(0)
 """

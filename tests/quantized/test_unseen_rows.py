@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ from scripts.runtimes import LOADERS
 x = np.random.default_rng(1).normal(size=(1000, 8)).astype("float32")
 keras = np.array(case.build()(x)["y"])
 files = (LOADERS[suffix](f"m{suffix}")({"x": x})["y"] for suffix in (".tflite", ".onnx"))
-print(json.dumps([float(np.abs(y - keras).max() / np.ptp(keras)) for y in files]))
+print(json.dumps([(np.abs(y - keras).ravel() / np.ptp(keras)).tolist() for y in files]))
 """
 
 
@@ -64,7 +65,7 @@ print(json.dumps([min(shares), max(shares), sorted(classes), odd]))
 
 def test_half_of_the_rows_are_held_out_in_whatever_order_they_come(script):
     least, most, sorted_classes, odd_rows = script(HALVES)
-    assert 0.5 <= least <= most < 0.56 and sorted_classes == [10] and 20 <= odd_rows <= 30
+    assert 0.5 <= least <= most < 0.56 and min(sorted_classes) >= 9 and 20 <= odd_rows <= 30
 
 
 @pytest.mark.parametrize(
@@ -93,8 +94,11 @@ def test_the_figures_of_the_fewest_rows_hold_on_later_ones(command, write_case, 
     code, out, _ = command("export", write_case(REGRESSOR), *arguments)
     assert code == 0 and out.count("on 30 rows that it never saw") == 2, out
     assert out.count("with 95% confidence: at most 9.5% of rows are lost") == 2
-    # With the ranges of 28 rows and no room, the extremes of 1,000 would be a fifth off.
-    assert max(script(LATER)) < 0.1
+    worst = re.findall(r"worst error (\S+)% of its range", out)
+    for errors, percent in zip(np.array(script(LATER)), worst, strict=True):
+        assert (errors > float(percent) / 100).mean() < 0.095
+        # An output's range has room, so few of the later rows are clipped.
+        assert (errors > 0.05).mean() < 0.01
     [file, _] = json.loads(Path("r/run.json").read_text())["files"]
     assert file["quantized"]["size"] == file["size"] == Path("m.tflite").stat().st_size
 

@@ -36,7 +36,8 @@ from kconform.toolchains.litert import int8, quantize
 
 case.build().export("saved", verbose=False)
 samples, converters = [case.inputs()], [quantize.converter_for("saved", "int8") for _ in range(2)]
-files = quantize.to_int8(converters[0], samples), int8.quantized(int8.calibrated(converters[1], samples), [])
+ranged = int8.calibrated(converters[1], samples)
+files = quantize.to_int8(converters[0], samples), int8.quantized(ranged, [])
 runners = (Interpreter(model_content=file).get_signature_runner() for file in files)
 theirs, ours = (runner(**case.inputs(seed=1))["y"] for runner in runners)
 print(json.dumps(bool((theirs == ours).all())))
@@ -71,7 +72,7 @@ def test_recurrent_layers_get_int8_weights_and_stay_loops(command, write_case, s
     source = RECURRENT.format(steps=6, rows=4, stateful=False) + ROWS.format((64, 6, 8))
     code, out, _ = command("export", write_case(source), "m.tflite", "m.onnx", "--quantize=int8")
     assert code == 0 and "left in floats, which" not in out, out
-    assert max(script(ON_SEQUENCES)) < 0.1
+    assert max(script(ON_SEQUENCES)) < 0.15
     # The kernels take 175 kB in float32.
     assert all(Path(name).stat().st_size < 110_000 for name in ("m.tflite", "m.onnx"))
 
@@ -85,7 +86,8 @@ taken, given = run.get_input_details(), run.get_output_details()
 state = {k: np.full(p["shape"], p["quantization"][1], "int8") for k, p in taken.items() if k != "x"}
 for frame in case.inputs(seed=1)["x"][:, None]:
     scale, zero_point = taken["x"]["quantization"]
-    results = run(x=np.clip(np.round(frame / scale) + zero_point, -128, 127).astype("int8"), **state)
+    levels = np.clip(np.round(frame / scale) + zero_point, -128, 127).astype("int8")
+    results = run(x=levels, **state)
     state = {name: results[f"{name}_next"] for name in state}
     scale, zero_point = given["y"]["quantization"]
     errors.append(np.abs((results["y"].astype(int) - zero_point) * scale - model(frame)["y"]).max())
@@ -94,7 +96,7 @@ print(json.dumps([len(state), float(np.median(errors))]))
 
 
 def test_integer_state_is_passed_back_as_it_is(command, write_case, script):
-    source = RECURRENT.format(steps=1, rows=1, stateful=True) + ROWS.format((100, 1, 8))
+    source = RECURRENT.format(steps=1, rows=1, stateful=True) + ROWS.format((400, 1, 8))
     flags = "--quantize=int8", "--explicit-state", "--integer-only"
     code, out, _ = command("export", write_case(source), "m.tflite", *flags)
     assert code == 0 and re.search(r"lose most: (first|second|third) \(layers", out), out

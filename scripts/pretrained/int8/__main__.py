@@ -20,6 +20,9 @@ from scripts.model_names import named_models
 from scripts.pretrained import MODELS
 from scripts.runtimes import LOADERS
 
+#: Both vendors advise dynamic quantization for a transformer.
+_MODES = {"ResNet-18": ["int8"], "MiniLM": ["dynamic", "int8"]}
+
 
 def _choices(outputs: Any, expected: Any, name: str) -> Any:
     """Return each row's top class, or for embeddings the nearest other sentence."""
@@ -52,11 +55,11 @@ def _rows_of(name: str, folder: Path) -> None:
     for extension in (".tflite", ".onnx"):
         out = folder / f"model{extension}"
         export = [*python, "kconform", "export", MODELS[name].preset, str(out)]
-        commands = {
-            "float": export,
-            "plain int8": [*python, "scripts.pretrained.int8.plain", name, given, str(out)],
-            "kconform int8": [*export, "--quantize=int8", "--inputs", given],
-        }
+        plain = [*python, "scripts.pretrained.int8.plain", name, given, str(out)]
+        commands = {"float": export}
+        for mode in _MODES[name]:
+            commands[f"plain {mode}"] = [*plain, mode]
+            commands[f"kconform {mode}"] = [*export, f"--quantize={mode}", "--inputs", given]
         for way, command in commands.items():
             cost = measure(command)
             print(cost.output if command[2] == "kconform" else "", file=sys.stderr)
@@ -65,7 +68,7 @@ def _rows_of(name: str, folder: Path) -> None:
 
 
 def main() -> None:
-    names = named_models("Compare int8 exports with the plain ones.", ("ResNet-18", "MiniLM"))
+    names = named_models("Compare int8 exports with the plain ones.", _MODES)
     print("| Model | Format | File | Size | One row | Agreement | CPU-s to make |")
     print("|---" * 7 + "|", flush=True)
     for name in names:

@@ -1,4 +1,4 @@
-"""python -m scripts.pretrained.int8.plain MODEL ROWS.npz OUT
+"""python -m scripts.pretrained.int8.plain MODEL ROWS.npz OUT int8|dynamic
 
 Quantizes as each vendor's guide does, with its defaults, and runs the file once over the rows.
 """
@@ -19,23 +19,27 @@ from scripts.pretrained import MODELS
 from scripts.runtimes import LOADERS, Arrays
 
 
-def _litert(model: Any, rows: list[Arrays], out: str, folder: str) -> None:
+def _litert(model: Any, rows: list[Arrays] | None, out: str, folder: str) -> None:
     archive, function = tf.Module(), _function(model).get_concrete_function()
     archive.weights = list(function.variables)
     tf.saved_model.save(archive, folder, function)
     converter = tf.lite.TFLiteConverter.from_saved_model(folder)
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    converter.representative_dataset = lambda: rows
+    if rows:
+        converter.representative_dataset = lambda: rows
     Path(out).write_bytes(converter.convert())
 
 
-def _onnx(model: Any, rows: list[Arrays], out: str, folder: str) -> None:
+def _onnx(model: Any, rows: list[Arrays] | None, out: str, folder: str) -> None:
     import tf2onnx
     from onnxruntime import quantization
 
     function, source, prepared = _function(model), f"{folder}/float.onnx", f"{folder}/pre.onnx"
     tf2onnx.convert.from_function(function, function.input_signature, output_path=source)
     quantization.quant_pre_process(source, prepared, skip_symbolic_shape=True)
+    if not rows:
+        quantization.quantize_dynamic(prepared, out)
+        return
     feeds = iter(rows)
     quantization.quantize_static(prepared, out, SimpleNamespace(get_next=lambda: next(feeds, None)))
 
@@ -51,13 +55,14 @@ def _function(model: Any) -> Any:
 
 
 def main() -> None:
-    name, given, out = sys.argv[1:]
+    name, given, out, mode = sys.argv[1:]
     kind = getattr(keras_hub.models, MODELS[name].kind)
     model, arrays = kind.from_preset(MODELS[name].preset, preprocessor=None), dict(np.load(given))
     count = len(next(iter(arrays.values())))
     rows = [{key: value[n : n + 1] for key, value in arrays.items()} for n in range(count)]
     with tempfile.TemporaryDirectory() as folder:
-        (_litert if out.endswith(".tflite") else _onnx)(model, rows, out, folder)
+        quantize = _litert if out.endswith(".tflite") else _onnx
+        quantize(model, rows if mode == "int8" else None, out, folder)
     run = LOADERS[Path(out).suffix](out)
     for row in rows:
         run(row)

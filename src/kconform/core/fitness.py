@@ -15,6 +15,8 @@ LOST_ERROR = 0.1
 NEAR_TIE = 0.8
 #: An artifact that loses more than this share of the rows is unfit.
 MOST_LOST = 0.1
+#: In dB. Below about this, rounding swamps an output, and nobody can tell whether it is faithful.
+LEAST_SQNR = 20.0
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from typing import Any
 
 from kconform.checking.checker import Checked, Checker
 from kconform.core.errors import WorkerLost
-from kconform.core.fitness import QuantizedFile
+from kconform.core.fitness import LEAST_SQNR, QuantizedFile
 from kconform.core.options import IN_FLOATS
+from kconform.core.result import Status
 from kconform.core.route import Check, Route
 from kconform.own_model.accuracy import is_unfit
 from kconform.own_model.request import Request
@@ -31,8 +32,8 @@ def quantized_file(
     """Return the result that stands, and its figures. `export` makes and judges another file."""
     assert request.quantize is not None
     result, figures = plain, QuantizedFile(request.quantize, request.integer_only)
-    if is_unfit(plain) and can_leave_floats(route, request):
-        say("it is unfit, so searching for layers to leave in floats")
+    if (is_unfit(plain) or _is_swamped(plain)) and can_leave_floats(route, request):
+        say("it loses too much, so searching for layers to leave in floats")
         found = _asked(checker, _SEARCH, plain.converted, limits=asdict(request.accuracy))
         if found:
             layers = tuple(found["layers"])
@@ -50,6 +51,14 @@ def quantized_file(
             figures = replace(figures, size=size, latency=latency)
             figures = replace(figures, float_size=float_size, float_latency=float_latency)
     return result, figures
+
+
+def _is_swamped(result: Checked) -> bool:
+    """Return whether the file is too noisy for its values to be judged."""
+    verdict = result.verdict
+    outputs = verdict.fitness.outputs if verdict.fitness else ()
+    noisy = any(each.sqnr is not None and each.sqnr < LEAST_SQNR for each in outputs)
+    return noisy and verdict.status is Status.INCONCLUSIVE
 
 
 def can_leave_floats(route: Route, request: Request) -> bool:

@@ -103,12 +103,12 @@ def given_rows(case: dict[str, Any], calibrated: bool) -> list[int]:
     subject = prepare(Case.from_json(case)).subject
     if subject.made_up:
         return [0, 0]
-    batches, stateful = subject.batches, subject.eager.stateful
+    batches, distinct = subject.batches, not subject.eager.stateful
     given = {id(batch.feed): batch.feed for batch in batches if batch.variation is None}
     total = sum(map(rows_in, given.values()))
     if calibrated and not any(batch.held_out for batch in batches):
         return [total, 0]
-    unseen = sum(int(rows.sum()) for rows in counted_rows(batches, calibrated, stateful).values())
+    unseen = sum(int(rows.sum()) for rows in counted_rows(batches, calibrated, distinct).values())
     return [total, min(total, unseen)]
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from kconform.core.fitness import Fitness, OutputFitness
+from kconform.core.options import QUANTIZE
 from kconform.core.result import Verdict
 from kconform.judge.evidence import Answer, Array, Reference
 from kconform.judge.quantized.fitness import fitness_of
@@ -27,7 +28,8 @@ def with_fitness(
         return verdict
     batches = subject.batches[: len(reference.samples)]
     given = [n for n, batch in enumerate(batches) if batch.variation is None]
-    counted = counted_rows(batches, job.calibrates, subject.eager.stateful)
+    distinct = QUANTIZE in job.options and not subject.eager.stateful
+    counted = counted_rows(batches, job.calibrates, distinct)
     answers = seen.answers
     if given and given[-1] < len(answers) and subject.case.setup.explicit_state:
         answers = streamed(subject, artifact, reference, given)

@@ -31,7 +31,7 @@ def layer_namer(subject: Subject, outputs: Sequence[str | None]) -> Callable[[st
     `outputs` are the file's names for the model's outputs, which have lost those of their layers.
     """
     paths = list(_paths(subject.owner, ()))
-    counts = Counter(path[-1][0] for path in paths)
+    counts = Counter(ending for path in paths for ending in _endings(path))
     children: dict[LayerPath, dict[str, LayerPath]] = {}
     for path in paths:
         children.setdefault(path[:-1], {})[path[-1][0]] = path
@@ -41,8 +41,8 @@ def layer_namer(subject: Subject, outputs: Sequence[str | None]) -> Callable[[st
         # A cell is a part of its recurrent layer.
         if path[1:] and path[-1][1].endswith("Cell"):
             path = path[:-1]
-        name, kind = path[-1]
-        return f"{'/'.join(each for each, _ in path) if counts[name] > 1 else name} ({kind})"
+        endings = _endings(path)
+        return f"{next((e for e in endings if counts[e] < 2), endings[-1])} ({path[-1][1]})"
 
     def by_scopes(name: str) -> LayerPath:
         path, scopes = LayerPath(), name.split("/")
@@ -68,6 +68,12 @@ def layer_namer(subject: Subject, outputs: Sequence[str | None]) -> Callable[[st
         return label(best[1]) if best else tensor.split(";")[0]
 
     return layer_of
+
+
+def _endings(path: Sequence[tuple[str, str]]) -> list[str]:
+    """Return the layer's name, and then that name after ever more of the layers that hold it."""
+    names = [name for name, _ in path]
+    return ["/".join(names[start:]) for start in reversed(range(len(names)))]
 
 
 def _paths(layer: Any, path: LayerPath) -> Iterator[LayerPath]:

@@ -25,6 +25,7 @@ from kconform.worker.fitness import with_fitness
 from kconform.worker.job import Artifact, Job
 from kconform.worker.layer_names import layer_namer
 from kconform.worker.messages import out_of_memory, summarize
+from kconform.worker.model.holdout import LEAST_BATCHES
 from kconform.worker.observation import observe
 from kconform.worker.reference.sensitivity import Sensitivity
 from kconform.worker.server import progress
@@ -100,7 +101,12 @@ def _judged(job: Job, reference: Reference, seen: Observation, large: bool) -> l
     if large and job.probing and probes:
         return probes
     given = [n for n in numbers if subject.batches[n].variation is None]
-    most = _JUDGED_IF_LARGE if large else _JUDGED
+    most = _JUDGED
+    if large:
+        most = _JUDGED_IF_LARGE
+    elif subject.case.setup.holds_out and len(given) < 2 * LEAST_BATCHES:
+        # These would be one batch, or a few, if none were held out.
+        most = LEAST_BATCHES // 2
     if subject.eager.stateful or len(given) <= 2 * most:
         return list(numbers)
     binding = bind_outputs(reference.outputs, seen.answers[0].outputs)

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import bisect
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 Layers = frozenset[str]
 
 
 def fewest(
-    groups: Sequence[Layers], costs: Mapping[str, int], is_good: Callable[[Layers], bool]
+    groups: Sequence[Layers],
+    costs: Mapping[str, int],
+    is_good: Callable[[Layers], bool],
+    most_tries: float = math.inf,
 ) -> Layers | None:
     """Return layers that make the file good, none of which can be spared. None if none do.
 
     The groups come with the most harmful first. Each answer of `is_good` takes a quantization, so
     it is asked about twice the logarithm of their number, and as often again for each layer found.
+    After `most_tries` of those, the cheaper layers stay without being tried.
     """
 
     def first(count: int) -> Layers:
@@ -27,8 +32,8 @@ def fewest(
         low, high = high, min(2 * high, len(groups))
     kept = first(bisect.bisect_left(range(high), True, low + 1, key=lambda n: is_good(first(n))))
     waiting = [sorted(kept, key=lambda layer: (-costs.get(layer, 0), layer))]
-    while waiting:
-        some = waiting.pop()
+    while waiting and most_tries > 0:
+        some, most_tries = waiting.pop(), most_tries - 1
         if (rest := kept.difference(some)) and is_good(rest):
             kept = rest
         elif len(some) > 1:

@@ -16,6 +16,7 @@ from kconform.core.interface import DOMAIN_KEY, Interface
 from kconform.core.options import INTEGER_ONLY, QUANTIZE
 from kconform.toolchains.onnx import convert, export_quantize, integer_only, weights
 from kconform.toolchains.onnx.graph import graphs_in
+from kconform.toolchains.onnx.order import sort_nodes
 from kconform.toolchains.onnx.releases import oldest_runtime
 from kconform.toolchains.onnx.run import artifact, with_its_twin
 from kconform.worker.export import numbered
@@ -57,6 +58,8 @@ def write(content: bytes, wanted: Interface, path: Path) -> str:
     for ports, names in ((proto.graph.input, inputs), (proto.graph.output, outputs)):
         places = {number: place for place, number in enumerate(names)}
         ports.sort(key=lambda port, places=places: places.get(port.name, len(places)))
+    if any(node.op_type in ("Loop", "If") for node in proto.graph.node):
+        sort_nodes(proto.graph)
     graphs = list(graphs_in(proto.graph))
     declared = [each for graph in graphs for each in _declared(graph)]
     lists = [each for g in graphs for node in g.node for each in (node.input, node.output)]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from kconform.core.fitness import Limits, bearings
+from kconform.core.fitness import LEAST_SQNR, Limits, bearings
 from kconform.core.options import IN_FLOATS, TRIAL
 from kconform.core.route import Check
 from kconform.judge.quantized.faithfulness import mean_error
@@ -17,7 +18,8 @@ from kconform.judge.quantized.fewest import Layers, fewest
 from kconform.judge.quantized.layers import most_harmful
 from kconform.judge.quantized.saturation import likely_bounds
 from kconform.judge.quantized.simulation import Results, Simulation
-from kconform.worker.export.trials import FAILURES, Remaker
+from kconform.judge.quantized.twin import Twin
+from kconform.worker.export.trials import FAILURES, Remade, Remaker
 from kconform.worker.fitness import figures, streamed
 from kconform.worker.job import Artifact
 from kconform.worker.layer_names import layer_namer
@@ -26,6 +28,8 @@ from kconform.worker.quantized import twin_of
 
 #: The shares of a limit to aim at. The first leaves room for rows that are worse than these.
 _GOALS = (0.7, 1.0)
+#: Each try takes seconds for a large model.
+_MOST_TRIES_IF_LARGE = 32
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,8 @@ class _Trial:
     #: The largest share of a limit that an output takes up.
     used: float
     size: int = 0
-    #: Whether any weight is still in integers.
-    is_quantized: bool = False
+    #: In dB, of the noisiest output.
+    sqnr: float = math.inf
 
 
 def search(check: dict[str, Any], limits: dict[str, Any]) -> dict[str, Any] | None:
@@ -60,23 +64,35 @@ class _FloatSearch:
 
     def answer(self) -> dict[str, Any] | None:
         with self._remaker.made(self._options) as plain:
-            groups, costs = self._ranked(plain.artifact)
+            twin = twin_of(plain.artifact)
+            groups, costs = self._ranked(plain.artifact, twin)
+        most_tries = _MOST_TRIES_IF_LARGE if twin.is_large else math.inf
         for goal in _GOALS:
-            layers = fewest(groups, costs, partial(self._is_within, goal))
-            if layers and self._tried(layers).is_quantized:
+            layers = fewest(groups, costs, partial(self._is_within, goal), most_tries)
+            if layers and self._keeps_a_kernel(layers):
                 in_order = [layer for layer in costs if layer in layers]
                 return {"layers": in_order, "cost": self._tried(layers).size - plain.size}
         return None
 
     def _is_within(self, goal: float, layers: Layers) -> bool:
-        return self._tried(layers).used <= goal
+        trial = self._tried(layers)
+        return trial.used <= goal and trial.sqnr >= LEAST_SQNR
 
-    def _ranked(self, plain: Artifact) -> tuple[list[Layers], dict[str, int]]:
+    def _keeps_a_kernel(self, layers: Layers) -> bool:
+        """Return whether the file still has a matrix or a filter in integers."""
+        with self._made(layers) as made:
+            weights = twin_of(made.artifact).weights if made.artifact.twin else ()
+        return any(weight.values.ndim > 1 for weight in weights)
+
+    def _made(self, layers: Layers) -> AbstractContextManager[Remade]:
+        return self._remaker.made({**self._options, IN_FLOATS: tuple(sorted(layers))})
+
+    def _ranked(self, plain: Artifact, twin: Twin) -> tuple[list[Layers], dict[str, int]]:
         remaker, numbers = self._remaker, list(self._rows)
         # A trial is not calibrated on the second batch, so what is clipped there counts.
         some = numbers[:2]
         ports = [port.names[0] for port in plain.outputs or ()]
-        simulation = Simulation(twin_of(plain), [remaker.arrays(plain, n) for n in some])
+        simulation = Simulation(twin, [remaker.arrays(plain, n) for n in some])
 
         def distance(results: Results) -> float:
             return sum(
@@ -93,10 +109,8 @@ class _FloatSearch:
     def _try(self, layers: Layers) -> _Trial:
         subject, reference = self._remaker.subject, self._remaker.reference
         try:
-            with self._remaker.made({**self._options, IN_FLOATS: tuple(sorted(layers))}) as made:
-                artifact = made.artifact
-                answers = streamed(subject, artifact, reference, list(self._rows))
-                weights = twin_of(artifact).weights if artifact.twin else ()
+            with self._made(layers) as made:
+                answers = streamed(subject, made.artifact, reference, list(self._rows))
         except FAILURES:
             return _Trial(math.inf)
         if len(answers) < len(self._rows):
@@ -104,4 +118,5 @@ class _FloatSearch:
         numbered = dict(zip(self._rows, answers, strict=True))
         outputs = figures(subject, reference, numbered, self._rows, self._names)
         used = max((each.used for each in bearings(outputs, self._limits)), default=math.inf)
-        return _Trial(used, made.size, any(weight.values.ndim > 1 for weight in weights))
+        sqnr = min((each.sqnr for each in outputs if each.sqnr is not None), default=math.inf)
+        return _Trial(used, made.size, sqnr)

@@ -13,6 +13,7 @@ import numpy as np
 from kconform.core.domain import Probe
 from kconform.judge.blindness import is_clear, shift_between
 from kconform.judge.evidence import Array, Feed, Slot
+from kconform.judge.quantized.twin import LARGE
 from kconform.worker.model import variations, windows
 from kconform.worker.model.eager import EagerModel
 from kconform.worker.model.network import network_of
@@ -155,8 +156,12 @@ def _search(
             batch.shifts = moved
         return {index for index in hidden & set(moved) if is_clear(values[index], moved[index])}
 
+    # Rows that were divided only to hold some out tell no less for that.
+    small = sum(value.size for value in originals) <= LARGE
+    divided = record and small and any(batch.held_out for batch in batches)
+    tried = set(hidden)
     for batch in batches[:_MOST_PROBED]:
-        hidden -= shown(batch) if hidden else set()
+        hidden -= shown(batch) if hidden or (tried and divided) else set()
     covered = _covered(model, plain, hidden)
     hidden -= covered
     # An output that even other weights leave as it is has nothing to hide.

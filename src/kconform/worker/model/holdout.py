@@ -14,7 +14,7 @@ from kconform.worker.model.batches import Batch
 
 #: Fewer rows than this are not divided, since a half of them could not show anything.
 LEAST_ROWS = 2 * (Limits().rows_needed or 0)
-#: Rows are held out by the batch. With this many batches, each class of a sorted file is in both.
+#: Rows are held out by the batch. With this many batches, both halves span a sorted file.
 LEAST_BATCHES = 20
 
 
@@ -39,10 +39,11 @@ def half_held_out(batches: Sequence[Batch], stream: bool) -> list[Batch]:
     return [replace(batch, held_out=each) for batch, each in zip(batches, held, strict=True)]
 
 
-def counted_rows(batches: Sequence[Batch], calibrated: bool, stateful: bool) -> dict[int, Array]:
+def counted_rows(batches: Sequence[Batch], calibrated: bool, distinct: bool) -> dict[int, Array]:
     """Return, by the numbers of the batches that fitness is measured on, the rows that count.
 
-    A row of floats that came before is a copy, and says nothing new. Integers repeat by nature.
+    With `distinct`, a row of floats that came before is left out as a copy, which says nothing new.
+    Integers repeat by nature.
     """
     given = {n: batch for n, batch in enumerate(batches) if batch.variation is None}
     held = [n for n, batch in given.items() if calibrated and batch.held_out]
@@ -52,7 +53,7 @@ def counted_rows(batches: Sequence[Batch], calibrated: bool, stateful: bool) -> 
         count = rows_in(feed)
         arrays = [each for each in map(np.atleast_1d, feed.values()) if len(each) == count]
         new = np.ones(count, bool)
-        if stateful or all(each.dtype.kind != "f" for each in arrays):
+        if not distinct or all(each.dtype.kind != "f" for each in arrays):
             return new
         for row in range(count):
             parts = (
