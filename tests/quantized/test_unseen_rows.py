@@ -24,7 +24,9 @@ from scripts.runtimes import LOADERS
 x = np.random.default_rng(1).normal(size=(1000, 8)).astype("float32")
 keras = np.array(case.build()(x)["y"])
 files = (LOADERS[suffix](f"m{suffix}")({"x": x})["y"] for suffix in (".tflite", ".onnx"))
-print(json.dumps([(np.abs(y - keras).ravel() / np.ptp(keras)).tolist() for y in files]))
+given = np.ptp(case.build()(np.load("x.npy"))["y"])
+figures = [((np.abs(y - keras) / np.ptp(keras)).tolist(), float(np.ptp(y) / given)) for y in files]
+print(json.dumps(figures))
 """
 
 
@@ -95,10 +97,10 @@ def test_the_figures_of_the_fewest_rows_hold_on_later_ones(command, write_case, 
     assert code == 0 and out.count("on 30 rows that it never saw") == 2, out
     assert out.count("with 95% confidence: at most 9.5% of rows are lost") == 2
     worst = re.findall(r"worst error (\S+)% of its range", out)
-    for errors, percent in zip(np.array(script(LATER)), worst, strict=True):
-        assert (errors > float(percent) / 100).mean() < 0.095
-        # An output's range has room, so few of the later rows are clipped.
-        assert (errors > 0.05).mean() < 0.01
+    for (errors, span), percent in zip(script(LATER), worst, strict=True):
+        assert (np.array(errors) > float(percent) / 100).mean() < 0.095
+        # An output's range has room for more than all the given rows span.
+        assert span > 1.05
     [file, _] = json.loads(Path("r/run.json").read_text())["files"]
     assert file["quantized"]["size"] == file["size"] == Path("m.tflite").stat().st_size
 

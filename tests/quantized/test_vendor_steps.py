@@ -99,7 +99,7 @@ def test_integer_state_is_passed_back_as_it_is(command, write_case, script):
     source = RECURRENT.format(steps=1, rows=1, stateful=True) + ROWS.format((400, 1, 8))
     flags = "--quantize=int8", "--explicit-state", "--integer-only"
     code, out, _ = command("export", write_case(source), "m.tflite", *flags)
-    assert code == 0 and re.search(r"lose most: (first|second|third) \(layers", out), out
+    assert code == 0 and re.search(r"lose most: .*first \(layers.LSTM\)", out), out
     pieces, error = script(ON_A_STREAM)
     assert pieces == 4 and error < 0.03
 

@@ -16,6 +16,7 @@ from kconform.core.finding import Stage
 from kconform.core.options import IN_FLOATS, INTEGER_ONLY, QUANTIZE, TRIAL
 from kconform.toolchains.onnx import learned, quantize, recurrent
 from kconform.toolchains.onnx.graph import graphs_in
+from kconform.toolchains.onnx.order import reads
 from kconform.toolchains.onnx.qdq import name_of
 from kconform.worker.calibration import Samples
 from kconform.worker.export import numbered
@@ -69,7 +70,7 @@ def _with_layer_names(content: bytes) -> bytes:
         if "/" not in node.name:
             scope = next((scopes[name] for name in node.output if name in scopes), "")
             node.name = f"{scope}/{node.name}".lstrip("/")
-        scopes |= dict.fromkeys(node.input, node.name.rpartition("/")[0])
+        scopes |= dict.fromkeys(reads(node), node.name.rpartition("/")[0])
     return bytes(proto.SerializeToString())
 
 

@@ -238,6 +238,9 @@ class _OnnxRewriter:
         [named, *_] = self._readers.get(target) or [node]
         activation = Activation(self._makers.get(node.input[0], named).name, 1.0)
         levels = self._round(self._add("Div", [node.input[0], scale]), activation)
+        # Zeros, such as a first state, get a scale of 1 for want of a range, and are kept exactly.
+        largest = self._add("ReduceMax", [self._add("Abs", [node.input[0]])], keepdims=0)
+        levels = self._add("Mul", [levels, self._add("Sign", [largest])])
         self._add("Add", [levels, self._float(zero_point)], target)
 
     def _tables(self, name: str) -> Iterator[tuple[Any, int]]:
