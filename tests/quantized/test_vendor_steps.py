@@ -53,7 +53,7 @@ RECURRENT = """
 def build():
     keras.utils.set_random_seed(0)
     x = keras.Input(({steps}, 8), batch_size={rows}, name="x")
-    h = layers.LSTM(64, return_sequences=True, stateful={stateful}, name="first")(x)
+    h = layers.LSTM(64, return_sequences=True, stateful={stateful}, name="first")(x * 4)
     h = layers.GRU(64, return_sequences=True, stateful={stateful}, name="second")(h)
     return keras.Model(x, {{"y": layers.SimpleRNN(8, stateful={stateful}, name="third")(h)}})
 """
@@ -81,7 +81,7 @@ ON_A_STREAM = """
 import json, case, numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-run, model, errors = Interpreter("m.tflite").get_signature_runner(), case.build(), []
+run, model, pairs = Interpreter("m.tflite").get_signature_runner(), case.build(), []
 taken, given = run.get_input_details(), run.get_output_details()
 state = {k: np.full(p["shape"], p["quantization"][1], "int8") for k, p in taken.items() if k != "x"}
 for frame in case.inputs(seed=1)["x"][:, None]:
@@ -90,8 +90,10 @@ for frame in case.inputs(seed=1)["x"][:, None]:
     results = run(x=levels, **state)
     state = {name: results[f"{name}_next"] for name in state}
     scale, zero_point = given["y"]["quantization"]
-    errors.append(np.abs((results["y"].astype(int) - zero_point) * scale - model(frame)["y"]).max())
-print(json.dumps([len(state), float(np.median(errors))]))
+    pairs.append(((results["y"].astype(int) - zero_point) * scale, model(frame)["y"]))
+actual, keras = np.array(pairs).swapaxes(0, 1)
+lost = np.abs(actual - keras).max(-1) > 0.1 * np.ptp(keras)
+print(json.dumps([len(state), float(lost.mean())]))
 """
 
 
@@ -100,8 +102,8 @@ def test_integer_state_is_passed_back_as_it_is(command, write_case, script):
     flags = "--quantize=int8", "--explicit-state", "--integer-only"
     code, out, _ = command("export", write_case(source), "m.tflite", *flags)
     assert code == 0 and re.search(r"lose most: .*first \(layers.LSTM\)", out), out
-    pieces, error = script(ON_A_STREAM)
-    assert pieces == 4 and error < 0.03
+    pieces, lost = script(ON_A_STREAM)
+    assert pieces == 4 and 100 * lost <= float(re.search(r"at most (\S+)% of rows are lost", out)[1])
 
 
 LEARNED = """

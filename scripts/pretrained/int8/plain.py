@@ -45,7 +45,8 @@ def _onnx(model: Any, rows: list[Arrays] | None, out: str, folder: str) -> None:
 
 
 def _function(model: Any) -> Any:
-    specs = [tf.TensorSpec(port.shape, port.dtype, port.name) for port in model.inputs]
+    names = [port.name for port in model.inputs] if model.inputs[1:] else [model.layers[0].name]
+    specs = [tf.TensorSpec(p.shape, p.dtype, n) for p, n in zip(model.inputs, names, strict=True)]
 
     def call(*inputs: Any) -> Any:
         named = {spec.name: tensor for spec, tensor in zip(specs, inputs, strict=True)}
