@@ -103,7 +103,9 @@ def test_integer_state_is_passed_back_as_it_is(command, write_case, script):
     code, out, _ = command("export", write_case(source), "m.tflite", *flags)
     assert code == 0 and re.search(r"lose most: .*first \(layers.LSTM\)", out), out
     pieces, lost = script(ON_A_STREAM)
-    assert pieces == 4 and 100 * lost <= float(re.search(r"at most (\S+)% of rows are lost", out)[1])
+    assert pieces == 4 and 100 * lost <= float(
+        re.search(r"at most (\S+)% of rows are lost", out)[1]
+    )
 
 
 LEARNED = """

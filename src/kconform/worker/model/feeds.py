@@ -48,11 +48,12 @@ def fitted(
     slots: Sequence[Slot],
     in_order: bool,
     from_a_file: bool,
-    holds_out: bool = False,
+    divided: bool = False,
 ) -> list[Feed]:
     """The feed in the model's dtypes and batches, or a message that says what does not fit.
 
-    Arrays without names are taken `in_order` by a model whose inputs are a list.
+    Arrays without names are taken `in_order` by a model whose inputs are a list. With `divided`,
+    many rows make many batches, however small they are.
     """
     names = [slot.label for slot in slots]
     if list(feed) == [f"arr_{n}" for n in range(len(names))] and (in_order or len(names) == 1):
@@ -76,7 +77,7 @@ def fitted(
     if len(rows) == 1 and len(dynamic) == len(slots):
         [count] = rows
         step = max(2, _MOST_ELEMENTS * count // max(1, sum(value.size for value in dynamic)))
-        if holds_out and count >= LEAST_ROWS:
+        if divided and count >= LEAST_ROWS:
             step = min(step, count // LEAST_BATCHES)
         batches = [[slice(at, at + step) for at in range(0, count, step)]] * len(slots)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import importlib
+import math
 import re
 import shutil
 import sys
@@ -22,6 +23,7 @@ from kconform.core.domain import Probe
 from kconform.core.errors import InputError
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Array, Feed, Slot
+from kconform.judge.quantized.twin import LARGE
 from kconform.worker import tracing
 from kconform.worker.gpus import on_cpu
 from kconform.worker.messages import summarize
@@ -198,7 +200,10 @@ class Subject:
             given = moved_into(suitable(case, slots, network_of(self.model)), ranges)
         origin = path or f"{loading.label(case)}: inputs()"
         in_order = not isinstance(self._nest, Mapping)
-        parts = feeds.fitted(origin, given, self.inputs, in_order, bool(path), case.setup.holds_out)
+        # Of a large model's batches, the twin of a quantized file runs only a few.
+        large = sum(math.prod(weight.shape) for weight in self.model.weights) > LARGE
+        divided = case.setup.holds_out or (large and case.setup.fitness is not None)
+        parts = feeds.fitted(origin, given, self.inputs, in_order, bool(path), divided)
         if case.setup.static:
             self._fix_sizes(parts[0])
             # The last rows are repeated to fill their batch.
