@@ -58,6 +58,7 @@ def measure(
     environment: Mapping[str, str] | None = None,
     watch: Callable[[], bool] | None = None,
     memory: bool = False,
+    may_refuse: bool = False,
 ) -> Cost:
     # A process that outlives its parent becomes our child, so that its time is counted too.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
@@ -80,6 +81,7 @@ def measure(
         log.seek(0)
         output = log.read()
     # These exit 1 on a finding, which is work done like any other.
-    if process.returncode not in ((0, 1) if {"pytest", "check"} & set(command) else (0,)):
+    codes = (0, 1) if {"pytest", "check"} & set(command) else (0,)
+    if process.returncode not in ((0, 1, 2) if may_refuse else codes):
         sys.exit(f"{' '.join(command[:6])} exited with {process.returncode}:\n{output[-3000:]}")
     return Cost(_children_cpu() - before, wall, most, output, first)

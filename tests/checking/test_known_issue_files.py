@@ -9,7 +9,7 @@ from kconform.core.errors import InputError
 from kconform.core.finding import Finding, Kind, Locus, Stage
 from kconform.core.paths import CASES
 from kconform.core.sites import Site
-from kconform.remedies import PREDICTIONS, REMEDIES
+from kconform.remedies import PREDICTIONS, REMEDIES, UNROLLED
 
 ENTRY = {
     "id": '"an-issue"',
@@ -290,5 +290,5 @@ def test_a_shown_by_that_makes_no_sense_is_refused(read, keys, message):
 
 def test_every_remedy_and_prediction_is_in_use():
     issues = load_known_issues()
-    assert {issue.remedy for issue in issues} - {None} == set(REMEDIES)
+    assert {issue.remedy for issue in issues} - {None} == set(REMEDIES) - {UNROLLED}
     assert {issue.prediction for issue in issues} - {None} == set(PREDICTIONS)

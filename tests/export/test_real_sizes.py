@@ -8,6 +8,8 @@ import pytest
 
 from written import order_on_raw_runtimes
 
+pytestmark = pytest.mark.toolchains
+
 OUTS = ("m.tflite", "m.onnx", "m.xml")
 
 

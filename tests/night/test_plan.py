@@ -31,7 +31,7 @@ def test_our_plan_has_every_usual_environment_and_one_fresh_seed(plan, monkeypat
 
 def test_every_environment_has_its_requirements():
     defined = {path.name.split(".")[0] for path in (ROOT / "requirements").iterdir()}
-    assert defined - {"kconform", "hub"} == set(environments())
+    assert defined - {"kconform", "hub", "micro"} == set(environments())
 
 
 @pytest.mark.parametrize(

@@ -631,7 +631,7 @@ USES = [
 ]
 #: These have tests of their own, below or on whole models in tests/checking/test_remedied.py.
 APART = {"slice_by_gather", "no_seed_updates", "inference_mode", "flat_outputs", "drop_unused_ops"}
-APART |= {"own_outputs", "enlarge_small_images", "steps_as_rows"}
+APART |= {"own_outputs", "enlarge_small_images", "steps_as_rows", "unrolled_steps"}
 
 
 def test_every_remedy_has_a_test():

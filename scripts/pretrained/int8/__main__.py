@@ -35,6 +35,8 @@ def _choices(outputs: Any, expected: Any, name: str) -> Any:
 
 def figures(file: Path, name: str, unseen: Path) -> list[str]:
     """Return the file's size, its median time for one row, and its agreement with Keras."""
+    if not file.exists():
+        return ["refused", "", ""]
     feed = dict(np.load(unseen))
     expected, run = feed.pop("expected"), LOADERS[file.suffix](str(file))
     outputs, seconds = [], []
@@ -61,7 +63,8 @@ def _rows_of(name: str, folder: Path) -> None:
             commands[f"plain {mode}"] = [*plain, mode]
             commands[f"kconform {mode}"] = [*export, f"--quantize={mode}", "--inputs", given]
         for way, command in commands.items():
-            cost = measure(command)
+            out.unlink(missing_ok=True)
+            cost = measure(command, may_refuse=command[2] == "kconform")
             print(cost.output if command[2] == "kconform" else "", file=sys.stderr)
             cells = [name, f"`{extension}`", way, *figures(out, name, folder / "unseen.npz")]
             print("|", " | ".join([*cells, f"{cost.cpu:.0f}"]), "|", flush=True)

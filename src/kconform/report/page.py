@@ -47,7 +47,7 @@ class _Check:
 
 
 @dataclass(frozen=True)
-class _File:
+class _ExportedFile:
     """One OUT of an export. Only a quantized one has a result."""
 
     written: WrittenFile
@@ -108,10 +108,10 @@ def page(*reports: RunReport) -> str:
     )
 
 
-def _files(report: RunReport) -> Iterator[_File]:
+def _files(report: RunReport) -> Iterator[_ExportedFile]:
     for fields in report.run.get("files") or ():
         file = msgspec.convert(fields, WrittenFile)
-        yield _File(file, next((r for r in report.results if r.route == file.route), None))
+        yield _ExportedFile(file, next((r for r in report.results if r.route == file.route), None))
 
 
 def _checks(reports: Sequence[RunReport], explained: Container[str]) -> Iterator[_Check]:
