@@ -23,7 +23,10 @@ def _litert(path: str) -> Runner:
 def _onnx(path: str) -> Runner:
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(path)
+    # One thread, as LiteRT takes by default.
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options)
     names = [output.name for output in session.get_outputs()]
     return lambda feed: dict(zip(names, session.run(None, feed), strict=True))
 

@@ -55,7 +55,7 @@ class Faithfulness:
 
         `quantizes` says that Keras itself rounds activations, which the twin does not. `clips`
         gives the values at which it clips them. `in_floats` are the samples on which the twin is
-        held to Keras, if not all.
+        held to Keras, if its runs are too costly for all.
         """
         self._in_floats = range(len(reference.samples)) if in_floats is None else in_floats
         self._reference, self._seen, self._simulation = reference, seen, simulation
@@ -74,7 +74,8 @@ class Faithfulness:
         self._spreads: dict[int, tuple[Spread, int]] = {}
         for samples in filter(None, (sorted(calibrated), others)):
             part = simulation.only(samples)
-            spread = Spread(part, part.bounds if samples is others else self._innocent(part), 1.0)
+            bounds = part.bounds if samples is others else self._innocent(part)
+            spread = Spread(part, bounds, 1.0, apart=in_floats is not None)
             self._spreads |= {n: (spread, at) for at, n in enumerate(samples)}
 
     def _innocent(self, calibration: Simulation) -> Bounds:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from kconform.judge.allowance import allowance
+from kconform.judge.allowance import RUNS, allowance
 from kconform.judge.evidence import Array, NotJudged, comparable
 from kconform.judge.quantized.twin import Activation, Grid, Twin, Weight
 
@@ -171,8 +172,12 @@ def _with_noise(
 class Spread:
     """How far noise moves each element from the unrounded results. Runs are made when needed."""
 
-    def __init__(self, simulation: Simulation, bounds: Bounds, share: float) -> None:
+    def __init__(
+        self, simulation: Simulation, bounds: Bounds, share: float, apart: bool = False
+    ) -> None:
+        """With `apart`, the runs after the first few take only the sample that needs them."""
         self._simulation, self._bounds, self._share = simulation, bounds, share
+        self._alone: dict[int, Spread] | None = {} if apart else None
         self.unrounded = simulation.unrounded(bounds)
         self._runs = self._lost = 0
         self._allowed: list[list[Array | None]] = [
@@ -182,6 +187,10 @@ class Spread:
 
     def allowance(self, sample: int, port: int, count: int) -> Array | None:
         """From the first `count` runs. None if rounding decides the output's shape."""
+        if self._alone is not None and count > RUNS:
+            if sample not in self._alone:
+                self._alone[sample] = self._going_on_with(sample)
+            return self._alone[sample].allowance(0, port, count)
         if count not in self._kept:
             while self._runs < count:
                 try:
@@ -194,6 +203,13 @@ class Spread:
                 self._runs += 1
             self._kept[count] = [list(each) for each in self._allowed]
         return self._kept[count][sample][port]
+
+    def _going_on_with(self, sample: int) -> Spread:
+        self.allowance(sample, 0, RUNS)
+        other = copy.copy(self)
+        other._simulation, other._alone, other._kept = self._simulation.only([sample]), None, {}
+        other.unrounded, other._allowed = [self.unrounded[sample]], [list(self._allowed[sample])]
+        return other
 
     def _add(self, results: Results) -> None:
         for allowed, clean, noisy in zip(self._allowed, self.unrounded, results, strict=True):

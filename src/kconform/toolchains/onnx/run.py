@@ -216,7 +216,15 @@ def with_its_twin(job: Job, onnx_model: bytes | str) -> Artifact:
     if made.halves and job.device == "cpu":
         session = cache(lambda: load_unoptimized(with_results_rounded(onnx_model)))
         made = replace(made, in_half=partial(_in_half, job, session, made.inputs))
-    return with_twin(made, onnx_model, load_unoptimized)
+    return with_twin(made, onnx_model, _load_twin)
+
+
+def _load_twin(onnx_model: bytes) -> Any:
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Its threads would spin while the next run's noise is drawn.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return ort.InferenceSession(onnx_model, options, providers=["CPUExecutionProvider"])
 
 
 def _in_half(

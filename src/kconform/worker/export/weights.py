@@ -45,7 +45,7 @@ def with_weights_as_inputs(function: Any, weights: dict[str, Any]) -> Any:
                 return None
             return tf.gather(value, ids[0], batch_dims=node.attr("batch_dims")) if ids else value
 
-        replay = Replay(lambda op: read if op.type in _READS else None)
+        replay = Replay(lambda op: read if op.type in _READS else None, keeps_scopes=True)
         outputs = replay.function(traced, inputs[: len(own)])
         return tf.nest.pack_sequence_as(traced.structured_outputs, outputs)
 
