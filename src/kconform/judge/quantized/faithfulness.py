@@ -14,12 +14,14 @@ from typing import Any
 import numpy as np
 
 from kconform.core.finding import Finding, Kind, Locus
+from kconform.core.fitness import LEAST_SQNR
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Status, Verdict
 from kconform.judge.allowance import CONFIRMING_RUNS, RUNS, Unmeasurable
 from kconform.judge.binding import Binding, bind_outputs, rebind
 from kconform.judge.blindness import blind_output, is_blind
 from kconform.judge.evidence import Array, Expected, Reference
+from kconform.judge.quantized.fitness import sqnr_of
 from kconform.judge.quantized.saturation import idle_bounds, likely_bounds, nearest_bounds
 from kconform.judge.quantized.simulation import Bounds, Results, Simulation, Spread
 from kconform.judge.values import GROSS_ERROR, Comparison, compare, error_between, signal_of
@@ -234,10 +236,17 @@ class Faithfulness:
             label = self._reference.outputs[s].label
             if label in doubted:
                 continue
-            if all(self._is_swamped(n, s) for n in self._spreads):
+            if all(self._is_swamped(n, s) for n in self._spreads) and not self._is_near(s):
                 yield label, Reason(Why.OTHER, f"rounding alone swamps the signal in {label}")
             elif runs and is_blind(runs):
                 yield label, blind_output(label)
+
+    def _is_near(self, s: int) -> bool:
+        """Whether the artifact is so near to Keras that it needs no allowance as wide as that."""
+        samples = enumerate(self._reference.samples)
+        pairs = [(sample.outputs[s].value, self._actual(n, s)) for n, sample in samples]
+        alike = all(keras.shape == actual.shape for keras, actual in pairs)
+        return alike and (sqnr_of(pairs) or 0) >= LEAST_SQNR
 
     def _is_swamped(self, n: int, s: int) -> bool:
         """Whether the allowance is as large as the values, on average."""

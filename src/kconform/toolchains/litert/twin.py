@@ -211,8 +211,7 @@ class _LitertRewriter:
                 op.inputs = kept
             elif quantized & constants & set(operands):
                 fixed = {-1, *constants, *quantized}
-                depth = tensors[operands[1]].shape[-1] if kind == "FULLY_CONNECTED" else None
-                op.inputs = [n if n in fixed else self._hybrid(n, depth) for n in operands]
+                op.inputs = [n if n in fixed else self._hybrid(n) for n in operands]
             if kind in _COMPARISONS and all(_is_int8(tensors[n]) for n in operands):
                 op.inputs = list(map(self._compared, operands))
             if hasattr(op.builtinOptions, "quantizedBiasType"):
@@ -273,24 +272,14 @@ class _LitertRewriter:
         self._round(place, rounded, Activation(self._name(place), _COMPARISON_STEP))
         return rounded
 
-    def _hybrid(self, place: int, depth: int | None) -> int:
-        """A copy of a float operand, rounded as a hybrid op does for itself.
-
-        A fully connected one gives each row of its `depth` elements a scale of its own.
-        """
+    def _hybrid(self, place: int) -> int:
+        """A copy of a float operand, rounded as a hybrid op does for itself."""
         tensor = self._graph.tensors[place]
         if tensor.type != _FLOAT or tensor.isVariable:
             return place
         one_axis, whole = (self._constant(np.array([n], np.int32)) for n in (-1, 0))
-        magnitudes = self._op("ABS", [place], place)
-        if numbers(tensor.shape)[-1:] == [depth]:
-            largest = self._op("REDUCE_MAX", [magnitudes, one_axis], None)
-            reducing = self._graph.operators[-1]
-            reducing.builtinOptionsType = schema.BuiltinOptions.ReducerOptions
-            reducing.builtinOptions = table(schema.ReducerOptionsT, keepDims=True)
-        else:
-            magnitudes = self._op("RESHAPE", [magnitudes, one_axis], None)
-            largest = self._op("REDUCE_MAX", [magnitudes, whole], None)
+        magnitudes = self._op("RESHAPE", [self._op("ABS", [place], place), one_axis], None)
+        largest = self._op("REDUCE_MAX", [magnitudes, whole], None)
         largest = self._op("MAXIMUM", [largest, self._constant(np.float32(1e-30))], None)
         rounded, activation = self._like(place), Activation(self._name(place), _HYBRID_STEP)
         self._round(self._op("DIV", [place, largest], place), rounded, activation)
