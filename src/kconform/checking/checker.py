@@ -27,6 +27,7 @@ from kconform.checking.search import (
 from kconform.checking.slips import find_slip
 from kconform.core.case import Case
 from kconform.core.domain import Probe, Search
+from kconform.core.fitness import Limits
 from kconform.core.interface import Interface
 from kconform.core.paths import CASES
 from kconform.core.reason import Reason, Why
@@ -153,15 +154,19 @@ class Checker:
         folder: Path,
         device: str | None = None,
         progress: Callable[[str], None] = lambda text: None,
+        limits: Limits | None = None,
     ) -> Checked:
-        """Make a file that conforms within the folder, or say what is in the way."""
+        """Make a file that conforms within the folder, or say what is in the way.
+
+        A file that is past the `limits` is judged only on the samples.
+        """
         check = Check(case, route, device or self.default_device(route), keep=str(folder))
         if reason := self.why_skipped(case, route, check.device):
             return self.result(check, Verdict(reason=reason))
         runner = CachedRunner(self.pool)
         versions = self.stack.versions_for(case.keras)
         threats = [issue for issue in self._with_risks if issue.may_apply_to(versions)]
-        made = export(check, self._issues_of[case.keras], threats, runner, progress)
+        made = export(check, self._issues_of[case.keras], threats, runner, progress, limits)
         if made.file and check.device not in route.devices:
             made = judged_again(made, replace(check, device=self.default_device(route)), runner)
         way = replace(route, target=made.file.way) if made.file else route

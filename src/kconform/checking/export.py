@@ -16,6 +16,7 @@ from kconform.checking.search import marked, ranges_without, search
 from kconform.core.case import Case
 from kconform.core.domain import Probe, Search
 from kconform.core.finding import Finding
+from kconform.core.fitness import Fitness, Limits, bearings
 from kconform.core.options import INTEGER_ONLY
 from kconform.core.patterns import Action, TraceChange
 from kconform.core.result import Remedied, Status, Verdict
@@ -63,10 +64,12 @@ def export(
     threats: Sequence[KnownIssue],
     runner: Runner,
     progress: Callable[[str], None] = lambda text: None,
+    limits: Limits | None = None,
 ) -> Conversion:
     """Return the first conversion that gives a right file, or else the usual one.
 
-    `issues` may explain what the samples show. `threats` may call for precautions.
+    `issues` may explain what the samples show. `threats` may call for precautions. The domain of a
+    file that is past the `limits` is not searched, so the caller must not write that one.
     """
     file_format = TOOLCHAINS[check.route.toolchain].export
     assert file_format is not None
@@ -80,7 +83,7 @@ def export(
         asked = replace(check, case=case, route=replace(check.route, target=way))
         own_issues = issues_on(asked.route, check.device, issues)
         own_threats = threats_to(asked.route, check.device, threats)
-        return _searched(asked, own_issues, own_threats, runner)
+        return _searched(asked, own_issues, own_threats, runner, limits)
 
     usual = convert(file_format.ways[0])
     if usual.verdict.status is not Status.FAIL or case.graph_mode:
@@ -114,13 +117,23 @@ def judged_again(made: Conversion, check: Check, runner: Runner) -> Conversion:
     return Conversion(made.diagnosis, verdict.with_notes(f"this shows on {check.device}"))
 
 
+def _is_past(limits: Limits | None, fitness: Fitness | None) -> bool:
+    if limits is None or fitness is None or fitness.made_up:
+        return False
+    return not all(each.is_met for each in bearings(fitness.outputs, limits))
+
+
 def _searched(
-    check: Check, issues: Sequence[KnownIssue], threats: Sequence[KnownIssue], runner: Runner
+    check: Check,
+    issues: Sequence[KnownIssue],
+    threats: Sequence[KnownIssue],
+    runner: Runner,
+    limits: Limits | None,
 ) -> Conversion:
     """Convert until no probe shows a fault. One that does joins the samples for the next try."""
     made, probes = _guarded(check, issues, threats, runner), list[Probe]()
     for tries_left in reversed(range(_MOST_SEARCHES)):
-        if made.file is None or check.case.graph_mode:
+        if made.file is None or check.case.graph_mode or _is_past(limits, made.verdict.fitness):
             break
         read = reading(check, made.file)
         found = search(read, runner, Search(skipped=tuple(probes)))

@@ -172,7 +172,8 @@ class _Exporter:
 
         def judged(asked: Route) -> Checked:
             with narrated(checker.pool, extension, self._progress.at):
-                result = checker.export(case, asked, session.staging, device, self._progress.doing)
+                arguments = session.staging, device, self._progress.doing, request.accuracy
+                result = checker.export(case, asked, *arguments)
             return result if result.verdict.findings else with_accuracy(result, request.accuracy)
 
         result = judged(asked := self._with_options(route))
