@@ -94,7 +94,8 @@ def export_model(
     require_options(request, outs)
     with opened(request) as session:
         case = form.applied_to(session.case())
-        case = replace(case, setup=replace(case.setup, single_rows=bool(request.devices)))
+        if request.devices:
+            case = replace(case, setup=replace(case.setup, single_rows=True, static=True))
         routes = [replace(out.route, devices=FOR_EXPORT) for out in outs]
         session.checker.discovery.require(request.devices, request.conditions.export_device, routes)
         if request.quantize in IN_INTEGERS:
