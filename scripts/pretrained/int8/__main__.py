@@ -34,20 +34,22 @@ def _choices(outputs: Any, expected: Any, name: str) -> Any:
 
 
 def figures(file: Path, name: str, unseen: Path) -> list[str]:
-    """Return the file's size, its median time for one row, and its agreement with Keras."""
+    """Return the file's size, its least time for one row, and its agreement with Keras."""
     if not file.exists():
         return ["refused", "", ""]
     feed = dict(np.load(unseen))
     expected, run = feed.pop("expected"), LOADERS[file.suffix](str(file))
-    outputs, seconds = [], []
+    size, outputs, seconds = f"{file.stat().st_size / 1e6:.1f} MB", [], []
     for n in range(len(expected)):
         row, start = {key: value[n : n + 1] for key, value in feed.items()}, time.perf_counter()
-        [output] = run(row).values()
+        try:
+            [output] = run(row).values()
+        except Exception:
+            return [size, "it raises", ""]
         seconds.append(time.perf_counter() - start)
         outputs.append(output[0])
     same = _choices(np.array(outputs), expected, name) == _choices(expected, expected, name)
-    size, milliseconds = file.stat().st_size / 1e6, 1000 * np.median(seconds)
-    return [f"{size:.1f} MB", f"{milliseconds:.1f} ms", f"{same.mean():.1%}"]
+    return [size, f"{1000 * min(seconds):.1f} ms", f"{same.mean():.1%}"]
 
 
 def _rows_of(name: str, folder: Path) -> None:
@@ -64,7 +66,7 @@ def _rows_of(name: str, folder: Path) -> None:
             commands[f"kconform {mode}"] = [*export, f"--quantize={mode}", "--inputs", given]
         for way, command in commands.items():
             out.unlink(missing_ok=True)
-            cost = measure(command, may_refuse=command[2] == "kconform")
+            cost = measure(command, may_refuse=True)
             print(cost.output if command[2] == "kconform" else "", file=sys.stderr)
             cells = [name, f"`{extension}`", way, *figures(out, name, folder / "unseen.npz")]
             print("|", " | ".join([*cells, f"{cost.cpu:.0f}"]), "|", flush=True)
