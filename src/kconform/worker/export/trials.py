@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -42,6 +43,8 @@ class Remaker:
 
     @contextmanager
     def made(self, options: Mapping[str, Any]) -> Iterator[Remade]:
+        # A worker seldom collects, and an earlier trial's session is garbage of a model's size.
+        gc.collect()
         with tempfile.TemporaryDirectory() as folder:
             job = Job(self.subject, Path(folder), _alive, self._check.device, options)
             artifact = self._drive(job := replace(job, wanted=self.wanted))
