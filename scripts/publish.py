@@ -3,9 +3,9 @@
     python -m scripts.publish
 
 It runs the full profile, on the CPU and on the GPU back ends in software, then the silent faults'
-witnesses with their reproductions. With `--from FULL GPU WITNESSES...`, it reads the reports of
-such runs instead. Routes that listen run in a stack of their own, whose report can be a further
-WITNESSES.
+witnesses with their reproductions, which takes the extra `micro`. With `--from FULL GPU
+WITNESSES...`, it reads the reports of such runs instead. Routes that listen run in a stack of their
+own, whose report can be a further WITNESSES.
 
     python -m scripts.publish --stacks [DIR...]
 
@@ -73,11 +73,20 @@ def _publish_support(given: Sequence[Path] | None) -> None:
     every_route = [f"--route={r.name}" for r in ROUTES.values() if not (r.listens or r.writes)]
     on_gpus = [f"--{flag}" for r, d in GPUS for flag in (f"route={r}", f"device={d}")]
     scripted = ["-k", "test_witness", "--repro-known", "--software-gpu", *every_route]
+    on_micro = [
+        "-k",
+        "test_witness and micro-",
+        "--profile=full",
+        "--repro-known",
+        "--device=micro",
+    ]
+    on_micro += (f"--route={name}" for name in ("litert", "litert_int8", "litert_16x8"))
     with tempfile.TemporaryDirectory() as folder:
         paths = given or (
             _run(Path(folder, "full"), "--profile=full"),
             _run(Path(folder, "gpu"), "--profile=full", "--software-gpu", *on_gpus),
             _run(Path(folder, "witnesses"), *scripted),
+            _run(Path(folder, "micro"), *on_micro),
         )
         full, gpu, *witnesses = map(read_report, paths)
     _require_green("the full run", full)
