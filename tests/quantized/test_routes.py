@@ -153,12 +153,14 @@ def test_the_script_of_a_quantized_fault_exits_0_on_mere_rounding(command, warm_
     arguments = "--route=litert_16x8", "--device=cpu", "--include-data", "--report-dir=r"
     assert "reproduce (verified)" in command("check", witness, *arguments)[1]
     [script] = Path("r").glob("findings/*/repro.py")
-    # The same sums as a product, which the quantizer rounds and gets right.
-    product = "return keras.Model(x, {'y': ops.matmul(x, ops.ones((x.shape[1], 1)))[:, 0]})"
-    mended = re.sub(r"return keras.Model\(.*", product, script.read_text())
+    # A sum that the quantizer gets right. Its result lies between two levels, and so is rounded.
+    right = "return keras.Model(x, {'y': x[:, 0] * 1.3 - x[:, 1] * 0.47})"
+    mended = re.sub(r"return keras.Model\(.*", right, script.read_text())
     assert mended != script.read_text()
     script.write_text(mended)
-    assert warm_python(script.parent, "repro.py").returncode == 0
+    done = warm_python(script.parent, "repro.py")
+    expected, actual = re.findall(r"(?m)^(?:expected|actual) +(\S+)", done.stdout)
+    assert done.returncode == 0 and expected != actual
 
 
 LARGE = """

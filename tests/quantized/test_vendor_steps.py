@@ -72,7 +72,7 @@ def test_recurrent_layers_get_int8_weights_and_stay_loops(command, write_case, s
     source = RECURRENT.format(steps=6, rows=4, stateful=False) + ROWS.format((64, 6, 8))
     code, out, _ = command("export", write_case(source), "m.tflite", "m.onnx", "--quantize=int8")
     assert code == 0 and "left in floats, which" not in out, out
-    assert max(script(ON_SEQUENCES)) < 0.15
+    assert max(script(ON_SEQUENCES)) < 0.1
     # The kernels take 175 kB in float32.
     assert all(Path(name).stat().st_size < 110_000 for name in ("m.tflite", "m.onnx"))
 
