@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Pretrained(NamedTuple):
     preset: str
     #: The class in `keras_hub.models` that a user would load it with.
     kind: str
+
+    @property
+    def takes_images(self) -> bool:
+        return self.kind == "ImageClassifier"
+
+    def load(self, **options: Any) -> Any:
+        import keras_hub
+
+        return getattr(keras_hub.models, self.kind).from_preset(self.preset, **options)
 
 
 MODELS = {

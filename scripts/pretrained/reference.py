@@ -54,8 +54,7 @@ def _sentences(model: Any, pretrained: Pretrained) -> Iterator[dict[str, Any]]:
 def main() -> None:
     name, folder = sys.argv[1:]
     pretrained = MODELS[name]
-    model = getattr(keras_hub.models, pretrained.kind).from_preset(pretrained.preset)
-    sees = pretrained.kind == "ImageClassifier"
+    model, sees = pretrained.load(), pretrained.takes_images
     for number, feed in enumerate(_photographs(model) if sees else _sentences(model, pretrained)):
         output = model(next(iter(feed.values())) if sees else feed, training=False)
         arrays: Any = {"expected": np.asarray(output), **feed}

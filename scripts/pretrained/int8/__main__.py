@@ -26,7 +26,7 @@ _MODES = {"ResNet-18": ["int8"], "MiniLM": ["dynamic", "int8"]}
 
 def _choices(outputs: Any, expected: Any, name: str) -> Any:
     """Return each row's top class, or for embeddings the nearest other sentence."""
-    if MODELS[name].kind == "ImageClassifier":
+    if MODELS[name].takes_images:
         return outputs.argmax(-1)
     similar = outputs @ (expected / np.linalg.norm(expected, axis=-1, keepdims=True)).T
     np.fill_diagonal(similar, -np.inf)

@@ -11,7 +11,6 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import keras_hub
 import numpy as np
 import tensorflow as tf
 
@@ -57,8 +56,7 @@ def _function(model: Any) -> Any:
 
 def main() -> None:
     name, given, out, mode = sys.argv[1:]
-    kind = getattr(keras_hub.models, MODELS[name].kind)
-    model, arrays = kind.from_preset(MODELS[name].preset, preprocessor=None), dict(np.load(given))
+    model, arrays = MODELS[name].load(preprocessor=None), dict(np.load(given))
     count = len(next(iter(arrays.values())))
     rows = [{key: value[n : n + 1] for key, value in arrays.items()} for n in range(count)]
     with tempfile.TemporaryDirectory() as folder:

@@ -10,7 +10,6 @@ import sys
 from pydoc_data.topics import topics
 from typing import Any
 
-import keras_hub
 import numpy as np
 import skimage.data
 
@@ -48,9 +47,7 @@ def _sentences(model: Any, rng: np.random.Generator) -> dict[str, Any]:
 
 def main() -> None:
     name, folder = sys.argv[1:]
-    pretrained = MODELS[name]
-    model = getattr(keras_hub.models, pretrained.kind).from_preset(pretrained.preset)
-    sees = pretrained.kind == "ImageClassifier"
+    model, sees = MODELS[name].load(), MODELS[name].takes_images
     rows = (_crops if sees else _sentences)(model, np.random.default_rng(0))
     given: Any = {key: value[:GIVEN] for key, value in rows.items()}
     unseen: Any = {key: value[GIVEN:] for key, value in rows.items()}
