@@ -16,13 +16,14 @@ from kconform.checking.search import marked, ranges_without, search
 from kconform.core.case import Case
 from kconform.core.domain import Probe, Search
 from kconform.core.finding import Finding
-from kconform.core.fitness import Fitness, Limits, bearings
+from kconform.core.fitness import Fitness, Limits, missed
 from kconform.core.options import INTEGER_ONLY
 from kconform.core.patterns import Action, TraceChange
 from kconform.core.result import Remedied, Status, Verdict
 from kconform.core.route import Check
 from kconform.remedies import UNROLLED
 from kconform.toolchains import TOOLCHAINS
+from kconform.toolchains.routes import device_of
 
 #: Most files are run on one row, where a converter may lose the batch axis.
 _ROWS = (1,)
@@ -74,9 +75,8 @@ def export(
     file_format = TOOLCHAINS[check.route.toolchain].export
     assert file_format is not None
     case = exported_case(check.case)
-    if (
-        INTEGER_ONLY in dict(check.route.options) or check.device == "micro"
-    ) and not case.graph_mode:
+    integer_only = INTEGER_ONLY in dict(check.route.options)
+    if (integer_only or device_of(check.route, check.device).unrolled) and not case.graph_mode:
         case = case.with_changes([TraceChange(Action.REMEDY, None, UNROLLED)])
 
     def convert(way: str) -> Conversion:
@@ -120,7 +120,7 @@ def judged_again(made: Conversion, check: Check, runner: Runner) -> Conversion:
 def _is_past(limits: Limits | None, fitness: Fitness | None) -> bool:
     if limits is None or fitness is None or fitness.made_up:
         return False
-    return not all(each.is_met for each in bearings(fitness.outputs, limits))
+    return bool(missed(fitness.outputs, limits))
 
 
 def _searched(

@@ -131,6 +131,10 @@ def bearings(outputs: Sequence[OutputFitness], limits: Limits) -> Iterator[Beari
         yield from own or [Bearing(output, None, MOST_LOST, output.lost)]
 
 
+def missed(outputs: Sequence[OutputFitness], limits: Limits) -> list[Bearing]:
+    return [each for each in bearings(outputs, limits) if not each.is_met]
+
+
 @dataclass(frozen=True)
 class QuantizedFile:
     """How an export was quantized, and what that gained."""

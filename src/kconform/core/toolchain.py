@@ -57,6 +57,8 @@ class Device:
     vulkan: bool = False
     #: Whether it takes only fixed sizes.
     static: bool = False
+    #: Whether an export for it unrolls recurrent layers, since it cannot collect a loop's steps.
+    unrolled: bool = False
     #: The devices that run what it does not take, and whose faults it so shares.
     rest_on: tuple[str, ...] = ()
     #: The package to blame for its kernels, if that is not the toolchain's runtime.

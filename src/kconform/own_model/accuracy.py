@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kconform.checking.checker import Checked
 from kconform.core.finding import Finding, Kind, Locus, mismatch
-from kconform.core.fitness import LOST_ERROR, Bearing, Fitness, Limits, bearings, ranked
+from kconform.core.fitness import LOST_ERROR, Bearing, Fitness, Limits, missed, ranked
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Status
 
@@ -21,8 +21,7 @@ def with_accuracy(result: Checked, limits: Limits) -> Checked:
     # Of wrong values, neither rounding nor the user's calibration is the cause.
     if fitness is None or not fitness.outputs or verdict.aspects.get(Kind.VALUES) is Status.FAIL:
         return result
-    missed = (each for each in bearings(fitness.outputs, limits) if not each.is_met)
-    findings = tuple(_finding(each, fitness) for each in missed)
+    findings = tuple(_finding(each, fitness) for each in missed(fitness.outputs, limits))
     verdict = replace(verdict, fitness=replace(fitness, limits=limits))
     if limits.min_agreement is not None and not ranked(fitness.outputs):
         note = "--min-agreement bears on no output, since none holds scores or labels"

@@ -60,7 +60,7 @@ def require_rows(request: Request, case: Case, outs: Sequence[Out], checker: Che
         have = "made-up ones would say nothing, so give --inputs with real ones"
     elif given < total:
         have = f"there {'is' if given == 1 else 'are'} {given}, so give more in --inputs"
-    elif calibrated and not case.setup.single_rows and unseen == 0 and given:
+    elif calibrated and not case.setup.single_rows and unseen == 0:
         have = f"no row of the {given} can be held out: they are copies, or a single batch"
     else:
         have = f"of the {given}, only {counting(unseen, 'row')} can be used: the rest are copies"

@@ -16,6 +16,7 @@ from kconform.core.fitness import (
     OutputFitness,
     QuantizedFile,
     bearings,
+    missed,
 )
 from kconform.core.text import counting
 
@@ -101,11 +102,11 @@ def milliseconds(seconds: float) -> str:
 def _verdict(fitness: Fitness) -> str:
     if fitness.limits is None or fitness.made_up or not fitness.outputs:
         return ""
-    held = list(bearings(fitness.outputs, fitness.limits))
-    missed = [each for each in held if not each.is_met]
-    limits = " and ".join(dict.fromkeys(map(_limit, missed or held)))
+    past = missed(fitness.outputs, fitness.limits)
+    named = past or bearings(fitness.outputs, fitness.limits)
+    limits = " and ".join(dict.fromkeys(map(_limit, named)))
     rows = counting(fitness.rows, "unseen row")
-    return f"; {'unfit' if missed else 'fit'} by {limits}, on {rows}"
+    return f"; {'unfit' if past else 'fit'} by {limits}, on {rows}"
 
 
 def _limit(bearing: Bearing) -> str:

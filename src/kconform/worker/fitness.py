@@ -14,6 +14,7 @@ from kconform.judge.evidence import Answer, Array, Reference
 from kconform.judge.quantized.fitness import fitness_of
 from kconform.judge.verdict import Observation
 from kconform.worker.job import Artifact, Job
+from kconform.worker.model.explicit_state import state_pairs
 from kconform.worker.model.holdout import counted_rows, rows_in
 from kconform.worker.model.subject import Subject
 from kconform.worker.observation import observe
@@ -97,9 +98,5 @@ def streamed(
 
 
 def _state_of(subject: Subject, reference: Reference) -> dict[str, str]:
-    """Return the output that belongs to each input of explicit state."""
-    if not subject.case.setup.explicit_state:
-        return {}
-    outputs = {slot.label for slot in reference.outputs}
-    nexts = {slot.label: f"{slot.label}_next" for slot in reference.inputs}
-    return {name: output for name, output in nexts.items() if output in outputs}
+    inputs = [slot.label for slot in reference.inputs]
+    return state_pairs(subject.case, inputs, {slot.label for slot in reference.outputs})

@@ -54,6 +54,7 @@ TOOLCHAIN = Toolchain(
             needs_package("tflite-micro"),
             default=False,
             static=True,
+            unrolled=True,
             runtime="tflite-micro",
         ),
     ),

@@ -156,7 +156,7 @@ class _LitertRewriter:
 
         # XNNPACK is several times as fast, and has faults of its own. So a large twin takes it
         # if it agrees with the plain kernels on the first call.
-        fast: list[bool] = [] if is_large(self._weights) else [False]
+        xnnpack: bool | None = None if is_large(self._weights) else False
 
         def load(weights: Sequence[Array], grids: Sequence[Grid], tapped: bool) -> Run:
             if tapped and not self._taps:
@@ -170,10 +170,11 @@ class _LitertRewriter:
             loaded = cache(partial(_runner, bytes(content), count))
 
             def run(arrays: Sequence[Array]) -> Sequence[Array]:
-                if fast:
-                    return loaded(fast[0])(arrays)
+                nonlocal xnnpack
+                if xnnpack is not None:
+                    return loaded(xnnpack)(arrays)
                 results = loaded(False)(arrays)
-                fast.append(_agree(results, partial(loaded, True), arrays))
+                xnnpack = _agree(results, partial(loaded, True), arrays)
                 return results
 
             return run

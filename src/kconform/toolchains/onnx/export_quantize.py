@@ -30,8 +30,10 @@ _FREE_RANGE = ("Gemm", "MatMul", "Conv", "ConvTranspose", "Add", "Mul")
 
 def quantized(job: Job, onnx_model: bytes) -> bytes:
     mode, samples = job.options[QUANTIZE], numbered.samples(job)
-    if mode not in quantize.ACTIVATIONS or not quantize.is_usable(job, onnx_model):
+    if mode not in quantize.ACTIVATIONS:
         return bytes(quantize.converted(job, onnx_model, samples))
+    if not quantize.is_usable(job, onnx_model):
+        return onnx_model
     shared, integer_only = job.subject.shared, INTEGER_ONLY in job.options
     ranges = learned.Overrides()
     if mode == "int8":

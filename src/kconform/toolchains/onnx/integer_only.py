@@ -5,7 +5,6 @@ ONNX spells an integer kernel as an op between DequantizeLinear and QuantizeLine
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ import onnx
 from onnx import TensorProto, helper
 from onnxruntime.quantization import registry
 
+from kconform.toolchains.onnx.order import readers_in
 from kconform.toolchains.onnx.qdq import DEQUANTIZE, QUANTIZE, constants_of, name_of
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
@@ -30,7 +30,7 @@ def float_ops(content: bytes, layer_of: Callable[[str], str]) -> list[tuple[str,
     floats = {each.name for each in declared if each.type.tensor_type.elem_type in _FLOATS}
     floats |= {name for name, tensor in constants_of(graph).items() if tensor.data_type in _FLOATS}
     real = {node.output[0] for node in graph.node if node.op_type == DEQUANTIZE}
-    readers, outputs = _readers(graph), {port.name for port in graph.output}
+    readers, outputs = readers_in(graph.node), {port.name for port in graph.output}
 
     def is_in_integers(node: Any) -> bool:
         operands = node.input[:1] if node.op_type in _ONE_OPERAND else node.input
@@ -49,7 +49,7 @@ def with_integer_ports(content: bytes, state: Mapping[str, str]) -> bytes:
     """`state` has the output for each input of explicit state. It gets that input's scale."""
     proto = onnx.load_model_from_string(content)
     graph, parameters = proto.graph, {}
-    constants, readers = constants_of(graph), _readers(graph)
+    constants, readers = constants_of(graph), readers_in(graph.node)
     for port in graph.input:
         if nodes := [node for node in readers[port.name] if node.op_type == QUANTIZE]:
             parameters[port.name] = nodes[0].input[1:]
@@ -73,14 +73,6 @@ def with_integer_ports(content: bytes, state: Mapping[str, str]) -> bytes:
         port.type.tensor_type.elem_type = constants[zero_point].data_type
     del graph.value_info[:]
     return bytes(proto.SerializeToString())
-
-
-def _readers(graph: Any) -> dict[str, list[Any]]:
-    readers = defaultdict(list)
-    for node in graph.node:
-        for name in node.input:
-            readers[name].append(node)
-    return readers
 
 
 def _replace(graph: Any, old: str, new: str) -> None:

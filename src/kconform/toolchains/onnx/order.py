@@ -1,8 +1,10 @@
-"""Puts each node of an ONNX graph after those that it reads, as the format demands."""
+"""Which nodes of an ONNX graph read which tensors, and the order that this gives them."""
 
 from __future__ import annotations
 
 import graphlib
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import onnx
@@ -21,6 +23,15 @@ def sort_nodes(graph: Any) -> None:
     ordered = onnx.GraphProto(node=nodes)
     del graph.node[:]
     graph.node.extend(ordered.node)
+
+
+def readers_in(nodes: Iterable[Any]) -> dict[str, list[Any]]:
+    """Return, for any name, the nodes that have it as an operand, in their order."""
+    readers = defaultdict(list)
+    for node in nodes:
+        for name in node.input:
+            readers[name].append(node)
+    return readers
 
 
 def bodies(node: Any) -> list[Any]:

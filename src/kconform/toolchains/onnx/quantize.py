@@ -130,8 +130,12 @@ def working_in(folder: Path) -> Iterator[None]:
 
 
 def is_usable(job: Job, onnx_model: bytes) -> bool:
+    """The model is loaded once, however often a search for float layers quantizes it."""
     try:
-        session = job.attempt(Stage.LOAD, load, onnx_model)
+        return job.shared_step(Stage.LOAD, _count_inputs, onnx_model) <= len(job.subject.inputs)
     except Breakdown:
         return False
-    return len(session.get_inputs()) <= len(job.subject.inputs)
+
+
+def _count_inputs(onnx_model: bytes) -> int:
+    return len(load(onnx_model).get_inputs())

@@ -26,6 +26,7 @@ from kconform.judge.quantized.twin import (
 )
 from kconform.toolchains.onnx import qdq
 from kconform.toolchains.onnx.graph import graphs_in
+from kconform.toolchains.onnx.order import readers_in
 from kconform.toolchains.onnx.qdq import DEQUANTIZE, DYNAMIC, QUANTIZE, array_of
 from kconform.worker.job import Artifact
 
@@ -111,11 +112,11 @@ class _OnnxRewriter:
         self._taps: dict[int, str] = {}
         #: For a tensor of levels: the floats that it was made from, and the op that made it.
         self._quantized: dict[str, tuple[str, Any]] = {}
-        self._readers: dict[str, list[Any]] = {}
         self._count = 0
         #: For the graph that is being rewritten.
         self._constants: MutableMapping[str, Any] = {}
         self._makers: dict[str, Any] = {}
+        self._readers: dict[str, list[Any]] = {}
         self._nodes: list[Any] = []
         self._in_main = True
 
@@ -151,20 +152,18 @@ class _OnnxRewriter:
         constants = ChainMap(qdq.constants_of(graph), outer)
         nodes = [each for node in graph.node for each in qdq.expanded(node, constants)]
         constants.update(qdq.constants_of(helper.make_graph(nodes, "expanded", [], [])))
-        users = {name: node.name for node in reversed(nodes) for name in node.input}
-        for node in nodes:
-            for name in node.input:
-                self._readers.setdefault(name, []).append(node)
+        readers = readers_in(nodes)
         makers, made = {name: node for node in nodes for name in node.output}, list[Any]()
         for node in nodes:
             for body in (each.g for each in node.attribute if each.HasField("g")):
                 self._rewrite(body, constants, False)
             self._constants, self._makers, self._nodes = constants, makers, made
-            self._in_main = in_main
+            self._readers, self._in_main = readers, in_main
             if node.op_type == QUANTIZE:
                 self._quantize(node)
             elif node.op_type == DEQUANTIZE:
-                self._dequantize(node, users.get(node.output[0]) or node.input[0])
+                user = next((each.name for each in readers[node.output[0]]), "")
+                self._dequantize(node, user or node.input[0])
             elif node.op_type == DYNAMIC:
                 self._dynamic(node)
             else:
@@ -192,7 +191,7 @@ class _OnnxRewriter:
             source = self._makers[source].input[0]
         is_input = self._in_main and source not in self._makers
         name = qdq.name_of(self._makers[source]) if source in self._makers else source
-        activation = Activation.of(name.lstrip(";"), scale, zero_point, levels, is_input)
+        activation = Activation.of(name, scale, zero_point, levels, is_input)
         reals = [each.output[0] for each in self._readers.get(node.output[0], ())]
         readers = (each for real in reals for each in self._readers.get(real, ()))
         activation = replace(activation, readers=tuple(map(qdq.name_of, readers)))

@@ -20,6 +20,7 @@ from kconform.worker import layer_names
 from kconform.worker.calibration import Samples
 from kconform.worker.job import Job
 from kconform.worker.model import interface
+from kconform.worker.model.explicit_state import state_pairs
 from kconform.worker.model.loading import tables_of
 from kconform.worker.model.subject import Subject
 from kconform.worker.tracing import trace
@@ -116,11 +117,10 @@ def layer_namer(job: Job) -> Callable[[str], str]:
 
 def state(job: Job) -> dict[str, str]:
     """Return the output for each input of explicit state."""
-    if not job.subject.case.setup.explicit_state:
-        return {}
+    inputs = {feature.name: input_name(feature) for feature in job.wanted.inputs}
     outputs = {feature.name: output_name(feature) for feature in job.wanted.outputs}
-    nexts = {input_name(feature): f"{feature.name}_next" for feature in job.wanted.inputs}
-    return {name: outputs[output] for name, output in nexts.items() if output in outputs}
+    pairs = state_pairs(job.subject.case, inputs, outputs)
+    return {inputs[name]: outputs[output] for name, output in pairs.items()}
 
 
 def folder_of(job: Job) -> Path:

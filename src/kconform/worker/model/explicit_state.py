@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,6 +88,16 @@ class _Step:
         for piece, each in zip(self.pieces, nexts, strict=True):
             each.set_shape(piece.start.shape)
         return [*interface.flatten(outputs), *nexts]
+
+
+def state_pairs(case: Case, inputs: Iterable[str], outputs: Container[str]) -> dict[str, str]:
+    """Return the output that belongs to each of these inputs that is explicit state."""
+    nexts = {name: _next_of(name) for name in inputs if case.setup.explicit_state}
+    return {name: output for name, output in nexts.items() if output in outputs}
+
+
+def _next_of(state: str) -> str:
+    return f"{state}_next"
 
 
 def made_explicit(
@@ -228,7 +238,7 @@ def _model(step: _Step, outputs: Any) -> Any:
     inputs = [keras.Input(batch_shape=s.shape, dtype=s.dtype, name=s.label) for s in slots]
     symbolic = interface.symbolic(step.model)
     own = interface.output_slots(outputs, symbolic[1] if symbolic else None)
-    nexts = [f"{piece.name}_next" for piece in step.pieces]
+    nexts = [_next_of(piece.name) for piece in step.pieces]
     names = [*interface.output_names(own, [*(s.label for s in slots), *nexts]), *nexts]
     if twice := [name for name in nexts if names.count(name) > 1]:
         raise InputError(f"--explicit-state needs the name {twice[0]!r}; rename that output")
