@@ -20,12 +20,13 @@ from kconform.checking.checker import Checker
 from kconform.checking.known.files import load_known_issues
 from kconform.checking.known.priorities import COUNTS, Counts
 from kconform.checking.lanes import Lanes, Task
+from kconform.core.backend import Framework
 from kconform.core.case import Case, Setup, load_case
 from kconform.core.route import Conditions
 from kconform.generation.graph_case import as_case
 from kconform.processes.capacity import capacity
 from kconform.processes.probe import probe
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import routes_of
 from scripts.drawing import draw
 from scripts.exports import models
 
@@ -42,7 +43,7 @@ def _cases() -> list[Case]:
 
 
 def main() -> None:
-    cases, routes = _cases(), [route for route in ROUTES.values() if route.main]
+    cases, routes = _cases(), [route for route in routes_of() if route.main]
     pairs = itertools.product(cases, routes)
     tasks = [Task(case, partial(Checker.check, case=case, route=route)) for case, route in pairs]
     meetings = set()
@@ -50,7 +51,7 @@ def main() -> None:
         contextlib.closing(Checker(probe(), load_known_issues(), Conditions())) as checker,
         contextlib.closing(Lanes(checker, capacity())) as lanes,
     ):
-        for _, result in lanes.run(tasks, keras=3):
+        for _, result in lanes.run(tasks, Framework()):
             findings = (*result.verdict.findings, *result.verdict.behind)
             meetings |= {(finding.known, result.case) for finding in findings if finding.known}
     met = Counter(issue for issue, _ in sorted(meetings))

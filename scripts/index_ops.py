@@ -45,7 +45,7 @@ def _index(entries: dict[str, op_index.IndexEntry], subjects: Sequence[Subject])
         for name, checksum, cases in subjects:
             names: set[str] = set()
             for case in cases:
-                pool.start(case.keras)
+                pool.start(case.framework)
                 trains = any(word in case.source for word in _TRAINING_WORDS)
                 for as_exported in (False, True) if trains else (False,):
                     contents = contents_of(case, [], pool, as_exported)

@@ -22,18 +22,19 @@ from kconform.checking.checker import Checker
 from kconform.checking.known.files import load_known_issues
 from kconform.checking.lanes import Lanes, Task
 from kconform.checking.later import WRONG_LATER
+from kconform.core.backend import Framework
 from kconform.core.case import Case
 from kconform.core.route import Conditions
 from kconform.generation.graph_case import as_case
 from kconform.processes.capacity import capacity
 from kconform.processes.probe import probe
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import routes_of
 from scripts.drawing import draw
 
 
 def _measure(cases: Sequence[Case], folder: Path) -> None:
     """Write a file for each result that the folder lacks."""
-    routes = [route for route in ROUTES.values() if route.writes]
+    routes = [route for route in routes_of() if route.writes]
     paths, tasks = [], []
     for case, route in itertools.product(cases, routes):
         (folder / f"{case.name}.py").write_text(case.source, encoding="utf-8")
@@ -44,7 +45,7 @@ def _measure(cases: Sequence[Case], folder: Path) -> None:
         contextlib.closing(Checker(probe(), load_known_issues(()), Conditions())) as checker,
         contextlib.closing(Lanes(checker, capacity())) as lanes,
     ):
-        for number, result in lanes.run(tasks, keras=3):
+        for number, result in lanes.run(tasks, Framework()):
             paths[number].write_text(json.dumps(result.to_json()), encoding="utf-8")
 
 

@@ -24,16 +24,16 @@ from kconform.core.finding import SILENT, Kind
 from kconform.core.paths import ROOT
 from kconform.core.result import Result, Status
 from kconform.report.reading import read_report
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES, routes_of
 from scripts.survey import PLANTED, SPOILED
 
 _PLAIN = [
     *("--rounds=1", "-k", "round0 and not quantized"),
-    *(f"--route={r.name}" for r in ROUTES.values() if r.quick and not (r.writes or r.quantize)),
+    *(f"--route={r.name}" for r in routes_of() if r.quick and not (r.writes or r.quantize)),
 ]
 _QUANTIZED = [
     *("--rounds=2", "-k", "round", "suites/test_quantization.py"),
-    *(f"--route={route.name}" for route in ROUTES.values() if route.quantize),
+    *(f"--route={route.name}" for route in routes_of() if route.quantize),
 ]
 
 

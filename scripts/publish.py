@@ -30,7 +30,7 @@ from kconform.report.extent import shortfalls
 from kconform.report.merging import merge
 from kconform.report.reading import RunReport, read_report
 from kconform.report.stacks import read_stacks
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import routes_of
 from scripts.environments import usual_environments
 from scripts.stack_table import stack_table
 from scripts.support_table import GPUS, support_table
@@ -70,7 +70,7 @@ def _require_green(name: str, report: RunReport) -> None:
 
 
 def _publish_support(given: Sequence[Path] | None) -> None:
-    every_route = [f"--route={r.name}" for r in ROUTES.values() if not (r.listens or r.writes)]
+    every_route = [f"--route={r.name}" for r in routes_of() if not (r.listens or r.writes)]
     on_gpus = [f"--{flag}" for r, d in GPUS for flag in (f"route={r}", f"device={d}")]
     scripted = ["-k", "test_witness", "--repro-known", "--software-gpu", *every_route]
     on_micro = [

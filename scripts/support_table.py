@@ -18,9 +18,9 @@ from kconform.remedies import REMEDIES
 from kconform.remedies.prices import price_of
 from kconform.report.reading import RunReport
 from kconform.report.tally import MARKS, counted, state
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import routes_of
 
-_MAIN = [route.name for route in ROUTES.values() if route.main and not route.target]
+_MAIN = [route.name for route in routes_of() if route.main and not route.target]
 _LEGEND = """\
 Each cell has a mark for every outcome that the operator's single-operator models had: ✓ passed,
 ∅ cleanly refused as unsupported, ≠ silently wrong, ▲ another error, ? inconclusive. Output names
@@ -62,7 +62,7 @@ def support_table(
 
 
 def quantized_section(results: Sequence[Result]) -> list[str]:
-    routes = [route.name for route in ROUTES.values() if route.quantize]
+    routes = [route.name for route in routes_of() if route.quantize]
     return ["## Quantized operators", _QUANTIZED, _operator_table(_by_route(results, routes))]
 
 

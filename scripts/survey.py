@@ -12,7 +12,7 @@ from kconform.core.route import Route
 from kconform.generation.graph import Graph
 from kconform.generation.graph_case import as_case
 from kconform.plugin.item_results import ITEM_RESULTS, Nonconformance
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 PLANTED = "planted"
 ROUTES[PLANTED] = Route(PLANTED, "scripts.planted_error:planted")

@@ -4,7 +4,7 @@ import pytest
 
 from fixtures import extremes
 
-pytestmark = pytest.mark.extremes
+pytestmark = [pytest.mark.extremes, pytest.mark.tensorflow_only]
 
 
 @pytest.mark.converter_routes

@@ -6,7 +6,7 @@ from hypothesis import given
 from fixtures import sweep_sets
 from fixtures.strategies import fusions
 
-pytestmark = [pytest.mark.fusions, pytest.mark.converter_routes]
+pytestmark = [pytest.mark.fusions, pytest.mark.converter_routes, pytest.mark.tensorflow_only]
 
 
 @pytest.mark.parametrize("models", sweep_sets.NEAR_MISSES, ids=str)

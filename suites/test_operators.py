@@ -23,6 +23,7 @@ def test_boundaries(models, conforms):
 
 
 @pytest.mark.pairs
+@pytest.mark.tensorflow_only
 @pytest.mark.parametrize("models", pairs.PAIRS, ids=str)
 def test_pairs(models, conforms):
     models.check(conforms)

@@ -23,7 +23,7 @@ from kconform.core.route import Conditions
 from kconform.plugin.hypothesis_internals import steady_draws
 from kconform.processes.probe import probe
 from kconform.processes.workers import SHARED_WORKERS, Workers
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 SUPPORT = Path(__file__).parent / "support"
 sys.path.insert(0, str(SUPPORT))
@@ -69,7 +69,7 @@ def real_checker():
     with contextlib.closing(Checker(own_stack(), load_known_issues(), Conditions(120))) as checker:
         # Now, so that the fork server gets neither a test's environment nor its folder.
         with contextlib.chdir(ROOT):
-            checker.pool.start(3)
+            checker.pool.start()
         yield checker
 
 

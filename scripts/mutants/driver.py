@@ -11,7 +11,7 @@ from typing import Any
 from unittest import mock
 
 from kconform.core.finding import Stage
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 from kconform.worker.job import Job
 from scripts.mutants.artifacts.graph import Graph
 from scripts.mutants.mutant import Mutant, Refusal, catalogue, refuse

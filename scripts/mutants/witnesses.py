@@ -11,7 +11,7 @@ from kconform.checking.checker import Checker
 from kconform.checking.known.files import load_known_issues
 from kconform.core.route import Conditions
 from kconform.processes.probe import probe
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 from scripts.mutants.mutant import Mutant
 from scripts.mutants.trials import Bench, Fate, Trial
 

@@ -19,7 +19,7 @@ from unittest import mock
 import numpy as np
 
 from kconform.remedies.trace import walk
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 from kconform.worker.job import Job
 from scripts.mutants.artifacts.graph import Node, Value
 from scripts.mutants.mutant import catalogue

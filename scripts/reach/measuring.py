@@ -14,12 +14,13 @@ import msgspec
 from fixtures.sweep_sets import MEASURED
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.lanes import Lanes, Task
+from kconform.core.backend import Framework
 from kconform.core.case import Case
 from kconform.core.finding import LABELS
 from kconform.core.options import frozen
 from kconform.core.route import Check
 from kconform.processes.capacity import capacity
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 from scripts.mutants.mutant import Mutant
 from scripts.mutants.trials import Bench, Fate
 
@@ -59,7 +60,7 @@ def measure(checker: Checker, cases: Sequence[Case], folder: Path) -> None:
         if not (path := _path(case, route, folder)).exists()
     ]
     with contextlib.closing(Lanes(checker, capacity())) as lanes:
-        for done, (_, result) in enumerate(lanes.run(tasks, keras=3) if tasks else (), 1):
+        for done, (_, result) in enumerate(lanes.run(tasks, Framework()) if tasks else (), 1):
             for finding in (each for each in result.verdict.new if each.kind not in LABELS):
                 print(f"new finding in {result.case} on {result.route}: {finding.detail}")
             if done % 500 == 0:

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from rich.console import Console
 
+from kconform.core.backend import DEFAULT_BACKEND, split_route
 from kconform.core.errors import InputError
 from kconform.core.finding import Kind
 from kconform.core.fitness import Limits
@@ -61,6 +62,8 @@ class Report:
     #: With a baseline, in words: what is not in it, and what is in it and no longer shows.
     new: tuple[str, ...] = ()
     fixed: tuple[str, ...] = ()
+    #: The back end that gave the reference.
+    backend: str = DEFAULT_BACKEND
 
     def __bool__(self) -> bool:
         return self.conforms
@@ -72,6 +75,7 @@ class Report:
 def check(
     model: Any,
     *,
+    backend: str | None = None,
     inputs: Inputs = None,
     routes: Iterable[str] = (),
     devices: Iterable[str] = (),
@@ -114,6 +118,7 @@ def check(
         )
         checked = check_model(request, Watcher())
     report = _report(checked.status, checked.results, partial(terminal.show, checked))
+    report = replace(report, backend=checked.backend)
     if comparison := checked.comparison:
         return replace(
             report, new=tuple(comparison.failures), fixed=tuple(map(str, comparison.fixed))
@@ -124,6 +129,7 @@ def check(
 def export(
     model: Any,
     *outs: StrPath,
+    backend: str | None = None,
     inputs: Inputs = None,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
@@ -161,7 +167,8 @@ def export(
         done = export_model(request, list(map(Path, outs)), Watcher(), form)
     results = [file.result for file in done.files]
     report = _report(done.status, results, partial(export_terminal.show, done))
-    return replace(report, written=tuple(f.out.path for f in done.files if f.size is not None))
+    written = tuple(file.out.path for file in done.files if file.size is not None)
+    return replace(report, written=written, backend=done.backend)
 
 
 def _request(given: SimpleNamespace, folder: Path) -> Request:
@@ -185,6 +192,7 @@ def _request(given: SimpleNamespace, folder: Path) -> Request:
     return Request(
         model=os.fspath(live.saved(model, folder) if is_live else model),
         conditions=Conditions(given.timeout),
+        backend=given.backend or (live.backend_of(model) if is_live else None),
         inputs=_inputs(given.inputs, folder),
         shapes=tuple((name, tuple(sizes)) for name, sizes in (given.shapes or {}).items()),
         ranges=tuple(_range(*each) for each in (given.ranges or {}).items()),
@@ -244,13 +252,14 @@ def _report(status: Status, results: Sequence[Result], show: Callable[[Console],
     show(Console(file=text, highlight=False, markup=False, emoji=False))
     if status is Status.INCONCLUSIVE:
         text.write("\nnothing could be judged\n")
+    places = [((split_route(each.route)[1], each.device), each.verdict) for each in results]
     return Report(
         status is Status.PASS,
         tuple(
-            Finding(result.route, result.device, f.kind.value, f.text, f.known, f.searched)
-            for result in results
-            for f in result.verdict.findings
+            Finding(*place, f.kind.value, f.text, f.known, f.searched)
+            for place, verdict in places
+            for f in verdict.findings
         ),
-        {f"{r.route}/{r.device}": r.verdict.status.value for r in results},
+        {"/".join(place): verdict.status.value for place, verdict in places},
         text.getvalue(),
     )

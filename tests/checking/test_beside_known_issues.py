@@ -14,7 +14,7 @@ from kconform.generation.graph import Form, Graph
 from kconform.generation.graph.assembly import keyed
 from kconform.generation.graph.builder import Builder
 from kconform.generation.graph_case import as_case
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("planted")
 

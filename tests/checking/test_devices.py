@@ -18,9 +18,9 @@ from kconform.core.route import Check, Conditions
 from kconform.core.stack import Stack
 from kconform.processes.pool import Pool
 from kconform.processes.probe import probe
+from kconform.routes import ROUTES
 from kconform.toolchains import TOOLCHAINS
 from kconform.toolchains.litert import DELEGATE_VARIABLE
-from kconform.toolchains.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("devices")
 

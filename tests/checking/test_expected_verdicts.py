@@ -9,7 +9,7 @@ from kconform.core.case import load_case
 from kconform.core.finding import Kind
 from kconform.core.paths import CASES
 from kconform.core.result import Status
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 EXPECTED = json.loads((CASES / "expected.json").read_text())
 

@@ -21,7 +21,7 @@ from kconform.core.reply import Reply
 from kconform.core.stack import Stack
 from kconform.generation.graph_case import as_case
 from kconform.report.issue_text import issue_text
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 from made_reports import raised
 
 TEN = """

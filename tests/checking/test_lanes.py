@@ -9,6 +9,7 @@ import pytest
 
 from kconform.checking.checker import Checked
 from kconform.checking.lanes import Lanes, Task
+from kconform.core.backend import Framework
 from kconform.core.errors import InputError
 from kconform.core.paths import CASES
 from kconform.core.result import Verdict
@@ -27,7 +28,7 @@ def lanes(new_workers):
 
 
 def answers_of(lanes, tasks):
-    return [each.case for _, each in sorted(lanes.run(tasks, 3))]
+    return [each.case for _, each in sorted(lanes.run(tasks, Framework()))]
 
 
 def pid(checker):

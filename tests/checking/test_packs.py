@@ -14,7 +14,7 @@ from kconform.generation.graph import tensors_in
 from kconform.generation.graph.merging import merged
 from kconform.generation.graph_case import as_case
 from kconform.plugin.packing import is_packable
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("packs")
 

@@ -4,7 +4,7 @@ import pytest
 
 from kconform.core.finding import Kind
 from kconform.core.result import Status
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("planted")
 

@@ -14,7 +14,7 @@ from kconform.core.paths import CASES, ROOT
 from kconform.core.reason import Why
 from kconform.core.result import Status
 from kconform.core.route import Check
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("planted")
 

@@ -21,7 +21,7 @@ from kconform.core.route import Conditions
 from kconform.processes.software_gpu import VARIABLES, find_driver
 from kconform.processes.workers import SHARED_WORKERS
 from kconform.report.tally import state
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("software gpu")
 

@@ -5,7 +5,7 @@ import pytest
 from kconform.checking.known.files import load_known_issues
 from kconform.core.finding import Kind
 from kconform.core.result import Status
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("planted")
 

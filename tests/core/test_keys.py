@@ -13,7 +13,7 @@ from kconform.core.paths import CASES, PACKAGE, ROOT
 from kconform.core.result import Status
 from kconform.core.route import Check
 from kconform.report.replay import Backlog, Failure
-from kconform.toolchains.routes import ROUTES, with_options
+from kconform.routes import ROUTES, with_options
 from kconform.worker.job import Job
 from made_reports import check
 

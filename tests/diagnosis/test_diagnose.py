@@ -13,7 +13,7 @@ from kconform.core.reason import Reason, Why
 from kconform.core.reply import Lookup, Reply
 from kconform.core.result import Margin, Status
 from kconform.core.sites import Site
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 from scripted import CHECK, RIGHT, Script, broke, doubted, gave_out, issue, name_of, skipped, wrong
 
 CUT_ONLY, MENDABLE = issue("A"), issue("A", remedy="mend_a")

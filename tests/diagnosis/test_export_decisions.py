@@ -13,7 +13,7 @@ from kconform.core.patterns import Pattern
 from kconform.core.reason import Reason, Why
 from kconform.core.reply import Lookup
 from kconform.core.result import Status
-from kconform.toolchains.routes import ROUTES, with_options
+from kconform.routes import ROUTES, with_options
 from scripted import CHECK, RIGHT, Script, broke, doubted, gave_out, issue, wrong
 
 EXPORT = replace(CHECK, route=ROUTES["kconform_onnx"])

@@ -14,7 +14,7 @@ from kconform.core.reason import Why
 from kconform.core.reply import Reply
 from kconform.core.result import Status
 from kconform.core.route import Check
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 from scripted import CHECK, RIGHT, Script, broke, gave_out, issue, wrong
 
 EXPORT = replace(CHECK, route=ROUTES["kconform_onnx"])

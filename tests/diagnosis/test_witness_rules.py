@@ -12,7 +12,7 @@ from kconform.core.patterns import Pattern
 from kconform.core.reason import Why
 from kconform.core.result import Remedied
 from kconform.core.sites import Site
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 from scripted import CHECK, JUDGED, MODEL, RIGHT, Script, broke, doubted, issue, skipped, wrong
 
 RECORDED = issue("A", remedy="mend_a", witness=MODEL, gives={"any": ((3,),)})

@@ -7,7 +7,7 @@ import pytest
 from kconform.checking.devices import Discovery
 from kconform.core.errors import InputError
 from kconform.core.stack import Stack
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 from nights import Night
 
 PINNED = ("suites/test_pinned.py::test_pinned_case", "--route=concrete")

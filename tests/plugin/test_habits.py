@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from kconform.core.paths import ROOT
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 from nights import KCONFORM_RUN, PYTEST, Night
 
 DRAWN = ("-k", "basic_indexing", "--route=concrete")

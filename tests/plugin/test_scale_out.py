@@ -16,7 +16,7 @@ from kconform.core.case import Case
 from kconform.core.paths import CASES
 from kconform.core.result import Verdict
 from kconform.report.replay import read_failures
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 from made_reports import raised
 from nights import KCONFORM_RUN, Night, check_of, environment
 

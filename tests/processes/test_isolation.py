@@ -22,7 +22,7 @@ from kconform.core.reply import Reply
 from kconform.core.route import Conditions
 from kconform.core.stack import Stack
 from kconform.processes import isolation
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 from made_reports import raised
 
 PLAIN = load_case(CASES / "dict_outputs_unsorted.py")

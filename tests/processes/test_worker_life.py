@@ -22,7 +22,7 @@ from kconform.processes.launcher import Launcher
 from kconform.processes.pool import Pool
 from kconform.processes.probe import probe
 from kconform.processes.supervisor import TRIES
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

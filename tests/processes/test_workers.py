@@ -14,7 +14,7 @@ from kconform.core.result import Status
 from kconform.core.route import Conditions
 from kconform.processes.pool import Pool
 from kconform.processes.probe import probe
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 PLAIN = load_case(CASES / "dict_outputs_unsorted.py")
 

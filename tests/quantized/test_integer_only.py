@@ -9,7 +9,7 @@ import pytest
 
 from kconform.core.case import load_case
 from kconform.core.paths import CASES
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 OWN_CASES = Path(__file__).parents[1] / "cases"
 needs_micro = pytest.mark.skipif(

@@ -10,7 +10,7 @@ import kconform
 from kconform.core.case import load_case
 from kconform.core.paths import CASES
 from kconform.generation.keras2.translation import translated
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 MODELS = Path(__file__).parents[1] / "cases" / "models"
 DENSE = """

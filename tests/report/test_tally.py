@@ -11,7 +11,7 @@ from kconform.core.result import Status, Verdict
 from kconform.plugin.summary import write_summary
 from kconform.report.reading import RunReport
 from kconform.report.tally import route_table, state
-from kconform.toolchains.routes import ROUTES, device_of
+from kconform.routes import device_of, routes_of
 from made_reports import check, misnamed, passed, raised, unsure, wrong
 
 PASS, FAIL, DOUBT = Status.PASS, Status.FAIL, Status.INCONCLUSIVE
@@ -73,7 +73,7 @@ def test_a_green_summary_of_every_route_is_small_and_has_its_detail_behind_v():
     known = wrong(known="k"), raised(known="k"), misnamed("z"), REFUSAL
     results = [
         on(device, verdict, route.name)
-        for route in ROUTES.values()
+        for route in routes_of()
         if route.quick and not route.listens
         for device in route.devices
         for verdict in (

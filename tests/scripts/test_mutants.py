@@ -11,7 +11,7 @@ from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.paths import ROOT
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Status, Verdict
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 from scripts.mutants.mutant import ROUTE_NAMES, catalogue
 from scripts.mutants.plugin import Hunt
 from scripts.mutants.run_folder import RunFolder

@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 _route, _fault = os.environ["PLANT"].split(":")
 ROUTES[_route] = replace(ROUTES[_route], driver=f"planted:{_route}__{_fault}")

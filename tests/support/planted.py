@@ -28,7 +28,7 @@ from kconform.judge.training import Trained
 from kconform.processes import supervisor_main
 from kconform.remedies import predictions
 from kconform.remedies.rules import Rule
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 from kconform.toolchains.tensorflow import run as tensorflow_runtime
 from kconform.worker.cache import Prepared
 from kconform.worker.export import numbered

@@ -11,7 +11,7 @@ from kconform.core.reason import Reason, Why
 from kconform.core.reply import Lookup, Reply
 from kconform.core.result import Status, Verdict
 from kconform.core.route import Check
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 MODEL = Case("model", "def build(): ...")
 CHECK = Check(MODEL, ROUTES["onnx"], "cpu")

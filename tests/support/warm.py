@@ -84,7 +84,7 @@ def pytest_configure():
 
 def run_script(pool, folder, *args, env=None):
     """Like `python ARGS` in that folder, but in a new worker."""
-    pool.start(3)
+    pool.start()
     arguments = {"folder": str(folder), "args": list(map(str, args)), "env": env or {}}
     return subprocess.CompletedProcess(args, *pool.ask("warm:as_main", arguments, throwaway=True))
 

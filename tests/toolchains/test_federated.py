@@ -20,7 +20,7 @@ from kconform.judge.evidence import Expected
 from kconform.judge.training import Trained, TrainingStep, judge_training
 from kconform.processes import isolation
 from kconform.processes.probe import probe
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 BOTH = pytest.mark.parametrize("route", ["tff", "tff_functional"])
 SOURCE = """

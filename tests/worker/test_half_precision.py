@@ -9,7 +9,7 @@ from kconform.core.finding import Kind
 from kconform.core.paths import CASES
 from kconform.core.result import Status
 from kconform.generation.graph_case import as_case
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 pytestmark = pytest.mark.xdist_group("devices")
 

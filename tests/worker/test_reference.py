@@ -6,7 +6,7 @@ from kconform.core.errors import InputError
 from kconform.core.finding import Kind
 from kconform.core.paths import CASES
 from kconform.core.result import Status
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from kconform.backends import PACKAGES
 from kconform.core.errors import InputError
-from kconform.toolchains import PACKAGES
 
 
 class NotInstalled(Exception):

@@ -9,6 +9,7 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
+from kconform.backends import BACKENDS, PACKAGES
 from kconform.checking.explain.explanation import Explanation
 from kconform.core.disk import write_whole
 from kconform.core.errors import InputError
@@ -19,8 +20,8 @@ from kconform.report.ownership import claimed
 from kconform.report.page import page
 from kconform.report.reading import is_report
 from kconform.report.stacks import StackReport, read_stacks
-from kconform.toolchains import PACKAGES, TOOLCHAINS
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
+from kconform.toolchains import TOOLCHAINS
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,9 @@ class StoredFinding:
         optional = [name for name in own if "-ep-" in name or name == "tf-keras"]
         names = ["tensorflow", "keras", "numpy", *(name for name in own if name not in optional)]
         names += (name for name in optional if name.replace("-", "_") in self.script)
+        for backend in filter(None, (route.backend, route.loads_on) if route else ()):
+            names += BACKENDS[backend].needs
+        names += route.needs if route else ()
         if "TF_USE_LEGACY_KERAS" in self.script:
             names.append("tf-keras")
         versions = self.stack.run["versions"]

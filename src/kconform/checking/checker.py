@@ -5,14 +5,18 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
+from kconform.backends import BACKENDS
 from kconform.checking import witness
+from kconform.checking.carrying import why_not_carried, with_fixed_weights
 from kconform.checking.devices import Discovery
 from kconform.checking.diagnosis.diagnose import diagnose
 from kconform.checking.diagnosis.result import Diagnosis
 from kconform.checking.diagnosis.runner import CachedRunner
 from kconform.checking.export import RightFile, export, judged_again
+from kconform.checking.export_across import export_across
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.selection import issues_on
 from kconform.checking.later import judged_on_later_inputs
@@ -27,6 +31,7 @@ from kconform.checking.search import (
 from kconform.checking.slips import find_slip
 from kconform.core.case import Case
 from kconform.core.domain import Probe, Search
+from kconform.core.errors import WorkerLost
 from kconform.core.fitness import Limits
 from kconform.core.interface import Interface
 from kconform.core.paths import CASES
@@ -37,7 +42,7 @@ from kconform.core.route import Check, Conditions, Route
 from kconform.core.stack import Stack
 from kconform.processes.pool import Pool
 from kconform.processes.supervisor import scratch_folder
-from kconform.toolchains.routes import as_its_device_takes, device_of
+from kconform.routes import as_its_device_takes, device_of
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,8 @@ class Checker:
         self.pool = Pool(stack, conditions)
         self.discovery = Discovery(stack, self.pool)
         self._files: dict[Check, Checked] = {}
+        self._carried: dict[tuple[Case, bool], str | None] = {}
+        self._refusals: dict[Case, str | None] = {}
 
     def beside(self) -> Checker:
         """Return a checker that can work at the same time, in another thread."""
@@ -163,7 +170,32 @@ class Checker:
         check = Check(case, route, device or self.default_device(route), keep=str(folder))
         if reason := self.why_skipped(case, route, check.device):
             return self.result(check, Verdict(reason=reason))
-        runner = CachedRunner(self.pool)
+        convert = partial(self._converted, progress=progress, limits=limits)
+        if BACKENDS[case.backend].traces:
+            return convert(check)
+        return export_across(check, self, convert)
+
+    def why_not_carried(self, case: Case, searched: bool) -> str | None:
+        """Return how a model of another back end differs on TensorFlow, or None if it does not."""
+        if (case, searched) not in self._carried:
+            self._carried[case, searched] = why_not_carried(case, self.pool, searched)
+        return self._carried[case, searched]
+
+    def refusal(self, case: Case) -> str | None:
+        """Return why Keras itself does not build or run the model, or None if it does."""
+        if case not in self._refusals:
+            self.pool.start(case.framework)
+            try:
+                task, arguments = "kconform.worker.check:refusal", {"case": case.to_json()}
+                self._refusals[case] = self.pool.ask(task, arguments, case.framework)
+            except WorkerLost as how:
+                self._refusals[case] = f"the worker {how}"
+        return self._refusals[case]
+
+    def _converted(
+        self, check: Check, progress: Callable[[str], None], limits: Limits | None
+    ) -> Checked:
+        case, route, runner = check.case, check.route, CachedRunner(self.pool)
         versions = self.stack.versions_for(case.keras)
         threats = [issue for issue in self._with_risks if issue.may_apply_to(versions)]
         made = export(check, self._issues_of[case.keras], threats, runner, progress, limits)
@@ -182,10 +214,11 @@ class Checker:
         """Export, then judge the file as one that a user brings, with no known issue."""
         case, route = check.case, check.route
         with scratch_folder() as folder:
-            exported = self.export(case, route, folder, check.device)
+            fixed = replace(check, case=with_fixed_weights(case, folder, self.pool))
+            exported = self.export(fixed.case, route, folder, check.device)
             if exported.file is None:
                 return exported
-            reply = judged_on_later_inputs(check, exported.file, self.pool)
+            reply = judged_on_later_inputs(fixed, exported.file, self.pool)
         verdict = replace(reply.verdict, remedied=exported.verdict.remedied)
         return self.result(check, verdict, Diagnosis(case, reply))
 
@@ -228,7 +261,8 @@ class Checker:
         return next(present, route.devices[-1])
 
     def why_skipped(self, case: Case, route: Route, device: str) -> Reason | None:
-        if missing := [name for name in route.needs if name not in self.stack.versions]:
+        needs = dict.fromkeys([*BACKENDS[route.backend].needs, *route.needs])
+        if missing := [name for name in needs if name not in self.stack.versions]:
             return Reason.of(Why.NOT_INSTALLED, ", ".join(missing))
         if case.unavailable:
             return Reason(Why.NOT_APPLICABLE, case.unavailable)

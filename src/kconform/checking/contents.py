@@ -32,7 +32,7 @@ def contents_of(
     try:
         task = "kconform.worker.lookup:contents"
         # Graph mode cannot be switched back off.
-        seen = pool.ask(task, arguments, case.keras, throwaway=case.graph_mode)
+        seen = pool.ask(task, arguments, case.framework, throwaway=case.graph_mode)
     except WorkerLost:
         return None
     sites = case.graph.sites() if case.graph else msgspec.convert(seen["sites"], list[Site])

@@ -12,8 +12,8 @@ from kconform.checking.explain.explanation import Explanation
 from kconform.checking.known.signatures import refused_op, signature
 from kconform.core.finding import BREAKDOWNS, Kind, Part
 from kconform.core.result import Result
+from kconform.routes import ROUTES
 from kconform.toolchains import TOOLCHAINS
-from kconform.toolchains.routes import ROUTES
 
 
 @dataclass(frozen=True)

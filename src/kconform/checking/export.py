@@ -22,8 +22,8 @@ from kconform.core.patterns import Action, TraceChange
 from kconform.core.result import Remedied, Status, Verdict
 from kconform.core.route import Check
 from kconform.remedies import UNROLLED
+from kconform.routes import device_of
 from kconform.toolchains import TOOLCHAINS
-from kconform.toolchains.routes import device_of
 
 #: Most files are run on one row, where a converter may lose the batch axis.
 _ROWS = (1,)
@@ -72,8 +72,6 @@ def export(
     `issues` may explain what the samples show. `threats` may call for precautions. The domain of a
     file that is past the `limits` is not searched, so the caller must not write that one.
     """
-    file_format = TOOLCHAINS[check.route.toolchain].export
-    assert file_format is not None
     case = exported_case(check.case)
     integer_only = INTEGER_ONLY in dict(check.route.options)
     if (integer_only or device_of(check.route, check.device).unrolled) and not case.graph_mode:
@@ -85,10 +83,10 @@ def export(
         own_threats = threats_to(asked.route, check.device, threats)
         return _searched(asked, own_issues, own_threats, runner, limits)
 
-    usual = convert(file_format.ways[0])
+    usual = convert(check.route.ways[0])
     if usual.verdict.status is not Status.FAIL or case.graph_mode:
         return usual
-    for way in file_format.ways[1:]:
+    for way in check.route.ways[1:]:
         if _shares_a_blocker(way, usual.verdict, issues):
             continue
         progress(f"trying the conversion of the {way} route")

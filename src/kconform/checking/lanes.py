@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kconform.checking.checker import Checked, Checker
+from kconform.core.backend import Framework
 from kconform.core.route import Route
 
 #: How long to wait for a lane that was told to stop. One that runs a script ends with it.
@@ -42,7 +43,9 @@ class Lanes:
             self._checkers.pop().close()
         self._most = 1
 
-    def run(self, tasks: Sequence[Task], keras: int) -> Generator[tuple[int, Checked], None, None]:
+    def run(
+        self, tasks: Sequence[Task], framework: Framework
+    ) -> Generator[tuple[int, Checked], None, None]:
         """Yield each task's number and its result as they arrive. Close it to stop the work."""
         groups: dict[Hashable, list[int]] = {}
         for number, task in enumerate(tasks):
@@ -52,7 +55,7 @@ class Lanes:
             while len(self._checkers) < count:
                 self._checkers.append(self._checkers[0].beside())
             for checker in self._checkers:
-                checker.pool.start(keras)
+                checker.pool.start(framework)
             # Long work goes first: the large groups, then the converters, which are listed last.
             waiting = sorted(groups.values(), key=len)[::-1]
             yield from self._side_by_side(tasks, waiting, alone)

@@ -10,8 +10,8 @@ from typing import Any
 
 from kconform.checking.devices import ALL
 from kconform.core.route import Conditions
+from kconform.routes import short_names
 from kconform.toolchains import DEVICE_NAMES, OPTIONS
-from kconform.toolchains.routes import ROUTES
 
 DEFAULT_REPORT_DIR = Path("reports", "latest")
 
@@ -22,7 +22,7 @@ def add_shared_options(add: Callable[..., Any], default_routes: str) -> None:
         action="append",
         default=[],
         metavar="ROUTE",
-        help=f"repeatable; default: {default_routes}. One of {', '.join(ROUTES)}",
+        help=f"repeatable; default: {default_routes}. One of {', '.join(short_names())}",
     )
     add(
         "--device",

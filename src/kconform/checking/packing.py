@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from kconform.backends import BACKENDS
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.case import Case
@@ -19,7 +20,7 @@ from kconform.core.finding import BREAKDOWNS
 from kconform.core.parts import even_parts
 from kconform.core.result import Status, Verdict
 from kconform.core.route import Check, Route
-from kconform.toolchains.routes import ROUTES, device_of
+from kconform.routes import ROUTES, device_of
 
 PACKED = "it was converted in a pack, so its names and order were not judged"
 
@@ -45,6 +46,7 @@ def gains_from_packs(route: Route, device: str) -> bool:
     An accelerator takes or leaves a model as a whole.
     """
     usual = route.main and not route.target and device_of(route, device).rule is None
+    usual = usual and BACKENDS[route.backend].traces
     return usual and bool(route.exports or route.needs)
 
 
@@ -85,10 +87,10 @@ class _Packer:
         """Return the facts of each model that can be packed, and that no known issue refuses."""
         patterns = list(dict.fromkeys(issue.trace for issue in refusals if issue.trace))
         arguments = {"cases": [c.to_json() for c in cases], "patterns": [*map(asdict, patterns)]}
-        self.checker.pool.expect(self.route, self.device, cases[0].keras)
+        self.checker.pool.expect(self.route, self.device, cases[0].framework)
         try:
             task = "kconform.worker.packing:survey"
-            surveys = self.checker.pool.ask(task, arguments, cases[0].keras)
+            surveys = self.checker.pool.ask(task, arguments, cases[0].framework)
         except WorkerLost:
             return {}
 
@@ -143,7 +145,7 @@ class _Packer:
         checks = [Check(case, self.route, self.device).to_json() for case in members]
         try:
             task = "kconform.worker.packing:run"
-            answer = self.checker.pool.ask(task, {"checks": checks}, members[0].keras)
+            answer = self.checker.pool.ask(task, {"checks": checks}, members[0].framework)
         except WorkerLost:
             return None
         return None if answer is None else msgspec.convert(answer, list[Verdict])

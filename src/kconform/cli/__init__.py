@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from kconform.backends import BACKENDS, PACKAGES
 from kconform.checking.options import (
     DEFAULT_REPORT_DIR,
     add_conversion_options,
@@ -29,7 +30,6 @@ from kconform.core.errors import InputError, InternalError
 from kconform.core.finding import Kind
 from kconform.core.options import MODES
 from kconform.core.text import printable, printable_lines
-from kconform.toolchains import PACKAGES
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -222,6 +222,11 @@ def _model(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="[NAME=]LOW:HIGH",
         help="the values that an input can have, as in image=0:255; repeatable",
+    )
+    add(
+        "--backend",
+        choices=list(BACKENDS),
+        help="the back end that gives the reference (default: KERAS_BACKEND, or else keras.json)",
     )
     add("--random-weights", action="store_true", help="give an untrained model meaningful weights")
     own = "your own limit, in place of the measured allowance: ATOL + RTOL * |expected|"

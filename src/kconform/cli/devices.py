@@ -6,11 +6,12 @@ import argparse
 import contextlib
 
 from kconform.checking.devices import Discovery
+from kconform.core.backend import split_route
 from kconform.core.route import Conditions
 from kconform.processes.pool import Pool
 from kconform.processes.probe import probe
+from kconform.routes import ROUTES
 from kconform.toolchains import TOOLCHAINS
-from kconform.toolchains.routes import ROUTES
 
 
 def run(options: argparse.Namespace) -> int:
@@ -18,7 +19,8 @@ def run(options: argparse.Namespace) -> int:
     with contextlib.closing(Pool(stack, Conditions())) as pool:
         discovery = Discovery(stack, pool)
         for number, (name, toolchain) in enumerate(TOOLCHAINS.items()):
-            routes = ", ".join(route.name for route in ROUTES.values() if route.toolchain == name)
+            own = (route for route in ROUTES.values() if route.toolchain == name)
+            routes = ", ".join(dict.fromkeys(split_route(route.name)[1] for route in own))
             if number:
                 print()
             print(f"{name} ({routes})")

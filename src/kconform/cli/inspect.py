@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from kconform.core.backend import Framework
 from kconform.core.case import Case
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.model_graph import INPUT, ModelGraph
@@ -85,18 +86,18 @@ def _read(options: argparse.Namespace) -> ModelGraph:
             if file.format is SAVED_MODEL and not options.allow_code:
                 refuse_code(file.path, saved_model_contents(file.path, pool)[0])
             arguments = {"path": str(as_its_runtime_expects(file, staging))}
-            return _answer(reader, arguments, 3, pool, str(file.path))
+            return _answer(reader, arguments, Framework(), pool, str(file.path))
         case = model_case(options.artifact, options.custom, options.allow_code, pool, staging)
         return _layers(case, pool, str(file.path))
 
 
 def _layers(case: Case, pool: Pool, name: str) -> ModelGraph:
     reader = "kconform.toolchains.keras.graph:read"
-    return _answer(reader, {"case": case.to_json()}, case.keras, pool, name)
+    return _answer(reader, {"case": case.to_json()}, case.framework, pool, name)
 
 
-def _answer(reader: str, arguments: Any, keras: int, pool: Pool, name: str) -> ModelGraph:
+def _answer(reader: str, arguments: Any, framework: Framework, pool: Pool, name: str) -> ModelGraph:
     try:
-        return msgspec.convert(pool.ask(reader, arguments, keras), ModelGraph)
+        return msgspec.convert(pool.ask(reader, arguments, framework), ModelGraph)
     except WorkerLost as how:
         raise InputError(f"cannot read {name}: its reader {how}") from None

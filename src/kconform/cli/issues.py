@@ -20,7 +20,7 @@ from kconform.processes.probe import probe
 from kconform.processes.supervisor import scratch_folder
 from kconform.report.ownership import finding_files
 from kconform.report.reading import RunReport, is_report, read_report
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 
 def run(options: argparse.Namespace) -> int:

@@ -17,6 +17,7 @@ def request_from(options: argparse.Namespace) -> Request:
     return Request(
         model=options.model,
         conditions=Conditions(options.timeout, options.export_device),
+        backend=options.backend,
         inputs=options.inputs,
         shapes=tuple(options.shape),
         ranges=tuple(options.range),

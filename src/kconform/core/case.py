@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
+from kconform.core.backend import DEFAULT_BACKEND, Framework
 from kconform.core.domain import Probe, Ranges
 from kconform.core.errors import InputError
 from kconform.core.options import frozen
@@ -84,6 +85,8 @@ class Setup:
     holds_out: bool = False
     #: Whether a dynamic batch is fixed at one row.
     single_rows: bool = False
+    #: The path of a file with the model's weights, as a worker on another back end had them.
+    weights: str | None = None
 
     @property
     def derives(self) -> bool:
@@ -114,6 +117,15 @@ class Case:
     #: Why this run's Keras cannot build it, if that is known without trying.
     unavailable: str | None = None
     graph: Cuttable | None = field(default=None, compare=False, repr=False)
+    backend: str = DEFAULT_BACKEND
+
+    @property
+    def framework(self) -> Framework:
+        return Framework(self.keras, self.backend)
+
+    def on(self, backend: str) -> Case:
+        """Return the case for this back end. Keras 2 has only the default one."""
+        return replace(self, backend=backend) if self.keras == 3 else self
 
     def at_batch(self, batch: int | None) -> Case:
         return self if batch is None else replace(self, setup=replace(self.setup, batch=batch))
@@ -141,7 +153,10 @@ class Case:
     def to_json(self) -> dict[str, Any]:
         unlisted = ("graph",) if self.changes else ("graph", "changes", "as_exported")
         fields = {key: value for key, value in vars(self).items() if key not in unlisted}
+        if self.backend == DEFAULT_BACKEND:
+            del fields["backend"]
         unset = (
+            ("weights", None),
             ("inputs_key", None),
             ("batch", None),
             ("rows", ()),

@@ -19,10 +19,17 @@ class Precision:
     preview_runs: tuple[int, ...] = ()
     #: For a file with only some constants in float16: the bytes of their distinct values.
     half_values: bytes = b""
+    #: The relative size of a rounding step, for a model that has no trace to add noise to.
+    epsilon: float = 2.0**-23
 
 
 FP32 = Precision("fp32", "kconform.worker.reference.half_noise:MixedNoise", preview_runs=(1, 3))
 SHADER = Precision(
-    "shader", "kconform.worker.reference.shader_noise:ShaderNoise", preview_runs=(3,)
+    "shader",
+    "kconform.worker.reference.shader_noise:ShaderNoise",
+    preview_runs=(3,),
+    epsilon=2.0**-14,
 )
-FP16 = Precision("fp16", "kconform.worker.reference.half_noise:HalfNoise", 2.0**-14, 65504.0)
+FP16 = Precision(
+    "fp16", "kconform.worker.reference.half_noise:HalfNoise", 2.0**-14, 65504.0, epsilon=2.0**-10
+)

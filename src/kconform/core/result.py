@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from kconform.core.backend import split_route
 from kconform.core.finding import Finding, Kind, Word
 from kconform.core.fitness import Fitness
 from kconform.core.options import Options
@@ -145,6 +146,7 @@ class Result:
     case: str
     family: str
     ops: tuple[str, ...]
+    #: The route's full name. A stored result has its back end in a field of its own.
     route: str
     device: str
     verdict: Verdict
@@ -170,12 +172,14 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         """One line of results.jsonl."""
+        backend, route = split_route(self.route)
         line = {
             "case": self.case,
             "family": self.family,
             "drawn": self.drawn,
             "ops": list(self.ops),
-            "route": self.route,
+            "backend": backend,
+            "route": route,
             "device": self.device,
             **self.verdict.to_json(),
         }

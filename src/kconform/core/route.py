@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from kconform.core.backend import qualified, split_route
 from kconform.core.case import Case
 from kconform.core.domain import Probe, Search
 from kconform.core.options import CALIBRATED, QUANTIZE, Options, frozen
@@ -15,6 +16,7 @@ from kconform.core.options import CALIBRATED, QUANTIZE, Options, frozen
 class Route:
     """One documented way from a Keras model to outputs: export, convert, load, run."""
 
+    #: With its back end in front, as in `jax/onnx`, unless that is TensorFlow.
     name: str
     #: `module:function`, imported in the worker. The function takes a Job and gives an Artifact.
     driver: str
@@ -23,6 +25,8 @@ class Route:
     graph_mode: bool = False
     #: Whether even the quick profile runs it.
     quick: bool = True
+    #: For a main route: whether the suite gives it the sweeps and whole networks unasked.
+    sweeps: bool = True
     #: Whether it opens a port on every interface. Such a route runs only when it is named.
     listens: bool = False
     #: Whether it trains the model, and is judged by the weights and not by the outputs.
@@ -39,11 +43,21 @@ class Route:
     options: Options = ()
     #: For a route that quantizes: the one that converts in the same way, and so shares its faults.
     float_route: str | None = None
+    #: For an export: the routes whose conversions it may use, the usual one first.
+    ways: tuple[str, ...] = ()
+    #: The back end that loads the model, if that is another. It is the driver's first argument.
+    loads_on: str | None = None
+    #: The package that converts, if that is not its toolchain's converter.
+    converter: str | None = None
     #: Its Toolchain fills these in. They stay as they are for another package's route.
     toolchain: str = "keras"
     devices: tuple[str, ...] = ("cpu",)
     needs: tuple[str, ...] = ()
     calibrates: bool = False
+
+    @property
+    def backend(self) -> str:
+        return split_route(self.name)[0]
 
     @property
     def quantize(self) -> str | None:
@@ -59,7 +73,7 @@ class Route:
     @property
     def fault_group(self) -> str:
         """Routes through one converter tend to share their faults."""
-        return self.toolchain if self.needs else self.name
+        return qualified(self.backend, self.toolchain) if self.needs else self.name
 
 
 def quantizing(float_route: Route, *modes: str) -> list[Route]:

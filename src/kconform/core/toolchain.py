@@ -179,6 +179,7 @@ class Toolchain:
                     graph_mode=usual.graph_mode,
                     writes=True,
                     target=usual.name,
+                    ways=self.export.ways,
                     **own,
                 )
             )

@@ -10,7 +10,7 @@ from kconform.core.finding import Finding, Kind
 from kconform.core.result import Result
 from kconform.diff.changes import cause_of
 from kconform.report.reading import RunReport
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 
 @dataclass(frozen=True)

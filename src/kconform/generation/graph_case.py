@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from kconform.backends import BACKENDS
+from kconform.core.backend import DEFAULT_BACKEND
 from kconform.core.case import Case
 from kconform.core.parts import even_parts
 from kconform.core.sites import Site, tensor_facts
@@ -15,11 +18,17 @@ from kconform.generation.keras2.graphs import adapted
 from kconform.generation.keras2.translation import Release, Untranslatable, translated
 
 
-def as_case(graph: Graph, keras_2: Release | None = None) -> Case:
+def as_case(graph: Graph, keras_2: Release | None = None, backend: str = DEFAULT_BACKEND) -> Case:
     """The graph as a case for Keras 3 or a Keras 2 release. Its id is the same on every stack."""
     source = render(graph)
     name = f"{graph.family}_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
-    case = Case(name, source, graph.family, generated=True, graph=_Cuttable(graph))
+    if not BACKENDS[backend].traces:
+        # The values that stand in for cut nodes may be tensors that NumPy cannot read.
+        source = re.sub(
+            r"np\.array\((t\d+), ", r"np.array(keras.ops.convert_to_numpy(\1), ", source
+        )
+    cuttable = _Cuttable(graph, backend=backend)
+    case = Case(name, source, graph.family, generated=True, graph=cuttable, backend=backend)
     if keras_2 is None:
         return case
     try:
@@ -34,6 +43,10 @@ def as_case(graph: Graph, keras_2: Release | None = None) -> Case:
 class _Cuttable:
     graph: Graph
     keras_2: Release | None = None
+    backend: str = DEFAULT_BACKEND
+
+    def _as_case(self, graph: Graph) -> Case:
+        return as_case(graph, self.keras_2, self.backend)
 
     def sites(self) -> list[Site]:
         live = self.graph.needed_for(tensors_in(self.graph.outputs))
@@ -43,7 +56,7 @@ class _Cuttable:
 
     def without(self, keys: frozenset[str]) -> Case | None:
         rest = cut(self.graph, keys)
-        return as_case(rest, self.keras_2) if rest else None
+        return self._as_case(rest) if rest else None
 
     def up_to(self, keys: frozenset[str]) -> Case | None:
         graph = self.graph
@@ -54,12 +67,12 @@ class _Cuttable:
         if live == graph.needed_for(ends) and set(ends) <= set(tensors_in(graph.outputs)):
             return None
         outputs = Keyed(tuple((f"y{i}", tensor) for i, tensor in enumerate(ends)))
-        return as_case(replace(graph, outputs=outputs, form=Form.FUNCTIONAL), self.keras_2)
+        return self._as_case(replace(graph, outputs=outputs, form=Form.FUNCTIONAL))
 
     def parts(self, output: int | None) -> Iterator[Case]:
         graph = self.graph
         items = graph.outputs.items if isinstance(graph.outputs, Keyed) else ()
-        models = _side_by_side(graph, dict(items))
+        models = _unconnected(graph, dict(items))
         if len(models) < 2:
             return
         # Keras flattens a dict in the order of its keys.
@@ -67,13 +80,21 @@ class _Cuttable:
         own = [[model] for model in models if output is not None and keys[output] in model]
         for chosen in (*own, *even_parts(models, (len(models) + 1) // 2)):
             outputs = Keyed(tuple(item for item in items if any(item[0] in m for m in chosen)))
-            yield as_case(replace(graph, outputs=outputs), self.keras_2)
+            yield self._as_case(replace(graph, outputs=outputs))
 
     def as_functional(self) -> Case:
-        return as_case(replace(self.graph, form=Form.FUNCTIONAL), self.keras_2)
+        return self._as_case(replace(self.graph, form=Form.FUNCTIONAL))
 
 
-def _side_by_side(graph: Graph, outputs: Mapping[str, Outputs]) -> list[set[str]]:
+def side_by_side(graph: Graph) -> list[Graph]:
+    """Return each model that stands beside others in the graph, or else the graph itself."""
+    items = graph.outputs.items if isinstance(graph.outputs, Keyed) else ()
+    models = _unconnected(graph, dict(items))
+    parts = (Keyed(tuple(item for item in items if item[0] in keys)) for keys in models)
+    return [replace(graph, outputs=outputs) for outputs in parts] or [graph]
+
+
+def _unconnected(graph: Graph, outputs: Mapping[str, Outputs]) -> list[set[str]]:
     """Return the outputs' keys, in groups that have no node in common."""
     models: list[tuple[set[str], set[Node]]] = []
     for key, tensors in outputs.items():

@@ -10,6 +10,7 @@ from functools import cache
 
 import msgspec
 
+from kconform.core.backend import DEFAULT_BACKEND
 from kconform.core.case import Case
 from kconform.core.errors import WorkerLost
 from kconform.core.paths import project_folders
@@ -63,13 +64,15 @@ def outputs_of(question: Question) -> Answer:
     return answerer(question) if answerer else ask(_own_pool(), question)
 
 
-def ask(pool: Pool, question: Question, keras_2: Release | None = None) -> Answer:
+def ask(
+    pool: Pool, question: Question, keras_2: Release | None = None, backend: str = DEFAULT_BACKEND
+) -> Answer:
     try:
         source = translated(question.source, keras_2) if keras_2 else question.source
-        case = Case("your layer", source, keras=2 if keras_2 else 3)
+        case = Case("your layer", source, keras=2 if keras_2 else 3).on(backend)
         arguments = {"case": case.to_json(), "shape": question.shape, "second": question.second}
-        pool.start(case.keras)
-        answer = pool.ask("kconform.worker.layer_outputs:outputs_of", arguments, case.keras)
+        pool.start(case.framework)
+        answer = pool.ask("kconform.worker.layer_outputs:outputs_of", arguments, case.framework)
     except Untranslatable as why:
         return str(why)
     except WorkerLost as how:

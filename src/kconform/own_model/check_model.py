@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from kconform.backends import BACKENDS
 from kconform.checking import devices
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.explain.explainer import Explainer
@@ -17,6 +18,7 @@ from kconform.checking.known.issue import KnownIssue
 from kconform.checking.lanes import Task, sharing
 from kconform.checking.narration import narrated
 from kconform.checking.other_versions import notes_on_other_versions
+from kconform.core.backend import DEFAULT_BACKEND, qualified
 from kconform.core.case import Case
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.finding import Finding, Kind
@@ -32,7 +34,7 @@ from kconform.own_model.privacy import public_explanation, public_result
 from kconform.own_model.progress import Watcher, in_words
 from kconform.own_model.request import Request, Session, opened
 from kconform.report.directory import ReportDirectory
-from kconform.toolchains.routes import ROUTES, select_routes, with_options
+from kconform.routes import ROUTES, routes_of, select_routes, with_options
 
 
 @dataclass
@@ -40,6 +42,9 @@ class ModelCheck:
     request: Request
     versions: Mapping[str, str]
     issues: Mapping[str, KnownIssue]
+    #: The back end that gave the reference, and the same in words.
+    backend: str = DEFAULT_BACKEND
+    reference: str = ""
     results: list[Checked] = field(default_factory=list)
     explanations: dict[str, Explanation] = field(default_factory=dict)
     #: The known issues whose other route was tried on this model, and was right.
@@ -74,19 +79,17 @@ def check_model(
         raise InputError("--quantize chooses the routes, so leave --route and --against out")
     devices.check_names(request.devices)
     accepted = _accepted(request)
-    usual = (
-        r for r in ROUTES.values() if r.quantize == request.quantize and (r.main or r.quantize)
-    )
-    routes = with_options(select_routes(request.routes) or usual, request.options)
+    select_routes(request.routes, list(BACKENDS))
     with opened(request) as session:
-        checker = session.checker
+        checker, brought = session.checker, None
         if request.against:
             arguments = request.against, request.allow_code, checker.pool, session.staging
-            routes = [artifact_route(*arguments)]
+            brought = artifact_route(*arguments)
         case = session.case()
+        routes = _routes(request, case.backend, brought)
         checker.discovery.require(request.devices, request.conditions.export_device, routes)
         checker.discovery.require_routes(routes if request.routes else [], request.devices)
-        runner = _Runner(session, progress)
+        runner = _Runner(session, progress, case)
         if request.baseline:
             names = _names_of(case, checker)
             if accepted and not request.update_baseline:
@@ -94,6 +97,22 @@ def check_model(
             same = accepted and accepted.names == names
             runner.baseline = accepted if accepted and same else Baseline(names, {}, Counter())
         return runner.run(case, routes, judged)
+
+
+def _routes(request: Request, backend: str, brought: Route | None) -> list[Route]:
+    if brought:
+        return [replace(brought, name=qualified(backend, brought.name))]
+    own = routes_of(backend)
+    usual = [r for r in own if r.quantize == request.quantize and (r.main or r.quantize)]
+    routes = select_routes(request.routes, [backend]) or usual
+    if not routes:
+        raise InputError(
+            f"only TensorFlow has routes that quantize, and this model is on {backend}; use "
+            "`kconform export --quantize`, or --backend tensorflow"
+        )
+    if others := [route for route in routes if route.backend != backend]:
+        raise InputError(f"the route {others[0].name} is not on {backend}, which has the model")
+    return with_options(routes, request.options)
 
 
 def _accepted(request: Request) -> Baseline | None:
@@ -113,22 +132,25 @@ def _accepted(request: Request) -> Baseline | None:
 
 
 def _names_of(case: Case, checker: Checker) -> Names:
-    checker.pool.start(case.keras)
+    checker.pool.start(case.framework)
     try:
         task, arguments = "kconform.worker.check:names_of", {"case": case.to_json()}
-        inputs, outputs = checker.pool.ask(task, arguments, case.keras, throwaway=case.graph_mode)
+        inputs, outputs = checker.pool.ask(
+            task, arguments, case.framework, throwaway=case.graph_mode
+        )
     except WorkerLost as how:
         raise InputError(f"while Keras ran the model, the worker {how}") from None
     return Names(tuple(inputs), tuple(outputs))
 
 
 class _Runner:
-    def __init__(self, session: Session, progress: Watcher) -> None:
+    def __init__(self, session: Session, progress: Watcher, case: Case) -> None:
         self._request = request = session.request
         self._checker = checker = session.checker
         self._lanes = session.lanes
         self._progress = progress
-        self._found = ModelCheck(request, checker.stack.labels, checker.issues)
+        reference = case.backend, session.reference_of(case)
+        self._found = ModelCheck(request, checker.stack.labels, checker.issues, *reference)
         self._report = session.report("check", against=request.against and request.against.name)
         self.baseline: Baseline | None = None
         #: The results that wait for those before them, by their place in the table.
@@ -163,7 +185,7 @@ class _Runner:
     def _judge(self, case: Case, places: Sequence[tuple[Route, str]]) -> None:
         results, good = self._found.results, False
         tasks = [Task(sharing(r), partial(self._checked, case, r, device)) for r, device in places]
-        with closing(self._lanes.run(tasks, case.keras)) as arrivals:
+        with closing(self._lanes.run(tasks, case.framework)) as arrivals:
             for count, (number, result) in enumerate(arrivals, 1):
                 self._early[number] = result
                 while len(results) in self._early:
@@ -208,7 +230,7 @@ class _Runner:
         arguments = {"check": Check(case, route, route.devices[0]).to_json()}
         try:
             task = "kconform.worker.check:fixed_shapes"
-            shapes = self._checker.pool.ask(task, arguments, case.keras)
+            shapes = self._checker.pool.ask(task, arguments, case.framework)
         except WorkerLost:
             # The check itself will say what happens to it.
             return case
@@ -225,7 +247,7 @@ class _Runner:
         try:
             task = "kconform.worker.check:diverging_layer"
             arguments = {"check": check, "sample": wrong.locus.sample}
-            note = self._checker.pool.ask(task, arguments, result.witness.keras)
+            note = self._checker.pool.ask(task, arguments, result.witness.framework)
         except WorkerLost as how:
             note = f"while looking for the first diverging layer, the worker {how}"
         return replace(result, verdict=replace(verdict, notes=(*verdict.notes, note)))
@@ -264,7 +286,7 @@ class _Runner:
 
         order = sorted(groups)
         tasks = [Task(groups[i], partial(explained, i), sharing(routes[i])) for i in order]
-        with closing(self._lanes.run(tasks, case.keras)) as arrivals:
+        with closing(self._lanes.run(tasks, case.framework)) as arrivals:
             for number, result in arrivals:
                 found.results[order[number]] = result
                 for cause in filter(None, result.causes):

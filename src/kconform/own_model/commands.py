@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
+from kconform.backends import BACKENDS
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.domain import range_flags
 from kconform.core.finding import LABELS, Kind
@@ -14,7 +15,7 @@ from kconform.own_model.files.outs import FORMATS
 from kconform.own_model.files.presets import is_preset
 from kconform.own_model.forms import FileForm
 from kconform.own_model.request import Request, Shapes
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 
 def mending(
@@ -23,11 +24,13 @@ def mending(
     """For the formats whose findings all have a remedy, or are only about names and order."""
     extensions = []
     for extension, (_, route) in FORMATS.items():
-        own = (r for r in results if ROUTES[r.route].toolchain == route.toolchain)
+        known = [(r, ROUTES[r.route]) for r in results if r.route in ROUTES and r.verdict.findings]
         # One command has one mode.
-        own = (r for r in own if ROUTES[r.route].quantize == request.quantize)
-        failed = [r.verdict for r in own if r.verdict.findings]
-        if failed and all(_is_mendable(verdict, issues) for verdict in failed):
+        wanted = route.toolchain, request.quantize
+        failed = [(r, way) for r, way in known if (way.toolchain, way.quantize) == wanted]
+        # From another back end, an export does without that one's exporters if it can.
+        usual = (r.verdict for r, way in failed if BACKENDS[way.backend].traces)
+        if failed and all(_is_mendable(verdict, issues) for verdict in usual):
             extensions.append(extension)
     if not extensions:
         return None
@@ -67,6 +70,7 @@ def _is_mendable(verdict: Verdict, issues: Mapping[str, KnownIssue]) -> bool:
 
 def _flags(request: Request) -> Iterator[str]:
     values = [
+        ("backend", request.backend),
         ("inputs", request.inputs),
         *(("custom", each) for each in request.custom),
         *(("known", each) for each in request.known),

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from kconform.checking.carrying import with_fixed_weights
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.explain.blockers import with_all_blockers
 from kconform.checking.explain.explainer import Explainer, Policy
@@ -32,7 +33,7 @@ from kconform.own_model.quantizing import quantized_file
 from kconform.own_model.request import Request, Session, Shapes, opened
 from kconform.processes.capacity import MEMORY_EACH
 from kconform.report.directory import ReportDirectory
-from kconform.toolchains.routes import with_options
+from kconform.routes import ROUTES, on_backend, with_options
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,9 @@ class ModelExport:
     request: Request
     form: FileForm
     issues: Mapping[str, KnownIssue]
+    #: The back end that gave the reference, and the same in words.
+    backend: str
+    reference: str
     files: list[Exported] = field(default_factory=list)
     #: The extensions of the formats that were tried with this model, and conformed.
     working: list[str] = field(default_factory=list)
@@ -96,6 +100,7 @@ def export_model(
         case = form.applied_to(session.case())
         if request.devices:
             case = replace(case, setup=replace(case.setup, single_rows=True, static=True))
+        case = with_fixed_weights(case, session.staging, session.checker.pool)
         routes = [replace(out.route, devices=FOR_EXPORT) for out in outs]
         session.checker.discovery.require(request.devices, request.conditions.export_device, routes)
         if request.quantize in IN_INTEGERS:
@@ -111,7 +116,8 @@ class _Exporter:
         self._progress = progress
         self._results: dict[tuple[Case, Route], Checked] = {}
         self._figures: dict[tuple[Case, Route], QuantizedFile] = {}
-        self._done = ModelExport(session.request, form, session.checker.issues)
+        reference = case.backend, session.reference_of(case)
+        self._done = ModelExport(session.request, form, session.checker.issues, *reference)
 
     def run(self, outs: Sequence[Out]) -> ModelExport:
         files, report, complete = self._done.files, self._session.report("export"), False
@@ -121,7 +127,7 @@ class _Exporter:
         work = self._exported_afresh if saved else self._exported
         tasks = [Task(saved and sharing(r), partial(work, case, r)) for r in routes]
         try:
-            with closing(self._session.lanes.run(tasks, case.keras)) as arrivals:
+            with closing(self._session.lanes.run(tasks, case.framework)) as arrivals:
                 for number, result in arrivals:
                     self._results[case, routes[number]] = result
                     for out in (out for out in outs if out.route == routes[number]):
@@ -149,7 +155,7 @@ class _Exporter:
         files, issues = self._done.files, self._done.issues
         explainer = Explainer(self._session.checker, Policy(reproduce=False, private=True))
         for number, file in enumerate(files):
-            result = explainer.explained(file.result, file.out.route, issues)
+            result = explainer.explained(file.result, ROUTES[file.result.route], issues)
             files[number] = replace(file, result=result)
             for cause in filter(None, result.causes):
                 report.explain(public_explanation(explainer[cause]))
@@ -177,7 +183,7 @@ class _Exporter:
                 result = checker.export(case, asked, *arguments)
             return result if result.verdict.findings else with_accuracy(result, request.accuracy)
 
-        result = judged(asked := self._with_options(route))
+        result = judged(asked := on_backend(self._with_options(route), case.backend))
         if request.quantize:
             result, self._figures[case, route] = quantized_file(
                 result,
@@ -193,12 +199,14 @@ class _Exporter:
         return with_options([route], self._session.request.route_options)[0]
 
     def _with_all_blockers(self, file: Exported) -> Exported:
-        if all(finding.kind is Kind.ACCURACY for finding in file.result.verdict.new):
+        new, converted = file.result.verdict.new, file.result.converted
+        if converted is None or all(finding.kind is Kind.ACCURACY for finding in new):
             return file
         self._progress.doing(f"looking for the layers that block {file.out.path}")
         assert file.result.witness is not None
-        case = self._case.with_probes(file.result.witness.setup.probes)
-        arguments = case, self._with_options(file.out.route), file.result
+        backend = converted.route.backend
+        case = self._case.with_probes(file.result.witness.setup.probes).on(backend)
+        arguments = case, on_backend(self._with_options(file.out.route), backend), file.result
         return replace(file, result=with_all_blockers(self._session.checker, *arguments))
 
     def _with_fixed_sizes(self, file: Exported) -> Exported:

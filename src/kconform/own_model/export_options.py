@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from kconform.checking.checker import Checker
 from kconform.checking.export import exported_case
+from kconform.core.backend import DEFAULT_BACKEND
 from kconform.core.case import Case
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.fitness import Limits
@@ -75,8 +76,11 @@ def _rows(case: Case, calibrated: bool, checker: Checker) -> Sequence[int]:
     """Return the number of given rows, and of the unseen ones. Only a worker knows `inputs()`."""
     if case.setup.model_file and not case.setup.inputs:
         return 0, 0
+    if case.setup.derives:
+        # Only TensorFlow takes a model apart.
+        case = case.on(DEFAULT_BACKEND)
     arguments = {"case": exported_case(case).to_json(), "calibrated": calibrated}
     try:
-        return list(checker.pool.ask("kconform.worker.check:given_rows", arguments, case.keras))
+        return list(checker.pool.ask("kconform.worker.check:given_rows", arguments, case.framework))
     except WorkerLost as how:
         raise InputError(f"{case.path}: while it built the model, the worker {how}") from None

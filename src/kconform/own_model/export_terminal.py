@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.filesize import decimal
 
 from kconform.checking.export import RightFile
+from kconform.core.backend import split_route
 from kconform.core.domain import spelled_range
 from kconform.core.finding import BREAKDOWNS, Finding, Kind
 from kconform.core.interface import Feature
@@ -22,7 +23,7 @@ from kconform.remedies.prices import price_of
 from kconform.report.chart import spelled
 from kconform.report.error_text import brief
 from kconform.report.fitness_text import milliseconds, quantized_lines
-from kconform.toolchains.routes import like
+from kconform.routes import like
 
 _MOST_SIZES = 5
 
@@ -39,8 +40,9 @@ def show(done: ModelExport, console: Console) -> None:
         console.print(heading, style="bold green" if written else "bold red", soft_wrap=True)
         lines = _written(done, file) if written else _blockers(done, file)
         console.print("\n".join(f"  {printable(line)}" for line in lines), soft_wrap=True)
+    console.print(f"\nreference: {done.reference}", soft_wrap=True)
     if done.request.report_dir:
-        console.print(f"\nreport: {done.request.report_dir / 'index.html'}", soft_wrap=True)
+        console.print(f"report: {done.request.report_dir / 'index.html'}", soft_wrap=True)
 
 
 def _written(done: ModelExport, file: Exported) -> Iterator[str]:
@@ -115,6 +117,16 @@ def _each_once(findings: Sequence[Finding]) -> Iterator[Finding]:
     yield from firsts.values()
 
 
+def _flags_for_a_script(done: ModelExport, file: Exported) -> str | None:
+    """Return the flags of the check that converts as this export did."""
+    converted = file.result.converted
+    route = like(converted.route, done.request.quantize) if converted else None
+    if route is None:
+        return None
+    backend, name = split_route(route)
+    return f"--route {name}" + (f" --backend {backend}" if backend != done.backend else "")
+
+
 def _blockers(done: ModelExport, file: Exported) -> Iterator[str]:
     verdict = file.result.verdict
     if file.trouble:
@@ -133,8 +145,8 @@ def _blockers(done: ModelExport, file: Exported) -> Iterator[str]:
             how = "without --integer-only" if request.integer_only else "on enough rows"
             if can_leave_floats(file.out.route, int8):
                 yield f"{how}, --quantize int8 leaves the layers that lose most in floats"
-    elif verdict.new and (route := like(file.out.route, done.request.quantize)):
-        yield f"for a script that shows a new fault, run `kconform check` with `--route {route}`"
+    elif verdict.new and (flags := _flags_for_a_script(done, file)):
+        yield f"for a script that shows a new fault, run `kconform check` with `{flags}`"
     if verdict.reason:
         yield hinted(verdict.reason)
     if verdict.remedied:

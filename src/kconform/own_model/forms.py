@@ -52,6 +52,6 @@ def other_forms(
         return
     arguments = {"case": exported_case(case).to_json(), "blockers": sorted(layers)}
     with suppress(WorkerLost):
-        ways = checker.pool.ask("kconform.worker.check:layers_around", arguments, case.keras)
+        ways = checker.pool.ask("kconform.worker.check:layers_around", arguments, case.framework)
         for after, until in ways:
             yield FileForm(tuple(after) or form.after, tuple(until) or form.until)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,13 @@ def definitions(model: Any, folder: Path) -> list[str]:
     return [str(path)]
 
 
+def backend_of(model: Any) -> str | None:
+    """Return the back end that holds the model, or None for Keras 2."""
+    keras = sys.modules.get("keras")
+    is_keras_3 = keras and hasattr(keras, "ops") and isinstance(model, keras.Model)
+    return str(keras.backend.backend()) if keras and is_keras_3 else None
+
+
 def saved(model: Any, folder: Path) -> Path:
     try:
         model.save(str(folder / "model.keras"))
@@ -59,10 +67,10 @@ def saved(model: Any, folder: Path) -> Path:
 def require_same(model: Any, case: Case, pool: Pool, staging: Path) -> None:
     """Refuses a model that is another once it is loaded, since that one would be judged."""
     path = staging / "loaded.npz"
-    pool.start(case.keras)
+    pool.start(case.framework)
     try:
         arguments = {"case": case.to_json(), "path": str(path)}
-        loaded = pool.ask("kconform.worker.check:first_call", arguments, case.keras)
+        loaded = pool.ask("kconform.worker.check:first_call", arguments, case.framework)
     except WorkerLost:
         # The check itself will say what happens to it.
         return
@@ -102,7 +110,9 @@ def _outputs(model: Any, inputs: Any) -> list[Array]:
         nested = isinstance(items, (list, tuple))
         return [leaf for each in items for leaf in leaves(each)] if nested else [tree]
 
-    arrays = (np.asarray(x) for x in leaves(model(inputs, training=False)) if x is not None)
+    # Keras 3 is imported if it has made the model, and knows how to read its back end's tensors.
+    read = sys.modules["keras"].ops.convert_to_numpy if backend_of(model) else np.asarray
+    arrays = (np.asarray(read(x)) for x in leaves(model(inputs, training=False)) if x is not None)
     return [each.astype("S") if each.dtype == object else each for each in arrays]
 
 

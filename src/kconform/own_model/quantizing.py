@@ -14,8 +14,8 @@ from kconform.core.result import Status
 from kconform.core.route import Check, Route
 from kconform.own_model.accuracy import is_unfit
 from kconform.own_model.request import Request
+from kconform.routes import with_options
 from kconform.toolchains import TOOLCHAINS
-from kconform.toolchains.routes import with_options
 
 _SEARCH = "kconform.worker.export.float_layers:search"
 _MEASURE = "kconform.worker.export.trials:beside_floats"
@@ -70,6 +70,6 @@ def _asked(checker: Checker, task: str, check: Check | None, **more: Any) -> Any
     """Return a worker's answer, or None if it was lost. Nothing that is judged depends on it."""
     assert check is not None
     try:
-        return checker.pool.ask(task, {"check": check.to_json(), **more}, check.case.keras)
+        return checker.pool.ask(task, {"check": check.to_json(), **more}, check.case.framework)
     except WorkerLost:
         return None

@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from kconform.backends import BACKENDS
+from kconform.backends.choice import chosen_backend, keras_setting
 from kconform.checking.checker import Checker
 from kconform.checking.explain.explainer import Policy
 from kconform.checking.known.files import load_known_issues
@@ -17,7 +19,7 @@ from kconform.core.domain import Ranges
 from kconform.core.finding import Kind
 from kconform.core.fitness import Limits
 from kconform.core.options import CALIBRATED, INTEGER_ONLY, QUANTIZE
-from kconform.core.route import Conditions
+from kconform.core.route import Conditions, Route
 from kconform.own_model import live
 from kconform.own_model.files.arrays import checked_samples, split_key
 from kconform.own_model.files.models import model_case, split_function
@@ -28,7 +30,7 @@ from kconform.processes.supervisor import scratch_folder
 from kconform.processes.warm import WARM_WORKERS
 from kconform.report.directory import ReportDirectory, describe_run
 from kconform.report.ownership import claimed, require_outside
-from kconform.toolchains.routes import ROUTES
+from kconform.routes import ROUTES
 
 #: A worker holds a model's weights many times over: in Keras, in traces and in converters.
 _COPIES = 16
@@ -40,6 +42,8 @@ class Request:
     model: str
     conditions: Conditions
     policy: Policy = field(default_factory=lambda: Policy(private=True))
+    #: None to follow Keras' own setting.
+    backend: str | None = None
     routes: Sequence[str] = ()
     devices: Sequence[str] = ()
     #: The values of the toolchains' options, by name.
@@ -87,14 +91,19 @@ class Request:
 
     @property
     def calibrates(self) -> bool:
-        return self.quantize in CALIBRATED or any(ROUTES[name].calibrated for name in self.routes)
+        return self.quantize in CALIBRATED or any(each.calibrated for each in self._named_routes)
+
+    @property
+    def _named_routes(self) -> list[Route]:
+        """Those that TensorFlow has, which alone quantizes."""
+        return [ROUTES[name] for name in self.routes if name in ROUTES]
 
     @property
     def fitness(self) -> bool | None:
         """As in Setup."""
         if self.accuracy != Limits():
             return True
-        named = any(ROUTES[name].quantize for name in self.routes)
+        named = any(each.quantize for each in self._named_routes)
         return False if named or self.against or self.quantize else None
 
 
@@ -128,9 +137,19 @@ class Session:
             holds_out=request.calibrates,
         )
         case = replace(case, setup=setup)
+        if case.keras == 3:
+            case = case.on(chosen_backend(request.backend, self.checker.stack))
         if request.live is not None:
             live.require_same(request.live, case, pool, self.staging)
         return case
+
+    def reference_of(self, case: Case) -> str:
+        """Return in words which Keras gives the case's reference, and why that one."""
+        words = f"Keras {case.keras} on {BACKENDS[case.backend].title}"
+        setting, origin = keras_setting()
+        if case.backend != (self.request.backend or setting):
+            return f"{words}, its only back end"
+        return f"{words}, as {origin} says" if origin and not self.request.backend else words
 
     def report(self, command: str, **fields: Any) -> ReportDirectory | None:
         request = self.request

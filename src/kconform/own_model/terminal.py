@@ -57,8 +57,9 @@ def show_findings(checked: ModelCheck, console: Console) -> None:
     for lines, places in told.items():
         console.print(f"\n{', '.join(places)}", style="bold", soft_wrap=True)
         console.print("\n".join(f"  {printable(line)}" for line in lines), soft_wrap=True)
+    console.print(f"\nreference: {checked.reference}", soft_wrap=True)
     if folder := checked.request.report_dir:
-        console.print(f"\nreport: {folder / 'index.html'}", soft_wrap=True)
+        console.print(f"report: {folder / 'index.html'}", soft_wrap=True)
     if command := mending(checked.request, checked.results, checked.issues):
         console.print(f"\nto get files that conform:\n  {printable(command)}", soft_wrap=True)
 

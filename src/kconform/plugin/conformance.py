@@ -11,10 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from hypothesis import currently_in_test_context, reject
+
+from kconform.backends import BACKENDS
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.explain.explainer import SHRINK_SECONDS, Explainer
 from kconform.checking.explain.fault import Fault
 from kconform.checking.packing import gains_from_packs, in_packs
+from kconform.core.backend import Framework
 from kconform.core.case import Case, load_case
 from kconform.core.errors import BrokenStack, DiskFull, InputError
 from kconform.core.reason import Reason, Why
@@ -27,6 +31,7 @@ from kconform.plugin.budget import OutOfTime
 from kconform.plugin.item_results import Abort, ItemResults, Nonconformance, SmallEnough
 from kconform.plugin.keras_versions import case_for, keras_2_of
 from kconform.plugin.packing import Packed, is_packable
+from kconform.plugin.porting import has_a_port, ported
 from kconform.plugin.replays import replayed
 from kconform.plugin.settings import Settings
 from kconform.report.failure import describe
@@ -71,7 +76,11 @@ class Conformance:
         if self.waiting is not None and isinstance(model, Graph):
             self.waiting.append(model)
             return
-        case = case_for(model, self.settings)
+        if not has_a_port(model, self.route.backend):
+            if currently_in_test_context():
+                reject()
+            return
+        case = self.case_of(model)
         if case not in self._results:
             if self._fault is None and not self.is_selected(case):
                 return
@@ -91,6 +100,16 @@ class Conformance:
             if result is not self.results.checks[self._before_shrinking - 1]:
                 self.results.checks[self._before_shrinking :] = [result]
             raise Nonconformance
+
+    def case_of(self, model: Graph | Case) -> Case:
+        """Return the model as a case for this test's Keras and back end."""
+        backend = self.route.backend
+        if BACKENDS[backend].traces:
+            return case_for(model, self.settings)
+        needs = {*BACKENDS[backend].needs, *self.route.needs}
+        runs = needs <= self.settings.stack.versions.keys()
+        with self.guarded():
+            return ported(model, backend, self.checker.refusal if runs else lambda case: None)
 
     def catch_up(self) -> bool:
         """Check the waiting graphs, up to the first new finding. Return whether there is none."""
@@ -112,7 +131,8 @@ class Conformance:
         `packed` is what `pack` made of these and other tests' models.
         """
         __tracebackhide__ = True
-        cases = {case_for(model, self.settings): model for model in map(_loaded, models)}
+        present = (each for each in map(_loaded, models) if has_a_port(each, self.route.backend))
+        cases = {self.case_of(model): model for model in present}
         self._packed = packed or self.pack(m for m in cases.values() if isinstance(m, Graph))
         for case, model in cases.items():
             if self.is_selected(case):
@@ -140,8 +160,9 @@ class Conformance:
     def layer_outputs(self, question: Question) -> Answer:
         """Answer `strategies.around`, with this test's workers and Keras."""
         with self.guarded():
-            self.checker.pool.expect(self.route, self.device, self.settings.keras)
-            return ask(self.checker.pool, question, keras_2_of(self.settings))
+            framework = Framework(self.settings.keras, self.route.backend)
+            self.checker.pool.expect(self.route, self.device, framework)
+            return ask(self.checker.pool, question, keras_2_of(self.settings), framework.backend)
 
     def pack(self, graphs: Iterable[Graph], convert: bool = False) -> Packed:
         """Convert those together that can be. One that passes so is not converted again."""
@@ -165,7 +186,9 @@ class Conformance:
     def again(self, failure: Failure) -> None:
         """Run an earlier failure from its stored source."""
         __tracebackhide__ = True
-        case = replayed(failure, self.settings)
+        case = replayed(
+            failure, self.settings, None if BACKENDS[self.route.backend].traces else self.case_of
+        )
         if not self.is_selected(case):
             return
         self.results.replayed = True

@@ -49,7 +49,7 @@ class Focus:
         if reason := checker.why_skipped(case, route, device):
             return reason.code is not Why.DEVICE_ABSENT
         if (key := (case, route.exports)) not in self._contents:
-            checker.pool.expect(route, device, case.keras)
+            checker.pool.expect(route, device, case.framework)
             self._contents[key] = contents_of(case, self.issues, checker.pool, route.exports)
         if (contents := self._contents[key]) is None:
             return True

@@ -10,7 +10,9 @@ from typing import Any
 
 import pytest
 
+from kconform.backends import BACKENDS
 from kconform.checking.options import add_shared_options
+from kconform.core.backend import DEFAULT_BACKEND
 from kconform.core.options import count
 from kconform.plugin.budget import minutes
 from kconform.plugin.given import PREFIX
@@ -87,6 +89,12 @@ def add_suite_options(add: Callable[..., object]) -> None:
         type=int,
         choices=[2, 3],
         help="the Keras generation to generate models for (default: the one that tf.keras is)",
+    )
+    add(
+        "--backend",
+        **repeatable,
+        choices=list(BACKENDS),
+        help=f"the back end that Keras runs on; repeatable (default: {DEFAULT_BACKEND})",
     )
     add(
         "--stack-name",

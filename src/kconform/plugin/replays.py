@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from kconform.core.case import Case, load_case
 from kconform.core.paths import CASES
@@ -15,17 +15,20 @@ from kconform.plugin.settings import Settings
 from kconform.report.replay import Failure
 
 
-def replayed(failure: Failure, settings: Settings) -> Case:
+def replayed(
+    failure: Failure, settings: Settings, port: Callable[[graph.Graph | Case], Case] | None = None
+) -> Case:
     """The stored source, for the Keras that it was written for.
 
     Known issues recognise a model by its graph or its file. Either counts only while it still
     gives that source. Otherwise the stored source is used, without the known issues' nodes.
+    `port` makes the cases for a back end other than TensorFlow.
     """
     case = failure.case
     settings = dataclasses.replace(settings, keras=case.keras)
     if settings.stack.has_keras(case.keras):
         for origin in _origins(failure, settings):
-            today = case_for(origin, settings)
+            today = port(origin) if port else case_for(origin, settings)
             if (today.name, today.source) == (case.name, case.source):
                 return today
     return dataclasses.replace(case, source=failure.remainder or case.source, generated=False)

@@ -17,7 +17,7 @@ def selection(config: pytest.Config) -> list[str]:
     for flag, name in (("-k", "keyword"), ("-m", "markexpr")):
         if option[name]:
             words += [flag, option[name]]
-    for name in ("route", "device", "op", "issue", "deselect", "ignore", "ignore_glob"):
+    for name in ("backend", "route", "device", "op", "issue", "deselect", "ignore", "ignore_glob"):
         words += (f"--{name.replace('_', '-')}={value}" for value in option[name] or ())
     words = [word for word in words if word != "--device=all"]
     return words + [f"--{name}" for name in ("lf", "stepwise") if option.get(name)]

@@ -14,11 +14,13 @@ from typing import Any
 
 import pytest
 
+from kconform.backends.choice import require_installed
 from kconform.checking import devices
 from kconform.checking.devices import Discovery
 from kconform.checking.known.files import issues_named, load_known_issues, read_file
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.options import conditions_from, route_options_from
+from kconform.core.backend import DEFAULT_BACKEND
 from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.core.paths import ROOT
@@ -35,8 +37,8 @@ from kconform.processes.probe import probe
 from kconform.report.ownership import check_writable, require_outside
 from kconform.report.reading import is_report
 from kconform.report.replay import Failure, read_failures
+from kconform.routes import routes_of, select_routes, with_options
 from kconform.toolchains import TOOLCHAINS
-from kconform.toolchains.routes import ROUTES, select_routes, with_options
 
 DEFAULT_SEED = 1
 PACK = 16
@@ -175,9 +177,10 @@ def read_settings(config: pytest.Config) -> Settings:
     if seed is None:
         seed = _fresh_seed(option.shard) if profile.nightly else DEFAULT_SEED
     options, conditions = route_options_from(option), conditions_from(option)
-    chosen = with_options(select_routes(option.route), options)
+    backends = list(dict.fromkeys(option.backend)) or [DEFAULT_BACKEND]
+    chosen = with_options(select_routes(option.route, backends), options)
     stack = probe(option.python, option.software_gpu)
-    every = with_options(ROUTES.values(), options)
+    every = with_options(routes_of(*backends), options)
     unasked = [route for route in every if not (route.listens or route.writes or route.quantize)]
     if worker:
         issues, cases = [*load_known_issues(), *shared["issues"]], shared["cases"]
@@ -191,6 +194,11 @@ def read_settings(config: pytest.Config) -> Settings:
     if not stack.has_keras(keras):
         missing = "tf-keras" if keras == 2 else "Keras 3"
         raise InputError(f"cannot generate for Keras {keras}: {stack.python} has no {missing}")
+    for backend in dict.fromkeys([*backends, *(route.backend for route in chosen)]):
+        if keras == 2 and backend != DEFAULT_BACKEND:
+            raise InputError(f"Keras 2 runs only on TensorFlow, so it cannot go with {backend}")
+        if not worker:
+            require_installed(backend, stack)
     devices.check_names(option.device)
     if option.no_repro and option.repro_known:
         raise InputError("--no-repro and --repro-known rule each other out")
@@ -216,6 +224,7 @@ def read_settings(config: pytest.Config) -> Settings:
     # Witnesses tell of known issues and find no new fault, so a plain run saves their time.
     about_issues = option.known or option.strict_known or option.repro_known
     silent_witnesses = shared.get("silent_witnesses", bool(about_issues or selection(config)))
+    sweeping = [route for route in unasked if route.main and route.sweeps]
     return Settings(
         profile=profile,
         seed=seed,
@@ -228,8 +237,8 @@ def read_settings(config: pytest.Config) -> Settings:
         carried=carried,
         routes=routes,
         named_routes=bool(chosen),
-        main_routes=chosen or [route for route in unasked if route.main],
-        converter_routes=chosen or [r for r in unasked if r.main and (r.needs or profile.thorough)],
+        main_routes=chosen or sweeping,
+        converter_routes=chosen or [r for r in sweeping if r.needs or profile.thorough],
         export_routes=[route for route in chosen or every if route.writes],
         quantizing_routes=[route for route in chosen or every if route.quantize],
         options=options,

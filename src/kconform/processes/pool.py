@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from kconform.core import disk
+from kconform.core.backend import Framework
 from kconform.core.case import Case
 from kconform.core.domain import Probe
 from kconform.core.errors import BrokenStack, DiskFull, InputError, InternalError, WorkerLost
@@ -31,11 +32,12 @@ from kconform.processes.failed_import import FailedImport
 from kconform.processes.supervisor import TRIES, current_folder
 from kconform.processes.worker_process import IMPORT_TIMEOUT, WorkerProcess
 from kconform.processes.workers import SHARED_WORKERS, WorkerKind, Workers
+from kconform.routes import as_its_device_takes
 from kconform.toolchains import TOOLCHAINS
-from kconform.toolchains.routes import as_its_device_takes
 
 #: The most tries in all. A kill during the imports is cheap and not the model's fault.
 _STARTS = 10
+_USUAL = Framework()
 
 
 @dataclass
@@ -83,7 +85,7 @@ class Pool:
         if (case, check.original) in self._without_reference:
             return self._without_reference[case, check.original]
         self.require_privacy(route)
-        kind = self.expect(route, check.device, case.keras)
+        kind = self.expect(route, check.device, case.framework)
         arguments = {"check": check.to_json(), "record": record}
         # Graph mode cannot be switched back off.
         requests = self._persist(kind, "kconform.worker.check:run", arguments, case.graph_mode)
@@ -95,10 +97,10 @@ class Pool:
             self._without_reference[case, check.original] = reply
         return reply
 
-    def expect(self, route: Route, device: str, keras: int) -> WorkerKind:
+    def expect(self, route: Route, device: str, framework: Framework) -> WorkerKind:
         """Has the route's modules imported before its kind of worker is next forked."""
         toolchain = TOOLCHAINS[route.toolchain]
-        kind = self._kind(keras, toolchain.device(device), route.listens)
+        kind = self._kind(framework, toolchain.device(device), route.listens)
         self.workers.launcher(kind).expect(("tensorflow", *toolchain.imports))
         return kind
 
@@ -106,12 +108,12 @@ class Pool:
         self,
         task: str,
         arguments: Mapping[str, Any],
-        keras: int = 3,
+        framework: Framework = _USUAL,
         device: Device | None = None,
         throwaway: bool = False,
     ) -> Any:
         """Call `module:function` in a worker, for anything that is not a check."""
-        requests = self._persist(self._kind(keras, device), task, arguments, throwaway)
+        requests = self._persist(self._kind(framework, device), task, arguments, throwaway)
         last = requests[-1]
         if last.answer is None:
             raise WorkerLost(_gave_up(requests) if last.killed else last.how, last.killed)
@@ -139,7 +141,7 @@ class Pool:
             "as_exported": case.as_exported,
             "pattern": asdict(pattern),
         }
-        return self.ask(f"kconform.worker.lookup:{task}", arguments, case.keras)
+        return self.ask(f"kconform.worker.lookup:{task}", arguments, case.framework)
 
     def require_privacy(self, route: Route) -> None:
         if route.listens and not self._conditions.allow_listening and isolation.obstacle():
@@ -149,11 +151,11 @@ class Pool:
                 "with its port open to anyone who can reach this machine"
             )
 
-    def start(self, keras: int) -> None:
+    def start(self, framework: Framework = _USUAL) -> None:
         """Imports TensorFlow now, where Ctrl-C can end the wait, and not in a lane's thread."""
-        self.workers.launcher(self._kind(keras, None)).expect(["tensorflow"])
+        self.workers.launcher(self._kind(framework, None)).expect(["tensorflow"])
         with contextlib.suppress(WorkerLost):
-            self.ask("os:getpid", {}, keras)
+            self.ask("os:getpid", {}, framework)
 
     def stop(self) -> None:
         """From another thread: its present request and all later ones end as on Ctrl-C."""
@@ -167,10 +169,12 @@ class Pool:
         elif not self._borrowed:
             self.workers.close()
 
-    def _kind(self, keras: int, device: Device | None, listens: bool = False) -> WorkerKind:
+    def _kind(
+        self, framework: Framework, device: Device | None, listens: bool = False
+    ) -> WorkerKind:
         gpu = bool(device and device.tensorflow_gpu) or self._conditions.export_device == "gpu"
         cuda = bool(device and device.rule) and "nvidia" in self.stack.features
-        return WorkerKind(keras, gpu, listens, cuda and not gpu)
+        return WorkerKind(framework.keras, gpu, listens, cuda and not gpu, framework.backend)
 
     def _persist(
         self, kind: WorkerKind, task: str, arguments: Mapping[str, Any], throwaway: bool = False
@@ -238,6 +242,9 @@ class Pool:
             request.reply = _with_event(request.reply, event, message)
             if event == "stage":
                 request.doing = Stage(message["stage"])
+            elif event == "question":
+                worker.tell(self._answered_for(worker, **message))
+                deadline = time.monotonic() + timeout
             elif event == "progress":
                 deadline = time.monotonic() + timeout
             elif event == "import":
@@ -248,6 +255,24 @@ class Pool:
             elif event in ("answer", "disk full", "import failed", "bad input", "bug"):
                 request.answer = {"event": event, **message}
         request.reply = replace(request.reply, log=worker.log())
+
+    def _answered_for(
+        self, asker: WorkerProcess, backend: str, task: str, **arguments: Any
+    ) -> dict[str, Any]:
+        """Have a worker on another back end do a task for one that is in the middle of a check."""
+        framework = Framework(backend=backend)
+        self.workers.launcher(self._kind(framework, None)).expect(["tensorflow"])
+        try:
+            self.ask(task, arguments, framework)
+        except (DiskFull, BrokenStack):
+            raise
+        except InputError as error:
+            return {"problem": str(error), "lost": False}
+        except WorkerLost as how:
+            return {"problem": f"the worker {how}", "lost": True}
+        finally:
+            self._busy = asker
+        return {"problem": None}
 
 
 def _with_event(reply: Reply, event: str, message: Mapping[str, Any]) -> Reply:

@@ -10,11 +10,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from kconform.backends import PACKAGES
 from kconform.core.errors import InputError
 from kconform.core.stack import Origin, Stack
 from kconform.processes import probe_main
 from kconform.processes.software_gpu import find_driver
-from kconform.toolchains import PACKAGES
 
 
 def probe(python: str | None = None, software_gpu: bool = False) -> Stack:

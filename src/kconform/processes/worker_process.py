@@ -89,9 +89,13 @@ class WorkerProcess:
         if self.requests:
             self._log.truncate(0)
         self.requests += 1
+        self.tell(request)
+
+    def tell(self, message: Mapping[str, Any]) -> None:
+        """Send a request, or the answer to a question that the worker has asked."""
         # If the worker is gone, receive() says so.
         with contextlib.suppress(BrokenPipeError):
-            self._requests.write(json.dumps(request).encode() + b"\n")
+            self._requests.write(json.dumps(message).encode() + b"\n")
             self._requests.flush()
 
     def receive(self, timeout: float) -> dict[str, Any]:

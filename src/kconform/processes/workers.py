@@ -5,6 +5,8 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import NamedTuple
 
+from kconform.backends import BACKENDS
+from kconform.core.backend import BACKEND_VARIABLE, DEFAULT_BACKEND
 from kconform.core.stack import Stack
 from kconform.core.toolchain import GPU_VARIABLE
 from kconform.processes import isolation, software_gpu
@@ -13,7 +15,6 @@ from kconform.processes.worker_process import WorkerProcess
 from kconform.toolchains import TOOLCHAINS
 
 _ENVIRONMENT = {
-    "KERAS_BACKEND": "tensorflow",
     "NVIDIA_TF32_OVERRIDE": "0",
     # Workers run side by side, where the spinning threads of NumPy slow each other down.
     "OPENBLAS_NUM_THREADS": "1",
@@ -38,6 +39,7 @@ class WorkerKind(NamedTuple):
     listens: bool = False
     #: Whether another runtime than TensorFlow may see NVIDIA's cards.
     cuda: bool = False
+    backend: str = DEFAULT_BACKEND
 
 
 class Workers:
@@ -56,6 +58,7 @@ class Workers:
             legacy = self.stack.switches_keras(kind.keras)
             choices = {"TF_USE_LEGACY_KERAS": legacy, GPU_VARIABLE: kind.gpu}
             environment = _ENVIRONMENT | {name: str(int(on)) for name, on in choices.items()}
+            environment |= {BACKEND_VARIABLE: kind.backend, **BACKENDS[kind.backend].environment}
             environment |= software_gpu.environment_for(self.stack.software_gpu)
             if not (kind.gpu or kind.cuda):
                 # The converters' Grappler asks CUDA itself, whatever TensorFlow is told to see.

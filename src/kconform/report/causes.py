@@ -15,8 +15,8 @@ from kconform.report.extent import Run, parts_of
 from kconform.report.issue_text import issue_text
 from kconform.report.reading import RunReport
 from kconform.report.tally import MARKS, state_of
+from kconform.routes import ROUTES
 from kconform.toolchains import TOOLCHAINS
-from kconform.toolchains.routes import ROUTES
 
 
 @dataclass

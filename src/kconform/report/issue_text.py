@@ -6,13 +6,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from kconform.backends import BACKENDS, PACKAGES
 from kconform.checking.explain.explanation import Explanation, Reproduction
+from kconform.core.backend import split_route
 from kconform.core.finding import BREAKDOWNS, Kind, Part
 from kconform.core.text import printable, printable_lines
 from kconform.core.toolchain import Package
 from kconform.report.extent import versions_of
-from kconform.toolchains import PACKAGES, TOOLCHAINS
-from kconform.toolchains.routes import ROUTES, device_of
+from kconform.routes import ROUTES, device_of
+from kconform.toolchains import TOOLCHAINS
 
 _COMMON = ("Description", "Standalone code", "Output", "Versions", "Operating system")
 
@@ -46,7 +48,12 @@ def _fields(explanation: Explanation, run: Mapping[str, Any]) -> dict[str, str]:
     versions = versions_of(run, paths=False)
     route = ROUTES.get(explanation.route)
     own = TOOLCHAINS[route.toolchain].packages if route and route.needs else ()
-    shown = ["python", "tensorflow", "keras", "numpy", *(package.name for package in own)]
+    backend = BACKENDS.get(split_route(explanation.route)[0], BACKENDS["tensorflow"])
+    # The toolchain's own converter takes no part if the route has another.
+    unused = TOOLCHAINS[route.toolchain].converter if route and route.converter else None
+    shown = ["python", "tensorflow", "keras", "numpy", *backend.needs]
+    shown += (package.name for package in own if package.name != unused)
+    shown = list(dict.fromkeys([*shown, *(route.needs if route else ())]))
     if "KERAS = 2" in explanation.script:
         shown.append("tf-keras")
     traceback = explanation.log.partition("Traceback (most recent call last):")
@@ -60,14 +67,14 @@ def _fields(explanation: Explanation, run: Mapping[str, Any]) -> dict[str, str]:
         "Versions": "\n".join(f"- {name} {versions[name]}" for name in shown if name in versions),
         "Operating system": run["platform"],
         "Urgency": "No deadline",
-        "ONNX opset": str(run.get("opset") or "tf2onnx's default"),
+        "ONNX opset": str(run.get("opset") or "the converter's default"),
         "API": "Python, from a released package" if versions == run["versions"] else "Python",
         "Architecture": "".join(re.findall(r"x86_64|aarch64|arm64", run["platform"])[:1])
         or "Other",
         "Execution provider": explanation.device,
         "Stack trace": fenced("".join(traceback[1:])) if traceback[1] else "None: nothing raises.",
         "Device": explanation.device.upper(),
-        "Framework": "Keras on TensorFlow, through a SavedModel",
+        "Framework": f"Keras on {backend.title}",
     }
 
 

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from kconform.checking.explain.explanation import Explanation
 from kconform.checking.known.alternatives import Fix
+from kconform.core.backend import DEFAULT_BACKEND, qualified
 from kconform.core.finding import PREFIXES, Finding, Kind
 from kconform.core.fitness import Fitness, QuantizedFile
 from kconform.core.options import frozen
@@ -118,6 +119,7 @@ class ResultLine(Struct):
     fitness: Fitness | None = None
     reason_code: str | None = None
     evaluator_disagrees: bool = False
+    backend: str = DEFAULT_BACKEND
 
     def result(self, line: bytes = b"") -> Result:
         findings = tuple(map(_with_facts, self.findings))
@@ -136,7 +138,8 @@ class ResultLine(Struct):
         )
         if verdict.status is not self.status or len(self.causes) not in (0, len(findings)):
             raise ValueError("its status or causes do not agree with its findings and aspects")
-        names = map(sys.intern, (self.case, self.family, self.route, self.device))
+        route = qualified(self.backend, self.route)
+        names = map(sys.intern, (self.case, self.family, route, self.device))
         case, family, route, device = names
         return Result(
             *(case, family, tuple(map(sys.intern, self.ops)), route, device, verdict),
@@ -149,7 +152,8 @@ def explanation_from(data: Any) -> Explanation:
     # A merge writes to a folder of this name.
     if Path(explanation.id).name != explanation.id or explanation.id in ("", ".."):
         raise ValueError(f"{explanation.id!r} is not a finding's id")
-    return replace(explanation, finding=_with_facts(explanation.finding))
+    route = qualified(msgspec.convert(data.get("backend", DEFAULT_BACKEND), str), explanation.route)
+    return replace(explanation, route=route, finding=_with_facts(explanation.finding))
 
 
 def _reason(text: str | None, code: str | None) -> Reason | None:

@@ -9,8 +9,8 @@ from kconform.checking.known.signatures import refused_op
 from kconform.core.finding import BREAKDOWNS, LABELS, SILENT, Finding, Kind
 from kconform.core.reason import Why
 from kconform.core.result import Result, Status, Verdict
+from kconform.routes import ROUTES, device_of
 from kconform.toolchains import DEVICE_NAMES
-from kconform.toolchains.routes import ROUTES, device_of
 
 #: A check is in one of these states. Worst first, each with its mark and its words.
 _STATES = (

@@ -6,12 +6,11 @@ import importlib
 
 from kconform.core.toolchain import Toolchain
 
-_FOLDERS = ("tensorflow", "keras", "litert", "onnx", "coreml", "openvino", "tff")
+_FOLDERS = ("tensorflow", "keras", "litert", "onnx", "coreml", "openvino", "torch", "tff")
 
 TOOLCHAINS: dict[str, Toolchain] = {
     each.name: each
     for each in (importlib.import_module(f"{__name__}.{name}").TOOLCHAIN for name in _FOLDERS)
 }
-PACKAGES = {package.name: package for each in TOOLCHAINS.values() for package in each.packages}
 OPTIONS = [option for each in TOOLCHAINS.values() for option in each.options]
 DEVICE_NAMES = tuple(dict.fromkeys(d.name for each in TOOLCHAINS.values() for d in each.devices))

@@ -16,7 +16,7 @@ from kconform.remedies import REMEDIES
 from kconform.worker.model import facts
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference import outputs
-from kconform.worker.reference.sensitivity import Sensitivity
+from kconform.worker.reference.borrowed import sensitivity_of
 from kconform.worker.server import request_number
 from kconform.worker.trace.changes import changed, changing, with_layers_replaced
 from kconform.worker.trace.traces import Trace, trace_of
@@ -50,7 +50,7 @@ class Prepared:
             whole = _kept.get(replace(case, cuts=(), taps=()))
             self.subject = Subject(case, whole.subject.batches if whole else ())
         subject = self.subject
-        self.sensitivity = Sensitivity(subject)
+        self.sensitivity = sensitivity_of(subject)
         self.parameters = sum(math.prod(weight.shape) for weight in subject.model.weights)
         self.description: dict[str, Any] = before.description if case.changes else self._described()
 

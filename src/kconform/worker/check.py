@@ -13,6 +13,7 @@ import numpy as np
 
 from kconform.core import disk
 from kconform.core.case import Case
+from kconform.core.errors import DiskFull, InputError
 from kconform.core.finding import LOST_IN_A_TRACE, Stage
 from kconform.core.layers import layer_settings
 from kconform.core.reason import Reason, Why
@@ -28,6 +29,7 @@ from kconform.worker.half_precision import precision_of
 from kconform.worker.job import Artifact, Driver, Job, NotApplicable
 from kconform.worker.judging import judged
 from kconform.worker.layerwise import NO_LAYER, first_diverging
+from kconform.worker.model import weights
 from kconform.worker.model.cut import NothingLeft
 from kconform.worker.model.holdout import counted_rows, rows_in
 from kconform.worker.model.loading import NotLoaded
@@ -112,6 +114,22 @@ def given_rows(case: dict[str, Any], calibrated: bool) -> list[int]:
     return [total, min(total, unseen)]
 
 
+def saved_weights(case: dict[str, Any], folder: str) -> str:
+    """Write the model's weights into the folder, and return the file's path."""
+    return weights.saved(prepare(Case.from_json(case)).subject, Path(folder))
+
+
+def refusal(case: dict[str, Any]) -> str | None:
+    """Return why Keras itself does not build or run the model, or None if it does."""
+    try:
+        doubt = prepare(Case.from_json(case)).computed[0].doubt
+    except DiskFull:
+        raise
+    except InputError as error:
+        return str(error)
+    return doubt.text if doubt and doubt.code is Why.KERAS_RAISED else None
+
+
 def layers_around(case: dict[str, Any], blockers: list[str]) -> list[Any]:
     """Return the ways to leave these layers out, each as layers for `--from` and `--until`."""
     return list(ways_around(prepare(Case.from_json(case)).subject.model, blockers))
@@ -174,7 +192,8 @@ def first_call(case: dict[str, Any], path: str) -> dict[str, Any] | None:
 
 
 def _driver(route: Route) -> Callable[[Job], Any]:
-    return partial(imported(route.driver), route.target) if route.target else imported(route.driver)
+    first = route.target or route.loads_on
+    return partial(imported(route.driver), first) if first else imported(route.driver)
 
 
 def _verdict(reference: Reference, sensitivity: Sensitivity, drive: Driver, job: Job) -> Verdict:

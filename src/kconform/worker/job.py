@@ -96,6 +96,8 @@ class Artifact:
     halves: HalfConstants | None = None
     #: Like `run`, with each float16 result rounded. Set if `run` may keep those in float32.
     in_half: Callable[[Sequence[Array]], Answer] | None = None
+    #: False if it is called as the model is, with Python's own containers and not by names.
+    has_names: bool = True
 
 
 class NotApplicable(Unanswered):

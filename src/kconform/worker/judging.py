@@ -28,6 +28,8 @@ def judged(reference: Reference, sensitivity: Sensitivity, artifact: Artifact, j
     expected = outputs.in_precision(reference, sensitivity, artifact.precision)
     given = [batch.variation is None for batch in job.subject.batches]
     expected = within_bounds(expected, artifact.inputs, given)
+    if not artifact.has_names:
+        expected = _without_names(expected)
     if job.recorded is not None:
         bound = sorted((p, s) for s, p in bind_inputs(expected.inputs, artifact.inputs).items())
         feed = [(artifact.inputs[p].names[0], expected.inputs[s].label) for p, s in bound]
@@ -37,6 +39,12 @@ def judged(reference: Reference, sensitivity: Sensitivity, artifact: Artifact, j
         return verdict
     verdict = _run_and_judged(expected, sensitivity, replace(artifact, run=artifact.in_half), job)
     return verdict.with_notes(_IN_HALF) if verdict.findings else verdict
+
+
+def _without_names(reference: Reference) -> Reference:
+    inputs = [replace(slot, promised=()) for slot in reference.inputs]
+    outputs = [replace(slot, promised=(), layer=None) for slot in reference.outputs]
+    return replace(reference, inputs=inputs, outputs=outputs)
 
 
 def _run_and_judged(

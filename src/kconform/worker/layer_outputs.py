@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from kconform.core.case import Case
 from kconform.worker.messages import summarize
 from kconform.worker.model import interface, loading
+from kconform.worker.model.backend import as_numpy, as_tensor
 
 
 def outputs_of(
@@ -29,14 +29,14 @@ def outputs_of(
             layer, given = module.layer(), module.given()
             x = loading.keras.Input(batch_shape=tuple(shape), dtype=interface.dtype_name(given))
             symbolic = list(_leaves(layer(x)))
-            feeds = (tf.constant(each) for each in (given, np.resize(given, second)))
+            feeds = map(as_tensor, (given, np.resize(given, second)))
             runs = [dict(_leaves(layer(feed))) for feed in feeds]
             if not symbolic:
                 return "the layer returns no tensor"
             return [
                 {
                     "path": path,
-                    "dtype": interface.dtype_name(np.asarray(runs[0][path])),
+                    "dtype": interface.dtype_name(as_numpy(runs[0][path])),
                     "declared": tuple(tensor.shape),
                     "first": tuple(runs[0][path].shape),
                     "second": tuple(runs[1][path].shape),

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-import tensorflow as tf
 
 from kconform.core.precision import FP16
 from kconform.judge.binding import bind_inputs
@@ -18,6 +17,7 @@ from kconform.judge.values import error_between, signal_of
 from kconform.worker.gpus import on_cpu
 from kconform.worker.job import Artifact
 from kconform.worker.layer_names import scope_of
+from kconform.worker.model.backend import as_numpy
 from kconform.worker.model.facts import op_name
 from kconform.worker.model.network import Call, Network, Ref, network_of
 from kconform.worker.model.subject import Subject
@@ -37,7 +37,7 @@ def first_diverging(subject: Subject, artifact: Artifact, feed: Feed) -> str:
     ports = {p: s for s, p in bind_inputs(subject.inputs, artifact.inputs).items()}
     tensors = artifact.tensors([arrays[ports[p]].copy() for p in range(len(ports))])
     with on_cpu(subject.model):
-        values = {r: np.asarray(v) for r, v in network.run(map(tf.constant, arrays)).items()}
+        values = {r: as_numpy(v) for r, v in network.run(arrays).items()}
     share = _HALF_ROUNDING if artifact.precision is FP16 or artifact.halves else _ROUNDING
     cleared = _cleared(network, values, tensors, _QUANTIZED_ROUNDING if artifact.twin else share)
     suspects = [call for call in network.calls if call not in cleared]

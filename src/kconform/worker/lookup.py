@@ -16,6 +16,7 @@ from kconform.core.reply import Lookup
 from kconform.core.sites import Site
 from kconform.remedies.trace import walk
 from kconform.worker.cache import prepare
+from kconform.worker.model.backend import BACKEND
 from kconform.worker.model.cut import NothingLeft
 from kconform.worker.model.facts import op_name
 from kconform.worker.model.subject import Subject
@@ -67,7 +68,7 @@ def contents(case: dict[str, Any], as_exported: bool, patterns: list[Any]) -> di
     found = [False] * len(patterns)
     # A model that cannot be traced has none of TensorFlow's ops.
     with contextlib.suppress(Breakdown, CannotChange, MemoryError):
-        if not subject.case.graph_mode:
+        if BACKEND.traces and not subject.case.graph_mode:
             trace = prepared.trace(True) if as_exported else Trace(subject.routes_trace(), ())
             kinds = {op.type for op, _ in walk(trace.function.graph)}
             names |= kinds

@@ -21,6 +21,7 @@ from kconform.core.errors import DiskFull, InputError
 from kconform.worker.import_failure import ImportFailure
 
 _replies: list[TextIO] = []
+_requests: queue.Queue[str] = queue.Queue()
 _requests_begun = 0
 
 
@@ -40,16 +41,21 @@ def progress() -> None:
     emit("progress")
 
 
+def ask_controller(**question: Any) -> Any:
+    """Send a question in the middle of a request, and wait for its answer."""
+    emit("question", **question)
+    return json.loads(_requests.get())
+
+
 def serve() -> None:
     global _requests_begun
     # Python's own SIGINT handler would raise KeyboardInterrupt in the middle of a route.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    requests, replies = _take_pipes()
-    _replies.append(replies)
+    _replies.append(_take_pipes())
     # The controller's, which may change while a worker lives.
     cwd = ""
     while True:
-        request = json.loads(requests.get())
+        request = json.loads(_requests.get())
         _requests_begun += 1
         sys.path += [folder for folder in request.get("folders", ()) if folder not in sys.path]
         if request.get("cwd", cwd) != cwd:
@@ -86,17 +92,16 @@ def imported(path: str) -> Callable[..., Any]:
     return function
 
 
-def _take_pipes() -> tuple[queue.Queue[str], TextIO]:
+def _take_pipes() -> TextIO:
     """Move the protocol off the standard streams, which toolchains and cases use freely."""
     incoming, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    requests: queue.Queue[str] = queue.Queue()
 
     def listen() -> None:
         for line in incoming:
-            requests.put(line)
+            _requests.put(line)
         os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    return requests, replies
+    return replies

@@ -26,6 +26,10 @@ class Breakdown(Exception):
         self.finding = Finding(Kind.ERROR, stage, text, actual=text, exception=exception)
         self.traceback = "".join(traceback.format_exception(error))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It may come from a worker on another back end, without the error that it was made of."""
+        return Exception.__new__, (Breakdown,), vars(self)
+
 
 def gives(variable: str) -> Callable[[F], F]:
     """Marks a step. Its body goes into reproductions, with its result in this variable.

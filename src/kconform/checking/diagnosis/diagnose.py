@@ -22,7 +22,7 @@ from kconform.core.reason import Why
 from kconform.core.reply import Lookup, Reply
 from kconform.core.result import Verdict
 from kconform.core.route import Check
-from kconform.toolchains.routes import ROUTES, as_its_device_takes
+from kconform.routes import ROUTES, as_its_device_takes
 
 #: After this many conversions, what is still unexplained is new. A fault that is in every model
 #: would otherwise be tried against the suspects in every order.

@@ -8,14 +8,15 @@ from enum import Enum, auto
 
 from kconform.checking.explain.explanation import Blame
 from kconform.checking.explain.trial import Trial
+from kconform.core.backend import split_route
 from kconform.core.case import Case
 from kconform.core.errors import DiskFull, InputError
 from kconform.core.finding import BREAKDOWNS, LABELS, Kind, Part, Stage
 from kconform.core.options import QUANTIZE
 from kconform.core.result import Status, Verdict
 from kconform.core.route import Check, Route
+from kconform.routes import ROUTES, as_its_device_takes
 from kconform.toolchains import TOOLCHAINS
-from kconform.toolchains.routes import ROUTES, as_its_device_takes
 
 #: Kinds of finding that are in the converted file itself, whichever runtime runs it.
 _DECLARED = LABELS | {Kind.DTYPE, Kind.STRUCTURE}
@@ -35,7 +36,7 @@ def converter_of(route: Route) -> str:
         return route.name
     if route.quantize and toolchain.quantizer:
         return toolchain.quantizer
-    return toolchain.converter
+    return route.converter or toolchain.converter
 
 
 def blame(trial: Trial, case: Case) -> Blame:
@@ -72,7 +73,7 @@ def blame(trial: Trial, case: Case) -> Blame:
         and not case.graph_mode
         and opinion("cpu", ROUTES[route.base]) is _Opinion.SAME_FAULT
     ):
-        owner = keras if route.base == "saved_model" else "tensorflow"
+        owner = keras if ROUTES[route.base].exports else "tensorflow"
         return Blame(Part.EXPORT, owner, f"the {route.base} route, where it starts, shows it too")
     if route.toolchain == "tensorflow":
         return _in_tensorflow(trial, keras, opinion)
@@ -102,7 +103,7 @@ def _in_tensorflow(trial: Trial, keras: str, opinion: Callable[[str], _Opinion])
         return Blame(Part.DELEGATE, "tensorflow", "the same route is right on the CPU")
     if route.base:
         return Blame(Part.CONVERTER, "tensorflow", "the plain traced function does not show it")
-    owner = keras if route.name == "saved_model" else "tensorflow"
+    owner = keras if split_route(route.name)[1] == "saved_model" else "tensorflow"
     return Blame(Part.EXPORT, owner, "the exported model shows it before any converter is called")
 
 

@@ -18,12 +18,13 @@ from kconform.checking.explain.script import folders_imported_from, script
 from kconform.checking.explain.trial import Trial
 from kconform.checking.explain.verification import verify, verify_forked
 from kconform.checking.known.issue import KnownIssue
+from kconform.core.backend import split_route
 from kconform.core.case import Case
 from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
 from kconform.core.route import Route
 from kconform.core.sites import Site
 from kconform.core.text import quoted
-from kconform.toolchains.routes import like
+from kconform.routes import like
 
 #: For cutting one cause's model down, as for Hypothesis' shrinking before it.
 SHRINK_SECONDS = 60.0
@@ -83,6 +84,7 @@ class Explainer:
             met.explanation
             for met in self._met.get(self.scope, {}).values()
             if fault == met.fault
+            and split_route(met.explanation.route)[0] == route.backend
             and (fault.kind is Kind.ERROR or met.group == route.fault_group)
             and (fault.mark or set(met.explanation.ops) <= set(ops))
         ]
@@ -146,7 +148,7 @@ class Explainer:
         if earlier and fault.mark:
             return earlier[0].id
         explanation = Explanation(
-            id=issue.id if issue else fault.name(converter_of(route), result.ops, finding),
+            id=issue.id if issue else fault.name(route, converter_of(route), result.ops, finding),
             route=route.name,
             device=result.device,
             finding=finding,
@@ -198,7 +200,8 @@ class Explainer:
         inside = case.graph and any("." not in site.op and site.op != "getitem" for site in kept)
         ops = start.ops if inside or not kept else tuple(dict.fromkeys(site.op for site in kept))
         verdict = blame(trial, small)
-        cause = trial.issue.id if trial.issue else trial.fault.name(verdict.package, ops, finding)
+        own = trial.fault.name(trial.route, verdict.package, ops, finding)
+        cause = trial.issue.id if trial.issue else own
         if cause in self._explained:
             return replace(self[cause], ops=ops, finding=finding)
         fused = len(trace.layers) > 1 and trace.first is None
@@ -246,7 +249,7 @@ class Explainer:
         # Nearly every model loses a name, and a new interpreter spends its time on imports.
         run = None
         if finding.kind in LABELS and trial.issue and case.keras == 3 and not driver:
-            run = verify_forked(text, checker.pool)
+            run = verify_forked(text, checker.pool, case.framework)
         if run is None:
             run = verify(text, finding, checker.stack.python, timeout, listening)
         if run.problem and not run.untestable:

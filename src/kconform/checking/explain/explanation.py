@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from kconform.core.backend import split_route
 from kconform.core.finding import Finding, Part, Word
 from kconform.core.result import Margin
 
@@ -50,4 +51,6 @@ class Explanation:
     bisection: str = ""
 
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "finding": self.finding.to_json()}
+        backend, route = split_route(self.route)
+        fields = {"backend": backend, "route": route, "finding": self.finding.to_json()}
+        return asdict(self) | fields

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.signatures import refused_op, signature
+from kconform.core.backend import qualified
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.result import Verdict
+from kconform.core.route import Route
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Fault:
                 return finding
         return None
 
-    def name(self, package: str, ops: Sequence[str], finding: Finding) -> str:
+    def name(self, route: Route, package: str, ops: Sequence[str], finding: Finding) -> str:
         """Return the cause's id, which is the same in every process."""
         short = sorted({op.split(".")[-1] for op in ops})
         named_ops = [] if self.mark else short[:3]
@@ -51,4 +53,5 @@ class Fault:
             parts.insert(1, refused)
         elif self.mark or len(short) > 3:
             parts.append(hashlib.sha256((self.mark or str(short)).encode()).hexdigest()[:6])
-        return re.sub(r"[^\w-]", "_", "-".join(parts), flags=re.ASCII)
+        name = qualified(route.backend, "-".join(parts)).replace("/", "-", 1)
+        return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)

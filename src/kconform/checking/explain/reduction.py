@@ -94,13 +94,14 @@ def written(trial: Trial, small: Case, whole: Case, private: bool) -> Written:
         }
         try:
             task = "kconform.worker.codegen.case_source:case_source"
-            answer = trial.checker.pool.ask(task, arguments, case.keras)
+            answer = trial.checker.pool.ask(task, arguments, case.framework)
         except DiskFull:
             raise
         except (InputError, WorkerLost) as error:
             answer = {"problem": str(error)}
         problem = answer.get("problem")
-        candidate = Case(case.name, answer.get("source", ""), case.family, keras=case.keras)
+        source = answer.get("source", "")
+        candidate = Case(case.name, source, case.family, keras=case.keras, backend=case.backend)
         return candidate if not problem and trial.shows(candidate) else None
 
     cases = [small]

@@ -9,7 +9,10 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from importlib.machinery import PathFinder
 
+from kconform.backends import BACKENDS
+from kconform.backends.choice import keras_setting
 from kconform.checking.explain.script_endings import Ending, ending, weights_ending
+from kconform.core.backend import BACKEND_VARIABLE, DEFAULT_BACKEND
 from kconform.core.case import Case
 from kconform.core.finding import BREAKDOWNS, Finding, Kind
 from kconform.core.recipe import Recipe, RecordedStep
@@ -29,7 +32,7 @@ _IMPORTS = {
     "tempfile": "import tempfile",
     "tf": "import tensorflow as tf",
 }
-_INSTALLED = ("keras", "numpy", "tensorflow", "tf_keras")
+_INSTALLED = ("keras", "numpy", "tf_keras", *BACKENDS)
 _MAIN_GUARD = 'if __name__ == "__main__":\n'
 _IN_A_CHILD = """\
 if __name__ == "__main__":
@@ -47,6 +50,13 @@ _ON_SOFTWARE = """\
 if Path(driver := {}).exists():
     os.environ.setdefault("{}", driver)
     os.environ["{}"] = "1\""""
+_ON_A_BACKEND = """\
+import os
+
+if __name__ == "__main__":
+    os.environ["{variable}"] = "{backend}"
+
+"""
 #: What a child process needs for its imports, on top of the check's own timeout.
 START_SECONDS = 30
 
@@ -63,6 +73,7 @@ def script(
 ) -> str:
     """`folders` hold modules of the user's that the case imports."""
     recipe, place = reply.recipe, TOOLCHAINS[route.toolchain].device(device)
+    backend = BACKENDS[case.backend]
     if finding.kind is Kind.ERROR:
         end = Ending("", ('print("actual   no error")',))
     elif finding.kind in BREAKDOWNS:
@@ -70,7 +81,7 @@ def script(
     elif route.trains:
         end = weights_ending(finding)
     else:
-        end = ending(finding, recipe, place)
+        end = ending(finding, recipe, place, backend)
     steps = _needed(recipe.steps, end.needs)
     work = [step.code for step in steps] + list(end.lines)
     if recipe.stateful and (earlier := finding.locus.sample):
@@ -87,6 +98,8 @@ def script(
     definitions = list(dict.fromkeys(d for step in steps for d in step.definitions))
     body = "\n".join([*definitions, *_start(case, reply, finding, "\n".join(work)), *work])
     imports = [line for step in steps for line in step.imports]
+    if re.search(rf"\b{backend.script_import.split()[-1]}\.", body):
+        imports.append(backend.script_import)
     head, source = _split(case.source)
     body = f"{_imports(imports, body, source)}\n{body}".strip("\n")
     if finding.kind in (Kind.CRASH, Kind.TIMEOUT):
@@ -98,6 +111,8 @@ def script(
         main = main.replace(_MAIN_GUARD, _MAIN_GUARD + _isolation(), 1)
     if stack.switches_keras(case.keras):
         head += 'import os\n\nos.environ.setdefault("TF_USE_LEGACY_KERAS", "1")\n\n'
+    if {case.backend, keras_setting()[0]} != {DEFAULT_BACKEND}:
+        head += _ON_A_BACKEND.format(variable=BACKEND_VARIABLE, backend=case.backend)
     if folders:
         head += f"import sys\n\nsys.path += {quoted(list(folders))}\n\n"
     return f"{_docstring(route, device, finding)}\n\n{head}{source}\n\n\n{main}\n"
@@ -141,7 +156,7 @@ def _start(case: Case, reply: Reply, finding: Finding, work: str) -> list[str]:
     if case.graph_mode:
         lines.append("tf.compat.v1.disable_eager_execution()")
     if reply.facts.get("weights") and not re.search(r"\.(assign|set_weights)\(", case.source):
-        lines.append("tf.keras.utils.set_random_seed(0)")
+        lines.append(BACKENDS[case.backend].script_seed)
     # A subclassed model has no weights until it is called.
     unbuilt = reply.facts.get("form") == "subclassed" and not case.generated
     made = f"{case.setup.function}()"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from kconform.core.backend_record import Backend
 from kconform.core.finding import Finding, Kind, Locus
 from kconform.core.recipe import Recipe
 from kconform.core.text import quoted
@@ -21,14 +22,15 @@ class Ending:
     lines: tuple[str, ...]
 
 
-def ending(finding: Finding, recipe: Recipe, device: Device) -> Ending:
+def ending(finding: Finding, recipe: Recipe, device: Device, backend: Backend) -> Ending:
     """Return the lines that compare the aspect which the finding is about."""
     locus, kind, argument = finding.locus, finding.kind, recipe.argument
     key = quoted(locus.key)
-    keras = f"np.array(tf.nest.flatten(model({argument}, training=False))[{locus.output}])"
+    call = f"model({argument}, training=False)"
+    keras = backend.script_output.format(call=call, number=locus.output)
     if kind is Kind.LOSSES:
         setup = [
-            f"model({argument}, training=False)",
+            call,
             "expected, actual = (sorted(map(float, each)) for each in (model.losses, losses))",
         ]
         wrong = "len(actual) != len(expected) or not np.allclose(actual, expected, rtol=1e-5)"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kconform.checking.explain.script import START_SECONDS
 from kconform.checking.explain.script_endings import CANNOT_TELL
+from kconform.core.backend import Framework
 from kconform.core.disk import nameless_file, require_room
 from kconform.core.errors import WorkerLost
 from kconform.core.finding import Finding, Kind
@@ -73,13 +74,15 @@ def verify(
     return ScriptRun(None, printed)
 
 
-def verify_forked(script: str, pool: Pool) -> ScriptRun | None:
+def verify_forked(script: str, pool: Pool, framework: Framework) -> ScriptRun | None:
     """Run the script in a new worker, which has the imports done.
 
     Return None unless the script shows a difference there.
     """
     try:
-        ended = pool.ask("kconform.worker.script:run", {"script": script}, throwaway=True)
+        ended = pool.ask(
+            "kconform.worker.script:run", {"script": script}, framework, throwaway=True
+        )
     except WorkerLost:
         return None
     if ended is None:

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from packaging.specifiers import SpecifierSet
 
+from kconform.backends import BACKENDS, PACKAGES
 from kconform.checking.known.entry import (
     Answers,
     Conditions,
@@ -32,8 +33,8 @@ from kconform.core.paths import KNOWN_ISSUES
 from kconform.core.patterns import FactFilter, Pattern
 from kconform.core.text import nearest
 from kconform.remedies import PREDICTIONS, REMEDIES
-from kconform.toolchains import DEVICE_NAMES, PACKAGES
-from kconform.toolchains.routes import ROUTES, select_routes
+from kconform.routes import ROUTES, select_routes
+from kconform.toolchains import DEVICE_NAMES
 
 
 def load_known_issues(extra: Iterable[Path] = ()) -> list[KnownIssue]:
@@ -103,7 +104,13 @@ def _row_as_entry(table: Unsupported, row: Mapping[str, Any]) -> dict[str, Any]:
 
 def _issue(entry: Entry, folder: Path) -> KnownIssue:
     _check_names(entry)
-    kinds = tuple(listed(entry.kind))
+    kinds, routes = tuple(listed(entry.kind)), select_routes(listed(entry.routes))
+    untraced = [route.name for route in routes if not BACKENDS[route.backend].traces]
+    if untraced and (entry.trace or entry.remedy):
+        raise ValueError(
+            f"`trace` and `remedy` are about TensorFlow's graph, which {untraced[0]} does not "
+            "have; name Keras operators with `op`"
+        )
     detail = re.compile(entry.detail) if entry.detail else None
     if detail and detail.search(""):
         raise ValueError("`detail` matches even an empty message; give the observed signature")
@@ -113,7 +120,7 @@ def _issue(entry: Entry, folder: Path) -> KnownIssue:
     return KnownIssue(
         id=entry.id,
         summary=entry.summary,
-        routes=tuple(route.name for route in select_routes(listed(entry.routes))),
+        routes=tuple(route.name for route in routes),
         versions={package: SpecifierSet(wanted) for package, wanted in entry.versions.items()},
         kinds=kinds,
         stages=tuple(listed(entry.stage)),

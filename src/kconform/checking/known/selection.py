@@ -9,7 +9,7 @@ from kconform.checking.known.issue import KnownIssue
 from kconform.core.finding import LABELS, Stage
 from kconform.core.options import CALIBRATED
 from kconform.core.route import Route
-from kconform.toolchains.routes import ROUTES, device_of, like
+from kconform.routes import ROUTES, device_of, like
 
 
 def issues_on(route: Route, device: str, issues: Sequence[KnownIssue]) -> list[KnownIssue]:

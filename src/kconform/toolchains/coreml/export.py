@@ -23,14 +23,18 @@ from kconform.worker.export.names import renaming, require_distinct
 from kconform.worker.job import Artifact, Job, NotApplicable
 
 
-def export(way: str, job: Job) -> Artifact:
-    require_distinct(job.wanted)
-    for feature in (*job.wanted.inputs, *job.wanted.outputs):
+def require_valid_names(wanted: Interface) -> None:
+    require_distinct(wanted)
+    for feature in (*wanted.inputs, *wanted.outputs):
         if (allowed := NameSanitizer("var_").sanitize_name(feature.name)) != feature.name:
             raise NotApplicable(
                 f"{feature.name!r} is no valid name in an ML Program; rename it, as to {allowed!r}",
                 Why.CANNOT_NAME,
             )
+
+
+def export(way: str, job: Job) -> Artifact:
+    require_valid_names(job.wanted)
     traced = numbered.traced(job)
     mode = job.options.get(QUANTIZE)
     # `in_half` converts the same trace once more, and compares the two.
@@ -45,6 +49,11 @@ def export(way: str, job: Job) -> Artifact:
         package = with_int8_weights(job, package)
     # The converter goes by the names of the trace's tensors.
     outputs = {traced.outputs[each.number].op.name: each.name for each in job.wanted.outputs}
+    return delivered(job, package, outputs)
+
+
+def delivered(job: Job, package: str, outputs: Mapping[str, str]) -> Artifact:
+    """Write a converted package as the export's file, with `outputs` renamed, and load that."""
     path = numbered.folder_of(job) / "model.mlpackage"
     job.attempt(Stage.CONVERT, write, package, job.wanted, outputs, path)
     return replace(artifact(job, str(path)), advice=list(_bounds(job)))

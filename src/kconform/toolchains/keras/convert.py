@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -91,26 +91,37 @@ def h5(job: Job) -> Artifact:
 
 def config(job: Job) -> Artifact:
     saved = job.step(Stage.EXPORT, to_config, job.subject.model)
-    return _artifact(job, job.step(Stage.LOAD, from_config, saved, job.subject.custom_objects))
+    return artifact(job, job.step(Stage.LOAD, from_config, saved, job.subject.custom_objects))
 
 
 def _round_trip(job: Job, suffix: str, loader: Any, saver: Any = save) -> Artifact:
     path = job.step(Stage.EXPORT, saver, job.subject.model, job.folder, suffix)
-    return _artifact(job, job.step(Stage.LOAD, loader, path, job.subject.custom_objects))
+    return artifact(job, job.step(Stage.LOAD, loader, path, job.subject.custom_objects))
 
 
-def _artifact(job: Job, loaded: Any) -> Artifact:
+class Calling(NamedTuple):
+    """The steps that call a loaded model, and that turn what it gives into arrays."""
+
+    call: Callable[..., Any]
+    flattened: Callable[..., Any]
+    losses: Callable[..., Any]
+
+
+_ON_TENSORFLOW = Calling(call, flattened, losses)
+
+
+def artifact(job: Job, loaded: Any, steps: Calling = _ON_TENSORFLOW) -> Artifact:
     subject = job.subject
     inputs, outputs = interface.symbolic(loaded) or (None, None)
 
     def run(arrays: Sequence[Array]) -> Answer:
         # Called as the original was, since that is what a program that loads it will do.
-        tree = job.step(Stage.RUN, call, loaded, subject.specs, dict(enumerate(arrays)))
-        values = job.step(Stage.RUN, flattened, tree)
+        tree = job.step(Stage.RUN, steps.call, loaded, subject.specs, dict(enumerate(arrays)))
+        values = job.step(Stage.RUN, steps.flattened, tree)
         job.record(names, loaded, tree, optional=True)
-        slots = enumerate(interface.output_slots(tree, outputs))
-        job.record(losses, loaded, optional=True)
-        penalties = job.attempt(Stage.RUN, losses, loaded)
+        slots = enumerate(interface.output_slots(interface.with_leaves(tree, values), outputs))
+        job.record(steps.losses, loaded, optional=True)
+        penalties = job.attempt(Stage.RUN, steps.losses, loaded)
         return Answer([Port(_names(slot), values[i], key=i) for i, slot in slots], penalties)
 
     taken = subject.inputs if inputs is None else interface.input_slots(inputs)

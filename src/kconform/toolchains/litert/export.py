@@ -24,12 +24,17 @@ from kconform.worker.job import Artifact, Job
 
 
 def export(way: str, job: Job) -> Artifact:
-    path = numbered.folder_of(job) / "model.tflite"
     flatbuffer = (_quantized if QUANTIZE in job.options else _converted)(way, job)
     if INTEGER_ONLY in job.options:
         require_integers(integer_only.float_ops(flatbuffer, numbered.layer_namer(job)))
         arguments = flatbuffer, job.options[QUANTIZE], numbered.state(job)
         flatbuffer = job.attempt(Stage.CONVERT, integer_only.with_integer_ports, *arguments)
+    return delivered(job, flatbuffer)
+
+
+def delivered(job: Job, flatbuffer: bytes) -> Artifact:
+    """Write a converted model with numbered ports as the export's file, and load that."""
+    path = numbered.folder_of(job) / "model.tflite"
     job.attempt(Stage.CONVERT, write, flatbuffer, job.wanted, path)
     flatbuffer = path.read_bytes()
     made = (quantize.loaded if QUANTIZE in job.options else artifact)(job, flatbuffer)
@@ -80,10 +85,10 @@ def write(flatbuffer: bytes, wanted: Interface, path: Path) -> None:
     inputs, outputs = numbered.names_of(wanted)
     model = schema.ModelT.InitFromObj(schema.Model.GetRootAs(flatbuffer))
     graph = model.subgraphs[0]
-    if model.signatureDefs:
-        [old] = model.signatureDefs
-        places = {port.name.decode(): port.tensorIndex for port in (*old.inputs, *old.outputs)}
-    else:
+    ports = (port for old in model.signatureDefs or () for port in (*old.inputs, *old.outputs))
+    places = {port.name.decode(): port.tensorIndex for port in ports}
+    if not places.keys() >= inputs.keys():
+        # Without a signature, or with a converter's own names, the ports go by position.
         places = dict(zip(sorted(inputs), graph.inputs, strict=True))
         places |= zip(sorted(outputs), graph.outputs, strict=True)
     graph.inputs, graph.outputs = [places[n] for n in inputs], [places[n] for n in outputs]

@@ -40,6 +40,12 @@ def export(way: str, job: Job) -> Artifact:
     if INTEGER_ONLY in job.options:
         require_integers(integer_only.float_ops(content, numbered.layer_namer(job)))
         content = integer_only.with_integer_ports(content, numbered.state(job))
+    return delivered(job, content)
+
+
+def delivered(job: Job, content: bytes) -> Artifact:
+    """Write a converted model with numbered ports as the export's file, and load that."""
+    require_distinct(job.wanted)
     path = numbered.folder_of(job) / "model.onnx"
     oldest = job.attempt(Stage.CONVERT, write, content, job.wanted, path)
     made = (with_its_twin if QUANTIZE in job.options else artifact)(job, path.read_bytes())

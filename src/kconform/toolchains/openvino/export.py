@@ -27,7 +27,12 @@ _NEEDS_THE_HINT = (
 
 def export(way: str, job: Job) -> Artifact:
     require_distinct(job.wanted)
-    model = job.attempt(Stage.CONVERT, convert, numbered.with_linear_loops(job))
+    return delivered(job, job.attempt(Stage.CONVERT, convert, numbered.with_linear_loops(job)))
+
+
+def delivered(job: Job, model: Any) -> Artifact:
+    """Write a converted model with numbered ports as the export's files, and load those."""
+    require_distinct(job.wanted)
     path = numbered.folder_of(job) / "model.xml"
     half = QUANTIZE in job.options
     job.attempt(Stage.CONVERT, write, model, job.wanted, path, half)

@@ -168,7 +168,7 @@ class _CaseWriter:
         if self._subject.case.convert_only:
             return False
         try:
-            values = self._network.run(map(tf.constant, self._subject.arrays(self._feed)))
+            values = self._network.run(self._subject.arrays(self._feed))
             made = call.called_on(values)
         finally:
             self._subject.reset()

@@ -12,6 +12,7 @@ from kconform.core.files import is_arrays
 from kconform.core.source import Prelude
 from kconform.core.text import quoted
 from kconform.worker.codegen.expressions import ExpressionWriter
+from kconform.worker.model.backend import BACKEND
 from kconform.worker.model.network import Ref
 from kconform.worker.model.stored import from_file
 from kconform.worker.model.subject import Subject
@@ -28,12 +29,10 @@ def recipe_for(subject: Subject) -> dict[str, Any]:
         return writer.value(subject.pack(refs))
 
     labels = [writer.value(slot.label) for slot in subject.inputs]
-    pairs = list(zip(subject.inputs, labels, strict=True))
+    pairs, spec = list(zip(subject.inputs, labels, strict=True)), BACKEND.script_spec.format
     own = (name for name, item in subject.custom_objects.items() if isinstance(item, type))
     return {
-        "specs": nest(
-            [f'tf.TensorSpec({tuple(s.shape or ())}, "{s.dtype}", {n})' for s, n in pairs]
-        ),
+        "specs": nest([spec(shape=tuple(s.shape or ()), dtype=s.dtype, name=n) for s, n in pairs]),
         "argument": nest([f"data[{label}]" for label in labels]),
         "data": _inputs(subject, writer),
         "variations": {

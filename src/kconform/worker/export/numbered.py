@@ -53,7 +53,7 @@ def _function(subject: Subject) -> Any:
     return tf.function(call, input_signature=specs)
 
 
-def _save(traced: Any, owner: Any, folder: Path) -> str:
+def save(traced: Any, owner: Any, folder: Path) -> str:
     """Saves only what the trace has captured, and none of Keras' own functions."""
     root = tf.Module()
     tables = tables_of(owner)
@@ -85,7 +85,7 @@ def _without_lists(traced: Any) -> Any:
 
 
 def saved_model(job: Job) -> str:
-    return job.shared_step(Stage.EXPORT, _save, traced(job), job.subject.owner, job.folder)
+    return job.shared_step(Stage.EXPORT, save, traced(job), job.subject.owner, job.folder)
 
 
 def with_linear_loops(job: Job) -> str:
@@ -93,7 +93,7 @@ def with_linear_loops(job: Job) -> str:
     if not may_have_a_long_list(traced(job).graph):
         return saved_model(job)
     chosen = job.shared_step(Stage.EXPORT, _without_lists, traced(job))
-    return job.shared_step(Stage.EXPORT, _save, chosen, job.subject.owner, job.folder)
+    return job.shared_step(Stage.EXPORT, save, chosen, job.subject.owner, job.folder)
 
 
 def samples(job: Job) -> Samples:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from kconform.judge.evidence import Feed, Slot
 from kconform.worker.model import interface
+from kconform.worker.model.backend import as_numpy
 from kconform.worker.model.feeds import as_fed
 from kconform.worker.model.loading import keras
 from kconform.worker.model.network import Call, Network, Ref, mapped, network_of, refs_in
@@ -45,9 +46,9 @@ def without(
     rest, sources = rebuilt(kept, names, outputs)
 
     def extended(feed: Feed) -> Feed:
-        values = network.run(tf.constant(feed[slot.label]) for slot in slots)
+        values = network.run(feed[slot.label] for slot in slots)
         # A layer may give another dtype than it declares, as a one-hot IntegerLookup does.
-        return {names[ref]: as_fed(tf.cast(values[ref], ref.dtype)) for ref in sources}
+        return {names[ref]: as_fed(tf.cast(as_numpy(values[ref]), ref.dtype)) for ref in sources}
 
     return rest, [extended(feed) for feed in feeds]
 

@@ -13,7 +13,7 @@ from kconform.judge.allowance import same
 from kconform.judge.evidence import Array, Feed, comparable
 from kconform.worker.gpus import on_cpu
 from kconform.worker.messages import out_of_memory
-from kconform.worker.model import interface
+from kconform.worker.model import backend, interface
 from kconform.worker.model.loading import keras
 from kconform.worker.model.long_loops import LongLoops
 from kconform.worker.server import progress
@@ -54,13 +54,14 @@ class EagerModel:
             outputs = self.tensors(feed)
             with on_cpu(model):
                 losses = model.losses
-        arrays = tf.nest.map_structure(lambda t: None if t is None else comparable(t), outputs)
-        return arrays, [np.array(loss) for loss in losses]
+        values = [comparable(backend.as_numpy(each)) for each in interface.flatten(outputs)]
+        penalties = [np.array(backend.as_numpy(loss)) for loss in losses]
+        return interface.with_leaves(outputs, values), penalties
 
     def tensors(self, feed: Feed) -> Any:
         """Like `call`, with the outputs as tensors. The feed may hold tensors too."""
-        with on_cpu(self.model), self.long_loops.traced():
-            inputs = tf.nest.map_structure(_as_tensor, self._pack(feed))
+        with on_cpu(self.model), self.long_loops.traced(), backend.inference():
+            inputs = tf.nest.map_structure(backend.as_tensor, self._pack(feed))
             return self.model(inputs, training=False)
 
     def through(self, function: Callable[[Feed], Any]) -> EagerModel:
@@ -111,10 +112,6 @@ class EagerModel:
             return self.call(feed)
         except Exception as error:
             return MemoryError() if out_of_memory(error) else error
-
-
-def _as_tensor(value: Any) -> Any:
-    return value if tf.is_tensor(value) else tf.constant(value)
 
 
 def _snapshot(variables: Iterable[Any]) -> list[tuple[Any, Array]]:

@@ -9,12 +9,12 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from kconform.core.sites import Fact, Site, slice_facts, tensor_facts
 from kconform.judge.evidence import Slot
 from kconform.worker.gpus import on_cpu
 from kconform.worker.model import interface
+from kconform.worker.model.backend import as_numpy
 from kconform.worker.model.loading import keras
 from kconform.worker.model.network import Call, Network, Ref, network_of, refs_in
 from kconform.worker.model.subject import Subject
@@ -84,7 +84,7 @@ def _values(subject: Subject, network: Network) -> Mapping[Ref, Any]:
         return {}
     try:
         with on_cpu(subject.model), subject.eager.long_loops.traced():
-            return network.run(map(tf.constant, subject.arrays(subject.feeds[0])))
+            return network.run(subject.arrays(subject.feeds[0]))
     except Exception:
         return {}
     finally:
@@ -103,7 +103,7 @@ def _call_facts(call: Call, values: Mapping[Ref, Any]) -> dict[str, Fact]:
     facts["highest_rank"] = max(len(ref.shape) for ref in (*call.operands, *call.results))
     facts["broadcasts"] = len({tuple(ref.shape) for ref in call.operands}) > 1
     if values:
-        facts["values"] = class_of([np.asarray(values[ref]) for ref in call.operands])
+        facts["values"] = class_of([as_numpy(values[ref]) for ref in call.operands])
     if constants := [arg for arg in call.args if isinstance(arg, (int, float))]:
         facts["constant"] = constants[0]
     if isinstance(operation, (keras.layers.RNN, keras.layers.Bidirectional)):

@@ -33,6 +33,12 @@ def flatten(tree: Any) -> list[Any]:
     return [leaf for _, leaf in leaves(tree)]
 
 
+def with_leaves(tree: Any, values: Iterable[Any]) -> Any:
+    """Return the nest with these values in the places of its tensors."""
+    given = iter(values)
+    return tf.nest.map_structure(lambda leaf: None if leaf is None else next(given), tree)
+
+
 def layout(tree: Any) -> str:
     paths = [path for path, _ in leaves(tree)]
     if any(len(path) > 1 for path in paths):

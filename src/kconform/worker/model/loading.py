@@ -23,6 +23,7 @@ from kconform.core.errors import InputError
 from kconform.core.paths import is_installed
 from kconform.judge.evidence import Feed
 from kconform.worker.messages import out_of_memory, summarize
+from kconform.worker.model.backend import BACKEND, BACKENDS
 
 #: Keras 2 or Keras 3, as the pool chose for this process.
 keras: Any = tf.keras
@@ -54,7 +55,22 @@ def blamed_on(case: Case, what: str) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if Path(frame.filename).name == "case.py"]
         where = f", line {lines[-1]}" if lines else ""
-        raise InputError(f"{label(case)}{where}: {what} raised {summarize(error)}") from None
+        advice = f"; {other}" if (other := _for_another_backend(error)) else ""
+        raise InputError(
+            f"{label(case)}{where}: {what} raised {summarize(error)}{advice}"
+        ) from None
+
+
+def _for_another_backend(error: BaseException) -> str | None:
+    """Return advice if the error comes from a call of another back end, or from importing one."""
+    text = "".join(traceback.format_exception(error))
+    for name, other in BACKENDS.items():
+        named = rf"[\\/]{name}[\\/]|\b{name}\.\w+\(|No module named '{name}'"
+        # TensorFlow is at work on every back end, so its frames say nothing.
+        if other is not BACKEND and other.needs and re.search(named, text):
+            advice = f"if the model needs {other.title}, give --backend {name}"
+            return f"Keras ran on {BACKEND.title}, so {advice}"
+    return None
 
 
 def _why_not_loaded(case: Case, error: BaseException) -> tuple[str, str]:
@@ -79,7 +95,8 @@ def _why_not_loaded(case: Case, error: BaseException) -> tuple[str, str]:
             f"Keras {saved_by[1]} saved it, and Keras {installed} cannot load it ({why})",
             f"give --python an environment with Keras {saved_by[1]}",
         )
-    return f"Keras cannot load it ({why})", "if it is damaged, save it again"
+    advice = _for_another_backend(error) or "if it is damaged, save it again"
+    return f"Keras cannot load it ({why})", advice
 
 
 def _root(error: BaseException) -> BaseException:

@@ -11,6 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from kconform.worker.model.backend import BACKEND
 from kconform.worker.model.layer_calls import in_place
 from kconform.worker.model.loading import keras
 
@@ -30,7 +31,7 @@ class LongLoops:
             (layer, partial(_run, layer.inner_loop, _as_function(layer.inner_loop)))
             for layer in model._flatten_layers()
             if hasattr(layer, "inner_loop") and type(layer).__module__.startswith("keras.")
-            if type(layer.cell) in cells and not layer.unroll
+            if type(layer.cell) in cells and not layer.unroll and BACKEND.traces
         ]
 
     def traced(self) -> AbstractContextManager[None]:

@@ -13,6 +13,7 @@ from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.judge.evidence import Array, Feed, Slot
 from kconform.worker.model import interface
+from kconform.worker.model.backend import as_numpy
 from kconform.worker.model.loading import label
 from kconform.worker.model.network import Call, Network, Ref
 
@@ -143,7 +144,7 @@ def _drawn(
     values = 4 * _picture(sizes, rng) - 2
     if "Normalization" in kinds and np.ndim(kinds["Normalization"].mean) <= len(sizes):
         layer = kinds["Normalization"]
-        return np.asarray(layer.mean) + values * np.sqrt(np.asarray(layer.variance))
+        return as_numpy(layer.mean) + values * np.sqrt(as_numpy(layer.variance))
     return values
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kconform.core.sites import Shape
-from kconform.worker.model import interface
+from kconform.worker.model import backend, interface
 from kconform.worker.model.loading import keras
 
 
@@ -53,11 +53,13 @@ class Network:
     models: tuple[Call, ...] = ()
 
     def run(self, inputs: Iterable[Any]) -> dict[Ref, Any]:
-        """Every tensor's value at inference."""
-        values = dict(zip(interface.flatten(self.inputs), inputs, strict=True))
-        for call in self.calls:
-            takes_mode = "training" in inspect.signature(call.operation.call).parameters
-            call.apply(values, **({"training": False} if takes_mode else {}))
+        """Every tensor's value at inference, from arrays or tensors."""
+        tensors = map(backend.as_tensor, inputs)
+        values = dict(zip(interface.flatten(self.inputs), tensors, strict=True))
+        with backend.inference():
+            for call in self.calls:
+                takes_mode = "training" in inspect.signature(call.operation.call).parameters
+                call.apply(values, **({"training": False} if takes_mode else {}))
         return values
 
     def weights_behind(self) -> list[set[int]]:

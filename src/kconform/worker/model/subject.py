@@ -27,7 +27,7 @@ from kconform.judge.quantized.twin import LARGE
 from kconform.worker import tracing
 from kconform.worker.gpus import on_cpu
 from kconform.worker.messages import summarize
-from kconform.worker.model import cut, feeds, interface, loading, stored, weights
+from kconform.worker.model import backend, cut, feeds, interface, loading, stored, weights
 from kconform.worker.model.batches import Batch, as_stream, other_sizes, revealing, with_probes
 from kconform.worker.model.eager import EagerModel
 from kconform.worker.model.explicit_state import FRAMES, made_explicit
@@ -144,6 +144,13 @@ class Subject:
             del other.batches[0 if alone else 1 : len(self.batches)]
         return other
 
+    def called_with(self, feeds: Sequence[Feed]) -> Subject:
+        """Return a subject with these calls. It shares this one's folder, so do not close it."""
+        other = copy.copy(self)
+        other.case = replace(self.case, convert_only=False)
+        other._start(list(map(Batch, feeds)))
+        return other
+
     def standing_for(self, model: Any, feeds: Sequence[Feed]) -> Subject:
         """A subject with other inputs, to be converted only. It has no reference of its own."""
         other = self.with_model(self.case, model, None)
@@ -154,7 +161,7 @@ class Subject:
     @property
     def specs(self) -> Any:
         """Named specs, nested as the model takes them."""
-        return self.pack([tf.TensorSpec(s.shape, s.dtype, name=s.label) for s in self.inputs])
+        return self.pack(list(map(backend.spec, self.inputs)))
 
     @property
     def feeds(self) -> list[Feed]:
@@ -234,7 +241,8 @@ class Subject:
             self.batches += revealing(
                 self._quickest(), self.batches, self.inputs, ranges, not case.generated
             )
-        if case.setup.brought and self.made_up and not (case.convert_only or case.graph_mode):
+        follows_gradients = backend.BACKEND.traces and not (case.convert_only or case.graph_mode)
+        if case.setup.brought and self.made_up and follows_gradients:
             reached = reaching(self.eager, self.batches, self.inputs, ranges)
             self.batches += reached.batches
             self.unreached = reached.missing
@@ -281,7 +289,9 @@ class Subject:
     def _quickest(self) -> EagerModel:
         """For many calls of a deep model, the routes' trace is worth making at once."""
         deep = len(self.model.weights) > _MANY_WEIGHTS and not self.case.generated
-        if not deep or self.eager.changes or tf.config.get_visible_devices("GPU"):
+        if not (deep and backend.BACKEND.traces):
+            return self.eager
+        if self.eager.changes or tf.config.get_visible_devices("GPU"):
             return self.eager
         try:
             trace = self.routes_trace()
@@ -309,7 +319,7 @@ class Subject:
         if sum(value.nbytes for value in given.values()) > stored.LARGE:
             given = {name: np.array(v[:2] if v.ndim else v) for name, v in given.items()}
         tensors = {
-            name: tf.constant(value.astype("float32") if value.dtype == np.float64 else value)
+            name: backend.as_tensor(value.astype("float32") if value.dtype == np.float64 else value)
             for name, value in given.items()
         }
         state, errors = EagerModel(self.model, dict), []
@@ -338,6 +348,7 @@ class Subject:
         self._describe(first)
         if self.case.setup.static:
             self._fix_sizes(first)
+        self._build(first)
         batches = [Batch(first)]
         if any(None in (slot.shape or ()) for slot in self.inputs):
             batches.append(Batch(second, more.where, None, more))
@@ -351,11 +362,14 @@ class Subject:
 
     def _build(self, feed: Feed) -> None:
         if not self.model.built or self.case.setup.random_weights:
-            first = self.pack([tf.constant(array) for array in self.arrays(feed)])
+            first = self.pack(list(map(backend.as_tensor, self.arrays(feed))))
             with loading.blamed_on(self.case, "calling the model"):
                 self.model(first)
             if self.case.setup.random_weights:
                 weights.randomize(self.model, first)
+        if self.case.setup.weights:
+            with loading.blamed_on(self.case, "giving it the weights of another back end"):
+                weights.restore(self.model, self.case.setup.weights)
 
     def _start(self, batches: list[Batch]) -> None:
         """Take the model's present state as its initial one."""

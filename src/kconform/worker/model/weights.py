@@ -1,16 +1,52 @@
-"""Gives an untrained model weights under which its outputs depend on its inputs."""
+"""Gives a model other weights: random ones, or those that it has on another back end."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+import os
+import pickle
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kconform.core.case import Case
 from kconform.worker.model.loading import keras
+from kconform.worker.steps import once
+
+if TYPE_CHECKING:
+    from kconform.worker.model.subject import Subject
+
+
+def saved(subject: Subject, folder: Path) -> str:
+    """Write the weights of the subject's whole model into the folder, and return the path."""
+    subject.eager.reset()
+    handle, path = tempfile.mkstemp(".pickle", "weights", folder)
+    with os.fdopen(handle, "wb") as file:
+        pickle.dump(subject.whole.get_weights(), file)
+    return path
+
+
+def restore(model: Any, path: str) -> None:
+    model.set_weights(pickle.loads(Path(path).read_bytes()))
+    for layer in model._flatten_layers():
+        if isinstance(layer, keras.layers.Normalization):
+            # It computes with copies of its weights.
+            layer.finalize_state()
+
+
+def carried(subject: Subject) -> Case:
+    """Return the case with which any back end builds the subject's model, and does not run it."""
+    case = subject.case
+    path = case.setup.weights or once(subject.shared, saved, lambda: saved(subject, subject.folder))
+    setup = replace(case.setup, weights=path, random_weights=False, probes=(), fitness=None)
+    return replace(case, convert_only=True, setup=setup)
 
 
 def randomize(model: Any, inputs: Any) -> None:
+    """Give an untrained model weights under which its outputs depend on its inputs."""
     rng = np.random.default_rng(0)
     for weight in model.weights:
         name = weight.name.split("/")[-1].split(":")[0]
@@ -38,5 +74,5 @@ def _settle_batch_norms(model: Any, inputs: Any) -> None:
     for layer, momentum, trainable in settings:
         layer.momentum, layer.trainable = momentum, trainable
         # So few samples make some channels look constant, and those would be blown up.
-        variance = np.asarray(layer.moving_variance)
+        variance = np.asarray(layer.moving_variance.numpy())
         layer.moving_variance.assign(np.maximum(variance, variance.mean() / 4))

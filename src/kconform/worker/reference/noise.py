@@ -193,11 +193,14 @@ def _batch_norm_scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
 
 def _short(tensors: Sequence[Any]) -> Any:
     """A mask of the elements where every tensor uses at most half of its significand's bits."""
-    low = (1 << int(-np.log2(_epsilon(tensors[0].dtype)) + 2) // 2) - 1
-    arrays = (np.asarray(tensor) for tensor in tensors)
+    return functools.reduce(np.logical_and, (has_few_bits(np.asarray(t)) for t in tensors))
+
+
+def has_few_bits(array: Array) -> Any:
+    """Return a mask of the elements that use at most half of their significand's bits."""
+    low = (1 << int(-np.log2(_epsilon(tf.as_dtype(array.dtype))) + 2) // 2) - 1
     # Signed, since NumPy 1 has no common type for a uint64 scalar and an int.
-    masks = ((array.view(f"i{array.itemsize}") & low) == 0 for array in arrays)
-    return functools.reduce(np.logical_and, masks)
+    return (array.view(f"i{array.itemsize}") & low) == 0
 
 
 def _narrows(source: Any, target: Any) -> bool:

@@ -51,7 +51,7 @@ class Sensitivity:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self.has_losses = True
-        self._elements = 1
+        self.elements = 1
         self._noisy: dict[tuple[Program, range, Precision, bool], NoisyRuns] = {}
 
     def expected(
@@ -67,7 +67,7 @@ class Sensitivity:
         least = limit if self._subject.batches[sample].searched else None
         limit = None if least else limit
         for tensor, value in enumerate(values):
-            measure: Measure = partial(self._allowance, sample, tensor, value.shape, precision)
+            measure: Measure = partial(self._allowance, sample, tensor, value, precision)
             if least and value.dtype.kind in "fc":
                 measure = partial(_at_least, measure, least[0] + least[1] * np.abs(value))
             full, previews = (
@@ -75,7 +75,7 @@ class Sensitivity:
                 partial(self._previews, measure, precision),
             )
             shift = None if limit else shifts.get(tensor)
-            made.append(Expected(value, full, previews, shift, limit, self._is_costly))
+            made.append(Expected(value, full, previews, shift, limit, self.is_costly))
         return made
 
     def overflow(self, precision: Precision) -> str | None:
@@ -142,44 +142,52 @@ class Sensitivity:
         return _Loops([], False)
 
     @property
-    def _has_long_loops(self) -> bool:
+    def has_long_loops(self) -> bool:
         return not self._subject.case.generated and self._loops.some_are_long
 
-    def _is_costly(self) -> bool:
-        return self._elements > _COSTLY_ELEMENTS or self._has_long_loops
+    def is_costly(self) -> bool:
+        return self.elements > _COSTLY_ELEMENTS or self.has_long_loops
 
     def _previews(self, measure: Measure, precision: Precision) -> Iterator[Array | None]:
         """Noise in only the first trips of a loop gives the least allowance, and the cheapest."""
-        for hurried in (True, False) if self._has_long_loops else (False,):
+        for hurried in (True, False) if self.has_long_loops else (False,):
             for count in precision.preview_runs:
                 with contextlib.suppress(Unmeasurable):
                     yield measure(count, hurried)
 
     def _full(self, measure: Measure, confirm: bool) -> Array | None:
         first = measure(RUNS, False)
-        affordable = min(CONFIRMING_RUNS, MOST_ELEMENTS // self._elements)
+        affordable = min(CONFIRMING_RUNS, MOST_ELEMENTS // self.elements)
         return measure(affordable, False) if confirm and affordable > RUNS else first
 
     def _allowance(
         self,
         sample: int,
         tensor: int,
-        shape: tuple[int, ...],
+        value: Array,
         precision: Precision,
         count: int,
         hurried: bool,
     ) -> Array | None:
+        allowed = self.measured(sample, tensor, precision, count, hurried)[1]
+        if allowed is not None and allowed.shape != value.shape:
+            raise Unmeasurable("the model's trace gives another shape than Keras does")
+        return allowed
+
+    def measured(
+        self, sample: int, tensor: int, precision: Precision, count: int, hurried: bool
+    ) -> tuple[Array, Array | None]:
+        """Return what the trace gives for one result, and its allowance from so many noisy runs."""
         calls = self._calls(sample)
         with self._measuring():
             part = next(each for each in self._parts if tensor in each.results)
             runs = self._noisy_runs(part, calls, precision, hurried)
             tensor = part.results.index(tensor) + calls.index(sample) * len(part.results)
             allowed = runs.allowance(tensor, count)
-        if allowed is not None and allowed.shape != shape:
-            raise Unmeasurable("the model's trace gives another shape than Keras does")
-        if allowed is None or not runs.clean[tensor].tensor.dtype.is_floating:
-            return allowed
-        return np.asarray(np.maximum(allowed, precision.smallest))
+        clean = runs.clean[tensor].tensor
+        if allowed is not None and clean.dtype.is_floating:
+            allowed = np.asarray(np.maximum(allowed, precision.smallest))
+        return np.asarray(clean), allowed
 
     def _calls(self, sample: int) -> range:
         """The samples that one run takes. A stateful model carries its errors from call to call."""
@@ -202,7 +210,7 @@ class Sensitivity:
             if precision.half_values:
                 noise = partial(noise, half_values=precision.half_values)
             self._noisy[key] = NoisyRuns(run, noise, run(None), part.steps)
-            self._elements = max(self._elements, part.elements * len(calls))
+            self.elements = max(self.elements, part.elements * len(calls))
         return self._noisy[key]
 
     def _run(

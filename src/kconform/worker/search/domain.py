@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from kconform.core.domain import LARGEST_FLOAT, LARGEST_HALF
 from kconform.core.route import Route
+from kconform.worker.model.backend import BACKEND
 from kconform.worker.model.ranges import Domain, Range, given_ranges, limits_of, span_of
 from kconform.worker.model.subject import Subject
 
@@ -14,7 +17,7 @@ def domain_of(subject: Subject, in_half: bool) -> Domain:
     in_half = in_half or any(layer.compute_dtype == "float16" for layer in layers)
     domain: dict[str, Range] = {}
     for slot in subject.inputs:
-        limits = limits_of(slot)
+        limits = limits_of(replace(slot, dtype=BACKEND.narrows.get(str(slot.dtype), slot.dtype)))
         if limits and isinstance(limits[0], float):
             largest = LARGEST_HALF if in_half or slot.dtype == "float16" else LARGEST_FLOAT
             limits = -largest, largest

@@ -14,7 +14,8 @@ from kconform.worker.model.batches import dynamic_batches
 from kconform.worker.model.loading import keras
 from kconform.worker.model.ranges import Domain, Range, overlap, span_of
 from kconform.worker.model.subject import Subject
-from kconform.worker.search.trials import ProbeTrial, Trials, Work
+from kconform.worker.search.trials import ProbeTrial, Trials
+from kconform.worker.work import Work
 
 #: For inputs with one, two, and three or more dynamic axes besides the batch.
 _LONGER: dict[int, list[tuple[int, ...]]] = {

@@ -16,6 +16,7 @@ from kconform.worker.judging import judged
 from kconform.worker.model.ranges import Domain, Range, overlap
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference import outputs
+from kconform.worker.reference.borrowed import sensitivity_of
 from kconform.worker.reference.sensitivity import Sensitivity
 from kconform.worker.search.domain import domain_of
 from kconform.worker.search.later import later
@@ -149,7 +150,7 @@ def _with_reference(
     whole: Subject, probes: Sequence[Probe], alone: bool
 ) -> tuple[Subject, Sensitivity, list[Sample]]:
     subject = whole.briefly_with(probes, alone)
-    sensitivity = Sensitivity(subject)
+    sensitivity = sensitivity_of(subject)
     return subject, sensitivity, outputs.samples_of(subject, sensitivity)[0]
 
 

@@ -8,41 +8,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from kconform.core.domain import Probe
 from kconform.judge.evidence import Array, Feed
-from kconform.worker.model import windows
+from kconform.worker.model import backend, windows
 from kconform.worker.model.batches import probed
-from kconform.worker.model.long_loops import ops_within
 from kconform.worker.model.subject import Subject
-from kconform.worker.model.watching import watching
+from kconform.worker.work import Work
 
 #: Values can set a loop's trips or a tensor's size. A call is given up at this many times the
 #: work that it was expected to take, and never at less than `_AFFORDABLE`.
 _MOST_TIMES = 8
-
-
-@dataclass
-class Work:
-    """How many ops a call ran, and how many elements they gave."""
-
-    ops: float = 0
-    elements: float = 0
-    #: Whether one of them gave an infinity in float16.
-    overflowed: bool = False
-    #: Whether one of them had to choose among equals, in an order that TensorFlow leaves open.
-    tied: bool = False
-
-    def times(self, factor: float) -> Work:
-        return Work(self.ops * factor, self.elements * factor)
-
-
 _AFFORDABLE = Work(10_000, 2**24)
-
-
-class _TooMuchWork(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -62,8 +39,7 @@ class Trials:
         self._subject = subject
         self.first = dict(subject.batches[0].feed)
         self._made: dict[Probe, ProbeTrial | None] = {}
-        unlimited = Work(math.inf, math.inf)
-        self.work = _watched(lambda: subject.eager.outputs(self.first, keep=False), unlimited)[1]
+        self.work = _watched(lambda: subject.eager.outputs(self.first, keep=False), None)[1]
 
     def growth(self, probe: Probe) -> float:
         """Return by how much the probe's largest input outgrows that of the first call."""
@@ -101,29 +77,8 @@ def is_finite(value: Array) -> bool:
     return value.dtype.kind not in "fc" or bool(np.isfinite(value).all())
 
 
-def _keeps_one_of_equals(scores: Array, kept: Any, counts: Any) -> bool:
-    """TensorFlow orders the boxes with a heap and a sort, and neither is stable."""
-    rows = zip(scores, np.array(kept), np.array(counts), strict=True)
-    return any(
-        np.isin(row, best[:count]).sum() > len(set(best[:count])) for row, best, count in rows
-    )
-
-
-def _watched(call: Callable[[], Any], limit: Work) -> tuple[Any, Work]:
+def _watched(call: Callable[[], Any], limit: Work | None) -> tuple[Any, Work]:
     """Return the call's result and its work. Past the limit, each of its ops raises."""
-    work = Work()
-
-    def count(op: str, inputs: Any, attrs: Any, outputs: Any) -> None:
-        if "Variable" in op:
-            return
-        work.ops += ops_within(op, inputs)
-        work.elements += sum(each._num_elements() for each in outputs)
-        halves = (each for each in outputs if each.dtype == tf.float16)
-        work.overflowed |= any(np.isinf(each.numpy()).any() for each in halves)
-        if op == "CombinedNonMaxSuppression":
-            work.tied |= _keeps_one_of_equals(np.array(inputs[1]), outputs[1], outputs[3])
-        if work.ops > limit.ops or work.elements > limit.elements:
-            raise _TooMuchWork
-
-    with watching(count):
+    work = Work(limit=limit)
+    with backend.counting(work):
         return call(), work

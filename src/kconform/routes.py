@@ -1,4 +1,4 @@
-"""All the routes: those of the toolchains, and those that other packages add."""
+"""All the routes: those of the toolchains and the back ends, and those that other packages add."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from dataclasses import replace
 from importlib.metadata import entry_points
 from typing import Any
 
+from kconform.backends import BACKENDS
+from kconform.core.backend import DEFAULT_BACKEND, qualified, split_route
 from kconform.core.errors import InputError
 from kconform.core.options import IN_FLOATS, INTEGER_ONLY, QUANTIZE, Options, frozen
 from kconform.core.route import Check, Route
@@ -14,24 +16,58 @@ from kconform.core.toolchain import Device
 from kconform.toolchains import TOOLCHAINS
 
 _BUILT_IN = [route for each in TOOLCHAINS.values() for route in each.routes]
+_BUILT_IN += [route for each in BACKENDS.values() for route in each.routes]
 #: Only a worker imports their code.
 _ADDED = [
     Route(point.name, "kconform.worker.external:external", main=True, target=point.value)
     for point in sorted(entry_points(group="kconform.routes"), key=lambda point: point.name)
 ]
+#: By their full names.
 ROUTES = {route.name: route for route in (*_BUILT_IN, *_ADDED)}
 
 
-def select_routes(names: Sequence[str]) -> list[Route]:
+def routes_of(*backends: str) -> list[Route]:
+    """Return the routes that need no other back ends than these and TensorFlow, the default."""
+    backends = backends or (DEFAULT_BACKEND,)
+    loaders = (None, DEFAULT_BACKEND, *backends)
+    return [r for r in ROUTES.values() if r.backend in backends and r.loads_on in loaders]
+
+
+def short_names(backends: Iterable[str] = BACKENDS) -> list[str]:
+    """Return the names that `--route` takes on these back ends."""
+    return list({name: None for backend, name in map(split_route, ROUTES) if backend in backends})
+
+
+def on_backend(route: Route, backend: str) -> Route:
+    """Return the route of the same name on another back end, with this one's options."""
+    return replace(ROUTES[qualified(backend, split_route(route.name)[1])], options=route.options)
+
+
+def select_routes(
+    names: Sequence[str], backends: Sequence[str] = (DEFAULT_BACKEND,)
+) -> list[Route]:
+    """Return the routes of these names, on each of the back ends that has them."""
     for route in _ADDED:
         if sum(other.name == route.name for other in (*_BUILT_IN, *_ADDED)) > 1:
             raise InputError(
                 f"{route.target} adds the route {route.name!r}, but that name is taken"
             )
+    chosen: dict[str, Route] = {}
     for name in names:
-        if name not in ROUTES:
-            raise InputError(f"unknown route {name!r}; choose from {', '.join(ROUTES)}")
-    return [ROUTES[name] for name in dict.fromkeys(names)]
+        full = [name] if "/" in name else [qualified(backend, name) for backend in backends]
+        if not any(each in ROUTES for each in full):
+            raise InputError(_why_unknown(name, backends))
+        chosen |= {each: ROUTES[each] for each in full if each in ROUTES}
+    return list(chosen.values())
+
+
+def _why_unknown(name: str, backends: Sequence[str]) -> str:
+    choices = ", ".join(short_names(backends))
+    if having := [backend for backend in BACKENDS if qualified(backend, name) in ROUTES]:
+        return (
+            f"the route {name!r} needs --backend {' or '.join(having)}; here, choose from {choices}"
+        )
+    return f"unknown route {name!r}; choose from {choices}"
 
 
 def with_options(routes: Iterable[Route], given: Mapping[str, Any]) -> list[Route]:
@@ -49,7 +85,8 @@ def with_options(routes: Iterable[Route], given: Mapping[str, Any]) -> list[Rout
 
 def like(export: Route, mode: str | None) -> str | None:
     """The route that converts as an export does, and quantizes in that mode, if there is one."""
-    same = (r.name for r in _BUILT_IN if r.toolchain == export.toolchain and r.quantize == mode)
+    own = routes_of(export.backend)
+    same = (r.name for r in own if r.toolchain == export.toolchain and r.quantize == mode)
     return next(same, None) if mode else export.target
 
 

@@ -1,0 +1,125 @@
+"""The allowance on a back end that has no TensorFlow graph.
+
+Where the model also builds on TensorFlow and gives the same there, a worker on TensorFlow measures
+it. Elsewhere the model is a black box.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kconform.core.backend import DEFAULT_BACKEND
+from kconform.core.case import Case
+from kconform.core.precision import Precision
+from kconform.judge.allowance import RUNS, Unmeasurable
+from kconform.judge.evidence import Array, Feed
+from kconform.judge.values import error_between
+from kconform.worker.model import weights
+from kconform.worker.model.backend import BACKEND
+from kconform.worker.model.subject import Subject
+from kconform.worker.other_backend import NoAnswer, called_on
+from kconform.worker.reference.black_box import BlackBox
+from kconform.worker.reference.interpreter import Program
+from kconform.worker.reference.sensitivity import Sensitivity
+
+#: If this variable is 1, every model on such a back end is a black box. It is for measurements.
+BLACK_BOX_VARIABLE = "KCONFORM_BLACK_BOX"
+_LENDER = "kconform.worker.lending:measure"
+
+
+@dataclass(frozen=True)
+class Loan:
+    """What a worker on TensorFlow is asked to measure."""
+
+    case: Case
+    #: The stream of calls, and a name that is the same whenever they are.
+    feeds: Sequence[Feed]
+    name: str
+    has_losses: bool
+    call: int
+    tensor: int
+    precision: Precision
+    count: int
+
+
+@dataclass(frozen=True)
+class Lent:
+    value: Array
+    allowance: Array | None
+    #: The elements that one run computes, and whether that takes long.
+    elements: int
+    is_costly: bool
+
+
+def sensitivity_of(subject: Subject) -> Sensitivity:
+    return Sensitivity(subject) if BACKEND.traces else Borrowed(subject)
+
+
+class Borrowed(Sensitivity):
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self._name = os.urandom(8).hex()
+        self._can_borrow = os.environ.get(BLACK_BOX_VARIABLE) != "1"
+        self._costly = False
+        self._boxes: dict[tuple[range, Precision], BlackBox] = {}
+
+    def _traced(self) -> Program:
+        raise Unmeasurable(f"a model on {BACKEND.title} has no TensorFlow graph")
+
+    def is_costly(self) -> bool:
+        return self._costly
+
+    def _allowance(
+        self,
+        sample: int,
+        tensor: int,
+        value: Array,
+        precision: Precision,
+        count: int,
+        hurried: bool,
+    ) -> Array | None:
+        calls = self._calls(sample)
+        lent = self._lent(calls, sample, tensor, precision, count)
+        agrees = np.zeros(value.shape, bool)
+        if lent and lent.value.shape == value.shape:
+            if lent.allowance is None:
+                return None
+            agrees = error_between(value, lent.value) <= lent.allowance
+            if agrees.all():
+                return lent.allowance
+            if count < RUNS:
+                raise Unmeasurable("so few runs do not show whether TensorFlow agrees")
+        if (calls, precision) not in self._boxes:
+            self._boxes[calls, precision] = BlackBox(self._subject, self._feeds(calls), precision)
+        with self._measuring():
+            own = self._boxes[calls, precision].allowance(calls.index(sample), tensor, count)
+        if own is None or lent is None or not agrees.any():
+            return own
+        assert lent.allowance is not None
+        return np.where(agrees, lent.allowance, own)
+
+    def _feeds(self, calls: range) -> list[Feed]:
+        return [dict(self._subject.batches[number].feed) for number in calls]
+
+    def _lent(
+        self, calls: range, sample: int, tensor: int, precision: Precision, count: int
+    ) -> Lent | None:
+        """Return what TensorFlow gives and allows, or None if the model has no trace there."""
+        if not self._can_borrow:
+            return None
+        stream = self._feeds(calls), f"{self._name} {calls}", self.has_losses
+        case = weights.carried(self._subject).on(DEFAULT_BACKEND)
+        loan = Loan(case, *stream, calls.index(sample), tensor, precision, count)
+        try:
+            lent: Lent | None = called_on(DEFAULT_BACKEND, _LENDER, loan)
+        except NoAnswer:
+            lent = None
+        if lent is None:
+            self._can_borrow = False
+            return None
+        self.elements, self._costly = max(self.elements, lent.elements), lent.is_costly
+        return lent
