@@ -29,6 +29,8 @@ class Backend:
     traces: bool = False
     #: The dtypes that it computes in a narrower one, each with that one.
     narrows: Mapping[str, str] = field(default_factory=dict)
+    #: Patterns for the errors of its exporters that only wrap the one that tells the cause.
+    wrappers: tuple[str, ...] = ()
     #: For scripts: the import that these need, one output of a call as an array, an input's spec,
     #: and the statement that seeds the weights.
     script_import: str = "import keras"

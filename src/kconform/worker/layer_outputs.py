@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from kconform.core.case import Case
+from kconform.worker.backend import as_numpy, as_tensor
 from kconform.worker.messages import summarize
 from kconform.worker.model import interface, loading
-from kconform.worker.model.backend import as_numpy, as_tensor
 
 
 def outputs_of(

@@ -14,10 +14,10 @@ from kconform.core.precision import FP16
 from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import Array, Feed
 from kconform.judge.values import error_between, signal_of
+from kconform.worker.backend import as_numpy
 from kconform.worker.gpus import on_cpu
 from kconform.worker.job import Artifact
 from kconform.worker.layer_names import scope_of
-from kconform.worker.model.backend import as_numpy
 from kconform.worker.model.facts import op_name
 from kconform.worker.model.network import Call, Network, Ref, network_of
 from kconform.worker.model.subject import Subject

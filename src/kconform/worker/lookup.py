@@ -15,8 +15,8 @@ from kconform.core.reason import Reason, Why
 from kconform.core.reply import Lookup
 from kconform.core.sites import Site
 from kconform.remedies.trace import walk
+from kconform.worker.backend import BACKEND
 from kconform.worker.cache import prepare
-from kconform.worker.model.backend import BACKEND
 from kconform.worker.model.cut import NothingLeft
 from kconform.worker.model.facts import op_name
 from kconform.worker.model.subject import Subject

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import traceback
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 from kconform.core import disk
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.judge.evidence import NotJudged
+from kconform.worker.backend import BACKEND
 from kconform.worker.messages import origin, out_of_memory, summarize
 
 T = TypeVar("T")
@@ -22,13 +24,22 @@ class Breakdown(Exception):
     """A toolchain raised."""
 
     def __init__(self, stage: Stage, error: BaseException) -> None:
+        self.traceback = "".join(traceback.format_exception(error))
+        error = _unwrapped(error)
         text, exception = f"{summarize(error)} [in {origin(error)}]", type(error).__name__
         self.finding = Finding(Kind.ERROR, stage, text, actual=text, exception=exception)
-        self.traceback = "".join(traceback.format_exception(error))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It may come from a worker on another back end, without the error that it was made of."""
         return Exception.__new__, (Breakdown,), vars(self)
+
+
+def _unwrapped(error: BaseException) -> BaseException:
+    inner = error.__cause__ or error.__context__
+    wraps = inner and any(
+        re.match(each, summarize(error).partition(": ")[2]) for each in BACKEND.wrappers
+    )
+    return _unwrapped(inner) if inner and wraps else error
 
 
 def gives(variable: str) -> Callable[[F], F]:

@@ -20,11 +20,11 @@ from kconform.core.finding import Stage
 from kconform.core.reason import Why
 from kconform.judge.evidence import Answer, Array, NotJudged, Port
 from kconform.toolchains.keras.convert import artifact, save
+from kconform.worker.backend import BACKENDS
 from kconform.worker.cache import prepare
 from kconform.worker.job import Artifact, Job, NotApplicable
 from kconform.worker.messages import summarize
 from kconform.worker.model import interface, weights
-from kconform.worker.model.backend import BACKENDS
 from kconform.worker.model.subject import Subject
 from kconform.worker.other_backend import NoAnswer, called_on
 from kconform.worker.steps import Breakdown, gives

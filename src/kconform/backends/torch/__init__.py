@@ -60,4 +60,9 @@ BACKEND = Backend(
         exporting("openvino", f"{__name__}.to_openvino:export", "openvino"),
     ),
     environment={"KERAS_TORCH_DEVICE": "cpu"},
+    wrappers=(
+        r"Failed to (export|decompose|convert) the .* This is step \d/3",
+        r"Failed to (export model to PyTorch format|convert PyTorch model to LiteRT)",
+        r"Error when (translating node|calling function)",
+    ),
 )

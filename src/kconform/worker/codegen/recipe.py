@@ -11,8 +11,8 @@ import numpy as np
 from kconform.core.files import is_arrays
 from kconform.core.source import Prelude
 from kconform.core.text import quoted
+from kconform.worker.backend import BACKEND
 from kconform.worker.codegen.expressions import ExpressionWriter
-from kconform.worker.model.backend import BACKEND
 from kconform.worker.model.network import Ref
 from kconform.worker.model.stored import from_file
 from kconform.worker.model.subject import Subject

@@ -8,8 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from kconform.judge.evidence import Feed, Slot
+from kconform.worker.backend import as_numpy
 from kconform.worker.model import interface
-from kconform.worker.model.backend import as_numpy
 from kconform.worker.model.feeds import as_fed
 from kconform.worker.model.loading import keras
 from kconform.worker.model.network import Call, Network, Ref, mapped, network_of, refs_in

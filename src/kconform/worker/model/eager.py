@@ -11,9 +11,10 @@ import tensorflow as tf
 
 from kconform.judge.allowance import same
 from kconform.judge.evidence import Array, Feed, comparable
+from kconform.worker import backend
 from kconform.worker.gpus import on_cpu
 from kconform.worker.messages import out_of_memory
-from kconform.worker.model import backend, interface
+from kconform.worker.model import interface
 from kconform.worker.model.loading import keras
 from kconform.worker.model.long_loops import LongLoops
 from kconform.worker.server import progress

@@ -12,9 +12,9 @@ import numpy as np
 
 from kconform.core.sites import Fact, Site, slice_facts, tensor_facts
 from kconform.judge.evidence import Slot
+from kconform.worker.backend import as_numpy
 from kconform.worker.gpus import on_cpu
 from kconform.worker.model import interface
-from kconform.worker.model.backend import as_numpy
 from kconform.worker.model.loading import keras
 from kconform.worker.model.network import Call, Network, Ref, network_of, refs_in
 from kconform.worker.model.subject import Subject

@@ -22,8 +22,8 @@ from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.core.paths import is_installed
 from kconform.judge.evidence import Feed
+from kconform.worker.backend import BACKEND, BACKENDS
 from kconform.worker.messages import out_of_memory, summarize
-from kconform.worker.model.backend import BACKEND, BACKENDS
 
 #: Keras 2 or Keras 3, as the pool chose for this process.
 keras: Any = tf.keras

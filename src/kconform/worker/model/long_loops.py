@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from kconform.worker.model.backend import BACKEND
+from kconform.worker.backend import BACKEND
 from kconform.worker.model.layer_calls import in_place
 from kconform.worker.model.loading import keras
 

@@ -12,8 +12,8 @@ import tensorflow as tf
 from kconform.core.case import Case
 from kconform.core.errors import InputError
 from kconform.judge.evidence import Array, Feed, Slot
+from kconform.worker.backend import as_numpy
 from kconform.worker.model import interface
-from kconform.worker.model.backend import as_numpy
 from kconform.worker.model.loading import label
 from kconform.worker.model.network import Call, Network, Ref
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from kconform.core.sites import Shape
-from kconform.worker.model import backend, interface
+from kconform.worker import backend
+from kconform.worker.model import interface
 from kconform.worker.model.loading import keras
 
 

@@ -24,10 +24,10 @@ from kconform.core.errors import InputError
 from kconform.core.finding import Stage
 from kconform.judge.evidence import Array, Feed, Slot
 from kconform.judge.quantized.twin import LARGE
-from kconform.worker import tracing
+from kconform.worker import backend, tracing
 from kconform.worker.gpus import on_cpu
 from kconform.worker.messages import summarize
-from kconform.worker.model import backend, cut, feeds, interface, loading, stored, weights
+from kconform.worker.model import cut, feeds, interface, loading, stored, weights
 from kconform.worker.model.batches import Batch, as_stream, other_sizes, revealing, with_probes
 from kconform.worker.model.eager import EagerModel
 from kconform.worker.model.explicit_state import FRAMES, made_explicit

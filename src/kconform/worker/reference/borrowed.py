@@ -18,8 +18,8 @@ from kconform.core.precision import Precision
 from kconform.judge.allowance import RUNS, Unmeasurable
 from kconform.judge.evidence import Array, Feed
 from kconform.judge.values import error_between
+from kconform.worker.backend import BACKEND
 from kconform.worker.model import weights
-from kconform.worker.model.backend import BACKEND
 from kconform.worker.model.subject import Subject
 from kconform.worker.other_backend import NoAnswer, called_on
 from kconform.worker.reference.black_box import BlackBox

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kconform.core.domain import LARGEST_FLOAT, LARGEST_HALF
 from kconform.core.route import Route
-from kconform.worker.model.backend import BACKEND
+from kconform.worker.backend import BACKEND
 from kconform.worker.model.ranges import Domain, Range, given_ranges, limits_of, span_of
 from kconform.worker.model.subject import Subject
 

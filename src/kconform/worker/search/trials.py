@@ -11,7 +11,8 @@ import numpy as np
 
 from kconform.core.domain import Probe
 from kconform.judge.evidence import Array, Feed
-from kconform.worker.model import backend, windows
+from kconform.worker import backend
+from kconform.worker.model import windows
 from kconform.worker.model.batches import probed
 from kconform.worker.model.subject import Subject
 from kconform.worker.work import Work
