@@ -15,9 +15,11 @@ from scripts.environments import environments
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = Path("requirements")
-#: Each pinned stack's Python. `keras2` shares the pins of `latest`, and `nightly` has none.
+#: `keras2` shares the pins of `latest`, `nightly` has none, and the back ends' few are edited.
+_NOT_COMPILED = ("keras2", "nightly", "jax", "torch", "litert-torch")
+#: Each pinned stack's Python.
 PYTHONS = {
-    name: each.python for name, each in environments().items() if name not in ("keras2", "nightly")
+    name: each.python for name, each in environments().items() if name not in _NOT_COMPILED
 } | {"hub": "3.11"}
 #: What a stack's .in file chooses for itself.
 TOOLCHAINS = {"ai-edge-litert", "coremltools", "keras", "onnxruntime", "tensorflow", "tf2onnx"}
@@ -38,8 +40,8 @@ def own_requirements() -> str:
 
 def compile_command(stack: str) -> list[str]:
     if stack == "latest":
-        # tflite-micro has only nightly wheels, so `./run` installs it apart, and only if asked.
-        extras = ["--all-extras", "--no-extra=micro"]
+        # `./run` installs these apart, and only if asked.
+        extras = ["--all-extras", *(f"--no-extra={name}" for name in ("micro", "jax", "torch"))]
         sources = ["pyproject.toml", *extras, "--universal", "--fork-strategy=fewest"]
     else:
         # tensorflow-cpu and tensorflow-federated have wheels for few other platforms.

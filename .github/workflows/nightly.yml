@@ -87,6 +87,7 @@ jobs:
       - name: Run the suite
         env:
           JOB: ${{ matrix.id }}
+          UV_TORCH_BACKEND: cpu
         run: kconform night job night "$JOB"
       - uses: actions/upload-artifact@v6
         if: always()
