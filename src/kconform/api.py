@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from rich.console import Console
 
+from kconform.checking.explain.explainer import Policy
 from kconform.core.backend import DEFAULT_BACKEND, split_route
 from kconform.core.errors import InputError
 from kconform.core.finding import Kind
@@ -99,6 +100,8 @@ def check(
     python: StrPath | None = None,
     timeout: float = Conditions.timeout,
     report_dir: StrPath | None = None,
+    bundle: StrPath | None = None,
+    include_data: bool = False,
 ) -> Report:
     """Convert a Keras model, or the one at a path, and compare the results with Keras.
 
@@ -151,6 +154,8 @@ def export(
     python: StrPath | None = None,
     timeout: float = Conditions.timeout,
     report_dir: StrPath | None = None,
+    bundle: StrPath | None = None,
+    include_data: bool = False,
 ) -> Report:
     """Write each of `outs`, in the format of its extension, if the converted model conforms.
 
@@ -208,6 +213,8 @@ def _request(given: SimpleNamespace, folder: Path) -> Request:
         known=list(map(Path, _words(given.known))),
         python=None if given.python is None else os.fspath(given.python),
         report_dir=None if given.report_dir is None else Path(given.report_dir),
+        bundle=None if given.bundle is None else Path(given.bundle),
+        policy=Policy(private=not given.include_data),
         live=model if is_live else None,
     )
 

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from kconform.bisection.search import ReleaseVerdict, boundary
 from kconform.checking.explain.explanation import Explanation
 from kconform.core.stack import Stack
-from kconform.report.directory import ReportDirectory, describe_run
+from kconform.processes.description import describe_run
+from kconform.report.directory import ReportDirectory
 from made_reports import check, write_report, wrong
 
 SCRIPT = """\

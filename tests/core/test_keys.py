@@ -25,7 +25,7 @@ def test_a_shared_step_is_keyed_by_all_its_arguments_and_has_its_own_folder(tmp_
         return folder
 
     def shared(settings):
-        job = Job(subject, tmp_path / "scratch", lambda *args, **more: None)
+        job = Job(tmp_path / "scratch", lambda *args, **more: None, subject=subject)
         return job.shared_step(Stage.CONVERT, convert, settings, job.folder)
 
     settings = [0.5, 0.25, 1, 1.0, True, {"a": 1}, {"a": 2}, {"a": [1]}, [1], (1,), model, object()]

@@ -13,7 +13,8 @@ from kconform.core.result import Result, Verdict
 from kconform.core.stack import Stack
 from kconform.plugin import budget
 from kconform.plugin.shard import shard
-from kconform.report.directory import ReportDirectory, describe_run
+from kconform.processes.description import describe_run
+from kconform.report.directory import ReportDirectory
 from kconform.report.reading import read_report
 from nights import KCONFORM_RUN, PYTEST, Night, wait_until
 

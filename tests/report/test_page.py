@@ -18,7 +18,8 @@ from kconform.core.paths import CASES
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Margin, Verdict
 from kconform.core.stack import Stack
-from kconform.report.directory import ReportDirectory, describe_run
+from kconform.processes.description import describe_run
+from kconform.report.directory import ReportDirectory
 from kconform.report.page import page
 from kconform.report.reading import RunReport
 from made_reports import check, misnamed, passed, raised, read_lines, unsure, write_report, wrong

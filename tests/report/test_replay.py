@@ -19,8 +19,9 @@ from kconform.generation.graph.storing import restored, stored
 from kconform.plugin.keras_versions import case_for
 from kconform.plugin.replays import replayed
 from kconform.plugin.settings import Settings
+from kconform.processes.description import describe_run
 from kconform.processes.probe import probe
-from kconform.report.directory import ReportDirectory, describe_run
+from kconform.report.directory import ReportDirectory
 from kconform.report.reading import read_report
 from kconform.report.replay import Backlog, Failure, read_failures, write_failures
 from made_reports import edit_run

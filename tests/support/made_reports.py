@@ -9,7 +9,8 @@ from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Margin, Remedied, Result, Status, Verdict
 from kconform.core.stack import Stack
-from kconform.report.directory import ReportDirectory, describe_run
+from kconform.processes.description import describe_run
+from kconform.report.directory import ReportDirectory
 from kconform.report.replay import Failure
 
 VERSIONS = {"tensorflow": "2.22.0", "keras": "3.16.0", "tf2onnx": "1.17.0"}

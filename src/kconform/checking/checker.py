@@ -15,7 +15,7 @@ from kconform.checking.devices import Discovery
 from kconform.checking.diagnosis.diagnose import diagnose
 from kconform.checking.diagnosis.result import Diagnosis
 from kconform.checking.diagnosis.runner import CachedRunner
-from kconform.checking.export import RightFile, export, judged_again
+from kconform.checking.export import RightFile, export, exported_case, judged_again, reading
 from kconform.checking.export_across import export_across
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.selection import issues_on
@@ -80,6 +80,8 @@ class Checker:
         self._files: dict[Check, Checked] = {}
         self._carried: dict[tuple[Case, bool], str | None] = {}
         self._refusals: dict[Case, str | None] = {}
+        #: For the suite: takes the check that reads an exported file, while that file exists.
+        self.on_export: Callable[[Check, Checked], None] = lambda check, result: None
 
     def beside(self) -> Checker:
         """Return a checker that can work at the same time, in another thread."""
@@ -218,6 +220,9 @@ class Checker:
             exported = self.export(fixed.case, route, folder, check.device)
             if exported.file is None:
                 return exported
+            self.on_export(
+                reading(replace(fixed, case=exported_case(fixed.case)), exported.file), exported
+            )
             reply = judged_on_later_inputs(fixed, exported.file, self.pool)
         verdict = replace(reply.verdict, remedied=exported.verdict.remedied)
         return self.result(check, verdict, Diagnosis(case, reply))

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from kconform.core.errors import InputError, WorkerLost
 from kconform.core.route import Route
 from kconform.core.stack import Stack
-from kconform.core.toolchain import needs_package
 from kconform.processes.pool import Pool
 from kconform.toolchains import DEVICE_NAMES, TOOLCHAINS
 
@@ -41,7 +40,7 @@ class Discovery:
         """Return why a device cannot be used, or None if it can."""
         owner = TOOLCHAINS[toolchain]
         device = owner.device(name)
-        why = needs_package(owner.runtime)(self._stack) or device.ruled_out(self._stack)
+        why = owner.ruled_out(name, self._stack)
         if why or device.rule is None:
             return why
         if (toolchain, name) not in self._answers:

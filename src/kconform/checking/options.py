@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from kconform.checking.devices import ALL
+from kconform.core.options import seconds
 from kconform.core.route import Conditions
 from kconform.routes import short_names
 from kconform.toolchains import DEVICE_NAMES, OPTIONS
@@ -62,12 +62,18 @@ def add_conversion_options(add: Callable[..., Any]) -> None:
     add_python_option(add)
     add_timeout_option(add, "kill a route that takes longer on one batch")
     add_known_option(add)
+    add(
+        "--bundle",
+        type=Path,
+        metavar="DIR",
+        help="also write the files there, with a verify.py that judges them on another machine",
+    )
 
 
 def add_timeout_option(add: Callable[..., Any], meaning: str) -> None:
     add(
         "--timeout",
-        type=_seconds,
+        type=seconds,
         default=Conditions.timeout,
         metavar="SECONDS",
         help=f"{meaning} (default: {Conditions.timeout:g})",
@@ -103,12 +109,3 @@ def conditions_from(given: argparse.Namespace) -> Conditions:
 
 def route_options_from(given: argparse.Namespace) -> dict[str, Any]:
     return {option.name: getattr(given, option.name) for option in OPTIONS}
-
-
-def _seconds(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a positive number of seconds, got {text!r}")

@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import importlib
 import io
+import keyword
 import math
 import os
 import re
@@ -43,7 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # pytest parses the arguments of `run`.
         options = args[1:] if args[:1] == ["run"] else _parser().parse_args(args)
         command = "run" if isinstance(options, list) else options.command
-        return int(importlib.import_module(f"kconform.cli.{command}").run(options))
+        module = f"{command}_" if keyword.iskeyword(command) else command
+        return int(importlib.import_module(f"kconform.cli.{module}").run(options))
     except InputError as error:
         print(f"kconform: {printable(str(error))}", file=sys.stderr)
         return 2
@@ -106,6 +108,13 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("reports", nargs="+", type=Path, metavar="DIR")
     report.add_argument(
         "--report-dir", required=True, type=Path, metavar="OUT", help="may be one of the DIRs"
+    )
+    _import(
+        command(
+            "import",
+            "give the findings of a bundle's report their known issues and scripts",
+            "Exits 1 on a new finding, 0 otherwise, and 2 if the input is bad.",
+        )
     )
     _night(command("night", "plan a night of the suite, run its jobs, and conclude it"))
     _bisect(
@@ -240,7 +249,24 @@ def _model(parser: argparse.ArgumentParser) -> None:
     share: dict[str, Any] = {"type": _share, "metavar": "SHARE"}
     add("--min-agreement", **share, help="the least top-1 agreement with Keras, as 0.99 or 99%%")
     add("--max-error", **share, help="the worst error over an output's range, as 0.05 or 5%%")
+    add(
+        "--include-data",
+        action="store_true",
+        help="let a bundle hold your rows, and a check's report your rows and weights",
+    )
     _loading(parser)
+
+
+def _import(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("bundle", type=Path, metavar="BUNDLE", help="the suite's bundle, as it was sent")
+    add("report", type=Path, metavar="REPORT", help="what its verify.py wrote")
+    add("--report-dir", required=True, type=Path, metavar="OUT", help="where the results go")
+    add("--no-repro", action="store_true", help="do not shrink, blame or reproduce findings")
+    add_known_option(add)
+    add_python_option(add)
+    add_software_gpu_option(add)
+    add_timeout_option(add, "kill a route that takes longer on one batch")
 
 
 def _export(parser: argparse.ArgumentParser) -> None:
@@ -278,7 +304,6 @@ def _check(parser: argparse.ArgumentParser) -> None:
     add("--against", type=Path, metavar="ARTIFACT", help="judge this converted file instead")
     add("--baseline", type=Path, metavar="FILE", help="fail only on findings that are not in it")
     add("--update-baseline", action="store_true", help="write that file from this run")
-    add("--include-data", action="store_true", help="let reports hold your weights and inputs")
     add(
         "--ignore",
         action="append",

@@ -6,6 +6,7 @@ import argparse
 
 from rich.console import Console
 
+from kconform.checking.explain.explainer import Policy
 from kconform.checking.options import route_options_from
 from kconform.core.fitness import Limits
 from kconform.core.result import Status
@@ -32,6 +33,8 @@ def request_from(options: argparse.Namespace) -> Request:
         python=options.python,
         known=options.known,
         report_dir=options.report_dir,
+        bundle=options.bundle,
+        policy=Policy(private=not options.include_data),
     )
 
 

@@ -33,3 +33,4 @@ SHADER = Precision(
 FP16 = Precision(
     "fp16", "kconform.worker.reference.half_noise:HalfNoise", 2.0**-14, 65504.0, epsilon=2.0**-10
 )
+PRECISIONS = (FP32, SHADER, FP16)

@@ -102,6 +102,18 @@ class CheckKey(NamedTuple):
     options: Options = ()
 
 
+class BundleTarget(NamedTuple):
+    folder: str
+    #: The name of the file's own folder in it.
+    name: str
+    #: Whether the rows that the user gave must stay out.
+    private: bool
+    #: Whether it also gets some of the probes that a search would try.
+    probed: bool
+    #: As in the toolchain's Portable.
+    examples: str | None
+
+
 @dataclass(frozen=True)
 class Check:
     """A request to a worker, and the key of every cache of answers."""
@@ -115,6 +127,8 @@ class Check:
     keep: str | None = None
     #: If set, the artifact is run on probes and not on the samples.
     search: Search | None = None
+    #: If set, the worker writes the file and its test data into that bundle.
+    bundle: BundleTarget | None = None
 
     def to_json(self) -> dict[str, Any]:
         original = self.original and self.original.to_json()
@@ -129,7 +143,8 @@ class Check:
         if asked := dict(frozen(data["search"] or {})):
             skipped = tuple(Probe(*each) for each in asked["skipped"])
             search = Search(skipped, asked["narrow"] and Probe(*asked["narrow"]), asked["seed"])
-        return cls(case, route, data["device"], original, data["keep"], search)
+        bundle = data["bundle"] and BundleTarget(*data["bundle"])
+        return cls(case, route, data["device"], original, data["keep"], search, bundle)
 
 
 @dataclass(frozen=True)

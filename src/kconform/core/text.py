@@ -41,6 +41,10 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return f"; the nearest are {', '.join(offered)}" if offered else ""
 
 
+def milliseconds(seconds: float) -> str:
+    return f"{float(f'{1000 * seconds:.2g}'):g} ms"
+
+
 def counting(number: int, noun: str) -> str:
     """Return the number with its noun, as in `1 check` and `2,000 checks`."""
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

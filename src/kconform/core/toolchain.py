@@ -113,6 +113,18 @@ class FileFormat:
 
 
 @dataclass(frozen=True)
+class Portable:
+    """How a toolchain's files are run from a bundle, where only its runtime is installed."""
+
+    #: The module with `opened`, which takes a DeviceJob and a path, and with `absence`.
+    module: str
+    #: In a reproduction: the variable that holds the converted model.
+    variable: str
+    #: `module:function` that writes a file's calls beside it, for the runtime's own test runners.
+    examples: str | None = None
+
+
+@dataclass(frozen=True)
 class Export:
     """How `kconform export` writes a toolchain's format. The driver is `export` in export.py."""
 
@@ -161,6 +173,7 @@ class Toolchain:
     refusals: tuple[str, ...] = ()
     artifact: FileFormat | None = None
     export: Export | None = None
+    portable: Portable | None = None
     #: Patterns for the parts of its errors that say nothing of their cause.
     boilerplate: tuple[str, ...] = ()
 
@@ -184,6 +197,10 @@ class Toolchain:
                 )
             )
         object.__setattr__(self, "routes", tuple(routes))
+
+    def ruled_out(self, device: str, stack: Stack) -> str | None:
+        """Return why a stack cannot have the device, as far as that is known without trying."""
+        return needs_package(self.runtime)(stack) or self.device(device).ruled_out(stack)
 
     def device(self, name: str) -> Device:
         """A second opinion counts as a device without traits."""

@@ -86,6 +86,10 @@ class _Cuttable:
         return self._as_case(replace(self.graph, form=Form.FUNCTIONAL))
 
 
+def graph_of(case: Case) -> Graph | None:
+    return case.graph.graph if isinstance(case.graph, _Cuttable) else None
+
+
 def side_by_side(graph: Graph) -> list[Graph]:
     """Return each model that stands beside others in the graph, or else the graph itself."""
     items = graph.outputs.items if isinstance(graph.outputs, Keyed) else ()

@@ -14,6 +14,10 @@ from kconform.core.sites import Shape
 
 Array = NDArray[Any]
 Feed = Mapping[str, Array]
+#: One call of a file: its inputs, and what Keras gives, by the file's names and in its order.
+Example = tuple[Feed, Feed]
+#: By the number of a sample: each output's allowance for quantization. None if it has no bound.
+Rounding = Mapping[int, Sequence[Array | None]]
 
 
 class NotJudged(Unanswered):

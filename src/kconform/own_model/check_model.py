@@ -10,6 +10,7 @@ from functools import partial
 
 from kconform.backends import BACKENDS
 from kconform.checking import devices
+from kconform.checking.bundling import Bundled, Bundler
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.explain.explainer import Explainer
 from kconform.checking.explain.explanation import Explanation
@@ -35,6 +36,7 @@ from kconform.own_model.progress import Watcher, in_words
 from kconform.own_model.request import Request, Session, opened
 from kconform.report.directory import ReportDirectory
 from kconform.routes import ROUTES, routes_of, select_routes, with_options
+from kconform.toolchains import TOOLCHAINS
 
 
 @dataclass
@@ -50,12 +52,21 @@ class ModelCheck:
     #: The known issues whose other route was tried on this model, and was right.
     avoidable: set[str] = field(default_factory=set)
 
+    bundle: Bundled | None = None
+    #: For each route that has no file in the bundle: why.
+    not_bundled: dict[str, str] = field(default_factory=dict)
     #: With a baseline: how the results differ from it, before any update.
     comparison: BaselineMatch | None = None
 
     @property
     def status(self) -> Status:
         """FAIL on any finding that no baseline has, and INCONCLUSIVE if nothing passed."""
+        if self.request.bundle and self.bundle is None and self._verdict is Status.PASS:
+            return Status.INCONCLUSIVE
+        return self._verdict
+
+    @property
+    def _verdict(self) -> Status:
         if self.comparison:
             failed = self.comparison.failures and not self.request.update_baseline
             return Status.FAIL if failed else Status.PASS
@@ -87,6 +98,11 @@ def check_model(
             brought = artifact_route(*arguments)
         case = session.case()
         routes = _routes(request, case.backend, brought)
+        if request.bundle and not any(TOOLCHAINS[each.toolchain].portable for each in routes):
+            raise InputError(
+                "a bundle holds LiteRT, ONNX, Core ML and OpenVINO files, "
+                "and none of these routes makes one"
+            )
         checker.discovery.require(request.devices, request.conditions.export_device, routes)
         checker.discovery.require_routes(routes if request.routes else [], request.devices)
         runner = _Runner(session, progress, case)
@@ -148,6 +164,7 @@ class _Runner:
         self._request = request = session.request
         self._checker = checker = session.checker
         self._lanes = session.lanes
+        self._bundler = session.bundler
         self._progress = progress
         reference = case.backend, session.reference_of(case)
         self._found = ModelCheck(request, checker.stack.labels, checker.issues, *reference)
@@ -169,6 +186,8 @@ class _Runner:
             judged(self._found.results)
             if self.baseline:
                 self._compare_with(self.baseline)
+            if self._bundler:
+                self._bundle(case, routes, self._bundler)
             if not against:
                 self._try_other_routes(case)
             if self._report:
@@ -196,6 +215,30 @@ class _Runner:
                     place = f"[{count}/{len(places)}] {result.route}/{result.device}"
                     self._progress.done(f"{place}: {in_words(result.verdict)}")
         self._write_results()
+
+    def _bundle(self, case: Case, routes: Sequence[Route], bundler: Bundler) -> None:
+        found = self._found
+
+        def added(route: Route, checker: Checker) -> Checked:
+            own = [result for result in found.results if result.route == route.name]
+            device = checker.default_device(route)
+            if reason := checker.why_skipped(case, route, device):
+                found.not_bundled[route.name] = reason.text
+                return own[0]
+            self._progress.doing(f"measuring the bounds of {route.name} for the bundle")
+            # With the inputs that showed a fault on any of this machine's devices.
+            probes = (p for each in own if each.witness for p in each.witness.setup.probes)
+            check = Check(case.with_probes(list(dict.fromkeys(probes))), route, device)
+            if why := bundler.add(check, own[0], checker.pool):
+                found.not_bundled[route.name] = why
+            return own[0]
+
+        ran = {result.route for result in found.results}
+        routes = [r for r in routes if r.name in ran and TOOLCHAINS[r.toolchain].portable]
+        tasks = [Task(sharing(route), partial(added, route)) for route in routes]
+        with closing(self._lanes.run(tasks, case.framework)) as arrivals:
+            list(arrivals)
+        found.bundle = bundler.finish("check", self._checker.stack)
 
     def _compare_with(self, accepted: Baseline) -> None:
         request, results = self._request, self._found.results

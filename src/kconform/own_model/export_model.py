@@ -8,10 +8,12 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from kconform.checking.bundling import Bundled
 from kconform.checking.carrying import with_fixed_weights
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.explain.blockers import with_all_blockers
 from kconform.checking.explain.explainer import Explainer, Policy
+from kconform.checking.export import exported_case, reading
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.lanes import Task, sharing
 from kconform.checking.narration import narrated
@@ -22,7 +24,7 @@ from kconform.core.fitness import QuantizedFile
 from kconform.core.options import IN_INTEGERS
 from kconform.core.reason import Why
 from kconform.core.result import Status
-from kconform.core.route import Route
+from kconform.core.route import Check, Route
 from kconform.own_model.accuracy import is_unfit, with_accuracy
 from kconform.own_model.export_options import FOR_EXPORT, has_device, require_options, require_rows
 from kconform.own_model.files.outs import FORMATS, Out, outs_from, place
@@ -81,12 +83,15 @@ class ModelExport:
     files: list[Exported] = field(default_factory=list)
     #: The extensions of the formats that were tried with this model, and conformed.
     working: list[str] = field(default_factory=list)
+    bundle: Bundled | None = None
+    #: For each file that was written and is not in the bundle: why.
+    not_bundled: dict[str, str] = field(default_factory=dict)
 
     @property
     def status(self) -> Status:
         """INCONCLUSIVE if no file could even be judged."""
         if all(each.size is not None for each in self.files):
-            return Status.PASS
+            return Status.FAIL if self.not_bundled else Status.PASS
         judged = any(each.size is not None or each.blocked for each in self.files)
         return Status.FAIL if judged else Status.INCONCLUSIVE
 
@@ -96,6 +101,10 @@ def export_model(
 ) -> ModelExport:
     outs = outs_from(paths, request.files)
     require_options(request, outs)
+    if request.bundle and (
+        inside := [p for p in paths if p.resolve().is_relative_to(request.bundle.resolve())]
+    ):
+        raise InputError(f"{inside[0]} lies in the bundle's folder, which gets its own copy")
     with opened(request) as session:
         case = form.applied_to(session.case())
         if request.devices:
@@ -124,8 +133,7 @@ class _Exporter:
         case, routes = self._case, list(dict.fromkeys(out.route for out in outs))
         # A script may build other weights each time, and all the files must hold the same.
         saved = case.setup.model_file is not None
-        work = self._exported_afresh if saved else self._exported
-        tasks = [Task(saved and sharing(r), partial(work, case, r)) for r in routes]
+        tasks = [Task(saved and sharing(r), partial(self._delivered, r, saved)) for r in routes]
         try:
             with closing(self._session.lanes.run(tasks, case.framework)) as arrivals:
                 for number, result in arrivals:
@@ -142,6 +150,8 @@ class _Exporter:
                 for result in {file.out.route: file.result for file in files}.values():
                     report.add(public_result(result))
                 report.finish(complete, files=[file.to_json() for file in files])
+        if bundler := self._session.bundler:
+            self._done.bundle = bundler.finish("export", self._session.checker.stack)
         # Only now, so that no file waits for advice about another.
         files[:] = (self._with_fixed_sizes(self._with_all_blockers(file)) for file in files)
         files[:] = map(self._with_another_form, files)
@@ -167,10 +177,19 @@ class _Exporter:
             self._results[case, route] = self._exported(case, route, self._session.checker)
         return self._results[case, route]
 
-    def _exported_afresh(self, case: Case, route: Route, checker: Checker) -> Checked:
-        """A toolchain keeps much of a large model, on which the next one's memory would pile."""
-        checker.pool.workers.retire_grown(MEMORY_EACH)
-        return self._exported(case, route, checker)
+    def _delivered(self, route: Route, afresh: bool, checker: Checker) -> Checked:
+        """Export one of the OUTs, and add its file to the bundle."""
+        if afresh:
+            # A toolchain keeps much of a large model, on which the next one's memory would pile.
+            checker.pool.workers.retire_grown(MEMORY_EACH)
+        result = self._exported(self._case, route, checker)
+        if (bundler := self._session.bundler) and result.file:
+            self._progress.doing("measuring the bounds for the bundle")
+            asked = on_backend(self._with_options(route), self._case.backend)
+            check = Check(exported_case(self._case), asked, checker.default_device(asked))
+            if why := bundler.add(reading(check, result.file), result, checker.pool):
+                self._done.not_bundled[result.file.path.suffix] = why
+        return result
 
     def _exported(self, case: Case, route: Route, checker: Checker) -> Checked:
         session, request = self._session, self._session.request

@@ -13,7 +13,8 @@ from kconform.core.backend import split_route
 from kconform.core.domain import spelled_range
 from kconform.core.finding import BREAKDOWNS, Finding, Kind
 from kconform.core.interface import Feature
-from kconform.core.text import printable
+from kconform.core.text import milliseconds, printable
+from kconform.own_model.bundle_text import bundle_lines
 from kconform.own_model.commands import export_command, shape_flags
 from kconform.own_model.export_model import Exported, ModelExport
 from kconform.own_model.quantizing import can_leave_floats
@@ -22,7 +23,7 @@ from kconform.remedies import REMEDIES
 from kconform.remedies.prices import price_of
 from kconform.report.chart import spelled
 from kconform.report.error_text import brief
-from kconform.report.fitness_text import milliseconds, quantized_lines
+from kconform.report.fitness_text import quantized_lines
 from kconform.routes import like
 
 _MOST_SIZES = 5
@@ -43,6 +44,8 @@ def show(done: ModelExport, console: Console) -> None:
     console.print(f"\nreference: {done.reference}", soft_wrap=True)
     if done.request.report_dir:
         console.print(f"report: {done.request.report_dir / 'index.html'}", soft_wrap=True)
+    for line in bundle_lines(done.request, done.bundle, done.not_bundled):
+        console.print(printable(line), soft_wrap=True)
 
 
 def _written(done: ModelExport, file: Exported) -> Iterator[str]:

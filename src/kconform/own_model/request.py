@@ -10,6 +10,7 @@ from typing import Any
 
 from kconform.backends import BACKENDS
 from kconform.backends.choice import chosen_backend, keras_setting
+from kconform.checking.bundling import Bundler
 from kconform.checking.checker import Checker
 from kconform.checking.explain.explainer import Policy
 from kconform.checking.known.files import load_known_issues
@@ -25,10 +26,11 @@ from kconform.own_model.files.arrays import checked_samples, split_key
 from kconform.own_model.files.models import model_case, split_function
 from kconform.own_model.files.presets import is_preset, preset_case
 from kconform.processes.capacity import MEMORY_EACH, capacity
+from kconform.processes.description import describe_run
 from kconform.processes.probe import probe
 from kconform.processes.supervisor import scratch_folder
 from kconform.processes.warm import WARM_WORKERS
-from kconform.report.directory import ReportDirectory, describe_run
+from kconform.report.directory import ReportDirectory
 from kconform.report.ownership import claimed, require_outside
 from kconform.routes import ROUTES
 
@@ -66,6 +68,7 @@ class Request:
     known: Sequence[Path] = ()
     #: Without one, nothing is written, and so nothing is reproduced.
     report_dir: Path | None = None
+    bundle: Path | None = None
     #: The file of accepted findings, and whether to write it from this run.
     baseline: Path | None = None
     update_baseline: bool = False
@@ -114,6 +117,7 @@ class Session:
     lanes: Lanes
     #: For links, copies and files that are not yet in their place.
     staging: Path
+    bundler: Bundler | None
 
     def case(self) -> Case:
         request, pool = self.request, self.checker.pool
@@ -181,12 +185,17 @@ def opened(request: Request) -> Iterator[Session]:
         if request.report_dir:
             require_outside(request.report_dir, request.files)
             held.enter_context(claimed(request.report_dir))
+        bundler = None
+        if request.bundle:
+            bundler = Bundler(request.bundle, own=True, private=request.policy.private)
+            bundler.require_free(request.files)
+            held.enter_context(bundler.drafting())
         staging = held.enter_context(scratch_folder())
         checker = Checker(stack, issues, request.conditions)
         held.callback(checker.close)
         lanes = Lanes(checker, capacity(each=MEMORY_EACH))
         held.callback(lanes.close)
-        yield Session(request, checker, lanes, staging)
+        yield Session(request, checker, lanes, staging, bundler)
 
 
 def _size(model: Path) -> int:

@@ -14,6 +14,7 @@ from kconform.core.finding import Finding, Kind
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Result, Status, Verdict
 from kconform.core.text import printable
+from kconform.own_model.bundle_text import bundle_lines
 from kconform.own_model.check_model import ModelCheck
 from kconform.own_model.commands import mending
 from kconform.own_model.progress import in_words
@@ -60,6 +61,8 @@ def show_findings(checked: ModelCheck, console: Console) -> None:
     console.print(f"\nreference: {checked.reference}", soft_wrap=True)
     if folder := checked.request.report_dir:
         console.print(f"report: {folder / 'index.html'}", soft_wrap=True)
+    for line in bundle_lines(checked.request, checked.bundle, checked.not_bundled):
+        console.print(printable(line), soft_wrap=True)
     if command := mending(checked.request, checked.results, checked.issues):
         console.print(f"\nto get files that conform:\n  {printable(command)}", soft_wrap=True)
 

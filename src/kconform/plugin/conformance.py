@@ -23,10 +23,11 @@ from kconform.core.case import Case, load_case
 from kconform.core.errors import BrokenStack, DiskFull, InputError
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Verdict
-from kconform.core.route import Route
+from kconform.core.route import Check, Route
 from kconform.generation.graph import Graph
 from kconform.generation.graph.storing import stored
 from kconform.generation.layer_outputs import Answer, Question, ask
+from kconform.generation.stored_case import stored_case
 from kconform.plugin.budget import OutOfTime
 from kconform.plugin.item_results import Abort, ItemResults, Nonconformance, SmallEnough
 from kconform.plugin.keras_versions import case_for, keras_2_of
@@ -215,6 +216,7 @@ class Conformance:
             raise OutOfTime
         try:
             with self.guarded():
+                self.checker.on_export = partial(self._bundle, case, drawn)
                 packed = self._packed.packs.passed.get(case)
                 result = packed or self.checker.confirmed(case, self.route, self.device)
         except OutOfTime:
@@ -232,7 +234,17 @@ class Conformance:
             )
             raise
         self.results.checks.append(self._kept(replace(result, drawn=drawn), case, model))
+        if self.settings.bundler and not self.route.writes:
+            usual = Check(case, self.route, self.checker.default_device(self.route))
+            if not self.checker.why_skipped(case, self.route, usual.device):
+                with self.guarded():
+                    self._bundle(case, drawn, usual, result)
         return self.results.checks[-1]
+
+    def _bundle(self, case: Case, drawn: bool, check: Check, result: Checked) -> None:
+        """`check` gives the file. A model that gives none has a finding here already."""
+        if bundler := self.settings.bundler:
+            bundler.add(check, replace(result, drawn=drawn), self.checker.pool, stored_case(case))
 
     def _shrinking_step(self, case: Case, model: Graph | Case) -> Checked:
         budget = self.settings.budget

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 import pytest
 
+from kconform.checking.bundling import Bundled
 from kconform.checking.known.alternatives import Fix
 from kconform.core.errors import InputError
 from kconform.core.result import Status
@@ -23,7 +24,8 @@ from kconform.plugin.own_errors import OwnErrors
 from kconform.plugin.progress import Progress
 from kconform.plugin.settings import Settings
 from kconform.plugin.summary import write_summary
-from kconform.report.directory import ReportDirectory, describe_run
+from kconform.processes.description import describe_run
+from kconform.report.directory import ReportDirectory
 from kconform.report.doubts import doubts
 from kconform.report.ownership import claimed
 from kconform.report.reading import RunReport
@@ -61,6 +63,7 @@ class Recorder:
         self._claim = contextlib.ExitStack()
         self._running = self._begun = self._judged = False
         self._report: RunReport | None = None
+        self._bundle: Bundled | None = None
         #: Why the run could not go on.
         self._problem: str | None = None
         self._closing: list[tuple[str, bool]] = []
@@ -68,6 +71,9 @@ class Recorder:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         self._running = not (session.config.option.collectonly or session.config.option.setuponly)
+        if self._running and self._settings.bundler:
+            with self._or_exit():
+                self._claim.enter_context(self._settings.bundler.drafting())
         return (yield)
 
     @pytest.hookimpl(trylast=True)
@@ -163,6 +169,10 @@ class Recorder:
                 fixes=[asdict(fix) for fix in sorted(self._fixes)],
             )
             append_step_summary(markdown(self._report))
+            if (bundler := self._settings.bundler) and stopped != "interrupted":
+                self._bundle = bundler.finish("run", self._settings.stack)
+                if self._bundle is None:
+                    raise InputError("none of the checks has a file that a bundle can hold")
         except InputError as error:
             self._problem = self._problem or str(error)
         if self._problem:
@@ -193,6 +203,8 @@ class Recorder:
             yield f"all {count} rounds ended before the budget did; --rounds sets more", False
         place = f"report: {settings.report_dir / 'index.html'}"
         yield f"{len(self._seen)} checks, {settings.title}; {place}", False
+        if self._bundle:
+            yield str(self._bundle), False
         if stopped == "interrupted":
             yield "the run was cut short, so the report is incomplete", True
         elif empty_shard:

@@ -16,6 +16,7 @@ import pytest
 
 from kconform.backends.choice import require_installed
 from kconform.checking import devices
+from kconform.checking.bundling import Bundler
 from kconform.checking.devices import Discovery
 from kconform.checking.known.files import issues_named, load_known_issues, read_file
 from kconform.checking.known.issue import KnownIssue
@@ -128,6 +129,7 @@ class Settings:
     reproduce: bool
     reproduce_known: bool
     report_dir: Path
+    bundler: Bundler | None
 
     def runs_witness_of(self, issue: KnownIssue) -> bool:
         if self.profile.thorough or self.focus or issue.id in self.fixed:
@@ -202,6 +204,7 @@ def read_settings(config: pytest.Config) -> Settings:
     devices.check_names(option.device)
     if option.no_repro and option.repro_known:
         raise InputError("--no-repro and --repro-known rule each other out")
+    bundler = Bundler(option.bundle.absolute(), own=False) if option.bundle else None
     if worker:
         _check_same_stack(stack.identities, shared["versions"])
         replays = carried = shared["replays"]
@@ -209,7 +212,12 @@ def read_settings(config: pytest.Config) -> Settings:
         check_writable(option.report_dir)
         require_outside(option.report_dir, [*option.known, *option.case])
         replays, carried = _failures(option, profile)
-        if all(spec.split("*")[-1].startswith("popen") for spec in config.getoption("tx", [])):
+        is_local = all(s.split("*")[-1].startswith("popen") for s in config.getoption("tx", []))
+        if bundler and not is_local:
+            raise InputError("--bundle is written on one machine, so it cannot go with other hosts")
+        if bundler:
+            bundler.require_free()
+        if is_local:
             with contextlib.closing(Pool(stack, conditions)) as pool:
                 discovery = Discovery(stack, pool)
                 discovery.require(option.device, option.export_device, routes)
@@ -259,6 +267,7 @@ def read_settings(config: pytest.Config) -> Settings:
         reproduce=not option.no_repro,
         reproduce_known=option.repro_known,
         report_dir=option.report_dir,
+        bundler=bundler,
     )
 
 

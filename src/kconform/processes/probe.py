@@ -18,6 +18,14 @@ from kconform.processes.software_gpu import find_driver
 
 
 def probe(python: str | None = None, software_gpu: bool = False) -> Stack:
+    """Return the stack of an interpreter that can convert models."""
+    stack = stack_of(python, software_gpu)
+    if "tensorflow" not in stack.versions:
+        raise InputError(f"{stack.python} has no TensorFlow; install it there, or change --python")
+    return stack
+
+
+def stack_of(python: str | None, software_gpu: bool) -> Stack:
     """Ask an interpreter for its versions, without importing any of the packages."""
     found = shutil.which(os.fspath(Path(python).expanduser())) if python else sys.executable
     if found is None:
@@ -39,8 +47,6 @@ def probe(python: str | None = None, software_gpu: bool = False) -> Stack:
         release = ()
     if release < (3, 10):
         raise InputError(f"{executable} is not a working Python 3.10 or later")
-    if "tensorflow" not in versions:
-        raise InputError(f"{executable} has no TensorFlow; install it there, or change --python")
     broken = {
         name: f"{name} has no wheel for this platform and Python, so it lacks its compiled parts"
         for name in sources

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import json
-import platform
-import secrets
 import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, replace
-from datetime import datetime, timezone
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +16,10 @@ import msgspec
 
 from kconform.checking.explain.explanation import Explanation
 from kconform.checking.known.issue import KnownIssue
-from kconform.core import __version__
 from kconform.core.disk import write_whole
 from kconform.core.errors import InputError
 from kconform.core.finding import Finding
 from kconform.core.result import Result
-from kconform.core.stack import Stack
 from kconform.report.ownership import finding_files, remove_findings
 from kconform.report.reading import (
     REPLAY,
@@ -35,34 +30,13 @@ from kconform.report.reading import (
     read_results,
     read_run,
 )
-from kconform.report.schema import FORMAT, ResultLine
-from kconform.toolchains import OPTIONS
+from kconform.report.schema import ResultLine
 
 #: While a run goes on, its page is redrawn at most this often, and for this share of the time.
 _REFRESH_SECONDS, _REFRESH_SHARE = 2.0, 0.01
 #: With more results than this, another process draws it, so that this one does not grow all night.
 _MANY_BYTES = 2**21
 _REDRAW = "import sys; from kconform.report.directory import redraw; redraw(sys.argv[1])"
-
-
-def describe_run(stack: Stack, /, **fields: Any) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        "kconform": __version__,
-        "started": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        # Tells a run from any other, also from one with the same seed in the same second.
-        "run_id": secrets.token_hex(8),
-        "seed": None,
-        "shard": None,
-        "budget": None,
-        **{option.name: None for option in OPTIONS},
-        **fields,
-        **({"software_gpu": stack.software_gpu.name} if stack.software_gpu else {}),
-        "platform": platform.platform(),
-        "versions": dict(stack.versions),
-        "origins": {name: asdict(origin) for name, origin in stack.origins.items()},
-        "known_issues": {},
-    }
 
 
 class ReportDirectory:

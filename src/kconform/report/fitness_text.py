@@ -18,7 +18,7 @@ from kconform.core.fitness import (
     bearings,
     missed,
 )
-from kconform.core.text import counting
+from kconform.core.text import counting, milliseconds
 
 _NAMED_LAYERS = 3
 
@@ -93,10 +93,6 @@ def quantized_lines(file: QuantizedFile, fitness: Fitness | None) -> Iterator[st
     if file.in_floats:
         cost = f"adds {file.cost:,}" if file.cost >= 0 else f"saves {-file.cost:,}"
         yield f"left in floats, which {cost} bytes: {', '.join(file.in_floats)}"
-
-
-def milliseconds(seconds: float) -> str:
-    return f"{float(f'{1000 * seconds:.2g}'):g} ms"
 
 
 def _verdict(fitness: Fitness) -> str:

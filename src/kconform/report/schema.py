@@ -21,8 +21,7 @@ from kconform.core.reason import OPENINGS, Reason, Why
 from kconform.core.result import Margin, Remedied, Result, Status, Verdict
 from kconform.core.sites import Site
 from kconform.core.stack import Origin
-
-FORMAT = 1
+from kconform.processes.description import FORMAT as FORMAT
 
 
 class WrittenFile(Struct):

@@ -13,7 +13,7 @@ from kconform.core.sites import shapes_agree
 from kconform.judge.binding import bind_inputs
 from kconform.judge.evidence import Answer, Array, Feed, NotJudged, Port, Reference, Slot
 from kconform.judge.quantized.twin import Grid, Run, Twin, from_levels, levels_of
-from kconform.worker.job import Artifact, Job
+from kconform.worker.job import Artifact
 
 _TO_CHANNELS_FIRST = (0, 3, 1, 2)
 
@@ -26,26 +26,20 @@ def _is_transposed(slot: Slot, port: Port) -> bool:
     return not shapes_agree(slot.shape, port.shape) and shapes_agree(moved, port.shape)
 
 
-def adapted(job: Job, artifact: Artifact) -> Artifact:
+def adapted(slots: Sequence[Slot], artifact: Artifact) -> Artifact:
     """Feeds the artifact as its users would: in its own layout, dtypes and scales."""
-    slots, exact = job.subject.inputs, artifact.exact
-    pairs = {p: slots[s] for s, p in bind_inputs(slots, artifact.inputs).items()}
-
-    def fed(arrays: Sequence[Array], convert: Callable[[Array, Port], Array]) -> list[Array]:
-        return [
-            convert(a.transpose(_TO_CHANNELS_FIRST) if _is_transposed(pairs[p], port) else a, port)
-            for p, (a, port) in enumerate(zip(arrays, artifact.inputs, strict=True))
-        ]
+    exact = artifact.exact
+    fed = partial(as_fed, slots, artifact.inputs)
 
     def run(inner: Callable[[Sequence[Array]], Answer], arrays: Sequence[Array]) -> Answer:
-        answer = inner(fed(arrays, _as_taken))
+        answer = inner(fed(arrays))
         scales = {port.names: port.quantization for port in artifact.outputs or ()}
         ports = [_in_floats(port, scales.get(port.names)) for port in answer.outputs]
         return replace(answer, outputs=ports)
 
     def tensors(arrays: Sequence[Array]) -> Mapping[str, Array]:
         assert artifact.tensors is not None
-        return artifact.tensors(fed(arrays, _as_taken))
+        return artifact.tensors(fed(arrays))
 
     def twin() -> Twin:
         assert artifact.twin is not None
@@ -64,6 +58,7 @@ def adapted(job: Job, artifact: Artifact) -> Artifact:
         in_half=artifact.in_half and partial(run, artifact.in_half),
         tensors=artifact.tensors and tensors,
         twin=artifact.twin and twin,
+        adapts=True,
     )
 
 
@@ -74,6 +69,20 @@ def _as_taken(array: Array, port: Port) -> Array:
         array = np.clip(np.round(array / scale) + zero_point, *levels_of(str(port.dtype)))
     as_it_is = port.dtype in (None, "string") or array.dtype == object
     return np.asarray(array, None if as_it_is else port.dtype, order="C")
+
+
+def as_fed(
+    slots: Sequence[Slot],
+    ports: Sequence[Port],
+    arrays: Sequence[Array],
+    convert: Callable[[Array, Port], Array] = _as_taken,
+) -> list[Array]:
+    """Return the model's inputs, which are in the order of the ports, as those take them."""
+    pairs = {p: slots[s] for s, p in bind_inputs(slots, ports).items()}
+    return [
+        convert(a.transpose(_TO_CHANNELS_FIRST) if _is_transposed(pairs[p], port) else a, port)
+        for p, (a, port) in enumerate(zip(arrays, ports, strict=True))
+    ]
 
 
 def _as_the_twin_takes(array: Array, port: Port) -> Array:
@@ -89,7 +98,7 @@ def _in_floats(port: Port, quantization: tuple[float, int] | None) -> Port:
     return replace(port, value=from_levels(port.value, *quantization))
 
 
-def _as_fed(slot: Slot, port: Port, feed: Feed) -> Sequence[int]:
+def _fed_shape(slot: Slot, port: Port, feed: Feed) -> Sequence[int]:
     shape = feed[slot.label].shape
     return [shape[axis] for axis in _TO_CHANNELS_FIRST] if _is_transposed(slot, port) else shape
 
@@ -106,7 +115,7 @@ def taken_by(ports: Sequence[Port], reference: Reference) -> list[bool]:
     slots = reference.inputs
     pairs = [(slots[s], ports[p]) for s, p in bind_inputs(slots, ports).items() if ports[p].bounds]
     return [
-        all(_takes(port, _as_fed(slot, port, sample.feed)) for slot, port in pairs)
+        all(_takes(port, _fed_shape(slot, port, sample.feed)) for slot, port in pairs)
         for sample in reference.samples
     ]
 
@@ -130,7 +139,7 @@ def within_bounds(reference: Reference, ports: Sequence[Port], given: Sequence[b
 
 def _sizes_taken(slot: Slot, port: Port, feed: Feed) -> list[int | None]:
     """Return the port's shape, with each axis fixed that the feed would take past its bounds."""
-    sizes, fed = list(port.shape or ()), _as_fed(slot, port, feed)
+    sizes, fed = list(port.shape or ()), _fed_shape(slot, port, feed)
     if _takes(port, fed) or len(fed) != len(sizes):
         return sizes
     for axis, (low, high) in enumerate(port.bounds[0]):

@@ -21,6 +21,7 @@ from kconform.core.result import Status, Verdict
 from kconform.core.route import Check, Route
 from kconform.judge.evidence import NotJudged, Reference, comparable
 from kconform.judge.training import Trained, judge_training
+from kconform.worker import bundling
 from kconform.worker.against import narrowed
 from kconform.worker.cache import prepare
 from kconform.worker.codegen.recipe import recipe_for
@@ -66,7 +67,8 @@ def _checked(asked: Check, record: bool) -> Verdict:
         emit("recipe", **recipe_for(prepared.subject))
     with tempfile.TemporaryDirectory() as folder:
         options, recorded = dict(asked.route.options), set[str]() if record else None
-        job = Job(prepared.subject, Path(folder), emit, asked.device, options, recorded)
+        place = Path(folder), emit, asked.device, recorded
+        job = Job(*place, subject=prepared.subject, options=options)
         job = replace(job, calibrates=asked.route.calibrated)
         if asked.route.writes:
             wanted, reference = delivery.demands(original, asked.route)
@@ -75,6 +77,10 @@ def _checked(asked: Check, record: bool) -> Verdict:
         try:
             if asked.search:
                 return _searched(reference, drive, job, asked)
+            if asked.bundle:
+                return bundling.written(
+                    asked, reference, original.sensitivity, _artifact(drive, job), job
+                )
             verdict = _verdict(reference, original.sensitivity, drive, job)
         except NotApplicable as error:
             verdict = Verdict(reason=error.reason)
@@ -147,7 +153,7 @@ def fixed_shapes(check: dict[str, Any]) -> list[Any]:
     asked = Check.from_json(check)
     subject = prepare(asked.case).subject
     with tempfile.TemporaryDirectory() as folder:
-        job = Job(subject, Path(folder), lambda event, **content: None, asked.device)
+        job = Job(Path(folder), lambda event, **content: None, asked.device, subject=subject)
         try:
             return narrowed(subject.inputs, _driver(asked.route)(job).inputs, subject.feeds[0])
         except Breakdown:
@@ -159,7 +165,7 @@ def diverging_layer(check: dict[str, Any], sample: int) -> str:
     asked = Check.from_json(check)
     subject = prepare(asked.case).subject
     with tempfile.TemporaryDirectory() as folder:
-        job = Job(subject, Path(folder), lambda event, **content: None, asked.device)
+        job = Job(Path(folder), lambda event, **content: None, asked.device, subject=subject)
         try:
             return first_diverging(subject, _driver(asked.route)(job), subject.feeds[sample])
         except (Breakdown, NotJudged) as error:
@@ -208,12 +214,17 @@ def _verdict(reference: Reference, sensitivity: Sensitivity, drive: Driver, job:
     return judged(reference, sensitivity, artifact, job)
 
 
+def _artifact(drive: Driver, job: Job) -> Artifact:
+    artifact = drive(job)
+    assert isinstance(artifact, Artifact)
+    return artifact
+
+
 def _searched(reference: Reference, drive: Driver, job: Job, asked: Check) -> Verdict:
     assert asked.search is not None
 
     def load() -> Artifact:
-        artifact = drive(replace(job, folder=Path(tempfile.mkdtemp(dir=job.folder))))
-        assert isinstance(artifact, Artifact)
+        artifact = _artifact(drive, replace(job, folder=Path(tempfile.mkdtemp(dir=job.folder))))
         # The samples' own verdict has these.
         artifact = replace(artifact, placement=None, second_opinion=None, loops=None)
         return replace(artifact, precision=precision_of(artifact, reference, job))

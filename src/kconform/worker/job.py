@@ -15,7 +15,7 @@ from kconform.core.precision import FP32, Precision
 from kconform.core.reason import Unanswered, Why
 from kconform.core.recipe import RecordedStep
 from kconform.core.source import Prelude, inlined
-from kconform.judge.evidence import Answer, Array, Listing, Port
+from kconform.judge.evidence import Answer, Array, Listing, Port, Rounding
 from kconform.judge.quantized.twin import Twin
 from kconform.judge.training import Trained
 from kconform.worker.steps import VARIABLES, once, run_step, step_key
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 #: Variables that a reproduction defines by itself.
-_GIVEN = frozenset({"model", "specs", "folder", "feed", "samples", "custom_objects"})
+GIVEN = frozenset({"model", "specs", "folder", "feed", "samples", "custom_objects"})
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,10 @@ class Artifact:
     in_half: Callable[[Sequence[Array]], Answer] | None = None
     #: False if it is called as the model is, with Python's own containers and not by names.
     has_names: bool = True
+    #: Writes its file into a folder, and gives the path. None if it takes a framework to run it.
+    save: Callable[[Path], Path] | None = None
+    #: Whether `run` first fits the model's inputs to the file's own layout, dtypes and scales.
+    adapts: bool = False
 
 
 class NotApplicable(Unanswered):
@@ -107,26 +111,15 @@ class NotApplicable(Unanswered):
 
 
 @dataclass(frozen=True)
-class Job:
-    subject: Subject
+class DeviceJob:
+    """All that it takes to open a file on a device. A bundle's `verify.py` has no more."""
+
     #: An empty folder, removed after the check.
     folder: Path
     emit: Callable[..., None]
     device: str = "cpu"
-    #: The route's options. One that is not set is missing.
-    options: Mapping[str, Any] = field(default_factory=dict)
     #: The variables of the steps so far, if they are being written down for a reproduction.
     recorded: set[str] | None = None
-    #: For an export: the names that the file must have.
-    wanted: Interface = field(default_factory=lambda: Interface((), (), {}))
-    #: Whether the route fixes the ranges of the activations from samples.
-    calibrates: bool = False
-    #: Whether the last batches are probes of a search, after the samples have passed.
-    probing: bool = False
-    #: Whether the model is a pack, whose failure is no finding.
-    packed: bool = False
-    #: For an export: the file's first call once it was made, so that it can be timed.
-    calls: list[Callable[[], Answer]] = field(default_factory=list)
 
     def step(self, stage: Stage, function: Callable[..., T], *args: Any) -> T:
         """Call the toolchain. Only what goes wrong in here can become a finding."""
@@ -137,21 +130,6 @@ class Job:
         """Like `step`, for a call that is no part of a reproduction."""
         self.emit("stage", stage=stage.value)
         return run_step(stage, function, *args)
-
-    def shared_step(self, stage: Stage, function: Callable[..., T], *args: Any) -> T:
-        """A step that is done once for each model and set of arguments, whichever route asks.
-
-        In place of the job's folder it gets one of its own, which lasts as long as the model.
-        """
-        self.record(function, *args)
-
-        def work() -> T:
-            folder = Path(tempfile.mkdtemp(dir=self.subject.folder))
-            lasting = (folder if arg is self.folder else arg for arg in args)
-            return self.attempt(stage, function, *lasting)
-
-        key = step_key(function, *(arg for arg in args if arg is not self.folder))
-        return once(self.subject.shared, key, work)
 
     def view(self, function: Callable[..., T], *args: Any) -> T:
         """Inspect an artifact. A reproduction includes this step only if its finding needs it."""
@@ -176,7 +154,7 @@ class Job:
         if function.__qualname__ in self.recorded:
             return
         named = zip(inspect.signature(function).parameters, args, strict=False)
-        literals = {name: v for name, v in named if name not in _GIVEN | self.recorded}
+        literals = {name: v for name, v in named if name not in GIVEN | self.recorded}
         prelude, variable = Prelude(), VARIABLES[function]
         code = inlined(function, variable, literals, prelude)
         self.recorded.update((variable, function.__qualname__))
@@ -184,6 +162,40 @@ class Job:
             variable, code, tuple(prelude.imports), tuple(prelude.definitions), optional
         )
         self.emit("step", **asdict(step))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(DeviceJob):
+    subject: Subject
+    #: The route's options. One that is not set is missing.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    #: For an export: the names that the file must have.
+    wanted: Interface = field(default_factory=lambda: Interface((), (), {}))
+    #: Whether the route fixes the ranges of the activations from samples.
+    calibrates: bool = False
+    #: Whether the last batches are probes of a search, after the samples have passed.
+    probing: bool = False
+    #: Whether the model is a pack, whose failure is no finding.
+    packed: bool = False
+    #: For an export: the file's first call once it was made, so that it can be timed.
+    calls: list[Callable[[], Answer]] = field(default_factory=list)
+    #: Once a quantized file was judged: gives how far its rounding may move each sample's outputs.
+    rounding: list[Callable[[], Rounding]] = field(default_factory=list)
+
+    def shared_step(self, stage: Stage, function: Callable[..., T], *args: Any) -> T:
+        """A step that is done once for each model and set of arguments, whichever route asks.
+
+        In place of the job's folder it gets one of its own, which lasts as long as the model.
+        """
+        self.record(function, *args)
+
+        def work() -> T:
+            folder = Path(tempfile.mkdtemp(dir=self.subject.folder))
+            lasting = (folder if arg is self.folder else arg for arg in args)
+            return self.attempt(stage, function, *lasting)
+
+        key = step_key(function, *(arg for arg in args if arg is not self.folder))
+        return once(self.subject.shared, key, work)
 
 
 Driver = Callable[[Job], Artifact | Trained]

@@ -79,7 +79,9 @@ def run(checks: list[Any]) -> list[Any] | None:
     whole = Reference(pack.inputs, interface.output_slots(pack.symbolic[1]), False, samples)
     with tempfile.TemporaryDirectory() as folder:
         try:
-            job = Job(pack, Path(folder), emit, device, dict(route.options), packed=True)
+            job = Job(
+                Path(folder), emit, device, subject=pack, options=dict(route.options), packed=True
+            )
             artifact = drive(job)
             seen = observe(artifact, whole)
         except (Breakdown, NotApplicable, NotJudged):

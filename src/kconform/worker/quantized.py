@@ -15,7 +15,7 @@ from kconform.core.precision import FP16
 from kconform.core.reason import Reason
 from kconform.core.result import Status, Verdict
 from kconform.judge.binding import bind_outputs, in_port_order
-from kconform.judge.evidence import Array, Expected, NotJudged, Reference
+from kconform.judge.evidence import Array, Expected, NotJudged, Reference, Rounding
 from kconform.judge.quantized.faithfulness import Faithfulness, mean_error
 from kconform.judge.quantized.layers import with_layers
 from kconform.judge.quantized.simulation import Simulation
@@ -68,6 +68,7 @@ def judge_quantized(
             )
             faithfulness = of(few, observed, *arguments)
             verdict, own = faithfulness.verdict(), faithfulness.own
+            job.rounding.append(partial(_rounding, faithfulness, numbers, len(few.outputs)))
             if artifact.exact and any(f.locus.in_kernels for f in verdict.findings):
                 again = observe(replace(artifact, run=artifact.exact.run), few)
                 if not again.breakdown:
@@ -92,6 +93,13 @@ def judge_quantized(
     simulation = Simulation(twin, [feeds[at] for at in given])
     fitness = with_layers(verdict.fitness, simulation, own, layer_namer(subject, verdict.outputs))
     return replace(verdict, fitness=fitness)
+
+
+def _rounding(faithfulness: Faithfulness, numbers: Sequence[int], outputs: int) -> Rounding:
+    return {
+        number: [faithfulness.allowance_from_keras(at, s) for s in range(outputs)]
+        for at, number in enumerate(numbers)
+    }
 
 
 def _judged(job: Job, reference: Reference, seen: Observation, large: bool) -> list[int]:

@@ -114,7 +114,7 @@ def _loaded_and_called(case: Case, arrays: Sequence[Array], path: str) -> Answer
 @lru_cache(maxsize=1)
 def _loaded(subject: Subject, path: str) -> Callable[[Sequence[Array]], Answer]:
     """It is kept from one call to the next, since it may have state."""
-    job = Job(subject, Path(path).parent, lambda event, **content: None)
+    job = Job(Path(path).parent, lambda event, **content: None, subject=subject)
     run = artifact(job, job.attempt(Stage.LOAD, load, path, subject.custom_objects), CALLING).run
     assert run is not None
     return run

@@ -186,25 +186,35 @@ class Faithfulness:
         locus = replace(self._past_rounding(finding.locus), in_kernels=cause is IN_THE_KERNELS)
         return replace(finding, detail=f"{finding.detail}; {cause}", locus=locus)
 
-    def _past_rounding(self, locus: Locus) -> Locus:
-        """Return the locus with the element and the allowance for a script, which has no twin.
+    def allowance_from_keras(self, n: int, s: int) -> Array | None:
+        """Return how far rounding and clipping alone can take an output from Keras' values.
 
-        It compares with Keras, so rounding and clipping alone must stay within that allowance.
+        This is for scripts and bundles, which have no twin.
         """
-        n, s = locus.sample, locus.output
-        assert s is not None
-        keras, actual = self._reference.samples[n].outputs[s].value, self._actual(n, s)
+        if s not in self._binding:
+            return None
+        keras = self._reference.samples[n].outputs[s].value
         clipped, noise = self._clipped(n, self._binding[s])
         unclipped = self._unclipped[n][self._binding[s]]
         allowed = noise(CONFIRMING_RUNS)
-        if allowed is None or len({each.shape for each in (keras, actual, clipped, unclipped)}) > 1:
-            return locus
+        if allowed is None or len({each.shape for each in (keras, clipped, unclipped)}) > 1:
+            return None
         moved = error_between(unclipped, clipped)
         if not self._is_wrong_in_floats(s):
             moved = moved + error_between(keras, unclipped)
         if keras.dtype.kind != "f":
             moved = np.where(moved > 0, np.inf, 0)
-        allowed = np.minimum(allowed + moved, np.finfo(np.float32).max)
+        return np.asarray(allowed + moved)
+
+    def _past_rounding(self, locus: Locus) -> Locus:
+        """Return the locus with the element and the allowance for a script."""
+        n, s = locus.sample, locus.output
+        assert s is not None
+        keras, actual = self._reference.samples[n].outputs[s].value, self._actual(n, s)
+        allowed = self.allowance_from_keras(n, s)
+        if allowed is None or actual.shape != keras.shape:
+            return locus
+        allowed = np.minimum(allowed, np.finfo(np.float32).max)
         with np.errstate(all="ignore"):
             shares = np.nan_to_num(error_between(keras, actual) / allowed)
         index = tuple(map(int, np.unravel_index(np.argmax(shares), shares.shape)))

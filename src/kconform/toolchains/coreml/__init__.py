@@ -13,6 +13,7 @@ from kconform.core.toolchain import (
     Export,
     FileFormat,
     Package,
+    Portable,
     SecondOpinion,
     Toolchain,
 )
@@ -65,6 +66,7 @@ TOOLCHAIN = Toolchain(
         f"{__name__}.graph:read",
         suffix=".mlpackage",
     ),
+    portable=Portable(f"{__name__}.run", "package"),
     export=Export(
         ".mlpackage",
         ("coreml",),

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import coremltools as ct
@@ -25,7 +27,7 @@ from kconform.toolchains.coreml.mil.program import Block, read_program
 from kconform.toolchains.coreml.mil.semantics import OPS, InvalidProgram
 from kconform.toolchains.coreml.twin import is_quantized, twin_of
 from kconform.worker.against import adapted
-from kconform.worker.job import Artifact, Job, Placement
+from kconform.worker.job import Artifact, DeviceJob, Job, Placement
 from kconform.worker.steps import Breakdown, gives
 
 #: Each device's compute unit, and the class that a compute plan gives to that hardware.
@@ -117,7 +119,7 @@ def loops(saved: Any) -> int:
     return sum(text.count(f'type: "{op}"') for op in ("while_loop", "rnn", "gru", "lstm"))
 
 
-def artifact(job: Job, package: str) -> Artifact:
+def artifact(job: DeviceJob, package: str) -> Artifact:
     if job.device == "evaluator":
         saved = job.step(Stage.LOAD, read, package)
     else:
@@ -170,12 +172,17 @@ def artifact(job: Job, package: str) -> Artifact:
         second_opinion=None if job.device == "evaluator" else evaluated,
         tensors=tensors,
         twin=(lambda: twin_of(program, inputs, outputs)) if is_quantized(program) else None,
+        save=lambda folder: Path(shutil.copytree(package, folder / "model.mlpackage")),
     )
 
 
-def from_file(path: str, job: Job) -> Artifact:
+def opened(job: DeviceJob, path: str) -> Artifact:
     coreml_functions(path)
-    return adapted(job, artifact(job, path))
+    return artifact(job, path)
+
+
+def from_file(path: str, job: Job) -> Artifact:
+    return adapted(job.subject.inputs, opened(job, path))
 
 
 def _bounds(feature: Any) -> list[Bounds]:

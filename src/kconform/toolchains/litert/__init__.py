@@ -14,6 +14,7 @@ from kconform.core.toolchain import (
     Export,
     FileFormat,
     Package,
+    Portable,
     SecondOpinion,
     Toolchain,
     needs_package,
@@ -85,6 +86,7 @@ TOOLCHAIN = Toolchain(
         f"{__name__}.run:from_file",
         f"{__name__}.graph:read",
     ),
+    portable=Portable(f"{__name__}.run", "flatbuffer"),
     export=Export(
         ".tflite",
         ("litert", "litert_function"),

@@ -19,7 +19,7 @@ from kconform.core.reason import Why
 from kconform.judge.binding import signature_order
 from kconform.judge.evidence import Answer, Array, Port
 from kconform.toolchains.litert import flatbuffer as flat
-from kconform.worker.job import Artifact, Job, NotApplicable, Placement
+from kconform.worker.job import Artifact, DeviceJob, NotApplicable, Placement
 from kconform.worker.messages import printed, summarize
 from kconform.worker.steps import Breakdown, gives
 
@@ -67,7 +67,7 @@ def names(compiled: Any, key: str) -> Any:
     return compiled.get_signature_list()[key]
 
 
-def artifact(job: Job, flatbuffer: bytes, loops: int) -> Artifact:
+def artifact(job: DeviceJob, flatbuffer: bytes, loops: int) -> Artifact:
     log = printed()
     compiled = _step(job, Stage.LOAD, load, flatbuffer, job.device.upper())
     placement = _placement(job.device, compiled, flatbuffer, log())
@@ -92,7 +92,7 @@ def artifact(job: Job, flatbuffer: bytes, loops: int) -> Artifact:
     )
 
 
-def _step(job: Job, stage: Stage, *call: Any) -> Any:
+def _step(job: DeviceJob, stage: Stage, *call: Any) -> Any:
     """Its exceptions say little, so the cause is added from the log."""
     log = printed()
     try:

@@ -16,7 +16,7 @@ from kconform.core.reason import Why
 from kconform.judge.binding import signature_order
 from kconform.judge.evidence import Answer, Array, Port
 from kconform.toolchains.litert import flatbuffer as flat
-from kconform.worker.job import Artifact, Job, NotApplicable
+from kconform.worker.job import Artifact, DeviceJob, NotApplicable
 from kconform.worker.messages import printed
 from kconform.worker.steps import Breakdown, gives
 
@@ -45,7 +45,7 @@ def call(
     return {name: interpreter.get_output(position).copy() for name, position in outputs.items()}
 
 
-def artifact(job: Job, flatbuffer: bytes, loops: int) -> Artifact:
+def artifact(job: DeviceJob, flatbuffer: bytes, loops: int) -> Artifact:
     """It knows no signatures, so a port's name only gives its position."""
     model = schema.ModelT.InitFromPackedBuf(flatbuffer, 0)
     graph = model.subgraphs[0]
@@ -114,7 +114,7 @@ def _positions(model: Any) -> tuple[dict[str, int], dict[str, int]]:
     return of("inputs"), of("outputs")
 
 
-def _step(job: Job, stage: Stage, function: Callable[..., Any], *args: Any) -> Any:
+def _step(job: DeviceJob, stage: Stage, function: Callable[..., Any], *args: Any) -> Any:
     """Its exceptions say nothing, so the cause is added from the log."""
     log = printed()
     try:

@@ -21,7 +21,7 @@ from kconform.toolchains.litert import DELEGATE_VARIABLE
 from kconform.toolchains.litert.flatbuffer import count_loops, halves_in, main_outputs
 from kconform.toolchains.litert.twin import with_twin
 from kconform.worker.against import adapted
-from kconform.worker.job import Artifact, Job, Placement
+from kconform.worker.job import Artifact, DeviceJob, Job, Placement
 from kconform.worker.messages import reading
 from kconform.worker.steps import gives
 
@@ -99,7 +99,19 @@ def loops(flatbuffer: bytes) -> int:
     return count_loops(flatbuffer)
 
 
-def artifact(job: Job, flatbuffer: bytes) -> Artifact:
+def artifact(job: DeviceJob, flatbuffer: bytes) -> Artifact:
+    def save(folder: Path) -> Path:
+        (path := folder / "model.tflite").write_bytes(flatbuffer)
+        return path
+
+    return replace(_loaded(job, flatbuffer), save=save)
+
+
+def opened(job: DeviceJob, path: str) -> Artifact:
+    return artifact(job, Path(path).read_bytes())
+
+
+def _loaded(job: DeviceJob, flatbuffer: bytes) -> Artifact:
     if job.device in _ACCELERATORS:
         from kconform.toolchains.litert import compiled_model
 
@@ -177,7 +189,7 @@ def from_file(path: str, job: Job) -> Artifact:
         if "op" not in str(error).lower().split():
             with reading(path):
                 raise
-    return adapted(job, with_twin(artifact(job, flatbuffer), flatbuffer))
+    return adapted(job.subject.inputs, with_twin(artifact(job, flatbuffer), flatbuffer))
 
 
 def _input(name: str, details: Mapping[str, Any]) -> Port:

@@ -12,6 +12,7 @@ from kconform.core.toolchain import (
     Export,
     FileFormat,
     Package,
+    Portable,
     SecondOpinion,
     Toolchain,
     needs_package,
@@ -96,6 +97,7 @@ TOOLCHAIN = Toolchain(
         f"{__name__}.run:from_file",
         f"{__name__}.graph:read",
     ),
+    portable=Portable(f"{__name__}.session", "onnx_model", f"{__name__}.run:write_examples"),
     export=Export(
         ".onnx",
         ("onnx", "onnx_saved_model"),

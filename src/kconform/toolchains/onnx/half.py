@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 from kconform.judge.evidence import Feed
 from kconform.toolchains.onnx.exposing import with_every_tensor
 from kconform.toolchains.onnx.order import bodies, reads, sort_nodes
-from kconform.toolchains.onnx.run import call, load_unoptimized
+from kconform.toolchains.onnx.session import call, load_unoptimized
 from kconform.worker.half_precision import near_overflow
 
 

@@ -18,7 +18,8 @@ from kconform.core.options import QUANTIZE
 from kconform.core.reason import Why
 from kconform.toolchains.onnx.convert import from_function
 from kconform.toolchains.onnx.half import to_fp16
-from kconform.toolchains.onnx.run import inputs_of, load, with_its_twin
+from kconform.toolchains.onnx.run import inputs_of, with_its_twin
+from kconform.toolchains.onnx.session import load
 from kconform.worker.calibration import samples_for
 from kconform.worker.job import Artifact, Job, NotApplicable
 from kconform.worker.shared_trace import shared_function

@@ -14,6 +14,7 @@ from kconform.core.toolchain import (
     Export,
     FileFormat,
     Package,
+    Portable,
     SecondOpinion,
     Toolchain,
 )
@@ -60,5 +61,6 @@ TOOLCHAIN = Toolchain(
         r"^(Check '.*?' failed at|Exception from) \S+ ",
     ),
     artifact=FileFormat("OpenVINO", "an OpenVINO model", _find, f"{__name__}.run:from_file"),
+    portable=Portable(f"{__name__}.run", "ov_model"),
     export=Export(".xml", ("openvino",), ("cpu",), beside=(".bin",), owns=_owns, modes=("fp16",)),
 )

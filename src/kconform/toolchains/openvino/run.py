@@ -18,7 +18,7 @@ from kconform.judge.evidence import Answer, Array, NotJudged, Port
 from kconform.judge.quantized.twin import Run
 from kconform.toolchains.openvino.twin import Rewriter, is_quantized
 from kconform.worker.against import adapted
-from kconform.worker.job import Artifact, HalfConstants, Job, Placement
+from kconform.worker.job import Artifact, DeviceJob, HalfConstants, Job, Placement
 from kconform.worker.messages import reading
 from kconform.worker.steps import gives
 
@@ -70,7 +70,7 @@ def _evaluate(compiled: Any, feed: Mapping[Any, Array]) -> list[Array]:
     return [np.array(result.data) for result in results]
 
 
-def artifact(job: Job, ov_model: Any) -> Artifact:
+def artifact(job: DeviceJob, ov_model: Any) -> Artifact:
     device = job.device.upper()
     compiled, step = ov_model, _evaluate
     if job.device != "reference":
@@ -89,6 +89,10 @@ def artifact(job: Job, ov_model: Any) -> Artifact:
         ran = any(name.startswith(device) for name in used)
         return Placement(ran, None if ran else f"OpenVINO ran it on {', '.join(used)}")
 
+    def save(folder: Path) -> Path:
+        ov.save_model(ov_model, path := folder / "model.xml", compress_to_fp16=False)
+        return path
+
     return Artifact(
         [_input(port) for port in compiled.inputs],
         [Port(each) for each in outputs],
@@ -98,6 +102,7 @@ def artifact(job: Job, ov_model: Any) -> Artifact:
         halves=_halves(ov_model),
         placement=placement if device in ("GPU", "NPU") else None,
         tensors=lambda arrays: job.attempt(Stage.RUN, _tensors, ov_model, arrays),
+        save=save,
     )
 
 
@@ -111,15 +116,23 @@ def _tensors(ov_model: Any, arrays: Sequence[Array]) -> dict[str, Array]:
     return dict(zip(labels, values, strict=True))
 
 
+def opened(job: DeviceJob, path: str) -> Artifact:
+    return artifact(job, _read(path))
+
+
 def from_file(path: str, job: Job) -> Artifact:
+    model = _read(path)
+    twin = (lambda: Rewriter(model).twin(_start)) if is_quantized(model) else None
+    return adapted(job.subject.inputs, replace(artifact(job, model), twin=twin))
+
+
+def _read(path: str) -> Any:
     beside = (each for each in Path(path).parent.iterdir() if each.stem == Path(path).stem)
     weights = next((each for each in beside if each.suffix.lower() == ".bin"), None)
     if weights is None:
         raise InputError(f"{path} has no {Path(path).stem}.bin beside it; put its weights there")
     with reading(path):
-        model = ov.Core().read_model(Path(path).read_bytes(), weights.read_bytes())
-    twin = (lambda: Rewriter(model).twin(_start)) if is_quantized(model) else None
-    return adapted(job, replace(artifact(job, model), twin=twin))
+        return ov.Core().read_model(Path(path).read_bytes(), weights.read_bytes())
 
 
 def _start(ov_model: Any) -> Run:

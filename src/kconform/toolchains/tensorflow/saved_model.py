@@ -112,7 +112,7 @@ def from_file(path: str, job: Job) -> Artifact:
         signatures = load(path).signatures
     if not signatures:
         raise InputError(f"{path} has no signature to call; write it with model.export()")
-    return adapted(job, artifact(job, path))
+    return adapted(job.subject.inputs, artifact(job, path))
 
 
 def artifact(job: Job, path: str) -> Artifact:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-import timeit
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -22,10 +21,8 @@ from kconform.worker.cache import Prepared
 from kconform.worker.export import numbered
 from kconform.worker.export.names import demanded, interface_of
 from kconform.worker.job import Artifact, Driver, Job
+from kconform.worker.latency import latency
 from kconform.worker.search.domain import promised_domain
-from kconform.worker.server import progress
-
-_MOST_TIMED, _TIMED_SECONDS = 20, 0.1
 
 
 def demands(original: Prepared, route: Route) -> tuple[Interface, Reference]:
@@ -50,7 +47,7 @@ def anywhere(drive: Driver) -> Driver:
         if INTEGER_ONLY not in job.options:
             return artifact
         job.emit("interface", **asdict(_in_integers(job, artifact)))
-        return adapted(job, artifact)
+        return adapted(job.subject.inputs, artifact)
 
     return driver
 
@@ -79,15 +76,8 @@ def _noted(run: Callable[[Sequence[Array]], Answer], job: Job, arrays: Sequence[
     return run(arrays)
 
 
-def latency(job: Job) -> float | None:
-    """Return the seconds of the first call, at its quickest. None on a stand-in for a device."""
-    if not job.calls or job.device in ("evaluator", "micro"):
-        return None
-    times: list[float] = []
-    while len(times) < 2 or (len(times) < _MOST_TIMED and sum(times) < _TIMED_SECONDS):
-        progress()
-        times.append(timeit.timeit(job.calls[0], number=1))
-    return min(times)
+def latency_of(job: Job) -> float | None:
+    return latency(job.calls[0], job.device) if job.calls else None
 
 
 def kept_if_right(verdict: Verdict, job: Job, keep: str | None) -> Verdict:
@@ -96,7 +86,7 @@ def kept_if_right(verdict: Verdict, job: Job, keep: str | None) -> Verdict:
     if doubt := _doubt(verdict, job):
         return verdict.in_doubt(doubt)
     if keep:
-        seconds = latency(job)
+        seconds = latency_of(job)
         folder = shutil.move(str(numbered.folder_of(job)), tempfile.mkdtemp(dir=keep))
         job.emit("file", folder=folder, latency=seconds)
     return verdict

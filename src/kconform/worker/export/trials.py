@@ -46,7 +46,9 @@ class Remaker:
         # A worker seldom collects, and an earlier trial's session is garbage of a model's size.
         gc.collect()
         with tempfile.TemporaryDirectory() as folder:
-            job = Job(self.subject, Path(folder), _alive, self._check.device, options)
+            job = Job(
+                Path(folder), _alive, self._check.device, subject=self.subject, options=options
+            )
             artifact = self._drive(job := replace(job, wanted=self.wanted))
             assert isinstance(artifact, Artifact)
             files = (each for each in numbered.folder_of(job).rglob("*") if each.is_file())

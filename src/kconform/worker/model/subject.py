@@ -137,9 +137,8 @@ class Subject:
 
         It shares this one's folder and steps, and so must not be closed.
         """
-        other, stateful = copy.copy(self), self.eager.stateful
-        other.case = replace(self.case, setup=replace(self.case.setup, fitness=None))
-        other.batches = with_probes(self.batches, probes, stateful)
+        stateful = self.eager.stateful
+        other = self.with_batches(with_probes(self.batches, probes, stateful))
         if not stateful:
             del other.batches[0 if alone else 1 : len(self.batches)]
         return other
@@ -149,6 +148,13 @@ class Subject:
         other = copy.copy(self)
         other.case = replace(self.case, convert_only=False)
         other._start(list(map(Batch, feeds)))
+        return other
+
+    def with_batches(self, batches: Sequence[Batch]) -> Subject:
+        """Return a subject with other calls from the same state. Do not close it."""
+        other = copy.copy(self)
+        other.case = replace(self.case, setup=replace(self.case.setup, fitness=None))
+        other.batches = list(batches)
         return other
 
     def standing_for(self, model: Any, feeds: Sequence[Feed]) -> Subject:

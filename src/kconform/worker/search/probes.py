@@ -115,7 +115,7 @@ class Prober:
 
     def _like_the_samples(self) -> Iterator[ProbeTrial]:
         spans = {name: span_of(self._trials.first[name]) for name in self.domain}
-        ranges = {name: _rounded(span) for name, span in spans.items() if span}
+        ranges = {name: rounded(span) for name, span in spans.items() if span}
         for seed in range(self._calls):
             trials = self.drawn(ranges, seed=seed)
             yield from trials
@@ -247,7 +247,7 @@ def _inner_axes(slot: Slot) -> list[int]:
     return [axis for axis, size in enumerate(slot.shape or ()) if axis and size is None]
 
 
-def _rounded(span: Range) -> Range:
+def rounded(span: Range) -> Range:
     """Return a range with ends of one digit, so that a report holds no sample's value."""
     down, up = (Context(1, way).create_decimal for way in (ROUND_FLOOR, ROUND_CEILING))
     low, high = span
