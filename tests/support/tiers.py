@@ -13,7 +13,7 @@ import pytest
 
 TESTS = Path(__file__).parents[1]
 TOOLCHAINS = {"ai_edge_litert", "coremltools", "keras", "onnx", "onnxruntime", "openvino"}
-TOOLCHAINS |= {"tensorflow", "tensorflow_federated", "tf2onnx", "tf_keras"}
+TOOLCHAINS |= {"tensorflow", "tensorflow_federated", "tf2onnx", "tf_keras", "jax", "torch"}
 #: Every other fixture that needs a toolchain uses one of these.
 FIXTURES = {"real_checker", "onnx"}
 MARKS = {

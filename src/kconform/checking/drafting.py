@@ -8,8 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kconform.backends import BACKENDS
 from kconform.checking.explain.explanation import Explanation
 from kconform.checking.known.signatures import refused_op, signature
+from kconform.core.backend import DEFAULT_BACKEND
 from kconform.core.finding import BREAKDOWNS, Kind, Part
 from kconform.core.result import Result
 from kconform.routes import ROUTES
@@ -44,7 +46,9 @@ def _draft(cause: Explanation, group: Sequence[Result], versions: Mapping[str, s
     smallest = [result for result in group if len(result.ops) == fewest]
     ops = sorted({op for result in smallest for op in result.ops} or cause.ops)
     routes = [name for name in ROUTES if any(result.route == name for result in group)]
-    packages = ROUTES[cause.route].needs if cause.route in ROUTES else ()
+    route = ROUTES.get(cause.route)
+    backend = BACKENDS[route.backend if route else DEFAULT_BACKEND]
+    packages = [*(route.needs if route else ()), *(() if backend.traces else backend.needs)]
     entry: dict[str, Any] = {
         "id": cause.id.lower().replace("_", "-"),
         # An empty summary keeps the file from loading until a person has looked at the fault.
@@ -59,7 +63,7 @@ def _draft(cause: Explanation, group: Sequence[Result], versions: Mapping[str, s
     if cause.blame and cause.blame.part is Part.DELEGATE:
         entry["devices"] = [cause.device]
     dtypes = {site.facts["dtype"] for result in group for site in result.sites if site.op in ops}
-    refusals = TOOLCHAINS[ROUTES[cause.route].toolchain].refusals if cause.route in ROUTES else ()
+    refusals = TOOLCHAINS[route.toolchain].refusals if route and backend.traces else ()
     if finding.kind is Kind.ERROR and refusals and (traced := re.search(refusals[0], detail)):
         entry["trace"] = traced[1]
     elif ops:
