@@ -34,6 +34,7 @@ from kconform.worker.model.made_up import suitable
 from kconform.worker.model.network import network_of
 from kconform.worker.model.ranges import Domain, given_ranges, moved_into, overlap, span_of
 from kconform.worker.model.subject import Subject
+from kconform.worker.observation import observe
 from kconform.worker.reference import outputs
 from kconform.worker.reference.borrowed import sensitivity_of
 from kconform.worker.reference.sensitivity import Sensitivity
@@ -71,6 +72,9 @@ def written(
         raise NotJudged("its quantization could not be bounded, since it does not run here")
     rounding = job.rounding[0]() if job.rounding else None
     numbers = list(_kept(job.subject) if rounding is None else rounding)
+    # Keras may have refused a later batch.
+    numbers = [n for n in numbers if n < len(reference.samples)]
+    numbers = [n for n in numbers if _is_defined(job.subject, n, reference, artifact)]
     references = {}
     for each in PRECISIONS:
         precision = precision_of(replace(artifact, precision=each), reference, job)
@@ -169,6 +173,14 @@ def _kept(subject: Subject) -> Iterator[int]:
         telling = (batch.variation or batch.shifts) and not subject.eager.stateful
         if number < _MOST_BATCHES or telling:
             yield number
+
+
+def _is_defined(subject: Subject, number: int, reference: Reference, artifact: Artifact) -> bool:
+    """As in a search, a probe is left out if the format does not say what the file gives for it."""
+    if subject.eager.stateful or not subject.batches[number].searched:
+        return True
+    alone = replace(reference, samples=[reference.samples[number]])
+    return observe(artifact, alone).not_run is None
 
 
 def _with_rounding(sample: Sample, number: int, rounding: Rounding | None) -> Sample:

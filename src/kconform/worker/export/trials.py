@@ -74,7 +74,7 @@ def beside_floats(check: dict[str, Any]) -> list[list[Any]] | None:
         with remaker.made(options) as made:
             assert made.artifact.run is not None
             made.artifact.run(remaker.arrays(made.artifact, 0))
-            return [made.size, delivery.latency(made.job)]
+            return [made.size, delivery.latency_of(made.job)]
 
     try:
         return [measured(options), measured(in_floats)]
