@@ -1,9 +1,10 @@
 """Measures the judge on generated models: its alarms, its doubts, and planted errors caught.
 
-    python -m scripts.measure_judge [--quantized] SEED [SEED ...]
+    python -m scripts.measure_judge [--quantized | --backend NAME [--black-box]] [--route R] SEED...
 
 Each seed gives 10 models for each generated test, on the quick profile's routes. With --quantized
 it gives 20 for each such test of suites/test_quantization.py, on the routes that quantize.
+With --black-box, no model on JAX or torch takes its allowance from TensorFlow's trace.
 A seed whose report is in reports/judge/ already is not run again. Whether an alarm is false takes
 triage, so every new finding is listed.
 """
@@ -20,21 +21,31 @@ from pathlib import Path
 
 import pytest
 
+from kconform.backends import BACKENDS
+from kconform.core.backend import DEFAULT_BACKEND
 from kconform.core.finding import SILENT, Kind
 from kconform.core.paths import ROOT
 from kconform.core.result import Result, Status
+from kconform.processes.probe import probe
 from kconform.report.reading import read_report
 from kconform.routes import ROUTES, routes_of
-from scripts.survey import PLANTED, SPOILED
+from scripts.survey import PLANTED, SPOILED, is_planted
 
-_PLAIN = [
-    *("--rounds=1", "-k", "round0 and not quantized"),
-    *(f"--route={r.name}" for r in routes_of() if r.quick and not (r.writes or r.quantize)),
-]
+#: As in worker/reference/borrowed.py, which imports TensorFlow.
+_BLACK_BOX = "KCONFORM_BLACK_BOX"
 _QUANTIZED = [
     *("--rounds=2", "-k", "round", "suites/test_quantization.py"),
     *(f"--route={route.name}" for route in routes_of() if route.quantize),
 ]
+
+
+def _plain(backend: str, named: Sequence[str]) -> list[str]:
+    """Return the arguments for the float routes, without those whose packages are absent."""
+    installed = probe().versions.keys()
+    usual = (r for r in routes_of(backend) if r.quick and not (r.writes or r.quantize))
+    routes = [*named, PLANTED] if named else [r.name for r in usual if {*r.needs} <= installed]
+    selection = ["--rounds=1", "-k", "round0 and not quantized", f"--backend={backend}"]
+    return [*selection, *(f"--route={name}" for name in routes)]
 
 
 def survey(name: str, seed: int, arguments: Sequence[str]) -> list[Result]:
@@ -93,12 +104,22 @@ def _quantized(real: Sequence[Result], planted: Sequence[Result]) -> Iterator[st
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the judge on generated models.")
     parser.add_argument("--quantized", action="store_true", help="on the routes that quantize")
+    parser.add_argument("--backend", choices=list(BACKENDS), default=DEFAULT_BACKEND)
+    parser.add_argument("--black-box", action="store_true", help="measure without a trace")
+    parser.add_argument("--route", action="append", default=[], help="only these; repeatable")
     parser.add_argument("seeds", type=int, nargs="+", metavar="SEED")
     given = parser.parse_args()
-    prefix, arguments = ("quantized-", _QUANTIZED) if given.quantized else ("", _PLAIN)
+    traces = BACKENDS[given.backend].traces
+    if (given.black_box and traces) or (given.quantized and (given.route or not traces)):
+        parser.error("--black-box is for JAX and torch, and --quantized takes no other option")
+    os.environ[_BLACK_BOX] = str(int(given.black_box))
+    words = [given.backend] * (not traces) + ["black-box"] * given.black_box + given.route
+    prefix, arguments = "".join(f"{word}-" for word in words), _plain(given.backend, given.route)
+    if given.quantized:
+        prefix, arguments = "quantized-", _QUANTIZED
     results = [r for seed in given.seeds for r in survey(f"{prefix}{seed}", seed, arguments)]
-    real = [result for result in results if not result.route.startswith(PLANTED)]
-    planted = [result for result in results if result.route.startswith(PLANTED)]
+    real = [result for result in results if not is_planted(result.route)]
+    planted = [result for result in results if is_planted(result.route)]
     print(f"{len({result.case for result in real})} models, {len(real)} checks")
     print(*(_quantized if given.quantized else _in_floats)(real, planted), sep="\n")
     for result in real:

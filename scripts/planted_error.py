@@ -1,4 +1,4 @@
-"""A route for `measure_judge`: `concrete`, with every fp32 output too large by 0.1%."""
+"""Routes for `measure_judge`: a plain one, with every fp32 output too large by 0.1%."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from kconform.judge.evidence import Answer, Array
-from kconform.toolchains.tensorflow.functions import concrete
 from kconform.worker.job import Artifact, Job, NotApplicable
+from kconform.worker.server import imported
 
 
-def planted(job: Job) -> Artifact:
-    artifact = concrete(job)
+def planted(driver: str, job: Job) -> Artifact:
+    artifact: Artifact = imported(driver)(job)
     right = artifact.run
     assert right is not None
 

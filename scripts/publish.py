@@ -87,6 +87,7 @@ def _publish_support(given: Sequence[Path] | None) -> None:
             _run(Path(folder, "gpu"), "--profile=full", "--software-gpu", *on_gpus),
             _run(Path(folder, "witnesses"), *scripted),
             _run(Path(folder, "micro"), *on_micro),
+            _run(Path(folder, "backends"), "--backend=jax", "--backend=torch", "--repro-known"),
         )
         full, gpu, *witnesses = map(read_report, paths)
     _require_green("the full run", full)
@@ -94,7 +95,8 @@ def _publish_support(given: Sequence[Path] | None) -> None:
     issues = load_known_issues()
     _write_faults(witnesses, issues)
     scripts = {path.stem for path in FAULTS.glob("*.py")}
-    SUPPORT.write_text(support_table(full, gpu, issues, scripts), encoding="utf-8")
+    others = [result for report in witnesses for result in report.results]
+    SUPPORT.write_text(support_table(full, gpu, others, issues, scripts), encoding="utf-8")
 
 
 def _publish_stacks(given: Sequence[Path]) -> None:

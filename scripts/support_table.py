@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from fixtures.operators import CATALOGUE
 from fixtures.operators.left_out import LEFT_OUT
+from kconform.backends import BACKENDS
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.finding import Kind
 from kconform.core.reason import Why
@@ -32,13 +33,21 @@ integer kernels and on ordinary values. One that the quantizer leaves in floats 
 _GPU = """\
 The same marks, on the [GPU back ends](../docs/devices.md#a-gpu-in-software) with {driver}.
 ∅ also stands for a model that the back end refuses or leaves to the CPU."""
+_BACKENDS = """\
+The same marks, with Keras on [JAX and torch](../docs/backends.md). They are from the quick profile,
+which has each operator's plain use. An operator that Keras itself lacks there has no mark."""
 #: The routes and devices of the GPU back ends.
 GPUS = (("litert", "gpu"), ("onnx", "webgpu"))
 
 
 def support_table(
-    report: RunReport, gpu: RunReport, issues: Sequence[KnownIssue], scripts: Collection[str]
+    report: RunReport,
+    gpu: RunReport,
+    others: Sequence[Result],
+    issues: Sequence[KnownIssue],
+    scripts: Collection[str],
 ) -> str:
+    """`others` has the results on the other back ends."""
     run = report.run
     versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
     source = f"from the full profile ({len(report.results):,} checks) on {run['platform']}"
@@ -50,6 +59,7 @@ def support_table(
         _operator_table(_by_route(report.results, _MAIN)),
         *quantized_section(report.results),
         *gpu_section(gpu),
+        *backend_section(others),
         "## Known issues",
         issue_table(issues, scripts),
         "## Remedies",
@@ -73,6 +83,12 @@ def gpu_section(report: RunReport) -> list[str]:
     }
     legend = textwrap.fill(_GPU.format(driver=report.run["software_gpu"]), 100)
     return ["## Operators on GPUs", legend, _operator_table(columns)]
+
+
+def backend_section(results: Sequence[Result]) -> list[str]:
+    others = (name for name, backend in BACKENDS.items() if not backend.traces)
+    routes = [route.name for route in routes_of(*others) if route.main and route.sweeps]
+    return ["## Operators from JAX and torch", _BACKENDS, _operator_table(_by_route(results, routes))]
 
 
 def issue_table(issues: Sequence[KnownIssue], scripts: Collection[str]) -> str:

@@ -7,15 +7,22 @@ from dataclasses import replace
 from typing import Any
 
 import pytest
+from hypothesis import reject
 
+from kconform.backends import BACKENDS
+from kconform.core.backend import qualified, split_route
 from kconform.core.route import Route
 from kconform.generation.graph import Graph
 from kconform.generation.graph_case import as_case
 from kconform.plugin.item_results import ITEM_RESULTS, Nonconformance
+from kconform.plugin.porting import has_a_port
 from kconform.routes import ROUTES
 
 PLANTED = "planted"
-ROUTES[PLANTED] = Route(PLANTED, "scripts.planted_error:planted")
+for backend in BACKENDS.values():
+    plain = ROUTES[qualified(backend.name, "concrete" if backend.traces else "keras_file")]
+    name = qualified(backend.name, PLANTED)
+    ROUTES[name] = Route(name, "scripts.planted_error:planted", target=plain.driver)
 #: For each route that plants a fault in a quantized file, the sound route.
 SPOILED = {
     f"{PLANTED}_{route}": route
@@ -35,6 +42,10 @@ ROUTES |= {
 }
 
 
+def is_planted(route: str) -> bool:
+    return split_route(route)[1].startswith(PLANTED)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> None:
     given: dict[str, Any] = pyfuncitem.funcargs
@@ -43,13 +54,15 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> None:
     results = pyfuncitem.stash[ITEM_RESULTS]
 
     def surveyed(graph: Graph) -> None:
-        if route.name.startswith(PLANTED):
-            results.checks.append(checker.check(as_case(graph), route, device))
+        if not has_a_port(graph, route.backend):
+            reject()
+        if is_planted(route.name):
+            results.checks.append(checker.check(conforms.case_of(graph), route, device))
             return
         # A new finding still leaves its model in replay.jsonl, for triage.
         with contextlib.suppress(Nonconformance):
             conforms.each([graph])
 
     given["conforms"] = surveyed
-    if route.name.startswith(PLANTED):
+    if is_planted(route.name):
         results.explain = str
