@@ -88,7 +88,11 @@ def gpu_section(report: RunReport) -> list[str]:
 def backend_section(results: Sequence[Result]) -> list[str]:
     others = (name for name, backend in BACKENDS.items() if not backend.traces)
     routes = [route.name for route in routes_of(*others) if route.main and route.sweeps]
-    return ["## Operators from JAX and torch", _BACKENDS, _operator_table(_by_route(results, routes))]
+    return [
+        "## Operators from JAX and torch",
+        _BACKENDS,
+        _operator_table(_by_route(results, routes)),
+    ]
 
 
 def issue_table(issues: Sequence[KnownIssue], scripts: Collection[str]) -> str:

@@ -13,7 +13,6 @@ from kconform.backends import BACKENDS
 from kconform.core.backend import qualified, split_route
 from kconform.core.route import Route
 from kconform.generation.graph import Graph
-from kconform.generation.graph_case import as_case
 from kconform.plugin.item_results import ITEM_RESULTS, Nonconformance
 from kconform.plugin.porting import has_a_port
 from kconform.routes import ROUTES

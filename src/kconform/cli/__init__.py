@@ -113,7 +113,8 @@ def _parser() -> argparse.ArgumentParser:
         command(
             "import",
             "give the findings of a bundle's report their known issues and scripts",
-            "Exits 1 on a new finding, 0 otherwise, and 2 if the input is bad.",
+            "Exits 1 on a new finding or if Core ML disagreed with kconform's evaluator, "
+            "0 otherwise, and 2 if the input is bad.",
         )
     )
     _night(command("night", "plan a night of the suite, run its jobs, and conclude it"))

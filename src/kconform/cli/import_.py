@@ -56,5 +56,7 @@ def run(options: argparse.Namespace) -> int:
     for cause, explanation in sorted(importer.explanations.items()):
         print(printable(f"new: {cause}: {title(explanation)}"))
     print(f"{counting(len(results), 'check')}: {new} with new findings, {known} with known ones")
+    if differing := sum(result.verdict.evaluator_disagrees for result in results):
+        print(f"the evaluator disagrees with Core ML in {counting(differing, 'check')}")
     print(f"report: {options.report_dir / 'index.html'}")
-    return int(new > 0)
+    return int(new > 0 or differing > 0)
