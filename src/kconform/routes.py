@@ -40,6 +40,8 @@ def short_names(backends: Iterable[str] = BACKENDS) -> list[str]:
 
 def on_backend(route: Route, backend: str) -> Route:
     """Return the route of the same name on another back end, with this one's options."""
+    if route.backend == backend:
+        return route
     return replace(ROUTES[qualified(backend, split_route(route.name)[1])], options=route.options)
 
 

@@ -167,7 +167,11 @@ def test_a_quantized_file_is_held_to_its_own_rounding(exported, command, verify,
 
 def test_a_check_gets_the_same_verdicts_there(command, verify, tmp_path):
     arguments = "--route=onnx", "--route=litert", "--no-repro", "--report-dir=here", "--bundle=b"
-    assert command("check", CASES / "int_floordiv_negative.py", *arguments)[0] == 1
+    model = CASES / "int_floordiv_negative.py"
+    # Keras refuses a divisor of zero, and the fault needs a negative number.
+    assert command("check", model, *arguments)[0] == 1
+    assert verify(tmp_path / "b", "--device=cpu")[0] == 1
+    assert command("check", model, *arguments, "--include-data")[0] == 1
     assert verify(tmp_path / "b", "--report-dir=there")[0] == 1
     here, there = (
         {

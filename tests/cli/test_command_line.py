@@ -137,14 +137,17 @@ def test_a_case_saved_on_windows_reads_the_same(tmp_path):
 def test_only_workers_import_a_toolchain():
     script = """
 import pkgutil, sys, fixtures, kconform
+from fnmatch import fnmatch
 for package in (kconform, fixtures):
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
         heavy = module.name.startswith(("kconform.toolchains.", "kconform.remedies."))
+        heavy = heavy or fnmatch(module.name, "kconform.backends.*.*")
         heavy = heavy and not module.ispkg
         if not (heavy or module.name.startswith(("kconform.worker", "kconform.__m"))):
             __import__(module.name)
 assert "kconform.generation.mixed" in sys.modules
-print(sorted({"tensorflow", "keras", "onnxruntime", "openvino", "coremltools"} & set(sys.modules)))
+toolchains = {"tensorflow", "keras", "onnxruntime", "openvino", "coremltools", "jax", "torch"}
+print(sorted(toolchains & set(sys.modules)))
 """
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=CASES.parents[1], capture_output=True, text=True

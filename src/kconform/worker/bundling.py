@@ -30,16 +30,14 @@ from kconform.worker.half_precision import precision_of
 from kconform.worker.job import Artifact, DeviceJob, Job
 from kconform.worker.judging import judged
 from kconform.worker.model import batches
-from kconform.worker.model.made_up import suitable
-from kconform.worker.model.network import network_of
-from kconform.worker.model.ranges import Domain, given_ranges, moved_into, overlap, span_of
 from kconform.worker.model.subject import Subject
 from kconform.worker.observation import observe
 from kconform.worker.reference import outputs
 from kconform.worker.reference.borrowed import sensitivity_of
 from kconform.worker.reference.sensitivity import Sensitivity
 from kconform.worker.search.domain import domain_of
-from kconform.worker.search.probes import Prober, rounded
+from kconform.worker.search.probes import Prober
+from kconform.worker.search.stand_ins import on_stand_ins
 from kconform.worker.search.trials import Trials
 from kconform.worker.server import imported
 from kconform.worker.steps import VARIABLES, once
@@ -127,33 +125,11 @@ def _write(
 def _with_other_calls(
     whole: Subject, hidden: bool, probed: bool
 ) -> tuple[Subject, Sensitivity, Reference]:
-    subject = _on_stand_ins(whole) if hidden else whole.with_batches(whole.batches)
+    subject = on_stand_ins(whole) if hidden else whole.with_batches(whole.batches)
     if probed and not subject.eager.stateful and subject.eager.outputs(subject.feeds[0]):
         subject.batches = batches.with_probes(subject.batches, _probes(subject), stateful=False)
     sensitivity = sensitivity_of(subject)
     return subject, sensitivity, outputs.compute(subject, sensitivity)[0]
-
-
-def _on_stand_ins(whole: Subject) -> Subject:
-    """Return the subject with made-up calls, which keep only the sizes and the rounded spans."""
-    first, case = whole.feeds[0], whole.case
-    ranges: Domain = given_ranges(case, whole.inputs)
-    spans = {name: rounded(span) for name, value in first.items() if (span := span_of(value))}
-    spans |= {
-        name: overlap(spans[name], ranges[name]) or ranges[name] for name in {*spans} & {*ranges}
-    }
-    slots = [replace(slot, shape=first[slot.label].shape) for slot in whole.inputs]
-    feed = moved_into(suitable(case, slots, network_of(whole.model)), spans)
-    # Rows that go through a vocabulary may make several batches.
-    feed = {name: np.resize(value, first[name].shape) for name, value in feed.items()}
-    subject = whole.with_batches([batches.Batch(feed)])
-    eager, calls = subject.eager, subject.batches
-    calls += batches.other_sizes(eager, calls[0], subject.inputs, case.setup.rows)
-    calls += batches.revealing(eager, calls, subject.inputs, ranges, thorough=True)
-    calls = batches.as_stream(calls) if eager.stateful else calls
-    probes = [probe._replace(batch=None) for probe in case.setup.probes]
-    subject.batches = batches.with_probes(calls, probes, eager.stateful)
-    return subject
 
 
 def _probes(subject: Subject) -> list[Probe]:
