@@ -9,7 +9,6 @@ import numpy as np
 from kconform.core.precision import Precision
 from kconform.judge.allowance import MARGIN, Unmeasurable, allowance
 from kconform.judge.evidence import Array, Feed
-from kconform.judge.values import error_between, signal_of
 from kconform.worker.messages import out_of_memory
 from kconform.worker.model import interface
 from kconform.worker.model.subject import Subject
@@ -17,10 +16,8 @@ from kconform.worker.reference.noise import SATURATION_FLOOR, ULPS, has_few_bits
 
 #: The ulp of 1 for the layers that compute in less than float32.
 _COARSE = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
-#: The first runs move all numbers the same way.
-_EVEN_RUNS = 2
-#: A result that moves by more than this many steps of its largest element has jumped.
-_SMOOTH_STEPS = 16
+#: Elements up to this many times a tensor's median size count as typical of it.
+_SPREAD = 8
 
 
 class BlackBox:
@@ -46,26 +43,27 @@ class BlackBox:
         if measured is None or clean.dtype.kind not in "fc":
             return measured
         # No input shows the rounding of the last op, nor a runtime's approximation of a function.
-        size = np.maximum(np.abs(np.where(np.isfinite(clean), clean, 0)), SATURATION_FLOOR)
+        size = np.abs(np.where(np.isfinite(clean), clean, 0))
+        # Nor that of the model's own coefficients, as in an interpolation, whose error follows the
+        # size of an element's neighbours.
+        neighbours = min(size.max(), _SPREAD * np.median(size)) if size.size else 0
+        size = np.maximum(size, max(neighbours, SATURATION_FLOOR))
         return np.asarray(np.maximum(measured, MARGIN * ULPS * self._epsilon * size.astype(float)))
 
     def _noisy(self, run: int) -> list[list[Array]] | None:
         rng, weights = np.random.default_rng(run), self._eager.weights
         originals = [np.array(weight.numpy()) for weight in weights]
 
-        moves_all = run >= _EVEN_RUNS and run % 2 == 1
-
         def moved(value: Array) -> Array:
             """Run 0 moves every number up, run 1 down, and the rest at random."""
             if value.dtype.kind != "f":
                 return value
-            sign = 1 - 2 * (run if run < _EVEN_RUNS else rng.integers(0, 2, value.shape, np.int8))
+            sign = 1 - 2 * (run if run < 2 else rng.integers(0, 2, value.shape, np.int8))
             step = ULPS * max(self._epsilon, float(np.finfo(value.dtype).eps))
             with np.errstate(all="ignore"):
                 other = np.asarray(value + sign * step * np.abs(value), value.dtype)
             # A whole number or a half is exact, so its floor and its ties are still judged.
-            exact = has_few_bits(value) & (not moves_all)
-            return np.where(exact | ~np.isfinite(other), value, other)
+            return np.where(has_few_bits(value) | ~np.isfinite(other), value, other)
 
         feeds = [{name: moved(value) for name, value in feed.items()} for feed in self._feeds]
         try:
@@ -73,27 +71,10 @@ class BlackBox:
                 weight.assign(moved(value))
             # No route promises the back end's random stream, so each run takes another part of it.
             drawing = self._eager.changes and not self._eager.stateful
-            results = self._results(feeds, skipped=1 + run % 4 if drawing else 0)
-            return self._without_jumps(results) if moves_all and not drawing else results
+            return self._results(feeds, skipped=1 + run % 4 if drawing else 0)
         finally:
             for weight, value in zip(weights, originals, strict=True):
                 weight.assign(value)
-
-    def _without_jumps(self, results: list[list[Array]] | None) -> list[list[Array]] | None:
-        """Keep of a run that moved exact inputs only what moved smoothly.
-
-        The model rounds what it computes from those too, as in the weights of an interpolation.
-        """
-
-        def smooth(value: Array, clean: Array) -> Array:
-            if clean.dtype.kind != "f" or value.shape != clean.shape:
-                return clean
-            step = _SMOOTH_STEPS * ULPS * self._epsilon * signal_of(clean)
-            return np.where(error_between(clean, value) <= step, value, clean)
-
-        if results is None or self._clean is None:
-            return None
-        return [list(map(smooth, *each)) for each in zip(results, self._clean, strict=True)]
 
     def _results(self, feeds: Sequence[Feed], skipped: int = 0) -> list[list[Array]] | None:
         """Return each call's outputs and losses, or None if Keras raises."""
