@@ -152,3 +152,18 @@ def test_a_layer_that_only_holds_embeddings_is_no_table(probed):
             return keras.Sequential([keras.Input((8,), dtype="int32", name="ids"), Tokens()])
     """)
     assert max(feed["ids"].max() for feed in probes) == 76
+
+
+def test_a_loop_that_overflows_at_one_length_is_not_tried_at_a_much_longer_one(make_case):
+    case = make_case("""
+        def build():
+            x = keras.Input((None, 1), name="x")
+            growing = keras.initializers.Constant(4.0)
+            return keras.Model(x, layers.SimpleRNN(1, None, recurrent_initializer=growing)(x))
+    """)
+    with contextlib.closing(Subject(case)) as subject:
+        trials = Trials(subject)
+        taken = list(Prober(subject, trials, {}, trials.of).usual())
+    lengths = {shape[1] for probe in trials.spent for _, shape in probe.shapes}
+    assert 100 in lengths and 16_000 not in lengths
+    assert max(trial.feed["x"].shape[1] for trial in taken) < 100

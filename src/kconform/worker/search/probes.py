@@ -99,19 +99,22 @@ class Prober:
         # As in cross-attention, one length need not follow another.
         probes += (self.sized(1, (5,), slot) for slot in flexible[:2] if flexible[1:])
         yield from filter(None, (self._attempt(p) for p in dict.fromkeys(probes) if p.shapes))
-        last: ProbeTrial | None = None
+        last: Probe | None = None
         for inner in _LONGER.get(axes, ()):
             probe = self.sized(1, inner)
             if last and not self._is_affordable(probe, last):
                 return
             if probe.shapes and (trial := self._attempt(probe)):
-                yield (last := trial)
+                yield trial
+            # A loop that ends in an overflow has shown its cost all the same.
+            last = probe if probe in self._trials.spent else last
 
-    def _is_affordable(self, probe: Probe, shorter: ProbeTrial) -> bool:
-        growth = self._trials.growth(probe) / self._trials.growth(shorter.probe)
+    def _is_affordable(self, probe: Probe, shorter: Probe) -> bool:
+        work = self._trials.spent[shorter]
+        growth = self._trials.growth(probe) / self._trials.growth(shorter)
         # Only a loop takes more ops for a longer input.
-        ops = (shorter.work.ops - self._trials.work.ops) * growth
-        return ops <= _MOST_WORK.ops and shorter.work.elements * growth <= _MOST_WORK.elements
+        ops = (work.ops - self._trials.work.ops) * growth
+        return ops <= _MOST_WORK.ops and work.elements * growth <= _MOST_WORK.elements
 
     def _like_the_samples(self) -> Iterator[ProbeTrial]:
         spans = {name: span_of(self._trials.first[name]) for name in self.domain}

@@ -40,6 +40,8 @@ class Trials:
         self._subject = subject
         self.first = dict(subject.batches[0].feed)
         self._made: dict[Probe, ProbeTrial | None] = {}
+        #: The work of each probe that was tried, whether Keras took it or not.
+        self.spent: dict[Probe, Work] = {}
         self.work = _watched(lambda: subject.eager.outputs(self.first, keep=False), None)[1]
 
     def growth(self, probe: Probe) -> float:
@@ -66,6 +68,7 @@ class Trials:
         else:
             fits, work = _watched(lambda: windows.fit(eager, self._subject.feeds[0], feed), limit)
             outputs = eager.outputs(feed) if fits else None
+        self.spent[probe] = work
         # Where Keras overflows float16 on the way, a finite result is no reference either.
         if outputs is None or work.overflowed > self.work.overflowed or work.tied:
             return None
