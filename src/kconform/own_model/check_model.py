@@ -217,27 +217,21 @@ class _Runner:
         self._write_results()
 
     def _bundle(self, case: Case, routes: Sequence[Route], bundler: Bundler) -> None:
-        found = self._found
-
-        def added(route: Route, checker: Checker) -> Checked:
-            own = [result for result in found.results if result.route == route.name]
+        """One worker does it all, since the routes share the bounds, which take the longest."""
+        found, checker = self._found, self._checker
+        for route in (each for each in routes if TOOLCHAINS[each.toolchain].portable):
+            if not (own := [result for result in found.results if result.route == route.name]):
+                continue
             device = checker.default_device(route)
             if reason := checker.why_skipped(case, route, device):
                 found.not_bundled[route.name] = reason.text
-                return own[0]
+                continue
             self._progress.doing(f"measuring the bounds of {route.name} for the bundle")
             # With the inputs that showed a fault on any of this machine's devices.
             probes = (p for each in own if each.witness for p in each.witness.setup.probes)
             check = Check(case.with_probes(list(dict.fromkeys(probes))), route, device)
             if why := bundler.add(check, own[0], checker.pool):
                 found.not_bundled[route.name] = why
-            return own[0]
-
-        ran = {result.route for result in found.results}
-        routes = [r for r in routes if r.name in ran and TOOLCHAINS[r.toolchain].portable]
-        tasks = [Task(sharing(route), partial(added, route)) for route in routes]
-        with closing(self._lanes.run(tasks, case.framework)) as arrivals:
-            list(arrivals)
         found.bundle = bundler.finish("check", self._checker.stack)
 
     def _compare_with(self, accepted: Baseline) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import inspect
 import json
+import math
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -41,11 +42,12 @@ from kconform.worker.search.stand_ins import on_stand_ins
 from kconform.worker.search.trials import Trials
 from kconform.worker.server import imported
 from kconform.worker.steps import VARIABLES, once
+from kconform.worker.work import Work
 
 #: Of many given batches, a bundle takes the first ones.
 _MOST_BATCHES = 8
-#: It takes this many probes, of those whose calls compute no more elements than this.
-_MOST_PROBES, _PROBE_ELEMENTS = 8, 2**20
+#: It takes up to this many probes. Each needs all the noisy runs, so their work is limited too.
+_MOST_PROBES, _PROBE_WORK = 8, Work(400, 2**20)
 
 
 def written(
@@ -135,12 +137,15 @@ def _with_other_calls(
 def _probes(subject: Subject) -> list[Probe]:
     """Return a spread of the probes that a search tries, within what float16 can hold."""
     trials = Trials(subject)
-    if trials.work.elements > _PROBE_ELEMENTS:
+    work = trials.work
+    shares = _PROBE_WORK.ops / (work.ops + 1), _PROBE_WORK.elements / (work.elements + 1)
+    if not (count := int(min(_MOST_PROBES, *shares))):
         return []
+    most = _PROBE_WORK.times(2 / count)
     tried = Prober(subject, trials, domain_of(subject, in_half=True), trials.of).usual()
-    small = (each.probe for each in tried if each.work.elements <= _PROBE_ELEMENTS)
+    small = (t.probe for t in tried if t.work.ops <= most.ops and t.work.elements <= most.elements)
     probes = [probe for probe in dict.fromkeys(small) if not probe.is_empty]
-    return probes[:: max(1, -(-len(probes) // _MOST_PROBES))]
+    return probes[:: max(1, math.ceil(len(probes) / count))]
 
 
 def _kept(subject: Subject) -> Iterator[int]:
