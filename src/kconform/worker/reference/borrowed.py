@@ -15,9 +15,9 @@ import numpy as np
 from kconform.core.backend import DEFAULT_BACKEND
 from kconform.core.case import Case
 from kconform.core.precision import Precision
-from kconform.judge.allowance import RUNS, Unmeasurable
+from kconform.judge.allowance import MARGIN, RUNS, Unmeasurable
 from kconform.judge.evidence import Array, Feed
-from kconform.judge.values import error_between
+from kconform.judge.values import error_between, signal_of
 from kconform.worker.backend import BACKEND
 from kconform.worker.model import weights
 from kconform.worker.model.subject import Subject
@@ -28,6 +28,8 @@ from kconform.worker.reference.sensitivity import Sensitivity
 
 #: If this variable is 1, every model on such a back end is a black box. It is for measurements.
 BLACK_BOX_VARIABLE = "KCONFORM_BLACK_BOX"
+#: Two back ends that differ by no more than this share of the signal differ only by rounding.
+_NEAR = 1e-5
 _LENDER = "kconform.worker.lending:measure"
 
 
@@ -88,8 +90,10 @@ class Borrowed(Sensitivity):
         if lent and lent.value.shape == value.shape:
             if lent.allowance is None:
                 return None
-            agrees = error_between(value, lent.value) <= lent.allowance
-            if agrees.all():
+            apart = error_between(value, lent.value)
+            agrees = apart <= lent.allowance
+            near = value.dtype.kind != "f" or apart <= _NEAR * signal_of(value)
+            if (agrees & near).all():
                 return lent.allowance
             if count < RUNS:
                 raise Unmeasurable("so few runs do not show whether TensorFlow agrees")
@@ -100,6 +104,9 @@ class Borrowed(Sensitivity):
         if own is None or lent is None or not agrees.any():
             return own
         assert lent.allowance is not None
+        # TensorFlow's allowance also covers its own approximations, as in a bicubic resize. Those
+        # make it another function, unless the model itself is that sensitive.
+        agrees &= near | (apart <= MARGIN * own)
         return np.where(agrees, lent.allowance, own)
 
     def _feeds(self, calls: range) -> list[Feed]:
