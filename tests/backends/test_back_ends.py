@@ -92,3 +92,11 @@ def test_rounding_on_exact_inputs_is_no_finding(real_checker, backend, make_case
     """)
     verdict = real_checker.check(case.on(backend), ROUTES["torch/onnx"]).verdict
     assert verdict.aspects[Kind.VALUES] is Status.PASS, verdict
+
+
+@pytest.mark.xdist_group("jax")
+@pytest.mark.parametrize("backend", ["jax"], indirect=True)
+def test_a_bicubic_resize_is_not_carried_to_tensorflows_own(real_checker, backend):
+    """TensorFlow's takes its weights from a table, and its own allowance covers that."""
+    why = real_checker.why_not_carried(load_case(CASES / "bicubic.py").on(backend), searched=False)
+    assert why and "another function on TensorFlow" in why

@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -31,10 +32,12 @@ from kconform.worker.steps import Breakdown, gives
 
 ON_THE_OTHER_BACKEND = """
 import pickle, runpy, sys, keras
-script, path, exchange = sys.argv[1:]
+script, path, calls, exchange = sys.argv[1:]
 classes = {name: each for name, each in runpy.run_path(script).items() if callable(each)}
 loaded = keras.saving.load_model(path, classes, compile=False, safe_mode=False)
-tree = loaded(pickle.load(open(exchange, "rb")), training=False)
+with open(calls, "rb") as file:
+    while file.peek():  # The model may have state, so it gets the earlier calls again.
+        tree = loaded(pickle.load(file), training=False)
 arrays = lambda nest: [keras.ops.convert_to_numpy(each) for each in keras.tree.flatten(nest)]
 pickle.dump((arrays(tree), arrays(loaded.losses)), open(exchange, "wb"))
 """
@@ -46,9 +49,11 @@ def load_and_call(
 ) -> Any:
     """Stands in, in a reproduction, for the worker on the other back end."""
     # Keras takes its back end on import, so another process loads the file.
-    exchange = Path(folder, "exchange.pickle")
-    exchange.write_bytes(pickle.dumps(keras.tree.pack_sequence_as(specs, [*feed.values()])))
-    command = [sys.executable, "-c", ON_THE_OTHER_BACKEND, __file__, path, str(exchange)]
+    calls, exchange = Path(folder, "calls.pickle"), Path(folder, "results.pickle")
+    with calls.open("ab") as file:
+        pickle.dump(keras.tree.pack_sequence_as(specs, [*feed.values()]), file)
+    program = textwrap.dedent(ON_THE_OTHER_BACKEND)
+    command = [sys.executable, "-c", program, __file__, path, str(calls), str(exchange)]
     subprocess.run(command, env={**os.environ, "KERAS_BACKEND": backend}, check=True)
     return pickle.loads(exchange.read_bytes())
 

@@ -85,7 +85,7 @@ def script(
     steps = _needed(recipe.steps, end.needs)
     work = [step.code for step in steps] + list(end.lines)
     if recipe.stateful and (earlier := finding.locus.sample):
-        calls = [step.code for step in steps if step.gives in ("outputs", "tree")][:1]
+        calls = [step.code for step in steps if step.gives in ("results", "outputs", "tree")][:1]
         at = work.index(calls[0]) if calls else len(steps)
         loop = textwrap.indent("\n".join([*calls, f"model({recipe.argument})"]), "    ")
         work.insert(at, f"for _ in range({earlier}):  # It shows only in a later call.\n{loop}")
