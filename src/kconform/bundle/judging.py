@@ -46,7 +46,8 @@ class _Logged(DeviceJob):
     def _is_plain(self, name: str, value: Any) -> bool:
         items = value.values() if isinstance(value, dict) else [value]
         simple = all(isinstance(each, (str, int)) for each in items)
-        return simple and name not in GIVEN and value != self.path
+        is_a_path = isinstance(value, str) and value.startswith((self.path, str(self.folder)))
+        return simple and name not in GIVEN and not is_a_path
 
 
 def absence(module: str, device: str | None) -> str | None:

@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -172,17 +173,30 @@ def artifact(job: DeviceJob, package: str) -> Artifact:
         second_opinion=None if job.device == "evaluator" else evaluated,
         tensors=tensors,
         twin=(lambda: twin_of(program, inputs, outputs)) if is_quantized(program) else None,
-        save=lambda folder: Path(shutil.copytree(package, folder / "model.mlpackage")),
+        save=partial(_saved, package),
     )
 
 
+def _saved(package: str, folder: Path) -> Path:
+    copy = Path(shutil.copytree(package, folder / "model.mlpackage"))
+    # A package without weights still needs their folder, and archives drop one that is empty.
+    for each in [path for path in copy.rglob("*") if path.is_dir() and not any(path.iterdir())]:
+        (each / "empty").touch()
+    return copy
+
+
 def opened(job: DeviceJob, path: str) -> Artifact:
-    coreml_functions(path)
-    return artifact(job, path)
+    """coremltools writes to a package that it opens, so it gets a copy."""
+    return _whole(job, str(_saved(path, job.folder)))
 
 
 def from_file(path: str, job: Job) -> Artifact:
-    return adapted(job.subject.inputs, opened(job, path))
+    return adapted(job.subject.inputs, _whole(job, path))
+
+
+def _whole(job: DeviceJob, path: str) -> Artifact:
+    coreml_functions(path)
+    return artifact(job, path)
 
 
 def _bounds(feature: Any) -> list[Bounds]:
