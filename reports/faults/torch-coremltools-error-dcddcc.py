@@ -1,0 +1,50 @@
+"""torch/coreml/evaluator: error at convert. Exits 1 while the fault is there, and 0 once it is fixed."""
+
+import os
+
+if __name__ == "__main__":
+    os.environ["KERAS_BACKEND"] = "torch"
+
+import keras
+import numpy as np
+from keras import layers
+
+
+def build():
+    x = keras.Input((4,), dtype="float16", name="x")
+    y = layers.Activation(dtype="float16", activation="tanh")(x)
+    return keras.Model(x, {"y": y})
+
+
+def inputs():
+    return {"x": np.array([[0.548, -0.921, -1.836, -1.934], [1.253, 1.651, 0.4265, 0.918]], "float16")}
+
+
+if __name__ == "__main__":
+    import coremltools as ct
+    import tempfile
+    import torch
+
+    model = build()
+    specs = keras.InputSpec("float16", (None, 4), name="x")
+    folder = tempfile.mkdtemp()
+    print("expected no error")
+    class Flat(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self):
+            super().__init__()
+            self.model = model
+        def forward(self, *inputs):
+            tree = self.model(keras.tree.pack_sequence_as(specs, inputs), training=False)
+            return tuple(tensor for tensor in keras.tree.flatten(tree) if tensor is not None)
+    module = Flat().eval()
+    dtypes = [spec.dtype for spec in keras.tree.flatten(specs)]
+    examples = tuple(map(keras.ops.ones, [(2, 4)], dtypes))
+    traced = torch.jit.trace(module, examples, check_trace=False)
+    sizes = [[n if isinstance(n, int) else ct.RangeDim(*n) for n in shape] for shape in (((1, 4096, 2), 4),)]
+    dtypes = [example.numpy().dtype.type for example in examples]
+    types = list(map(ct.TensorType, ["x"], sizes, dtypes))
+    options = {"compute_precision": ct.precision.FLOAT32, "skip_model_load": True}
+    named = list(map(ct.TensorType, ["y"]))
+    converted = ct.convert(traced, "pytorch", types, named, convert_to="mlprogram", **options)
+    converted.save(package := f"{folder}/converted.mlpackage")
+    print("actual   no error")
