@@ -1,4 +1,4 @@
-"""torch/coreml/evaluator: error at convert. Exits 1 while the fault is there, and 0 once it is fixed."""
+"""torch/coreml/evaluator: dtype at compare. Exits 1 while the fault is there, and 0 once it is fixed."""
 
 import os
 
@@ -11,13 +11,13 @@ from keras import layers
 
 
 def build():
-    x = keras.Input((4,), dtype="float16", name="x")
+    x = keras.Input((4,), name="x")
     y = layers.Activation(dtype="float16", activation="tanh")(x)
     return keras.Model(x, {"y": y})
 
 
 def inputs():
-    return {"x": np.array([[0.548, -0.921, -1.836, -1.934], [1.253, 1.651, 0.4265, 0.918]], "float16")}
+    return {"x": np.array([[0.54784673, -0.92085314, -1.836106, -1.9338895], [1.253081, 1.6510223, 0.42654312, 0.9179862]], "float32")}
 
 
 if __name__ == "__main__":
@@ -25,10 +25,9 @@ if __name__ == "__main__":
     import tempfile
     import torch
 
-    model = build()
-    specs = keras.InputSpec("float16", (None, 4), name="x")
+    model, data = build(), inputs()
+    specs = keras.InputSpec("float32", (None, 4), name="x")
     folder = tempfile.mkdtemp()
-    print("expected no error")
     class Flat(torch.nn.Module):  # type: ignore[misc]
         def __init__(self):
             super().__init__()
@@ -47,4 +46,9 @@ if __name__ == "__main__":
     named = list(map(ct.TensorType, ["y"]))
     converted = ct.convert(traced, "pytorch", types, named, convert_to="mlprogram", **options)
     converted.save(package := f"{folder}/converted.mlpackage")
-    print("actual   no error")
+    saved = ct.models.MLModel(package, skip_model_load=True)
+    arrays = {port.name: port.type.multiArrayType for port in saved.get_spec().description.output}
+    dtypes = {name: a.ArrayDataType.Name(a.dataType).lower() for name, a in arrays.items()}
+    expected, actual = keras.ops.convert_to_numpy(keras.tree.flatten(model(data["x"], training=False))[0]).dtype.name, dtypes["y"]
+    print("expected", expected, "\nactual  ", actual)
+    raise SystemExit(int(actual != expected))
