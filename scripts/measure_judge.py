@@ -22,7 +22,7 @@ from pathlib import Path
 import pytest
 
 from kconform.backends import BACKENDS
-from kconform.core.backend import DEFAULT_BACKEND
+from kconform.core.backend import BLACK_BOX_VARIABLE, DEFAULT_BACKEND
 from kconform.core.finding import SILENT, Kind
 from kconform.core.paths import ROOT
 from kconform.core.result import Result, Status
@@ -31,8 +31,6 @@ from kconform.report.reading import read_report
 from kconform.routes import ROUTES, routes_of
 from scripts.survey import PLANTED, SPOILED, is_planted
 
-#: As in worker/reference/borrowed.py, which imports TensorFlow.
-_BLACK_BOX = "KCONFORM_BLACK_BOX"
 _QUANTIZED = [
     *("--rounds=2", "-k", "round", "suites/test_quantization.py"),
     *(f"--route={route.name}" for route in routes_of() if route.quantize),
@@ -112,7 +110,7 @@ def main() -> None:
     traces = BACKENDS[given.backend].traces
     if (given.black_box and traces) or (given.quantized and (given.route or not traces)):
         parser.error("--black-box is for JAX and torch, and --quantized takes no other option")
-    os.environ[_BLACK_BOX] = str(int(given.black_box))
+    os.environ[BLACK_BOX_VARIABLE] = str(int(given.black_box))
     words = [given.backend] * (not traces) + ["black-box"] * given.black_box + given.route
     prefix, arguments = "".join(f"{word}-" for word in words), _plain(given.backend, given.route)
     if given.quantized:

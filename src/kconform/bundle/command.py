@@ -83,12 +83,14 @@ def _verified(bundle: Path, options: argparse.Namespace) -> int:
     report = VerifyReport(options.report_dir, manifest, stack)
     with contextlib.closing(DeviceRunner(bundle, stack, options.timeout)) as runner:
         absent = _absences(files, runner, options.device)
-        places = [(each, device) for each in files for device in each.file.devices]
-        places = [(s, d) for s, d in places if (s.file.toolchain, d) in absent]
+        present = [place for place, why in absent.items() if not why]
         # One process at a time holds a device, and it opens all that device's files.
-        order = list(absent)
-        places.sort(key=lambda place: order.index((place[0].file.toolchain, place[1])))
-        places = [(s, d) for s, d in places if not absent[s.file.toolchain, d]]
+        places = [
+            (each, device)
+            for toolchain, device in present
+            for each in files
+            if each.file.toolchain == toolchain and device in each.file.devices
+        ]
         for number, (each, device) in enumerate(places, 1):
             report.add(line := runner.judged(each, device))
             show_result(line, manifest.command == "run", f"{number}/{len(places)}")

@@ -79,7 +79,7 @@ class DeviceRunner:
         if unread and not given.original and toolchain.device(device).rule is None:
             raise InputError(f"{given.path} does not load; it may be cut short: {unread[0]}")
         if toolchain.device(device).vulkan and (driver := self._stack.software_gpu):
-            line["notes"].append(f"on {driver}, and not on a GPU")
+            line["notes"].append(driver.note)
         return line | ({"calls": exchange.calls} if line["findings"] else {})
 
     def _ask(self, place: tuple[str, str], task: str, arguments: Mapping[str, Any]) -> _Exchange:

@@ -15,7 +15,7 @@ from kconform.checking.devices import Discovery
 from kconform.checking.diagnosis.diagnose import diagnose
 from kconform.checking.diagnosis.result import Diagnosis
 from kconform.checking.diagnosis.runner import CachedRunner
-from kconform.checking.export import RightFile, export, exported_case, judged_again, reading
+from kconform.checking.export import RightFile, export, judged_again, reading_as_exported
 from kconform.checking.export_across import export_across
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.selection import issues_on
@@ -220,9 +220,7 @@ class Checker:
             exported = self.export(fixed.case, route, folder, check.device)
             if exported.file is None:
                 return exported
-            self.on_export(
-                reading(replace(fixed, case=exported_case(fixed.case)), exported.file), exported
-            )
+            self.on_export(reading_as_exported(fixed, exported.file), exported)
             reply = judged_on_later_inputs(fixed, exported.file, self.pool)
         verdict = replace(reply.verdict, remedied=exported.verdict.remedied)
         return self.result(check, verdict, Diagnosis(case, reply))
@@ -233,7 +231,7 @@ class Checker:
         diagnosis = diagnosis or Diagnosis(case, Reply(verdict))
         driver = device_of(route, check.device).vulkan and self.stack.software_gpu
         if driver and verdict.status is not Status.SKIPPED:
-            verdict = verdict.with_notes(f"on {driver}, and not on a GPU")
+            verdict = verdict.with_notes(driver.note)
         sites, ops = diagnosis.reply.sites, diagnosis.reply.ops
         if case.graph:
             sites = tuple(case.graph.sites())

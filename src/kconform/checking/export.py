@@ -106,6 +106,11 @@ def reading(check: Check, file: RightFile) -> Check:
     return Check(check.case, route, check.device)
 
 
+def reading_as_exported(check: Check, file: RightFile) -> Check:
+    """Like `reading`, with the calls that the export itself was judged on."""
+    return reading(replace(check, case=exported_case(check.case)), file)
+
+
 def judged_again(made: Conversion, check: Check, runner: Runner) -> Conversion:
     """Return the conversion, unless its file is not right on this check's device too."""
     assert made.file is not None

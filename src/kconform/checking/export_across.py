@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from kconform.backends import BACKENDS
 from kconform.checking.diagnosis.runner import CachedRunner
-from kconform.checking.export import exported_case, reading
+from kconform.checking.export import reading_as_exported
 from kconform.checking.search import marked, search
 from kconform.core.backend import DEFAULT_BACKEND
 from kconform.core.reason import Reason, Why
@@ -60,7 +60,7 @@ def export_across(check: Check, checker: Checker, convert: Callable[[Check], Che
 def _judged_here(carried: Checked, check: Check, checker: Checker) -> Checked:
     """Hold a file that TensorFlow made to the user's own back end, on the samples and on probes."""
     assert carried.file is not None
-    read = reading(replace(check, case=exported_case(check.case)), carried.file)
+    read = reading_as_exported(check, carried.file)
     runner = CachedRunner(checker.pool)
     verdict = runner.run(read).verdict
     if verdict.status is Status.PASS:

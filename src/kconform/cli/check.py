@@ -6,7 +6,6 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kconform.checking.explain.explainer import Policy
 from kconform.checking.options import conditions_from
 from kconform.cli.model_options import exit_code, plain_console, request_from
 from kconform.cli.progress import ShownProgress
@@ -19,8 +18,9 @@ from kconform.report.step_summary import append_step_summary
 
 
 def run(options: argparse.Namespace) -> int:
+    request = request_from(options)
     request = replace(
-        request_from(options),
+        request,
         routes=options.route,
         devices=options.device,
         software_gpu=options.software_gpu,
@@ -29,7 +29,7 @@ def run(options: argparse.Namespace) -> int:
         baseline=options.baseline,
         update_baseline=options.update_baseline,
         conditions=conditions_from(options),
-        policy=Policy(reproduce=not options.no_repro, private=not options.include_data),
+        policy=replace(request.policy, reproduce=not options.no_repro),
     )
     console = plain_console()
 

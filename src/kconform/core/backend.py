@@ -8,6 +8,8 @@ from typing import NamedTuple
 DEFAULT_BACKEND = "tensorflow"
 #: Keras reads its back end from this variable when it is imported.
 BACKEND_VARIABLE = "KERAS_BACKEND"
+#: If this is 1, no model on another back end takes its allowance from TensorFlow's trace.
+BLACK_BOX_VARIABLE = "KCONFORM_BLACK_BOX"
 
 
 class Framework(NamedTuple):

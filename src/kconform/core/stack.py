@@ -17,6 +17,11 @@ class VulkanDriver:
     def __str__(self) -> str:
         return f"{self.name}, a software Vulkan driver"
 
+    @property
+    def note(self) -> str:
+        """For each result that it had a part in."""
+        return f"on {self}, and not on a GPU"
+
 
 @dataclass(frozen=True)
 class Origin:

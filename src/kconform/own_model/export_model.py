@@ -13,7 +13,7 @@ from kconform.checking.carrying import with_fixed_weights
 from kconform.checking.checker import Checked, Checker
 from kconform.checking.explain.blockers import with_all_blockers
 from kconform.checking.explain.explainer import Explainer, Policy
-from kconform.checking.export import exported_case, reading
+from kconform.checking.export import reading_as_exported
 from kconform.checking.known.issue import KnownIssue
 from kconform.checking.lanes import Task, sharing
 from kconform.checking.narration import narrated
@@ -186,8 +186,8 @@ class _Exporter:
         if (bundler := self._session.bundler) and result.file:
             self._progress.doing("measuring the bounds for the bundle")
             asked = on_backend(self._with_options(route), self._case.backend)
-            check = Check(exported_case(self._case), asked, checker.default_device(asked))
-            if why := bundler.add(reading(check, result.file), result, checker.pool):
+            check = Check(self._case, asked, checker.default_device(asked))
+            if why := bundler.add(reading_as_exported(check, result.file), result, checker.pool):
                 self._done.not_bundled[result.file.path.suffix] = why
         return result
 

@@ -42,6 +42,11 @@ def dynamic_axes(specs: Any) -> Any:
     )
 
 
+@gives("traced")
+def trace(module: Any, examples: Any) -> Any:
+    return torch.jit.trace(module, examples, check_trace=False)
+
+
 def module_and_examples(job: Job) -> tuple[Any, Any]:
     """torch takes an axis of size 1 for a fixed one, so a dynamic axis gets at least 2."""
     subject, sizes = job.subject, []

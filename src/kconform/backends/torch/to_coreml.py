@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import coremltools as ct
-import torch
 
-from kconform.backends.torch.module import module_and_examples, own_names
+from kconform.backends.torch.module import module_and_examples, own_names, trace
 from kconform.core.finding import Stage
 from kconform.toolchains.coreml.convert import shapes_of
 from kconform.toolchains.coreml.export import delivered, require_valid_names
@@ -17,11 +16,6 @@ from kconform.toolchains.coreml.run import artifact
 from kconform.worker.export import numbered
 from kconform.worker.job import Artifact, Job
 from kconform.worker.steps import gives
-
-
-@gives("traced")
-def trace(module: Any, examples: Any) -> Any:
-    return torch.jit.trace(module, examples, check_trace=False)
 
 
 @gives("types")

@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import openvino as ov
-import torch
 
-from kconform.backends.torch.module import module_and_examples
+from kconform.backends.torch.module import module_and_examples, trace
 from kconform.core.finding import Stage
 from kconform.toolchains.openvino.export import delivered
 from kconform.worker.export import numbered
@@ -20,7 +19,7 @@ def export(way: str, job: Job) -> Artifact:
 
 def _converted(job: Job, module: Any, examples: Any) -> Any:
     shapes = [[-1 if n is None else n for n in slot.shape or ()] for slot in job.subject.inputs]
-    traced = torch.jit.trace(module, examples, check_trace=False)
+    traced = trace(module, examples)
     model = ov.convert_model(traced, example_input=examples, input=[*map(ov.PartialShape, shapes)])
     inputs, outputs = map(sorted, numbered.names_of(job.wanted))
     for port, name in zip([*model.inputs, *model.outputs], [*inputs, *outputs], strict=True):

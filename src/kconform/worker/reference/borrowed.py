@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kconform.core.backend import DEFAULT_BACKEND
+from kconform.core.backend import BLACK_BOX_VARIABLE, DEFAULT_BACKEND
 from kconform.core.case import Case
 from kconform.core.precision import Precision
 from kconform.judge.allowance import MARGIN, RUNS, Unmeasurable
@@ -26,8 +26,6 @@ from kconform.worker.reference.black_box import BlackBox
 from kconform.worker.reference.interpreter import Program
 from kconform.worker.reference.sensitivity import Sensitivity
 
-#: If this variable is 1, every model on such a back end is a black box. It is for measurements.
-BLACK_BOX_VARIABLE = "KCONFORM_BLACK_BOX"
 #: Two back ends that differ by no more than this share of the signal differ only by rounding.
 _NEAR = 1e-5
 _LENDER = "kconform.worker.lending:measure"
