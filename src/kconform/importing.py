@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from kconform.checking.explain.explainer import Explainer, Policy
 from kconform.checking.explain.explanation import Blame, Explanation, Reproduction
 from kconform.checking.explain.fault import Fault
 from kconform.checking.explain.script import script
+from kconform.checking.known.issue import KnownIssue
 from kconform.checking.known.pins import ANY_PROCESSOR, as_pinned, wrong_answer
 from kconform.core.bundle import Manifest
 from kconform.core.errors import InputError
@@ -22,6 +23,7 @@ from kconform.core.finding import Finding, Locus, Part
 from kconform.core.recipe import RecordedStep
 from kconform.core.result import Result, Status
 from kconform.core.route import Check
+from kconform.core.stack import versions_for
 from kconform.generation.stored_case import restored_case
 from kconform.routes import ROUTES, as_its_device_takes, device_of, with_options
 from kconform.toolchains import TOOLCHAINS
@@ -32,6 +34,12 @@ class _Extras(msgspec.Struct):
 
     loci: list[Locus] = []
     calls: list[dict[str, Any]] = []
+
+
+def issues_of_run(issues: Iterable[KnownIssue], versions: Mapping[str, str]) -> list[KnownIssue]:
+    """Return the entries whose ranges hold for the machine that ran the files, in either Keras."""
+    generations = [versions_for(versions, keras) for keras in (2, 3)]
+    return [issue for issue in issues if any(map(issue.applies_to, generations))]
 
 
 class Importer:

@@ -6,7 +6,9 @@ import shutil
 import pytest
 
 from kconform.checking import bundling
+from kconform.checking.known.files import load_known_issues
 from kconform.core.bundle import BundledFile
+from kconform.importing import issues_of_run
 from kconform.report.reading import read_report
 
 pytestmark = pytest.mark.xdist_group("suite bundle")
@@ -57,6 +59,13 @@ def test_findings_come_back_with_known_issues_and_scripts(
     assert code == 2 and "no step of a toolchain" in errors
     code, _, errors = command("import", bundle, run.report, "--report-dir=other")
     assert code == 2 and "was not written by the verify.py" in errors
+
+
+def test_an_import_keeps_the_entries_of_both_keras_generations_and_no_others():
+    versions = {"keras": "3.16.0", "tf-keras": "2.22.0"}
+    kept = {issue.id for issue in issues_of_run(load_known_issues(), versions)}
+    assert {"keras2-ellipsis-not-serializable", "h5-unknown-operation"} <= kept
+    assert "onnx-floor-divide-truncates" not in kept
 
 
 def test_the_largest_files_stay_out_of_a_full_bundle(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from kconform.core.bundle import read_manifest
 from kconform.core.errors import InputError
 from kconform.core.route import Conditions
 from kconform.core.text import counting, printable
-from kconform.importing import Importer
+from kconform.importing import Importer, issues_of_run
 from kconform.processes.probe import probe
 from kconform.report.directory import ReportDirectory
 from kconform.report.issue_text import title
@@ -34,8 +34,7 @@ def run(options: argparse.Namespace) -> int:
         raise InputError(f"{options.report} would be overwritten; choose another --report-dir")
     results = [result for _, result in read_results(options.report, run, keep_lines=True)]
     stack = probe(options.python, options.software_gpu)
-    # An entry's range must hold for the machine that ran the files too.
-    issues = [each for each in load_known_issues(options.known) if each.applies_to(run["versions"])]
+    issues = issues_of_run(load_known_issues(options.known), run["versions"])
     checker = Checker(stack, issues, Conditions(options.timeout))
     importer = Importer(options.bundle, manifest, checker, Policy(reproduce=not options.no_repro))
     described = {key: value for key, value in run.items() if key != "lines"}
