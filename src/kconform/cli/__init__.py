@@ -2,35 +2,16 @@
 
 from __future__ import annotations
 
-import argparse
-import contextlib
 import importlib
 import io
 import keyword
-import math
 import os
-import re
 import signal
 import sys
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
-from kconform.backends import BACKENDS, PACKAGES
-from kconform.checking.options import (
-    DEFAULT_REPORT_DIR,
-    add_conversion_options,
-    add_known_option,
-    add_python_option,
-    add_shared_options,
-    add_software_gpu_option,
-    add_timeout_option,
-)
 from kconform.cli.parser import command_parser
-from kconform.core import __version__
 from kconform.core.errors import InputError, InternalError
-from kconform.core.finding import Kind
-from kconform.core.options import MODES
 from kconform.core.text import printable, printable_lines
 
 
