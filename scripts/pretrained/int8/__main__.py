@@ -1,6 +1,6 @@
 """python -m scripts.pretrained.int8 [MODEL...]
 
-Prints the table of docs/quantization.md. It needs the `hub` stack.
+Prints the table of docs/quantization-reference.md. It needs the `hub` stack.
 """
 
 from __future__ import annotations

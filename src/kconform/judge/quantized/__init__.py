@@ -1,1 +1,1 @@
-"""Judges a quantized artifact. docs/quantization.md gives the method."""
+"""Judges a quantized artifact. docs/quantization-reference.md gives the method."""
