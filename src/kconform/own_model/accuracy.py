@@ -16,9 +16,9 @@ _OUTSIDE = "the inputs lie outside the calibrated range"
 
 
 def with_accuracy(result: Checked, limits: Limits) -> Checked:
-    """Adds a finding for each output that is past the user's limits, or else past the default."""
+    """Return the result with a finding for each output past the user's or the default limits."""
     verdict, fitness = result.verdict, result.verdict.fitness
-    # Of wrong values, neither rounding nor the user's calibration is the cause.
+    # If the values are wrong, neither rounding nor the user's calibration is the cause.
     if fitness is None or not fitness.outputs or verdict.aspects.get(Kind.VALUES) is Status.FAIL:
         return result
     findings = tuple(_finding(each, fitness) for each in missed(fitness.outputs, limits))
@@ -64,6 +64,7 @@ def _shortfall(bearing: Bearing) -> str:
 
 
 def cause(fitness: Fitness) -> str:
+    """Return in words the likeliest reason why a file is not accurate enough."""
     if inputs := [each for each in fitness.clipped_inputs if each.share >= _CLIPPED]:
         parts = (
             f"{c.share:.0%} of {c.name} is clipped to {c.low:.3g} to {c.high:.3g}" for c in inputs

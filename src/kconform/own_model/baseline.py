@@ -50,7 +50,8 @@ class Baseline:
     names: Names
     #: For each route and device that was judged: VALUES or NO_VALUES.
     judged: Mapping[str, str]
-    #: Layers that Keras has named count together, since their numbers mean nothing.
+    #: How often each mark occurs. Layers that Keras named share a mark, since their numbers mean
+    #: nothing.
     findings: Counter[Mark]
 
     @classmethod
@@ -62,7 +63,7 @@ class Baseline:
 
 @dataclass(frozen=True)
 class BaselineMatch:
-    """A check against its baseline."""
+    """How a check differs from its baseline."""
 
     new: Sequence[Mark] = ()
     fixed: Sequence[Mark] = ()
@@ -76,6 +77,7 @@ class BaselineMatch:
         return [*map(str, self.new), *lost]
 
     def is_news(self, result: Result) -> bool:
+        """Return whether the result has a new finding, or is no longer judged."""
         return _place(result) in {*self.lost, *(mark.place for mark in self.new)}
 
 
@@ -84,7 +86,8 @@ def compare(
 ) -> BaselineMatch:
     new = sorted(now.findings - old.findings)
     verdicts = {_place(result): result.verdict for result in results}
-    # A new error keeps the values from being judged, and is reason enough.
+    # A new error keeps the values from being judged. It already fails, so the place is not also
+    # lost.
     failing = {mark.place for mark in new if mark.kind not in LABELS}
     lost = {
         place: _why_not_judged(verdicts.get(place))
@@ -100,7 +103,7 @@ def compare(
 
 
 def marks_of(result: Result) -> Iterator[Mark]:
-    """Yield a mark for each layer of each finding, those behind a remedy included."""
+    """Yield a mark for each layer of each finding, also of those that only show after a remedy."""
     verdict = public_result(result).verdict
     marks = {
         Mark(_place(result), finding.kind.value, _cause(finding), layer)

@@ -84,7 +84,7 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
     lines = ",\n".join(f'  "{name}": {value}' for name, value in fields.items())
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        # A link stays a link.
+        # Write to a link's target, so that the link stays a link.
         write_whole(path.resolve(), f"{{\n{lines}\n}}\n")
     except OSError as error:
         raise InputError(f"cannot write the baseline {path}: {error.strerror}") from None

@@ -41,6 +41,8 @@ from kconform.toolchains import TOOLCHAINS
 
 @dataclass
 class ModelCheck:
+    """All that checking one model has found."""
+
     request: Request
     versions: Mapping[str, str]
     issues: Mapping[str, KnownIssue]
@@ -83,7 +85,10 @@ def check_model(
     progress: Watcher,
     judged: Callable[[Sequence[Result]], None] = lambda results: None,
 ) -> ModelCheck:
-    """`judged` gets all the verdicts, before any finding is looked into."""
+    """Check the model on each route and device, explain the findings, and write the report.
+
+    `judged` is called with all the verdicts, before any finding is looked into.
+    """
     if request.against and request.routes:
         raise InputError("--against judges a file that is already converted, so leave --route out")
     if request.quantize and (request.against or request.routes):
@@ -209,7 +214,8 @@ class _Runner:
                 self._early[number] = result
                 while len(results) in self._early:
                     results.append(self._early.pop(len(results)))
-                # A skip does not show that the input is good, and bad input replaces no report.
+                # Bad input must not replace an earlier report, and a skip does not show that the
+                # input is good. So nothing is written before the first real verdict.
                 if good := good or result.verdict.status is not Status.SKIPPED:
                     self._write_results()
                     place = f"[{count}/{len(places)}] {result.route}/{result.device}"
@@ -217,7 +223,10 @@ class _Runner:
         self._write_results()
 
     def _bundle(self, case: Case, routes: Sequence[Route], bundler: Bundler) -> None:
-        """One worker does it all, since the routes share the bounds, which take the longest."""
+        """Add each portable route's file to the bundle.
+
+        One worker does it all, since the routes share the bounds, which take the longest.
+        """
         found, checker = self._found, self._checker
         for route in (each for each in routes if TOOLCHAINS[each.toolchain].portable):
             if not (own := [result for result in found.results if result.route == route.name]):
@@ -260,7 +269,7 @@ class _Runner:
             yield from ((route, name) for name in names if name in route.devices)
 
     def _fitted_to(self, route: Route, case: Case) -> Case:
-        """An artifact that takes one size only is judged at that size."""
+        """Return the case with the input sizes that the user's artifact has fixed."""
         if self._checker.why_skipped(case, route, route.devices[0]):
             return case
         self._progress.doing("reading the model and the artifact")
@@ -275,7 +284,7 @@ class _Runner:
         return replace(case, setup=replace(case.setup, shapes=case.setup.shapes + fixed))
 
     def _located(self, result: Checked, route: Route) -> Checked:
-        """Adds to wrong values the first layer whose result the artifact gets wrong."""
+        """If values are wrong, add a note on the first layer that the artifact gets wrong."""
         verdict = result.verdict
         if (wrong := next((f for f in verdict.findings if f.kind is Kind.VALUES), None)) is None:
             return result
@@ -290,7 +299,10 @@ class _Runner:
         return replace(result, verdict=replace(verdict, notes=(*verdict.notes, note)))
 
     def _try_other_routes(self, case: Case) -> None:
-        """A route is recommended only if it is right for this very model, but for other labels."""
+        """Try the routes that known issues recommend instead, and note which issues they avoid.
+
+        A route is recommended only if it is right for this very model, apart from names and order.
+        """
         found = self._found
         verdicts = {result.route: result.verdict for result in found.results[::-1]}
         for finding in (f for result in found.results for f in result.verdict.findings):
@@ -346,7 +358,10 @@ class _Runner:
 
 
 def _by_cause(results: Sequence[Result]) -> dict[int, int]:
-    """Numbers the results with findings, so that those which may share a cause share a number."""
+    """Return a group number for each result with findings, by the result's index.
+
+    Results that may share a cause are in the same group.
+    """
     groups: dict[int, int] = {}
     causes: list[set[Hashable]] = []
     for index, result in enumerate(results):
@@ -359,7 +374,10 @@ def _by_cause(results: Sequence[Result]) -> dict[int, int]:
 
 
 def _without(result: Checked, kinds: Collection[Kind]) -> Checked:
-    """A name that is on another output's values is never ignored: its caller gets wrong values."""
+    """Return the result without the kinds of finding that `--ignore` names.
+
+    A name that is on another output's values is never ignored, since its caller gets wrong values.
+    """
     old = result.verdict
     renamed = [f for f in old.findings if f.kind is Kind.NAMES and f.locus.side != "inputs"]
     promised = {name for finding in renamed for name in finding.expected}

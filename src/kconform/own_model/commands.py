@@ -21,14 +21,17 @@ from kconform.routes import ROUTES
 def mending(
     request: Request, results: Sequence[Result], issues: Mapping[str, KnownIssue]
 ) -> str | None:
-    """For the formats whose findings all have a remedy, or are only about names and order."""
+    """Return the export command that would give conforming files, or None if there is none.
+
+    It has the formats whose findings all have a remedy, or are only about names and order.
+    """
     extensions = []
     for extension, (_, route) in FORMATS.items():
         known = [(r, ROUTES[r.route]) for r in results if r.route in ROUTES and r.verdict.findings]
-        # One command has one mode.
+        # One command has only one `--quantize` mode.
         wanted = route.toolchain, request.quantize
         failed = [(r, way) for r, way in known if (way.toolchain, way.quantize) == wanted]
-        # From another back end, an export does without that one's exporters if it can.
+        # An export avoids another back end's exporters if it can, so their findings do not count.
         usual = (r.verdict for r, way in failed if BACKENDS[way.backend].traces)
         if failed and all(_is_mendable(verdict, issues) for verdict in usual):
             extensions.append(extension)
@@ -48,6 +51,7 @@ def mending(
 
 
 def export_command(request: Request, outs: Sequence[str], form: FileForm) -> str:
+    """Return the shell command that exports these files, or the Python call for a live model."""
     if request.live is not None:
         arguments = [*map(repr, outs), *form.arguments]
         if request.quantize:

@@ -112,7 +112,7 @@ def _remedies(file: RightFile, extension: str) -> Iterator[str]:
 
 
 def _each_once(findings: Sequence[Finding]) -> Iterator[Finding]:
-    """A fault may show again after a remedy or a cut, or on each output."""
+    """Yield each finding once. A fault may show again after a remedy or a cut, or per output."""
     firsts: dict[tuple[object, ...], Finding] = {}
     for finding in findings:
         same = finding.known or brief(replace(finding, after=None))
@@ -131,6 +131,7 @@ def _flags_for_a_script(done: ModelExport, file: Exported) -> str | None:
 
 
 def _blockers(done: ModelExport, file: Exported) -> Iterator[str]:
+    """Yield the lines that say why a file was not written, and what works instead."""
     verdict = file.result.verdict
     if file.trouble:
         yield f"it conforms, but could not be put in its place: {file.trouble}"

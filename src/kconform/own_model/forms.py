@@ -15,7 +15,7 @@ from kconform.core.errors import WorkerLost
 
 @dataclass(frozen=True)
 class FileForm:
-    """Its fields are those of Setup."""
+    """The form of an exported file. Each field means the same as in `Setup`."""
 
     after: tuple[str, ...] = ()
     until: tuple[str, ...] = ()
@@ -32,7 +32,7 @@ class FileForm:
 
     @property
     def arguments(self) -> list[str]:
-        """As `kconform.export` takes them."""
+        """The form as keyword arguments of `kconform.export`."""
         values = {"from_": [*self.after], "until": [*self.until]}
         given = {**values, "explicit_state": self.explicit_state}
         return [f"{name}={value!r}" for name, value in given.items() if value]

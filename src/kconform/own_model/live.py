@@ -21,7 +21,10 @@ _OR_A_FILE = "or give the path of a .py file that builds the model"
 
 
 def definitions(model: Any, folder: Path) -> list[str]:
-    """A module with the model's own classes and activations. Workers do not import the caller's."""
+    """Write the model's own classes and activations into a module, and return its path in a list.
+
+    Workers do not import the caller's modules. The list is empty if there is nothing to define.
+    """
     if not hasattr(model, "_flatten_layers"):
         raise InputError(f"expected a Keras model or a path, not {type(model).__name__}")
     layers = list(model._flatten_layers())
@@ -65,7 +68,7 @@ def saved(model: Any, folder: Path) -> Path:
 
 
 def require_same(model: Any, case: Case, pool: Pool, staging: Path) -> None:
-    """Refuses a model that is another once it is loaded, since that one would be judged."""
+    """Raise InputError if saving and loading changes the model, since the loaded one is judged."""
     path = staging / "loaded.npz"
     pool.start(case.framework)
     try:
@@ -85,7 +88,7 @@ def require_same(model: Any, case: Case, pool: Pool, staging: Path) -> None:
         theirs = [arrays[name] for name in loaded["outputs"]]
         inputs = _filled(loaded["inputs"], arrays)
     lost = _lost_setting(layer_settings(model), loaded["settings"])
-    # The caller may run on a GPU, so without a suspect only a gross error counts.
+    # The caller may run on a GPU, so unless a setting was lost, only a gross error counts.
     share = 1e-5 if lost else GROSS_ERROR
     ours = _outputs(model, inputs)
     if _differ(ours, theirs, share) and not _differ(ours, _outputs(model, inputs), share):
@@ -97,6 +100,7 @@ def require_same(model: Any, case: Case, pool: Pool, staging: Path) -> None:
 
 
 def _filled(tree: Any, arrays: Mapping[str, Array]) -> Any:
+    """Return the nest with each name replaced by its array."""
     if isinstance(tree, str):
         return arrays[tree].astype(object) if arrays[tree].dtype.kind == "S" else arrays[tree]
     if isinstance(tree, dict):
@@ -125,6 +129,7 @@ def _differ(ours: Sequence[Array], theirs: Sequence[Array], share: float) -> boo
 
 
 def _lost_setting(ours: Sequence[Any], theirs: Sequence[Any]) -> str | None:
+    """Return in words the first layer setting that differs after loading, if one does."""
     for (kind, before), (other, after) in zip(ours, theirs, strict=False):
         for name, value in before.items() if kind == other else ():
             if after.get(name) != value:

@@ -6,16 +6,19 @@ from kconform.core.result import Verdict
 
 
 class Watcher:
-    """This one is silent. `doing` and `at` may be called from any thread."""
+    """Receives the progress of a run. This base class ignores it.
+
+    `doing` and `at` may be called from any thread.
+    """
 
     def doing(self, text: str) -> None:
-        """Something has begun."""
+        """Report that a piece of work has begun."""
 
     def at(self, text: str) -> None:
-        """It has come to a step that is worth a word only if the whole takes long."""
+        """Report a step within that work, which is worth showing only if the work takes long."""
 
     def done(self, text: str) -> None:
-        """A verdict has arrived, so the input is good."""
+        """Report a verdict. It also shows that the input is good."""
 
 
 def in_words(verdict: Verdict) -> str:

@@ -77,7 +77,7 @@ class Request:
 
     @property
     def files(self) -> list[Path]:
-        """All that it reads."""
+        """The files that the request reads. The model is the first."""
         samples = self.inputs and split_key(self.inputs)[0]
         given = (samples, self.against, *self.known, *map(Path, self.custom))
         return [split_function(self.model)[0], *filter(None, given)]
@@ -98,12 +98,12 @@ class Request:
 
     @property
     def _named_routes(self) -> list[Route]:
-        """Those that TensorFlow has, which alone quantizes."""
+        """The named routes that are TensorFlow's, since no other back end has any that quantize."""
         return [ROUTES[name] for name in self.routes if name in ROUTES]
 
     @property
     def fitness(self) -> bool | None:
-        """As in Setup."""
+        """True to measure every artifact's fitness, False for the quantized ones, None for none."""
         if self.accuracy != Limits():
             return True
         named = any(each.quantize for each in self._named_routes)
@@ -112,6 +112,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Session:
+    """The workers and folders with which a request is carried out."""
+
     request: Request
     checker: Checker
     lanes: Lanes
@@ -120,6 +122,7 @@ class Session:
     bundler: Bundler | None
 
     def case(self) -> Case:
+        """Open the user's model, and return it as a case with the request's settings."""
         request, pool = self.request, self.checker.pool
         if is_preset(request.model):
             case, size = preset_case(request.model, pool)
@@ -199,7 +202,7 @@ def opened(request: Request) -> Iterator[Session]:
 
 
 def _size(model: Path) -> int:
-    """0 if it cannot be read. Opening it will say why."""
+    """Return the model's bytes on disk, or 0 if it cannot be read. Opening it will say why."""
     with contextlib.suppress(OSError, ValueError):
         return sum(each.stat().st_size for each in (model, *model.glob("variables/*")))
     return 0

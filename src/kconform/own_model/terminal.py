@@ -143,7 +143,7 @@ def remarks(verdict: Verdict) -> Iterator[str]:
 
 
 def hinted(reason: Reason) -> str:
-    """Why nothing was judged, and what to do about it."""
+    """Return why nothing was judged, and what to do about it."""
     if reason.code in _HINTS:
         return f"{reason}; {_HINTS[reason.code]}"
     return reason.text
@@ -152,6 +152,7 @@ def hinted(reason: Reason) -> str:
 def about(
     finding: Finding, issues: Mapping[str, KnownIssue], avoidable: Collection[str] = ()
 ) -> Iterator[str]:
+    """Yield the lines on a finding's known issue and its layers."""
     if issue := issues.get(finding.known or ""):
         yield f"known issue {issue.id}: {issue.summary}"
         if finding.layers:
@@ -169,6 +170,7 @@ def about(
 
 
 def some(layers: Sequence[str]) -> str:
+    """Return the first few layers, and how many more there are."""
     more = len(layers) - _MOST_LAYERS
     shown = ", ".join(layers[:_MOST_LAYERS])
     return f"{shown} and {more} more" if more > 0 else shown

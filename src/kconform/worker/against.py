@@ -19,7 +19,7 @@ _TO_CHANNELS_FIRST = (0, 3, 1, 2)
 
 
 def _is_transposed(slot: Slot, port: Port) -> bool:
-    """Whether the artifact takes as channels-first an image that the model takes channels-last."""
+    """Return whether the artifact takes channels-first an image that is channels-last in Keras."""
     if slot.shape is None or port.shape is None or not len(slot.shape) == 4 == len(port.shape):
         return False
     moved = [slot.shape[axis] for axis in _TO_CHANNELS_FIRST]
@@ -27,7 +27,10 @@ def _is_transposed(slot: Slot, port: Port) -> bool:
 
 
 def adapted(slots: Sequence[Slot], artifact: Artifact) -> Artifact:
-    """Feeds the artifact as its users would: in its own layout, dtypes and scales."""
+    """Return the artifact wrapped so that it takes and gives the same arrays as the model.
+
+    The wrapper converts to the artifact's own layout, dtypes and scales, as its users would.
+    """
     exact = artifact.exact
     fed = partial(as_fed, slots, artifact.inputs)
 
@@ -63,7 +66,10 @@ def adapted(slots: Sequence[Slot], artifact: Artifact) -> Artifact:
 
 
 def _as_taken(array: Array, port: Port) -> Array:
-    """Integers that the model itself takes are the artifact's levels already."""
+    """Return the array in the port's dtype, and quantized if the port is.
+
+    Integers are not quantized: if the model itself takes them, they already are the levels.
+    """
     if port.quantization and array.dtype.kind == "f":
         scale, zero_point = port.quantization
         array = np.clip(np.round(array / scale) + zero_point, *levels_of(str(port.dtype)))
@@ -77,7 +83,7 @@ def as_fed(
     arrays: Sequence[Array],
     convert: Callable[[Array, Port], Array] = _as_taken,
 ) -> list[Array]:
-    """Return the model's inputs, which are in the order of the ports, as those take them."""
+    """Convert arrays to the layout, dtypes and scales of the ports. Both are in the same order."""
     pairs = {p: slots[s] for s, p in bind_inputs(slots, ports).items()}
     return [
         convert(a.transpose(_TO_CHANNELS_FIRST) if _is_transposed(pairs[p], port) else a, port)
@@ -86,6 +92,7 @@ def as_fed(
 
 
 def _as_the_twin_takes(array: Array, port: Port) -> Array:
+    """Return the array for the twin, a float copy of a quantized file that takes real values."""
     if port.quantization is None:
         return _as_taken(array, port)
     real = array if array.dtype.kind == "f" else from_levels(array, *port.quantization)
@@ -104,6 +111,7 @@ def _fed_shape(slot: Slot, port: Port, feed: Feed) -> Sequence[int]:
 
 
 def _takes(port: Port, shape: Sequence[int]) -> bool:
+    """Return whether the shape is within the port's bounds, if it has any."""
     return not port.bounds or any(
         all(low <= size <= high for size, (low, high) in zip(shape, bounds, strict=False))
         for bounds in port.bounds
@@ -150,7 +158,10 @@ def _sizes_taken(slot: Slot, port: Port, feed: Feed) -> list[int | None]:
 
 
 def narrowed(slots: Sequence[Slot], ports: Sequence[Port], feed: Feed) -> list[Any]:
-    """The model's inputs that the artifact fixes further, such as to a batch of 1."""
+    """Return the label and the shape of each input that the artifact fixes further than the model.
+
+    For example, it may fix a dynamic batch to one row.
+    """
     shapes = []
     for s, p in bind_inputs(slots, ports).items():
         slot, sizes = slots[s], _sizes_taken(slots[s], ports[p], feed)

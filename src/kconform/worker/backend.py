@@ -1,4 +1,4 @@
-"""The back end of this worker's Keras, which the pool chose before the process began."""
+"""The Keras back end of this worker, which the pool chose before the process began."""
 
 from __future__ import annotations
 
@@ -13,13 +13,14 @@ from kconform.core.backend_record import Backend
 from kconform.judge.evidence import Array, Slot
 from kconform.worker.work import Work
 
-# By name, since the back ends' folders also hold drivers, which build on the worker.
+# Imported by name, since the back ends' folders also hold drivers, which import the worker.
 BACKENDS: dict[str, Backend] = importlib.import_module("kconform.backends").BACKENDS
 BACKEND = BACKENDS[os.environ.get(BACKEND_VARIABLE) or DEFAULT_BACKEND]
 
 
 @cache
 def _own() -> Any:
+    """Return the back end's `tensors` module."""
     return importlib.import_module(f"{BACKEND.module}.tensors")
 
 

@@ -53,7 +53,7 @@ _MOST_PROBES, _PROBE_WORK = 8, Work(400, 2**20)
 def written(
     asked: Check, reference: Reference, sensitivity: Sensitivity, artifact: Artifact, job: Job
 ) -> Verdict:
-    """Return the file's verdict on this device, for the calls that the bundle now has."""
+    """Write the artifact and its calls into the bundle, and return its verdict on those calls."""
     assert asked.bundle is not None and artifact.save is not None
     hidden = asked.bundle.private and not job.subject.made_up
     probed = asked.bundle.probed and not artifact.twin
@@ -127,6 +127,10 @@ def _write(
 def _with_other_calls(
     whole: Subject, hidden: bool, probed: bool
 ) -> tuple[Subject, Sensitivity, Reference]:
+    """Return the subject, its sensitivity and its reference, for the calls that a bundle gets.
+
+    With `hidden`, made-up inputs replace the user's. With `probed`, some probes are added.
+    """
     subject = on_stand_ins(whole) if hidden else whole.with_batches(whole.batches)
     if probed and not subject.eager.stateful and subject.eager.outputs(subject.feeds[0]):
         subject.batches = batches.with_probes(subject.batches, _probes(subject), stateful=False)
@@ -149,7 +153,11 @@ def _probes(subject: Subject) -> list[Probe]:
 
 
 def _kept(subject: Subject) -> Iterator[int]:
-    """A stateful model's calls build on each other, so it keeps its first ones alone."""
+    """Yield the numbers of the batches that go into the bundle.
+
+    Those are the first few, the variations, and those on which an error in the weights was tried. A
+    stateful model's calls build on each other, so it keeps only its first ones.
+    """
     for number, batch in enumerate(subject.batches):
         telling = (batch.variation or batch.shifts) and not subject.eager.stateful
         if number < _MOST_BATCHES or telling:
@@ -157,7 +165,10 @@ def _kept(subject: Subject) -> Iterator[int]:
 
 
 def _is_defined(subject: Subject, number: int, reference: Reference, artifact: Artifact) -> bool:
-    """As in a search, a probe is left out if the format does not say what the file gives for it."""
+    """Return whether the format defines what the file gives for this batch.
+
+    Only a probe can be undefined. It is then left out, as it is in a search.
+    """
     if subject.eager.stateful or not subject.batches[number].searched:
         return True
     alone = replace(reference, samples=[reference.samples[number]])
@@ -181,7 +192,11 @@ def _with_rounding(sample: Sample, number: int, rounding: Rounding | None) -> Sa
 
 
 def _examples(reference: Reference, artifact: Artifact, verdict: Verdict) -> list[Example]:
-    """Return the calls by the file's own names, if each of its outputs is one of Keras'."""
+    """Return each call's inputs and Keras' outputs, keyed by the file's own names.
+
+    The list is empty unless every port of the file has a match in Keras, and no output is
+    quantized.
+    """
     ports, slots = artifact.outputs or (), in_port_order(reference.inputs, artifact.inputs)
     places = {name: place for place, name in enumerate(verdict.outputs)}
     matched = all(min(port.names) in places and not port.quantization for port in ports)
@@ -198,7 +213,9 @@ def _examples(reference: Reference, artifact: Artifact, verdict: Verdict) -> lis
 
 
 def steps_of(calls: Sequence[Mapping[str, Any]], variables: Sequence[str]) -> list[dict[str, Any]]:
-    """Return as statements the calls that `verify.py` made, after steps that gave these variables.
+    """Return the recorded steps, with their source, for the calls that `verify.py` made.
+
+    `variables` are those that earlier steps of the script have defined.
 
     A report may come from anyone, so it only names kconform's own steps, and their literals.
     """

@@ -28,6 +28,8 @@ KEPT_PARAMETERS = 60_000_000
 
 
 class Prepared:
+    """A built case, with its reference, its traces and its description."""
+
     subject: Subject
 
     def __init__(self, case: Case) -> None:
@@ -44,7 +46,7 @@ class Prepared:
                 self.subject, trace = changed(before.subject, whole_trace, case, before.labels)
             self._traces[case.as_exported], self.subject.scopes = trace, trace.layers
         elif case.setup.probes and not (case.cuts or case.taps or case.generated):
-            # A script may build other weights each time, and the probes are for these.
+            # The probes were found for these weights, and a script may build others each time.
             self.subject = _kept_or_built(case.with_probes(())).subject.probed(case)
         else:
             whole = _kept.get(replace(case, cuts=(), taps=()))
@@ -59,7 +61,7 @@ class Prepared:
 
     @cached_property
     def labels(self) -> list[str]:
-        """What findings call its outputs."""
+        """The names by which findings refer to the model's outputs."""
         return [slot.label for slot in self.computed[0].outputs]
 
     def trace(self, as_exported: bool) -> Trace:
@@ -70,7 +72,10 @@ class Prepared:
 
     @cached_property
     def computed(self) -> tuple[Reference, str]:
-        """The reference, and the layout of the outputs. A remedied model needs neither."""
+        """The reference, and the layout of the outputs.
+
+        They are computed on first use, since a model with a remedy needs neither.
+        """
         return outputs.compute(self.subject, self.sensitivity)
 
     def _described(self) -> dict[str, Any]:
@@ -122,7 +127,7 @@ def _kept_or_built(case: Case) -> Prepared:
 
 
 def _origins(case: Case) -> list[Case]:
-    """Return the case, and then the kept ones whose model it shares."""
+    """Return the case and the cases whose model it shares, as far as they are in the cache."""
     unchanged = case.with_changes(())
     return [each for each in (case, unchanged, unchanged.with_probes(())) if each in _kept]
 

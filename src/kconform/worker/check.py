@@ -44,6 +44,7 @@ from kconform.worker.trace.changes import CannotChange
 
 
 def run(check: dict[str, Any], record: bool) -> dict[str, Any]:
+    """Run one check, and return its verdict as JSON. With `record`, emit its steps for a script."""
     try:
         return asdict(_checked(Check.from_json(check), record))
     except MemoryError:
@@ -89,7 +90,7 @@ def _checked(asked: Check, record: bool) -> Verdict:
         except Breakdown as breakdown:
             verdict = Verdict((logged(breakdown),))
         if verdict.status in (Status.FAIL, Status.INCONCLUSIVE):
-            # Now, while the route's files still take up their room.
+            # Look for a full disk while the route's files still take up their room.
             disk.require_room(str(verdict))
         if asked.route.writes:
             return delivery.kept_if_right(verdict, job, asked.keep)
@@ -149,7 +150,7 @@ def names_of(case: dict[str, Any]) -> list[list[str]]:
 
 
 def fixed_shapes(check: dict[str, Any]) -> list[Any]:
-    """For `--against`: the sizes to which the artifact fixes the model's dynamic inputs."""
+    """Return the shapes to which an `--against` artifact fixes the model's dynamic inputs."""
     asked = Check.from_json(check)
     subject = prepare(asked.case).subject
     with tempfile.TemporaryDirectory() as folder:
@@ -161,7 +162,7 @@ def fixed_shapes(check: dict[str, Any]) -> list[Any]:
 
 
 def diverging_layer(check: dict[str, Any], sample: int) -> str:
-    """For `--against`: says where the artifact's tensors first part from the layers' results."""
+    """Return a note on the first layer whose result an `--against` artifact gets wrong."""
     asked = Check.from_json(check)
     subject = prepare(asked.case).subject
     with tempfile.TemporaryDirectory() as folder:
@@ -174,10 +175,11 @@ def diverging_layer(check: dict[str, Any], sample: int) -> str:
 
 
 def first_call(case: dict[str, Any], path: str) -> dict[str, Any] | None:
-    """For a live model: saves the first inputs, and what the model gives once it was reloaded.
+    """Load a saved model, call it once, and write its inputs and outputs to `path`.
 
-    None if calling the live model with them would change it, or if Keras raises. If the saved
-    model does not load, `not_loaded` says why.
+    The caller compares them with the model object that it saved. The result has the arrays' names
+    and the layers' settings, or under `not_loaded` why the model does not load. It is None if Keras
+    raises, or if the call would change the state of the caller's model.
     """
     try:
         subject = prepare(Case.from_json(case)).subject
@@ -203,7 +205,10 @@ def _driver(route: Route) -> Callable[[Job], Any]:
 
 
 def _verdict(reference: Reference, sensitivity: Sensitivity, drive: Driver, job: Job) -> Verdict:
-    """The job has the model to convert, which may be another than that of the reference."""
+    """Convert the job's model, and judge the result against the reference.
+
+    The reference may come from another model, such as the same one without a remedy.
+    """
     artifact = drive(job)
     job.emit("reached", stage=Stage.RUN.value)
     if isinstance(artifact, Trained):
@@ -221,11 +226,12 @@ def _artifact(drive: Driver, job: Job) -> Artifact:
 
 
 def _searched(reference: Reference, drive: Driver, job: Job, asked: Check) -> Verdict:
+    """Convert the job's model, and search for inputs on which the result is wrong."""
     assert asked.search is not None
 
     def load() -> Artifact:
         artifact = _artifact(drive, replace(job, folder=Path(tempfile.mkdtemp(dir=job.folder))))
-        # The samples' own verdict has these.
+        # These were already judged with the samples.
         artifact = replace(artifact, placement=None, second_opinion=None, loops=None)
         return replace(artifact, precision=precision_of(artifact, reference, job))
 

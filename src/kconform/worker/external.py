@@ -32,6 +32,7 @@ def names(feed: Mapping[str, Array], outputs: Mapping[str, Array]) -> Any:
 
 
 def external(target: str, job: Job) -> Artifact:
+    """Convert the model with the function that `target` names, and return the artifact."""
     subject = job.subject
     converted = job.step(Stage.CONVERT, convert, target, subject.model, subject.specs, job.folder)
     if not callable(converted):

@@ -1,4 +1,4 @@
-"""The task that readies a worker for another caller's model, as if it had seen none."""
+"""The task that resets a worker, so that it can serve another caller's model."""
 
 from __future__ import annotations
 

@@ -18,7 +18,10 @@ if os.environ.get(GPU_VARIABLE) != "1":
 
 @contextlib.contextmanager
 def on_cpu(model: Any) -> Iterator[None]:
-    """For the reference. With a GPU in sight, Keras would give RNNs to cuDNN whatever the scope."""
+    """Run the model on the CPU within this scope.
+
+    If a GPU is visible, Keras gives RNNs to cuDNN whatever the device, so that is switched off too.
+    """
     if not tf.config.get_visible_devices("GPU"):
         yield
         return

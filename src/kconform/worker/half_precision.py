@@ -29,9 +29,10 @@ def near_overflow(tensors: Iterable[tuple[str, Any]]) -> set[str]:
 
 
 def precision_of(artifact: Artifact, reference: Reference, job: Job) -> Precision:
-    """Return FP16 for a file that is in float16 as a whole.
+    """Return the precision by which to judge the artifact.
 
-    In any other, only the weights that the file holds in float16 may be rounded to it.
+    It is FP16 for a file that is in float16 as a whole. In any other file, only the weights that it
+    holds in float16 may be rounded to float16.
     """
     halves = artifact.halves
     if halves is None or artifact.precision is FP16:

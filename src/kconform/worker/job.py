@@ -41,6 +41,7 @@ class Placement:
 
     @classmethod
     def counted(cls, device: str, taken: int, left: int) -> Placement:
+        """Return the placement for a device that took `taken` nodes, and left `left` to the CPU."""
         note = f"{device} took {taken} of {taken + left} nodes"
         return cls(taken > 0, note if left or not taken else None)
 
@@ -58,7 +59,7 @@ class ExactKernels:
 class HalfConstants:
     """The constants that an artifact holds in float16."""
 
-    #: Their number of elements, and that of its float32 constants.
+    #: The number of elements in those constants, and the number in its float32 constants.
     count: int
     wide_count: int
     read: Callable[[], Sequence[Array]]
@@ -80,17 +81,18 @@ class Artifact:
     listing: Listing | None = None
     #: Call it after the runs to learn where they ran. None if there is no fallback device.
     placement: Callable[[], Placement] | None = None
-    #: Another way to run it, which must agree: Core ML's evaluator.
+    #: A second way to run it, whose results must agree. Core ML has kconform's evaluator.
     second_opinion: Callable[[Sequence[Array]], Answer] | None = None
     #: Takes what `run` takes, and gives all the tensors of the main graph by name.
     tensors: Callable[[Sequence[Array]], Mapping[str, Array]] | None = None
-    #: Set if it holds quantized tensors that the Keras model need not have.
+    #: Makes its twin, a float copy that imitates its rounding. Set if it holds quantized tensors
+    #: that the Keras model need not have.
     twin: Callable[[], Twin] | None = None
-    #: For a file that a user brings, whose faithfulness must not depend on the processor.
+    #: Set for a file that the user converted, whose verdict must not depend on the processor.
     exact: ExactKernels | None = None
     #: What its user should know, such as the ops that a quantizer left in floats.
     notes: Sequence[str] = ()
-    #: For an exported file that is right: what it takes to use it.
+    #: How to use an exported file. It is shown only if the file passes.
     advice: Sequence[str] = ()
     #: Set if it holds constants in float16. They may call for a wider allowance than `precision`.
     halves: HalfConstants | None = None
@@ -112,7 +114,7 @@ class NotApplicable(Unanswered):
 
 @dataclass(frozen=True)
 class DeviceJob:
-    """All that it takes to open a file on a device. A bundle's `verify.py` has no more."""
+    """What a driver needs to open a file on a device. A bundle's `verify.py` has only this."""
 
     #: An empty folder, removed after the check.
     folder: Path
@@ -137,7 +139,7 @@ class DeviceJob:
         return function(*args)
 
     def record_table(self, variable: str, functions: Mapping[str, Callable[..., Any]]) -> None:
-        """Gives a reproduction a dict of these functions, with their source."""
+        """Record a step that defines `variable` as a dict of these functions, with their source."""
         if self.recorded is None or variable in self.recorded:
             return
         prelude = Prelude()
@@ -149,6 +151,7 @@ class DeviceJob:
         self.emit("step", **asdict(RecordedStep(variable, f"{variable} = {{{items}}}", *parts)))
 
     def record(self, function: Callable[..., Any], *args: Any, optional: bool = False) -> None:
+        """Emit a `@gives` function's body as a step of the reproduction, if one is recorded."""
         if self.recorded is None or function not in VARIABLES:
             return
         if function.__qualname__ in self.recorded:
@@ -166,6 +169,8 @@ class DeviceJob:
 
 @dataclass(frozen=True, kw_only=True)
 class Job(DeviceJob):
+    """What a driver is given: the model to convert, the route's options, and the device."""
+
     subject: Subject
     #: The route's options. One that is not set is missing.
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -175,15 +180,16 @@ class Job(DeviceJob):
     calibrates: bool = False
     #: Whether the last batches are probes of a search, after the samples have passed.
     probing: bool = False
-    #: Whether the model is a pack, whose failure is no finding.
+    #: Whether the model is a pack: several models converted as one. Its failure is no finding.
     packed: bool = False
-    #: For an export: the file's first call once it was made, so that it can be timed.
+    #: For an export: a function that repeats the file's first call, so that it can be timed.
     calls: list[Callable[[], Answer]] = field(default_factory=list)
-    #: Once a quantized file was judged: gives how far its rounding may move each sample's outputs.
+    #: Filled when a quantized file is judged, with a function that returns how far the file's
+    #: rounding may move each sample's outputs.
     rounding: list[Callable[[], Rounding]] = field(default_factory=list)
 
     def shared_step(self, stage: Stage, function: Callable[..., T], *args: Any) -> T:
-        """A step that is done once for each model and set of arguments, whichever route asks.
+        """Like `step`, but done once for each model and set of arguments, whichever route asks.
 
         In place of the job's folder it gets one of its own, which lasts as long as the model.
         """

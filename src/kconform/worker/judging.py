@@ -25,6 +25,11 @@ _IN_HALF = "it is wrong only where float16 is really computed, as on a GPU; a CP
 
 
 def judged(reference: Reference, sensitivity: Sensitivity, artifact: Artifact, job: Job) -> Verdict:
+    """Run the artifact on the reference's samples, and return its verdict.
+
+    A float16 file that passes is run again with each result really rounded to float16, if its
+    runtime can do that.
+    """
     expected = outputs.in_precision(reference, sensitivity, artifact.precision)
     given = [batch.variation is None for batch in job.subject.batches]
     expected = within_bounds(expected, artifact.inputs, given)
@@ -74,12 +79,16 @@ def _run_and_judged(
 
 
 def _with_searched(verdict: Verdict, batches: Sequence[Batch]) -> Verdict:
-    """Mark the findings that first show in a probe. Those about no one call go by the first."""
+    """Mark each finding that first shows in a probe as found by a search.
+
+    A finding that is about no particular call counts as one of the first call.
+    """
     findings = (replace(f, searched=batches[f.locus.sample].searched) for f in verdict.findings)
     return replace(verdict, findings=tuple(findings))
 
 
 def _with_overflow(verdict: Verdict, overflow: str | None) -> Verdict:
+    """Add to each finding of wrong values where the model overflows, if it does."""
     findings = [
         replace(f, detail=f"{f.detail}; {overflow}") if overflow and f.kind is Kind.VALUES else f
         for f in verdict.findings

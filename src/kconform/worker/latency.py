@@ -11,7 +11,10 @@ _MOST_TIMED, _TIMED_SECONDS = 20, 0.1
 
 
 def latency(call: Callable[[], object], device: str) -> float | None:
-    """Return the seconds of the call, at its quickest. None on a stand-in for a device."""
+    """Return the seconds that the quickest of several calls takes.
+
+    Return None on a device that only imitates the real one, where the time would mean nothing.
+    """
     if device in ("evaluator", "micro"):
         return None
     times: list[float] = []

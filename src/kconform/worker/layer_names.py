@@ -1,4 +1,4 @@
-"""Finds the Keras layer behind a converted file's tensor or op, by the name that it bears."""
+"""Finds the Keras layer that a converted file's tensor or op comes from, by its name."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ LayerPath = tuple[tuple[str, str], ...]
 
 
 def scope_of(layer: str) -> re.Pattern[str]:
-    """Keras 3 may add `_1` to a scope, and Core ML and OpenVINO put `_` between the scopes."""
+    """Return a pattern that finds the layer's name scope in a tensor's name.
+
+    Keras 3 may add `_1` to a scope, and Core ML and OpenVINO put `_` between the scopes.
+    """
     name = re.escape(layer)
     return re.compile(rf"(?:^|[/;]){name}(?:_1)?(?:[/:;]|$)|(?:^|_){name}(?:_1)?_[A-Za-z]")
 

@@ -7,12 +7,12 @@ from kconform.worker.cache import prepare
 from kconform.worker.reference.borrowed import Lent, Loan
 from kconform.worker.reference.sensitivity import Sensitivity
 
-#: The key of the last stream's runs among a subject's shared results. Only those are kept.
+#: The key in `Subject.shared` of the noisy runs for the latest feeds. Earlier ones are dropped.
 _LAST = "lent"
 
 
 def measure(loan: Loan) -> Lent | None:
-    """Return None if the model has no trace that runs."""
+    """Return the loan's value and its allowance, or None if the model has no trace that runs."""
     subject = prepare(loan.case).subject
     name, sensitivity = subject.shared.get(_LAST, (None, None))
     if name != loan.name:

@@ -46,7 +46,10 @@ def layers_with(case: dict[str, Any], as_exported: bool, pattern: dict[str, Any]
 
 
 def sites_of(case: dict[str, Any], as_exported: bool, pattern: dict[str, Any]) -> list[Any] | None:
-    """Return the sites that the pattern names, and a bare one for each other type of op."""
+    """Return the sites of the ops that the pattern names, and one without facts per other type.
+
+    Return None if the model cannot be traced or changed.
+    """
     try:
         prepared = prepare(Case.from_json(case))
         with changing():

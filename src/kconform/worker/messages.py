@@ -30,6 +30,7 @@ _NOISE = [
 
 
 def summarize(error: BaseException) -> str:
+    """Return the error's type and message on one line, without stack frames or temporary paths."""
     message = str(error)
     for pattern in _NOISE:
         message = re.sub(pattern, " ", message)
@@ -42,13 +43,16 @@ def summarize(error: BaseException) -> str:
 
 
 def origin(error: BaseException) -> str:
-    """The function that raised. It tells one bare IndexError from another."""
+    """Return the name of the function that raised. It tells one bare IndexError from another."""
     return traceback.extract_tb(error.__traceback__)[-1].name
 
 
 @contextlib.contextmanager
 def reading(path: str) -> Iterator[None]:
-    """Around opening a user's artifact. Damage to the file is bad input, and never a finding."""
+    """Turn an error while a user's artifact is opened into an InputError.
+
+    Damage to the file is bad input, and never a finding.
+    """
     try:
         yield
     except InputError:
@@ -61,13 +65,17 @@ def reading(path: str) -> Iterator[None]:
 
 
 def out_of_memory(error: BaseException) -> bool:
-    """Runtimes only say so. TensorFlow's ResourceExhaustedError is also for a full disk."""
+    """Return whether the error, or its cause, means that memory ran out.
+
+    This goes by the message. Runtimes have no type for it, and TensorFlow's ResourceExhaustedError
+    is also raised for a full disk.
+    """
     said = re.search("std::bad_alloc|(Cannot|Failed to) allocate memory|OOM when", str(error))
     cause = error.__cause__
     return bool(isinstance(error, MemoryError) or said or (cause and out_of_memory(cause)))
 
 
 def printed() -> Callable[[], str]:
-    """Gives a function that reads what was printed since. A worker's stderr is a file."""
+    """Return a function that reads what was printed after this call, from stderr's file."""
     start = os.fstat(2).st_size
     return lambda: os.pread(2, os.fstat(2).st_size - start, start).decode(errors="replace")

@@ -18,6 +18,7 @@ from kconform.worker.steps import Breakdown
 
 
 def observe(artifact: Artifact, expected: Reference, run: bool = True) -> Observation:
+    """Run the artifact on each sample, and return its answers up to the first call that fails."""
     seen = Observation(artifact.inputs, artifact.outputs, listing=artifact.listing)
     if not run or artifact.run is None:
         return seen
@@ -52,12 +53,16 @@ def observe(artifact: Artifact, expected: Reference, run: bool = True) -> Observ
 
 
 def logged(breakdown: Breakdown) -> Finding:
+    """Print the breakdown's traceback to the worker's log, and return its finding."""
     print(breakdown.traceback, file=sys.stderr)
     return breakdown.finding
 
 
 def with_placement(verdict: Verdict, artifact: Artifact) -> Verdict:
-    """A run that fell back on the CPU passes nothing for its device. Its findings stand."""
+    """Add to the verdict where the model ran.
+
+    A run that fell back on the CPU shows nothing about its device, so it keeps only its failures.
+    """
     if artifact.placement is None:
         return verdict
     placement = artifact.placement()
@@ -71,7 +76,10 @@ def with_placement(verdict: Verdict, artifact: Artifact) -> Verdict:
 def with_second_opinion(
     verdict: Verdict, artifact: Artifact, expected: Reference, seen: Observation
 ) -> Verdict:
-    """Hold the evaluator to what Apple's runtime gave, within the model's own allowance."""
+    """Compare kconform's Core ML evaluator with Apple's runtime, and note any disagreement.
+
+    They must agree within the model's own allowance.
+    """
     if artifact.second_opinion is None or not seen.answers:
         return verdict
     other = observe(replace(artifact, run=artifact.second_opinion), expected)

@@ -11,7 +11,7 @@ from kconform.worker.server import ask_controller, imported
 
 
 class NoAnswer(Exception):
-    """The other worker took the model for bad input, or was lost. The message says which."""
+    """The other worker refused the model as bad input, or was lost. The message says which."""
 
     def __init__(self, message: str, lost: bool) -> None:
         super().__init__(message)
@@ -19,7 +19,10 @@ class NoAnswer(Exception):
 
 
 def called_on(backend: str, task: str, *arguments: Any) -> Any:
-    """Return what `module:function` gives there. The arguments and the result go through a file."""
+    """Call `module:function` in a worker on that back end, and return its result.
+
+    The arguments and the result go through a file.
+    """
     with tempfile.NamedTemporaryFile(suffix=".pickle") as file:
         path = Path(file.name)
         path.write_bytes(pickle.dumps((task, arguments)))
@@ -30,6 +33,7 @@ def called_on(backend: str, task: str, *arguments: Any) -> Any:
 
 
 def answer(path: str) -> None:
+    """Run the task that `called_on` wrote into this file, and replace it with the result."""
     task, arguments = pickle.loads(Path(path).read_bytes())
     result = imported(task)(*arguments)
     Path(path).write_bytes(pickle.dumps(result))

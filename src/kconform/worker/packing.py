@@ -1,4 +1,4 @@
-"""Converts several models as one, and judges each against its own reference."""
+"""Converts several models as one, a pack, and judges each against its own reference."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ _packs: OrderedDict[tuple[Prepared, ...], Subject] = OrderedDict()
 
 
 def survey(cases: list[Any], patterns: list[Any]) -> list[Any]:
-    """For each case that can be in a pack: its facts, and the patterns that its trace has."""
+    """Return each case's facts and which patterns its trace has, or None if it fits no pack."""
     wanted = [Pattern.from_frozen(frozen(each)) for each in patterns]
     return [_surveyed(prepare(Case.from_json(case)), wanted) for case in cases]
 
@@ -66,7 +66,7 @@ def _surveyed(member: Prepared, patterns: Sequence[Any]) -> dict[str, Any] | Non
 
 
 def run(checks: list[Any]) -> list[Any] | None:
-    """A verdict for each member, or None if the route breaks down on the pack."""
+    """Return a verdict for each model of the pack, or None if the route cannot take the pack."""
     asked = list(map(Check.from_json, checks))
     route, device = asked[0].route, asked[0].device
     emit("import")
@@ -103,6 +103,7 @@ def _verdicts(
     answers: Sequence[Answer],
     places: Iterator[int],
 ) -> Iterator[Verdict]:
+    """Yield each member's verdict. `places` gives the positions of their outputs, in order."""
     placement = artifact.placement() if artifact.placement else None
     for member in members:
         reference = member.computed[0]
@@ -116,7 +117,10 @@ def _ran_there(placement: Placement | None, outputs: Sequence[Port]) -> bool:
 
 
 def _judged(reference: Reference, runs: Sequence[Sequence[Port]]) -> Verdict:
-    """As a model that promises no name. Outputs that have changed places are still a finding."""
+    """Judge one member's outputs without their names, which the pack has replaced.
+
+    Outputs that have changed places are still a finding.
+    """
     inputs, outputs = (
         [replace(slot, promised=(), layer=None) for slot in slots]
         for slots in (reference.inputs, reference.outputs)
@@ -132,6 +136,7 @@ def _judged(reference: Reference, runs: Sequence[Sequence[Port]]) -> Verdict:
 
 
 def _pack(members: tuple[Prepared, ...]) -> Subject:
+    """Return the subject whose model calls all the members side by side."""
     if members not in _packs:
         subjects = [member.subject for member in members]
         slots = [slot for subject in subjects for slot in subject.inputs]
@@ -162,7 +167,7 @@ class _SideBySide(keras.layers.Layer):  # type: ignore[misc]
     def __init__(self, subjects: Sequence[Subject]) -> None:
         super().__init__(name="side_by_side", dtype="float32", autocast=False)
         self.held = [variable for subject in subjects for variable in subject.model.variables]
-        # In a function, which Keras does not search for things to save.
+        # Wrapped in a function, since Keras searches other attributes for things to save.
         self._subjects: Callable[[], Sequence[Subject]] = lambda: subjects
         self.built = True
 

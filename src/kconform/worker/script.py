@@ -12,7 +12,7 @@ from pathlib import Path
 
 
 def run(script: str) -> tuple[int, str] | None:
-    """Its exit status and what it printed, or None if it raised."""
+    """Run the script, and return its exit status and what it printed, or None if it raised."""
     os.chdir(tempfile.mkdtemp())
     sys.argv = ["repro.py"]
     Path("repro.py").write_text(script, encoding="utf-8")

@@ -52,7 +52,7 @@ def serve() -> None:
     # Python's own SIGINT handler would raise KeyboardInterrupt in the middle of a route.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     _replies.append(_take_pipes())
-    # The controller's, which may change while a worker lives.
+    # The controller's working directory, which may change while a worker lives.
     cwd = ""
     while True:
         request = json.loads(_requests.get())
@@ -83,6 +83,7 @@ def _peak_memory() -> int:
 
 @cache
 def imported(path: str) -> Callable[..., Any]:
+    """Import and return the function `module:name`. Raise ImportFailure if that fails."""
     try:
         function: Callable[..., Any] = pkgutil.resolve_name(path)
     except Exception as error:

@@ -10,7 +10,7 @@ from kconform.worker.tracing import as_function, trace
 
 
 def shared_function(job: Job) -> Any:
-    """The model as a `tf.function`, already traced."""
+    """Return the model as a `tf.function` that is already traced."""
     function = job.shared_step(Stage.EXPORT, as_function, job.subject.model, job.subject.specs)
     job.shared_step(Stage.EXPORT, trace, function)
     return function

@@ -21,7 +21,7 @@ VARIABLES: dict[Callable[..., Any], str] = {}
 
 
 class Breakdown(Exception):
-    """A toolchain raised."""
+    """A toolchain raised an exception in a step. `finding` describes it."""
 
     def __init__(self, stage: Stage, error: BaseException) -> None:
         self.traceback = "".join(traceback.format_exception(error))
@@ -30,11 +30,12 @@ class Breakdown(Exception):
         self.finding = Finding(Kind.ERROR, stage, text, actual=text, exception=exception)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """It may come from a worker on another back end, without the error that it was made of."""
+        """Pickle it without the original error, since it may go to a worker on another back end."""
         return Exception.__new__, (Breakdown,), vars(self)
 
 
 def _unwrapped(error: BaseException) -> BaseException:
+    """Return the error behind any that the back end merely wraps around it."""
     inner = error.__cause__ or error.__context__
     wraps = inner and any(
         re.match(each, summarize(error).partition(": ")[2]) for each in BACKEND.wrappers
@@ -43,9 +44,10 @@ def _unwrapped(error: BaseException) -> BaseException:
 
 
 def gives(variable: str) -> Callable[[F], F]:
-    """Marks a step. Its body goes into reproductions, with its result in this variable.
+    """Mark a function as a step, whose body is copied into reproduction scripts.
 
-    So its parameters are named after earlier steps' variables, or else take plain literals.
+    A script assigns its result to `variable`. So each parameter must be named after an earlier
+    step's variable, or else take a plain literal.
     """
 
     def mark(function: F) -> F:
@@ -56,7 +58,10 @@ def gives(variable: str) -> Callable[[F], F]:
 
 
 def step_key(*values: Any) -> Hashable:
-    """Equal only for equal values of equal types. Models and functions count by identity."""
+    """Return a cache key that is equal only for equal values of equal types.
+
+    Models and functions are compared by identity.
+    """
 
     def key(value: Any) -> Any:
         if isinstance(value, Mapping):
@@ -80,7 +85,10 @@ def run_step(stage: Stage, function: Callable[..., T], *args: Any) -> T:
 
 
 def once(results: dict[Hashable, Any], key: Hashable, work: Callable[[], T]) -> T:
-    """Do the work unless `results` has this key. A Breakdown is kept too, and raised again."""
+    """Return `results[key]`, and do the work first if it is missing.
+
+    A Breakdown is kept too, and raised again each time.
+    """
     if key not in results:
         try:
             results[key] = work()

@@ -25,7 +25,7 @@ class Work:
         return Work(self.ops * factor, self.elements * factor)
 
     def add(self, ops: int, elements: int) -> None:
-        """Count these in. Past the limit, raise TooMuchWork."""
+        """Add to the counts, and raise TooMuchWork if either is past the limit."""
         self.ops += ops
         self.elements += elements
         if self.limit and (self.ops > self.limit.ops or self.elements > self.limit.elements):

@@ -35,6 +35,7 @@ def split_key(given: Path) -> tuple[Path, str | None]:
 
 
 def checked_samples(path: Path, key: str | None) -> str:
+    """Return the absolute path of the samples. Raise InputError if a worker could not read them."""
     try:
         _check_samples(path, key)
     except OSError as error:
@@ -92,7 +93,7 @@ def _key(member: zipfile.ZipInfo) -> str:
 
 
 def _what_else(path: Path) -> str | None:
-    """What the path is, if it is no file of arrays."""
+    """Return in words what the path is, or None if it is a file of arrays."""
     start = first_bytes(path) if path.is_file() else b""
     if start and not start.startswith((b"PK", b"\x93", b"\x80")):
         kind = (mimetypes.guess_type(path)[0] or "").split("/")[0]

@@ -33,4 +33,5 @@ def artifact_route(path: Path, allow_code: bool, pool: Pool, staging: Path) -> R
 
 
 def as_its_runtime_expects(file: File, staging: Path) -> Path:
+    """Return the file's path, or a link to it with the extension that its runtime needs."""
     return with_suffix(file.path.absolute(), file.format.suffix or file.path.suffix, staging)

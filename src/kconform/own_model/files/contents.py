@@ -44,7 +44,7 @@ class Contents:
 
 
 def contents(file: File, pool: Pool) -> Contents | None:
-    """None for a file that holds no Keras model."""
+    """Return what the file says about its model, or None if it holds no Keras model."""
     op, inner = None, list[str]()
     if file.format is SAVED_MODEL:
         op, inner = saved_model_contents(file.path, pool)
@@ -65,6 +65,7 @@ def contents(file: File, pool: Pool) -> Contents | None:
 
 
 def saved_model_contents(path: Path, pool: Pool) -> tuple[str | None, list[str]]:
+    """Return in words a SavedModel's op that would run code, if any, and its Keras configs."""
     try:
         found = pool.ask(
             "kconform.toolchains.tensorflow.contents:read", {"path": str(path.absolute())}
@@ -141,7 +142,10 @@ def _hdf5(path: Path) -> tuple[str, list[Any]]:
 
 
 def _saved_model(path: Path) -> tuple[str, list[Any]]:
-    """The metadata is a protocol buffer that holds each layer's config as JSON."""
+    """Return the version and the configs in a SavedModel's Keras metadata.
+
+    The metadata is a protocol buffer that holds each layer's config as JSON.
+    """
     if not (path / "keras_metadata.pb").is_file():
         return "2.", []
     text = (path / "keras_metadata.pb").read_bytes().decode(errors="replace")

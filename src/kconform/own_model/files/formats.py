@@ -11,7 +11,7 @@ from kconform.core.files import first_bytes
 from kconform.core.toolchain import FileFormat
 from kconform.toolchains import TOOLCHAINS
 
-#: Protocol buffers and flatbuffers, and so most converters, end here.
+#: The size limit of protocol buffers and flatbuffers, and so of most converters.
 MOST_BYTES = 2 * 2**30
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
@@ -32,7 +32,10 @@ class File:
 
 
 def identify(path: Path) -> File:
-    """Raises InputError for whatever is empty, cut short, too large or of no known format."""
+    """Return the file with its format.
+
+    Raise InputError if it is empty, cut short, too large or of no known format.
+    """
     try:
         found = _identified(path)
         # Arrays are read in batches, and have a limit of their own.

@@ -41,7 +41,7 @@ def build():
 
 
 def split_function(model: str) -> tuple[Path, str]:
-    """`file.py:function`, unless a file has that very name."""
+    """Split `file.py:function` into its two parts, unless a file has that very name."""
     name, _, function = model.rpartition(":")
     if name and function.isidentifier() and not Path(model).exists():
         return Path(name).expanduser(), function
@@ -51,7 +51,10 @@ def split_function(model: str) -> tuple[Path, str]:
 def model_case(
     model: str, custom: Sequence[str], allow_code: bool, pool: Pool, staging: Path
 ) -> Case:
-    """`staging` is a folder for links and copies, which must last as long as the case."""
+    """Return the case that builds or loads the model.
+
+    `staging` is a folder for links and copies, which must last as long as the case.
+    """
     path, function = split_function(model)
     file = identify(path)
     if file.format is TEXT:
@@ -90,7 +93,7 @@ def model_case(
 
 
 def _module(name: str) -> tuple[str, str]:
-    """The folder to import it from, and its name there."""
+    """Return the folder from which to import a `--custom` module, and its name there."""
     path = Path(name).expanduser()
     if path.is_file():
         if path.suffix != ".py" or "." in path.stem:
@@ -102,7 +105,7 @@ def _module(name: str) -> tuple[str, str]:
 
 
 def _as_keras_expects(file: File, staging: Path) -> Path:
-    """Keras goes by the extension."""
+    """Return a path from which Keras can load the model. Keras goes by the extension."""
     path = file.path.absolute()
     if file.format is SAVED_MODEL:
         return with_suffix(path, "", staging) if path.suffix in (".keras", ".h5") else path
@@ -114,6 +117,7 @@ def _as_keras_expects(file: File, staging: Path) -> Path:
 
 
 def with_suffix(path: Path, suffix: str, staging: Path) -> Path:
+    """Return the path if it has this suffix, or else a link to it that has."""
     if path.suffix == suffix:
         return path
     link = staging / f"model{suffix}"

@@ -36,13 +36,13 @@ class Out:
 
     @property
     def parts(self) -> list[Path]:
-        """Its files, with links followed. The one that leads to the others is the last."""
+        """Its files, with links followed. The last is the named one, which refers to the others."""
         beside = (self.path.with_suffix(extension) for extension in self.export.beside)
         return [part.expanduser().resolve() for part in (*beside, self.path)]
 
 
 def outs_from(paths: Sequence[Path], sources: Iterable[Path]) -> list[Out]:
-    """Refuses, before any work is done, what could not or must not be written."""
+    """Return the files to write. Raise InputError for one that could not or must not be written."""
     choices = ", ".join(FORMATS)
     if not paths:
         raise InputError(f"give at least one file to write; its extension is one of {choices}")
@@ -93,13 +93,16 @@ def _check_place(part: Path, path: Path, read: Sequence[Path]) -> None:
 
 
 def place(file: Path, out: Out) -> int:
-    """Gives the size in bytes. On any error, or Ctrl-C, what was there before is there again."""
+    """Copy an exported file to its OUT, and return its size in bytes.
+
+    After any error, or Ctrl-C, what was there before is there again.
+    """
     sources = [*(file.with_suffix(extension) for extension in out.export.beside), file]
     parts = out.parts
     parts[-1].parent.mkdir(parents=True, exist_ok=True)
     with hidden_folder(parts[-1].parent) as staging:
         drafts = [staging / f"new{number}" for number in range(len(parts))]
-        # A new file of weights is no more open than the one that leads to it.
+        # A new file of weights gets the permissions of the file that refers to it.
         earlier = [part if part.exists() else parts[-1] for part in parts]
         size = sum(map(_copy, sources, drafts, earlier))
         _require_ownership(out)
@@ -139,9 +142,11 @@ def _copy_permissions(earlier: os.stat_result, draft: Path) -> None:
 
 
 def _swap(drafts: Sequence[Path], parts: Sequence[Path], staging: Path) -> None:
-    """No one call swaps these. While the last part is away, nobody can load a mixture.
+    """Replace the parts with their drafts, where no single rename can.
 
-    A kill removes `staging`, so the earlier files wait in plain sight until the new ones are in.
+    The last part is moved away first and put in last, so nobody can load a mixture of old and new.
+    If the process is killed, `staging` is removed. So the earlier files wait in a visible folder
+    until the new ones are in.
     """
     aside = Path(tempfile.mkdtemp(prefix=f"earlier-{parts[-1].name[:64]}-", dir=parts[-1].parent))
     old = [(part, aside / part.name) for part in parts if part.exists()]
@@ -155,6 +160,7 @@ def _swap(drafts: Sequence[Path], parts: Sequence[Path], staging: Path) -> None:
 
 
 def _rename_all(moves: Sequence[tuple[Path, Path]]) -> None:
+    """Make all these renames, or undo them if one fails."""
     begun = []
     try:
         for old, new in moves:

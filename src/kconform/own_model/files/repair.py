@@ -16,7 +16,7 @@ _OLD_NAME = b'"OrthogonalInitializer"'
 
 
 def repaired(path: Path, staging: Path) -> Path:
-    """The file itself, if it needs no repair."""
+    """Return a repaired copy of the file, or the file itself if it needs no repair."""
     # Imported here, since no other command should wait for it.
     import h5py
 

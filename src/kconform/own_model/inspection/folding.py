@@ -45,6 +45,7 @@ def _key(operation: GraphOp) -> str:
 
 
 def folded(graph: ModelGraph, outer: MutableMapping[str, GraphTensor] | None = None) -> ModelGraph:
+    """Return the graph with its primitives folded into layers. `outer` has enclosing tensors."""
     return _Folder(graph, ChainMap(graph.tensors, outer or {})).graph()
 
 
@@ -73,13 +74,19 @@ class _Folder:
         return replace(self._graph, operations=layers)
 
     def _users_of(self, op: GraphOp) -> list[GraphOp]:
-        """The op's unfolded consumers. Empty if it has several results or gives a graph output."""
+        """Return the op's consumers that are not yet folded.
+
+        An op that has several results, or gives an output of the graph, counts as having none.
+        """
         if len(op.outputs) != 1 or op.outputs[0] in self._graph.outputs:
             return []
         return [user for user in self._users.get(op.outputs[0], ()) if id(user) not in self._taken]
 
     def _extend(self, chain: list[GraphOp], fits: Callable[[GraphOp], object]) -> bool:
-        """Add the last op's one consumer, if it fits and takes only constants besides."""
+        """Add the last op's only consumer to the chain, and return whether that was done.
+
+        The consumer must fit, and its other operands must be constants.
+        """
         users = self._users_of(chain[-1])
         alone = len(self._users.get(chain[-1].outputs[0], ())) == 1 if users else False
         if alone and fits(users[0]) and len(self._variables(users[0])) == 1:
@@ -96,6 +103,7 @@ class _Folder:
         return None if kind in _WEIGHTED and not constants else kind
 
     def _layer(self, first: GraphOp) -> GraphOp:
+        """Return the layer that begins with this op, and mark the ops in it as taken."""
         chain = [first]
         if _changes_layout(first):
             self._extend(chain, lambda op: self._kind(op) not in (None, "Dense"))
@@ -153,7 +161,7 @@ class _Folder:
         return f"Conv{rank}DTranspose" if kind == "ConvTranspose" else f"{kind}{rank}D"
 
     def _channels(self, core: GraphOp) -> list[int | str | None]:
-        """The number of channels in the op's operand and in its result."""
+        """Return the number of channels in the op's operand and in its result."""
         axis = 1 if core.attrs.get("channels_first") else -1
         shapes = map(self._shape, (self._variables(core)[0], core.outputs[0]))
         return [shape[axis] if len(shape) > 1 else None for shape in shapes]

@@ -43,11 +43,12 @@ class Row:
 
 
 def link(graph: ModelGraph) -> list[Row]:
+    """Return the graph's rows, with those of each loop or branch after its op."""
     return _Linker().rows(graph, {}, {}, None, None)
 
 
 def needs(operation: GraphOp) -> Iterator[str]:
-    """The tensors that an op needs: its inputs, and those its bodies use from outer graphs."""
+    """Yield the tensors that an op needs: its inputs, and those its bodies take from outside."""
     yield from operation.inputs
     for body in operation.bodies.values():
         own = {*body.inputs, *(name for op in body.operations for name in op.outputs)}
@@ -56,7 +57,7 @@ def needs(operation: GraphOp) -> Iterator[str]:
 
 
 def ordered(graph: ModelGraph) -> list[GraphOp]:
-    """The file's own order, as far as the dependencies allow."""
+    """Return the ops in topological order, as near to the file's own order as possible."""
     operations = graph.operations
     maker = {name: i for i, op in enumerate(operations) for name in op.outputs}
     waiting = [

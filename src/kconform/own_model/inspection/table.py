@@ -61,7 +61,10 @@ def check_columns(names: Sequence[str] | None) -> None:
 
 
 def table(nodes: Sequence[Row], columns: Sequence[str] | None) -> str:
-    """Unless they are asked for, the columns of scales are there only if something fills them."""
+    """Return the nodes as a table.
+
+    If no columns are named, it has all of them, except columns of scales that would be empty.
+    """
     empty = (c for c in COLUMNS if c.endswith("scales") and not any(map(COLUMNS[c], nodes)))
     columns = columns or sorted(set(COLUMNS).difference(empty), key=[*COLUMNS].index)
     rows = [list(columns), *([printable(COLUMNS[c](node)) for c in columns] for node in nodes)]

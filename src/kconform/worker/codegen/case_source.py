@@ -42,9 +42,11 @@ for w in model.weights:
 def case_source(
     case: dict[str, Any], sample: int, weights: str, inputs: str, most: int, private: bool
 ) -> dict[str, Any]:
-    """Each of `weights` and `inputs` is `original`, which writes up to `most` numbers, or not.
+    """Return the source of a standalone case under `source`, or under `problem` why there is none.
 
-    The inputs have the shapes of the sample that showed the fault.
+    If `weights` or `inputs` is `original`, their own values are written, up to `most` numbers.
+    Otherwise the weights are random, and the inputs are `random` or a class in `STAND_INS`. The
+    inputs have the shapes of `sample`, the call that showed the fault.
     """
     try:
         subject = prepare(Case.from_json(case)).subject
@@ -223,7 +225,7 @@ def _function(name: str, lines: list[str]) -> str:
 
 
 def _holds_data(definitions: Sequence[str], arrays: Iterable[Array]) -> bool:
-    """Whether source has a table of numbers, a blob, a long float, or one of the inputs' ids."""
+    """Return whether the source has a table of numbers, a blob, a long float or an input's id."""
     tree = ast.parse("\n".join(definitions))
     docstrings = [node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)]
 

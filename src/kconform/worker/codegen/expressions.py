@@ -20,7 +20,7 @@ from kconform.worker.model.network import Call, Ref
 
 #: A larger constant inside a model is data, which has no place in a short script.
 _MOST_CONSTANT_ELEMENTS = 256
-#: More than these are no axes or sizes.
+#: An array with more integers than this holds data, and not axes or sizes.
 _MOST_PLAIN_INTEGERS = 8
 
 
@@ -47,7 +47,7 @@ def array_source(array: Array) -> str:
 
 class ExpressionWriter:
     def __init__(self, prelude: Prelude, private: bool = False) -> None:
-        """A `private` writer puts stand-ins for the arrays and vocabularies inside a model."""
+        """With `private`, stand-ins are written for the arrays and vocabularies inside a model."""
         self._private = private
         self._prelude = prelude
         self.variables: dict[Ref, str] = {}
@@ -81,7 +81,7 @@ class ExpressionWriter:
         return "{" + ", ".join(f"{self.value(k)}: {self.value(v)}" for k, v in value.items()) + "}"
 
     def _serialized(self, value: Mapping[str, Any]) -> str:
-        """An object inside a layer's config."""
+        """Return the source of an object that is serialized inside a layer's config."""
         kind, config = value["class_name"], value.get("config")
         if kind.endswith("Policy") and isinstance(config, Mapping):
             return self.value(_policy_name(value))
@@ -123,7 +123,7 @@ class ExpressionWriter:
         return ", ".join(filter(None, [*map(self.value, call.args), self._keywords(kwargs)]))
 
     def operation(self, call: Call) -> str | None:
-        """The expression for a call that is no layer to a user, else None."""
+        """Return the source of a call that is a function or an index, or None for a layer."""
         name = op_name(call.operation)
         if name == "getitem":
             key = call.args[1]
@@ -147,7 +147,10 @@ class ExpressionWriter:
         return ":".join(bounds).removesuffix(":")
 
     def _function_arguments(self, call: Call, function: Any) -> str:
-        """An operation keeps some of its function's arguments, and is called with the others."""
+        """Return the arguments with which to call the operation's public function.
+
+        A Keras operation stores some of them as attributes, and is called with the others.
+        """
         operation = call.operation
         bound = inspect.signature(operation.call).bind(*call.args, **call.kwargs).arguments
         try:
@@ -174,7 +177,10 @@ class ExpressionWriter:
 
 
 def _is_data(value: Any) -> bool:
-    """Axes, sizes and a lone factor describe the model. Several floats may be weights."""
+    """Return whether an argument may hold the user's data.
+
+    Axes, sizes and a lone factor only describe the model. Several floats may be weights.
+    """
     if not isinstance(value, (list, tuple, np.ndarray, tf.Tensor)):
         return False
     items = np.ravel(value).tolist() if hasattr(value, "shape") else tf.nest.flatten(value)
@@ -184,7 +190,10 @@ def _is_data(value: Any) -> bool:
 
 
 def _stand_in(value: Any) -> str:
-    """Positive and rising, which suits variances and boundaries too."""
+    """Return the source of other values with the same shape.
+
+    They are positive and rising, which suits variances and boundaries too.
+    """
     array = np.asarray(value)
     source = f"np.linspace(0.5, 1.5, {array.size}).reshape({array.shape})"
     return f'{source}.astype("{array.dtype}")' if hasattr(value, "shape") else f"{source}.tolist()"
@@ -197,13 +206,16 @@ def _other_words(words: Any) -> list[Any]:
 
 
 def _policy_name(policy: Mapping[str, Any]) -> str:
-    """The config of a quantized layer's policy has only the parts of its name."""
+    """Return a dtype policy's name. The config of a quantized one has only the name's parts."""
     config = policy["config"]
     return str(config.get("name") or f"{config.get('mode')}_from_{config.get('source_name')}")
 
 
 def _needed(layer: Any) -> dict[str, Any]:
-    """The arguments that make a difference. Weights are set afterwards, so initializers do not."""
+    """Return the entries of the layer's config that make a difference to the layer.
+
+    Initializers make none, since the weights are set afterwards.
+    """
 
     def essence(config: Any) -> Any:
         if isinstance(config, Mapping):
@@ -230,7 +242,7 @@ def _needed(layer: Any) -> dict[str, Any]:
 
 
 def _omitted(layer: Any) -> Iterator[tuple[str, Any]]:
-    """A custom layer's arguments that its config leaves out, from attributes of the same names."""
+    """Yield the arguments that a custom layer's config leaves out, read from its attributes."""
     config = layer.get_config()
     for name, parameter in inspect.signature(type(layer).__init__).parameters.items():
         value = getattr(layer, name, getattr(layer, f"_{name}", None))

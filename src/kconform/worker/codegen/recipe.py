@@ -20,7 +20,10 @@ from kconform.worker.model.variations import Variation
 
 
 def recipe_for(subject: Subject) -> dict[str, Any]:
-    """How a script gets from `build()` and `inputs()` to what the routes' steps take."""
+    """Return the source with which a script gets the steps' arguments from its case.
+
+    The case gives it only `build()` and `inputs()`.
+    """
     writer = ExpressionWriter(Prelude())
     refs = [Ref((), "") for _ in subject.inputs]
 
@@ -46,6 +49,7 @@ def recipe_for(subject: Subject) -> dict[str, Any]:
 
 
 def _source(variation: Variation) -> tuple[str, str]:
+    """Return the definition of the variation's function, and the expression that calls it."""
     prelude, writer = Prelude(), ExpressionWriter(Prelude())
     prelude.define(variation.function)
     arguments = ", ".join(map(writer.value, variation.arguments))
@@ -53,7 +57,7 @@ def _source(variation: Variation) -> tuple[str, str]:
 
 
 def _inputs(subject: Subject, writer: ExpressionWriter) -> str:
-    """An expression for the first batch."""
+    """Return an expression that gives the first batch."""
     if hasattr(subject.module, "stand_ins"):
         return "stand_ins(inputs())"
     path, first = subject.case.setup.inputs, subject.feeds[0]

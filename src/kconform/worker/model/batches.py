@@ -24,7 +24,7 @@ from kconform.worker.model.variations import Variation
 _CALLS = 3
 #: The error that is planted in each weight, as a share of it.
 _PLANTED = 0.1
-#: Of many given batches, the first are probed until the error shows.
+#: Of many given batches, at most this many are tried with the planted error.
 _MOST_PROBED = 32
 
 
@@ -35,9 +35,9 @@ class Batch:
     feed: Feed
     #: Ends the detail of a finding that shows only in this call.
     where: str = ""
-    #: Which of several given batches it is, or is made from.
+    #: The number of the given batch that it is, or is made from. None if only one was given.
     number: int | None = None
-    #: How it is made from the first batch, if it is.
+    #: The variation that makes it from a given batch. None for a given batch itself.
     variation: Variation | None = None
     #: For each output that depends on the weights: how far the planted error moves it.
     shifts: dict[int, Array] = field(default_factory=dict)
@@ -53,7 +53,10 @@ class Batch:
 def other_sizes(
     model: EagerModel, first: Batch, slots: Sequence[Slot], rows: Sequence[int]
 ) -> list[Batch]:
-    """Another batch size, and a longer and a shorter input, as far as Keras itself takes them."""
+    """Return batches with another batch size, and with longer and shorter inputs.
+
+    `rows` are further batch sizes to try. Sizes that Keras itself refuses are left out.
+    """
     dynamic = dynamic_batches(slots)
     groups = [variations.other_batch_sizes(first.feed, dynamic)] if dynamic else []
     lengths = list(variations.other_lengths(first.feed, slots))
@@ -73,11 +76,16 @@ def other_sizes(
 
 
 def dynamic_batches(slots: Sequence[Slot]) -> list[str]:
+    """Return the labels of the inputs whose first axis is dynamic."""
     return [slot.label for slot in slots if slot.shape and slot.shape[0] is None]
 
 
 def as_stream(batches: Sequence[Batch]) -> list[Batch]:
-    """For a stateful model, each call of which starts from the state that the last one left."""
+    """Return the batches as the numbered calls of a stateful model.
+
+    Each call starts from the state that the last one left. If there are too few batches, the first
+    is repeated.
+    """
     again = [Batch(batches[0].feed)] * (_CALLS - len(batches))
     later = enumerate([*batches[1:], *again], 2)
     calls = [replace(batch, where=f" in call {n}", number=None) for n, batch in later]
@@ -108,9 +116,11 @@ def revealing(
     ranges: Domain,
     thorough: bool,
 ) -> list[Batch]:
-    """Plant an error in the weights. Gives more batches, if it takes them to show in an output.
+    """Return further batches on which an error in the weights shows in the outputs.
 
-    Each batch that was tried gets its `shifts`, from which the judge tells a blind check.
+    An error is planted in the weights. For an output that hides it on the given batches, other
+    scales and rows are tried. Each batch that was tried gets its `shifts`, from which the judge can
+    tell that a check is blind. With `thorough`, the first kernel is also tried by itself.
     """
     weights = [w for w in model.weights if "float" in str(w.dtype) and math.prod(w.shape)]
     first = batches[0]
@@ -134,11 +144,16 @@ def _search(
     candidates: Sequence[Variation],
     record: bool,
 ) -> list[Batch]:
+    """Return the batches, made by `candidates`, on which an error in these weights newly shows.
+
+    With `record`, each batch that is tried gets its `shifts`.
+    """
     first, originals = batches[0], [np.array(weight.numpy()) for weight in weights]
     plain = model.outputs(first.feed) or []
     hidden = {index for index, value in enumerate(plain) if value.size}
 
     def shifts(feed: Feed, change: Callable[[Array, Any], Array], seed: int) -> dict[int, Array]:
+        """Return how far each output moves when `change` is applied to the weights."""
         before, rng = model.outputs(feed), np.random.default_rng(seed)
         try:
             for weight, value in zip(weights, originals, strict=True):
@@ -151,12 +166,14 @@ def _search(
         return {index: shift_between(*pair) for index, pair in enumerate(pairs)}
 
     def shown(batch: Batch) -> set[int]:
+        """Return the hidden outputs in which this batch clearly shows the planted error."""
         moved, values = shifts(batch.feed, _nudged, 0), model.outputs(batch.feed) or []
         if record:
             batch.shifts = moved
         return {index for index in hidden & set(moved) if is_clear(values[index], moved[index])}
 
-    # Rows that were divided only to hold some out tell no less for that.
+    # If the rows were split only to hold some out, every batch gets its shifts, as it would have as
+    # part of one large batch.
     small = sum(value.size for value in originals) <= LARGE
     divided = record and small and any(batch.held_out for batch in batches)
     tried = set(hidden)
@@ -184,7 +201,10 @@ def _search(
 
 
 def _covered(model: EagerModel, values: Sequence[Array], hidden: set[int]) -> set[int]:
-    """The hidden outputs whose weights show in others, as a label's do in its probabilities."""
+    """Return the hidden outputs whose weights show in other outputs.
+
+    For example, the weights behind a label also show in its probabilities.
+    """
     if not hidden:
         return set()
     shown = [index for index, value in enumerate(values) if value.size and index not in hidden]
@@ -211,7 +231,7 @@ def _replaced(value: Array, rng: Any) -> Array:
 
 
 def _as_finite(model: EagerModel, batch: Batch, plain: Sequence[Array]) -> bool:
-    """Whether Keras takes the batch, and it stays in the model's domain as the first one does."""
+    """Return whether Keras takes the batch, and each output that is finite in `plain` stays so."""
     values = model.outputs(batch.feed)
     return values is not None and all(
         _finite(new) or not _finite(old) for new, old in zip(values, plain, strict=False)

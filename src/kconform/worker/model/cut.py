@@ -25,7 +25,11 @@ class NothingLeft(Exception):
 def without(
     model: Any, slots: Sequence[Slot], feeds: Sequence[Feed], keys: Sequence[str]
 ) -> tuple[Any, list[Feed]]:
-    """Cut nodes out. Their operands become outputs, and their reference values become inputs."""
+    """Return the model with these nodes cut out, and its feeds.
+
+    The nodes' operands become outputs. Their results become inputs, with the values that Keras
+    gives.
+    """
     network = _network(model)
     removed = {network.calls[int(key)] for key in keys}
     kept = [call for call in network.calls if call not in removed]
@@ -54,7 +58,7 @@ def without(
 
 
 def tapped(model: Any, slots: Sequence[Slot], keys: Sequence[str]) -> Any:
-    """A model whose outputs are these nodes' first results, each under `node_` and its key."""
+    """Return a model whose outputs are these nodes' first results, each named `node_KEY`."""
     network = _network(model)
     outputs = {f"node_{key}": network.calls[int(key)].results[0] for key in keys}
     return rebuilt(network.calls, input_names(network, slots), outputs)[0]
@@ -71,6 +75,7 @@ def input_names(network: Network, slots: Sequence[Slot]) -> dict[Ref, str]:
 
 
 def _pruned(outputs: Any, made: set[Ref]) -> Any:
+    """Return the nest of outputs with only the tensors in `made`, or None if that leaves none."""
     if isinstance(outputs, Ref):
         return outputs if outputs in made else None
     if isinstance(outputs, Mapping):
@@ -79,7 +84,7 @@ def _pruned(outputs: Any, made: set[Ref]) -> Any:
 
 
 def rebuilt(calls: Sequence[Call], names: Mapping[Ref, str], outputs: Any) -> tuple[Any, list[Ref]]:
-    """A model of those calls that the outputs need, and the named tensors that it takes."""
+    """Return a model of the calls that the outputs need, and the named tensors that it takes."""
     wanted, needed = set(refs_in(outputs)), []
     for call in reversed(calls):
         if wanted.intersection(call.results):
@@ -98,7 +103,10 @@ def rebuilt(calls: Sequence[Call], names: Mapping[Ref, str], outputs: Any) -> tu
 
 
 def _make_names_unique(calls: Sequence[Call], taken: set[str]) -> None:
-    """Layers of different nested models may share a name, which one model does not allow."""
+    """Rename the operations whose names are already taken.
+
+    Layers of different nested models may share a name, which one model does not allow.
+    """
     for operation in {id(call.operation): call.operation for call in calls}.values():
         name = operation.name
         while name in taken:

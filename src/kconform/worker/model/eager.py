@@ -24,7 +24,7 @@ Returned = tuple[Any, list[Array]]
 
 
 class EagerModel:
-    """A model with the state that it had at first, and what it returns from that state."""
+    """Calls a model, and keeps its initial state and its results from that state."""
 
     def __init__(self, model: Any, pack: Callable[[Feed], Any]) -> None:
         self.model = model
@@ -34,17 +34,18 @@ class EagerModel:
         self._returned: dict[int, tuple[Feed, Returned | Exception]] = {}
         #: Whether a call changes a variable other than a random seed. Known after `watch`.
         self.stateful = False
-        #: Whether it changes any, so that a call depends on those before it.
+        #: Whether a call changes any variable, so that it depends on the calls before it.
         self.changes = False
         #: The weights that a call leaves as they are. Known after `watch` too.
         self.weights: list[Any] = []
 
     def reset(self) -> None:
+        """Put the model back into its initial state."""
         for variable, value in self._state:
             variable.assign(value)
 
     def call(self, feed: Feed) -> Returned:
-        """From whatever state the last call left."""
+        """Call the model in its present state, and return its outputs and losses as arrays."""
         progress()
         model = self.model
         if not tf.executing_eagerly():
@@ -60,13 +61,16 @@ class EagerModel:
         return interface.with_leaves(outputs, values), penalties
 
     def tensors(self, feed: Feed) -> Any:
-        """Like `call`, with the outputs as tensors. The feed may hold tensors too."""
+        """Like `call`, but return only the outputs, as tensors. The feed may hold tensors too."""
         with on_cpu(self.model), self.long_loops.traced(), backend.inference():
             inputs = tf.nest.map_structure(backend.as_tensor, self._pack(feed))
             return self.model(inputs, training=False)
 
     def through(self, function: Callable[[Feed], Any]) -> EagerModel:
-        """The same model and state, called through a trace. Its results are no reference."""
+        """Return a copy that calls `function`, a trace of the model, in place of the model.
+
+        The copy shares this one's state. Its results must not be used as a reference.
+        """
 
         def call(feed: Feed) -> Returned:
             progress()
@@ -77,7 +81,10 @@ class EagerModel:
         return other
 
     def watch(self, feed: Feed) -> None:
-        """Make the first call, and see which variables it changes. State may be a trainable one."""
+        """Make the first call, and note which variables it changes.
+
+        The trainable ones are watched too, since a model may keep state in one.
+        """
         trainable = _snapshot(self.model.trainable_variables) if tf.executing_eagerly() else []
         self._returned[id(feed)] = feed, self._attempt(feed)
         changed = [(v, old) for v, old in (*self._state, *trainable) if not _holds(v, old)]
@@ -89,7 +96,7 @@ class EagerModel:
         self.reset()
 
     def first_call(self, feed: Feed) -> Returned:
-        """From the initial state. The result is kept."""
+        """Like `call`, but from the initial state. The result is cached for each feed."""
         if id(feed) not in self._returned:
             self._returned[id(feed)] = feed, self._attempt(feed)
             self.reset()
@@ -98,7 +105,7 @@ class EagerModel:
         return returned
 
     def outputs(self, feed: Feed, keep: bool = True) -> list[Array] | None:
-        """Flat, from the initial state. None if Keras raises."""
+        """Return the flat outputs of a call from the initial state, or None if Keras raises."""
         try:
             return interface.flatten((self.first_call if keep else self.call)(feed)[0])
         except MemoryError:
@@ -125,7 +132,7 @@ def _holds(variable: Any, value: Array) -> bool:
 
 
 def changeable(model: Any) -> list[Any]:
-    """The variables that a call at inference may well change: RNN states, seeds and the like."""
+    """Return the variables that a call at inference may change, such as RNN states and seeds."""
     layers = list(model._flatten_layers())
     norms = (layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization))
     # There are many of these, and they change only in training.

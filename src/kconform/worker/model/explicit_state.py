@@ -34,9 +34,11 @@ class _Piece:
     start: Array
 
     def absolute(self, stored: Any) -> Any:
+        """Return the variable's value, given the difference that a file holds."""
         return self._moved(stored, tf.add)
 
     def stored(self, value: Any) -> Any:
+        """Return the difference that a file holds for this value of the variable."""
         return self._moved(value, tf.subtract)
 
     def _moved(self, value: Any, move: Callable[[Any, Any], Any]) -> Any:
@@ -65,7 +67,10 @@ class _Step:
         return tf.function(call, input_signature=self.specs).get_concrete_function()
 
     def eagerly(self, inputs: Sequence[Any], state: Sequence[Any]) -> tuple[Any, list[Any]]:
-        """The reference: the model itself runs, on its own variables."""
+        """Run the model itself from this state, and return its outputs and its next state.
+
+        This gives the reference, since the model uses its own variables.
+        """
         try:
             for piece, value in zip(self.pieces, state, strict=True):
                 piece.variable.assign(value)
@@ -134,8 +139,9 @@ def made_explicit(
 
 
 def _pieces(model: Any, variables: Sequence[Any], taken: Iterable[str]) -> Iterator[_Piece]:
+    """Yield a piece for each variable, with a unique name that is made from its layer's."""
     stems = {}
-    # An inner layer comes after those that hold it, and so has the last word.
+    # An inner layer comes after those that hold it, so its name is the one that stays.
     for layer in model._flatten_layers():
         for weight in layer.weights:
             own = weight.name.split(":")[0].split("/")[-1]
@@ -195,7 +201,10 @@ def _stream(
 def _require_kept(
     case: Case, piece: _Piece, values: Sequence[Any], stored: Sequence[Array]
 ) -> None:
-    """A float that starts very far away, as a running maximum may, is lost in the difference."""
+    """Raise InputError if storing the state as a difference from its start would lose its values.
+
+    Rounding does that to a float that starts very far from them, as a running maximum may.
+    """
     if not (piece.variable.dtype.is_floating and piece.start.any()):
         return
     true, back = np.array(values, np.float64), np.array(piece.absolute(np.array(stored)))

@@ -47,6 +47,7 @@ def _public_functions(module_name: str) -> dict[str, str]:
 
 
 def op_name(operation: Any) -> str:
+    """Return the name by which known issues refer to an operation, such as `layers.Dense`."""
     cls = type(operation)
     name = cls.__name__
     if name in ("GetItem", "SlicingOpLambda"):
@@ -62,6 +63,7 @@ def op_name(operation: Any) -> str:
 
 
 def sites(subject: Subject) -> list[Site]:
+    """Return a site for each call in the model's graph. A subclassed model has none."""
     network = network_of(subject.model)
     if network is None:
         return []
@@ -79,7 +81,7 @@ def sites(subject: Subject) -> list[Site]:
 
 
 def _values(subject: Subject, network: Network) -> Mapping[Ref, Any]:
-    """Every tensor's value, if Keras can compute them."""
+    """Return every tensor's value for the first feed, or nothing if Keras cannot compute them."""
     if subject.case.convert_only:
         return {}
     try:
@@ -117,6 +119,7 @@ def _call_facts(call: Call, values: Mapping[Ref, Any]) -> dict[str, Fact]:
 
 
 def _key_facts(key: Any, operand: Ref) -> dict[str, Fact]:
+    """Return the facts about the key of an indexing, `x[key]`."""
     parts = list(map(_plain, key if isinstance(key, (tuple, list)) else (key,)))
     if not all(part in (None, ...) or isinstance(part, (int, slice)) for part in parts):
         return {}
@@ -130,14 +133,17 @@ def _key_facts(key: Any, operand: Ref) -> dict[str, Fact]:
 
 
 def _plain(part: Any) -> Any:
-    """Keras 2 keeps a range as a dict. Arrays do not compare as a whole."""
+    """Return one part of an index in a form that `==` can compare.
+
+    Keras 2 keeps a slice as a dict, and an array compares element by element.
+    """
     if isinstance(part, Mapping):
         return slice(part["start"], part["stop"], part["step"])
     return "array" if hasattr(part, "shape") else part
 
 
 def class_of(operands: Sequence[Any]) -> str:
-    """The class of the sweep's values that the most extreme operand belongs to."""
+    """Return the class of the most extreme value: tiny, ordinary, large, huge or nonfinite."""
     floats = [np.abs(a.astype(np.float64)) for a in operands if a.dtype.kind == "f" and a.size]
     integers = [np.abs(a.astype(np.float64)) for a in operands if a.dtype.kind in "iu" and a.size]
     most = max((float(a.max()) for a in floats), default=1.0)
@@ -169,7 +175,7 @@ def _config_facts(operation: Any) -> dict[str, Fact]:
 def model_facts(
     model: Any, inputs: Sequence[Slot], outputs: Sequence[Slot], layout: str
 ) -> dict[str, Fact]:
-    """Facts about the model's form."""
+    """Return the facts about the model as a whole: its form, its inputs and its outputs."""
     tensors = interface.symbolic(model)
     if isinstance(model, keras.Sequential):
         form = "sequential"

@@ -25,7 +25,7 @@ _MOST_ELEMENTS = 2**18
 
 
 def reshaped(case: Case, slots: Sequence[Slot]) -> list[Slot]:
-    """The inputs with the sizes that `--shape` sets."""
+    """Return the inputs with the sizes that `--shape` sets."""
     shapes = {slot.label: tuple(slot.shape or ()) for slot in slots}
     for name, sizes in case.setup.shapes:
         name = name or sole_input(case, slots)
@@ -50,7 +50,7 @@ def fitted(
     from_a_file: bool,
     divided: bool = False,
 ) -> list[Feed]:
-    """The feed in the model's dtypes and batches, or a message that says what does not fit.
+    """Return the feed in the model's batches and dtypes, or raise InputError if it cannot fit.
 
     Arrays without names are taken `in_order` by a model whose inputs are a list. With `divided`,
     many rows make many batches, however small they are.
@@ -87,7 +87,7 @@ def fitted(
     def batch(*parts: Any) -> Feed:
         lazy = LazyFeed({s.label: partial(read, s, p) for s, p in zip(slots, parts, strict=True)})
         progress()
-        # Reading it shows whether its values fit.
+        # Reading it once raises if its values do not fit the dtypes.
         whole = dict(lazy)
         return lazy if sum(value.nbytes for value in arrays.values()) > stored.LARGE else whole
 
@@ -95,7 +95,7 @@ def fitted(
 
 
 def _with_batch(value: Array, slot: Slot) -> Array:
-    """Add the axis that is missing: a last one of size 1, as Keras does, or else the batch."""
+    """Add an axis if one is missing: a last one of size 1, as Keras does, or else the batch."""
     shape = tuple(slot.shape or ())
     if value.ndim != len(shape) - 1:
         return value
@@ -107,7 +107,7 @@ def _with_batch(value: Array, slot: Slot) -> Array:
 
 
 def _batches(start: str, given: Sequence[int], rows: Array, slot: Slot) -> list[Any]:
-    """For each call, what to index the rows with."""
+    """Return for each call the index that selects its rows. Raise InputError for a wrong shape."""
     shape, sizes, parts = tuple(slot.shape or ()), rows.shape, list[Any]([...])
     if shape and shape[0] and rows.ndim and len(rows) and len(rows) % shape[0] == 0:
         parts = [slice(at, at + shape[0]) for at in range(0, len(rows), shape[0])]
@@ -132,12 +132,15 @@ def _cast(start: str, value: Array, slot: Slot) -> Array:
 
 
 def as_fed(tensor: Any) -> Array:
-    """As an array, with its strings as every runtime takes them."""
+    """Return the tensor as an array, with its strings in the form that every runtime takes."""
     return as_array(tensor, _text)
 
 
 def _text(item: str | bytes) -> str | bytes:
-    """TensorFlow takes either. onnxruntime would take the `repr` of bytes for their text."""
+    """Return the item as `str`, if it is valid UTF-8.
+
+    TensorFlow takes either type, but onnxruntime would take the `repr` of bytes for their text.
+    """
     with contextlib.suppress(UnicodeDecodeError):
         return item.decode() if isinstance(item, bytes) else item
     return item

@@ -20,6 +20,8 @@ _WATCHED = ("Softmax", "Sigmoid", "ArgMax", "Relu6", "Minimum", "Maximum")
 
 
 class Goal(NamedTuple):
+    """What inputs should reach: an output's classes or labels, or the bound of a clamp."""
+
     #: `classes`, `labels` or `clamps`.
     kind: str
     #: The number of an output, or the layer of a clamp.
@@ -29,7 +31,10 @@ class Goal(NamedTuple):
 
 
 def margins(call: Callable[[], Any]) -> dict[Goal, Any]:
-    """Make the call. Return for each goal a vector, which is 0 or more for the units reached."""
+    """Make the call, and return for each goal how near each of its units came.
+
+    A unit is one class, label or clamp. Its margin is 0 or more if it was reached.
+    """
     ops: list[tuple[str, str, Sequence[Any], Any]] = []
 
     def watch(op: str, inputs: Any, attrs: Any, outputs: Any) -> None:

@@ -40,10 +40,10 @@ def half_held_out(batches: Sequence[Batch], stream: bool) -> list[Batch]:
 
 
 def counted_rows(batches: Sequence[Batch], calibrated: bool, distinct: bool) -> dict[int, Array]:
-    """Return, by the numbers of the batches that fitness is measured on, the rows that count.
+    """Return, by batch number, a mask of the rows on which a file's fitness is measured.
 
-    With `distinct`, a row of floats that came before is left out as a copy, which says nothing new.
-    Integers repeat by nature.
+    With `distinct`, a row of floats that came before is left out, since a copy says nothing new.
+    Rows of integers are kept, since they repeat by nature.
     """
     given = {n: batch for n, batch in enumerate(batches) if batch.variation is None}
     held = [n for n, batch in given.items() if calibrated and batch.held_out]

@@ -22,9 +22,10 @@ _PIXELS = (0, 255)
 
 
 def from_folder(folder: str, slots: Sequence[Slot], ranges: Domain, converter: Any = None) -> Feed:
-    """Decode and resize them as Keras' `image_dataset_from_directory` does, or with a converter.
+    """Return the folder's images as a feed, resized as `image_dataset_from_directory` does.
 
-    A subclassed model has no slots, and gets RGB images in the size of the first.
+    If there is a KerasHub `converter`, it resizes and scales them first. A subclassed model has no
+    slots, and gets RGB images in the size of the first.
     """
     shape = tuple(slots[0].shape or ()) if slots else (None, None, None, 3)
     first = len(shape) == 4 and shape[1] in _CHANNELS and shape[3] not in _CHANNELS

@@ -18,7 +18,7 @@ TreePath = tuple[str | int, ...]
 
 
 def leaves(tree: Any, path: TreePath = ()) -> Iterator[tuple[TreePath, Any]]:
-    """The tensors of a nest in the order of `tf.nest.flatten`: dicts go by sorted key."""
+    """Yield each leaf's path and tensor. As in `tf.nest.flatten`, dicts go by sorted key."""
     if isinstance(tree, Mapping):
         for key in sorted(tree):
             yield from leaves(tree[key], (*path, str(key)))
@@ -40,6 +40,7 @@ def with_leaves(tree: Any, values: Iterable[Any]) -> Any:
 
 
 def layout(tree: Any) -> str:
+    """Return the form of a nest: `single`, `list`, `dict` or `nested`."""
     paths = [path for path, _ in leaves(tree)]
     if any(len(path) > 1 for path in paths):
         return "nested"
@@ -49,7 +50,7 @@ def layout(tree: Any) -> str:
 
 
 def symbolic(model: Any) -> tuple[Any, Any] | None:
-    """The nests of input and output tensors, which a subclassed model does not have."""
+    """Return the nests of input and output tensors, or None for a subclassed model."""
     if not getattr(model, "inputs", None):
         return None
     # Keras 3 builds a Sequential model on a Functional one.
@@ -62,7 +63,7 @@ def source_layer(tensor: Any) -> Any:
 
 
 def is_ragged(tensor: Any) -> bool:
-    """Keras 2 tells it by a symbolic tensor's spec, and Keras 3 by an attribute."""
+    """Return whether a symbolic tensor is ragged. Keras 2 has a spec for it, Keras 3 a flag."""
     spec = getattr(tensor, "type_spec", None)
     return isinstance(spec, tf.RaggedTensorSpec) or getattr(tensor, "ragged", False) is True
 
@@ -74,7 +75,7 @@ def dtype_name(tensor: Any) -> str:
 
 
 def authored(layer: Any) -> bool:
-    """False for the names that Keras makes up from a layer's class."""
+    """Return whether the model's author chose the layer's name, and Keras did not make it up."""
     squeezed = type(layer).__name__.lower().replace("_", "")
     made_up = (
         rf"(?:{squeezed}|private{squeezed}|input|functional|model|kerastensor(?:\d+CLONE)?)\d*"
@@ -98,7 +99,7 @@ def input_slots(tree: Any) -> list[Slot]:
 
 
 def output_slots(tree: Any, tensors: Any = None) -> list[Slot]:
-    """Slots for a nest of outputs. `tensors` are the model's symbolic outputs, if it has any."""
+    """Return the slots for a nest of outputs. `tensors` are the symbolic outputs, if any."""
     found = list(leaves(tree))
     layers = [source_layer(tensor) for tensor in flatten(tensors)] or [None] * len(found)
     claims = [_claim(path, layer) for (path, _), layer in zip(found, layers, strict=True)]
@@ -129,6 +130,7 @@ def _shape(tensor: Any) -> Shape | None:
 
 
 def _claim(path: TreePath, layer: Any) -> str | None:
+    """Return the name that the author gave an output: its dict key, or else its layer's name."""
     if path and isinstance(path[-1], str):
         return path[-1]
     # An input that is passed through has its name as an input; an artifact cannot use it twice.
@@ -138,7 +140,10 @@ def _claim(path: TreePath, layer: Any) -> str | None:
 
 
 def output_names(slots: Sequence[Slot], inputs: Iterable[str]) -> Iterator[str]:
-    """In a file: the author's name, else the place in a dict, else the layer's, else a number."""
+    """Yield a unique name for each output of an exported file.
+
+    It is the author's name, or else its path in a dict, or else its layer's name, or else a number.
+    """
     promised = [_plainest(slot.promised) for slot in slots]
     taken = {*inputs, *promised}
     for number, (slot, name) in enumerate(zip(slots, promised, strict=True)):
@@ -152,5 +157,5 @@ def output_names(slots: Sequence[Slot], inputs: Iterable[str]) -> Iterator[str]:
 
 
 def _plainest(names: Sequence[str]) -> str | None:
-    """Of the ways to join nested keys, the one that every format takes."""
+    """Return the first name without a dot or a slash, which every format takes, if there is one."""
     return min(names, key=lambda name: bool(re.search("[./]", name)), default=None)

@@ -1,4 +1,4 @@
-"""Has some of a model's layers run another call than their own, for as long as a trace takes."""
+"""Replaces the `call` of some of a model's layers for a while, such as during a trace."""
 
 from __future__ import annotations
 
@@ -29,12 +29,14 @@ def remedied_calls(model: Any, remedies: Iterable[str]) -> list[NewCall]:
 
 
 def _like(own: Callable[..., Any], other: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function with the signature of `own`, which calls `other(own, ...)`."""
     return functools.wraps(own)(lambda *args, **kwargs: other(own, *args, **kwargs))
 
 
 @contextlib.contextmanager
 def in_place(calls: Sequence[NewCall], method: str = "call") -> Iterator[None]:
-    # Past `__setattr__`, with which Keras would track the call as state.
+    """Within this scope, give each layer its new function in place of `method`."""
+    # This bypasses `__setattr__`, in which Keras would track the function as state.
     own = [(part.__dict__, part.__dict__.get(method)) for part, _ in calls]
     for part, call in calls:
         part.__dict__[method] = call

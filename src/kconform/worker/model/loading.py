@@ -43,7 +43,7 @@ class NotLoaded(InputError):
 
 @contextlib.contextmanager
 def blamed_on(case: Case, what: str) -> Iterator[None]:
-    """An exception from the case's own code is bad input, not a finding."""
+    """Turn an exception from the case's own code into an InputError, since it is no finding."""
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -100,18 +100,25 @@ def _why_not_loaded(case: Case, error: BaseException) -> tuple[str, str]:
 
 
 def _root(error: BaseException) -> BaseException:
-    """Keras wraps an error once for each level of the config, and quotes that level."""
+    """Return the error that began a failed deserialization.
+
+    Keras wraps an error once for each level of the config, and quotes that level.
+    """
     inner = error.__cause__ or error.__context__
     return _root(inner) if inner and "could not be deserialized" in str(error) else error
 
 
 def label(case: Case) -> str:
+    """Return the name by which messages refer to the case."""
     return case.setup.model_file or case.path or case.name
 
 
 @contextlib.contextmanager
 def in_turn(case: Case) -> Iterator[None]:
-    """A user's script may fetch weights or write files, so no two workers run it at once."""
+    """Hold a lock on the user's script, so that no two workers run it at once.
+
+    A script may fetch weights or write files.
+    """
     with contextlib.ExitStack() as held:
         if case.path and not case.setup.model_file:
             with contextlib.suppress(OSError):
@@ -141,6 +148,7 @@ def keras_settings() -> tuple[object, ...]:
 
 
 def load_module(case: Case, folder: Path) -> ModuleType:
+    """Run the case's source as a new module, and return that."""
     first_state()
     _reset_keras(case)
     # AutoGraph reads the source back, so it has to be in a file.
@@ -215,5 +223,6 @@ def given_inputs(case: Case, module: ModuleType) -> Feed | None:
 
 
 def tables_of(model: Any) -> list[Any]:
+    """Return the lookup tables and other TensorFlow resources that the model's layers hold."""
     held = (each for layer in model._flatten_layers() for each in vars(layer).values())
     return [t for t in held if isinstance(t, tf.saved_model.experimental.TrackableResource)]

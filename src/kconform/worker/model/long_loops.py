@@ -25,7 +25,10 @@ _NAME = "kconform_long_loop"
 
 class LongLoops:
     def __init__(self, model: Any) -> None:
-        """A cell of the user's may do in Python what a trace would leave out."""
+        """Find the RNN layers whose cells are Keras' own.
+
+        A user's cell may do things in Python that a trace would leave out.
+        """
         cells = [getattr(keras.layers, name) for name in _CELLS]
         self._loops = [
             (layer, partial(_run, layer.inner_loop, _as_function(layer.inner_loop)))
@@ -35,6 +38,7 @@ class LongLoops:
         ]
 
     def traced(self) -> AbstractContextManager[None]:
+        """Return a scope in which those layers run their long loops as traced functions."""
         return in_place(self._loops, "inner_loop")
 
 

@@ -28,6 +28,7 @@ _MOST_ROWS, _MOST_BATCHES, _MOST_ELEMENTS = 4096, 32, 2**22
 
 
 def suitable(case: Case, slots: Sequence[Slot], network: Network | None, seed: int = 0) -> Feed:
+    """Return made-up inputs for the slots, with values that suit the layers that read them."""
     rng = np.random.default_rng(seed)
     refs: list[Any] = interface.flatten(network.inputs) if network else [None] * len(slots)
     pools = [
@@ -49,7 +50,7 @@ def suitable(case: Case, slots: Sequence[Slot], network: Network | None, seed: i
 
 
 def _vocabulary(slot: Slot, readers: Sequence[Any]) -> list[Any]:
-    """The values that its readers tell apart, with one that they do not know if they take any."""
+    """Return the values that an input's readers tell apart, and an unknown one if they take any."""
     pool: list[Any] = []
     text = slot.dtype == "string"
     for layer in readers:
@@ -71,7 +72,10 @@ def _vocabulary(slot: Slot, readers: Sequence[Any]) -> list[Any]:
 
 
 def _rows(slots: Sequence[Slot], pools: Sequence[Sequence[Any]]) -> int | None:
-    """Enough to go through each vocabulary, in whole batches. None for the usual number."""
+    """Return how many rows it takes to go through each vocabulary, in whole batches.
+
+    Return None if the usual number will do, or if the inputs have no batch size in common.
+    """
     batches = {slot.shape[0] if slot.shape else 0 for slot in slots}
     if not any(pools) or len(batches) > 1 or 0 in batches:
         return None
@@ -90,7 +94,7 @@ def _sizes(slot: Slot) -> list[int]:
 
 
 def _readers(network: Network | None, source: Ref, transparent: tuple[str, ...]) -> list[Any]:
-    """The layers that are first to interpret an input, with the layers inside them."""
+    """Return the first layers that interpret an input, with the layers inside them."""
     carriers, readers = {source}, []
     for call in network.calls if network else ():
         if carriers.intersection(call.operands):
@@ -107,12 +111,14 @@ def _with_inner(call: Call) -> list[Any]:
 
 
 def _tables(readers: Sequence[Any]) -> list[int]:
+    """Return the number of rows of each embedding among the readers."""
     return [reader.input_dim for reader in readers if type(reader).__name__ == "Embedding"]
 
 
 def _drawn(
     slot: Slot, sizes: list[int], readers: Sequence[Any], tables: Sequence[int], rng: Any
 ) -> Any:
+    """Return random values in the range that the input's readers expect."""
     if slot.dtype == "string":
         return np.resize(np.array(["one", "two words", "größe", ""], object), sizes)
     kinds = {type(reader).__name__: reader for reader in reversed(readers)}
@@ -149,7 +155,7 @@ def _drawn(
 
 
 def _unpadded(sizes: Sequence[int]) -> Array:
-    """Ones, with zeros for padding at the end of every second row, and of a lone row."""
+    """Return a mask of ones, with zeros for padding at the end of every second or a lone row."""
     mask = np.ones(sizes, int)
     if len(sizes) > 1 and sizes[1] > 2:
         mask[min(1, sizes[0] - 1) :: 2, sizes[1] - sizes[1] // 3 :] = 0
@@ -157,7 +163,10 @@ def _unpadded(sizes: Sequence[int]) -> Array:
 
 
 def _picture(sizes: Sequence[int], rng: Any) -> Any:
-    """From 0 to 1. An image gets patches of colour, since pooling averages white noise away."""
+    """Return random values from 0 to 1.
+
+    An image gets patches of colour, since pooling would average white noise away.
+    """
     fine = rng.random(sizes)
     if len(sizes) != 4 or min(sizes[1:3]) < 16:
         return fine

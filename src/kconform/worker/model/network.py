@@ -54,7 +54,7 @@ class Network:
     models: tuple[Call, ...] = ()
 
     def run(self, inputs: Iterable[Any]) -> dict[Ref, Any]:
-        """Every tensor's value at inference, from arrays or tensors."""
+        """Return every tensor's value at inference. The inputs may be arrays or tensors."""
         tensors = map(backend.as_tensor, inputs)
         values = dict(zip(interface.flatten(self.inputs), tensors, strict=True))
         with backend.inference():
@@ -64,7 +64,7 @@ class Network:
         return values
 
     def weights_behind(self) -> list[set[int]]:
-        """For each output, the ids of the weights that it is computed from."""
+        """Return for each output the ids of the weights that it is computed from."""
         behind: dict[Ref, set[int]] = {}
         for call in self.calls:
             own = set(map(id, getattr(call.operation, "weights", ())))
@@ -74,7 +74,10 @@ class Network:
 
 
 def mapped(tree: Any, kind: type | Callable[[Any], bool], change: Callable[[Any], Any]) -> Any:
-    """A nest of lists, tuples, dicts and slices, with the leaves of one kind changed."""
+    """Return the nest of lists, tuples, dicts and slices with `change` applied to some leaves.
+
+    `kind` selects them. It is their type, or a function that tests for them.
+    """
     if isinstance(tree, kind) if isinstance(kind, type) else kind(tree):
         return change(tree)
     if isinstance(tree, Mapping):
@@ -103,7 +106,7 @@ def _ref(tensor: Any) -> Ref:
 
 
 def network_of(model: Any) -> Network | None:
-    """None for a subclassed model, and for one that was built with eager execution off."""
+    """Return the model's network, or None if it is subclassed or was built in graph mode."""
     tensors = interface.symbolic(model)
     if tensors is None or not all(map(_is_symbolic, interface.flatten(tensors))):
         return None
@@ -115,7 +118,7 @@ def network_of(model: Any) -> Network | None:
 
 
 def _inline(model: Any, given: list[Ref], calls: list[Call], models: list[Call]) -> Any:
-    """Append a model's calls, and give its outputs."""
+    """Append the model's calls to `calls`, and return its outputs as a nest of Refs."""
     graph = getattr(model, "_functional", None) or model
     refs = dict(zip(map(id, interface.flatten(graph.input)), given, strict=True))
 
@@ -143,6 +146,7 @@ def _inline(model: Any, given: list[Ref], calls: list[Call], models: list[Call])
 
 
 def _can_inline(operation: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
+    """Return whether this is a call of a nested model whose own calls can take its place."""
     tensors = interface.symbolic(operation) if isinstance(operation, keras.Model) else None
     # A mask that is handed to a model reaches its layers in a way that the graph does not show.
     if tensors is None or len(args) != 1 or refs_in(kwargs):

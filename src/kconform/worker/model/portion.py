@@ -81,7 +81,10 @@ def _needed(network: Network, starts: Collection[Ref], outputs: Sequence[Ref]) -
 def _require_same(
     case: Case, part: Any, feeds: Sequence[Feed], expected: Sequence[Sequence[Any]]
 ) -> None:
-    """A mask travels beside a tensor, and may be lost where the model is cut."""
+    """Raise InputError unless the part alone gives the same values as in the whole model.
+
+    A Keras mask travels beside its tensor, and may be lost where the model is cut.
+    """
     slots = interface.input_slots(part.input)
     eager = EagerModel(
         part, lambda feed: tf.nest.pack_sequence_as(part.input, [feed[s.label] for s in slots])
@@ -99,7 +102,10 @@ def _require_same(
 
 
 def ways_around(model: Any, blockers: Collection[str]) -> Iterator[tuple[list[str], list[str]]]:
-    """Yield the layers for `--from` and `--until` that leave these out and keep most weights."""
+    """Yield the layers for `--from` and `--until` with which the `blockers` are left out.
+
+    Only a part that keeps at least half of the weights is offered.
+    """
     network = network_of(model)
     if network is None:
         return

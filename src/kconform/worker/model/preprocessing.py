@@ -1,4 +1,4 @@
-"""What a KerasHub model's `predict` does to its inputs. Its `call` does not, nor does its file."""
+"""The preprocessing that a KerasHub model has in `predict`, but not in `call` or its file."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def image_converter_of(model: Any) -> Any:
 
 
 def at_own_image_size(model: Any, slots: Sequence[Slot]) -> list[Slot]:
-    """Return the inputs, with the size that the model was trained at for images of any size."""
+    """Return the inputs, with each dynamic image size set to the one the model was trained at."""
     size = getattr(image_converter_of(model), "image_size", None)
 
     def sized(slot: Slot) -> Slot:
@@ -31,7 +31,7 @@ def at_own_image_size(model: Any, slots: Sequence[Slot]) -> list[Slot]:
 
 
 def left_to_the_caller(model: Any) -> str | None:
-    """Return the preprocessing in words, for a model of KerasHub."""
+    """Return a note on the preprocessing that a KerasHub model's caller must do, or else None."""
     if not any(cls.__module__.startswith("keras_hub.") for cls in type(model).__mro__):
         return None
     preprocessor = getattr(model, "preprocessor", None)

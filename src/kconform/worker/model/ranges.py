@@ -19,7 +19,7 @@ Domain = Mapping[str, Range]
 
 
 def limits_of(slot: Slot) -> Range | None:
-    """Return all that the input's dtype holds, as floats or as integers. None for other dtypes."""
+    """Return the least and the greatest value of the input's dtype, or None if it is no number."""
     dtype = tf.as_dtype(slot.dtype)
     if dtype.is_floating:
         return float(dtype.min), float(dtype.max)
@@ -72,7 +72,11 @@ def is_within(feed: Feed, ranges: Domain) -> bool:
 
 
 def moved_into(feed: Feed, ranges: Domain) -> Feed:
-    """Return made-up inputs within their ranges. Only those wholly outside one are spread on it."""
+    """Return made-up inputs shifted and scaled into their ranges.
+
+    Values that overlap their range keep their spread, as far as it fits. Those that lie wholly
+    outside are spread over all of it.
+    """
     moved = dict(feed)
     for name, (low, high) in ranges.items():
         value, span = feed[name], span_of(feed[name])

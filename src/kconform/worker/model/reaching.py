@@ -43,6 +43,7 @@ class Reached:
 def reaching(
     model: EagerModel, batches: Sequence[Batch], slots: Sequence[Slot], ranges: Domain
 ) -> Reached:
+    """Return further batches that reach the classes, labels and clamps that these ones miss."""
     first, unreached = batches[0], dict[Goal, Array]()
     shapes: dict[str, tuple[int, ...]]
     for batch in batches:
@@ -65,13 +66,13 @@ def reaching(
             found.append(first.varied(Variation(variations.replaced, (feed,), where)))
             unreached, idle = dict(left), 0
         else:
-            # Goals can be in each other's way.
+            # Goals can be in each other's way, so aim at fewer at once.
             at_once, idle = max(1, min(at_once, _count(unreached)) // 8), idle + 1
     return Reached(found, _in_words(unreached))
 
 
 def _margins(model: EagerModel, feed: Feed) -> dict[Goal, tf.Tensor]:
-    """Empty if Keras refuses the feed."""
+    """Return the margins of a call with this feed, or nothing if Keras refuses it."""
     progress()
     try:
         return margins(lambda: model.tensors(feed))
@@ -84,7 +85,10 @@ def _margins(model: EagerModel, feed: Feed) -> dict[Goal, tf.Tensor]:
 def _climbed(
     model: EagerModel, start: Feed, unreached: Units, aims: Units, ranges: Domain
 ) -> tuple[Feed, Units]:
-    """Move the floats towards the aims. Return the best feed, and what it leaves unreached."""
+    """Follow the gradient of the float inputs towards the `aims`.
+
+    Return the best feed on the way, and the units that it leaves unreached.
+    """
     feed, best = start, (start, unreached)
     sizes = {name: float(value.std()) or 1.0 for name, value in start.items() if _moves(value)}
     for step in range(_STEPS):
@@ -118,7 +122,7 @@ def _moves(value: Array) -> bool:
 
 
 def _slopes(tape: tf.GradientTape, total: tf.Tensor, floats: Feed) -> Feed | None:
-    """None if there is no gradient to follow."""
+    """Return the gradient of `total` for each float input, or None if there is none to follow."""
     try:
         slopes = tape.gradient(total, floats)
     except (LookupError, tf.errors.OpError):

@@ -47,6 +47,7 @@ def _arrays(path: str, key: str | None, version: tuple[int, int]) -> Feed:
 
 
 def _mapped(path: str, member: zipfile.ZipInfo) -> Array:
+    """Return a memory map of an uncompressed member of an .npz file."""
     with Path(path).open("rb") as file:
         file.seek(member.header_offset)
         file.seek(sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))), 1)
@@ -57,7 +58,10 @@ def _mapped(path: str, member: zipfile.ZipInfo) -> Array:
 
 
 def rows_of(array: Array, rows: Any) -> Array:
-    """A map of its own is gone afterwards, and so are the pages that were read through it."""
+    """Return `array[rows]` in memory.
+
+    A mapped array is read through a new map, so that the pages that were read are freed with it.
+    """
     if not isinstance(array, np.memmap):
         return np.asarray(array[rows])
     order: Any = "C" if array.flags.c_contiguous else "F"
@@ -67,6 +71,8 @@ def rows_of(array: Array, rows: Any) -> Array:
 
 
 class LazyFeed(Mapping[str, Array]):
+    """A feed that reads each array when it is asked for, and keeps none."""
+
     def __init__(self, readers: Mapping[str, Callable[[], Array]]) -> None:
         self._readers = readers
 

@@ -48,7 +48,7 @@ def from_csv(path: str, slots: Sequence[Slot]) -> Feed:
 
 
 def _mark(path: str) -> str:
-    """Return what stands between the cells. A comma may also stand in a number."""
+    """Return the character between the cells. A comma is tried last, since numbers may have one."""
     return next((mark for mark in ";\t" if len(next(_read(path, mark))[1]) > 1), ",")
 
 
@@ -110,9 +110,12 @@ def _array(
 
 
 def _number(cell: str, decimal_comma: bool) -> int | float | None:
-    """Whole numbers stay integers, since a float would lose the last digits of a large id."""
+    """Return the number in a cell, or None if it has none.
+
+    Whole numbers stay integers, since a float would lose the last digits of a large id.
+    """
     if decimal_comma and "." in cell:
-        # It may stand between thousands.
+        # Beside decimal commas, a dot may stand between thousands.
         return None
     text = (cell.replace(",", ".") if decimal_comma else cell).strip().lower()
     try:

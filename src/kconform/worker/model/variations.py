@@ -94,9 +94,11 @@ def redrawn(
 
 @dataclass(frozen=True)
 class Variation:
+    """A way to make another feed from a given one."""
+
     function: Callable[..., Feed]
     arguments: tuple[Any, ...]
-    #: Ends the detail of a finding that shows only with it.
+    #: The words that end a finding's detail, if it shows only with this variation.
     where: str
 
     def __call__(self, feed: Feed) -> Feed:
@@ -104,6 +106,7 @@ class Variation:
 
 
 def probing(probe: Probe) -> Variation:
+    """Return the variation that makes a probe's feed."""
     shapes, ranges = dict(probe.shapes), {name: (low, high) for name, low, high in probe.ranges}
     if not ranges:
         return Variation(resized, (shapes, probe.seed), probe.where)
@@ -111,7 +114,11 @@ def probing(probe: Probe) -> Variation:
 
 
 def other_batch_sizes(feed: Feed, names: Sequence[str]) -> list[Variation]:
-    """The best first. Rows that are all the same cannot show that a converter mixes them."""
+    """Return the variations that add a row to these inputs, the best first.
+
+    If all the rows are the same, a different one is best: equal rows cannot show that a converter
+    mixes them.
+    """
     alike = all(feed[name].size and (feed[name] == feed[name][:1]).all() for name in names)
     functions = [one_new_row, one_more_row] if alike else [one_more_row]
     return [Variation(each, (list(names),), " at the second batch size") for each in functions]
@@ -122,7 +129,9 @@ def batch_size(names: Sequence[str], count: int) -> Variation:
 
 
 def other_lengths(feed: Feed, slots: Sequence[Slot]) -> Iterator[list[Variation]]:
-    """Longer ones and shorter ones for the dynamic axes besides the batch, the best first.
+    """Yield the variations that lengthen the inner dynamic axes, then those that shorten them.
+
+    In each list the best comes first.
 
     Odd sizes that differ by axis show most. A model may need squares, or multiples of its strides.
     """
@@ -149,7 +158,7 @@ def _resized(slot: Slot, sizes: Sequence[int], rule: Callable[[int, int], int]) 
 
 
 def other_scales(feed: Feed) -> list[Variation]:
-    """For a model that the given inputs saturate, or leave idle."""
+    """Return variations that scale the floats, for a model that they saturate or leave idle."""
     if not any(value.dtype.kind == "f" for value in feed.values()):
         return []
     factors = (2.0**-3, 2.0**-6, 2.0**-9, 2.0**-12, 8.0, -1.0)
@@ -157,7 +166,10 @@ def other_scales(feed: Feed) -> list[Variation]:
 
 
 def other_rows(feed: Feed, dynamic: Sequence[str]) -> list[Variation]:
-    """For a discrete output, which few rows are near enough to change."""
+    """Return variations that resample the inputs, with many rows if the batch is dynamic.
+
+    They are for a discrete output, where few rows are near enough to a boundary to change.
+    """
     sizes = {name: value.shape for name, value in feed.items() if value.size and value.ndim}
     rows = min(64, max(2, 2**18 // max([1, *(feed[name][:1].size for name in sizes)])))
     shapes = {n: (rows, *shape[1:]) if n in dynamic else shape for n, shape in sizes.items()}

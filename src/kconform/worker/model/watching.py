@@ -1,4 +1,4 @@
-"""Shows a function each op that TensorFlow runs eagerly."""
+"""Calls a function for each op that TensorFlow runs eagerly."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tensorflow.python.framework import op_callbacks
 
 @contextlib.contextmanager
 def watching(watch: Callable[[str, Any, Any, Any], None]) -> Iterator[None]:
-    """`watch` gets an op's type, inputs, attributes and outputs. Ops being traced are left out."""
+    """Within this scope, call `watch` with each eager op's type, inputs, attributes and outputs."""
 
     def callback(
         op: str, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None

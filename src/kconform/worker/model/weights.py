@@ -30,6 +30,7 @@ def saved(subject: Subject, folder: Path) -> str:
 
 
 def restore(model: Any, path: str) -> None:
+    """Give the model the weights that `saved` wrote."""
     model.set_weights(pickle.loads(Path(path).read_bytes()))
     for layer in model._flatten_layers():
         if isinstance(layer, keras.layers.Normalization):
@@ -38,7 +39,10 @@ def restore(model: Any, path: str) -> None:
 
 
 def carried(subject: Subject) -> Case:
-    """Return the case with which any back end builds the subject's model, and does not run it."""
+    """Return a case with which any back end builds this model with the same weights.
+
+    It is set to convert only, so that building it does not run the model.
+    """
     case = subject.case
     path = case.setup.weights or once(subject.shared, saved, lambda: saved(subject, subject.folder))
     setup = replace(case.setup, weights=path, random_weights=False, probes=(), fitness=None)
@@ -64,7 +68,10 @@ def randomize(model: Any, inputs: Any) -> None:
 
 
 def _settle_batch_norms(model: Any, inputs: Any) -> None:
-    """Statistics that fit the activations keep a deep network's signal from fading."""
+    """Set each batch normalization's statistics to those of these inputs.
+
+    Statistics that fit the activations keep a deep network's signal from fading.
+    """
     norms = [x for x in model._flatten_layers() if isinstance(x, keras.layers.BatchNormalization)]
     settings = [(layer, layer.momentum, layer.trainable) for layer in norms]
     for layer in norms:

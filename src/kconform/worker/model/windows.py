@@ -17,7 +17,11 @@ _CONVOLUTIONS = ("Conv", "Conv2D", "Conv3D", "DepthwiseConv2dNative")
 
 
 def fit(model: EagerModel, feed: Feed, shorter: Feed) -> bool:
-    """Makes the model's first call with `shorter`. It must work with `feed`."""
+    """Return whether Keras takes `shorter`, and every convolution and pooling window fits in it.
+
+    The model must work with `feed`. It must not have been called with `shorter` before, since a
+    cached call runs no ops to watch.
+    """
     unset: list[str] = []
 
     def watch(op: str, inputs: Any, attrs: Any, outputs: Any) -> None:

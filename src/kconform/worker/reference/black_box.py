@@ -21,7 +21,7 @@ _SPREAD = 8
 
 
 class BlackBox:
-    """The runs of a model on one stream of feeds. Each is made once, when it is first needed."""
+    """A model's noisy runs on one sequence of feeds. Each is made once, when first needed."""
 
     def __init__(self, subject: Subject, feeds: Sequence[Feed], precision: Precision) -> None:
         self._eager = subject.eager
@@ -42,10 +42,11 @@ class BlackBox:
         measured = allowance(clean, runs)
         if measured is None or clean.dtype.kind not in "fc":
             return measured
-        # No input shows the rounding of the last op, nor a runtime's approximation of a function.
+        # Noise in the inputs shows neither the rounding of the last op, nor a runtime's
+        # approximation of a function. So the allowance has a floor.
         size = np.abs(np.where(np.isfinite(clean), clean, 0))
-        # Nor that of the model's own coefficients, as in an interpolation, whose error follows the
-        # size of an element's neighbours.
+        # Nor does it show the rounding of the model's own coefficients, as in an interpolation.
+        # That error follows the size of an element's neighbours.
         neighbours = min(size.max(), _SPREAD * np.median(size)) if size.size else 0
         size = np.maximum(size, max(neighbours, SATURATION_FLOOR))
         return np.asarray(np.maximum(measured, MARGIN * ULPS * self._epsilon * size.astype(float)))
@@ -55,7 +56,7 @@ class BlackBox:
         originals = [np.array(weight.numpy()) for weight in weights]
 
         def moved(value: Array) -> Array:
-            """Run 0 moves every number up, run 1 down, and the rest at random."""
+            """Return the floats moved a little: up in run 0, down in run 1, and else at random."""
             if value.dtype.kind != "f":
                 return value
             sign = 1 - 2 * (run if run < 2 else rng.integers(0, 2, value.shape, np.int8))

@@ -36,7 +36,7 @@ class Loan:
     """What a worker on TensorFlow is asked to measure."""
 
     case: Case
-    #: The stream of calls, and a name that is the same whenever they are.
+    #: The calls, and a name that identifies them, so that their noisy runs can be reused.
     feeds: Sequence[Feed]
     name: str
     has_losses: bool
@@ -48,6 +48,8 @@ class Loan:
 
 @dataclass(frozen=True)
 class Lent:
+    """The answer to a Loan: the value that TensorFlow gives, and its allowance."""
+
     value: Array
     allowance: Array | None
     #: The elements that one run computes, and whether that takes long.
@@ -60,6 +62,8 @@ def sensitivity_of(subject: Subject) -> Sensitivity:
 
 
 class Borrowed(Sensitivity):
+    """A Sensitivity that borrows allowances from TensorFlow, or else measures a black box."""
+
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
         self._name = os.urandom(8).hex()
@@ -102,8 +106,9 @@ class Borrowed(Sensitivity):
         if own is None or lent is None or not agrees.any():
             return own
         assert lent.allowance is not None
-        # TensorFlow's allowance also covers its own approximations, as in a bicubic resize. Those
-        # make it another function, unless the model itself is that sensitive.
+        # TensorFlow's allowance also covers its own approximations, as in a bicubic resize. So it
+        # is used only where the two back ends are near, or where the model's own sensitivity
+        # explains their difference. Elsewhere they compute different functions.
         agrees &= near | (apart <= MARGIN * own)
         return np.where(agrees, lent.allowance, own)
 

@@ -25,6 +25,7 @@ _RESPONSE = 2e-6
 def doubt_about(
     subject: Subject, samples: Sequence[Sample], sensitivity: Sensitivity
 ) -> Reason | None:
+    """Return why agreeing with these samples would prove nothing, or None if it would count."""
     if any(change.action is Action.PREDICT for change in subject.case.changes):
         # The fault that is predicted may well leave only NaN, or ignore the inputs.
         return None
@@ -44,6 +45,7 @@ def doubt_about(
 
 
 def notes_on(subject: Subject) -> Iterator[str]:
+    """Yield what the user should know about the inputs and the limits of the check."""
     if limit := subject.case.setup.limit:
         yield f"floats were held to your own limit, atol={limit[0]:g} and rtol={limit[1]:g}"
     if sizes := [
@@ -73,7 +75,7 @@ def _with_nan(subject: Subject) -> Iterator[str]:
 
 
 def _differ_by_batch(subject: Subject, samples: Sequence[Sample]) -> bool:
-    """Whether another given batch of the same shape has other outputs than the first."""
+    """Return whether another given batch of the same shape has other outputs than the first."""
     if subject.eager.changes:
         return False
     given = (each for each, batch in zip(samples, subject.batches, strict=False) if batch.number)
@@ -98,7 +100,7 @@ def _ignores_input(subject: Subject, sample: Sample) -> bool:
 
 
 def _other(value: Array, scale: float) -> Array:
-    """Different values that are likely to be valid too."""
+    """Return different values that are likely to be valid too."""
     rolled = np.roll(value, 1) if value.ndim else value
     if value.dtype.kind == "f":
         return np.asarray(rolled * scale + 0.125, value.dtype)

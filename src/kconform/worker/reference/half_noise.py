@@ -56,7 +56,10 @@ class HalfNoise:
         return [tf.convert_to_tensor(_rounded(value, up)), *results[1:]]
 
     def _in_half(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
-        """An op that the model itself has in fp16. A runtime may compute it in fp32 and round."""
+        """Return the noisy results of an op that the model itself has in fp16.
+
+        A runtime may compute such an op in fp32, and round afterwards.
+        """
         if op.type in EXACT:
             return None
         wide = [replace(each, tensor=_widened(each.tensor)) for each in operands]
@@ -94,7 +97,10 @@ class MixedNoise:
         return self._single(op, operands, results)
 
     def _is_held_in_half(self, op: Op, operands: Sequence[Value], results: list[Any]) -> bool:
-        """Go by its values, since a converter renames, transposes and splits a weight."""
+        """Return whether the op gives a weight that the artifact holds in fp16.
+
+        This goes by its values, since a converter renames, transposes and splits weights.
+        """
         stored = not operands or op.type == "ReadVariableOp"
         if not stored or not results or results[0].dtype != tf.float32:
             return False

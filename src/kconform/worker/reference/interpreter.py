@@ -24,7 +24,7 @@ _CASES = frozenset({"Case", "StatelessCase"})
 _CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 _PASS_THROUGH = frozenset({"Identity", "IdentityN", "StopGradient", "Snapshot"})
 _SHAPE_ONLY = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
-#: In a hurried run, TensorFlow itself takes a loop's trips after these.
+#: In a hurried run, a loop is interpreted for this many trips, and TensorFlow runs the rest.
 _FIRST_TRIPS = 64
 
 
@@ -65,7 +65,7 @@ class Op:
 
 
 def _channels_last(convolution: Any, arguments: dict[str, Any]) -> Any:
-    """The CPU has a channels-first convolution only through XLA."""
+    """Run a channels-first convolution as channels-last. The CPU has the former only with XLA."""
     rank = arguments["input"].shape.rank
     order = [0, *range(2, rank), 1]
     moved = {name: [arguments[name][axis] for axis in order] for name in ("strides", "dilations")}
@@ -104,7 +104,10 @@ class Program:
         return other
 
     def split(self) -> list[Program]:
-        """A program for each group of results that share no op. Side effects are left out."""
+        """Return a program for each group of results, where no two groups share an op.
+
+        Side effects are left out.
+        """
         name, rets = self._main.signature.name, self._main.ret
         ends = [rets[arg.name] for arg in self._main.signature.output_arg]
         parts = []
@@ -133,6 +136,7 @@ class Program:
         return [values[end] for end in ends]
 
     def _entering(self, op: Op, value: Value) -> Value:
+        """Return an input or a constant after the hook has seen it."""
         changed = self._hook(op, [], [value.tensor]) if self._hook else None
         return replace(value, tensor=changed[0]) if changed else value
 
@@ -202,7 +206,10 @@ class Program:
 
 
 def _finished(cond: str, body: str, state: Sequence[Value], start: Sequence[Value]) -> list[Value]:
-    """Return the state after the rest of the loop. What no trip has changed stays that object."""
+    """Let TensorFlow run the rest of a loop, and return its final state.
+
+    A value that no trip has changed stays the same object.
+    """
     ends = tf.raw_ops.While(input=[value.tensor for value in state], cond=cond, body=body)
     return [
         now if now is first and _is_unchanged(now.tensor, end) else replace(now, tensor=end)
@@ -211,14 +218,17 @@ def _finished(cond: str, body: str, state: Sequence[Value], start: Sequence[Valu
 
 
 def _is_unchanged(before: Any, after: Any) -> bool:
-    """A branch may hand a value on for many trips, and change it in a later one."""
+    """Return whether the rest of a loop left this value as it was.
+
+    A branch may hand a value on for many trips, and change it in a later one.
+    """
     if before.dtype in (tf.resource, tf.variant):
         return bool(before.dtype == tf.resource)
     return np.array_equal(before, after)
 
 
 def _independent(plan: Sequence[Op], ends: Sequence[str]) -> Iterator[tuple[list[int], list[Op]]]:
-    """Groups of places among `ends`, each with the ops that it needs."""
+    """Yield groups of positions in `ends` that share no op, each with the ops that it needs."""
     makers = {name: step for step, op in enumerate(plan) for name in op.results}
     groups: list[tuple[list[int], set[int]]] = []
     for place, end in enumerate(ends):
@@ -245,7 +255,7 @@ def _truth(value: Value) -> bool:
 
 
 def _plan(fdef: Any) -> list[Op]:
-    """The ops that the function's results and side effects need, in an order that works."""
+    """Return the ops that the function's results and side effects need, in topological order."""
     nodes = {node.name: node for node in fdef.node_def}
 
     def producers(references: Iterable[str]) -> list[str]:
@@ -293,7 +303,10 @@ def _op(node: Any) -> Op:
 
 
 def _function(op_type: str) -> Any:
-    """Keras' `slice_update` uses an op of XLA's, and `tf.raw_ops` has none of those."""
+    """Return the Python function of an op.
+
+    Keras' `slice_update` uses an op of XLA's, and `tf.raw_ops` has none of those.
+    """
     return getattr(gen_xla_ops if op_type.startswith("Xla") else tf.raw_ops, op_type)
 
 

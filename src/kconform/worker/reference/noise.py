@@ -76,7 +76,7 @@ _LARGE = 2**14
 class Noise:
     """A hook for the interpreter. Run 0 moves every result up, run 1 down, the rest at random."""
 
-    #: Whether a quotient of numbers with few significant bits is on its right side of a whole one.
+    #: Whether a division of numbers with few significant bits is taken to be exact.
     exact_divisions = True
 
     def __init__(self, run: int) -> None:
@@ -104,11 +104,14 @@ class Noise:
             return [tf.convert_to_tensor(np.asarray(noisy, clean.dtype)), *results[1:]]
 
     def step(self, op: Op, operands: list[Any], results: list[Any]) -> Any:
-        """How far each element of the result moves."""
+        """Return how far each element of the result is moved."""
         return ULPS * _epsilon(results[0].dtype) * _scale(op, operands, results)
 
     def _transformed(self, name: re.Match[str], x: Array, result: Any) -> Any:
-        """Each part of each result is a sum over the whole signal."""
+        """Return the noisy result of a Fourier transform.
+
+        Each real and imaginary part is a sum over the whole signal, and has the error of that sum.
+        """
         clean, axes = np.asarray(result), tuple(range(-int(name["rank"] or 1), 0))
         total = np.abs(x).sum(axes, keepdims=True)
         if name["inverse"]:
@@ -146,7 +149,7 @@ class Noise:
 
 
 def _scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
-    """The magnitude whose rounding error the result inherits."""
+    """Return for each element the magnitude whose rounding error the result inherits."""
     size = np.abs(_wide(results[0]))
     if op.type in _SUMS:
         absolute = [tf.abs(t) if t.dtype.is_floating else t for t in operands]
@@ -176,7 +179,7 @@ def _scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
 
 
 def _terms(op: Op, operands: list[Any], result: Array) -> float:
-    """How many terms a runtime may add up one after another, for each element of the result."""
+    """Return how many terms a runtime may add one after another for each element of the result."""
     if op.type == "Cumsum":
         return int(operands[0].shape[int(operands[1])])
     return int(np.size(operands[0])) / max(1, result.size) if op.type in ("Sum", "Mean") else 1
@@ -192,7 +195,7 @@ def _batch_norm_scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
 
 
 def _short(tensors: Sequence[Any]) -> Any:
-    """A mask of the elements where every tensor uses at most half of its significand's bits."""
+    """Return a mask of the elements where every tensor uses at most half of its significand."""
     return functools.reduce(np.logical_and, (has_few_bits(np.asarray(t)) for t in tensors))
 
 
@@ -212,7 +215,7 @@ def _epsilon(dtype: Any) -> float:
 
 
 def _wide(tensor: Any) -> Array:
-    """The tensor as float64. A large float32 one stays as it is, or deep networks would be slow."""
+    """Return the tensor as float64. A large float32 one is kept, or deep networks would be slow."""
     array = np.asarray(tensor)
     return array if array.size > _LARGE and array.dtype == np.float32 else array.astype(np.float64)
 

@@ -22,7 +22,10 @@ class NoisyRuns:
         clean: Sequence[Value],
         steps: int,
     ) -> None:
-        """`run` takes a hook and a budget of ops. `clean` and `steps` are from a run without."""
+        """`run` takes a hook and a budget of ops, and `noise` makes the hook for a run's number.
+
+        `clean` and `steps` are the results and the number of ops of a run without noise.
+        """
         self._run, self._noise, self.clean = run, noise, clean
         # Noise can keep a loop from converging.
         self._budget = 10 * steps + 1000
@@ -34,7 +37,7 @@ class NoisyRuns:
         return each * (1 + len(self._runs))
 
     def allowance(self, tensor: int, count: int) -> Array | None:
-        """For one of the results, from the first `count` runs."""
+        """Return the allowance of one of the results, from the first `count` runs."""
         while len(self._runs) < count:
             try:
                 values = self._run(self._noise(len(self._runs)), self._budget)

@@ -18,7 +18,7 @@ from kconform.worker.reference.sensitivity import Sensitivity
 
 
 def compute(subject: Subject, sensitivity: Sensitivity) -> tuple[Reference, str]:
-    """The reference, and the layout of the model's outputs."""
+    """Return the reference, and the layout of the model's outputs."""
     tensors = subject.symbolic[1] if subject.symbolic else None
     samples, tree, doubt = samples_of(subject, sensitivity)
     tree = tensors if tree is None else tree
@@ -68,7 +68,7 @@ def samples_of(
 
 
 def in_precision(reference: Reference, sensitivity: Sensitivity, precision: Precision) -> Reference:
-    """The same values, with the allowances for an artifact that computes in this precision."""
+    """Return the reference with the allowances for an artifact that computes in this precision."""
 
     def changed(number: int, sample: Sample) -> Sample:
         values = [expected.value for expected in sample.outputs]

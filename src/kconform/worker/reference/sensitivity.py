@@ -27,7 +27,7 @@ from kconform.worker.reference.noisy_runs import NoisyRuns
 from kconform.worker.server import progress
 from kconform.worker.steps import Breakdown
 
-#: A large model gets fewer of those, so that they compute no more elements than this.
+#: A large model gets fewer confirming runs, so that they compute no more elements than this.
 MOST_ELEMENTS = 10**9
 
 
@@ -42,7 +42,7 @@ Measure = Callable[[int, bool], Array | None]
 
 
 class _Loops(NamedTuple):
-    #: For each result of the first call, as in `Value`.
+    #: For each result of the first call: the loops that computed it, as in `Value.loops`.
     of_results: list[frozenset[int]]
     some_are_long: bool
 
@@ -61,7 +61,10 @@ class Sensitivity:
         precision: Precision,
         shifts: Mapping[int, Array | None],
     ) -> list[Expected]:
-        """For a sample's outputs, and any losses that follow them."""
+        """Return a sample's outputs, and any losses after them, as expected values.
+
+        Each allowance is measured only when the judge asks for it.
+        """
         made, limit = [], self._subject.case.setup.limit
         # The user's limit is for values like the samples. At 1e6, rounding alone may exceed it.
         least = limit if self._subject.batches[sample].searched else None
@@ -79,7 +82,7 @@ class Sensitivity:
         return made
 
     def overflow(self, precision: Precision) -> str | None:
-        """Says where the model first leaves the range of a precision, if it does."""
+        """Return in words where the model first leaves the precision's range, if it does."""
         if precision.largest == math.inf:
             return None
         watch = RangeWatch(precision)
@@ -89,7 +92,7 @@ class Sensitivity:
         return watch.overflow
 
     def misses_a_table(self) -> bool:
-        """Whether some lookup gives only its default, in every sample."""
+        """Return whether some lookup gives only its default, in every sample."""
         hits: dict[str, bool] = {}
 
         def watch(op: Op, operands: Sequence[Value], results: list[Any]) -> None:
@@ -107,14 +110,14 @@ class Sensitivity:
         return not all(hits.values())
 
     def quantizes(self) -> bool:
-        """Whether the model rounds activations itself, as after quantization-aware training."""
+        """Return whether the model rounds activations, as after quantization-aware training."""
         with contextlib.suppress(Unmeasurable), self._measuring():
             kinds = ("FakeQuant", "QuantizeAndDequantize")
             return any(op.startswith(kinds) for op in self._traced().op_types())
         return False
 
     def clips(self) -> set[float]:
-        """The values at which the model clips its activations, as 6 after a ReLU6."""
+        """Return the values at which the model clips its activations, such as 6 for a ReLU6."""
         found: set[float] = set()
 
         def watch(op: Op, operands: Sequence[Value], results: list[Any]) -> None:
@@ -129,7 +132,7 @@ class Sensitivity:
         return found
 
     def loops(self, outputs: int) -> int:
-        """How many loops the outputs need: those that repeat and work on the model's inputs."""
+        """Return how many loops the outputs need that repeat and work on the model's inputs."""
         return len(frozenset().union(*self._loops.of_results[:outputs]))
 
     @cached_property
@@ -149,13 +152,18 @@ class Sensitivity:
         return self.elements > _COSTLY_ELEMENTS or self.has_long_loops
 
     def _previews(self, measure: Measure, precision: Precision) -> Iterator[Array | None]:
-        """Noise in only the first trips of a loop gives the least allowance, and the cheapest."""
+        """Yield allowances from a few runs, which are cheaper than the full one.
+
+        For long loops, the first have noise in only the first trips. That gives the least
+        allowance, and the cheapest.
+        """
         for hurried in (True, False) if self.has_long_loops else (False,):
             for count in precision.preview_runs:
                 with contextlib.suppress(Unmeasurable):
                     yield measure(count, hurried)
 
     def _full(self, measure: Measure, confirm: bool) -> Array | None:
+        """Return the full allowance. With `confirm`, it takes more runs if they are affordable."""
         first = measure(RUNS, False)
         affordable = min(CONFIRMING_RUNS, MOST_ELEMENTS // self.elements)
         return measure(affordable, False) if confirm and affordable > RUNS else first
@@ -190,13 +198,16 @@ class Sensitivity:
         return np.asarray(clean), allowed
 
     def _calls(self, sample: int) -> range:
-        """The samples that one run takes. A stateful model carries its errors from call to call."""
+        """Return the samples that one run must take to give this sample's results.
+
+        For a stateful model that is all of them, since it carries its errors from call to call.
+        """
         subject = self._subject
         return range(len(subject.batches)) if subject.eager.stateful else range(sample, sample + 1)
 
     @cached_property
     def _parts(self) -> list[Program]:
-        """One output's allowance takes only the runs of its own part of the model."""
+        """The independent parts of the trace. An output's allowance needs runs of only its own."""
         return [self._traced()] if self._subject.eager.changes else self._traced().split()
 
     def _noisy_runs(
@@ -251,6 +262,7 @@ class Sensitivity:
 
     @contextlib.contextmanager
     def _measuring(self) -> Iterator[None]:
+        """Run on the CPU within this scope, and turn an error into Unmeasurable."""
         if self._subject.case.graph_mode:
             raise Unmeasurable("noise needs eager execution")
         try:

@@ -21,7 +21,7 @@ _TINY, _HUGE = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
 def _of_exp(x: Array) -> Any:
-    """As a share of the result."""
+    """Return the error of exp(x), as a share of its result."""
     return (3 + 2 * np.abs(x)) * _ULP
 
 
@@ -34,7 +34,7 @@ def _of_atan(y: Array, *operands: Array) -> Any:
 
 
 def _of_pow(y: Array, x: Array, power: Array) -> Any:
-    """It is exp2(power * log2(x))."""
+    """Return the error of a power, which a shader computes as exp2(power * log2(x))."""
     log = np.log2(np.maximum(np.abs(x), _TINY))
     return np.abs(y) * (_of_exp(power * log) + np.log(2) * np.abs(power) * _of_log(log))
 
@@ -87,9 +87,10 @@ class _Shader(Noise):
 
 
 class ShaderNoise(MixedNoise):
-    """What a shader may get anyhow gets another value in each run, so what it reaches is unjudged.
+    """The hook for GPU shaders. It adds their errors, and varies what they leave undefined.
 
-    That is NaN, an infinity, and a function outside the domain of its bound.
+    Undefined are NaN, the infinities, and a function outside the domain of its bound. Such an
+    element gets another value in each run, so that the outputs that it reaches are not judged.
     """
 
     single = _Shader
@@ -119,12 +120,15 @@ class ShaderNoise(MixedNoise):
         return [tf.convert_to_tensor(value), *results[1:]]
 
     def _compared(self, result: Any, *operands: Any) -> Any:
-        """Anything may also be equal to the other operand, which no stand-in for it is."""
+        """Return an equality test's result, alternating by run where an operand is not finite.
+
+        An undefined value may equal the other operand, which the values of `_anything` never do.
+        """
         a, b = (~tf.math.is_finite(each) for each in operands)
         return tf.where(a | b, self._run % 2 == 0, result)
 
     def _anything(self, like: Array) -> Any:
-        """First the infinities, and then ordinary numbers."""
+        """Return this run's stand-in for an undefined value: an infinity, and later any number."""
         if self._run < 2:
             return (1 - 2 * self._run) * np.inf
         return self._rng.normal(0, 2, like.shape)

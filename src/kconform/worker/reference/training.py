@@ -144,7 +144,10 @@ class TrainingReference:
             raise NotApplicable("it draws random numbers in training, so no two steps agree")
 
     def _require_clonable(self, weights: Sequence[Array]) -> None:
-        """Each client gets a clone. What Keras loses in cloning is no fault of a route."""
+        """Raise NotApplicable unless a clone of the model takes the same step.
+
+        Each client gets a clone, and what Keras loses in cloning is no fault of a route.
+        """
         try:
             twin = keras.models.clone_model(self._model)
             twin.set_weights(self._model.get_weights())
@@ -197,7 +200,10 @@ def _require_trainable(subject: Subject) -> None:
 
 
 def training_reference(job: Job) -> TrainingReference:
-    """Raises NotApplicable or NotJudged if Keras takes no step that a route could be held to."""
+    """Return the reference for the job's model, which is made once for all routes.
+
+    Raise NotApplicable or NotJudged if Keras takes no step that a route could be compared with.
+    """
     job.emit("judging")
     shared, key = job.subject.shared, step_key(TrainingReference)
     if key not in shared:

@@ -1,4 +1,4 @@
-"""Probes drawn at random, on which the suite judges a file that the usual ones have passed."""
+"""Random probes, with which the suite tests a file that has passed the usual ones."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _SIZES, _VALUES = 3, 8
 def later(
     prober: Prober, attempt: Callable[[Probe], ProbeTrial | None], seed: int
 ) -> Iterator[ProbeTrial]:
+    """Yield the trials of a few random sizes, and then of a few random ranges of values."""
     rng = np.random.default_rng(seed)
     for _ in range(_SIZES):
         rows, *inner = (int(2 ** rng.uniform(0, most)) for most in (4, 6, 6))

@@ -43,7 +43,10 @@ _MOST_DRAWS = 4
 
 
 class Prober:
-    """Gives the probes that Keras takes, within a domain. An empty domain leaves the values."""
+    """Chooses probes within a domain, and yields a trial for each one that Keras takes.
+
+    With an empty domain, the numbers keep the values of the samples.
+    """
 
     def __init__(
         self,
@@ -63,6 +66,7 @@ class Prober:
         self.rows = int(min(_ROWS, max(1, affordable)))
 
     def usual(self) -> Iterator[ProbeTrial]:
+        """Yield the trials of the fixed series of probes, which every search tries."""
         yield from self._sizes()
         yield from self._like_the_samples()
         yield from self._zeros()
@@ -78,7 +82,11 @@ class Prober:
             yield from filter(None, [self._attempt(empty)])
 
     def sized(self, rows: int, inner: Sequence[int] = (), only: Slot | None = None) -> Probe:
-        """Return a probe with these sizes on the dynamic axes. The last one repeats."""
+        """Return a probe with these sizes on the dynamic axes.
+
+        `inner` is for the axes after the batch, and its last size repeats. With `only`, it applies
+        to that input alone.
+        """
         shapes = []
         for slot in self.slots:
             old = self._trials.first[slot.label].shape
@@ -126,7 +134,7 @@ class Prober:
 
     @cached_property
     def _calls(self) -> int:
-        """A fixed batch takes several calls to get as many rows as a dynamic one."""
+        """The number of calls that it takes a fixed batch to see as many rows as a dynamic one."""
         calls = 1.0
         if not self._dynamic:
             work, firsts = self._trials.work, self._trials.first.values()
@@ -139,7 +147,10 @@ class Prober:
         return max(1, int(calls))
 
     def _zeros(self) -> Iterator[ProbeTrial]:
-        """Zeros are also false, the empty string, and most models' padding."""
+        """Yield trials with zeros, with each Masking layer's value, and with booleans all true.
+
+        Zero also stands for false, the empty string, and most models' padding.
+        """
         if not self.domain and any(slot.dtype not in ("bool", "string") for slot in self.slots):
             return
         layers = self._subject.owner._flatten_layers()
@@ -163,7 +174,7 @@ class Prober:
         for trial in self._ladder(names, [(0, top) for top in tops]):
             greatest |= {name: high for name, _, high in trial.probe.ranges}
             yield trial
-        # Such as Unix times: what tells these apart is lost in a float.
+        # Large numbers that lie close together, such as Unix times: a float cannot tell them apart.
         tops_reached = {n: min(top, 2**31 - 1) for n, top in greatest.items() if top > 2**24}
         yield from self.drawn({name: (top - 999, top) for name, top in tops_reached.items()})
         # A lookup or a test for equality can mistake an id for its neighbour, or for its low bits.
@@ -194,13 +205,16 @@ class Prober:
             yield from self.drawn({n: (-top if n in reached else top / 9, top) for n in names})
 
     def named(self, kind: type) -> list[str]:
-        """Return the inputs of floats, or those of integers."""
+        """Return the names of the inputs whose values are of this type, `float` or `int`."""
         return [name for name, (low, _) in self.domain.items() if isinstance(low, kind)]
 
     def _ladder(
         self, names: Sequence[str], rungs: Sequence[Range], whole_domain: bool = True
     ) -> Iterator[ProbeTrial]:
-        """Climb through growing ranges, each input for as long as Keras takes it."""
+        """Yield trials with ever wider ranges. An input drops out once Keras refuses its range.
+
+        It also drops out once its values make a call take much more work.
+        """
         steps = [dict.fromkeys(names, rung) for rung in rungs]
         if whole_domain:
             # `--range` may reach further than any rung, or lie between them.
@@ -220,7 +234,10 @@ class Prober:
                     yield trial
 
     def _within(self, name: str, wanted: Range) -> Range | None:
-        """Inputs that are no numbers have no range in the domain."""
+        """Return the part of the range that is in the input's domain, or None if there is none.
+
+        An input that is no number has no domain, and takes any range.
+        """
         if name not in self.domain:
             return wanted
         shared = overlap(wanted, self.domain[name])
@@ -234,6 +251,7 @@ class Prober:
         return self._taken(parts, style=style, seed=seed)
 
     def _taken(self, parts: Ranges, **fields: Any) -> list[ProbeTrial]:
+        """Return the trial of all these ranges or, if Keras refuses it, of those that it takes."""
         if not parts:
             return []
         whole = self.sized(self.rows)._replace(ranges=parts, **fields)

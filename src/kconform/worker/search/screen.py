@@ -22,7 +22,7 @@ _IN_FLOATS, _IN_A_LARGE_MODEL, _IN_HALF, _QUANTIZED = 4e-6, 1e-4, 1e-3, 2e-2
 
 class Screen:
     def __init__(self, artifact: Artifact, reference: Reference, large: bool) -> None:
-        """A large model gathers more rounding, and its allowance takes long to measure."""
+        """A `large` model may differ more: it gathers more rounding, and is slow to measure."""
         self._reference = reference
         self._artifacts = [artifact]
         self._share = _QUANTIZED if artifact.twin else _IN_A_LARGE_MODEL if large else _IN_FLOATS
@@ -32,7 +32,10 @@ class Screen:
         self._binding: dict[int, int] | None = None
 
     def passes(self, samples: Sequence[Sample]) -> bool:
-        """Run these calls in order. One that this machine cannot judge passes."""
+        """Run the samples in order, and return whether all the results are close to Keras'.
+
+        A call that this machine cannot judge passes.
+        """
         reference = replace(self._reference, samples=samples)
         if not all(taken_by(self._artifacts[0].inputs, reference)):
             return True

@@ -30,7 +30,7 @@ _NOTHING_FOUND = Verdict(aspects={Kind.VALUES: Status.PASS})
 _FLOAT_ENDS, _INTEGER_ENDS = (1e5, 1e3, 100.0, 10.0, 1.0), (2**31 - 1, 2**24, 2**15, 255, 100, 9)
 #: A model is large if its ops give this many elements in a call.
 _LARGE = 2**21
-#: Such a range leaves out the floats near zero.
+#: A range that starts here leaves out the floats near zero.
 _CLEAR_OF_ZERO = 1e-3
 
 
@@ -38,7 +38,7 @@ class Searcher:
     def __init__(
         self, job: Job, reference: Reference, load: Callable[[], Artifact], calibrated: bool
     ) -> None:
-        """`load` gives the artifact in its first state."""
+        """`load` gives the artifact anew, in its initial state."""
         self._job = job
         self._subject = subject = job.subject
         self._reference = reference
@@ -78,6 +78,7 @@ class Searcher:
         return self._trials.of(probe)
 
     def _first_wrong(self, domain: Domain, seed: int | None = None) -> tuple[Probe, ...]:
+        """Return the probes that show the first fault within the domain, or none."""
         prober = Prober(self._subject, self._trials, domain, self._attempt)
         trials = prober.usual() if seed is None else later(prober, self._attempt, seed)
         if self._subject.eager.stateful:
@@ -95,7 +96,10 @@ class Searcher:
         return bool(self._faults[probes])
 
     def _wrong_stream(self, probes: tuple[Probe, ...]) -> tuple[Probe, ...]:
-        """With state, the probes are calls that follow the samples. Return them up to a fault."""
+        """Run the probes on a stateful model, and return them up to the first that shows a fault.
+
+        They are calls that follow the samples. If none shows a fault, none is returned.
+        """
         probes += probes[:1]
         self._job.emit("probes", probes=probes)
         findings = self._judged(probes, self._load())
@@ -159,7 +163,7 @@ def _is_in_domain(sample: Sample) -> bool:
 
 
 def _narrower(whole: Range) -> Iterator[Range | None]:
-    """Yield parts of a range, the widest first. None stands for one that it does not have."""
+    """Yield parts of a range, the widest first. A part that lies outside it is None."""
     floats = isinstance(whole[0], float)
     ends = (max(map(abs, whole)), *(_FLOAT_ENDS if floats else _INTEGER_ENDS))
     for least in (None, 0.0, _CLEAR_OF_ZERO) if floats else (None, 0, 1):

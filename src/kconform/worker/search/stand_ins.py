@@ -1,4 +1,4 @@
-"""Makes up calls in place of the user's rows. They keep only the sizes and the rounded spans."""
+"""Makes up calls in place of the user's rows, of which only sizes and rounded ranges are kept."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _KEPT, _DRAWS = 2, 4
 
 
 def on_stand_ins(whole: Subject) -> Subject:
-    """Return the subject with made-up calls. If Keras takes none, it has one that Keras refuses."""
+    """Return the subject with made-up calls. If Keras takes none of them, it has a refused one."""
     case, eager, slots = whole.case, whole.eager, whole.inputs
     ranges = given_ranges(case, slots)
     feeds = list(_candidates(whole, ranges))

@@ -50,6 +50,7 @@ class Trials:
         return max(ratios, default=1.0)
 
     def of(self, probe: Probe) -> ProbeTrial | None:
+        """Return the probe's trial, or None if Keras gives no reference for it."""
         if probe not in self._made:
             try:
                 self._made[probe] = self._tried(probe)

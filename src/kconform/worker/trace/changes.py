@@ -37,7 +37,10 @@ class CannotChange(Exception):
 
 @contextlib.contextmanager
 def changing() -> Iterator[None]:
-    """A trace can hold anything at all, so what goes wrong in here is no bug of the whole run."""
+    """Turn an error while a trace is read or changed into CannotChange.
+
+    A trace can hold anything at all, so such an error must not end the whole run as a bug.
+    """
     try:
         yield
     except (NothingLeft, CannotChange):
@@ -79,6 +82,7 @@ def with_layers_replaced(subject: Subject, case: Case) -> tuple[Subject, Trace]:
 def _rewritten(
     trace: Trace, change: TraceChange, found: Sequence[Located] | None
 ) -> Callable[..., Any]:
+    """Return a function that replays the trace, with the change's rule applied to its ops."""
     chosen = None
     if found is not None:
         inner = (op for outer, _ in found for graph in bodies(outer) for op, _ in walk(graph))
@@ -111,7 +115,11 @@ def _joined(path: interface.TreePath) -> str:
 def _part(
     subject: Subject, trace: Trace, case: Case, found: Sequence[Located], labels: Sequence[str]
 ) -> tuple[Subject, Trace]:
-    """A loop or a branch can give and take no tensors in mid-run, so it counts as a whole."""
+    """Return the subject and the trace with the found ops cut out, or ending at them.
+
+    An op inside a loop or a branch stands for all of it, since those cannot take or give tensors in
+    mid-run.
+    """
     ops = [(*around, op)[0] for op, around in found]
     take = cut.without if case.changes[-1].action is Action.CUT else cut.up_to
     rest, stem = take(trace.function, ops), f"cut{len(subject.inputs)}"
@@ -142,7 +150,7 @@ def _part(
 
 
 def _values(subject: Subject, rest: cut.Remainder) -> list[list[Any]]:
-    """For each batch, what the whole model computes for the inputs of the remainder."""
+    """Return for each batch what the whole model computes for the inputs of the remainder."""
     if subject.case.convert_only:
         shapes = ([size or 1 for size in tensor.shape] for tensor in rest.inputs)
         return [[np.zeros(shape) for shape in shapes]] * len(subject.batches)
@@ -175,8 +183,8 @@ class _Replayed(keras.layers.Layer):  # type: ignore[misc]
         variables = [*model.variables, *changeable(model)]
         handles = {id(getattr(each, "handle", None)) for each in variables}
         captured = (each for each in trace.function.captured_inputs if each.dtype == tf.resource)
-        #: An export must find what the trace has captured. Given the whole model, it traces that
-        #: too, and writes tables that the trace no longer uses.
+        #: An export must find what the trace has captured. Where the variables are enough, it gets
+        #: only those: it would trace a whole model too, and write tables that are no longer used.
         self.model = variables if handles.issuperset(map(id, captured)) else model
         self.built = True
 
@@ -193,7 +201,7 @@ class _Replayed(keras.layers.Layer):  # type: ignore[misc]
 class _Changed(keras.Model):  # type: ignore[misc]
     @property
     def losses(self) -> list[Any]:
-        """A trace of the outputs computes no penalty."""
+        """No losses, since a trace of the outputs computes no penalty."""
         return []
 
 

@@ -45,7 +45,7 @@ def _own_inputs(function: Any) -> list[Any]:
 
 
 def _fed(function: Any) -> set[Any]:
-    """The ops that work on the values of the model's inputs."""
+    """Return the ops that work on the values of the model's inputs."""
     fed = {tensor.op for tensor in _own_inputs(function)}
     for op in function.graph.get_operations():
         if op.type not in _SHAPE_ONLY and any(tensor.op in fed for tensor in op.inputs):
@@ -62,12 +62,15 @@ def _unique(tensors: Iterable[Any]) -> list[Any]:
 
 
 def _binds(tensor: Any) -> bool:
-    """Some toolchains take no list, string or complex tensor as an input or an output."""
+    """Return whether the trace cannot be cut at this tensor.
+
+    Some toolchains take no list, string or complex tensor as an input or an output.
+    """
     return bool(tensor.dtype in (tf.variant, tf.string) or tensor.dtype.is_complex)
 
 
 def _with_bound(ops: Iterable[Any]) -> set[Any]:
-    """These ops, and all that such tensors join to them."""
+    """Return these ops, and all that are joined to them by tensors that cannot be cut."""
     found, waiting = set(), list(ops)
     while waiting:
         if (op := waiting.pop()) not in found:
@@ -78,7 +81,7 @@ def _with_bound(ops: Iterable[Any]) -> set[Any]:
 
 
 def without(function: Any, ops: Iterable[Any]) -> Remainder:
-    """Their operands become outputs, and their results become inputs."""
+    """Return the function without these ops: their operands are outputs, their results inputs."""
     graph, fed = function.graph, _fed(function)
     removed = frozenset(op for op in _with_bound(ops) if op.inputs)
     operands = (t for op in graph.get_operations() if op in removed for t in op.inputs)

@@ -1,7 +1,7 @@
-"""Tells, without a run, what kind of values each tensor of a trace can hold.
+"""Works out, without a run, what kind of values each tensor of a trace can hold.
 
-An export leaves a remedy out where this rules its fault out. So where it cannot tell, it errs
-towards more values.
+An export leaves a remedy out if this shows that its fault cannot occur. So in doubt, a tensor is
+taken to hold more kinds of values.
 """
 
 from __future__ import annotations
@@ -41,14 +41,15 @@ class Sign(IntEnum):
 
 class Nonfinite(IntEnum):
     NEVER = 0
-    #: Only where an input is. Once a layer has mixed a row's elements, no op can mend that.
+    #: Only where an input is not finite. It is not followed past a layer that mixes a row's
+    #: elements, since no later op could mend that.
     AS_GIVEN = 1
     COMPUTED = 2
 
 
 @dataclass(frozen=True)
 class Reach:
-    """In each field, a greater value allows all that a lesser one does."""
+    """The values that a tensor can hold. In each field, a greater value includes the lesser."""
 
     #: Whether it depends on the model's inputs or its state.
     fed: bool = False
@@ -62,6 +63,7 @@ class Reach:
 
 
 def joined(reaches: Iterable[Reach]) -> Reach:
+    """Return the narrowest reach that includes all of these."""
     fields = zip(*(vars(each).values() for each in (Reach(), *reaches)), strict=True)
     return Reach(*map(max, fields))
 

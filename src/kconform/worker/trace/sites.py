@@ -40,7 +40,7 @@ _FROM_A_RUN = {"values", "empty_operand", "empty_result", "infinite_result", "ba
 _FROM_A_RUN |= {"grouped", "stride_over_kernel", "axis_1_like_last"}
 _FROM_A_RUN |= {"strided_odd_margin", "channels_in_threes", "all_zero"}
 _REDUCTIONS = ("Sum", "Mean", "Max", "Min", "Prod", "All", "Any")
-#: Of many given batches, only the first are run for those.
+#: Of many given batches, only this many are run to find those facts.
 _MOST_RUNS = 4
 #: WebGPU promises a shader eight buffers, of which the operand takes one.
 _FEW_RESULTS = 7
@@ -52,6 +52,7 @@ Located = tuple[Any, Sequence[Any]]
 
 
 def locate(subject: Subject, trace: Trace, pattern: Pattern) -> list[Located]:
+    """Return the ops of the trace that match the pattern."""
     ops, sites = named_by(subject, trace, pattern)
     found = pattern.locate(sites)
     return [located for key, located in ops.items() if key in found]
@@ -106,7 +107,7 @@ def _shape(tensor: Any) -> tuple[int | None, ...]:
 
 
 def _outermost(tensor: Any, around: Sequence[Any]) -> Any:
-    """The tensor itself, or the one that was handed to its branch or call."""
+    """Return the tensor itself, or the outer one that was handed to its branch or call as it."""
     places = [i for i, given in enumerate(tensor.graph.inputs) if given is tensor]
     if not places or not around or around[-1].type in LOOPS:
         return tensor
@@ -139,7 +140,7 @@ def _facts(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
 
 
 def _is_product(op: Any) -> bool:
-    """Whether it multiplies over the last of more than two axes, as Dense does on an image."""
+    """Return whether the op multiplies over the last of over two axes, as Dense on an image."""
     return op.type.startswith("BatchMatMul") or (op.type == "MatMul" and "/Tensordot" in op.name)
 
 
@@ -150,7 +151,7 @@ def _is_weight(tensor: Any) -> bool:
 
 
 def _is_integer_row(tensor: Any, result: Any) -> bool:
-    """Whether it is a constant of int32 that has several columns, and is broadcast."""
+    """Return whether the tensor is an int32 constant with several columns that is broadcast."""
     shape = _shape(tensor)
     row = tensor.dtype == tf.int32 and shape[-1:] not in ((), (1,)) and shape != _shape(result)
     return row and tf.get_static_value(tensor) is not None
@@ -162,7 +163,7 @@ def _uncast(tensor: Any) -> Any:
 
 
 def _is_reused(tensor: Any) -> bool:
-    """Whether it is a variable that the trace reads more than once, as a shared layer's is."""
+    """Return whether the tensor is a variable that is read more than once, as in a shared layer."""
     op = tensor.op
     if op.type in ("Identity", "Cast", "ExpandDims", "Reshape"):
         return _is_reused(op.inputs[0])
@@ -170,7 +171,10 @@ def _is_reused(tensor: Any) -> bool:
 
 
 def _weight_facts(first: Any, second: Any) -> dict[str, Fact]:
-    """Optimizers fold a weight into its neighbour, and may mistake its side or its axis."""
+    """Return the facts about the weight among two operands: its side, and its axis.
+
+    Optimizers fold a weight into the op beside it, and may get either wrong.
+    """
     if _is_weight(first) == _is_weight(second):
         return {"weight": "none"}
     shape = _shape(first if _is_weight(first) else second)
@@ -194,7 +198,7 @@ def _attributes(op: Any) -> Iterator[tuple[str, Fact]]:
 
 
 def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
-    """Facts that only some types of op have."""
+    """Yield the facts that only some types of op have."""
     if "BackpropInput" in op.type:
         yield "after_product", any(map(_is_product, needed(op.graph, op.inputs[2:])))
     if op.type in LOOPS:
@@ -250,7 +254,7 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
 
 
 def _may_overshoot(op: Any, bounds: Sequence[Any], known: Sequence[Any]) -> bool:
-    """Whether, at some size, a bound of a reversed range can lie before the first element."""
+    """Return whether, at some size, a reversed slice's bound can lie before the first element."""
     key = slice_key(op, *(np.array(each).tolist() for each in known))
     backward = [part for part in key if isinstance(part, slice) and (part.step or 1) < 0]
     ends = [end for part in backward for end in (part.start, part.stop) if end is not None]
@@ -259,7 +263,7 @@ def _may_overshoot(op: Any, bounds: Sequence[Any], known: Sequence[Any]) -> bool
 
 
 def _is_sum(tensor: Any) -> bool:
-    """Whether it is a sum over axes, perhaps with an epsilon, as in an L2 normalization."""
+    """Return whether the tensor is a sum over axes, perhaps with an epsilon, as in an L2 norm."""
     op = source(tensor).op
     guarded = op.type in ("AddV2", "Maximum") and any(source(t).op.type == "Sum" for t in op.inputs)
     return op.type == "Sum" or guarded
@@ -278,7 +282,10 @@ def _resize_facts(before: Shape, after: Shape, centred: bool) -> dict[str, Fact]
 
 
 def _may_meet_an_edge(old: int | None, new: int | None, centred: bool) -> bool:
-    """Whether the centre of a new pixel, or else its corner, can lie between two old ones."""
+    """Return whether a new pixel can be sampled exactly on the edge between two old ones.
+
+    It is sampled at its centre if `centred`, and else at its corner.
+    """
     if not (old and new):
         return True
     halves = range(1 if centred else 2, 2 * new, 2)
@@ -314,7 +321,10 @@ def _slice_facts(op: Any, bounds: Sequence[Any], sizes: Sequence[int]) -> dict[s
 def _runs(
     subject: Subject, trace: Trace, wanted: Mapping[tuple[str, str], Any], in_a_loop: bool
 ) -> dict[tuple[str, str], Any]:
-    """For each of these ops, by name and type: the different facts that its runs show."""
+    """Run the trace, and return for each wanted op the distinct sets of facts that it shows.
+
+    Ops are keyed by their name and type.
+    """
     seen: dict[tuple[str, str], set[tuple[tuple[str, Fact], ...]]] = defaultdict(set)
     last_index: dict[str, int] = {}
 

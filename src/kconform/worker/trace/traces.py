@@ -25,11 +25,12 @@ class Trace:
     layers: Sequence[Sequence[tuple[str, str]]]
 
     def layers_of(self, op: Any, around: Sequence[Any]) -> Sequence[tuple[str, str]]:
+        """Return the name and kind of the op's Keras layer, after those of its outer layers."""
         numbers = LAYER_SCOPE.findall(" ".join(each.name for each in (*around, op)))
         return self.layers[int(numbers[-1])] if numbers else ()
 
     def nested(self, outputs: Sequence[Any]) -> Any:
-        """These tensors, in the structure of the function's outputs."""
+        """Return these tensors in the structure of the function's outputs."""
         rest = iter(outputs)
         return tf.nest.map_structure(
             lambda old: None if old is None else next(rest), self.function.structured_outputs
@@ -41,9 +42,10 @@ def traced(call: Callable[..., Any], specs: Sequence[Any], autograph: bool = Fal
 
 
 def trace_of(subject: Subject, as_exported: bool, remedies: Sequence[str] = ()) -> Trace:
-    """`model.export` calls a model without `training=False`, and every other route with it.
+    """Trace the subject's model, with those `remedies` that replace the calls of layers.
 
-    The remedies are those that replace the calls of layers.
+    With `as_exported` the model is called without `training=False`, as `model.export` does. Every
+    other route passes it.
     """
     model, mode = subject.model, {} if as_exported else {"training": False}
     with in_place(remedied_calls(model, remedies)), _scoped(model, subject.case.keras) as layers:
@@ -57,7 +59,7 @@ def trace_of(subject: Subject, as_exported: bool, remedies: Sequence[str] = ()) 
 
 @contextlib.contextmanager
 def _scoped(model: Any, keras: int) -> Iterator[list[list[tuple[str, str]]]]:
-    """Gives each call of a layer or a Keras operation a numbered name scope.
+    """Within this scope, give each call of a layer or a Keras operation a numbered name scope.
 
     Keras' own scopes will not do: operations have none, and `dense_1` may be `dense`, renumbered.
     """
