@@ -42,6 +42,13 @@ def reshaped(case: Case, slots: Sequence[Slot]) -> list[Slot]:
     return [replace(slot, shape=shapes[slot.label]) for slot in slots]
 
 
+def sized_as_fed(slot: Slot, fed: Sequence[Feed]) -> Slot:
+    """Return the input with the sizes that it has in these feeds. One that varies is dynamic."""
+    sizes = zip(*(feed[slot.label].shape for feed in fed), strict=True)
+    shape = tuple(each[0] if len(set(each)) == 1 else None for each in sizes)
+    return Slot(slot.label, shape, slot.dtype, slot.promised)
+
+
 def fitted(
     origin: str,
     feed: Feed,
