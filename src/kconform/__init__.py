@@ -18,7 +18,7 @@ __all__ = ["Finding", "InputError", "Report", "check", "export"]
 
 
 def __getattr__(name: str) -> Any:
-    """Lazy, since workers and every pytest run import this package."""
+    """Import the API on first use, since workers and every pytest run import this package."""
     if name not in __all__:
         raise AttributeError(f"module 'kconform' has no attribute {name!r}")
     from kconform import api

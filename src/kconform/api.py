@@ -51,8 +51,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Report:
-    #: True if something was judged and nothing was found beyond the baseline, if there is one.
-    #: For an export: if all was written.
+    #: True if something was judged and nothing was found beyond the baseline, if there is one. For
+    #: an export, True if every file was written.
     conforms: bool
     findings: tuple[Finding, ...]
     #: For each "route/device": pass, fail, inconclusive or skipped.
@@ -60,7 +60,8 @@ class Report:
     _text: str = field(repr=False)
     #: The files that an export wrote.
     written: tuple[Path, ...] = ()
-    #: With a baseline, in words: what is not in it, and what is in it and no longer shows.
+    #: With a baseline, as text: the findings that it lacks, and (`fixed`) those in it that no
+    #: longer show.
     new: tuple[str, ...] = ()
     fixed: tuple[str, ...] = ()
     #: The back end that gave the reference.
@@ -177,7 +178,7 @@ def export(
 
 
 def _request(given: SimpleNamespace, folder: Path) -> Request:
-    """From the arguments that both functions take."""
+    """Return a request made from the arguments that `check` and `export` have in common."""
     if not given.timeout > 0:
         raise InputError(f"timeout must be a positive number of seconds, not {given.timeout!r}")
     for name, value in (("atol", given.atol), ("rtol", given.rtol)):
@@ -191,9 +192,11 @@ def _request(given: SimpleNamespace, folder: Path) -> Request:
         raise InputError(f"quantize must be one of {', '.join(MODES)}, not {given.quantize!r}")
     if given.opset is not None and not (isinstance(given.opset, int) and given.opset > 0):
         raise InputError(f"opset must be a whole number of 1 or more, not {given.opset!r}")
-    model, modules = given.model, _words(given.custom)
+    model = given.model
+    modules = _words(given.custom)
     is_live = not isinstance(model, (str, os.PathLike))
-    modules += live.definitions(model, folder) if is_live else []
+    if is_live:
+        modules += live.definitions(model, folder)
     return Request(
         model=os.fspath(live.saved(model, folder) if is_live else model),
         conditions=Conditions(given.timeout),
@@ -231,7 +234,10 @@ def _range(name: str, ends: Any) -> tuple[str, float, float]:
 
 
 def _words(items: Iterable[StrPath]) -> list[str]:
-    return [os.fspath(each) for each in ([items] if isinstance(items, (str, Path)) else items)]
+    """Return the items as a list of strings. A lone string or path counts as one item."""
+    if isinstance(items, (str, Path)):
+        return [os.fspath(items)]
+    return [os.fspath(each) for each in items]
 
 
 def _kind(word: str) -> Kind:
@@ -241,8 +247,11 @@ def _kind(word: str) -> Kind:
 
 
 def _inputs(inputs: Any, folder: Path) -> Path | None:
-    if inputs is None or isinstance(inputs, (str, os.PathLike)):
-        return None if inputs is None else Path(inputs)
+    """Return the path of the inputs. Arrays are first saved to a file in `folder`."""
+    if inputs is None:
+        return None
+    if isinstance(inputs, (str, os.PathLike)):
+        return Path(inputs)
     named = inputs if isinstance(inputs, Mapping) else {"arr_0": inputs}
     if isinstance(inputs, tuple) and all(hasattr(each, "shape") for each in inputs):
         named = {f"arr_{number}": each for number, each in enumerate(inputs)}

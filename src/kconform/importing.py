@@ -1,4 +1,4 @@
-"""Gives the findings in a report of `verify.py` their known issues and their scripts."""
+"""Adds known issues and reproduction scripts to the findings in a report of `verify.py`."""
 
 from __future__ import annotations
 
@@ -37,16 +37,17 @@ class _Extras(msgspec.Struct):
 
 
 def issues_of_run(issues: Iterable[KnownIssue], versions: Mapping[str, str]) -> list[KnownIssue]:
-    """Return the entries whose ranges hold for the machine that ran the files, in either Keras."""
+    """Return the known issues that apply to these versions, with either Keras 2 or Keras 3."""
     generations = [versions_for(versions, keras) for keras in (2, 3)]
     return [issue for issue in issues if any(map(issue.applies_to, generations))]
 
 
 class Importer:
-    """The device may be absent here, so its findings are held to those of one that is present.
+    """Explains the findings from another machine by repeating their checks on this one.
 
-    A finding that this machine shows too, with the same wrong values, has that one's known issue
-    and script. Any other is the device's own.
+    If their device is absent here, the route's default device is used. A finding that this machine
+    shows too, with the same wrong values, gets the known issue and script of that twin. Any other
+    finding is taken to be specific to the other machine's device.
     """
 
     def __init__(self, bundle: Path, manifest: Manifest, checker: Checker, policy: Policy) -> None:
@@ -98,19 +99,23 @@ class Importer:
         return check if route.writes else as_its_device_takes(check)
 
     def _here(self, check: Check) -> Checked:
-        """Return the check's result on its own device, or on the usual one if that is absent."""
+        """Run the check here: on its own device, or on the default one if that is absent."""
         case, route = check.case, check.route
         present = check.device in route.devices
         present = present and not self._checker.why_skipped(case, route, check.device)
         return self._checker.confirmed(case, route, check.device if present else None)
 
     def _by_signature(self, finding: Finding, check: Check) -> str | None:
-        """Only an entry that names no ops can do without a rerun on the device."""
+        """Return the id of a known issue that matches the finding by its description alone.
+
+        An issue that names ops would have to be proved by a rerun on the device, so it is left out.
+        """
         issues = self._checker.issues_on(check.route, check.device, check.case.keras)
         plain = (each for each in issues if not (each.names_ops or each.model or each.vague))
         return next((each.id for each in plain if each.describes(finding)), None)
 
     def _undecided(self, new: Sequence[Finding], check: Check, here: Result) -> Iterator[str]:
+        """Yield a note for each known issue that may fit, but needs the absent device to prove."""
         if here.device == check.device:
             return
         for issue in self._checker.issues_on(check.route, check.device, check.case.keras):
@@ -121,16 +126,18 @@ class Importer:
     def _own_cause(
         self, finding: Finding, check: Check, here: Checked, calls: Sequence[Mapping[str, Any]]
     ) -> str:
-        route, toolchain = check.route, TOOLCHAINS[check.route.toolchain]
-        package = device_of(route, check.device).runtime or toolchain.runtime
+        """Record an explanation for a finding that only the other machine shows. Return its id."""
+        route = check.route
+        package = device_of(route, check.device).runtime or TOOLCHAINS[route.toolchain].runtime
         cause = f"{check.device}-{Fault.of(finding).name(route, package, here.ops, finding)}"
         if cause in self.explanations:
             return cause
         blame = Blame(Part.UNDETERMINED, package, f"{here.device} gives another result here")
         if here.verdict.aspects.get(finding.kind, here.verdict.status) is Status.PASS:
             blame = Blame(Part.DELEGATE, package, f"the same file is right on {here.device} here")
-        place = route.name, check.device
-        explanation = Explanation(cause, *place, finding, here.case, here.ops, check.case.source)
+        explanation = Explanation(
+            cause, route.name, check.device, finding, here.case, here.ops, check.case.source
+        )
         explanation = replace(explanation, blame=blame)
         if self._policy.reproduce and calls and not route.writes:
             explanation = replace(
@@ -143,7 +150,7 @@ class Importer:
         return cause
 
     def _script(self, finding: Finding, check: Check, calls: Sequence[Mapping[str, Any]]) -> str:
-        """Return a script with this machine's conversion, and then the other's calls."""
+        """Return a script that converts as this machine does, and runs as the other one did."""
         checker, route = self._checker, check.route
         portable = TOOLCHAINS[route.toolchain].portable
         assert portable is not None
@@ -152,7 +159,9 @@ class Importer:
         gives = [step.gives for step in reply.recipe.steps]
         if portable.variable not in gives:
             return ""
-        steps = reply.recipe.steps[: len(gives) - gives[::-1].index(portable.variable)]
+        # The conversion ends with the last step that assigns the converted model.
+        last = max(number for number, name in enumerate(gives) if name == portable.variable)
+        steps = reply.recipe.steps[: last + 1]
         arguments = {"calls": calls, "variables": [step.gives for step in steps]}
         later = checker.pool.ask(
             "kconform.worker.bundling:steps_of", arguments, check.case.framework

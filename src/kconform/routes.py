@@ -17,17 +17,20 @@ from kconform.toolchains import TOOLCHAINS
 
 _BUILT_IN = [route for each in TOOLCHAINS.values() for route in each.routes]
 _BUILT_IN += [route for each in BACKENDS.values() for route in each.routes]
-#: Only a worker imports their code.
+#: The routes that other packages add through an entry point. Only a worker imports their code.
 _ADDED = [
     Route(point.name, "kconform.worker.external:external", main=True, target=point.value)
     for point in sorted(entry_points(group="kconform.routes"), key=lambda point: point.name)
 ]
-#: By their full names.
+#: Every route, by its full name.
 ROUTES = {route.name: route for route in (*_BUILT_IN, *_ADDED)}
 
 
 def routes_of(*backends: str) -> list[Route]:
-    """Return the routes that need no other back ends than these and TensorFlow, the default."""
+    """Return the routes that start on these back ends, or on TensorFlow if none is given.
+
+    A route that loads its model on yet another back end is left out, unless that is TensorFlow.
+    """
     backends = backends or (DEFAULT_BACKEND,)
     loaders = (None, DEFAULT_BACKEND, *backends)
     return [r for r in ROUTES.values() if r.backend in backends and r.loads_on in loaders]
@@ -73,23 +76,33 @@ def _why_unknown(name: str, backends: Sequence[str]) -> str:
 
 
 def with_options(routes: Iterable[Route], given: Mapping[str, Any]) -> list[Route]:
-    """Each route with those of the given options that its toolchain has. None leaves one unset."""
+    """Return the routes, each with those of the given options that it takes.
+
+    An option whose value is None is left unset.
+    """
 
     def own(route: Route) -> Options:
         names = [option.name for option in TOOLCHAINS[route.toolchain].options]
         if route.writes:
             names += [QUANTIZE, INTEGER_ONLY, IN_FLOATS]
         chosen = {name: given[name] for name in names if given.get(name) is not None}
-        return tuple(frozen(({QUANTIZE: route.quantize} if route.quantize else {}) | chosen))
+        if route.quantize:
+            chosen.setdefault(QUANTIZE, route.quantize)
+        return tuple(frozen(chosen))
 
     return [replace(route, options=own(route)) for route in routes]
 
 
 def like(export: Route, mode: str | None) -> str | None:
-    """The route that converts as an export does, and quantizes in that mode, if there is one."""
+    """Return the name of the ordinary route that converts as this export does in this mode.
+
+    With a quantization mode that the toolchain has no route for, return None.
+    """
+    if not mode:
+        return export.target
     own = routes_of(export.backend)
     same = (r.name for r in own if r.toolchain == export.toolchain and r.quantize == mode)
-    return next(same, None) if mode else export.target
+    return next(same, None)
 
 
 def device_of(route: Route, name: str) -> Device:
@@ -97,7 +110,10 @@ def device_of(route: Route, name: str) -> Device:
 
 
 def as_its_device_takes(check: Check) -> Check:
-    """For a device that takes only fixed sizes, people convert their model at those."""
+    """Return the check with its dynamic sizes fixed, if its device takes only fixed sizes.
+
+    That is how people convert a model for such a device.
+    """
     if not device_of(check.route, check.device).static:
         return check
     original = check.original and check.original.at_fixed_sizes()

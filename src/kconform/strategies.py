@@ -63,6 +63,7 @@ def mixed() -> _Models:
 
 
 def _of(kind: str | None, kinds: Mapping[str, Callable[[], _Models]]) -> _Models:
+    """Return the strategy of this kind, or one that draws from all the kinds if it is None."""
     if kind is None:
         return st.one_of([strategy() for strategy in kinds.values()])
     if kind not in kinds:

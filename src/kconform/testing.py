@@ -1,4 +1,7 @@
-"""The `assert_conforms` fixture. pytest loads this everywhere, so it adds nothing else."""
+"""The `assert_conforms` fixture.
+
+pytest loads this plugin in every project where kconform is installed, so it adds nothing else.
+"""
 
 from __future__ import annotations
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-#: The back end of Keras 2, and of every result that names none.
+#: The only back end of Keras 2. A stored result that names no back end has this one.
 DEFAULT_BACKEND = "tensorflow"
 #: Keras reads its back end from this variable when it is imported.
 BACKEND_VARIABLE = "KERAS_BACKEND"
@@ -13,14 +13,17 @@ BLACK_BOX_VARIABLE = "KCONFORM_BLACK_BOX"
 
 
 class Framework(NamedTuple):
-    """The Keras that builds a model. It is fixed on import, so a worker has only one."""
+    """The Keras generation and back end that build a model.
+
+    Both are fixed when Keras is imported, so a worker has only one framework.
+    """
 
     keras: int = 3
     backend: str = DEFAULT_BACKEND
 
 
 def qualified(backend: str, route: str) -> str:
-    """Return a route's full name, such as `jax/onnx`. The default back end's have no prefix."""
+    """Return a route's full name, such as `jax/onnx`. TensorFlow's routes have no prefix."""
     return route if backend == DEFAULT_BACKEND else f"{backend}/{route}"
 
 

@@ -13,35 +13,36 @@ from kconform.core.toolchain import Package
 @dataclass(frozen=True, eq=False)
 class Backend:
     name: str
-    #: How people write it.
+    #: Its name as it is written in prose, such as `JAX`.
     title: str
-    #: Its folder's package. A worker takes its `tensors` module from there.
+    #: The Python package of its folder. A worker imports its `tensors` module from there.
     module: str
     #: The packages that Keras needs to run on it, and the extra of kconform that has them.
     needs: tuple[str, ...] = ()
     extra: str | None = None
     packages: tuple[Package, ...] = ()
-    #: With the names that they have on it. Those that the toolchains declare are TensorFlow's.
+    #: Its routes, declared without the back end's prefix, which `__post_init__` adds. TensorFlow's
+    #: routes are declared by the toolchains instead.
     routes: tuple[Route, ...] = ()
     #: Variables for its workers, which keep the reference on the CPU.
     environment: Mapping[str, str] = field(default_factory=dict)
     #: Whether a model on it has a TensorFlow graph, which allowances, remedies and packs work on.
     traces: bool = False
-    #: The dtypes that it computes in a narrower one, each with that one.
+    #: Maps each dtype that it does not compute in to the narrower one that it uses instead.
     narrows: Mapping[str, str] = field(default_factory=dict)
-    #: Patterns for the errors of its exporters that only wrap the one that tells the cause.
+    #: Patterns for its exporters' errors that only wrap another error, which has the real cause.
     wrappers: tuple[str, ...] = ()
-    #: For scripts: the import that these need, one output of a call as an array, an input's spec,
-    #: and the statement that seeds the weights.
+    #: Templates for reproduction scripts: the import that the others need, one output of a call as
+    #: an array, an input's spec, and the statement that seeds the weights.
     script_import: str = "import keras"
     script_output: str = "keras.ops.convert_to_numpy(keras.tree.flatten({call})[{number}])"
     script_spec: str = 'keras.InputSpec("{dtype}", {shape}, name={name})'
     script_seed: str = "keras.utils.set_random_seed(0)"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "routes", tuple(map(self._own, self.routes)))
+        object.__setattr__(self, "routes", tuple(map(self._with_prefix, self.routes)))
 
-    def _own(self, route: Route) -> Route:
+    def _with_prefix(self, route: Route) -> Route:
         ways = tuple(qualified(self.name, way) for way in route.ways)
         return replace(
             route,

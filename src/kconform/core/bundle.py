@@ -15,13 +15,13 @@ from kconform.core.result import Result, Verdict
 
 FORMAT = 1
 MANIFEST = "bundle.json"
-#: A worker leaves this beside each file, until the manifest is written.
+#: A worker describes each converted file in a file of this name, until the manifest is written.
 WRITTEN = "written.json"
 
 
 @dataclass(frozen=True)
 class BundledFile:
-    """One converted file. Its paths are relative to the bundle."""
+    """One converted file in a bundle. Its paths are relative to the bundle's folder."""
 
     path: str
     #: The .npz file with its inputs, Keras' answers and the bounds.
@@ -29,32 +29,40 @@ class BundledFile:
     toolchain: str
     #: How many loops the model runs, and how many the file holds.
     loops: tuple[int, int] | None = None
-    #: Whether it is fed in its own layout, dtypes and scales, as an exported file is.
+    #: Whether inputs are adapted to the file's own layout, dtypes and scales, as for an export.
     adapts: bool = False
-    #: For its ports of integers that stand for floats: the name, the scale and the zero point.
+    #: The name, scale and zero point of each quantized input and output.
     scales: tuple[tuple[str, float, int], ...] = ()
-    #: Whether the model has an input of no fixed size.
+    #: Whether the model has an input with a dynamic size.
     dynamic: bool = False
-    #: The check that it comes from, as in a result.
+    #: These identify the check that produced it, like the fields of the same names in `Result`.
     case: str = ""
     family: str = ""
     ops: tuple[str, ...] = ()
     route: str = ""
     options: Options = ()
     drawn: bool = False
-    #: The devices that it is for.
+    #: The devices to run it on.
     devices: tuple[str, ...] = ()
     #: For one of the suite's models: the JSON file from which `kconform import` builds it again.
     source: str | None = None
 
     def result(self, device: str, verdict: Verdict) -> Result:
-        place = self.case, self.family, self.ops, self.route, device
-        return Result(*place, verdict, drawn=self.drawn, options=self.options)
+        return Result(
+            case=self.case,
+            family=self.family,
+            ops=self.ops,
+            route=self.route,
+            device=device,
+            verdict=verdict,
+            drawn=self.drawn,
+            options=self.options,
+        )
 
 
 @dataclass(frozen=True)
 class Manifest:
-    #: Tells this bundle's reports from another's.
+    #: The bundle's reports record this, so that they can be told from those of another bundle.
     id: str
     #: The command that wrote it, and the versions that it ran with.
     command: str

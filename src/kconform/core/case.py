@@ -25,30 +25,36 @@ _FLAGS: dict[str, tuple[object, ...]] = {
 
 
 class NoCase(InputError):
-    """A file is Python, but builds no model."""
+    """The file is valid Python, but does not define the function that builds a model."""
 
 
 class Cuttable(Protocol):
-    """The graph behind a generated case, which sees inside its loops and subclassed models."""
+    """The graph behind a generated case, from which smaller cases can be made.
+
+    Unlike a built Keras model, it shows the operators inside loops and subclassed models.
+    """
 
     def sites(self) -> Sequence[Site]: ...
 
     def without(self, keys: frozenset[str]) -> Case | None:
-        """The case with these sites cut out, or None if that leaves nothing to check."""
+        """Return the case with these sites cut out, or None if that leaves nothing to check."""
 
     def up_to(self, keys: frozenset[str]) -> Case | None:
-        """The case that ends at these sites, or None if nothing comes after them."""
+        """Return the case that ends at these sites, or None if nothing comes after them."""
 
     def parts(self, output: int | None) -> Iterator[Case]:
-        """Of models that stand side by side in the case: the one with this output, then halves."""
+        """Yield smaller cases, if this one holds several unconnected models.
+
+        The model with this output comes first, and then each half of the models.
+        """
 
     def as_functional(self) -> Case:
-        """The same nodes in a Functional model, which a worker can take apart."""
+        """Return the same nodes as a Functional model, which a worker can take apart."""
 
 
 @dataclass(frozen=True)
 class Setup:
-    """What the user says about a model, beside its source."""
+    """The settings for building, feeding and judging a model, apart from its source."""
 
     function: str = "build"
     #: The path of an .npz, .npy or .csv file, or of a folder of images.
@@ -60,32 +66,32 @@ class Setup:
     random_weights: bool = False
     #: The saved model that the source loads, as the user wrote its path.
     model_file: str | None = None
-    #: Of inputs that come in several batches, the only one to use.
+    #: If the inputs come in several batches: the number of the only one to use.
     batch: int | None = None
-    #: More sizes at which to judge a dynamic batch.
+    #: Further batch sizes at which to judge a model with a dynamic batch.
     rows: tuple[int, ...] = ()
     #: The user's `atol` and `rtol`, which stand in for the measured allowance of floats.
     limit: tuple[float, float] | None = None
-    #: Set to have fitness measured: for every artifact if true, else for the quantized ones.
+    #: True measures the fitness of every artifact, False that of quantized ones, and None of none.
     fitness: bool | None = None
     #: Whether every dynamic axis is fixed at its size in the first batch.
     static: bool = False
     #: What `--range` sets. The name may be empty if the model has one input.
     ranges: Ranges = ()
-    #: Calls that a search has found, which follow the others.
+    #: Extra calls that a search of the domain has found. They are made after the usual calls.
     probes: tuple[Probe, ...] = ()
-    #: Whether the artifact is the user's own, which may be wrong in ways that no converter is.
+    #: Whether the user supplied the artifact, which may then be wrong in ways that no converter is.
     brought: bool = False
-    #: For an export: the layers whose results the file takes, and those whose results it gives.
+    #: For an export: the layers whose results become the file's inputs, and (`until`) its outputs.
     after: tuple[str, ...] = ()
     until: tuple[str, ...] = ()
     #: For an export: whether the model's state is among the file's inputs and outputs.
     explicit_state: bool = False
-    #: Whether half of the given rows are kept from calibration, if there are enough.
+    #: Whether half of the given rows are left out of calibration, if there are enough.
     holds_out: bool = False
     #: Whether a dynamic batch is fixed at one row.
     single_rows: bool = False
-    #: The path of a file with the model's weights, as a worker on another back end had them.
+    #: The path of a file with the model's weights, saved by a worker on another back end.
     weights: str | None = None
 
     @property
@@ -96,6 +102,8 @@ class Setup:
 
 @dataclass(frozen=True)
 class Case:
+    """A model to check: its source, its settings, and the changes to make once it is built."""
+
     name: str
     source: str = field(repr=False)
     family: str = "pinned"
@@ -109,10 +117,10 @@ class Case:
     taps: tuple[str, ...] = ()
     #: What the worker does to the model's trace after that, in order.
     changes: tuple[TraceChange, ...] = ()
-    #: Whether those start from the trace that `model.export` makes, without `training=False`.
+    #: Whether the changes apply to the trace that `model.export` makes, without `training=False`.
     as_exported: bool = False
     setup: Setup = Setup()
-    #: Whether a strategy or the sweep made it, so that its graph knows its sites.
+    #: Whether a strategy or the operator sweep generated it. Its sites then come from `graph`.
     generated: bool = False
     #: Why this run's Keras cannot build it, if that is known without trying.
     unavailable: str | None = None
@@ -144,7 +152,10 @@ class Case:
         return tuple(dict.fromkeys(c.name for c in self.changes if c.action is Action.REMEDY))
 
     def reference(self) -> Case:
-        """The case that this one must agree with. A remedy must leave the values as they are."""
+        """Return the case whose outputs this one must match: itself without its final remedies.
+
+        A remedy must leave the values as they are, unlike a cut or a prediction.
+        """
         changes = list(self.changes)
         while changes and changes[-1].action is Action.REMEDY:
             changes.pop()
@@ -173,8 +184,10 @@ class Case:
             ("single_rows", False),
         )
         setup = {k: v for k, v in asdict(self.setup).items() if (k, v) not in unset}
-        changes = {"changes": list(map(asdict, self.changes))} if self.changes else {}
-        return {**fields, "setup": setup, **changes}
+        fields["setup"] = setup
+        if self.changes:
+            fields["changes"] = list(map(asdict, self.changes))
+        return fields
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Case:
@@ -235,12 +248,16 @@ def _binds(node: ast.AST, name: str) -> bool:
 
 
 def _flags(module: ast.Module, path: Path) -> dict[str, Any]:
-    """The flags choose the worker, so they must be readable before any code has run."""
+    """Return the values of `KERAS`, `GRAPH_MODE` and `CONVERT_ONLY` that a case file sets.
+
+    They choose the worker, so they must be literals that can be read without running the file.
+    """
     flags: dict[str, Any] = {}
     for node in module.body:
         if not isinstance(node, (ast.Assign, ast.AnnAssign)):
             continue
-        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        for target in targets:
             if isinstance(target, ast.Name) and target.id in _FLAGS:
                 allowed = _FLAGS[target.id]
                 if not isinstance(node.value, ast.Constant) or node.value.value not in allowed:

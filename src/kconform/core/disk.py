@@ -27,9 +27,9 @@ def temporary_root() -> Path:
 
 
 def require_room(evidence: str = "") -> None:
-    """Raise DiskFull if the disk is full, or if an error's text says that it was.
+    """Raise DiskFull if the temporary disk is full, or if the error text `evidence` says so.
 
-    Some toolchains ignore a failed write, and stumble over the short file later.
+    Some toolchains ignore a failed write, and only fail later on the truncated file.
     """
     root = temporary_root()
     if root.name.startswith("kconform-"):
@@ -44,19 +44,23 @@ def require_room(evidence: str = "") -> None:
 
 
 def nameless_file() -> BinaryIO:
-    """For a process's output. It has no name, so nothing can leave it behind."""
+    """Return a temporary file for a process's output.
+
+    It has no name on disk, so it cannot be left behind.
+    """
     try:
         file = tempfile.TemporaryFile("a+b", buffering=0, dir=temporary_root())  # noqa: SIM115
     except OSError as error:
         require_room(str(error))
         raise
-    # tempfile drops the "a". Once the file was emptied, a write would leave a hole of NUL bytes.
+    # tempfile ignores the "a" mode. Without O_APPEND, a write after the file is truncated would
+    # leave a hole of NUL bytes.
     fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
     return file
 
 
 def write_whole(path: Path, text: str) -> None:
-    """Renamed into place, so that neither a kill nor a full disk leaves half a file."""
+    """Write a text file atomically, so that neither a kill nor a full disk leaves half of it."""
     draft = path.with_name(f".{path.name}.tmp")
     try:
         draft.write_text(text, "utf-8", errors="replace")

@@ -8,25 +8,30 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 Number = int | float
-#: By input name: the least and the greatest value.
+#: For each input: its name, and its least and greatest value.
 Ranges = tuple[tuple[str, Number, Number], ...]
 
-#: Without `--range`, floats reach this size, or the second where a file computes in float16.
+#: Without `--range`, probes of floats go up to this magnitude, or to the second if the file
+#: computes in float16.
 LARGEST_FLOAT, LARGEST_HALF = 1e6, 1e3
 
-#: How a probe draws from its ranges: every element; only some steps and elements; whole numbers;
-#: the same whole numbers for each input; or a number to add to the samples.
+#: The styles of a probe. EVENLY draws every element from its range, PARTLY only some steps and
+#: elements, WHOLE whole numbers, and ALIKE the same whole numbers for each input. ADDED adds a
+#: number to the samples.
 EVENLY, PARTLY, WHOLE, ALIKE, ADDED = "evenly", "partly", "whole", "alike", "added"
 
 
 class Probe(NamedTuple):
-    """One more call of a model, made from a given one. Inputs that it does not name stay."""
+    """An extra call of a model, made by changing the values or shapes of a given call.
+
+    Inputs that it does not name keep their given values.
+    """
 
     ranges: Ranges = ()
     shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()
     style: str = EVENLY
     seed: int = 0
-    #: Which of several given batches it is made from, if not the first at hand.
+    #: The number of the given batch that it is made from. None means the first that is available.
     batch: int | None = None
 
     @property
@@ -35,7 +40,7 @@ class Probe(NamedTuple):
 
     @property
     def where(self) -> str:
-        """Ends the detail of a finding that shows only with it."""
+        """The words, such as ` with x all 0`, that end a finding which only this probe shows."""
         if not self.ranges:
             sizes = (f"{name} {list(shape)}" for name, shape in self.shapes)
             return f" with {' and '.join(sizes)}"
@@ -55,18 +60,18 @@ class Probe(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """Asks a worker for the first probe on which an artifact is wrong."""
+    """A request to a worker to find the first probe on which an artifact is wrong."""
 
     #: Probes to leave out.
     skipped: tuple[Probe, ...] = ()
     #: If set, the worker looks for ranges that rule this probe's fault out.
     narrow: Probe | None = None
-    #: If set, the probes are drawn at random with this seed, and so are none of the usual ones.
+    #: If set, random probes are drawn with this seed, in place of the usual ones.
     seed: int | None = None
 
 
 def spelled(number: Number) -> str:
-    """Return the shortest text that gives the number back."""
+    """Return a short text for the number, which parses back to the same value."""
     short = f"{number:g}"
     return short if isinstance(number, float) and float(short) == number else str(number)
 
@@ -76,6 +81,9 @@ def spelled_range(low: Number, high: Number) -> str:
 
 
 def range_flags(ranges: Ranges) -> Iterator[str]:
+    """Yield the `--range` option that sets each of these ranges, quoted for a shell."""
     for name, low, high in ranges:
         text = f"{name}={spelled_range(low, high)}".removeprefix("=")
-        yield f"--range{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
+        # argparse would take a separate word that starts with a minus for an option.
+        separator = "=" if text.startswith("-") else " "
+        yield f"--range{separator}{shlex.quote(text)}"

@@ -1,4 +1,4 @@
-"""First looks at a file that a user gave, for telling its format."""
+"""Inspects a file that the user gave, to tell its format."""
 
 from __future__ import annotations
 
@@ -9,8 +9,13 @@ from typing import BinaryIO
 
 from kconform.core.errors import InputError
 
+#: Protobuf's wire types for an integer, and for bytes that follow their length.
+_VARINT, _LENGTH_DELIMITED = 0, 2
+_MOST_FIELDS = 64
+
 
 def first_bytes(path: Path) -> bytes:
+    """Return the start of a file. Raise InputError if it is empty or a Git LFS pointer."""
     with path.open("rb") as file:
         start = file.read(4096)
     if not start:
@@ -21,23 +26,32 @@ def first_bytes(path: Path) -> bytes:
 
 
 def protobuf_fields(path: Path, start: bytes) -> set[int]:
-    """The top-level fields of a message that begins with a version. Empty if it is cut short."""
+    """Return the numbers of the top-level fields of a protobuf file that begins with `start`.
+
+    The set is empty if the file is cut short, or does not begin with a version: an integer in field
+    1.
+    """
     fields: set[int] = set()
     if not start.startswith(b"\x08"):
         return fields
     size = path.stat().st_size
     with path.open("rb") as file:
-        while file.tell() < size and len(fields) < 64:
-            number, kind = divmod(_varint(file) or 0, 8)
-            if not number or kind not in (0, 2) or (length := _varint(file)) is None:
+        while file.tell() < size and len(fields) < _MOST_FIELDS:
+            number, wire_type = divmod(_varint(file) or 0, 8)
+            if not number or wire_type not in (_VARINT, _LENGTH_DELIMITED):
                 return set()
-            if kind == 2 and (length > size or file.seek(length, os.SEEK_CUR) > size):
+            value = _varint(file)
+            if value is None:
+                return set()
+            has_bytes = wire_type == _LENGTH_DELIMITED
+            if has_bytes and (value > size or file.seek(value, os.SEEK_CUR) > size):
                 return set()
             fields.add(number)
     return fields
 
 
 def _varint(file: BinaryIO) -> int | None:
+    """Read one of protobuf's variable-length integers. Return None if it is incomplete."""
     value = 0
     for shift in range(0, 70, 7):
         if not (byte := file.read(1)):

@@ -9,6 +9,8 @@ from typing import Any
 
 
 class Word(str, Enum):
+    """An enum whose members are strings, and print as their values."""
+
     def __str__(self) -> str:
         return str(self.value)
 
@@ -29,15 +31,16 @@ class Kind(Word):
     TIMEOUT = "timeout"
 
 
-#: The route gave no answer.
+#: The kinds for which the route gave no answer.
 BREAKDOWNS = frozenset({Kind.ERROR, Kind.CRASH, Kind.TIMEOUT})
-#: The route gave no answer, or a wrong one. These are what other inputs can bring out.
+#: The kinds for which it gave no answer or a wrong one. Only these can depend on the inputs.
 WRONG_ANSWERS = BREAKDOWNS | {Kind.VALUES, Kind.SHAPE}
-#: The outputs are there, but labelled or placed wrongly.
+#: The kinds for which the outputs are there, but under wrong names or in the wrong order.
 LABELS = frozenset({Kind.NAMES, Kind.ORDER})
-#: The route gave a wrong model and no error.
+#: The kinds for which the route gave a wrong model and no error.
 SILENT = frozenset(Kind) - BREAKDOWNS - LABELS
-#: A changed trace has the model's values, but not its layers' names or their penalties.
+#: The kinds that a changed trace cannot be checked for. It has the model's values, but not its
+#: layers' names or their penalties.
 LOST_IN_A_TRACE = LABELS | {Kind.LOSSES}
 
 
@@ -82,6 +85,7 @@ class Part(Word):
 class Locus:
     """Where a finding shows, in enough detail for a script to look there again."""
 
+    #: The number of the reference's sample that shows it.
     sample: int = 0
     #: Which of several given batches that sample is, or is made from.
     batch: int | None = None
@@ -91,17 +95,19 @@ class Locus:
     #: The one element to compare, where no single allowance suits the whole tensor.
     index: Sequence[int] | None = None
     allowance: float = 0.0
-    #: Whether it is in what the artifact declares, not in what it gave.
+    #: Whether the fault is in what the artifact declares, and not in what it returned.
     declared: bool = False
     #: Whether the output holds strings.
     text: bool = False
-    #: Whether it is in the runtime's plain list of outputs, beside those by name.
+    #: Whether the fault is in the runtime's plain list of outputs, which it has besides named ones.
     listed: bool = False
     #: For names and counts: `inputs` or `outputs`.
     side: str | None = None
-    #: What the artifact gave from the first wrong element on, which a witness is held to.
+    #: The artifact's first few values from the first wrong element on. A known issue records them,
+    #: and its witness must give them again.
     given: Sequence[str] = ()
-    #: For a quantized file: whether it is right in floats, so that its integer kernels are not.
+    #: For a quantized file: whether it is right in floats, which puts the fault in its integer
+    #: kernels.
     in_kernels: bool = False
 
 
@@ -109,17 +115,18 @@ class Locus:
 class Finding:
     kind: Kind
     stage: Stage
-    #: For people, and for the patterns of known issues. Code reads the fields below.
+    #: The description that people read and known issues match. Code reads the fields below instead.
     detail: str
     known: str | None = None
     locus: Locus = field(default=Locus(), compare=False, repr=False)
     #: The output or weight that is wrong, and its first wrong element.
     output: str | None = field(default=None, compare=False)
     index: tuple[int, ...] | None = field(default=None, compare=False)
-    #: An element or a dtype as text, a shape, a count or names. An error's `actual` is its message.
+    #: Each is an element or a dtype as text, a shape, a count or names. For an error, `actual` is
+    #: its message.
     expected: Any = field(default=None, compare=False)
     actual: Any = field(default=None, compare=False)
-    #: The type of an error.
+    #: For an error: the name of the exception's type.
     exception: str | None = field(default=None, compare=False)
     #: For names: which side changed, and in what way.
     renaming: str | None = field(default=None, compare=False)
@@ -136,7 +143,7 @@ class Finding:
 
     @property
     def text(self) -> str:
-        """The detail, after what was done to the model before it showed."""
+        """The detail, preceded by what was done to the model before the finding showed."""
         return self.prefix + self.detail
 
     def to_json(self) -> dict[str, Any]:
@@ -152,7 +159,7 @@ class Finding:
 def mismatch(
     kind: Kind, detail: str, locus: Locus, expected: Any, actual: Any, **facts: Any
 ) -> Finding:
-    """A finding of the judge."""
+    """Return a finding at the `compare` stage. `facts` are further fields of `Finding`."""
     return Finding(
         kind, Stage.COMPARE, detail, None, locus, expected=expected, actual=actual, **facts
     )

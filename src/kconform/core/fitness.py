@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 from kconform.core.confidence import rows_to_show
 
-#: By default a row is lost if its error is over this share of the output's range,
+#: By default a row is lost if its error is over this share of the output's range. A row of
+#: probabilities is lost if it gets another top class, unless that is a near tie.
 LOST_ERROR = 0.1
-#: or for probabilities, if it gets another class, which in Keras is that far below the top one or
-#: has less than this share of its probability.
+#: It is a near tie if Keras gives that class at least this share of its top probability, and the
+#: two differ by at most LOST_ERROR of the range.
 NEAR_TIE = 0.8
 #: An artifact that loses more than this share of the rows is unfit.
 MOST_LOST = 0.1
@@ -21,14 +22,14 @@ LEAST_SQNR = 20.0
 
 @dataclass(frozen=True)
 class Limits:
-    """What the user accepts. Where neither limit bears on an output, the default holds."""
+    """The accuracy that the user asks for. An output that neither applies to gets the default."""
 
     min_agreement: float | None = None
     max_error: float | None = None
 
     @property
     def rows_needed(self) -> int | None:
-        """The unseen rows that can show a file to be within these. None if no number can."""
+        """How many unseen rows it takes to show that these limits are met, or None if none can."""
         if self.min_agreement == 1:
             return None
         return rows_to_show(min(MOST_LOST, 1 - (self.min_agreement or 0)))
@@ -39,13 +40,13 @@ class OutputFitness:
     output: str
     #: Whether it holds probabilities or labels.
     classes: bool
-    #: The share of the rows with Keras' top class or label. None if it has nothing of the kind.
+    #: The share of the rows that get Keras' top class or label. None if the output has no classes.
     agreement: float | None
     #: The worst error as a share of the output's range. None for labels, or if it is not finite.
     error: float | None
     #: Signal over noise in dB. None for labels, or if it is not finite.
     sqnr: float | None
-    #: The share of the rows that the default counts as lost.
+    #: The share of the rows that are lost by the default rule.
     lost: float
     #: Whether it holds floats.
     floats: bool = True
@@ -53,8 +54,10 @@ class OutputFitness:
 
 @dataclass(frozen=True)
 class LayerLoss:
+    """What the outputs lose through quantizing one layer."""
+
     layer: str
-    #: Of the worst output, if this layer alone is quantized.
+    #: The SQNR of the worst output in dB, if this layer alone is quantized.
     sqnr: float
     #: The share of its results that are clipped.
     clipped: float
@@ -62,6 +65,8 @@ class LayerLoss:
 
 @dataclass(frozen=True)
 class ClippedInput:
+    """A quantized input, with the share of its values that fall outside its range."""
+
     name: str
     share: float
     low: float
@@ -70,26 +75,26 @@ class ClippedInput:
 
 @dataclass(frozen=True)
 class Fitness:
-    #: The rows that it was measured on.
+    #: The number of rows that it was measured on.
     rows: int
     made_up: bool
     outputs: tuple[OutputFitness, ...]
     #: The share of the activations that are clipped. None if none has a fixed range.
     clipped: float | None = None
     clipped_inputs: tuple[ClippedInput, ...] = ()
-    #: The worst first.
+    #: The layers that lose most, the worst first.
     layers: tuple[LayerLoss, ...] = ()
-    #: The rows that the file was calibrated on, if those are other ones.
+    #: The number of rows that the file was calibrated on, if they are not the measured ones.
     calibration_rows: int = 0
     #: Whether the file was calibrated on the very rows that it was measured on.
     seen: bool = False
-    #: What it was held to, if it was.
+    #: The limits that it was checked against, if any.
     limits: Limits | None = None
 
 
 @dataclass(frozen=True)
 class Bearing:
-    """A limit that bears on an output, and that output's figure."""
+    """A limit that applies to an output, with the figure that was measured for that output."""
 
     output: OutputFitness
     #: `min_agreement`, `max_error`, or None for the default.
@@ -102,26 +107,35 @@ class Bearing:
     def is_met(self) -> bool:
         if self.figure is None:
             return False
-        floor = self.name == "min_agreement"
-        return self.figure >= self.limit if floor else self.figure <= self.limit
+        if self.name == "min_agreement":
+            return self.figure >= self.limit
+        return self.figure <= self.limit
 
     @property
     def used(self) -> float:
-        """The share of what the limit allows that the output takes up."""
+        """The share of the allowed loss that the output uses up. Over 1, the limit is missed."""
         if self.figure is None:
             return math.inf
-        floor = self.name == "min_agreement"
-        loss, allowed = (1 - self.figure, 1 - self.limit) if floor else (self.figure, self.limit)
-        return loss / allowed if allowed else math.inf if loss else 0.0
+        if self.name == "min_agreement":
+            loss, allowed = 1 - self.figure, 1 - self.limit
+        else:
+            loss, allowed = self.figure, self.limit
+        if allowed:
+            return loss / allowed
+        return math.inf if loss else 0.0
 
 
 def ranked(outputs: Sequence[OutputFitness]) -> list[OutputFitness]:
-    """Return what `--min-agreement` bears on: probabilities and labels, or else possible logits."""
+    """Return the outputs that `--min-agreement` applies to.
+
+    Those are the probabilities and labels or, if there are none, the outputs that may be logits.
+    """
     having = [output for output in outputs if output.agreement is not None]
     return [output for output in having if output.classes] or having
 
 
 def bearings(outputs: Sequence[OutputFitness], limits: Limits) -> Iterator[Bearing]:
+    """Yield the limits that apply to each output: the user's, or else the default."""
     for output in outputs:
         own = []
         if limits.min_agreement is not None and output in ranked(outputs):
@@ -144,7 +158,8 @@ class QuantizedFile:
     #: The Keras layers that were left in floats to make it fit, and the bytes that this adds.
     in_floats: tuple[str, ...] = ()
     cost: int = 0
-    #: In bytes, and in seconds for the first batch. None if it could not be measured.
+    #: The size in bytes and the seconds for the first batch, of this file and of the float one.
+    #: Each is None if it could not be measured.
     size: int | None = None
     latency: float | None = None
     float_size: int | None = None

@@ -1,4 +1,4 @@
-"""What an exported file takes and gives, as a worker tells the controller."""
+"""The inputs and outputs of an exported file, as a worker reports them to the controller."""
 
 from __future__ import annotations
 
@@ -26,13 +26,14 @@ class Feature:
 
 @dataclass(frozen=True)
 class Interface:
-    """The features are in the order in which the model's author wrote them."""
+    """An exported file's inputs and outputs, in the order in which the author wrote them."""
 
     inputs: tuple[Feature, ...]
     outputs: tuple[Feature, ...]
-    #: By the name that `--shape` takes: an input's shapes in the calls that are judged.
+    #: Each input's shapes in the calls that are judged, keyed by the name that `--shape` takes.
     fed: dict[str, list[tuple[int, ...]]]
-    #: By the file's names: the values for which it is right, where Keras gives finite results.
+    #: The range of each of the file's inputs within which it is right, wherever Keras gives finite
+    #: results.
     domain: Ranges = ()
     #: Whether the file keeps state between its calls.
     stateful: bool = False

@@ -1,4 +1,4 @@
-"""What a model's layers hold besides their weights. It needs no import of Keras."""
+"""Lists the settings of a model's layers, without importing Keras."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 
 def layer_settings(model: Any) -> list[tuple[str, dict[str, str]]]:
-    """For each layer: its class, and its public numbers, words and arrays as text."""
+    """Return each layer's class name, and its public numbers, strings and arrays as text."""
 
     def settings(layer: Any) -> dict[str, str]:
         public = {k: v for k, v in vars(layer).items() if k[0] != "_" and k != "name"}

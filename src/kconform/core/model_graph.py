@@ -12,7 +12,7 @@ INPUT = "Input"
 
 @dataclass
 class Scales:
-    """A quantized tensor stands for `scale * (level - zero_point)`."""
+    """How a tensor is quantized: each level stands for `scale * (level - zero_point)`."""
 
     scale: list[float]
     zero_point: list[float]
@@ -21,7 +21,8 @@ class Scales:
 
     @classmethod
     def of(cls, scale: Iterable[Any], zero_point: Iterable[Any], axis: int | None) -> Scales:
-        scales, points = [float(each) for each in scale], [float(each) for each in zero_point]
+        scales = [float(each) for each in scale]
+        points = [float(each) for each in zero_point]
         return cls(scales, points or [0.0], axis if len(scales) > 1 else None)
 
 
@@ -42,10 +43,10 @@ class GraphOp:
     op: str
     inputs: list[str]
     outputs: list[str]
-    #: The few attributes that folding needs, such as a fused activation.
+    #: The few attributes that are needed to fold ops into layers, such as a fused activation.
     attrs: dict[str, Any] = field(default_factory=dict)
     bodies: dict[str, ModelGraph] = field(default_factory=dict)
-    #: What a person would call it, where that says more than its op.
+    #: A more descriptive name than its op, if there is one.
     label: str | None = None
 
 
@@ -54,12 +55,15 @@ class ModelGraph:
     inputs: list[str]
     outputs: list[str]
     operations: list[GraphOp]
-    #: A body also sees the tensors of the graphs around it.
+    #: The tensors by name. A loop's or branch's body also sees those of the graphs around it.
     tensors: dict[str, GraphTensor]
 
 
 def side_by_side(graphs: Mapping[str, ModelGraph]) -> ModelGraph:
-    """Return a file's entry points as one graph. Of several, each name begins with its own's."""
+    """Return a file's entry points as one graph.
+
+    If there are several, each name gets its entry point's name as a prefix.
+    """
     if len(graphs) == 1:
         return next(iter(graphs.values()))
     parts = [_prefixed(graph, f"{name}/") for name, graph in graphs.items()]

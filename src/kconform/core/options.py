@@ -8,17 +8,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-#: Names and values, sorted by name. They are hashable, since they are part of every key.
+#: Pairs of name and value, sorted by name. They must be hashable, since cache keys include them.
 Options = tuple[tuple[str, Any], ...]
 #: The option of the routes that quantize, and its values.
 QUANTIZE = "quantize"
 MODES = ("fp16", "dynamic", "int8", "16x8")
-#: These fix the ranges of the activations from samples.
+#: The modes that fix the ranges of the activations from samples.
 CALIBRATED = ("int8", "16x8")
-#: These need the user's rows, since what they lose depends on the inputs.
+#: The modes that need the user's rows, since their loss of accuracy depends on the inputs.
 IN_INTEGERS = ("dynamic", *CALIBRATED)
 #: Options of a quantized export: whether no tensor may be a float, the layers to leave in floats,
-#: and whether it is a trial of the search for those, which calibrates on half of its rows.
+#: and whether it is a trial in the search for those layers. A trial calibrates on half of its rows.
 INTEGER_ONLY, IN_FLOATS, TRIAL = "integer_only", "in_floats", "trial"
 
 
@@ -33,7 +33,7 @@ class RouteOption:
 
 
 def frozen(value: Any) -> Any:
-    """A value from JSON with tuples for its lists, and sorted pairs for its dicts."""
+    """Return a JSON value in hashable form: lists become tuples, and dicts sorted pairs."""
     if isinstance(value, Mapping):
         value = sorted(value.items())
     return tuple(map(frozen, value)) if isinstance(value, (list, tuple)) else value

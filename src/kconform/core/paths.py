@@ -1,4 +1,4 @@
-"""Where the suite's files are, inside an installed wheel or in the checkout, and the user's."""
+"""Locates the suite's files, in an installed wheel or a checkout, and the user's own modules."""
 
 import sys
 import sysconfig

@@ -16,22 +16,26 @@ Synonyms = Callable[[str], Iterable[str]]
 
 
 def hold(conditions: FactFilter, facts: Facts) -> bool:
+    """Return whether every condition is met by the facts."""
     return all(name in facts and facts[name] in values for name, values in conditions)
 
 
 @dataclass(frozen=True)
 class Pattern:
+    """Selects operators by their names, which may have wildcards, and by their facts."""
+
     ops: tuple[str, ...]
-    #: Alternatives, of which one must hold.
+    #: Alternative conditions on the operator's facts, of which one must hold.
     when: tuple[FactFilter, ...] = ((),)
     #: For an adjacent pair: the operator that feeds this one.
     after: Pattern | None = None
 
     def names(self, op: str) -> bool:
+        """Return whether the op's name is one of those that the pattern selects."""
         return any(fnmatchcase(op, wanted) for wanted in self.ops)
 
     def locate(self, sites: Sequence[Site], synonyms: Synonyms = lambda op: [op]) -> frozenset[str]:
-        """The keys of the sites that match. Of a pair, both."""
+        """Return the keys of the sites that match. For an adjacent pair, both keys are included."""
         matches = [
             site
             for site in sites

@@ -13,9 +13,10 @@ class Precision:
     noise: str
     #: Results below this may be flushed to zero, whatever their dtype.
     smallest: float = 0.0
-    #: A finding says so if the model goes past this.
+    #: The largest value that it can hold. A finding mentions it if the model goes past that.
     largest: float = math.inf
-    #: How many noisy runs to try before the full allowance is measured. Most results need no more.
+    #: The numbers of noisy runs to try before the full allowance is measured. Most results pass on
+    #: these already.
     preview_runs: tuple[int, ...] = ()
     #: For a file with only some constants in float16: the bytes of their distinct values.
     half_values: bytes = b""

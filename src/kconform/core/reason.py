@@ -8,7 +8,7 @@ from kconform.core.finding import Word
 
 
 class Why(Word):
-    """What code goes by. docs/results.md lists these as `reason_code`."""
+    """The reason as a value that code can test. docs/results.md lists these as `reason_code`."""
 
     # The check was skipped.
     NOT_INSTALLED = "not_installed"
@@ -22,7 +22,7 @@ class Why(Word):
     CANNOT_NAME = "cannot_name"
     #: A remedy or a cut does not fit the model.
     CANNOT_CHANGE = "cannot_change"
-    #: A cut took the whole model.
+    #: A cut removed the whole model.
     NOTHING_LEFT = "nothing_left"
     OUT_OF_TIME = "out_of_time"
 
@@ -38,18 +38,19 @@ class Why(Word):
     IGNORES_INPUTS = "ignores_inputs"
     #: An export could be judged at only one size of a dynamic axis.
     ONE_SIZE = "one_size"
-    #: The artifact is far from Keras, but on inputs that nobody gave.
+    #: The artifact is far from Keras, but only on inputs that kconform made up.
     MADE_UP = "made_up"
     #: A new worker did not show the finding again.
     NOT_REPEATED = "not_repeated"
 
-    #: It is no check, but a test that failed for something other than a new finding.
+    #: The result is not of a check, but of a test that failed for something other than a new
+    #: finding.
     OWN_ERROR = "own_error"
 
     OTHER = "other"
 
 
-#: The words with which these reasons always begin.
+#: The words that the text of each of these reasons always begins with.
 OPENINGS = {
     Why.NOT_INSTALLED: "not installed",
     Why.DEVICE_ABSENT: "the device is absent",
@@ -71,12 +72,12 @@ OPENINGS = {
 @dataclass(frozen=True)
 class Reason:
     code: Why
-    #: For people only.
+    #: The words that people read. Code must test `code` instead.
     text: str
 
     @classmethod
     def of(cls, code: Why, detail: str = "") -> Reason:
-        """Return the reason that reads as the code's opening, if it has one, and then `detail`."""
+        """Return a reason whose text is the code's entry in `OPENINGS`, if any, and `detail`."""
         parts = [part for part in (OPENINGS.get(code), detail) if part]
         return cls(code, ": ".join(parts))
 

@@ -12,7 +12,7 @@ from kconform.core.recipe import Recipe
 from kconform.core.result import Verdict
 from kconform.core.sites import Facts, Site
 
-#: The name and kind of a Keras layer, after those of the layers that hold it.
+#: The path to a Keras layer: the name and kind of each layer that holds it, and then its own.
 Layer = tuple[tuple[str, str], ...]
 
 
@@ -26,14 +26,14 @@ class Reply:
     ops: tuple[str, ...] = ()
     facts: Facts = field(default_factory=dict)
     sites: tuple[Site, ...] = ()
-    #: The labels of the model's outputs. Those that a cut leaves keep theirs.
+    #: The labels of the model's outputs. Outputs that remain after a cut keep their labels.
     outputs: tuple[str, ...] = ()
     log: str = ""
     recipe: Recipe = field(default_factory=Recipe)
     #: For an export: the file's names, and the folder that holds it if it conforms.
     interface: Interface | None = None
     folder: str | None = None
-    #: The seconds that this file takes for its first call.
+    #: The seconds that this file takes on the first sample.
     latency: float | None = None
     #: For a search: the probes that it found or was trying, and the ranges that it was asked for.
     probes: tuple[Probe, ...] = ()
@@ -44,7 +44,7 @@ class Reply:
 class Lookup:
     """The result of looking for a pattern's ops in a model's trace."""
 
-    #: For each op that matches, its layer. That is empty for an op outside all layers.
+    #: The layer of each op that matches. It is empty for an op outside all layers.
     layers: tuple[Layer, ...] = ()
     #: Set if the trace could not be searched, so that the ops may be there all the same.
     failure: Reason | None = None

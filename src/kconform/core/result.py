@@ -25,19 +25,22 @@ class Status(Word):
 
 @dataclass(frozen=True)
 class Margin:
-    """The element of an output that is farthest out, for its allowance."""
+    """The error and allowance of the element of an output that uses most of its allowance."""
 
     output: str
     #: None where NaN or an infinity disagrees.
     error: float | None
-    #: 0 where it must be exact, or where equal values left nothing to measure.
+    #: It is 0 if the element must be exact, or if the values were equal and none was measured.
     allowance: float
 
     @property
     def share(self) -> float:
-        if self.error is None or (self.error and not self.allowance):
+        """The error as a share of the allowance."""
+        if self.error == 0:
+            return 0.0
+        if self.error is None or not self.allowance:
             return math.inf
-        return self.error and self.error / self.allowance
+        return self.error / self.allowance
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Remedied:
 
     remedies: tuple[str, ...]
     aspects: Mapping[Kind, Status]
-    #: Why its values were not judged, if it says.
+    #: Why its values were not judged, if that is known.
     reason: Reason | None = None
 
     def to_json(self) -> dict[str, Any]:
@@ -55,11 +58,14 @@ class Remedied:
 
     def __str__(self) -> str:
         values = self.aspects.get(Kind.VALUES)
-        how = "values pass" if values is Status.PASS else "values do not pass"
-        if values not in (Status.PASS, Status.FAIL):
-            how = "it still gives no values to compare"
-        if values is not Status.FAIL and self.reason:
+        if values is Status.FAIL:
+            how = "values do not pass"
+        elif self.reason:
             how = f"values were not judged: {self.reason}"
+        elif values is Status.PASS:
+            how = "values pass"
+        else:
+            how = "it still gives no values to compare"
         return f"with {', '.join(self.remedies)}, {how}"
 
 
@@ -73,14 +79,15 @@ class Verdict:
     reason: Reason | None = None
     #: The outputs that keep its values from passing. Empty if the doubt is about the whole run.
     doubted: tuple[str, ...] = ()
-    #: Elements that rounding alone can change beyond recognition.
+    #: The number of elements that could not be judged, since rounding alone can change them
+    #: entirely.
     unjudged: int = 0
     margins: tuple[Margin, ...] = ()
     #: What else the user should know, such as nodes that the device left to the CPU.
     notes: tuple[str, ...] = ()
     #: What the artifact calls each of Keras' outputs, in Keras' order. None for one that is lost.
     outputs: tuple[str | None, ...] = ()
-    #: Known findings that showed only once those before them were out of the way.
+    #: Known findings that showed only after the faults in `findings` were remedied or cut out.
     behind: tuple[Finding, ...] = ()
     remedied: Remedied | None = None
     fitness: Fitness | None = None
@@ -115,6 +122,7 @@ class Verdict:
 
     @property
     def new(self) -> tuple[Finding, ...]:
+        """The findings that no known issue explains."""
         return tuple(finding for finding in self.findings if finding.known is None)
 
     @property
@@ -152,11 +160,12 @@ class Result:
     verdict: Verdict
     #: For each finding, the id of its cause if that has a folder under findings/.
     causes: tuple[str | None, ...] = ()
-    #: The operators that the findings are put down to.
+    #: The operators that are suspected of causing the findings.
     suspects: tuple[str, ...] = ()
     #: The model's operators with their facts, kept only beside a new finding.
     sites: tuple[Site, ...] = ()
-    #: Whether a seed chose the model, so another run need not have it. None if a report omits it.
+    #: Whether the model was drawn at random, so that another run may not have it. It is None if a
+    #: stored report does not say.
     drawn: bool | None = False
     options: Options = ()
     #: Its line in results.jsonl, so that a merge keeps the fields that it does not know.
@@ -168,10 +177,11 @@ class Result:
 
     @property
     def is_own_error(self) -> bool:
+        """Whether this records a test that ended in an error, and not a check."""
         return self.verdict.why is Why.OWN_ERROR
 
     def to_json(self) -> dict[str, Any]:
-        """One line of results.jsonl."""
+        """Return the result as a line of results.jsonl."""
         backend, route = split_route(self.route)
         line = {
             "case": self.case,

@@ -1,4 +1,4 @@
-"""A route, and a check: one case on one route and device."""
+"""The records for a route, and for a check: one case on one route and device."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from kconform.core.options import CALIBRATED, QUANTIZE, Options, frozen
 class Route:
     """One documented way from a Keras model to outputs: export, convert, load, run."""
 
-    #: With its back end in front, as in `jax/onnx`, unless that is TensorFlow.
+    #: Its full name, with the back end in front as in `jax/onnx`, unless that is TensorFlow.
     name: str
     #: `module:function`, imported in the worker. The function takes a Job and gives an Artifact.
     driver: str
@@ -25,17 +25,17 @@ class Route:
     graph_mode: bool = False
     #: Whether even the quick profile runs it.
     quick: bool = True
-    #: For a main route: whether the suite gives it the sweeps and whole networks unasked.
+    #: For a main route: whether the suite runs the sweeps and whole networks on it by default.
     sweeps: bool = True
     #: Whether it opens a port on every interface. Such a route runs only when it is named.
     listens: bool = False
     #: Whether it trains the model, and is judged by the weights and not by the outputs.
     trains: bool = False
-    #: Whether `model.export` traces the model for it, which does not pass `training=False`.
+    #: Whether its trace comes from `model.export`, which does not pass `training=False`.
     exports: bool = False
     #: The route whose artifact it converts, if it starts from one.
     base: str | None = None
-    #: Whether it is `kconform export`, whose file must have every name in its place.
+    #: Whether it is the route of `kconform export`, whose file must keep every name and position.
     writes: bool = False
     #: The driver's first argument: another package's function, the file for `--against`, or the
     #: route whose conversion an export uses.
@@ -49,7 +49,7 @@ class Route:
     loads_on: str | None = None
     #: The package that converts, if that is not its toolchain's converter.
     converter: str | None = None
-    #: Its Toolchain fills these in. They stay as they are for another package's route.
+    #: Its Toolchain fills in these four. A route that another package adds keeps the defaults.
     toolchain: str = "keras"
     devices: tuple[str, ...] = ("cpu",)
     needs: tuple[str, ...] = ()
@@ -72,12 +72,15 @@ class Route:
 
     @property
     def fault_group(self) -> str:
-        """Routes through one converter tend to share their faults."""
+        """A name shared by the routes through one converter, which tend to have the same faults."""
         return qualified(self.backend, self.toolchain) if self.needs else self.name
 
 
 def quantizing(float_route: Route, *modes: str) -> list[Route]:
-    """A route for each mode. Their driver is `quantized` in the toolchain's quantize.py."""
+    """Return a variant of the route for each quantization mode.
+
+    Their driver is `quantized` in the toolchain's quantize.py.
+    """
     return [
         replace(
             float_route,
@@ -103,14 +106,16 @@ class CheckKey(NamedTuple):
 
 
 class BundleTarget(NamedTuple):
+    """Tells a worker where in a bundle to write a converted file, and what to put with it."""
+
     folder: str
-    #: The name of the file's own folder in it.
+    #: The name of the file's own subfolder.
     name: str
-    #: Whether the rows that the user gave must stay out.
+    #: Whether the rows that the user gave must be left out.
     private: bool
-    #: Whether it also gets some of the probes that a search would try.
+    #: Whether to include some of the probes that a search would try.
     probed: bool
-    #: As in the toolchain's Portable.
+    #: The toolchain's `Portable.examples`.
     examples: str | None
 
 
@@ -139,7 +144,8 @@ class Check:
     def from_json(cls, data: Mapping[str, Any]) -> Check:
         route = Route(**dict(frozen(data["route"])))
         original = data["original"] and Case.from_json(data["original"])
-        case, search = Case.from_json(data["case"]), None
+        case = Case.from_json(data["case"])
+        search = None
         if asked := dict(frozen(data["search"] or {})):
             skipped = tuple(Probe(*each) for each in asked["skipped"])
             search = Search(skipped, asked["narrow"] and Probe(*asked["narrow"]), asked["seed"])
@@ -149,7 +155,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Conditions:
-    """What holds for every check of a run."""
+    """The settings that are the same for every check of a run."""
 
     timeout: float = 120.0
     export_device: str = "cpu"

@@ -27,13 +27,13 @@ class Site:
 
 
 def shapes_agree(one: Shape, other: Shape) -> bool:
-    """Whether they can be the same, where None stands for any size."""
+    """Return whether two shapes can be the same, where None stands for any size."""
     same_rank = len(one) == len(other)
     return same_rank and all(a == b or None in (a, b) for a, b in zip(one, other, strict=True))
 
 
 def tensor_facts(dtype: str, operand: Shape, result: Shape) -> dict[str, Fact]:
-    """Facts about an operator's first operand and first result."""
+    """Return the facts about an operator's first operand and first result."""
     return {
         "dtype": dtype,
         "rank": len(operand),
@@ -47,7 +47,7 @@ def tensor_facts(dtype: str, operand: Shape, result: Shape) -> dict[str, Fact]:
 
 
 def slice_facts(key: Sequence[Any], shape: Shape, sizes: Sequence[int]) -> dict[str, Fact]:
-    """Facts about `x[key]`, where x is declared with `shape` and is run with `sizes`."""
+    """Return the facts about `x[key]`, where x is declared with `shape` and is run with `sizes`."""
     indexed = [part for part in key if part is not None and part is not Ellipsis]
     width = len(shape) - len(indexed)
     split = len(indexed)
@@ -59,7 +59,7 @@ def slice_facts(key: Sequence[Any], shape: Shape, sizes: Sequence[int]) -> dict[
     backward = [(part, size) for part, size in ranges if (part.step or 1) < 0]
     forward = [(part, size) for part, size in ranges if (part.step or 1) > 0]
     return {
-        # A generated layer that takes its bounds from a shape says otherwise.
+        # A generated layer that computes its bounds from a shape overrides this.
         "tensor_bounds": False,
         "integer": len(ranges) < len(pairs),
         "negative_integer": any(isinstance(part, int) and part < 0 for part in indexed),
@@ -97,7 +97,7 @@ def slice_facts(key: Sequence[Any], shape: Shape, sizes: Sequence[int]) -> dict[
 
 
 def _crossed(part: slice) -> bool:
-    """Whether the stop is on the wrong side of the start, both counting from the same end."""
+    """Return whether a slice's stop is on the wrong side of its start, with both of one sign."""
     if part.start is None or part.stop is None or (part.start < 0) != (part.stop < 0):
         return False
     return bool((part.stop - part.start) * (part.step or 1) < 0)

@@ -15,6 +15,7 @@ from typing import Any
 
 from kconform.core.paths import is_installed
 
+#: A replacement in source: the line and column of its start, those of its end, and the new text.
 Edit = tuple[tuple[int, int], tuple[int, int], str]
 
 
@@ -36,7 +37,7 @@ class Prelude:
             self.definitions.append(source)
 
     def need(self, names: Iterable[str], module: ModuleType) -> None:
-        """Add whatever binds these names at the top level of a module."""
+        """Add the imports and definitions that bind these names at the top level of a module."""
         for name in names:
             if (module.__name__, name) not in self._seen:
                 self._seen.add((module.__name__, name))
@@ -66,7 +67,7 @@ class Prelude:
 
 
 def names_in(source: str) -> list[str]:
-    """The names that the source reads and does not bind inside a function of its own."""
+    """Return the names that the source reads, except the local variables of its functions."""
     names: list[str] = []
 
     def visit(node: ast.AST, local: frozenset[str]) -> None:
@@ -86,14 +87,17 @@ def names_in(source: str) -> list[str]:
 def inlined(
     function: Callable[..., Any], result: str, literals: Mapping[str, object], prelude: Prelude
 ) -> str:
-    """A function's body as statements that assign what it returns to `result`.
+    """Return a function's body as statements that assign its return value to `result`.
 
-    Parameters become variables of the same names, unless `literals` has values for them.
+    Parameters become variables of the same names, unless `literals` has values for them. What the
+    body needs from its module is added to `prelude`.
     """
     source = textwrap.dedent(inspect.getsource(function))
     definition = ast.parse(source).body[0]
     assert isinstance(definition, ast.FunctionDef)
-    body = definition.body[ast.get_docstring(definition) is not None :]
+    body = definition.body
+    if ast.get_docstring(definition) is not None:
+        body = body[1:]
     edits = [edit for statement in body for edit in _annotations(statement)]
     for node in (node for statement in body for node in ast.walk(statement)):
         if isinstance(node, ast.Name) and node.id in literals:
@@ -115,6 +119,7 @@ def inlined(
 
 @cache
 def _bindings(source: str) -> dict[str, list[tuple[ast.stmt, str]]]:
+    """Return, for each top-level name of a module, the statements that bind it and their text."""
     lines = source.split("\n")
     found: dict[str, list[tuple[ast.stmt, str]]] = {}
     for statement in ast.parse(source).body:
@@ -126,6 +131,7 @@ def _bindings(source: str) -> dict[str, list[tuple[ast.stmt, str]]]:
 
 
 def bound_by(statement: ast.stmt) -> list[str]:
+    """Return the names that a statement binds."""
     if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
         return [statement.name]
     if isinstance(statement, (ast.Import, ast.ImportFrom)):
@@ -145,14 +151,14 @@ def _is_ours(module: ModuleType) -> bool:
 
 
 def _is_local(module: ModuleType) -> bool:
-    """Whether a reader of the script could not simply import it."""
+    """Return whether a module is kconform's or the user's, which a script cannot import."""
     path = getattr(module, "__file__", None) or ""
     plain_module = path.endswith(".py") and "__init__" not in path
     return _is_ours(module) or (plain_module and not is_installed(path))
 
 
 def _annotations(tree: ast.AST) -> list[Edit]:
-    """Edits that take annotations out. They are in kconform's terms, which a script lacks."""
+    """Return edits that remove annotations, since they name types that a script lacks."""
     edits: list[Edit] = []
     for node in ast.walk(tree):
         if isinstance(node, ast.arg) and node.annotation:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class VulkanDriver:
-    """One that runs shaders on the CPU."""
+    """A software Vulkan driver, which runs shaders on the CPU."""
 
     name: str
     manifest: str
@@ -19,7 +19,7 @@ class VulkanDriver:
 
     @property
     def note(self) -> str:
-        """For each result that it had a part in."""
+        """The note that is added to each result which ran on this driver."""
         return f"on {self}, and not on a GPU"
 
 
@@ -28,14 +28,14 @@ class Origin:
     """Where a package is loaded from."""
 
     path: str
-    #: Of its checkout, or of the repository that it was installed from.
+    #: The commit of its checkout, or of the repository that it was installed from.
     commit: str | None = None
-    #: Of its Python files, if they are neither a release's nor that commit's.
+    #: A hash of its Python files, if they are neither a release's nor that commit's.
     digest: str | None = None
 
     @property
     def identity(self) -> str:
-        """What tells a fork from the release, on any machine. It is empty for a release."""
+        """Text that identifies a fork on any machine. It is empty for a release."""
         if self.commit:
             changes = f" with changes {self.digest}" if self.digest else ""
             return f"commit {self.commit[:12]}{changes}"
@@ -45,7 +45,7 @@ class Origin:
 def labels(
     versions: Mapping[str, str], origins: Mapping[str, Origin], paths: bool = True
 ) -> dict[str, str]:
-    """Return the versions. That of a fork says which it is, and with `paths` also where."""
+    """Return the versions, with each fork's identity added, and with `paths` its folder too."""
     found = dict(versions)
     for name, origin in origins.items():
         if origin.identity and name in found:
@@ -62,7 +62,7 @@ class Stack:
     features: frozenset[str] = frozenset()
     #: The packages that are installed but cannot work, each with the reason.
     broken: Mapping[str, str] = field(default_factory=dict)
-    #: Set if that stands in for a GPU.
+    #: The software driver that stands in for a GPU, if one does.
     software_gpu: VulkanDriver | None = None
     origins: Mapping[str, Origin] = field(default_factory=dict)
 
@@ -76,17 +76,20 @@ class Stack:
 
     @property
     def bundles_keras_2(self) -> bool:
-        """Up to TensorFlow 2.15, `keras` is itself Keras 2."""
+        """Whether the `keras` package is itself Keras 2, as it is up to TensorFlow 2.15."""
         return self.versions.get("keras", "").startswith("2.")
 
     @property
     def default_keras(self) -> int:
-        """The generation that `tf.keras` is."""
+        """The generation of Keras, 2 or 3, that `tf.keras` refers to."""
         legacy = os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
         return 2 if self.bundles_keras_2 or legacy else 3
 
     def switches_keras(self, generation: int) -> bool:
-        """Whether that takes TF_USE_LEGACY_KERAS. With it, TensorFlow 2.15 ignores its own."""
+        """Return whether a worker needs TF_USE_LEGACY_KERAS to get this generation of Keras.
+
+        It must not be set for TensorFlow 2.15, which would then ignore its bundled Keras 2.
+        """
         return generation == 2 and not self.bundles_keras_2
 
     def versions_for(self, generation: int) -> Mapping[str, str]:
@@ -99,7 +102,7 @@ class Stack:
 
 
 def versions_for(versions: Mapping[str, str], generation: int) -> Mapping[str, str]:
-    """The versions, with `keras` for the Keras that builds this generation's models."""
+    """Return the versions, with `keras` set to that of the Keras which this generation uses."""
     if (
         generation == 2
         and "tf-keras" in versions

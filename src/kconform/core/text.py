@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 
 def printable(text: str) -> str:
-    """One line, in which nothing steers a terminal or hides other text."""
+    """Return the text on one line, with control characters and invisible ones escaped."""
     return text if text.isprintable() else "".join(map(_visible, text))
 
 
@@ -18,7 +18,7 @@ def printable_lines(text: str) -> str:
 
 
 def quoted(value: object) -> str:
-    """A string, or a list of them, as a Python literal in double quotes."""
+    """Return a string, or a list of strings, as a Python literal in double quotes."""
     return printable(json.dumps(value, ensure_ascii=False))
 
 
@@ -27,7 +27,7 @@ def _visible(character: str) -> str:
 
 
 def escaped(text: str) -> str:
-    """Text from a model, made safe for a Markdown table."""
+    """Return the text on one line and escaped for Markdown, so that it is safe in a table."""
     return re.sub(r"[\\`*_\[\]<>|&~#!]", r"\\\g<0>", printable(" ".join(text.split())))
 
 
@@ -42,7 +42,9 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
 
 def milliseconds(seconds: float) -> str:
-    return f"{float(f'{1000 * seconds:.2g}'):g} ms"
+    """Return a time in milliseconds with two significant digits, as in `0.012 ms`."""
+    rounded = float(f"{1000 * seconds:.2g}")
+    return f"{rounded:g} ms"
 
 
 def counting(number: int, noun: str) -> str:

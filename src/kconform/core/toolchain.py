@@ -15,11 +15,12 @@ from kconform.core.stack import Stack
 #: Set for the workers that may see TensorFlow's GPUs.
 GPU_VARIABLE = "KCONFORM_TENSORFLOW_GPU"
 
-#: Says why a machine cannot have a device, or None if it may.
+#: A function that returns why a stack cannot have a device, or None if it may have it.
 Rule = Callable[[Stack], str | None]
 
 
 def _feature(why: str, *any_of: str) -> Rule:
+    """Return a rule that gives `why` unless the stack has one of these features."""
     return lambda stack: None if stack.features.intersection(any_of) else why
 
 
@@ -35,6 +36,7 @@ NEEDS_WINDOWS = _feature("needs Windows", "win32")
 
 
 def needs_shaders(stack: Stack) -> str | None:
+    """Return why the stack cannot run shaders, or None if it has a GPU or a software driver."""
     if stack.software_gpu or not (why := NEEDS_GPU(stack)):
         return None
     return f"{why}; --software-gpu runs its shaders on the CPU"
@@ -44,14 +46,14 @@ def needs_shaders(stack: Stack) -> str | None:
 class Device:
     name: str
     description: str
-    #: None if it works wherever the runtime is installed. With a rule that does not rule it out,
-    #: `absence` in the toolchain's run.py is asked.
+    #: None if it works wherever the runtime is installed. If there is a rule and it passes,
+    #: `absence` in the toolchain's run.py decides whether the device is present.
     rule: Rule | None = None
-    #: Whether it runs unasked where it is present.
+    #: Whether it runs by default where it is present.
     default: bool = True
-    #: Whether it is TensorFlow's GPU, which other workers have hidden.
+    #: Whether it is TensorFlow's GPU, which is hidden from the workers of other devices.
     tensorflow_gpu: bool = False
-    #: Why a script may get None for an output, if it may.
+    #: Set if a script may get None for an output. The script then prints this reason.
     script_gap: str | None = None
     #: Whether it runs through Vulkan on Linux, so that a software driver can stand in for a GPU.
     vulkan: bool = False
@@ -59,7 +61,7 @@ class Device:
     static: bool = False
     #: Whether an export for it unrolls recurrent layers, since it cannot collect a loop's steps.
     unrolled: bool = False
-    #: The devices that run what it does not take, and whose faults it so shares.
+    #: The devices that run the ops which it does not support, so that it shares their faults.
     rest_on: tuple[str, ...] = ()
     #: The package to blame for its kernels, if that is not the toolchain's runtime.
     runtime: str | None = None
@@ -75,7 +77,7 @@ class Package:
     tracker: str | None = None
     #: What that tracker asks for besides a description, code, output, versions and system.
     headings: tuple[str, ...] = ()
-    #: Distributions of other names that provide it.
+    #: The names of other distributions that provide it, such as a nightly build.
     also: tuple[str, ...] = ()
     #: A compiled file that it cannot do without, and that only its wheels have.
     binary: str | None = None
@@ -87,7 +89,7 @@ class SecondOpinion:
 
     #: What the toolchain's run.py takes as the job's device.
     device: str
-    #: Completes "the same file is right ...".
+    #: Words that complete "the same file is right ...".
     how: str
     #: What is at fault if the result is right this way.
     blames: Part = Part.RUNTIME
@@ -101,8 +103,8 @@ class FileFormat:
 
     name: str
     description: str
-    #: Takes a path and its first bytes, or none for a folder. Gives the whole model, if that path
-    #: is one or a part of one.
+    #: Takes a path and its first bytes, which are empty for a folder. Returns the path of the whole
+    #: model if that path is a model in this format or a part of one, and else None.
     find: Callable[[Path, bytes], Path | None] = lambda path, start: None
     #: `module:function` for `--against`. It takes the path and a Job.
     driver: str | None = None
@@ -135,30 +137,31 @@ class Export:
     devices: tuple[str, ...]
     #: The extensions of the files that go beside it.
     beside: tuple[str, ...] = ()
-    #: Whether a file of this format, which may be damaged or missing, owns the one beside it.
+    #: Takes a file of this format, which may be damaged or missing, and a file beside it. Returns
+    #: whether the second belongs to the first.
     owns: Callable[[Path, Path], bool] = lambda file, beside: False
     #: What `--quantize` takes for it, and whether its integer modes need samples.
     modes: tuple[str, ...] = ()
     calibrates: bool = False
     #: The modes in which chosen layers can be left in floats.
     leaves_floats: tuple[str, ...] = ()
-    #: How a caller starts a new stream, if the file keeps state.
+    #: The sentence that tells a user how to start a new stream, if the file keeps state.
     resetting: str = "To reset it, load the file again"
 
 
 @dataclass(frozen=True, eq=False)
 class Toolchain:
     name: str
-    #: Its folder's package. The drivers of its routes are written relative to that.
+    #: The Python package of its folder. Its routes name their drivers relative to that.
     module: str
     routes: tuple[Route, ...]
-    #: The first is what users get unless they choose.
+    #: The first is the default.
     devices: tuple[Device, ...]
     packages: tuple[Package, ...]
-    #: The packages to blame, by name.
+    #: The names of the packages to blame for a fault in conversion, and for one at run time.
     converter: str
     runtime: str
-    #: The same for a route that quantizes, if that is not the converter's work.
+    #: The package to blame for a fault in quantization, if that is not the converter.
     quantizer: str | None = None
     #: The packages that its routes need besides TensorFlow, and the modules that they import.
     needs: tuple[str, ...] = ()
@@ -166,10 +169,10 @@ class Toolchain:
     #: Variables to set to 1 before any of those is imported.
     telemetry_off: tuple[str, ...] = ()
     options: tuple[RouteOption, ...] = ()
-    #: From the most like the runtime to the plainest.
+    #: These are ordered from the one most like the runtime to the plainest.
     second_opinions: tuple[SecondOpinion, ...] = ()
-    #: Patterns for the errors that say it lacks an op. The group is the op's name, and in
-    #: the first pattern it is TensorFlow's.
+    #: Patterns for the errors which say that it lacks an op. Each captures the op's name, and the
+    #: first one captures the name of a TensorFlow op.
     refusals: tuple[str, ...] = ()
     artifact: FileFormat | None = None
     export: Export | None = None
@@ -178,6 +181,7 @@ class Toolchain:
     boilerplate: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        """Fill in the routes' toolchain fields, and add the route of `kconform export`."""
         devices = tuple(device.name for device in self.devices)
         own: dict[str, Any] = {"toolchain": self.name, "devices": devices, "needs": self.needs}
         own["calibrates"] = bool(self.export and self.export.calibrates)
@@ -203,5 +207,5 @@ class Toolchain:
         return needs_package(self.runtime)(stack) or self.device(device).ruled_out(stack)
 
     def device(self, name: str) -> Device:
-        """A second opinion counts as a device without traits."""
+        """Return the device of this name. Any other, such as a second opinion, gets defaults."""
         return next((each for each in self.devices if each.name == name), Device(name, name))
