@@ -1,1 +1,1 @@
-"""Compares what a route gave with the reference. Needs NumPy alone."""
+"""Compares what a route gave with the reference. It needs no library but NumPy."""

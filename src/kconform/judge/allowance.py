@@ -10,8 +10,9 @@ from kconform.judge.evidence import Array
 
 #: The allowance is this many times the largest deviation seen under noise.
 MARGIN = 4.0
+#: The number of noisy runs that an allowance is first measured with.
 RUNS = 8
-#: An alarm stands only if it survives this many.
+#: A mismatch is reported only if it is still outside the allowance from this many runs.
 CONFIRMING_RUNS = 48
 
 
@@ -20,12 +21,16 @@ class Unmeasurable(Exception):
 
 
 def same(a: Array, b: Array) -> Array:
-    """Equality in which NaN equals NaN."""
+    """Return an elementwise equality in which NaN equals NaN."""
     return np.asarray((a == b) | ((a != a) & (b != b)))
 
 
 def allowance(clean: Array, noisy: Sequence[Array], margin: float = MARGIN) -> Array | None:
-    """Each element's allowed error: infinite if noise decides it, None if noise changes shapes."""
+    """Return each element's allowed error, from its deviations in the noisy runs.
+
+    It is infinite where noise changes a discrete element, or decides whether a float is finite. The
+    result is None if noise changes the shape.
+    """
     if any(run.shape != clean.shape for run in noisy):
         return None
     runs = np.stack(list(noisy))

@@ -1,4 +1,7 @@
-"""Matches the ports of an artifact to the inputs and outputs of the model."""
+"""Matches an artifact's inputs and outputs (its ports) to the Keras model's (its slots).
+
+Throughout the judge, `s` is the index of a slot, and `p` is the index of a port.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +11,14 @@ from collections.abc import Callable, Iterable, Sequence
 from kconform.core.sites import shapes_agree
 from kconform.judge.evidence import Port, Slot
 
-#: From a slot's index to its port's.
+#: Maps the index of each slot to that of its port.
 Binding = dict[int, int]
 
 _NUMBERED = re.compile(r"(?:output|Identity)(?:_(\d+))?(?::0)?")
 
 
 def number(port: Port) -> int | None:
-    """N, for a port that a converter has called `output_N` or `Identity_N`."""
+    """Return N for a port that a converter has named `output_N` or `Identity_N`, else None."""
     matches = (_NUMBERED.fullmatch(name) for name in port.names if name != "output")
     return next((int(match[1] or 0) for match in matches if match), None)
 
@@ -33,7 +36,7 @@ def signature_order(names: Iterable[str]) -> list[str]:
 
 
 def respelled(name: str, port: Port) -> bool:
-    """Whether a port has this name but for case, punctuation and what converters affix."""
+    """Return whether a port has this name, ignoring case, punctuation and converters' affixes."""
     letters = re.sub(r"[^a-z0-9]", "", name.lower())
     pattern = rf"(?:tensor|var|arg|inputs?)?{letters}\d?"
     return bool(letters) and any(
@@ -42,7 +45,7 @@ def respelled(name: str, port: Port) -> bool:
 
 
 def _by_exact_name(slots: Sequence[Slot], ports: Sequence[Port]) -> Binding | None:
-    """None unless every slot demands its name, and finds it."""
+    """Return the binding by name if every slot requires its exact name and has it, else None."""
     found = _bind(
         len(slots),
         len(ports),
@@ -64,8 +67,9 @@ def bind_inputs(slots: Sequence[Slot], ports: Sequence[Port]) -> Binding:
 
 
 def in_port_order(slots: Sequence[Slot], ports: Sequence[Port]) -> list[Slot]:
-    """The model's input for each port that has one."""
-    return [slots[s] for _, s in sorted((p, s) for s, p in bind_inputs(slots, ports).items())]
+    """Return the model's inputs in the order of their ports, without those that have no port."""
+    binding = bind_inputs(slots, ports)
+    return [slots[s] for s in sorted(binding, key=binding.__getitem__)]
 
 
 def bind_outputs(slots: Sequence[Slot], ports: Sequence[Port], by_position: bool = True) -> Binding:
@@ -73,7 +77,7 @@ def bind_outputs(slots: Sequence[Slot], ports: Sequence[Port], by_position: bool
     if exact := _by_exact_name(slots, ports):
         return exact
     if all_numbered(ports) and len(ports) == len(slots):
-        # Comes first, since an author's name may equal one that the converter made up.
+        # Numbers go before names, since an author's name may equal one that the converter made up.
         return _bind(len(slots), len(ports), lambda s, p: number(ports[p]) == s)
     binding = _bind(
         len(slots),
@@ -93,7 +97,11 @@ def bind_outputs(slots: Sequence[Slot], ports: Sequence[Port], by_position: bool
 
 
 def rebind(binding: Binding, slots: int, agrees: Callable[[int, int], bool]) -> Binding:
-    """Move outputs that disagree with their port to another such port that they agree with."""
+    """Return the binding corrected by values, where outputs have changed places.
+
+    An output that disagrees with its port moves to a port that it agrees with, among those of the
+    other such outputs. `slots` is the number of outputs.
+    """
     misfits = [s for s in range(slots) if s not in binding or not agrees(s, binding[s])]
     kept = {s: p for s, p in binding.items() if s not in misfits}
     free = [binding[s] for s in misfits if s in binding]
@@ -129,7 +137,10 @@ def _pair(
     binding: Binding = {}
     for rule in rules:
         for s in waiting:
-            if s not in binding and (p := next((p for p in free if rule(s, p)), None)) is not None:
-                binding[s] = p
-                free.remove(p)
+            if s in binding:
+                continue
+            match = next((p for p in free if rule(s, p)), None)
+            if match is not None:
+                binding[s] = match
+                free.remove(match)
     return binding

@@ -11,12 +11,13 @@ from kconform.judge.allowance import Unmeasurable, same
 from kconform.judge.evidence import Array, Expected
 from kconform.judge.values import Comparison, error_between, signal_of
 
-#: A shift past both of these is far outside fp32's usual allowances.
+#: A shift that exceeds both this share of the output's largest value and this absolute size is far
+#: outside the usual allowances of fp32.
 _CLEAR_SHARE, _CLEAR_SIZE = 1e-3, 1e-4
 
 
 def shift_between(before: Array, after: Array) -> Array:
-    """Infinite where a discrete element changes, or the shape does."""
+    """Return how far each element moved: infinity if it is discrete, or if the shape changed."""
     if before.shape != after.shape:
         return np.full(before.shape, np.inf)
     if before.dtype.kind in "fc":
@@ -25,6 +26,7 @@ def shift_between(before: Array, after: Array) -> Array:
 
 
 def is_clear(value: Array, shift: Array) -> bool:
+    """Return whether the shift is so large that the usual allowances could not hide it."""
     largest = signal_of(value) if value.dtype.kind in "fc" else 0.0
     return bool(shift.max(initial=0) > max(_CLEAR_SHARE * largest, _CLEAR_SIZE))
 
@@ -34,7 +36,7 @@ def blind_output(label: str) -> Reason:
 
 
 def is_blind(runs: Iterable[tuple[Expected, Comparison]]) -> bool:
-    """For one output: whether the planted error would have passed in every run that tried it."""
+    """Return whether an output would have passed the planted error in every run that tried it."""
     tried = [(each, each.shift, seen) for each, seen in runs if each.shift is not None]
     if any(is_clear(e.value, shift) and shift.max() > c.allowance for e, shift, c in tried):
         return False

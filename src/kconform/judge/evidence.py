@@ -16,16 +16,17 @@ Array = NDArray[Any]
 Feed = Mapping[str, Array]
 #: One call of a file: its inputs, and what Keras gives, by the file's names and in its order.
 Example = tuple[Feed, Feed]
-#: By the number of a sample: each output's allowance for quantization. None if it has no bound.
+#: Each output's allowance for quantization, keyed by the number of the sample. It is None for an
+#: output that has no bound.
 Rounding = Mapping[int, Sequence[Array | None]]
 
 
 class NotJudged(Unanswered):
-    """What an artifact would give cannot be known here. The message says why."""
+    """The artifact's values cannot be computed or judged here. The message says why."""
 
 
 def as_array(tensor: Any, convert: Callable[[str | bytes], str | bytes]) -> Array:
-    """Strings are converted one by one, and kept as objects."""
+    """Return a tensor as an array. Strings go through `convert`, and are kept as objects."""
     array = np.array(tensor)
     if array.dtype.kind not in "OSU":
         return array
@@ -33,7 +34,7 @@ def as_array(tensor: Any, convert: Callable[[str | bytes], str | bytes]) -> Arra
 
 
 def comparable(tensor: Any) -> Array:
-    """As an array. Strings become `bytes` objects, since each runtime has its own way with them."""
+    """Return a tensor as an array, with strings as `bytes`, since runtimes differ in their type."""
     return as_array(tensor, lambda item: item.encode() if isinstance(item, str) else item)
 
 
@@ -41,15 +42,16 @@ def comparable(tensor: Any) -> Array:
 class Slot:
     """An input or output of the Keras model. Outputs are kept in flattened order."""
 
-    #: How messages refer to it.
+    #: The name by which messages refer to it.
     label: str
     shape: Shape | None = None
     dtype: str | None = None
-    #: The names that keep the author's promise, the plainest first. Empty if there is none.
+    #: The names that count as keeping the one that the author gave it, the plainest first. It is
+    #: empty if the author gave none.
     promised: tuple[str, ...] = ()
-    #: The name of the layer behind an output, whoever chose it.
+    #: The name of the layer that computes an output, whether the author or Keras chose it.
     layer: str | None = None
-    #: Whether no port but one with the promised name can stand for it, as in an exported file.
+    #: Whether it can be bound only to a port with the promised name, as in an exported file.
     exact: bool = False
 
 
@@ -63,14 +65,14 @@ class Port:
 
     names: tuple[str, ...]
     value: Array | None = None
-    #: As the artifact declares them.
+    #: The shape and dtype that the artifact declares.
     shape: Shape | None = None
     dtype: str | None = None
-    #: Where an output is in what the runtime returns.
+    #: An output's key or index in what the runtime returns.
     key: str | int | None = None
     #: The scale and zero point, if it holds integers that stand for floats.
     quantization: tuple[float, int] | None = None
-    #: If the artifact limits an input's dynamic axes: it takes the shapes that one of these allows.
+    #: Set if the artifact limits an input's dynamic axes. A shape must fit one of these.
     bounds: Sequence[Bounds] = ()
 
 
@@ -85,11 +87,11 @@ class Answer:
 
 @dataclass(frozen=True)
 class Listing:
-    """The positions of outputs that have names too, where a runtime also gives them as a list."""
+    """The order of the outputs, for a runtime that gives them as a list as well as by name."""
 
     #: The call that gives the list.
     source: str
-    #: A number for each tensor of that list, and the number of each of the artifact's outputs.
+    #: The runtime's number for each tensor in that list, and (`numbers`) for each named output.
     listed: Sequence[int]
     numbers: Sequence[int]
 
@@ -99,15 +101,15 @@ class Expected:
     """One tensor of the reference."""
 
     value: Array
-    #: Its allowance, measured with few runs or, to confirm an alarm, with many.
+    #: Returns its allowance. With True it is measured with many runs, to confirm a mismatch.
     allowance: Callable[[bool], Array | None]
-    #: Allowances from the first of those runs, and so never wider. They are much cheaper.
+    #: Yields allowances from only the first noisy runs. They are much cheaper, and never wider.
     previews: Callable[[], Iterable[Array | None]] = tuple
     #: How far a planted error in the weights moves it, where that was tried.
     shift: Array | None = None
-    #: The user's `atol` and `rtol`. For floats they stand in for all of the above.
+    #: The user's `atol` and `rtol`. For floats they replace the measured allowances.
     limit: tuple[float, float] | None = None
-    #: Whether each run takes long. Known once there is a preview.
+    #: Returns whether each noisy run takes long. That is known only after a preview.
     is_costly: Callable[[], bool] = bool
 
 
@@ -118,7 +120,7 @@ class Sample:
     feed: Feed
     outputs: Sequence[Expected]
     losses: Sequence[Expected] = ()
-    #: Ends the detail of a finding that shows only in this run.
+    #: The words that end the detail of a finding which shows only in this run.
     where: str = ""
     #: Which of several given batches it is, or is made from.
     batch: int | None = None
@@ -128,7 +130,7 @@ class Sample:
 class Reference:
     inputs: Sequence[Slot]
     outputs: Sequence[Slot]
-    #: Whether the outputs are a plain list, whose positions are a promise.
+    #: Whether the outputs are a plain list, whose order a conversion must keep.
     ordered: bool
     samples: Sequence[Sample]
     #: Why equal values would prove nothing, if that is so.

@@ -1,4 +1,4 @@
-"""The names and order aspects."""
+"""Finds inputs and outputs that have the wrong names, or come in the wrong order."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from kconform.core.finding import Finding, Kind, Locus, mismatch
 from kconform.judge.binding import Binding, all_numbered, bind_outputs, number, respelled
 from kconform.judge.evidence import Listing, Port, Reference, Slot
 
-#: Enough for a reproduction to tell one output from another.
+#: An allowance that is narrow enough for a reproduction script to tell one output from another.
 _ROUGHLY = 1e-4
 _EXCHANGED = "found under each other's names"
 
@@ -18,7 +18,11 @@ _EXCHANGED = "found under each other's names"
 def wrong_names(
     side: str, slots: Sequence[Slot], ports: Sequence[Port], binding: Binding
 ) -> Iterator[Finding]:
-    """One finding for each way in which names went wrong, so that each has its own signature."""
+    """Yield the findings about the names of one side, `inputs` or `outputs`.
+
+    There is one for each way in which names changed, so that a known issue can match each by
+    itself.
+    """
     changes: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for s, p in sorted(binding.items()):
         slot, port = slots[s], ports[p]
@@ -37,13 +41,15 @@ def wrong_names(
             # The names are all there, so only their values can show it.
             s = next(s for s in binding if slots[s].promised[:1] == promised[:1])
             named = [port.key for port in ports if promised[0] in port.names]
-            locus = Locus(output=s, key=named[0], allowance=_ROUGHLY) if named else locus
+            if named:
+                locus = Locus(output=s, key=named[0], allowance=_ROUGHLY)
         yield mismatch(Kind.NAMES, detail, locus, promised, observed, renaming=f"{side} {how}")
 
 
 def _change(
     slot: Slot, port: Port, slots: Sequence[Slot], ports: Sequence[Port]
 ) -> tuple[str, str]:
+    """Return the way in which a slot's name was changed, and the name that its port has."""
     name = port.names[0] if port.names else ""
     if all_numbered(ports):
         return "renamed", name
@@ -57,9 +63,10 @@ def _change(
 
 
 def wrong_order(ports: Sequence[Port], binding: Binding) -> Iterator[Finding]:
+    """Yield a finding if a list of outputs comes back in another order."""
     order = sorted(binding, key=binding.__getitem__)
     if order != sorted(order):
-        s = next(s for s in sorted(order) if order[s:][:1] != [s])
+        s = next(s for s in sorted(order) if s >= len(order) or order[s] != s)
         locus = Locus(output=s, key=ports[min(s, len(ports) - 1)].key, allowance=_ROUGHLY)
         detail = f"the list of outputs comes back as {order}"
         yield mismatch(Kind.ORDER, detail, locus, tuple(sorted(order)), tuple(order))
@@ -68,7 +75,7 @@ def wrong_order(ports: Sequence[Port], binding: Binding) -> Iterator[Finding]:
 def misplaced(
     reference: Reference, ports: Sequence[Port], binding: Binding, positional: bool
 ) -> Iterator[Finding]:
-    """Outputs that lost their names, and are not where a caller would look for them instead."""
+    """Yield a finding if outputs lost their names, and are not where a caller would then look."""
     slots = reference.outputs
     expected = bind_outputs(slots, ports, by_position=positional)
     moved = [s for s, p in expected.items() if binding.get(s, p) != p]
@@ -81,13 +88,15 @@ def misplaced(
     order = sorted(binding, key=binding.__getitem__)
     as_written = positional and not all_numbered(ports) and order == list(reference.written_order)
     if moved and not as_written:
-        labels = [tuple(slots[s].label for s in each) for each in (sorted(order), order)]
+        wanted = tuple(slots[s].label for s in sorted(order))
+        actual = tuple(slots[s].label for s in order)
         locus = Locus(output=moved[0], key=ports[expected[moved[0]]].key, allowance=_ROUGHLY)
-        detail = f"the outputs have lost their names, and come back as {list(labels[1])}"
-        yield mismatch(Kind.ORDER, detail, locus, *labels)
+        detail = f"the outputs have lost their names, and come back as {list(actual)}"
+        yield mismatch(Kind.ORDER, detail, locus, wanted, actual)
 
 
 def wrong_listing(listing: Listing, binding: Binding) -> Iterator[Finding]:
+    """Yield a finding if the runtime's plain list has the outputs in another order than Keras."""
     wanted = [listing.numbers[p] for _, p in sorted(binding.items())]
     if wanted != list(listing.listed) and sorted(wanted) == sorted(listing.listed):
         order = [wanted.index(number) for number in listing.listed]

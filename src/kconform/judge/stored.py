@@ -21,9 +21,10 @@ _ABOUT = "about"
 
 
 def stored(references: Mapping[str, Reference], given: Sequence[bool]) -> bytes:
-    """Return the file's bytes. The references differ only in their precision, which is their key.
+    """Return the bytes of the .npz file.
 
-    `given` says for each sample whether it is one of the model's own, and not made from those.
+    `references` has the same reference for each precision, keyed by the precision's name. `given`
+    says for each sample whether it is one of the given inputs, and not derived from them.
     """
     first = next(iter(references.values()))
     arrays: dict[str, Any] = {}
@@ -83,7 +84,8 @@ def restored(path: Path, precision: str) -> tuple[Reference, list[bool]]:
                 raise Unmeasurable(about["unmeasurable"][key])
             return arrays[key].astype(np.float64) if key in arrays else None
 
-        value, shift = _as_it_was(arrays[f"output/{n}/{s}"]), arrays.get(f"shift/{n}/{s}")
+        value = _as_it_was(arrays[f"output/{n}/{s}"])
+        shift = arrays.get(f"shift/{n}/{s}")
         return Expected(value, allowance, shift=shift, limit=frozen(limit))
 
     samples = [
@@ -95,8 +97,10 @@ def restored(path: Path, precision: str) -> tuple[Reference, list[bool]]:
         for n, sample in enumerate(about["samples"])
     ]
     doubt = about["doubt"] and Reason(Why(about["doubt"]["code"]), about["doubt"]["text"])
-    rest = doubt, about["written_order"], about["notes"]
-    return Reference(inputs, outputs, about["ordered"], samples, *rest), about["given"]
+    reference = Reference(
+        inputs, outputs, about["ordered"], samples, doubt, about["written_order"], about["notes"]
+    )
+    return reference, about["given"]
 
 
 def _plain(value: Array) -> Array:
@@ -109,11 +113,12 @@ def _plain(value: Array) -> Array:
 
 
 def _as_it_was(value: Array) -> Array:
+    """Undo `_plain`: return strings as objects again."""
     return value.astype(object) if value.dtype.kind in "SU" else value
 
 
 def _narrowed(bound: Array, value: Array) -> Array:
-    """Return a bound in float32, rounded up, unless it is for doubles."""
+    """Return a bound rounded up to float32, to save space. A bound for doubles stays as it is."""
     if value.dtype in (np.float64, np.complex128):
         return bound
     with np.errstate(over="ignore"):

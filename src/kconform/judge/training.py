@@ -20,14 +20,14 @@ CLEARANCE = 2.0
 
 @dataclass(frozen=True)
 class TrainingStep:
-    """Keras' step. Each sequence has an entry for each trainable weight."""
+    """One training step in Keras. Each sequence has an entry for each trainable weight."""
 
     names: Sequence[str]
     before: Sequence[Array]
     after: Sequence[Expected]
     #: The length of `model.losses`.
     penalties: int
-    #: The weights after the same step, less the penalties at these positions.
+    #: Returns the weights after the same step, with the penalties at these positions left out.
     without: Callable[[Container[int]], Sequence[Array]]
 
 
@@ -41,11 +41,12 @@ class Trained:
 
 def judge_training(trained: Trained) -> Verdict:
     step, weights = trained.step, trained.weights
-    shapes = [[value.shape for value in side] for side in (step.before, weights)]
-    if shapes[0] != shapes[1]:
-        detail = f"expected weights of shapes {shapes[0]}, got {shapes[1]}"
+    expected_shapes = [value.shape for value in step.before]
+    shapes = [value.shape for value in weights]
+    if shapes != expected_shapes:
+        detail = f"expected weights of shapes {expected_shapes}, got {shapes}"
         return Verdict(
-            (mismatch(Kind.SHAPE, detail, Locus(), shapes[0], shapes[1]),),
+            (mismatch(Kind.SHAPE, detail, Locus(), expected_shapes, shapes),),
             {Kind.SHAPE: Status.FAIL},
         )
     try:
@@ -70,12 +71,13 @@ def judge_training(trained: Trained) -> Verdict:
 
 
 def _lost_penalties(step: TrainingStep, weights: Sequence[Array]) -> Verdict | None:
-    """The finding, if the weights are wrong but would be right with fewer penalties."""
+    """Return a failing verdict if the weights are wrong, but match a step with fewer penalties."""
     count = step.penalties
     if not count or not any(each.mismatch for each in _first_look(step, _values(step), weights)):
         return None
     guesses: dict[str, Container[int]] = {f"all penalties (of {count})": range(count)}
-    guesses |= {f"model.losses[{i}] (of {count})": [i] for i in range(count) if count > 1}
+    if count > 1:
+        guesses |= {f"model.losses[{i}] (of {count})": [i] for i in range(count)}
     for what, left_out in guesses.items():
         rest = _first_look(step, step.without(left_out), weights)
         if not any(each.mismatch for each in rest):
@@ -90,7 +92,7 @@ def _lost_penalties(step: TrainingStep, weights: Sequence[Array]) -> Verdict | N
 
 
 def _blind_spots(step: TrainingStep) -> Iterator[str]:
-    """The parts of the step that a route could leave out unnoticed."""
+    """Yield a description of each part of the step that a route could leave out unnoticed."""
     bare = step.without(range(step.penalties)) if step.penalties else _values(step)
     if not _apart(step, step.before, _values(step)):
         yield "the step moves no weight by more than its allowance"
@@ -106,10 +108,12 @@ def _values(step: TrainingStep) -> list[Array]:
 
 
 def _matter(step: TrainingStep, penalties: Sequence[int]) -> bool:
+    """Return whether leaving out these penalties changes any weight."""
     return bool(penalties) and not all(map(np.array_equal, step.without(penalties), _values(step)))
 
 
 def _apart(step: TrainingStep, one: Sequence[Array], other: Sequence[Array]) -> bool:
+    """Return whether two sets of weights differ somewhere by clearly more than the allowance."""
     allowances = (expected.allowance(False) for expected in step.after)
     return any(
         allowed is not None and (np.abs(a - b) > CLEARANCE * allowed).any()
@@ -130,6 +134,7 @@ def _first_look(
 
 
 def _measured(step: TrainingStep, comparisons: Sequence[Comparison]) -> Verdict:
+    """Return a verdict that has only the margins and the count of unjudged elements."""
     margins = (
         Margin(name, each.error, each.allowance)
         for name, each in zip(step.names, comparisons, strict=True)

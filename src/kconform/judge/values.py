@@ -11,23 +11,28 @@ from kconform.core.finding import Finding, Kind, Locus, mismatch
 from kconform.judge.allowance import MARGIN, Unmeasurable, same
 from kconform.judge.evidence import Array, Expected
 
-#: Without an allowance nothing inexact passes, and only this share of the signal is a finding.
+#: If no allowance can be measured, an error over this share of the signal is a finding. Any smaller
+#: one leaves the tensor inconclusive.
 GROSS_ERROR = 0.01
-#: How many elements a known issue records of what its witness gives.
+#: The number of its witness's wrong values that a known issue records.
 PINNED = 8
+#: An allowance up to this size only covers subnormal numbers that a runtime flushes to zero.
+_NEGLIGIBLE = 1e-37
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The result of comparing one tensor with the reference."""
+
     #: SHAPE or VALUES, if the tensors differ.
     mismatch: Kind | None = None
-    #: Follows the tensor's label in a finding.
+    #: The text that follows the tensor's label in a finding.
     detail: str = ""
     judged: int = 0
     unjudged: int = 0
     #: Why the tensor can be neither passed nor failed.
     doubt: str | None = None
-    #: The error and allowance of the element that is farthest out.
+    #: The error and allowance of the element that uses most of its allowance.
     error: float | None = 0.0
     allowance: float = 0.0
     #: For a script that shows the mismatch: the element to compare, if not all, and its allowance.
@@ -46,6 +51,7 @@ class Comparison:
 
 
 def compare(expected: Expected, actual: Array) -> Comparison:
+    """Compare a tensor with the reference, measuring no more of the allowance than it takes."""
     reference = expected.value
     if actual.shape == reference.shape and same(reference, actual).all():
         return Comparison(judged=reference.size)
@@ -56,7 +62,8 @@ def compare(expected: Expected, actual: Array) -> Comparison:
     try:
         for preview in expected.previews():
             comparison = _within(reference, actual, preview)
-            # More runs cannot fail what a preview passes. They tell how near the limit it is.
+            # More runs only widen the allowance, so they cannot fail what a preview passes. They
+            # would only show better how near the limit it is.
             passes = not (comparison.mismatch or comparison.doubt) and comparison.judged
             if _is_plain_pass(comparison) or (passes and expected.is_costly()):
                 return comparison
@@ -72,7 +79,7 @@ def compare(expected: Expected, actual: Array) -> Comparison:
 
 
 def _is_plain_pass(comparison: Comparison) -> bool:
-    """Every element is judged, and is no farther out than the noise itself, with no margin."""
+    """Return whether every element is judged, and is within the noise even without the margin."""
     if comparison.mismatch or comparison.unjudged or comparison.error is None:
         return False
     return comparison.error * MARGIN <= comparison.allowance
@@ -81,7 +88,11 @@ def _is_plain_pass(comparison: Comparison) -> bool:
 def _within(
     reference: Array, actual: Array, allowance: Array | None, trusted: bool = False
 ) -> Comparison:
-    """An allowance as wide as the signal judges nothing, unless it is the user's own."""
+    """Compare two tensors with this allowance for each element.
+
+    An element whose allowance is as wide as the signal counts as unjudged, unless the allowance is
+    `trusted` because the user set it.
+    """
     if allowance is None:
         return Comparison(unjudged=reference.size, doubt="rounding decides an output's shape")
     if actual.shape != reference.shape:
@@ -115,27 +126,30 @@ def _within(
     comparison = replace(comparison, mismatch=Kind.VALUES, detail=detail, first=index, sides=sides)
     given = actual.ravel()[int(np.argmax(wrong)) :][:PINNED]
     comparison = replace(comparison, given=tuple(map(str, given)))
+    # A script can compare the whole tensor with one tolerance if the error is well past them all.
     if error[wrong].max() > 2 * allowance.max():
         return replace(comparison, tolerance=_shown(allowance.max()))
     return replace(comparison, index=tuple(map(int, worst)), tolerance=_shown(allowance[worst]))
 
 
 def error_between(reference: Array, actual: Array) -> Array:
-    """Infinite where a NaN or an infinity is on one side only."""
+    """Return each element's absolute error. It is infinite if only one side is NaN or infinite."""
     equal = same(reference, actual)
     if reference.dtype.kind not in "biufc":
         return np.where(equal, 0.0, np.inf)
     with np.errstate(invalid="ignore", over="ignore"):
         error = np.abs(actual.astype(np.result_type(actual.dtype, np.float64)) - reference)
-    # Integers past 2**53 can differ where their doubles do not.
-    error = np.maximum(error, reference.dtype.kind in "iu")
+    if reference.dtype.kind in "iu":
+        # Integers past 2**53 can differ where their doubles do not.
+        error = np.maximum(error, 1.0)
     return np.where(equal, 0.0, np.where(np.isnan(error), np.inf, error))
 
 
 def _shown(allowance: float) -> float:
-    """The allowance for flushing subnormal numbers counts as none."""
-    return float(allowance) if allowance > 1e-37 else 0.0
+    """Return an allowance as it is reported: 0 if it allows only for flushed subnormal numbers."""
+    return float(allowance) if allowance > _NEGLIGIBLE else 0.0
 
 
 def signal_of(reference: Array) -> float:
+    """Return the largest magnitude among the finite elements."""
     return float(np.abs(reference[np.isfinite(reference)]).max(initial=0))

@@ -21,7 +21,7 @@ from kconform.judge.values import Comparison, compare
 
 @dataclass(frozen=True)
 class Observation:
-    """All that a route showed."""
+    """Everything that was observed of a converted model, for the judge to compare with Keras."""
 
     inputs: Sequence[Port]
     #: The outputs as the artifact declares them, if it does.
@@ -31,7 +31,7 @@ class Observation:
     breakdown: Finding | None = None
     #: Why the artifact was not run, if values were wanted.
     not_run: Reason | None = None
-    #: Loops in the model and in the artifact, where the format can show them.
+    #: The number of loops in the model and in the artifact, if the format can show them.
     loops: tuple[int, int] | None = None
     listing: Listing | None = None
 
@@ -96,7 +96,9 @@ class _Judge:
         self.reason, self.doubted = reason, tuple(outputs)
 
     def _comparisons(self, s: int, p: int) -> list[Comparison]:
-        found, wrong = [], False
+        """Compare output `s` with port `p` in every run."""
+        found = []
+        wrong = False
         for sample, answer in self.runs:
             expected, actual = sample.outputs[s], _value(answer, p)
             # Confirming wrong values is slow, and an output gets only one such finding.
@@ -136,12 +138,13 @@ class _Judge:
             self._record(Kind.ORDER, found)
 
     def _mismatches(self, kind: Kind, binding: Binding) -> Iterator[Finding]:
+        """Yield a finding for each output's first run that has a mismatch of this kind."""
         for s, p in sorted(binding.items()):
             for run, comparison in enumerate(self.comparisons(s, p)):
                 if comparison.mismatch is kind:
                     sample, answer = self.runs[run]
                     slot, declared = self.reference.outputs[s], self.seen.declared
-                    # What the file itself says is easier to show than what it computes.
+                    # A wrong declaration is easier for a script to show than a wrong result.
                     written = bool(
                         declared and any(_declared_shape(slot, s, declared[p], [sample]))
                     )
@@ -186,7 +189,8 @@ class _Judge:
                 Margin(label, None if c.mismatch is Kind.SHAPE else c.error, c.allowance)
                 for c in compared
             ]
-            self.margins += sorted(margins, key=lambda margin: margin.share)[-1:]
+            if margins:
+                self.margins.append(sorted(margins, key=lambda margin: margin.share)[-1])
         if self.aspects[Kind.VALUES] is Status.FAIL:
             return
         if self.aspects[Kind.SHAPE] is Status.FAIL or self.seen.breakdown:
@@ -227,7 +231,7 @@ def _value(answer: Answer, p: int) -> Array:
 
 
 def _declared_shape(slot: Slot, s: int, port: Port, samples: Sequence[Sample]) -> Iterator[Finding]:
-    """A dimension that the artifact fixes must be right for every sample."""
+    """Yield a finding if a dimension that the artifact declares is wrong for some sample."""
     if port.shape is None:
         return
     shapes: list[Shape | None] = [sample.outputs[s].value.shape for sample in samples]
@@ -243,16 +247,20 @@ def _declared_shape(slot: Slot, s: int, port: Port, samples: Sequence[Sample]) -
 def _wrong_losses(
     expected: Sequence[Expected], actual: Sequence[Array], at: Locus
 ) -> Finding | None:
-    """Training adds the penalties up, so their order is no promise."""
+    """Return a finding if the losses differ from those of Keras.
+
+    They are compared in sorted order, since training only adds them up.
+    """
     ranked = sorted(expected, key=lambda loss: float(np.sum(loss.value)))
     found = sorted(actual, key=lambda loss: float(np.sum(loss)))
     if len(ranked) == len(found) and not any(
         compare(loss, value).mismatch for loss, value in zip(ranked, found, strict=True)
     ):
         return None
-    shown = [", ".join(f"{np.sum(v):.7g}" for v in vs) for vs in ([e.value for e in ranked], found)]
-    detail = f"expected {len(ranked)} losses [{shown[0]}], got {len(found)} [{shown[1]}]"
-    return mismatch(Kind.LOSSES, detail, at, *shown)
+    wanted = ", ".join(f"{np.sum(loss.value):.7g}" for loss in ranked)
+    got = ", ".join(f"{np.sum(loss):.7g}" for loss in found)
+    detail = f"expected {len(ranked)} losses [{wanted}], got {len(found)} [{got}]"
+    return mismatch(Kind.LOSSES, detail, at, wanted, got)
 
 
 def _structure(in_model: int, in_artifact: int) -> Iterator[Finding]:

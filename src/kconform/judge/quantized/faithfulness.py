@@ -1,7 +1,9 @@
-"""Is a quantized artifact the model's own function, up to the rounding that its scales imply?
+"""Judges whether a quantized artifact computes the model, up to the rounding of its scales.
 
-Two comparisons answer that. The artifact is held to Keras, or to its twin where it saturates, with
-an allowance for all of its rounding. The twin is held to Keras with one for the weights' alone.
+It makes two comparisons, with the help of the artifact's twin: the same graph in floats. The
+artifact is compared with Keras, or with the twin where a range clips it, with an allowance for all
+of its rounding. The twin is compared with Keras, with an allowance mainly for the rounding of the
+weights.
 """
 
 from __future__ import annotations
@@ -30,18 +32,23 @@ from kconform.judge.verdict import Observation, judge
 IN_THE_FILE = "the file is wrong even when it is computed in floats"
 IN_THE_RANGES = "a range in the file clips the very samples that it was calibrated on"
 IN_THE_KERNELS = "the file is right when it is computed in floats, so its integer kernels are not"
-#: The twin's activations keep this share of their noise. It stands for values at a threshold.
+#: When the twin is compared with Keras, its activations keep this share of their noise. That allows
+#: for values which lie at a threshold.
 _RESIDUE = 1 / 8
-#: The numbers of runs at which an alarm may end before it is confirmed.
+#: On the way to CONFIRMING_RUNS, a mismatch is looked at again after each of these numbers of runs.
 _MORE_RUNS = (12, 16, 24, 32)
-#: Clipping that moves an output by less than this share of its allowance is only added to that.
+#: Clipping that moves an output by less than this share of its allowance just widens the allowance.
 _SLIGHT = 0.25
-#: An output that is this near to a port on average, as a share of its signal, may be that port.
+#: An output can be bound to a port if their mean error is below this share of its signal.
 _NEAR = 0.05
 
 
 class Faithfulness:
-    """The reference and the observation have the samples of the simulation, in its order."""
+    """Compares a quantized artifact and its twin with Keras.
+
+    The reference and the observation must have the same samples as the simulation, in the same
+    order. In the methods, `n` is the index of a sample, `s` of a Keras output and `p` of a port.
+    """
 
     def __init__(
         self,
@@ -53,17 +60,20 @@ class Faithfulness:
         clips: Callable[[], Collection[float]] = tuple,
         in_floats: Sequence[int] | None = None,
     ) -> None:
-        """`calibrated` are the samples that the artifact's ranges were measured on.
+        """Find the bounds that belong to the model, and compare the twin with Keras.
 
-        `quantizes` says that Keras itself rounds activations, which the twin does not. `clips`
-        gives the values at which it clips them. `in_floats` are the samples on which the twin is
-        held to Keras, if its runs are too costly for all.
+        `calibrated` are the samples that the artifact's ranges were measured on. `quantizes` says
+        that Keras itself rounds activations, which the twin does not. `clips` returns the values at
+        which the model clips activations. `in_floats` are the samples on which the twin is compared
+        with Keras, if that would be too slow on all.
         """
         self._in_floats = range(len(reference.samples)) if in_floats is None else in_floats
-        self._reference, self._seen, self._simulation = reference, seen, simulation
+        self._reference = reference
+        self._seen = seen
+        self._simulation = simulation
         self._residue = 1.0 if quantizes else _RESIDUE
         self._saturated = simulation.unrounded(simulation.bounds)
-        self._binding = self._bound()
+        self._binding = self._bind_outputs()
         #: The bounds that are part of the model.
         self.own = likely_bounds(simulation, self._distance)
         self._compare_twin()
@@ -76,12 +86,16 @@ class Faithfulness:
         self._spreads: dict[int, tuple[Spread, int]] = {}
         for samples in filter(None, (sorted(calibrated), others)):
             part = simulation.only(samples)
-            bounds = part.bounds if samples is others else self._innocent(part)
+            bounds = part.bounds if samples is others else self._calibration_bounds(part)
             spread = Spread(part, bounds, 1.0, apart=in_floats is not None)
             self._spreads |= {n: (spread, at) for at, n in enumerate(samples)}
 
-    def _innocent(self, calibration: Simulation) -> Bounds:
-        """No range that was measured on these samples may clip them."""
+    def _calibration_bounds(self, calibration: Simulation) -> Bounds:
+        """Return the bounds that may clip the calibration samples.
+
+        Those are the model's own, those that an op dictates, and those that only rounding reaches.
+        A range that was measured on these samples must not clip them.
+        """
         activations = calibration.twin.activations
         kept = self.own | {b for b in calibration.bounds if activations[b.activation].fixed}
         return kept | idle_bounds(calibration, kept)
@@ -110,19 +124,22 @@ class Faithfulness:
             )
         return verdict
 
-    def _bound(self) -> Binding:
+    def _bind_outputs(self) -> Binding:
+        """Match the outputs to the ports, by their names and by the twin's values."""
         slots, ports = self._reference.outputs, self._seen.answers[0].outputs
-        results = self._saturated
-        return rebind(
-            bind_outputs(slots, ports), len(slots), lambda s, p: self._off(results, s, p) < _NEAR
-        )
 
-    def _off(self, results: Results, s: int, p: int) -> float:
+        def agrees(s: int, p: int) -> bool:
+            return self._error(self._saturated, s, p) < _NEAR
+
+        return rebind(bind_outputs(slots, ports), len(slots), agrees)
+
+    def _error(self, results: Results, s: int, p: int) -> float:
+        """Return the mean error between Keras' output `s` and port `p` of these results."""
         pairs = zip(self._reference.samples, results, strict=True)
         return float(np.mean([mean_error(each.outputs[s].value, got[p]) for each, got in pairs]))
 
     def _distance(self, results: Results) -> float:
-        return sum(self._off(results, s, p) for s, p in self._binding.items())
+        return sum(self._error(results, s, p) for s, p in self._binding.items())
 
     def _actual(self, n: int, s: int) -> Array:
         value = self._seen.answers[n].outputs[self._binding[s]].value
@@ -139,26 +156,34 @@ class Faithfulness:
         return any(comparison.mismatch for _, comparison in self._twin[s])
 
     def _twin_of(self, spread: Spread, s: int, p: int) -> Iterator[tuple[Expected, Comparison]]:
-        """Up to the first sample in which the twin is wrong."""
+        """Yield the twin's comparison with Keras for each sample, up to the first mismatch."""
         for at, n in enumerate(self._in_floats):
-            keras, value = self._reference.samples[n].outputs[s], spread.unrounded[at][p]
+            keras = self._reference.samples[n].outputs[s]
+            value = spread.unrounded[at][p]
             noise = partial(spread.allowance, at, p)
             expected = replace(_held(keras.value, value, noise, keras), shift=keras.shift)
-            yield expected, (comparison := compare(expected, value))
+            comparison = compare(expected, value)
+            yield expected, comparison
             if comparison.mismatch:
                 return
 
     def _clipped(self, n: int, p: int) -> tuple[Array, Callable[[int], Array | None]]:
-        """An output with the clipping that is to be expected, and its allowance."""
+        """Return the twin's output with the expected clipping, and a function for its allowance."""
         spread, at = self._spreads[n]
         return spread.unrounded[at][p], partial(spread.allowance, at, p)
 
     def _expected(self, n: int, s: int) -> Expected:
+        """Return the values that the artifact should give, with their allowance.
+
+        Where clipping moves the output much, each element may be near either Keras or the clipped
+        twin.
+        """
         keras = self._reference.samples[n].outputs[s]
         if s not in self._binding:
             return keras
         p, actual = self._binding[s], self._actual(n, s)
-        (clipped, noise), unclipped = self._clipped(n, p), self._unclipped[n][p]
+        clipped, noise = self._clipped(n, p)
+        unclipped = self._unclipped[n][p]
         shapes = {each.shape for each in (keras.value, actual, clipped, unclipped)}
         if len(shapes) > 1 or (first := noise(RUNS)) is None:
             return _held(keras.value, actual, noise, keras)
@@ -172,11 +197,13 @@ class Faithfulness:
         return _held(centre, actual, noise, keras)
 
     def _with_cause(self, finding: Finding) -> Finding:
+        """Return the finding, with a note of whether the file, its ranges or a kernel is wrong."""
         n, s = finding.locus.sample, finding.locus.output
         if finding.kind is not Kind.VALUES or s is None or s not in self._twin:
             return finding
         p, actual = self._binding[s], self._actual(n, s)
-        saturated, expected = self._saturated[n][p], self._clipped(n, p)[0]
+        saturated = self._saturated[n][p]
+        expected, _ = self._clipped(n, p)
         if self._is_wrong_in_floats(s):
             cause = IN_THE_FILE
         elif mean_error(actual, saturated) < _SLIGHT * mean_error(actual, expected):
@@ -207,7 +234,7 @@ class Faithfulness:
         return np.asarray(allowed + moved)
 
     def _past_rounding(self, locus: Locus) -> Locus:
-        """Return the locus with the element and the allowance for a script."""
+        """Return the locus with the element that a script should compare, and its allowance."""
         n, s = locus.sample, locus.output
         assert s is not None
         keras, actual = self._reference.samples[n].outputs[s].value, self._actual(n, s)
@@ -221,13 +248,19 @@ class Faithfulness:
         return replace(locus, index=index, allowance=float(allowed[index]))
 
     def _wrong_in_floats(self, s: int) -> Iterator[Finding]:
-        """A fault that the rounding of the activations hides, or that their clipping does."""
+        """Yield a finding if the twin is wrong, even though the artifact itself passed.
+
+        The rounding or clipping of the activations can hide such a fault in the artifact.
+        """
         if not self._is_wrong_in_floats(s):
             return
-        n, p = self._in_floats[len(self._twin[s]) - 1], self._binding[s]
-        comparison, sample = self._twin[s][-1][1], self._reference.samples[n]
+        # The twin's comparisons end at its first mismatch.
+        _, comparison = self._twin[s][-1]
+        n = self._in_floats[len(self._twin[s]) - 1]
+        p = self._binding[s]
+        sample = self._reference.samples[n]
         keras, actual = sample.outputs[s], self._actual(n, s)
-        noise = self._clipped(n, p)[1]
+        _, noise = self._clipped(n, p)
         if comparison.mismatch is not Kind.VALUES:
             return
         # A twin that its own artifact contradicts shows nothing about that artifact.
@@ -252,14 +285,14 @@ class Faithfulness:
                 yield label, blind_output(label)
 
     def _is_near(self, s: int) -> bool:
-        """Whether the artifact is so near to Keras that it needs no allowance as wide as that."""
+        """Return whether an output is so near to Keras that a wide allowance does not matter."""
         samples = enumerate(self._reference.samples)
         pairs = [(sample.outputs[s].value, self._actual(n, s)) for n, sample in samples]
         alike = all(keras.shape == actual.shape for keras, actual in pairs)
         return alike and (sqnr_of(pairs) or 0) >= LEAST_SQNR
 
     def _is_swamped(self, n: int, s: int) -> bool:
-        """Whether the allowance is as large as the values, on average."""
+        """Return whether the allowance is on average as large as the values."""
         value, noise = self._clipped(n, self._binding[s])
         if value.dtype.kind != "f" or not signal_of(value) or (allowed := noise(RUNS)) is None:
             return False
@@ -268,7 +301,10 @@ class Faithfulness:
 
 
 def mean_error(expected: Array, actual: Array) -> float:
-    """From 0 to 1: as a share of the signal, or the share of the elements that differ."""
+    """Return the mean error as a share of the signal, from 0 to 1.
+
+    For discrete values, it is the share of the elements that differ.
+    """
     if expected.shape != actual.shape:
         return 1.0
     error = error_between(expected, actual)
@@ -283,7 +319,11 @@ def _held(
     keras: Expected,
     more: Array | float = 0.0,
 ) -> Expected:
-    """Noise and the float allowance are measured only as far as it takes to let `actual` pass."""
+    """Return an `Expected` for `centre`, whose allowance is the quantization noise plus `more`.
+
+    To confirm a mismatch, more noisy runs and then Keras' float allowance are added. They are slow,
+    so that stops as soon as `actual` passes.
+    """
 
     def allowances(confirm: bool) -> Iterator[Sequence[Any]]:
         yield [noise(RUNS)]
@@ -306,6 +346,7 @@ def _held(
 
 
 def _float_allowances(keras: Expected) -> Iterator[Array | float | None]:
+    """Yield the allowances that a float artifact would get, from the cheapest to the widest."""
     try:
         yield from keras.previews()
         yield from map(keras.allowance, (False, True))

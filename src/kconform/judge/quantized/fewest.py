@@ -15,11 +15,13 @@ def fewest(
     is_good: Callable[[Layers], bool],
     most_tries: float = math.inf,
 ) -> Layers | None:
-    """Return layers that make the file good, none of which can be spared. None if none do.
+    """Return a set of layers that makes the file good, and none of which can be spared.
 
-    The groups come with the most harmful first. Each answer of `is_good` takes a quantization, so
-    it is asked about twice the logarithm of their number, and as often again for each layer found.
-    After `most_tries` of those, the cheaper layers stay without being tried.
+    Return None if even all the groups do not. The groups come with the most harmful first.
+
+    Each call of `is_good` takes a quantization, so the search bisects. It makes about 2
+    log2(groups) calls to find enough groups, and as many again for each layer that it keeps. After
+    `most_tries` of the latter calls, the cheaper layers are kept without being tried.
     """
 
     def first(count: int) -> Layers:
@@ -30,10 +32,12 @@ def fewest(
         if high >= len(groups):
             return None
         low, high = high, min(2 * high, len(groups))
-    kept = first(bisect.bisect_left(range(high), True, low + 1, key=lambda n: is_good(first(n))))
+    enough = bisect.bisect_left(range(high), True, low + 1, key=lambda n: is_good(first(n)))
+    kept = first(enough)
     waiting = [sorted(kept, key=lambda layer: (-costs.get(layer, 0), layer))]
     while waiting and most_tries > 0:
-        some, most_tries = waiting.pop(), most_tries - 1
+        some = waiting.pop()
+        most_tries -= 1
         if (rest := kept.difference(some)) and is_good(rest):
             kept = rest
         elif len(some) > 1:

@@ -12,7 +12,7 @@ from kconform.judge.allowance import same
 from kconform.judge.evidence import Array
 from kconform.judge.values import error_between
 
-#: Fewer values than this say little about a range, so it is taken to include zero.
+#: With fewer values than this, an output's range is unreliable, so it is widened to include zero.
 _FEW = 32
 
 #: For each batch, Keras' value and the artifact's.
@@ -20,6 +20,7 @@ Pairs = Sequence[tuple[Array, Array]]
 
 
 def fitness_of(outputs: Mapping[str, Pairs]) -> Iterator[OutputFitness]:
+    """Yield the fitness of each output that has any elements."""
     scores = [pairs for pairs in outputs.values() if _are_probabilities(pairs)]
     for label, pairs in outputs.items():
         if not any(keras.size for keras, _ in pairs):
@@ -28,7 +29,8 @@ def fitness_of(outputs: Mapping[str, Pairs]) -> Iterator[OutputFitness]:
             yield _of_floats(label, pairs)
             continue
         agreement = _share([same(*pair) for pair in pairs])
-        # Only the scores tell a near tie from a lost row.
+        # A label that is the top class of another output is judged there, since only the scores can
+        # tell a near tie from a lost row.
         follows = any(_is_top_class(pairs, each) for each in scores)
         lost = 0.0 if follows else 1 - agreement
         yield OutputFitness(label, True, agreement, None, None, lost, floats=False)
@@ -36,10 +38,15 @@ def fitness_of(outputs: Mapping[str, Pairs]) -> Iterator[OutputFitness]:
 
 def _of_floats(label: str, pairs: Pairs) -> OutputFitness:
     pairs = [pair for pair in pairs if pair[0].size]
-    span, errors = _range(pairs), (error_between(*pair) for pair in pairs)
+    span = _range(pairs)
+    errors = (error_between(*pair) for pair in pairs)
     rows = [error.reshape(len(np.atleast_1d(error)), -1).max(axis=1) / span for error in errors]
-    worst, classes = max(float(each.max()) for each in rows), _are_probabilities(pairs)
-    lost = [_changes_class(*p, span) for p in pairs] if classes else [r > LOST_ERROR for r in rows]
+    worst = max(float(each.max()) for each in rows)
+    classes = _are_probabilities(pairs)
+    if classes:
+        lost = [_changes_class(keras, actual, span) for keras, actual in pairs]
+    else:
+        lost = [row_errors > LOST_ERROR for row_errors in rows]
     return OutputFitness(
         label,
         classes,
@@ -51,7 +58,10 @@ def _of_floats(label: str, pairs: Pairs) -> OutputFitness:
 
 
 def sqnr_of(pairs: Pairs) -> float | None:
-    """In dB. None if there is no signal or no noise, or if one side alone is not finite."""
+    """Return the signal-to-noise ratio in dB.
+
+    It is None if there is no signal or no noise, or if a value is not finite on one side only.
+    """
     signal = sum(np.square(k[np.isfinite(k)], dtype=np.float64).sum() for k, _ in pairs)
     noise = sum(np.square(error_between(*pair)).sum() for pair in pairs)
     measurable = 0 < signal < math.inf and 0 < noise < math.inf
@@ -59,6 +69,7 @@ def sqnr_of(pairs: Pairs) -> float | None:
 
 
 def _range(pairs: Pairs) -> float:
+    """Return the width of the range of Keras' values. It is never 0."""
     finite = (keras[np.isfinite(keras)] for keras, _ in pairs)
     ends = [float(end) for values in finite if values.size for end in (values.min(), values.max())]
     if sum(keras.size for keras, _ in pairs) < _FEW or len(set(ends)) < 2:
@@ -81,6 +92,7 @@ def _are_probabilities(pairs: Pairs) -> bool:
 
 
 def _agreement(pairs: Pairs) -> float | None:
+    """Return the share of the rows that get Keras' class, or None if there are no classes."""
     if _has_classes(pairs):
         return _share([keras.argmax(-1) == actual.argmax(-1) for keras, actual in pairs])
     if all(k.shape[1:] in ((), (1,)) and ((k >= 0) & (k <= 1)).all() for k, _ in pairs):
@@ -90,12 +102,13 @@ def _agreement(pairs: Pairs) -> float | None:
 
 
 def _changes_class(keras: Array, actual: Array, span: float) -> Array:
-    """Other than at a near tie."""
+    """Return for each row whether it gets another top class, other than at a near tie."""
     chosen = np.take_along_axis(keras, actual.argmax(-1)[..., None], -1)[..., 0]
     top = keras.max(-1)
     return np.asarray((chosen < NEAR_TIE * top) | (top - chosen > LOST_ERROR * span))
 
 
 def _is_top_class(labels: Pairs, scores: Pairs) -> bool:
+    """Return whether Keras' labels are the top classes of these scores."""
     pairs = zip(labels, scores, strict=True)
     return all(np.array_equal(a.ravel(), b.argmax(-1).ravel()) for (a, _), (b, _) in pairs)

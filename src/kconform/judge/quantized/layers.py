@@ -15,11 +15,14 @@ from kconform.judge.quantized.fitness import sqnr_of
 from kconform.judge.quantized.simulation import Bound, Bounds, Results, Simulation
 from kconform.judge.quantized.twin import Activation, Weight
 
+#: The most layers whose loss is measured, and the most that are reported.
 _MOST_TRIED, _MOST_LAYERS = 32, 12
 
 
 @dataclass
 class _Sums:
+    """A tensor's squared signal and noise, and its counts of clipped and of all elements."""
+
     signal: float = 0.0
     noise: float = 0.0
     clipped: int = 0
@@ -28,14 +31,14 @@ class _Sums:
 
 @dataclass
 class _Layer:
-    """Its tensors, by their numbers in the twin."""
+    """The sums for a Keras layer's tensors, keyed by their numbers in the twin."""
 
     weights: dict[int, _Sums] = field(default_factory=dict)
     activations: dict[int, _Sums] = field(default_factory=dict)
 
     @property
     def sqnr(self) -> float:
-        """Of its noisiest tensor."""
+        """The signal-to-noise ratio of its noisiest tensor."""
         tensors = (*self.weights.values(), *self.activations.values())
         return min((s.signal / s.noise for s in tensors if s.noise > 0), default=math.inf)
 
@@ -43,7 +46,10 @@ class _Layer:
 def with_layers(
     fitness: Fitness, simulation: Simulation, own: Bounds, layer_of: Callable[[str], str]
 ) -> Fitness:
-    """`own` are the bounds that are part of the model, at which nothing is lost."""
+    """Return the fitness with the shares that are clipped, and the layers that lose most.
+
+    `own` are the bounds that are part of the model. Clipping at those is no loss.
+    """
     layers = _measured(simulation, own, layer_of)
     sums = {n: each for layer in layers.values() for n, each in layer.activations.items()}
     pairs = [(activation, sums[n]) for n, activation in enumerate(simulation.twin.activations)]
@@ -63,11 +69,14 @@ def most_harmful(
 ) -> tuple[list[frozenset[str]], dict[str, int]]:
     """Return groups of layers, the one that loses most first, and each layer's number of weights.
 
-    A group is a layer and those that read its results, which are rounded unless all are in floats.
+    A group is a layer and the layers that read its results, since a result is rounded unless all of
+    them are in floats.
     """
-    twin, layers = simulation.twin, _measured(simulation, own, layer_of)
+    twin = simulation.twin
+    layers = _measured(simulation, own, layer_of)
     tried = [loss.layer for loss in _losses(layers, simulation, own)]
-    groups, sizes = [], dict.fromkeys((layer_of(each.name) for each in twin.activations), 0)
+    groups = []
+    sizes = dict.fromkeys((layer_of(each.name) for each in twin.activations), 0)
     for name in dict.fromkeys([*tried, *sorted(layers, key=lambda name: layers[name].sqnr)]):
         readers = (each for n in layers[name].activations for each in twin.activations[n].readers)
         groups.append(frozenset([name, *map(layer_of, readers)]))
@@ -108,21 +117,26 @@ def _add(sums: _Sums, activation: Activation, values: Array) -> None:
 
 
 def _of_weight(weight: Weight) -> _Sums:
-    """Rounding to a step leaves a twelfth of its square as noise."""
+    """Return a weight's mean signal and noise. The noise of rounding is step² / 12."""
     signal = float(np.square(weight.values, dtype=np.float64).mean())
     return _Sums(signal, float(np.square(weight.step, dtype=np.float64).mean()) / 12)
 
 
 def _losses(layers: Mapping[str, _Layer], simulation: Simulation, own: Bounds) -> list[LayerLoss]:
-    """Return the worst first. Each takes a run, so only those with noisy tensors are tried."""
-    exact, losses = simulation.unrounded(own), []
+    """Return what each layer loses if it alone is quantized, the worst first.
+
+    Each layer takes a run, so only those with the noisiest tensors are tried.
+    """
+    exact = simulation.unrounded(own)
+    losses = []
     for name in sorted(layers, key=lambda name: layers[name].sqnr)[:_MOST_TRIED]:
         layer = layers[name]
         rounded = simulation.in_part(layer.weights, layer.activations, own)
         ratios = (_sqnr(exact, rounded, port) for port in range(len(exact[0])))
-        if (sqnr := min((each for each in ratios if each is not None), default=None)) is not None:
+        measured = [each for each in ratios if each is not None]
+        if measured:
             shares = (each.clipped / (each.elements or 1) for each in layer.activations.values())
-            losses.append(LayerLoss(name, sqnr, max(shares, default=0.0)))
+            losses.append(LayerLoss(name, min(measured), max(shares, default=0.0)))
     return sorted(losses, key=lambda loss: loss.sqnr)
 
 

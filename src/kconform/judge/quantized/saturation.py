@@ -15,32 +15,40 @@ from kconform.judge.quantized.simulation import Bound, Bounds, Results, Simulati
 
 #: A search for single bounds ends after this many runs.
 _MOST_TRIES = 200
+#: A guess with fewer bounds is preferred if its distance is at most this many times the least.
+_ABOUT_AS_NEAR = 1.5
+#: A bound is added only if it takes the distance below this share of what it was.
+_NEARER = 0.999
 
-#: How far results are from Keras' own.
+#: Returns how far the twin's results are from those of Keras.
 Distance = Callable[[Results], float]
 
 
 def likely_bounds(simulation: Simulation, distance: Distance) -> Bounds:
-    """Of none, the ReLUs' and all: the nearest, and the fewer where it is not plain."""
+    """Return the best of three guesses at the model's own bounds: none, the ReLUs', or all.
+
+    The first of those wins that is not clearly farther from Keras than the nearest.
+    """
     choices = list(dict.fromkeys([frozenset(), _at_zero(simulation), _inner(simulation)]))
     if len(choices) == 1:
         return choices[0]
     distances = [distance(simulation.unrounded(each)) for each in choices]
-    return next(c for c, d in zip(choices, distances, strict=True) if d <= 1.5 * min(distances))
+    limit = _ABOUT_AS_NEAR * min(distances)
+    return next(choice for choice, own in zip(choices, distances, strict=True) if own <= limit)
 
 
 def nearest_bounds(
     simulation: Simulation, distance: Distance, start: Bounds, clips: Collection[float]
 ) -> Bounds:
-    """Takes or leaves one bound at a time, for as long as that brings the twin nearer.
+    """Return the bounds found by adding or removing one at a time, while the twin gets nearer.
 
-    `clips` are the values at which the model clips anything. Where calibration never reached
-    one, the file has lost it.
+    `clips` are the values at which the model clips anything. If calibration never reached such a
+    value, the file has no bound there, so bounds at these values are tried too.
     """
     lost = [bound._replace(at=at) for at in sorted(clips) for bound in sorted(_inner(simulation))]
     lost = [bound for bound in lost if _is_beyond(simulation, bound)]
     relus = _at_zero(simulation)
-    # As in a network that has a ReLU6 in every block.
+    # Also start from each ReLU capped at one value, as in a network with a ReLU6 in every block.
     capped = (
         relus | {b for b in lost if b.at == at and Bound(b.activation, False) in relus}
         for at in sorted({bound.at for bound in lost if bound.at and bound.upper})
@@ -48,14 +56,17 @@ def nearest_bounds(
     stated = relus | {b for b in _inner(simulation) if _is_at(simulation, b, clips)}
     starts = {each: distance(simulation.unrounded(each)) for each in (start, stated, *capped)}
     best = min(starts, key=starts.__getitem__)
-    nearest, tries, choices = starts[best], 0, [*sorted(_inner(simulation)), *lost]
+    nearest = starts[best]
+    choices = [*sorted(_inner(simulation)), *lost]
+    tries = 0
     while tries < _MOST_TRIES:
         before = best
         for bound in _reached(simulation, best, choices)[: _MOST_TRIES - tries]:
             tries += 1
             other = distance(simulation.unrounded(best ^ {bound}))
-            # Leaving one may gain nothing at first, since the next tensor can have the same range.
-            if other < 0.999 * nearest or (bound in best and other <= nearest):
+            # Removing a bound may gain nothing at first, since the next tensor can have the same
+            # range.
+            if other < _NEARER * nearest or (bound in best and other <= nearest):
                 best, nearest = best ^ {bound}, other
         if best == before:
             break
@@ -63,34 +74,38 @@ def nearest_bounds(
 
 
 def idle_bounds(simulation: Simulation, own: Bounds) -> Bounds:
-    """Those that clip nothing, unless rounding pushes values past them."""
+    """Return the bounds that clip nothing, unless rounding pushes values past them."""
     return simulation.bounds.difference(_reached(simulation, own, sorted(simulation.bounds)))
 
 
 def _inner(simulation: Simulation) -> Bounds:
+    """Return the bounds of all activations but the inputs."""
     activations = simulation.twin.activations
     return frozenset(b for b in simulation.bounds if not activations[b.activation].is_input)
 
 
 def _at_zero(simulation: Simulation) -> Bounds:
+    """Return the lower bounds that are 0, as a ReLU's is."""
     activations = simulation.twin.activations
     lower = (bound for bound in _inner(simulation) if not bound.upper)
     return frozenset(bound for bound in lower if not np.any(activations[bound.activation].low))
 
 
 def _is_at(simulation: Simulation, bound: Bound, values: Collection[float]) -> bool:
+    """Return whether the bound is within a step of one of these values."""
     activation = simulation.twin.activations[bound.activation]
     end = activation.high if bound.upper else activation.low
     return any(np.all(np.abs(end - value) <= activation.step) for value in values)
 
 
 def _is_beyond(simulation: Simulation, bound: Bound) -> bool:
+    """Return whether the bound's `at` lies outside the range that the file has."""
     activation = simulation.twin.activations[bound.activation]
     return bool(activation.past(np.array(bound.at), bound.upper).all())
 
 
 def _reached(simulation: Simulation, bounds: Bounds, choices: Sequence[Bound]) -> list[Bound]:
-    """Those of the choices that some value is past, or may be, in a run with these bounds."""
+    """Return the choices that some value is past, or may be past, in a run with these bounds."""
 
     def is_reached(bound: Bound, values: Array) -> bool:
         if bound.at is None:

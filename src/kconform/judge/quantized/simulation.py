@@ -1,4 +1,4 @@
-"""Runs a twin without rounding, and with as much of it as an allowance takes."""
+"""Runs a quantized artifact's twin, without rounding and with noise, to measure allowances."""
 
 from __future__ import annotations
 
@@ -19,6 +19,10 @@ _COARSER = (2.0, 3.0)
 _MARGIN = 1.25
 #: Elements that make up this share of a weight are taken to have been equal before rounding.
 _COMMON = 0.25
+#: About this many elements of a large weight are sampled to find its common value.
+_SAMPLED = 4096
+#: The step of a grid that rounds nothing is this many bits below the artifact's step.
+_FINER_BITS = 40
 _TINY, _HUGE = np.finfo(np.float32).tiny, np.finfo(np.float32).max
 
 #: For each sample, an array for each of the artifact's outputs.
@@ -30,7 +34,7 @@ class Bound(NamedTuple):
 
     activation: int
     upper: bool
-    #: Where the model clips it, if that lies beyond the range in the file.
+    #: The value at which the model clips the activation, if that lies beyond the range in the file.
     at: float | None = None
 
 
@@ -38,6 +42,8 @@ Bounds = frozenset[Bound]
 
 
 class Simulation:
+    """Runs a twin on fixed samples, with a chosen amount of rounding and clipping."""
+
     def __init__(self, twin: Twin, feeds: Sequence[Sequence[Array]]) -> None:
         self.twin, self._feeds = twin, feeds
         scales = [each.step for each in twin.weights] + [each.step for each in twin.activations]
@@ -51,18 +57,19 @@ class Simulation:
         )
 
     def only(self, samples: Sequence[int]) -> Simulation:
+        """Return the simulation of only these samples."""
         return Simulation(self.twin, [self._feeds[n] for n in samples])
 
     def ends(self) -> Simulation:
-        """Of its first and its last sample."""
+        """Return the simulation of only the first and the last sample."""
         return self.only(sorted({0, len(self._feeds) - 1}))
 
     def unrounded(self, bounds: Bounds) -> Results:
-        """With the artifact's weights, and activations that are only clipped, at these bounds."""
+        """Run with the artifact's weights. Activations are clipped at `bounds`, but not rounded."""
         return list(self._unrounded(bounds, False))
 
     def taps(self, bounds: Bounds) -> Iterator[list[Array]]:
-        """The activations of such a run, one sample at a time."""
+        """Yield all the activations of an unrounded run, one sample at a time."""
         return self._unrounded(bounds, True) if self.twin.activations else iter(())
 
     def _unrounded(self, bounds: Bounds, tapped: bool) -> Iterator[list[Array]]:
@@ -70,11 +77,16 @@ class Simulation:
         return self._run([weight.values for weight in self.twin.weights], grids, bounds, tapped)
 
     def noisy(self, seed: int, bounds: Bounds, share: float) -> Results:
-        """The activations get this share of their noise. Seed 0 rounds as the artifact does."""
-        rng, activations = np.random.default_rng(seed), self.twin.activations
+        """Run with noise, of which the activations get `share`.
+
+        With seed 0 nothing is random: activations are rounded to `share` of the artifact's step.
+        """
+        rng = np.random.default_rng(seed)
+        activations = self.twin.activations
         # A tensor that keeps its operand's scale, as after a reshape, is not rounded again.
         scales = [float(np.max(each.step)) for each in activations]
-        draws, common = {scale: rng.random(4) for scale in dict.fromkeys(scales)}, rng.random()
+        draws = {scale: rng.random(4) for scale in dict.fromkeys(scales)}
+        common = rng.random()
         grids = [
             _noisy_grid(activation, seed, share, common, *draws[scale])
             for activation, scale in zip(activations, scales, strict=True)
@@ -88,8 +100,12 @@ class Simulation:
     def in_part(
         self, weights: Collection[int], activations: Collection[int], own: Bounds
     ) -> Results:
-        """With only these rounded, as finely as in the artifact, and only these clipped."""
-        rng, twin = np.random.default_rng(0), self.twin
+        """Run with only these weights and activations quantized as in the artifact.
+
+        The other activations are clipped only at the model's `own` bounds.
+        """
+        rng = np.random.default_rng(0)
+        twin = self.twin
         values = [
             _with_noise(weight, None, rng, 1.0) if number in weights else weight.values
             for number, weight in enumerate(twin.weights)
@@ -108,7 +124,10 @@ class Simulation:
     def _run(
         self, weights: Sequence[Array], grids: Sequence[Grid], kept: Bounds, tapped: bool
     ) -> Iterator[list[Array]]:
-        beyond = {b[:2]: b.at for b in sorted(kept, key=lambda b: -abs(b.at or 0)) if b.at}
+        """Yield the twin's results for each sample, clipping only at the bounds in `kept`."""
+        # Of several bounds beyond one end of a range, the one nearest to zero comes last and wins.
+        widest_first = sorted(kept, key=lambda bound: -abs(bound.at or 0))
+        beyond = {(bound.activation, bound.upper): bound.at for bound in widest_first if bound.at}
 
         def in_arrays(number: int, grid: Grid) -> Grid:
             low = grid.low if Bound(number, False) in kept else beyond.get((number, False), -_HUGE)
@@ -121,16 +140,20 @@ class Simulation:
 
 
 def _fine_grid(activation: Activation) -> Grid:
-    """It rounds nothing, since dividing by a power of two changes no digit."""
-    # A mask of -1e38 gives a tensor a scale that is vast beside its other values.
-    power = np.minimum(np.frexp(activation.step)[1], 0) - 40
+    """Return a grid that rounds nothing: its step is a tiny power of two, which divides exactly."""
+    # The exponent is capped, since a mask of -1e38 gives a tensor a scale that is vast beside its
+    # other values.
+    power = np.minimum(np.frexp(activation.step)[1], 0) - _FINER_BITS
     return Grid(2.0**power, 0.0, activation.low, activation.high)
 
 
 def _noisy_grid(
     activation: Activation, seed: int, share: float, common: float, *draws: float
 ) -> Grid:
-    """`common` and the draws are from 0 to 1. The first is the same for all activations."""
+    """Return a randomly coarsened and shifted grid for an activation in one noisy run.
+
+    `common` and the draws are random numbers from 0 to 1. `common` is the same for all activations.
+    """
     step, low, high = activation.step, activation.low, activation.high
     if not seed:
         return Grid(share * step, 0.0, low, high)
@@ -139,21 +162,25 @@ def _noisy_grid(
         # Grids that are multiples of each other let tensors of different scales become equal.
         coarse = 2 ** (np.round(np.log2(np.maximum(coarse, _TINY)) - common) + common)
     offset, down, up = ((2 * draw - 1) * step for draw in draws[1:])
-    # An end of a range is moved to the nearest level. Zero is always one.
+    # A quantizer moves each end of a range to the nearest level, but zero is always exact.
     low, high = low + np.where(low == 0, 0, down), high + np.where(high == 0, 0, up)
     # In every fourth run the tensor also moves as a whole, by up to a step. A kernel with a fixed
     # range looks its results up in tables, and may well be a whole step off.
-    offset = np.copysign(step, offset) if activation.fixed else offset
+    if activation.fixed:
+        offset = np.copysign(step, offset)
     if seed % 4 != 3:
         offset = np.zeros_like(offset)
     return Grid(share * coarse, share * offset, low, high)
 
 
 def _common_elements(weight: Weight) -> Array | None:
-    """Equal elements, such as the ones of an untrained scale, all get the same error."""
+    """Return a mask of the weight's most frequent value other than 0, or None if none is common.
+
+    Equal elements, such as the ones of an untrained scale, all get the same rounding error.
+    """
     if weight.values.size < 2:
         return None
-    some = weight.values.ravel()[:: 1 + weight.values.size // 4096]
+    some = weight.values.ravel()[:: 1 + weight.values.size // _SAMPLED]
     values, counts = np.unique(some, return_counts=True)
     counts[values == 0] = 0
     common = counts.max() > max(1, _COMMON * some.size)
@@ -163,6 +190,7 @@ def _common_elements(weight: Weight) -> Array | None:
 def _with_noise(
     weight: Weight, common: Array | None, rng: np.random.Generator, gain: float
 ) -> Array:
+    """Return the weight's values, each moved at random by up to `gain` half steps."""
     errors = np.asarray(rng.random(weight.values.shape, np.float32) - np.float32(0.5))
     if common is not None:
         errors[common] = rng.uniform(-0.5, 0.5)
@@ -170,13 +198,15 @@ def _with_noise(
 
 
 class Spread:
-    """How far noise moves each element from the unrounded results. Runs are made when needed."""
+    """Measures how far noise moves each element from the unrounded results, running on demand."""
 
     def __init__(
         self, simulation: Simulation, bounds: Bounds, share: float, apart: bool = False
     ) -> None:
-        """With `apart`, the runs after the first few take only the sample that needs them."""
-        self._simulation, self._bounds, self._share = simulation, bounds, share
+        """With `apart`, runs beyond the first `RUNS` take only the sample that needs them."""
+        self._simulation = simulation
+        self._bounds = bounds
+        self._share = share
         self._alone: dict[int, Spread] | None = {} if apart else None
         self.unrounded = simulation.unrounded(bounds)
         self._runs = self._lost = 0
@@ -186,7 +216,7 @@ class Spread:
         self._kept: dict[int, list[list[Array | None]]] = {}
 
     def allowance(self, sample: int, port: int, count: int) -> Array | None:
-        """From the first `count` runs. None if rounding decides the output's shape."""
+        """Return an output's allowance from the first `count` runs, or None if its shape varies."""
         if self._alone is not None and count > RUNS:
             if sample not in self._alone:
                 self._alone[sample] = self._going_on_with(sample)
@@ -205,10 +235,14 @@ class Spread:
         return self._kept[count][sample][port]
 
     def _going_on_with(self, sample: int) -> Spread:
+        """Return a copy that keeps the runs so far, and makes further ones on this sample alone."""
         self.allowance(sample, 0, RUNS)
         other = copy.copy(self)
-        other._simulation, other._alone, other._kept = self._simulation.only([sample]), None, {}
-        other.unrounded, other._allowed = [self.unrounded[sample]], [list(self._allowed[sample])]
+        other._simulation = self._simulation.only([sample])
+        other._alone = None
+        other._kept = {}
+        other.unrounded = [self.unrounded[sample]]
+        other._allowed = [list(self._allowed[sample])]
         return other
 
     def _add(self, results: Results) -> None:

@@ -35,7 +35,7 @@ class Activation:
     low: Any = -np.inf
     high: Any = np.inf
     is_input: bool = False
-    #: Whether its op dictates its range, as a softmax does, so that calibration has no say.
+    #: Whether its op dictates its range, as a softmax does, so that calibration does not set it.
     fixed: bool = False
     #: The names of the ops that read it.
     readers: tuple[str, ...] = ()
@@ -53,12 +53,12 @@ class Activation:
         return bool(np.isinf(self.high).all())
 
     def past(self, values: Array, upper: bool) -> Array:
-        """The values that one end of the range changes by more than a step."""
+        """Return a mask of the values that lie more than a step beyond one end of the range."""
         return np.asarray((values - self.high if upper else self.low - values) > self.step)
 
 
 class Grid(NamedTuple):
-    """The twin makes an activation `clip(round(x / step) * step + offset, low, high)`."""
+    """How the twin rounds an activation: `clip(round(x / step) * step + offset, low, high)`."""
 
     step: Any
     offset: Any
@@ -66,11 +66,11 @@ class Grid(NamedTuple):
     high: Any
 
 
-#: From an array for each of the artifact's inputs, to one for each of its outputs.
+#: Takes an array for each of the artifact's inputs, and returns one for each of its outputs.
 Run = Callable[[Sequence[Array]], Sequence[Array]]
-#: Takes values for the weights, a grid of arrays for each activation, and whether to tap. A tapped
-#: run gives the activations before their rounding, with an empty array for one inside a loop or a
-#: branch. A run lasts until the next load.
+#: Takes values for the weights, a grid of arrays for each activation, and whether to tap. It
+#: returns a Run, which is valid until the next load. A tapped run returns the activations before
+#: their rounding, with an empty array for one inside a loop or a branch.
 Load = Callable[[Sequence[Array], Sequence[Grid], bool], Run]
 
 
@@ -97,22 +97,34 @@ def _bits(dtype: str) -> int:
 
 
 def levels_of(dtype: str) -> tuple[int, int]:
+    """Return the least and the greatest value of an integer dtype, such as `int4`."""
     count = 2 ** _bits(dtype)
     return (0, count - 1) if dtype.startswith("u") else (-count // 2, count // 2 - 1)
 
 
 def unpacked(data: bytes, dtype: str, shape: Sequence[int]) -> Array:
-    """Every format packs integers of under a byte from the least significant bit on."""
+    """Return the integers in `data` as an array.
+
+    Every format packs integers of less than a byte from the least significant bit on.
+    """
     bits, count = _bits(dtype), math.prod(shape)
     if bits >= 8:
         return np.frombuffer(data, dtype, count).reshape(shape)
     stream = np.unpackbits(np.frombuffer(data, np.uint8), count=count * bits, bitorder="little")
     levels = np.packbits(stream.reshape(count, bits), axis=1, bitorder="little").reshape(shape)
-    return levels if dtype.startswith("u") else (levels << 8 - bits).view(np.int8) >> 8 - bits
+    if dtype.startswith("u"):
+        return levels
+    # Shifting to the top of the byte and back extends the sign.
+    spare = 8 - bits
+    return (levels << spare).view(np.int8) >> spare
 
 
 def along(values: Array, axis: int, shape: Sequence[int], block: int = 0) -> Array:
-    """Scales or zero points for a tensor, for its channels or for blocks, made to broadcast."""
+    """Return scales or zero points in a form that broadcasts to a tensor of this shape.
+
+    There may be one for the whole tensor, one for each channel on `axis`, or one for each block of
+    channels.
+    """
     if values.size == 1:
         return values.reshape(())
     if block:
@@ -125,7 +137,8 @@ def from_levels(levels: Array, scale: Any, zero_point: Any) -> Array:
 
 
 def dequantized(name: str, levels: Array, scale: Any, zero_point: Any) -> Weight:
-    values, step = from_levels(levels, scale, zero_point), np.array(np.abs(scale), np.float32)
+    values = from_levels(levels, scale, zero_point)
+    step = np.array(np.abs(scale), np.float32)
     # A tensor or a channel of zeros is kept exactly, and gets a scale of 1 for want of a range.
     axes = tuple(n for n in range(values.ndim) if not step.ndim or step.shape[n] == 1)
     unused = (step == 1) & ~values.any(axis=axes, keepdims=bool(step.ndim))
