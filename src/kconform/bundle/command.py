@@ -43,7 +43,7 @@ def run(bundle: Path, arguments: Sequence[str]) -> int:
         print(f"verify.py: {printable_lines(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        return 130
+        return 128 + signal.SIGINT
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -75,6 +75,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _verified(bundle: Path, options: argparse.Namespace) -> int:
+    """Judge the bundle's files on the devices, write the report, and return the exit code."""
     manifest = read_manifest(bundle)
     files = files_to_judge(bundle, manifest, options.file)
     stack = stack_of(None, options.software_gpu)
@@ -84,7 +85,7 @@ def _verified(bundle: Path, options: argparse.Namespace) -> int:
     with contextlib.closing(DeviceRunner(bundle, stack, options.timeout)) as runner:
         absent = _absences(files, runner, options.device)
         present = [place for place, why in absent.items() if not why]
-        # One process at a time holds a device, and it opens all that device's files.
+        # Go device by device, so that one process holds each device and opens all its files.
         places = [
             (each, device)
             for toolchain, device in present
@@ -92,7 +93,8 @@ def _verified(bundle: Path, options: argparse.Namespace) -> int:
             if each.file.toolchain == toolchain and device in each.file.devices
         ]
         for number, (each, device) in enumerate(places, 1):
-            report.add(line := runner.judged(each, device))
+            line = runner.judged(each, device)
+            report.add(line)
             show_result(line, manifest.command == "run", f"{number}/{len(places)}")
     show_summary(report.lines, absent)
     if report.lines:

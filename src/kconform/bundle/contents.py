@@ -1,4 +1,4 @@
-"""Finds the files to judge, once the bundle is known to be whole."""
+"""Verifies a bundle's checksums, and finds the files to judge."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class FileToJudge:
 
 
 def files_to_judge(bundle: Path, manifest: Manifest, other: Path | None) -> list[FileToJudge]:
-    """Return the bundle's files, or the one in their place. Raise if the bundle is cut short."""
+    """Return the bundle's files, or `other` in their place. Raise if the bundle is damaged."""
     changed = set()
     for name, expected in manifest.checksums.items():
         try:
@@ -40,16 +40,20 @@ def files_to_judge(bundle: Path, manifest: Manifest, other: Path | None) -> list
 
 
 def _is_part_of(name: PurePosixPath, file: BundledFile) -> bool:
-    """A model may be replaced, and is then judged as it is. Its test data may not."""
+    """Return whether a path in the bundle belongs to this converted model itself.
+
+    A user may replace the model, which is then judged as it is, but not its test data.
+    """
     folder = PurePosixPath(file.path).parent
     return name.is_relative_to(folder) and not name.parent.name.startswith("test_data_set_")
 
 
 def _in_their_place(path: Path, manifest: Manifest) -> FileToJudge:
+    """Return the user's file, paired with the test data of the bundled file that suits it best."""
     if len({file.case for file in manifest.files}) > 1:
         raise InputError("this bundle holds many models, so no one FILE can take their place")
     toolchain, whole = _format_of(path)
-    # A file for all devices comes before one that was converted at fixed sizes.
+    # Prefer the same toolchain, and then a file with dynamic sizes over one with fixed sizes.
     files = sorted(manifest.files, key=lambda f: (f.toolchain != toolchain.name, not f.dynamic))
     file = files[0]
     if file.toolchain != toolchain.name:

@@ -1,4 +1,4 @@
-"""The worker's part: opens one file on one device, and holds it to the stored bounds."""
+"""Runs in a worker: opens one file on one device, and judges it by the stored reference."""
 
 from __future__ import annotations
 
@@ -30,7 +30,10 @@ from kconform.worker.steps import VARIABLES, Breakdown
 
 @dataclass(frozen=True)
 class _Logged(DeviceJob):
-    """Tells the controller each call of the runtime, by its name and its plain arguments."""
+    """A job that reports each call of the runtime to the controller, with its plain arguments.
+
+    `kconform import` writes a script from those calls.
+    """
 
     path: str = ""
     told: set[Callable[..., Any]] = field(default_factory=set)
@@ -44,6 +47,7 @@ class _Logged(DeviceJob):
             self.emit("call", call={"step": name, "arguments": plain, "optional": optional})
 
     def _is_plain(self, name: str, value: Any) -> bool:
+        """Return whether an argument can go into a script as a literal."""
         items = value.values() if isinstance(value, dict) else [value]
         simple = all(isinstance(each, (str, int)) for each in items)
         is_a_path = isinstance(value, str) and value.startswith((self.path, str(self.folder)))
@@ -63,8 +67,9 @@ def absence(module: str, device: str | None) -> str | None:
 def judged(
     file: Mapping[str, Any], path: str, data: str, device: str, original: bool
 ) -> dict[str, Any]:
-    """Return a line of results.jsonl."""
-    bundled, seconds = bundled_file(file), None
+    """Judge one file on one device, and return its line of results.jsonl."""
+    bundled = bundled_file(file)
+    seconds = None
     with tempfile.TemporaryDirectory() as folder:
         try:
             artifact = _opened(bundled, _Logged(Path(folder), emit, device, path=path), original)
@@ -80,9 +85,9 @@ def judged(
     if not original:
         verdict = verdict.with_notes("it is not the file that the bundle was made with")
     line = bundled.result(device, verdict).to_json() | {"latency": seconds}
-    return line | (
-        {"loci": [asdict(f.locus) for f in verdict.findings]} if verdict.findings else {}
-    )
+    if verdict.findings:
+        line["loci"] = [asdict(finding.locus) for finding in verdict.findings]
+    return line
 
 
 def _opened(file: BundledFile, job: _Logged, original: bool) -> Artifact:
@@ -110,7 +115,7 @@ def _opened(file: BundledFile, job: _Logged, original: bool) -> Artifact:
 def _verdict(
     file: BundledFile, artifact: Artifact, data: Path, device: str, original: bool
 ) -> tuple[Verdict, float | None]:
-    """Return the verdict, and the seconds that the first call takes."""
+    """Return the verdict, and the seconds that a call takes on the first sample."""
     reference, given = restored(data, artifact.precision.name)
     if file.adapts:
         artifact = adapted(reference.inputs, artifact)
@@ -125,7 +130,8 @@ def _verdict(
     verdict = with_second_opinion(judge(reference, seen), artifact, reference, seen)
     if seen.breakdown:
         return verdict, None
-    verdict, run = with_placement(verdict, artifact), artifact.run
+    verdict = with_placement(verdict, artifact)
+    run = artifact.run
     if run is None or not seen.answers or verdict.why is Why.FELL_BACK:
         return verdict, None
     feed = reference.samples[0].feed
@@ -134,7 +140,10 @@ def _verdict(
 
 
 def _at_the_first_sizes(reference: Reference) -> Reference:
-    """For a device that takes only fixed sizes. The first sample stands in for the others."""
+    """Return the reference with the first sample in place of each that has other shapes.
+
+    This is for a device that takes only fixed sizes.
+    """
     first = reference.samples[0]
     samples = [
         sample if all(v.shape == first.feed[n].shape for n, v in sample.feed.items()) else first

@@ -19,7 +19,7 @@ _RUN, _RESULTS, _PAGE = "run.json", "results.jsonl", "index.html"
 
 
 class VerifyReport:
-    """An earlier report in the folder stays until there is a result."""
+    """Writes results as they come. An earlier report in the folder stays until the first one."""
 
     def __init__(self, path: Path, manifest: Manifest, stack: Stack) -> None:
         _require_free(path)
@@ -56,7 +56,7 @@ class VerifyReport:
 
 
 def _require_free(path: Path) -> None:
-    """It replaces only a report that a `verify.py` wrote."""
+    """Raise InputError if the folder holds a report, unless a `verify.py` wrote that."""
     taken = [name for name in (_RUN, _RESULTS, _PAGE, "findings") if (path / name).exists()]
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         if (

@@ -18,7 +18,7 @@ from kconform.processes.workers import WorkerKind, Workers
 from kconform.toolchains import TOOLCHAINS
 
 _TASK = "kconform.bundle.judging:judged"
-#: It sees NVIDIA's cards.
+#: The kind of worker that opens the files. Its runtimes can see NVIDIA's cards.
 _KIND = WorkerKind(keras=3, gpu=False, cuda=True)
 
 
@@ -80,14 +80,18 @@ class DeviceRunner:
             raise InputError(f"{given.path} does not load; it may be cut short: {unread[0]}")
         if toolchain.device(device).vulkan and (driver := self._stack.software_gpu):
             line["notes"].append(driver.note)
-        return line | ({"calls": exchange.calls} if line["findings"] else {})
+        if line["findings"]:
+            line["calls"] = exchange.calls
+        return line
 
     def _ask(self, place: tuple[str, str], task: str, arguments: Mapping[str, Any]) -> _Exchange:
+        """Send a request to a worker, which is replaced when the toolchain or device changes."""
         if place != self._place:
             self._workers.renew()
             self._place = place
         while True:
-            worker, exchange = self._workers.take(_KIND, fresh=False), _Exchange()
+            worker = self._workers.take(_KIND, fresh=False)
+            exchange = _Exchange()
             # An earlier file may have damaged the process, so only a new one's death counts.
             used = worker.requests > 0
             try:
@@ -131,6 +135,7 @@ def _value(answer: Mapping[str, Any]) -> Any:
 
 
 def _after_death(exchange: _Exchange) -> Verdict:
+    """Return the verdict for a worker that died or timed out without an answer."""
     text = f"the worker {exchange.how}"
     if exchange.killed:
         reason = Reason(Why.KILLED, f"{text} from outside; the machine may be out of memory")

@@ -1,4 +1,4 @@
-"""What `verify.py` prints."""
+"""Prints the results of `verify.py`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,11 @@ Line = Mapping[str, Any]
 
 
 def show_result(line: Line, of_many: bool, count: str) -> None:
-    """The suite's bundle has too many results to list, so a terminal gets only their count."""
+    """Print one result.
+
+    With `of_many`, as for the suite's bundle, there are too many to list. A terminal then gets only
+    a progress line with `count`.
+    """
     if of_many:
         if sys.stderr.isatty():
             print(f"\x1b[K[{count}] {_place(line)}", end="\r", file=sys.stderr)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 
 def obstacle(bundle: Path) -> str:
-    """Return why the bundle's own code cannot be trusted to run, or nothing if it can."""
+    """Return why the bundle's own code cannot be run here, or an empty string if it can."""
     if sys.version_info[:2] < (3, 10) or sys.platform == "win32":
         return "it needs Python 3.10 or later, on Linux or macOS"
     try:

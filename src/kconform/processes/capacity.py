@@ -1,4 +1,4 @@
-"""How many checks at a time this machine, or its container, has the cores and the memory for."""
+"""Works out how many checks at a time this machine, or its container, has cores and memory for."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-#: For one pytest process or one lane, with its workers and small models.
+#: The bytes that one pytest process or one lane needs, with its workers and small models.
 MEMORY_EACH = 2 * 10**9
 #: The files of a control group that hold a CPU quota and its period, in versions 2 and 1.
 _QUOTAS = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))
@@ -17,11 +17,12 @@ _MEMORY = ("memory.max", "memory.limit_in_bytes")
 
 
 def capacity(root: Path = Path("/"), each: int = MEMORY_EACH) -> int:
+    """Return how many processes of `each` bytes can run at once. It is at least 1."""
     own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     limits = [own or 1, memory // each]
     with contextlib.suppress(OSError):
-        # What other programs hold is not at hand.
+        # Memory that other programs hold is not available.
         free = re.findall(r"MemAvailable: *(\d+) kB", (root / "proc/meminfo").read_text())
         limits += (1024 * int(size) // each for size in free)
     for group in _groups(root):
@@ -40,7 +41,7 @@ def capacity(root: Path = Path("/"), each: int = MEMORY_EACH) -> int:
 
 
 def _groups(root: Path) -> Iterator[Path]:
-    """The folders of this process's control groups, and of all that hold those."""
+    """Yield the folders of this process's control groups, and of all their ancestors."""
     with contextlib.suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)

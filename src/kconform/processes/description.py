@@ -12,7 +12,7 @@ from kconform.core import __version__
 from kconform.core.stack import Stack
 from kconform.toolchains import OPTIONS
 
-#: That of the report folder.
+#: The version of the report folder's format.
 FORMAT = 1
 
 

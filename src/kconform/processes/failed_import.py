@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 @dataclass(frozen=True)
 class FailedImport:
-    """What a worker says of an import that raised."""
+    """A worker's report of an import that raised."""
 
     task: str
     error: str
@@ -26,6 +26,7 @@ class FailedImport:
     python_version: str
 
     def advice(self, python: str) -> str:
+        """Return a message that names the broken package, and a pip command to fix it."""
         if not self.packages:
             return f"{python} cannot import {self.task}: {self.error}"
         package = self.packages[0]
@@ -40,7 +41,10 @@ class FailedImport:
         return f"{start}; it does not work with {' and '.join(present)}, so run: {install} {wanted}"
 
     def _unmet_in_kconform(self) -> list[Requirement]:
-        """Return kconform's unmet bounds on what the packages need, which fill gaps in theirs."""
+        """Return kconform's own unmet requirements on the dependencies of these packages.
+
+        kconform sets some version bounds that the packages themselves lack.
+        """
         needed = {canonicalize_name(each.name) for each in self._parsed(self.requirements)}
         own: list[str] = []
         with contextlib.suppress(metadata.PackageNotFoundError):

@@ -18,7 +18,10 @@ from kconform.worker import server
 
 
 def serve() -> None:
-    """A request names a module to import, or carries the socket for a new worker's supervisor."""
+    """Serve the controller's requests until it closes the socket.
+
+    A request either names a module to import, or carries the socket for a new worker's supervisor.
+    """
     requests = socket.socket(fileno=os.dup(0))
     nothing = os.open(os.devnull, os.O_RDONLY)
     os.dup2(nothing, 0)
@@ -49,12 +52,12 @@ def _reap(options: int) -> None:
 
 
 def _load(module: str) -> str | None:
-    """Import a module. Returns the reason why forking is now unsafe, or None if it is safe."""
+    """Import a module. Return why forking is unsafe after that, or None if it is safe."""
     try:
         importlib.import_module(module)
     except Exception as error:
         return f"importing it raises {error!r:.200}"
-    # A collection in a worker would otherwise copy every page that it shares.
+    # A garbage collection in a worker would otherwise copy every page that it shares.
     gc.freeze()
     # A trial fork makes OpenBLAS stop its threads. Any thread that is left could hold a lock.
     if not (child := os.fork()):

@@ -29,7 +29,7 @@ def loopback_up() -> None:
 
 @cache
 def obstacle() -> str | None:
-    """Why this system gives no private network, or None if it does."""
+    """Return why this system cannot make a private network, or None if it can."""
     if not shutil.which(UNSHARE[0]):
         return "it has no `unshare`"
     done = subprocess.run(

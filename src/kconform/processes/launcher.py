@@ -53,7 +53,10 @@ class Launcher:
                 self._server = None
 
     def _prepared(self) -> _ForkServer | None:
-        """A fork server with the imports done. None if forking is off or unsafe, or it died."""
+        """Return a fork server that has imported the expected modules.
+
+        Return None if forking is switched off or unsafe, or if the server was killed from outside.
+        """
         if self._server and not self._server.alive:
             self.close()
         while self._fork and self._wanted and next(iter(self._wanted)) not in self.unsafe:
@@ -95,7 +98,7 @@ class _ForkServer:
         return self._supervisor.wait(0) is None
 
     def load(self, module: str) -> str | None:
-        """Import a module. Returns the reason why forking is now unsafe, or None if it is safe."""
+        """Import a module. Return why forking is unsafe after that, or None if it is safe."""
         with contextlib.suppress(OSError):
             self._requests.send(module.encode(), socket.MSG_NOSIGNAL)
             if reply := self._requests.recv(4096):
@@ -113,6 +116,6 @@ class _ForkServer:
 
     def end(self) -> None:
         self._requests.close()
-        # It reaps its supervisors first, or their workers' CPU time would be counted nowhere.
+        # Let it reap its supervisors first, or their workers' CPU time would be counted nowhere.
         self._supervisor.wait(1)
         self._supervisor.end()

@@ -1,4 +1,4 @@
-"""Long-lived workers, killed on a timeout and replaced after a crash."""
+"""Runs checks in long-lived workers, which are killed on a timeout and replaced after a crash."""
 
 from __future__ import annotations
 
@@ -35,14 +35,15 @@ from kconform.processes.workers import SHARED_WORKERS, WorkerKind, Workers
 from kconform.routes import as_its_device_takes
 from kconform.toolchains import TOOLCHAINS
 
-#: The most tries in all. A kill during the imports is cheap and not the model's fault.
+#: The most tries for one request. It exceeds TRIES because a kill during the imports does not count
+#: towards those: it is cheap, and not the model's fault.
 _STARTS = 10
 _USUAL = Framework()
 
 
 @dataclass
 class _Request:
-    """One request to one worker."""
+    """The progress and the outcome of one request to one worker."""
 
     #: The last thing that the worker began: a route's stage, or one of its own events.
     doing: Stage | str = "import"
@@ -59,7 +60,7 @@ class Pool:
     """Sends requests to workers, and works out what it means when one dies."""
 
     def __init__(self, stack: Stack, conditions: Conditions, beside: Pool | None = None) -> None:
-        """Beside another pool, it has its own workers and the other's fork servers."""
+        """With `beside`, the pool has its own workers, but shares that pool's fork servers."""
         self.stack = stack
         self._conditions = conditions
         shared = None if beside else SHARED_WORKERS.get()
@@ -73,13 +74,13 @@ class Pool:
         self.workers: Workers = shared or Workers(stack, launchers)
         self._busy: WorkerProcess | None = None
         self._stopped = False
-        #: Hears each event of a worker, with its content.
+        #: Is called with the name and the content of each event from a worker.
         self.listener: Callable[[str, Mapping[str, Any]], None] | None = None
         #: Replies for the models that Keras itself could not run, so that they are not retried.
         self._without_reference: dict[tuple[Case, Case | None], Reply] = {}
 
     def run(self, check: Check, record: bool = False) -> Reply:
-        """With `record`, the reply has the recipe for a reproduction."""
+        """Run a check in a worker. With `record`, the reply has the recipe for a reproduction."""
         check = as_its_device_takes(check)
         case, route = check.case, check.route
         if (case, check.original) in self._without_reference:
@@ -98,7 +99,10 @@ class Pool:
         return reply
 
     def expect(self, route: Route, device: str, framework: Framework) -> WorkerKind:
-        """Has the route's modules imported before its kind of worker is next forked."""
+        """Return the kind of worker that a route needs, and have its modules imported ahead.
+
+        The fork server imports them before it next forks a worker of that kind.
+        """
         toolchain = TOOLCHAINS[route.toolchain]
         kind = self._kind(framework, toolchain.device(device), route.listens)
         self.workers.launcher(kind).expect(("tensorflow", *toolchain.imports))
@@ -144,6 +148,7 @@ class Pool:
         return self.ask(f"kconform.worker.lookup:{task}", arguments, case.framework)
 
     def require_privacy(self, route: Route) -> None:
+        """Raise InputError if the route would open its port to the network without permission."""
         if route.listens and not self._conditions.allow_listening and isolation.obstacle():
             raise InputError(
                 f"the route {route.name} listens on every interface, and this system gives it no "
@@ -152,13 +157,19 @@ class Pool:
             )
 
     def start(self, framework: Framework = _USUAL) -> None:
-        """Imports TensorFlow now, where Ctrl-C can end the wait, and not in a lane's thread."""
+        """Start a worker and import TensorFlow at once.
+
+        Ctrl-C can end the wait here, which it could not in a lane's thread.
+        """
         self.workers.launcher(self._kind(framework, None)).expect(["tensorflow"])
         with contextlib.suppress(WorkerLost):
             self.ask("os:getpid", {}, framework)
 
     def stop(self) -> None:
-        """From another thread: its present request and all later ones end as on Ctrl-C."""
+        """Make the current request and all later ones raise KeyboardInterrupt.
+
+        This is called from another thread.
+        """
         self._stopped = True
         if worker := self._busy:
             worker.interrupt()
@@ -184,9 +195,11 @@ class Pool:
         while len(requests) < _STARTS and sum(a.doing != "import" for a in requests) < TRIES:
             if self._stopped:
                 raise KeyboardInterrupt
-            worker, request = self.workers.take(kind, throwaway), _Request()
+            worker = self.workers.take(kind, throwaway)
+            request = _Request()
             # An earlier model may have damaged the process, or filled the disk with its exports.
-            used, reusable = worker.requests > 0, False
+            used = worker.requests > 0
+            reusable = False
             try:
                 self._busy = worker
                 if self._stopped:
@@ -225,13 +238,15 @@ class Pool:
             raise InputError(advice)
 
     def _follow(self, worker: WorkerProcess, request: _Request) -> None:
+        """Read the worker's events into `request` until it answers, dies or runs out of time."""
         timeout = self._conditions.timeout
         deadline = time.monotonic() + IMPORT_TIMEOUT
         while request.answer is None:
             try:
                 message = worker.receive(deadline - time.monotonic())
             except TimeoutError:
-                request.death, request.how = Kind.TIMEOUT, f"gave no answer within {timeout:g} s"
+                request.death = Kind.TIMEOUT
+                request.how = f"gave no answer within {timeout:g} s"
                 break
             except EOFError:
                 request.how, request.killed = worker.cause_of_death(), worker.killed
@@ -248,10 +263,12 @@ class Pool:
             elif event == "progress":
                 deadline = time.monotonic() + timeout
             elif event == "import":
-                request.doing, deadline = event, time.monotonic() + IMPORT_TIMEOUT
+                request.doing = event
+                deadline = time.monotonic() + IMPORT_TIMEOUT
             elif event in ("started", "reference", "model", "judging"):
                 # Keras, the route and the judge each get the whole timeout.
-                request.doing, deadline = event, time.monotonic() + timeout
+                request.doing = event
+                deadline = time.monotonic() + timeout
             elif event in ("answer", "disk full", "import failed", "bad input", "bug"):
                 request.answer = {"event": event, **message}
         request.reply = replace(request.reply, log=worker.log())
@@ -319,7 +336,10 @@ def _verdict(check: Check, requests: list[_Request]) -> Verdict:
 
 
 def _require_room(request: _Request) -> None:
-    """On a full disk a toolchain, a case or kconform itself can fail in any way at all."""
+    """Raise DiskFull if the request did not end in an answer, and the disk was full.
+
+    On a full disk a toolchain, a case or kconform itself can fail in any way at all.
+    """
     answer = request.answer or {"event": "lost", "message": ""}
     if answer["event"] == "disk full":
         raise DiskFull(answer["message"])
@@ -328,20 +348,22 @@ def _require_room(request: _Request) -> None:
 
 
 def _gave_up(requests: list[_Request]) -> str:
+    """Return the words for a worker that was killed from outside in every try."""
     last = requests[-1]
     places = {
         "import": "while importing",
         "reference": "while Keras ran the model",
         "judging": "while judging",
     }
-    where = (
-        f"at {last.doing}" if isinstance(last.doing, Stage) else places.get(last.doing, "at work")
-    )
+    where = places.get(last.doing, "at work")
+    if isinstance(last.doing, Stage):
+        where = f"at {last.doing}"
     tries = f"in each of {len(requests)} tries, last {where}"
     return f"{last.how} from outside {tries}; the machine may be out of memory"
 
 
 def _answer(message: Mapping[str, Any], about: str) -> Any:
+    """Return the value in a worker's last message, or raise the error that it reports."""
     if message["event"] == "bad input":
         raise InputError(message["message"])
     if message["event"] != "answer":

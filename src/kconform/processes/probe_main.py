@@ -1,6 +1,7 @@
-"""Run by the workers' interpreter, without kconform: prints what it has, and imports none of it.
+"""Prints the versions and origins of an interpreter's packages, without importing any of them.
 
-The argument is JSON that gives each package's compiled file and its distributions.
+The workers' interpreter runs this file's source, so it cannot import kconform. The argument is JSON
+that gives each package's compiled file and its distributions.
 """
 
 from __future__ import annotations
@@ -60,14 +61,19 @@ def _digest(folder: Path) -> str:
 def main() -> None:
     # As in a worker, the present folder is not searched.
     sys.path[:] = [entry for entry in sys.path if entry]
-    versions, origins, sources = {"python": platform.python_version()}, {}, []
+    versions = {"python": platform.python_version()}
+    origins = {}
+    # The packages that were installed without their compiled file.
+    sources = []
     for package, (binary, *distributions) in json.loads(sys.argv[1]).items():
         for name in distributions:
             with contextlib.suppress(metadata.PackageNotFoundError):
                 found = metadata.distribution(name)
                 if package not in versions:
-                    versions[package], origins[package] = found.version, origin_of(package, found)
-                if binary and binary not in (found.read_text("RECORD") or binary):
+                    origins[package] = origin_of(package, found)
+                    versions[package] = found.version
+                recorded = found.read_text("RECORD") if binary else None
+                if recorded and binary not in recorded:
                     sources.append(package)
     devices = Path("/dev")
     features = [n for n, files in _DRIVERS.items() if any(list(devices.glob(f)) for f in files)]

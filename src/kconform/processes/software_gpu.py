@@ -10,11 +10,12 @@ from pathlib import Path
 from kconform.core.errors import InputError
 from kconform.core.stack import VulkanDriver
 
-#: Vulkan's loader takes its drivers' manifests from these. The second is the older name.
+#: The variables from which Vulkan's loader takes its drivers' manifests. The second is the older
+#: name.
 VARIABLES = ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")
 #: onnxruntime offers its WebGPU provider without a GPU only if this is 1.
 ALLOWED = "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"
-#: Each driver, by a part of its manifest's name.
+#: The name of each driver, keyed by a part of its manifest's file name.
 _NAMES = {"swiftshader": "SwiftShader", "lvp_icd": "lavapipe"}
 #: SwiftShader goes first, since Dawn refuses the lavapipe of older distributions.
 _PLACES = (
@@ -26,7 +27,7 @@ _INSTALL = "on Debian: apt-get install chromium libvulkan1"
 
 
 def find_driver(root: Path = Path("/")) -> VulkanDriver:
-    """One that the loader's variables name, or else one that is installed."""
+    """Return the software driver that the loader's variables name, or else an installed one."""
     if sys.platform != "linux":
         raise InputError("--software-gpu needs Linux; elsewhere the runtimes do not use Vulkan")
     listed = (each for name in VARIABLES for each in os.environ.get(name, "").split(os.pathsep))
@@ -49,7 +50,7 @@ def _name(manifest: Path) -> str:
 
 
 def environment_for(driver: VulkanDriver | None) -> dict[str, str]:
-    """With a driver, no other is seen. Without one, no software driver is."""
+    """Return the variables that show a worker only this driver, or with None no software driver."""
     if driver:
         return dict.fromkeys(VARIABLES, driver.manifest) | {ALLOWED: "1"}
     hidden = [os.environ.get("VK_LOADER_DRIVERS_DISABLE"), *(f"*{mark}*" for mark in _NAMES)]

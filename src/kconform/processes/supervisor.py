@@ -43,11 +43,12 @@ class Supervisor:
         fork: Callable[[socket.socket], None] | None = None,
         folder: Path | None = None,
     ) -> None:
-        """Without `streams`, no child is started and the supervisor only keeps a temporary folder.
+        """Start a supervisor, which makes a temporary folder and runs `command` with `streams`.
 
-        With `adopt`, descendants that leave the process group are ended too. `wrapper` is a command
-        that runs the supervisor in namespaces of its own. With `fork`, a fork server starts it.
-        With `folder`, it takes over one that exists, in place of making its own.
+        Without `streams`, no child is started and the supervisor only keeps the folder. With
+        `adopt`, descendants that leave the process group are ended too. `wrapper` is a command that
+        runs the supervisor in namespaces of its own. With `fork`, a fork server starts it. With
+        `folder`, it takes over one that exists, in place of making its own.
         """
         self.folder = folder or disk.temporary_root() / f"kconform-{secrets.token_hex(6)}"
         self._messages: dict[str, Any] = {}
@@ -83,7 +84,7 @@ class Supervisor:
             raise
 
     def wait(self, timeout: float) -> int | None:
-        """The exit status, negative for a signal. None if the process is still running."""
+        """Return the exit status, negative for a signal, or None if the process still runs."""
         if not self._wait_for("status", timeout):
             return None
         # A supervisor that ends without sending a status was killed, and took the process with it.
@@ -105,11 +106,13 @@ class Supervisor:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _wait_for(self, key: str, timeout: float) -> bool:
-        """Wait for a message with this key, or for the supervisor's end. False on a timeout."""
-        deadline, poll = time.monotonic() + timeout, select.poll()
+        """Wait for a message with this key or the supervisor's end. Return False on a timeout."""
+        deadline = time.monotonic() + timeout
+        poll = select.poll()
         poll.register(self._control, select.POLLIN)
         while key not in self._messages:
-            if not poll.poll(1000 * min(max(deadline - time.monotonic(), 0), _REPLY_SECONDS)):
+            seconds_left = max(deadline - time.monotonic(), 0)
+            if not poll.poll(1000 * min(seconds_left, _REPLY_SECONDS)):
                 if time.monotonic() >= deadline:
                     return False
                 continue
@@ -126,13 +129,13 @@ class Supervisor:
 
 
 def from_outside(status: int | None) -> bool:
-    """Whether an exit status says that somebody else, or a lack of memory, ended the process."""
+    """Return whether an exit status says that another process, or lack of memory, ended it."""
     return status is not None and -status in supervisor_main.OUTSIDE
 
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A temporary folder that is removed even if this process is killed."""
+    """Yield a temporary folder that is removed even if this process is killed."""
     supervisor = Supervisor()
     try:
         # In case the supervisor was killed before it got that far.
@@ -147,7 +150,7 @@ def scratch_folder() -> Iterator[Path]:
 
 @contextlib.contextmanager
 def hidden_folder(parent: Path) -> Iterator[Path]:
-    """A private folder in `parent`, which is removed even if this process is killed."""
+    """Yield a private folder in `parent`, which is removed even if this process is killed."""
     supervisor = Supervisor(folder=Path(tempfile.mkdtemp(prefix=".kconform-", dir=parent)))
     try:
         yield supervisor.folder
@@ -156,6 +159,7 @@ def hidden_folder(parent: Path) -> Iterator[Path]:
 
 
 def current_folder() -> Path:
+    """Return the working directory, or the root if that has been deleted."""
     try:
         return Path.cwd()
     except FileNotFoundError:

@@ -31,7 +31,10 @@ def supervise(control: socket.socket) -> dict[str, Any]:
     """Serve one request. This returns only in the child process, and gives it the request."""
     text, streams, _, _ = socket.recv_fds(control, 1 << 16, 3)
     while not text.endswith(b"\n"):
-        text += control.recv(1 << 16) or os._exit(0)
+        more = control.recv(1 << 16)
+        if not more:
+            os._exit(0)
+        text += more
     request: dict[str, Any] = json.loads(text)
     wake, alarm = os.pipe()
     os.set_blocking(alarm, False)
@@ -40,7 +43,7 @@ def supervise(control: socket.socket) -> dict[str, Any]:
         signal.signal(number, lambda *_: None)
     if request["adopt"]:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    supervisor, child = os.getpid(), None
+    supervisor = os.getpid()
     try:
         Path(request["folder"]).mkdir(0o700, exist_ok=request["exists"])
         child = os.fork() if streams else None
@@ -115,8 +118,12 @@ def _end_orphans() -> None:
 
 
 def _children() -> list[int]:
-    """The ids of this process's children in its own namespace, even if /proc is an outer one's."""
-    own, found = _status(Path("/proc/self"))["NSpid"], []
+    """Return the ids of this process's children, as they are in its own pid namespace.
+
+    /proc may belong to an outer namespace, where they have other ids.
+    """
+    own = _status(Path("/proc/self"))["NSpid"]
+    found = []
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             if (status := _status(process))["PPid"] == own[:1]:

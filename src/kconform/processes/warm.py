@@ -20,12 +20,15 @@ _FORGET_SECONDS = 30
 class WarmWorkers:
     def __init__(self) -> None:
         self._workers: Workers | None = None
-        #: All that a worker takes from this process when it starts.
+        #: The interpreter, GPU setting and environment that the workers were started with.
         self._started_with: object = None
 
     @contextlib.contextmanager
     def lent(self, python: str | None, software_gpu: bool) -> Iterator[Stack]:
-        """Within the block, new pools use these workers. They then forget what they have seen."""
+        """Make new pools use these workers within the block, and yield their stack.
+
+        Afterwards the workers forget the models that they have seen. One that cannot is killed.
+        """
         environment = {name: value for name, value in os.environ.items() if name != _OF_THE_TEST}
         if self._workers is None or self._started_with != (python, software_gpu, environment):
             self.close()
@@ -49,11 +52,12 @@ class WarmWorkers:
 
 
 def _forgets(worker: WorkerProcess) -> bool:
-    """Return whether the worker is as good as new, once it was told to forget its models."""
+    """Tell a worker to forget its models, and return whether it is then as good as new."""
     worker.send({"task": "kconform.worker.forgetting:forget", "arguments": {}})
     with contextlib.suppress(TimeoutError, EOFError):
-        while (message := worker.receive(_FORGET_SECONDS))["event"] == "started":
-            pass
+        message = worker.receive(_FORGET_SECONDS)
+        while message["event"] == "started":
+            message = worker.receive(_FORGET_SECONDS)
         return message.get("value") is True
     return False
 

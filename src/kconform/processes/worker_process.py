@@ -36,7 +36,7 @@ serve()
 
 
 def command_for(python: str, module: str) -> list[str]:
-    """The command line that runs `serve` from a module of kconform."""
+    """Return the command line that runs `serve` from a module of kconform."""
     return [python, "-u", "-c", _BOOTSTRAP.format(module=module), str(PACKAGE / "__init__.py")]
 
 
@@ -49,11 +49,12 @@ class WorkerProcess:
         fork: Callable[[socket.socket], None] | None = None,
     ) -> None:
         self.requests = 0
-        #: In bytes: how far its peak of memory has risen since its first answer.
+        #: The bytes by which its peak memory has risen since its first answer.
         self.growth = 0
         self._first_peak = 0
         self._log = disk.nameless_file()
-        (their_input, requests), (replies, their_output) = os.pipe(), os.pipe()
+        their_input, requests = os.pipe()
+        replies, their_output = os.pipe()
         self._requests, self._replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
         self._messages: queue.Queue[dict[str, Any] | type[BaseException]] = queue.Queue()
         threading.Thread(target=self._read, daemon=True).start()
@@ -78,7 +79,7 @@ class WorkerProcess:
         self._messages.put(EOFError)
 
     def interrupt(self) -> None:
-        """Raises KeyboardInterrupt in the thread that waits for its next message."""
+        """Raise KeyboardInterrupt in the thread that waits for this worker's next message."""
         self._messages.put(KeyboardInterrupt)
 
     @property
@@ -99,7 +100,7 @@ class WorkerProcess:
             self._requests.flush()
 
     def receive(self, timeout: float) -> dict[str, Any]:
-        """The next message. Raises TimeoutError, or EOFError if the worker has died."""
+        """Return the next message. Raise TimeoutError, or EOFError if the worker has died."""
         try:
             message = self._messages.get(timeout=min(max(timeout, 0), threading.TIMEOUT_MAX))
         except queue.Empty:
@@ -112,7 +113,7 @@ class WorkerProcess:
         return message
 
     def log(self) -> str:
-        """The end of what the worker has printed since the last request."""
+        """Return the end of what the worker has printed since the last request."""
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - LOG_LIMIT))
         return printable_lines(
             re.sub(r"\x1b\[[0-9;]*m", "", self._log.read().decode(errors="replace"))

@@ -27,7 +27,8 @@ _ENVIRONMENT = {
     **{name: "1" for each in TOOLCHAINS.values() for name in each.telemetry_off},
 }
 
-#: The toolchains keep something of every model. With this much more, a core stays within 2 GB.
+#: The bytes by which a worker may grow before it is replaced, since the toolchains keep something
+#: of every model. This keeps the processes of one core within 2 GB.
 MOST_GROWTH = 600 * 10**6
 
 
@@ -49,7 +50,7 @@ class Workers:
         self._guest = launchers is not None
         self.launchers = {} if launchers is None else launchers
         self.idle: dict[WorkerKind, WorkerProcess] = {}
-        #: If it keeps them: the workers of the pools that worked beside its own, and have closed.
+        #: If set, pools that ran beside this one's leave their workers in `spare` when they close.
         self.keeps_spares = False
         self.spare: list[Workers] = []
 
@@ -71,6 +72,7 @@ class Workers:
         return self.launchers[kind]
 
     def take(self, kind: WorkerKind, fresh: bool) -> WorkerProcess:
+        """Return the idle worker of this kind, or a new one if there is none or `fresh` is set."""
         if not fresh and (worker := self.idle.pop(kind, None)):
             if worker.alive:
                 return worker
@@ -85,7 +87,10 @@ class Workers:
             self.spare.pop().close()
 
     def retire_grown(self, most: int = MOST_GROWTH) -> None:
-        """For when no model that the workers keep is needed again."""
+        """Kill the idle workers that have grown by more than `most` bytes.
+
+        Call it only when the models that they have cached are no longer needed.
+        """
         for kind in [kind for kind, each in self.idle.items() if each.growth > most]:
             self.idle.pop(kind).kill()
 
