@@ -46,6 +46,7 @@ class Bisector:
                 "name an older one that was right with --good"
             )
         blame = self._finding.explanation.blame
+        # The package that the finding is blamed on is tried first.
         for package in sorted(candidates, key=lambda name: not blame or name != blame.package):
             if self._test(package, candidates[package]) is ReleaseVerdict.GOOD:
                 return self._within(package, candidates[package])
@@ -53,6 +54,7 @@ class Bisector:
         raise NoBoundary(f"the script does not pass with any one of {tried}")
 
     def _require_the_fault(self) -> None:
+        """Install the report's stack, and raise unless the script shows the fault on it."""
         named = ", ".join(f"{package} {version}" for package, version in self._stack.items())
         self._tell(f"installing {named}")
         try:
@@ -66,12 +68,14 @@ class Bisector:
         self._tell("the report's stack: bad")
 
     def _newest(self) -> dict[str, str]:
+        """Return the newest release of each package that has a newer one than the report's."""
         newer = {
             p: self._environment.newest(p, f">{Version(v).public}") for p, v in self._stack.items()
         }
         return {package: version for package, version in newer.items() if version}
 
     def _within(self, package: str, good: str) -> str:
+        """Bisect one package between a good release and the report's, and return the answer."""
         bad = self._stack[package]
         older, newer = sorted((good, bad), key=Version)
         releases = self._environment.between(package, older, newer)
@@ -82,8 +86,13 @@ class Bisector:
         return self._sentence(package, found, mended=good == newer)
 
     def _test(self, package: str, version: str) -> ReleaseVerdict:
-        """Try a release on the report's stack, and only if that fails with what it asks for."""
-        environment, why = self._environment, ""
+        """Run the script with this release of one package, and return the outcome.
+
+        It is first swapped into the report's stack. If that cannot be tested, it is installed with
+        the versions of the other packages that it asks for.
+        """
+        environment = self._environment
+        why = ""
         for alone in (True, False):
             try:
                 if alone:

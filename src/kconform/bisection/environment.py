@@ -15,7 +15,7 @@ from kconform.core.errors import InputError
 
 
 class NotInstalled(Exception):
-    """uv could not do it. The message is its own."""
+    """A uv command failed. The message is uv's own."""
 
 
 class Environment:
@@ -29,7 +29,7 @@ class Environment:
             raise InputError(f"{error}; name an interpreter with --python") from None
 
     def install(self, versions: Mapping[str, str | None]) -> None:
-        """Make it hold these packages, each in that release or else in any, and what they need."""
+        """Install exactly these packages and their dependencies. A version of None means any."""
         wanted = [requirement(package, version) for package, version in versions.items()]
         self._pip("install", "--exact", *wanted)
 

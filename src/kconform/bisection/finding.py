@@ -1,4 +1,4 @@
-"""A finding in its report: what to run, on which versions, and where the answer goes."""
+"""Loads a finding from its report for bisecting, and writes the answer back."""
 
 from __future__ import annotations
 
@@ -44,9 +44,11 @@ class StoredFinding:
         optional = [name for name in own if "-ep-" in name or name == "tf-keras"]
         names = ["tensorflow", "keras", "numpy", *(name for name in own if name not in optional)]
         names += (name for name in optional if name.replace("-", "_") in self.script)
-        for backend in filter(None, (route.backend, route.loads_on) if route else ()):
-            names += BACKENDS[backend].needs
-        names += route.needs if route else ()
+        if route:
+            names += BACKENDS[route.backend].needs
+            if route.loads_on:
+                names += BACKENDS[route.loads_on].needs
+            names += route.needs
         if "TF_USE_LEGACY_KERAS" in self.script:
             names.append("tf-keras")
         versions = self.stack.run["versions"]
@@ -54,6 +56,7 @@ class StoredFinding:
 
     @property
     def forks(self) -> list[str]:
+        """The packages of which the report ran a fork, and not a release."""
         labelled = versions_of(self.stack.run)
         return [name for name, version in self.versions.items() if labelled[name] != version]
 
@@ -62,8 +65,11 @@ class StoredFinding:
         good = {} if given else self._before_the_night()
         for word in given:
             package, equals, version = word.partition("==")
-            good |= {package: version} if equals else self._in_report(Path(word))
-            if equals and package not in self.versions:
+            if not equals:
+                good |= self._in_report(Path(word))
+            elif package in self.versions:
+                good[package] = version
+            else:
                 raise InputError(
                     f"the script does not use {package!r}{nearest(package, self.versions)}"
                 )
@@ -85,29 +91,30 @@ class StoredFinding:
         return {p: v for p, v in same[0].run["versions"].items() if p in PACKAGES}
 
     def _before_the_night(self) -> dict[str, str]:
+        """Return the earlier version of each package that changed, from the report's diff.json."""
         file = self.report_dir / "diff.json"
         try:
             stacks = json.loads(file.read_bytes())["stacks"] if file.exists() else []
             changes: dict[str, Any] = next(
                 (each["versions"] for each in stacks if each["new"] == self.stack.name), {}
             )
-            # A fork's commit follows its version.
+            # For a fork, the version is followed by its commit, which is dropped here.
             return {name: each["old"].split()[0] for name, each in changes.items() if each["old"]}
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise InputError(f"{file} is damaged: {error}") from None
 
     def record(self, sentence: str) -> None:
         """Add the answer to finding.json, issue.md and the page. An edited issue.md is kept."""
-        run, text = self.stack.run, self.folder / "issue.md"
+        run = self.stack.run
+        issue_file = self.folder / "issue.md"
         try:
             with claimed(self.report_dir):
-                old = text.read_text("utf-8", "replace") if text.exists() else None
+                old = issue_file.read_text("utf-8", "replace") if issue_file.exists() else None
                 if old in (None, issue_text(self.explanation, run)):
-                    write_whole(
-                        text, issue_text(replace(self.explanation, bisection=sentence), run)
-                    )
+                    bisected = replace(self.explanation, bisection=sentence)
+                    write_whole(issue_file, issue_text(bisected, run))
                 elif sentence not in str(old):
-                    write_whole(text, f"{old}\n{sentence}\n")
+                    write_whole(issue_file, f"{old}\n{sentence}\n")
                 stored = json.loads((self.folder / "finding.json").read_bytes())
                 changed = json.dumps({**stored, "bisection": sentence}, indent=2)
                 write_whole(self.folder / "finding.json", f"{changed}\n")
@@ -117,7 +124,10 @@ class StoredFinding:
 
 
 def find(name: str, report_dir: Path) -> StoredFinding:
-    """`name` is a finding's folder, a file in it, or its id in the report at `report_dir`."""
+    """Load the finding that `name` refers to.
+
+    `name` is a finding's folder, a file in it, or its id in the report at `report_dir`.
+    """
     path = Path(name) if Path(name).exists() else report_dir / "findings" / name
     folder = (path.parent if path.is_file() else path).resolve()
     for report in filter(is_report, folder.parents):

@@ -1,4 +1,4 @@
-"""The search itself. It asks one function about each release, and does no I/O."""
+"""The binary search over releases. It asks one function about each release, and does no I/O."""
 
 from __future__ import annotations
 
@@ -26,8 +26,12 @@ class Boundary:
 
 
 def boundary(releases: Sequence[str], test: Callable[[str], ReleaseVerdict]) -> Boundary:
-    """`releases` run from one that is known to be good to one that is known to be bad."""
-    good, bad, untestable = 0, len(releases) - 1, set()
+    """Return the closest good and bad releases, passing over those that cannot be tested.
+
+    `releases` run from one that is known to be good to one that is known to be bad.
+    """
+    good, bad = 0, len(releases) - 1
+    untestable = set()
     while left := [place for place in range(good + 1, bad) if place not in untestable]:
         place = left[len(left) // 2]
         outcome = test(releases[place])

@@ -20,13 +20,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name from a model must not end a command in a terminal that cannot show it.
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Ends a command as Ctrl-C does, which leaves a report and no temporary files.
+    # SIGTERM ends a command as Ctrl-C does, which leaves a report and no temporary files.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        # pytest parses the arguments of `run`.
-        options = args[1:] if args[:1] == ["run"] else command_parser().parse_args(args)
-        command = "run" if isinstance(options, list) else options.command
-        module = f"{command}_" if keyword.iskeyword(command) else command
+        if args[:1] == ["run"]:
+            # pytest parses the arguments of `run`.
+            return int(importlib.import_module("kconform.cli.run").run(args[1:]))
+        options = command_parser().parse_args(args)
+        module = f"{options.command}_" if keyword.iskeyword(options.command) else options.command
         return int(importlib.import_module(f"kconform.cli.{module}").run(options))
     except InputError as error:
         print(f"kconform: {printable(str(error))}", file=sys.stderr)
@@ -41,10 +42,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("kconform: the machine ran out of memory", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        return 130
+        return 128 + signal.SIGINT
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return 128 + signal.SIGPIPE
     finally:
         signal.signal(signal.SIGTERM, before)

@@ -25,8 +25,10 @@ def run(options: argparse.Namespace) -> int:
         )
     if options.format == "json":
         print(as_json(diff), end="")
+    elif options.format == "text":
+        print(as_text(diff, options.all), end="")
     else:
-        print((as_text if options.format == "text" else as_markdown)(diff, options.all), end="")
+        print(as_markdown(diff, options.all), end="")
     return int(bool(diff.regressions) or diff.has(options.fail_on))
 
 

@@ -43,7 +43,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _pair(key: str, value: object) -> str:
-    """One line of TOML, with tables inline as in the files that people edit."""
+    """Return one line of TOML, with tables inline as in the files that people edit."""
     if isinstance(value, dict):
         return f"{key} = {{ {', '.join(_pair(*item) for item in value.items())} }}"
     return f"{key} = {json.dumps(value, ensure_ascii=False)}"

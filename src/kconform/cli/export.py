@@ -1,4 +1,4 @@
-"""`kconform export`: converted files that were judged, and are right."""
+"""`kconform export`: converts a model, and writes each file only if it agrees with Keras."""
 
 from __future__ import annotations
 

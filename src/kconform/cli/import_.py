@@ -1,4 +1,4 @@
-"""`kconform import`: a report from another machine, with known issues and scripts."""
+"""`kconform import`: adds known issues and scripts to a report from another machine."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ from kconform.report.reading import read_results, read_run
 
 
 def run(options: argparse.Namespace) -> int:
-    manifest, run = read_manifest(options.bundle), read_run(options.report)
+    manifest = read_manifest(options.bundle)
+    run = read_run(options.report)
     if run.get("command") != "verify" or run.get("bundle") != manifest.id:
         raise InputError(f"{options.report} was not written by the verify.py of {options.bundle}")
     if manifest.command != "run":

@@ -31,6 +31,8 @@ from kconform.processes.supervisor import scratch_folder
 from kconform.toolchains.tensorflow import SAVED_MODEL
 
 FORMAT = 1
+#: The most nodes that are named for each op that is not allowed.
+_MOST_NAMED = 3
 
 
 def run(options: argparse.Namespace) -> int:
@@ -47,19 +49,22 @@ def run(options: argparse.Namespace) -> int:
             "ops": dict(Counter(node.op for node in nodes if node.op != INPUT).most_common()),
             "params": sum(node.params for node in nodes),
         }
-        print(json.dumps(document | ({} if allowed is None else {"not_allowed": others})))
+        if allowed is not None:
+            document["not_allowed"] = others
+        print(json.dumps(document))
     else:
         print(table(nodes, options.columns), totals(nodes), sep="\n\n")
     stream = sys.stderr if options.json else sys.stdout
     for op, names in others.items():
-        shown = ", ".join(map(repr, names[:3]))
-        if len(names) > 3:
+        shown = ", ".join(map(repr, names[:_MOST_NAMED]))
+        if len(names) > _MOST_NAMED:
             shown += ", ..."
         print(f"not allowed: {op!r}, in {len(names)} of the nodes: {shown}", file=stream)
     return int(bool(others))
 
 
 def _others(nodes: Sequence[Row], allowed: set[str] | None) -> dict[str, list[str]]:
+    """Return the names of the nodes for each op that `--allow` does not list."""
     others: dict[str, list[str]] = {}
     for node in nodes:
         if allowed is not None and node.op not in allowed and node.op != INPUT:
@@ -80,7 +85,7 @@ def _read(options: argparse.Namespace) -> ModelGraph:
         scratch_folder() as staging,
         contextlib.closing(Pool(stack, Conditions())) as pool,
     ):
-        # One that Keras 2's `model.save` wrote is shown by its layers.
+        # A SavedModel that Keras 2's `model.save` wrote is shown by its layers.
         has_layers = file.format is SAVED_MODEL and contents(file, pool) is not None
         if (reader := file.format.graph_reader) and not has_layers:
             if file.format is SAVED_MODEL and not options.allow_code:

@@ -22,7 +22,7 @@ from kconform.night.stacks_file import DEFAULT_PATH, Name, StackSettings, read_s
 from kconform.report.step_summary import append_step_summary
 
 _MINUTES = 90
-#: GitHub ends a job on its own runners here, whatever its timeout.
+#: GitHub ends a job on its own runners after this many minutes, whatever its timeout.
 _GITHUB_MINUTES = 360
 
 
@@ -42,8 +42,9 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _plan(options: argparse.Namespace) -> None:
-    # A scheduled run has no inputs, so a workflow passes empty words.
-    seed, minutes = options.seed or str(secrets.randbelow(10**9)), options.budget or str(_MINUTES)
+    # A scheduled workflow has no inputs, so it passes empty strings for these options.
+    seed = options.seed or str(secrets.randbelow(10**9))
+    minutes = options.budget or str(_MINUTES)
     if not (seed.isdecimal() and minutes.isdecimal() and int(minutes)):
         raise InputError("the seed must be a whole number, and the budget a positive one")
     if _is_on_github() and int(minutes) + SLACK_MINUTES > _GITHUB_MINUTES:
@@ -57,6 +58,7 @@ def _plan(options: argparse.Namespace) -> None:
 
 
 def _chosen(path: Path | None, names: list[str]) -> dict[str, StackSettings]:
+    """Return the settings of the named stacks, or of all that have a runner if none is named."""
     if path is None and not DEFAULT_PATH.exists():
         try:
             return dict.fromkeys(msgspec.convert(names or ["default"], list[Name]), StackSettings())
@@ -72,7 +74,7 @@ def _chosen(path: Path | None, names: list[str]) -> dict[str, StackSettings]:
 
 
 def _begin(night: Path, plan: str) -> None:
-    """Write the plan. What the last night in this folder left for the next becomes the baseline."""
+    """Write the plan, and make the `next` folder of the last night the baseline."""
     try:
         night.mkdir(parents=True, exist_ok=True)
         if (night / "next").is_dir():
@@ -88,7 +90,9 @@ def _is_on_github() -> bool:
 
 
 def _announce(conclusion: Conclusion, night: Path) -> None:
-    diff, advice = conclusion.diff, list(_advice(conclusion, night))
+    """Print the night's conclusion, and add it to GitHub's job summary."""
+    diff = conclusion.diff
+    advice = list(_advice(conclusion, night))
     sections = {
         "Jobs that failed": conclusion.problems,
         "Lost coverage": conclusion.losses,
@@ -115,10 +119,8 @@ def _announce(conclusion: Conclusion, night: Path) -> None:
 def _advice(conclusion: Conclusion, night: Path) -> Iterator[str]:
     if conclusion.losses:
         yield f"if the lost coverage is not to return, run: kconform night accept {night}"
+    findings = night / "report" / "findings"
     for stack in (each for each in conclusion.diff.stacks if each.versions):
         for cause in dict.fromkeys(each.cause for each in stack.changes if each.regression):
-            if (
-                cause
-                and (folder := night / "report" / "findings" / cause).joinpath("repro.py").exists()
-            ):
-                yield f"to find the release that broke it, run: kconform bisect {folder}"
+            if cause and (findings / cause / "repro.py").exists():
+                yield f"to find the release that broke it, run: kconform bisect {findings / cause}"

@@ -1,4 +1,4 @@
-"""Shows on stderr how far `check` or `export` is."""
+"""Shows the progress of `check`, `export` and `import` on stderr."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from kconform.cli.model_options import plain_console
 from kconform.core.text import printable
 from kconform.own_model.progress import Watcher
 
-#: A log gets a sign of life this often.
+#: When stderr is not a terminal, the current activity is printed this often.
 SECONDS_BETWEEN_SIGNS = 30.0
 
 
 class ShownProgress(Watcher):
-    """In a terminal, the verdicts so far stand above a spinner. In a log, each is a line."""
+    """Shows the verdicts so far: above a spinner in a terminal, and as plain lines in a log."""
 
     def __init__(self) -> None:
         self._console = plain_console(stderr=True)
@@ -29,7 +29,8 @@ class ShownProgress(Watcher):
         self._spinner = Spinner("dots", "working")
         self._live: Live | None = None
         self._quiet = True
-        self._text, self._start = "reading the model", time.monotonic()
+        self._text = "reading the model"
+        self._start = time.monotonic()
         self._ended = threading.Event()
 
     def __enter__(self) -> ShownProgress:
@@ -48,7 +49,7 @@ class ShownProgress(Watcher):
 
     @contextlib.contextmanager
     def cleared(self) -> Iterator[None]:
-        """For printing what takes the verdicts' place."""
+        """Remove the verdicts and pause the display, so that the block can print in their place."""
         self.__exit__()
         self._verdicts.clear()
         yield
@@ -64,7 +65,7 @@ class ShownProgress(Watcher):
 
     def done(self, text: str) -> None:
         self._verdicts.append(Text(printable(text)))
-        # Lines begin only now, so that bad input gets its one line alone.
+        # Logging starts with the first verdict, so that bad input prints nothing but its error.
         self._quiet = False
         self._log(text)
 

@@ -24,12 +24,16 @@ def run(options: argparse.Namespace) -> int:
         raise InputError(f"{options.report} merges several stacks; give the report of one")
     # All are read first, so that a bad one leaves the others as they are.
     files = {path: read_file(path) for path in options.files or _own_files()}
-    stack, keras = report.run["versions"], report.run.get("keras") or 3
+    stack = report.run["versions"]
+    keras = report.run.get("keras") or 3
     stored = [fix for part in parts_of(report.run) for fix in part.get("fixes") or ()]
-    fixes, any_passes = msgspec.convert(stored, list[Fix]), False
+    fixes = msgspec.convert(stored, list[Fix])
+    any_passes = False
     for path, issues in files.items():
-        run = report.results, stack, keras, options.package, fixes
-        decided = (retirement(issue, *run) for issue in issues)
+        decided = (
+            retirement(issue, report.results, stack, keras, options.package, fixes)
+            for issue in issues
+        )
         passing = [each for each in decided if each]
         if changes := {each.issue.id: each.versions for each in passing if each.versions}:
             set_versions(path, changes)

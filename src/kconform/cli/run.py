@@ -25,7 +25,7 @@ def run(args: Sequence[str]) -> int:
         _parser().print_help()
         return 0
     fixed = ["-c", str(ROOT / "pyproject.toml"), "--rootdir", str(ROOT), "--every-core"]
-    # An installation may be read-only, and the folder's own cache is its own tests'.
+    # An installation may be read-only, and the working directory's cache belongs to its own tests.
     fixed += ["-o", f"cache_dir={Path.cwd() / '.pytest_cache' / 'kconform'}"]
     tests = {arg: test for arg in args if (test := _in_the_suite(arg))}
     # pytest falls back on `testpaths` only when it is started in the suite's own folder.
@@ -52,13 +52,15 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _in_the_suite(arg: str) -> str | None:
-    """Return the argument with a whole path, if it names a part of the suite.
+    """Return the argument with an absolute path if it names a part of the suite, else None.
 
-    The path may start at the suite's folder, or at the present one as on a FAILED line.
+    The path may be relative to the suite's root, or to the working directory as on a FAILED line.
     """
     path, mark, test = arg.partition("::")
     # `.` and the like are more often the value of an option.
-    for start in (ROOT, Path.cwd()) if "suites" in path else ():
+    if "suites" not in path:
+        return None
+    for start in (ROOT, Path.cwd()):
         whole = (start / path).resolve()
         if whole.is_relative_to(_SUITES) and whole.exists():
             return f"{whole}{mark}{test}"

@@ -1,4 +1,4 @@
-"""Whether a stack is free of a known issue, or its seed only happened to miss it."""
+"""Tells whether a stack is free of a known issue, or its seed only happened to miss it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ class AbsenceProof:
         return {issue.id: issue for issue in load_known_issues()}
 
     def of_absence(self, name: str, sighting: Result, report: RunReport) -> str | None:
-        """Evidence that `report` is free of the issue, which the other run met in `sighting`."""
+        """Return evidence that `report` is free of a known issue, or None if there is none.
+
+        `name` is the issue's id, and `sighting` is the result in which the other run met it.
+        """
         issue = self._issues.get(name)
         if issue is None or issue.processors:
             return None

@@ -15,7 +15,11 @@ from kconform.routes import ROUTES
 
 @dataclass(frozen=True)
 class Cause:
-    """Identifies a cause across runs. Its folder name varies with the first model and route."""
+    """What identifies a cause across runs.
+
+    The name of its folder cannot do that, since it depends on the first model and route that showed
+    it.
+    """
 
     known: str | None
     fault: Fault
@@ -25,7 +29,10 @@ class Cause:
     folder: str | None = field(compare=False)
 
     def accounts_for(self, later: Cause) -> bool:
-        """Whether `later` is the same cause. A new one may become known, but not the reverse."""
+        """Return whether `later`, from a later run, is the same cause.
+
+        A new cause may become known, but not the reverse.
+        """
         if self.known:
             return self.known == later.known
         if self.fault != later.fault:
@@ -34,7 +41,8 @@ class Cause:
         shared = self.fault.kind is Kind.ERROR and self.fault.mark
         if self.group != later.group:
             return bool(shared or (self.folder and self.folder == later.folder))
-        # Cutting down stops at different sizes, so either model may hold more than it needs.
+        # Shrinking stops at different sizes, so either model may have ops that the fault does not
+        # need.
         nested = self.ops <= later.ops or later.ops <= self.ops
         return bool(self.fault.mark) or (nested and bool(self.ops) == bool(later.ops))
 
@@ -76,9 +84,11 @@ class Causes:
         self._new.add(cause)
 
     def account_for(self, later: Cause) -> bool:
+        """Return whether this run had a cause that a later run has."""
         return later.known in self.known or any(each.accounts_for(later) for each in self._new)
 
     def absent_from(self, later: Causes) -> Iterator[Cause]:
+        """Yield this run's causes that a later run does not have."""
         for cause in self.first:
             if cause.known not in later.known and not any(map(cause.accounts_for, later.first)):
                 yield cause

@@ -52,5 +52,6 @@ def label(finding: Finding) -> str:
 
 
 def cause_of(result: Result, finding: Finding) -> str | None:
+    """Return the id of a finding's known issue, or else the name of its folder, if it has one."""
     causes = dict(zip(result.verdict.findings, result.causes, strict=False))
     return finding.known or causes.get(finding)

@@ -12,7 +12,8 @@ from kconform.core.text import counting
 from kconform.diff.changes import Category, Change, cause_of, change, label
 from kconform.report.chart import spelled
 
-#: An error has drifted if it moved by this factor, to or from this share of its allowance.
+#: An error has drifted if it changed by this factor, and the larger of the two is at least this
+#: share of its allowance.
 DRIFT_FACTOR, DRIFT_SHARE = 4, 0.2
 #: Below that share one rounding step can double an error, so drift needs this larger factor.
 SMALL_DRIFT_FACTOR = 30
@@ -27,7 +28,7 @@ def judged(verdict: Verdict) -> bool:
 
 
 def worked(verdict: Verdict) -> bool:
-    """Whether the check passed, or gave the right values despite its findings."""
+    """Return whether the check passed, or gave the right values despite its findings."""
     passed = verdict.aspects.get(Kind.VALUES) is Status.PASS
     return verdict.status is Status.PASS or (passed and not _broke_down(verdict))
 
@@ -39,7 +40,10 @@ def summary(verdict: Verdict) -> str:
 def compare_check(
     old: Result, new: Result, familiar: Callable[[Result, Finding], bool]
 ) -> Iterator[Change]:
-    """`familiar` tells whether the earlier run had a finding's cause in any other check."""
+    """Yield the changes between two results of the same check.
+
+    `familiar` returns whether the earlier run had a finding's cause in any other check.
+    """
     was, now = old.verdict, new.verdict
     if was == now and _layers(was) == _layers(now):
         return
@@ -49,10 +53,18 @@ def compare_check(
     for finding in fresh:
         news = finding.known is None and (judged(was) or not familiar(new, finding))
         broken = news or _worsens(was, finding)
-        other = Category.CHANGED if judged(was) else Category.ADDED
+        if broken:
+            category = Category.BROKEN
+        elif judged(was):
+            category = Category.CHANGED
+        else:
+            category = Category.ADDED
         found.append(
             change(
-                *(Category.BROKEN if broken else other, new, _about(was, finding), label(finding)),
+                category,
+                new,
+                _about(was, finding),
+                label(finding),
                 regression=broken,
                 detail=finding.text,
                 cause=cause_of(new, finding),
@@ -67,9 +79,11 @@ def compare_check(
         found += _aspects(old, new)
     found = found or list(_coverage(old, new, bool(gone)))
     hidden = list(_hidden(old, new))
-    # A remedy that no longer gives the right values has then been accounted for.
-    found += hidden if any(each.regression for each in hidden) else [*hidden, *_remedied(old, new)]
-    # Several outputs can have the same thing wrong with them.
+    found += hidden
+    # A regression in the hidden faults already explains a remedy that stopped giving right values.
+    if not any(each.regression for each in hidden):
+        found += _remedied(old, new)
+    # Several outputs can have the same thing wrong with them, so keep only the first such change.
     yield from {(each.category, each.before, each.after): each for each in found[::-1]}.values()
     if _renamed(was, now):
         yield change(Category.RENAMED, new, _names(was.outputs), _names(now.outputs))
@@ -78,7 +92,7 @@ def compare_check(
 
 
 def _coverage(old: Result, new: Result, lost_findings: bool) -> Iterator[Change]:
-    """The change in how much was judged, for a check in which nothing broke or was fixed."""
+    """Yield the change in how much was judged, for a check in which nothing broke or was fixed."""
     was, now = old.verdict, new.verdict
     if (worked(was) and not worked(now)) or (judged(was) and not judged(now)):
         after = "values not judged" if judged(now) else summary(now)
@@ -92,7 +106,7 @@ def _coverage(old: Result, new: Result, lost_findings: bool) -> Iterator[Change]
 
 
 def _aspects(old: Result, new: Result) -> Iterator[Change]:
-    """Each aspect that passed and no longer does, whatever else was wrong with the check."""
+    """Yield a regression for each aspect that passed and then failed, whatever else was wrong."""
     was, now = old.verdict, new.verdict
     for kind, status in was.aspects.items():
         if status is not Status.PASS or now.aspects.get(kind) is not Status.FAIL:
@@ -103,7 +117,7 @@ def _aspects(old: Result, new: Result) -> Iterator[Change]:
 
 
 def _hidden(old: Result, new: Result) -> Iterator[Change]:
-    """The changes in the known faults that lie behind another, or that reach more layers."""
+    """Yield the changes in known faults that are hidden behind another, or reach more layers."""
     was, now = old.verdict, new.verdict
     if not (judged(was) and judged(now)):
         return
@@ -124,13 +138,13 @@ def _hidden(old: Result, new: Result) -> Iterator[Change]:
 
 
 def _layers(verdict: Verdict) -> dict[str | None, int]:
-    """For each known issue of a check, in front or behind: how many layers have its ops."""
+    """Return how many layers have the ops of each known issue in a verdict, hidden ones too."""
     findings = (*verdict.findings, *verdict.behind)
     return {finding.known: len(finding.layers or ()) for finding in findings if finding.known}
 
 
 def _remedied(old: Result, new: Result) -> Iterator[Change]:
-    """A remedy that gave right values and no longer does, though the plain route still fails."""
+    """Yield a regression if the check still fails, and its remedy stopped giving right values."""
     was, now = old.verdict.remedied, new.verdict.remedied
     if not was or was.aspects.get(Kind.VALUES) is not Status.PASS or worked(new.verdict):
         return
@@ -143,6 +157,7 @@ def _remedied(old: Result, new: Result) -> Iterator[Change]:
 
 
 def same_finding(old: Finding, new: Finding) -> bool:
+    """Return whether two findings of the same check, from two runs, are the same fault."""
     if old.known and old.known == new.known:
         # One issue may crash today and give wrong values tomorrow.
         return True
@@ -157,12 +172,13 @@ def _broke_down(verdict: Verdict) -> bool:
 
 
 def _usable(verdict: Verdict) -> bool:
-    """Whether the route gave a model, with nothing seen to be wrong but its labels."""
+    """Return whether the route gave a model with no finding but about its names or their order."""
     sound = all(finding.kind in LABELS for finding in verdict.findings)
     return sound and Status.PASS in verdict.aspects.values()
 
 
 def _worsens(was: Verdict, finding: Finding) -> bool:
+    """Return whether a finding makes a check worse than its earlier verdict `was`."""
     if was.status is Status.PASS:
         return True
     if finding.kind in BREAKDOWNS:
@@ -173,7 +189,7 @@ def _worsens(was: Verdict, finding: Finding) -> bool:
 
 
 def _cured(finding: Finding, now: Verdict) -> bool:
-    """Whether the finding is fixed. It is not if the new run did not judge its aspect."""
+    """Return whether the finding is fixed. It is not if the new run did not judge its aspect."""
     if now.status is Status.PASS:
         return True
     if finding.kind in BREAKDOWNS:
@@ -200,6 +216,7 @@ def _renamed(was: Verdict, now: Verdict) -> bool:
 
 
 def _uncounted(name: str | None) -> str | None:
+    """Return an output's name without the counters that differ from one process to the next."""
     return name if name is None or _POSITIONAL.fullmatch(name) else _COUNTER.sub("", name)
 
 

@@ -1,4 +1,4 @@
-"""Two reports, compared stack by stack."""
+"""Compares two reports, stack by stack."""
 
 from __future__ import annotations
 
@@ -39,7 +39,8 @@ class StackDiff:
     changes: list[Change] = field(default_factory=list)
     #: How many checks both runs have.
     compared: int = 0
-    #: The judged checks that only one run came to, counted by the other run and why it did not.
+    #: Counts the judged checks that only one run has. The key is the run that lacks them, `OLD` or
+    #: `NEW`, and the reason.
     not_compared: Counter[tuple[str, str]] = field(default_factory=Counter)
     #: Causes that one run's drawn models met and the other's did not, which may be chance.
     only_old: list[str] = field(default_factory=list)
@@ -66,18 +67,20 @@ class Diff:
         return any(stack.partial for stack in self.stacks)
 
     def has(self, words: Collection[str]) -> bool:
-        """Whether it has a change of one of these categories, or is `partial`."""
+        """Return whether it has a change in one of these categories. `partial` counts as one."""
         named = any(each.category.value in words for each in self.changes)
         return named or ("partial" in words and self.partial)
 
 
 def compare_by_name(old: Sequence[StackReport], new: Sequence[StackReport]) -> Diff:
-    earlier, proof = {stack.name: stack for stack in old}, AbsenceProof()
+    earlier = {stack.name: stack for stack in old}
+    proof = AbsenceProof()
     stacks = [compare(earlier.pop(stack.name, None), stack, proof) for stack in new]
     return Diff([*stacks, *map(lacking, earlier)])
 
 
 def lacking(name: str) -> StackDiff:
+    """Return the diff of a stack that only the old report has."""
     note = "NEW lacks this stack, so none of its checks was compared."
     return StackDiff(name, None, notes=[note], partial=True)
 
@@ -92,7 +95,7 @@ class _Comparer:
         self._first_run = old is None
         self._old = finished(old) if old else StackReport(new.run, [], {})
         self._new = finished(new)
-        #: No earlier run excuses these.
+        #: Tests that ended in an error. Each is a regression, even if the earlier run had it too.
         self._errors = [_of_an_error(result) for result in new.results if result.is_own_error]
         self._earlier = {key_of(result): result for result in self._old.results}
         self._proof = proof
@@ -120,7 +123,10 @@ class _Comparer:
         return made
 
     def _recognize(self) -> None:
-        """Give OLD the causes of NEW's findings that OLD also had, or had still to replay."""
+        """Add to OLD's causes those of NEW's findings that OLD had too, or had yet to replay.
+
+        They are then not reported as news.
+        """
         waiting = {(each.case.name, each.route, each.device) for each in self._old.failing}
         for new in (result for result in self._new.results if result.verdict.new):
             old = self._earlier.get(key_of(new))
@@ -140,14 +146,19 @@ class _Comparer:
             self._made.compared += 1
             for each in compare_check(old, new, self._familiar):
                 if each.category is Category.FIXED:
-                    self._settled += _behind(each.before, old, self._old_causes)
+                    self._settled += _causes_labelled(each.before, old, self._old_causes)
                 elif each.category in (Category.BROKEN, Category.CHANGED):
-                    self._broken += _behind(each.after, new, self._new_causes)
+                    self._broken += _causes_labelled(each.after, new, self._new_causes)
                 yield each
 
     def _only_in(self, report: StackReport, other: StackReport, side: str) -> Iterator[Result]:
-        """The judged checks of `report` that `other`, which `side` names, lacks but should have."""
-        scope, keys = RunScope(other, report), set(map(key_of, other.results))
+        """Yield the judged checks of `report` that `other` lacks, but should have had.
+
+        `side` is the name of `other`: `OLD` or `NEW`. The checks that it had no reason to have are
+        counted as not compared.
+        """
+        scope = RunScope(other, report)
+        keys = set(map(key_of, other.results))
         for result in undrawn(report):
             if key_of(result) in keys or not judged(result.verdict):
                 continue
@@ -172,6 +183,10 @@ class _Comparer:
                 yield _with_finding(Category.BROKEN, result, finding, "absent", by_cause=False)
 
     def _arrivals(self) -> Iterator[Change]:
+        """Yield a regression for each cause that only NEW has, and that is not yet reported.
+
+        A known issue counts only with evidence that OLD was free of it.
+        """
         for cause, (result, finding) in self._new_causes.first.items():
             told = any(each.accounts_for(cause) for each in self._broken)
             if told or self._old_causes.account_for(cause):
@@ -185,6 +200,7 @@ class _Comparer:
         self._made.only_new.sort()
 
     def _departures(self) -> Iterator[Change]:
+        """Yield a fix for each cause that only OLD has, given evidence that NEW is free of it."""
         unmet = set()
         keys = set(map(key_of, self._new.results))
         for cause in self._old_causes.absent_from(self._new_causes):
@@ -207,7 +223,10 @@ class _Comparer:
         made, run = self._made, self._new.run
         if self._first_run:
             made.notes.append("There is no earlier run of this stack, so each new finding is news.")
-        for side, report in (("OLD", self._old), ("NEW", self._new))[self._first_run :]:
+            sides = [("NEW", self._new)]
+        else:
+            sides = [("OLD", self._old), ("NEW", self._new)]
+        for side, report in sides:
             made.notes += [f"{side} {phrase}." for phrase in shortfalls(report.run)]
             if any(result.drawn is None for result in report.results):
                 made.notes.append(
@@ -228,7 +247,8 @@ def _of_an_error(result: Result) -> Change:
     return change(Category.BROKEN, result, "no error", "test error", regression=True, detail=detail)
 
 
-def _behind(words: str, result: Result, causes: Causes) -> list[Cause]:
+def _causes_labelled(words: str, result: Result, causes: Causes) -> list[Cause]:
+    """Return the causes of the result's findings that have this label."""
     findings = (*result.verdict.findings, *result.verdict.behind)
     return [causes.of(result, finding) for finding in findings if label(finding) == words]
 
@@ -236,7 +256,7 @@ def _behind(words: str, result: Result, causes: Causes) -> list[Cause]:
 def _with_finding(
     category: Category, result: Result, finding: Finding, other: str, by_cause: bool
 ) -> Change:
-    """A change for a finding that only one run has. `other` describes the other run's state."""
+    """Return a change for a finding that only one run has. `other` is the other run's state."""
     broken = category is Category.BROKEN
     before, after = (other, label(finding)) if broken else (label(finding), other)
     more = {"detail": finding.text, "cause": cause_of(result, finding), "by_cause": by_cause}

@@ -1,4 +1,4 @@
-"""A diff as text, Markdown and JSON."""
+"""Renders a diff as text, Markdown and JSON."""
 
 from __future__ import annotations
 
@@ -155,14 +155,15 @@ def _sections(stack: StackDiff, everything: bool) -> Iterator[_Section]:
 
 
 def _urgency(group: Sequence[Change]) -> tuple[bool, bool, int]:
-    """Sort key that puts regressions and new findings first, so that they are not cut off."""
+    """Return a sort key that puts regressions and new findings first, so they are not cut off."""
     return not group[0].regression, "(new)" not in group[0].after, -len(group)
 
 
 def _group(changes: Sequence[Change], everything: bool) -> _Group:
     first = changes[0]
     what = f"{first.before} -> {first.after}"
-    what += f": {first.cause}" if first.cause and first.cause not in what else ""
+    if first.cause and first.cause not in what:
+        what += f": {first.cause}"
     if first.regression and first.category is not Category.BROKEN:
         what += ", a regression"
     detail = " ".join(first.detail.split())

@@ -13,22 +13,24 @@ from kconform.report.stacks import StackReport
 
 
 def key_of(result: Result) -> tuple[str, str, str]:
-    """A check's key without its options, so that runs with different options can be compared."""
+    """Return a check's key without its options, so that runs with other options can be compared."""
     return result.case, result.route, result.device
 
 
 def finished(report: StackReport) -> StackReport:
-    """The report without test errors, and without the checks that the budget cut short."""
+    """Return the report without test errors, and without the checks that the budget cut short."""
     kept = [r for r in report.results if r.verdict.why not in (Why.OUT_OF_TIME, Why.OWN_ERROR)]
     return replace(report, results=kept)
 
 
 def undrawn(report: StackReport) -> Iterator[Result]:
-    """The checks that a run has whatever its seed."""
+    """Yield the results whose models were not drawn at random, which a run has with any seed."""
     for result in report.results:
         # A report without `drawn` cannot tell swept operators from drawn ones, so guess by name.
-        guess = result.family != "pairs" and re.search(r"_[0-9a-f]{12}$", result.case)
-        if not (guess if result.drawn is None else result.drawn):
+        drawn = result.drawn
+        if drawn is None:
+            drawn = result.family != "pairs" and bool(re.search(r"_[0-9a-f]{12}$", result.case))
+        if not drawn:
             yield result
 
 
@@ -40,11 +42,12 @@ class RunScope:
         run = report.run
         # A missing shard counts even if both runs lack it: a new test moves others between shards.
         self._excuse = " and ".join(shortfalls(run))
-        if not self._excuse and run.get("profile") == "quick" != other.run.get("profile"):
+        only_this_is_quick = run.get("profile") == "quick" and other.run.get("profile") != "quick"
+        if not self._excuse and only_this_is_quick:
             self._excuse = "has the quick profile"
 
     def why_not_run(self, result: Result) -> str | None:
-        """Why this run lacks a check that the other run has. None if it should have had it too."""
+        """Return why this run lacks a check of the other run, or None if it should have had it."""
         if self._excuse:
             return self._excuse
         # A route that cannot run still has skipped checks, so one with no checks was not selected.

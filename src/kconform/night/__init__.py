@@ -1,1 +1,1 @@
-"""A night of the suite on any CI: its plan, its jobs, and whether it is red."""
+"""Plans a nightly run of the suite on any CI, runs its jobs, and decides whether it is red."""

@@ -30,7 +30,8 @@ from kconform.report.stacks import StackReport, read_stacks
 @dataclass
 class Conclusion:
     diff: Diff = field(default_factory=lambda: Diff([]))
-    #: Each in words: the jobs that failed, the coverage that is lost, and what was just accepted.
+    #: Lines of text about the jobs that failed, the coverage that is lost, and the losses that were
+    #: just accepted.
     problems: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
     accepted: list[str] = field(default_factory=list)
@@ -41,7 +42,11 @@ class Conclusion:
 
 
 def conclude(night: Path, accept: Collection[str] | None = None) -> Conclusion:
-    """`accept` names the stacks whose lost coverage is accepted. If it is empty, all are meant."""
+    """Merge the jobs' reports, compare them with the baselines, and write the next baselines.
+
+    `accept` names the stacks whose lost coverage is accepted. An empty collection means all, and
+    None means none.
+    """
     plan = read_plan(night)
     names = list(dict.fromkeys(job.stack for job in plan.jobs))
     for name in accept or ():
@@ -66,7 +71,7 @@ class _Concluder:
         self._tonight: list[StackReport] = []
         #: By stack: its baseline, until tonight's results are added.
         self._baselines: dict[str, StackReport] = {}
-        #: The baselines that cannot be read. Each stays, and stays red, until that is accepted.
+        #: The baselines that cannot be read. Each is kept, and makes nights red, until accepted.
         self._damaged: dict[str, InputError] = {}
         for folder in sorted(path for path in (night / "baseline").glob("*") if path.is_dir()):
             try:
@@ -75,7 +80,10 @@ class _Concluder:
                 self._damaged[folder.name] = error
 
     def add(self, name: str, accepting: bool) -> None:
-        made, old, problems = self.made, self._baselines.get(name), list[str]()
+        """Compare one stack's results with its baseline, and work out its next baseline."""
+        made = self.made
+        old = self._baselines.get(name)
+        problems: list[str] = []
         told = made.accepted if accepting else made.losses
         if name in self._damaged:
             told.append(f"{name} has lost its baseline: {self._damaged[name]}")
@@ -84,9 +92,11 @@ class _Concluder:
         new = self._merged(name, old, problems)
         made.problems += problems
         if new is None:
-            made.diff.stacks.extend([lacking(name)] if old else [])
+            if old:
+                made.diff.stacks.append(lacking(name))
             return
-        losses, accepted = coverage.losses_of(old, new), coverage.accepted_in(old)
+        losses = coverage.losses_of(old, new)
+        accepted = coverage.accepted_in(old)
         told += (f"{name} {line}" for line in losses.beyond(accepted).lines())
         if accepting:
             accepted = coverage.with_accepted(accepted, losses)

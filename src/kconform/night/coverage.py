@@ -1,4 +1,7 @@
-"""The ratchet: a baseline keeps each check's last judged result, so no loss is forgotten."""
+"""Finds the coverage that a night has lost, and builds the next baseline.
+
+A baseline keeps each check's last judged result, so a loss is not forgotten after one night.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,7 @@ from kconform.report.extent import cut_short, missing_shards, out_of_time
 from kconform.report.schema import AcceptedLosses
 from kconform.report.stacks import StackReport
 
+#: A check's case, route and device.
 Key = tuple[str, str, str]
 #: Stands for a stack's drawn checks as a whole, since each night has other ones.
 _DRAWN: Key = ("the drawn models", "", "")
@@ -32,6 +36,7 @@ class Losses:
     doubts: Collection[Doubt] = field(default=())
 
     def beyond(self, accepted: AcceptedLosses) -> Losses:
+        """Return the losses that have not been accepted."""
         doubted = [doubt for doubt in self.doubts if doubt.part not in accepted.doubts]
         return Losses(self.checks.difference(accepted.checks), doubted)
 
@@ -52,13 +57,16 @@ def accepted_in(baseline: StackReport | None) -> AcceptedLosses:
 
 
 def losses_of(old: StackReport | None, new: StackReport) -> Losses:
-    """Return what tonight has lost. The budget excuses a check, but not a whole route."""
+    """Return the coverage that tonight's report `new` has lost against the baseline `old`.
+
+    A check that the budget did not reach is not lost, unless its whole route and device is.
+    """
     doubted = doubts(new.results)
     if old is None:
         return Losses(doubts=doubted)
     tonight = {key_of(result): result.verdict for result in finished(new).results}
     working = {key[1:] for key, verdict in tonight.items() if judged(verdict)}
-    # Such a night is red as it is, and says nothing of the checks that it lacks.
+    # An incomplete night is red anyway, and says nothing of the checks that it lacks.
     broken = cut_short(new.run) or bool(missing_shards(new.run))
 
     def is_lost(key: Key, before: Verdict) -> bool:
@@ -74,7 +82,7 @@ def losses_of(old: StackReport | None, new: StackReport) -> Losses:
 
 
 def covers(now: Verdict, before: Verdict) -> bool:
-    """Return whether a verdict says as much of a check as its last judged one did."""
+    """Return whether the verdict `now` judges as much of a check as the verdict `before` did."""
     if worked(before):
         return worked(now) or any(finding.kind not in LABELS for finding in now.findings)
     return judged(now) or not judged(before)
@@ -92,16 +100,16 @@ def following(
     old: StackReport | None, new: StackReport, held_back: Collection[Key], accepted: AcceptedLosses
 ) -> StackReport:
     """Return the next baseline. The checks that are `held_back` keep their earlier results."""
-    old, new = old or replace(new, results=[]), finished(new)
+    old = old or replace(new, results=[])
+    new = finished(new)
     earlier = {key_of(result): result for result in old.results}
-    fresh = {
-        key: result
-        for result in new.results
-        if not result.is_own_error
-        for key in [key_of(result)]
-        if key not in earlier
-        or (key not in held_back and covers(result.verdict, earlier[key].verdict))
-    }
+    fresh: dict[Key, Result] = {}
+    for result in new.results:
+        key = key_of(result)
+        if key not in earlier or (
+            key not in held_back and covers(result.verdict, earlier[key].verdict)
+        ):
+            fresh[key] = result
     whole = not (cut_short(new.run) or missing_shards(new.run))
     # Drawn models are compared by their causes, so only a whole night's replace the last ones.
     keeps_drawn = not (whole and _judged_drawn(new))
@@ -120,7 +128,10 @@ def following(
 
 
 def still_accepted(accepted: AcceptedLosses, losses: Losses, new: StackReport) -> AcceptedLosses:
-    """Return the accepted losses that have not returned. One that has, and goes again, is red."""
+    """Return the accepted losses that have not come back.
+
+    One that has come back is no longer accepted, so losing it again makes a night red.
+    """
     back = {key_of(result) for result in new.results if judged(result.verdict)}
     if _judged_drawn(new):
         back.add(_DRAWN)

@@ -1,4 +1,4 @@
-"""Runs one job of a night, and later tells whether its report is that job's and is sound."""
+"""Runs one job of a night, and later checks that the job left a sound report of its own."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ EXIT_CODE = "exit-code"
 
 
 def run_job(night: Path, job: NightJob, more: Sequence[str]) -> None:
-    """What the suite finds is for the night's conclusion to judge, so its code is only recorded."""
+    """Run the suite for one job, with `more` arguments, and record its exit code in a file.
+
+    The code is not passed on, since the night's conclusion decides what the findings mean.
+    """
     night = night.absolute()
     folder, baseline = night / "jobs" / job.id, night / "baseline" / job.stack
     own = [sys.executable, "-m", "kconform", "run"]
@@ -69,6 +72,7 @@ def reports_of(
 def _why_not_its_own(
     report: StackReport, job: NightJob, plan: Plan, earlier: dict[str, StackReport]
 ) -> str | None:
+    """Return why a report cannot be from this job of tonight's plan, or None if it can."""
     if report.name != job.stack:
         return f"holds a report of the stack {report.name}"
     if plan.seed is not None and (seed := report.run.get("seed")) != plan.seed:
@@ -88,7 +92,8 @@ def _shard(report: StackReport) -> str:
 def _stale(found: dict[str, StackReport], baseline: StackReport) -> list[str]:
     """Return the jobs whose reports are from before tonight, which a fixed seed would hide."""
     earlier = parts_of(baseline.run)
-    ids, last = {part.get("run_id") for part in earlier}, max(part["started"] for part in earlier)
+    ids = {part.get("run_id") for part in earlier}
+    last = max(part["started"] for part in earlier)
     later = any(report.run["started"] > last for report in found.values())
     return [
         name
@@ -98,9 +103,11 @@ def _stale(found: dict[str, StackReport], baseline: StackReport) -> list[str]:
 
 
 def _faults(report: StackReport, folder: Path) -> Iterator[str]:
+    """Yield what went wrong in a job, other than findings, as phrases that follow its id."""
     file = folder / EXIT_CODE
     code = file.read_text("utf-8-sig", "replace").strip() if file.exists() else "0"
-    code = str(report.run.get("exit_code") or 0) if code == "0" else code
+    if code == "0":
+        code = str(report.run.get("exit_code") or 0)
     errors = [result for result in report.results if result.is_own_error]
     accounted = {"0"}
     if any(result.verdict.new for result in report.results):

@@ -16,23 +16,24 @@ from kconform.core.errors import InputError
 from kconform.night.stacks_file import Name, StackSettings
 
 PLAN = "plan.json"
-#: For installing a stack before the budget starts, and for ending the run after it.
+#: The minutes that a job gets beyond its budget, for installing the stack and ending the run.
 SLACK_MINUTES = 30
 
 
 class NightJob(Struct, kw_only=True):
     stack: Name
     id: Name
-    #: The suite's arguments, and what takes them, as a shell would split both.
+    #: The suite's arguments, and the command that takes them. Both are split as a shell would.
     args: str = ""
     command: str | None = None
-    #: For the CI's own matrix. The timeout is in minutes.
+    #: These are only passed on to the CI's job matrix. The timeout is in minutes.
     env: str | None = None
     python: str | None = None
     runner: str | None = None
     timeout: int | None = None
 
     def argument(self, flag: str) -> str | None:
+        """Return the value of `flag=VALUE` in the job's arguments, or None if it is not there."""
         words = (word.partition("=") for word in shlex.split(self.args))
         return next((value for name, _, value in words if name == flag), None)
 
@@ -46,6 +47,7 @@ class Plan(Struct, kw_only=True):
         if twice := [each for each in ids if ids.count(each) > 1]:
             raise ValueError(f"two jobs have the id {twice[0]}")
         for job in self.jobs:
+            # This raises ValueError if a quote is not closed.
             shlex.split(f"{job.command} {job.args}")
 
 

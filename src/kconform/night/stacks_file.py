@@ -12,19 +12,21 @@ from kconform.checking.toml_files import read_toml
 from kconform.core.errors import InputError
 
 DEFAULT_PATH = Path("stacks.toml")
-#: A stack's name is also that of a folder.
+#: A stack's or a job's name. It is restricted because it also names a folder.
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*\Z", max_length=64)]
 Count = Annotated[int, Meta(ge=1, le=256)]
 
 
 class StackSettings(Struct, forbid_unknown_fields=True, kw_only=True):
-    #: What runs the suite, with `{env}` in it if need be. By default it is `kconform run`.
+    #: The command that runs the suite, in which `{env}` stands for `env`. By default it is
+    #: `kconform run`.
     command: str | None = None
     #: The environment, if it has another name than the stack.
     env: str | None = None
     args: str = ""
     shards: Count = 1
-    #: For the CI's own matrix. A runner of `$NAME` is read from that variable.
+    #: These are only passed on to the CI's job matrix. A runner of `$NAME` is read from that
+    #: variable.
     python: str = "3.11"
     runner: str = "ubuntu-24.04"
 
