@@ -1,6 +1,7 @@
-"""Remedies: small rewrites of a trace that keep its meaning and avoid a toolchain's fault.
+"""The catalogue of remedies: rewrites that keep a model's meaning and avoid a toolchain's fault.
 
-This file names them, and imports no TensorFlow. docs/remedies.md says how to add one.
+A remedy works on a trace, which is the TensorFlow graph that a converter sees. This file only names
+and describes them, and imports no TensorFlow. docs/remedies.md says how to add one.
 """
 
 from __future__ import annotations
@@ -18,16 +19,22 @@ class Remedy:
 
     @property
     def replaces_layers(self) -> bool:
-        """Whether the model must be traced anew for it, and so before any other change."""
+        """Whether it replaces the calls of Keras layers, and not ops.
+
+        The model must be traced anew for such a remedy, so it comes before any other change.
+        """
         return self.module == "layers"
 
 
-INFERENCE_MODE, FLAT_OUTPUTS, FLOAT32 = "inference_mode", "flat_outputs", "float32"
+INFERENCE_MODE = "inference_mode"
+FLAT_OUTPUTS = "flat_outputs"
+FLOAT32 = "float32"
 OWN_OUTPUTS = "own_outputs"
-#: No fault calls for this one. `--integer-only` does, since a loop carries its state in floats, and
-#: so does tflite-micro, which cannot collect a loop's steps.
+#: No known issue uses this remedy. `--integer-only` needs it, since a loop carries its state in
+#: floats. So does tflite-micro, which cannot collect a loop's steps.
 UNROLLED = "unrolled_steps"
 
+#: By module, then by the remedy's name.
 _SUMMARIES: dict[str | None, dict[str, str]] = {
     None: {
         INFERENCE_MODE: "The model is traced with training=False.",

@@ -21,7 +21,7 @@ from kconform.remedies.trace import source
 
 @rewrites("corrected_floor_division", "FloorDiv", "FloorMod")
 def floor_division(node: OldOp, a: Any, b: Any) -> Any:
-    """a // b -> a / b towards zero, less one where the remainder has the wrong sign"""
+    """Divide towards zero, then subtract one where the remainder has the wrong sign."""
     if not a.dtype.is_integer:
         return None
     quotient = tf.raw_ops.Div(x=a, y=b)
@@ -35,7 +35,11 @@ def floor_division(node: OldOp, a: Any, b: Any) -> Any:
 
 @rewrites("refined_division", "FloorDiv", "FloorMod")
 def refined_division(node: OldOp, a: Any, b: Any) -> Any:
-    """A quotient computed in floats is off by up to 2**7. That of its remainder is off by one."""
+    """Divide, divide the remainder too, and then correct the quotient by one if need be.
+
+    A runtime that divides integers in floats is off by up to 2**7. The quotient of the remainder is
+    small, and so is off by at most one.
+    """
     if a.dtype not in (tf.int32, tf.int64):
         return None
 
@@ -52,7 +56,10 @@ def refined_division(node: OldOp, a: Any, b: Any) -> Any:
 
 @rewrites("whole_quotients", "FloorDiv")
 def whole_quotient(node: OldOp, a: Any, b: Any) -> Any:
-    """A product with the divisor's reciprocal can fall just short of a whole quotient."""
+    """Add one to a floor division of floats wherever that gives the exact quotient.
+
+    A runtime that multiplies by the divisor's reciprocal can fall just short of a whole number.
+    """
     if not a.dtype.is_floating:
         return None
     quotient = a // b
@@ -61,7 +68,7 @@ def whole_quotient(node: OldOp, a: Any, b: Any) -> Any:
 
 @rewrites("powers_by_products", "Pow")
 def integer_power(node: OldOp, x: Any, exponent: Any) -> Any:
-    """For a fixed exponent: a square for each of its bits, and a product for each that is set."""
+    """Compute a fixed power by repeated squaring, with one more product for each set bit."""
     fixed = constant(exponent)
     if not x.dtype.is_integer or fixed is None or fixed.ndim or fixed < 1:
         return None
@@ -98,13 +105,20 @@ def truncating_remainder(node: OldOp, a: Any, b: Any) -> Any:
 
 
 def _sum_by_cumsum(x: Any, axis: int) -> Any:
-    """The zero in front is the sum of an empty axis."""
+    """Sum over an axis by taking the last element of a cumulative sum.
+
+    A zero is put in front, so that an empty axis has a last element too.
+    """
     padded = tf.pad(x, [[int(each == axis), 0] for each in range(x.shape.rank)])
     return tf.gather(tf.cumsum(padded, axis), [size(x, axis)], axis=axis)
 
 
 def _extreme_by_halves(reduce: Any, losing: int, x: Any, axis: int) -> Any:
-    """By the high 16 bits, and then among their winners by the rest. Floats hold both exactly."""
+    """Return the integer maximum or minimum over an axis, found 16 bits at a time.
+
+    A runtime that reduces in floats holds 16 bits exactly. The high halves are reduced first, then
+    the low halves of the winners. The other elements take the value `losing`, which cannot win.
+    """
     high = x // 2**16
     best = reduce(high, axis, keepdims=True)
     wins = ones_where(tf.equal(high, best), x)
@@ -143,7 +157,7 @@ def reduction(node: OldOp, x: Any, axes: Any) -> Any:
 
 @rewrites("int8_in_floats", "MatMul", "BatchMatMulV3", everywhere=True)
 def int8_matmul(node: OldOp, a: Any, b: Any) -> Any:
-    """float32 holds a sum of 1,024 such products exactly."""
+    """Compute an int8 matrix product in float32, which holds a sum of 1,024 products exactly."""
     if not a.dtype == b.dtype == tf.int8 or node.result.dtype != tf.int32:
         return None
     flags = ("transpose_a", "transpose_b") if node.op.type == "MatMul" else ("adj_x", "adj_y")
@@ -157,7 +171,10 @@ def int8_table(node: OldOp, x: Any) -> Any:
 
 
 def _levels(x: Any) -> Any:
-    """An int8 tensor as floats, taken from before its cast if Keras rounded and clipped them."""
+    """Return an int8 tensor's values as floats.
+
+    If Keras made the tensor by rounding, clipping and casting floats, those floats are used.
+    """
     op = source(x).op
     if op.type in ("Reshape", "Transpose", "GatherV2"):
         return copy(op, [_levels(op.inputs[0]), *op.inputs[1:]], {tf.int8: tf.float32})[0]
@@ -174,12 +191,17 @@ def _levels(x: Any) -> Any:
     "compare_by_difference", "Less", "LessEqual", "Greater", "GreaterEqual", "Equal", "NotEqual"
 )
 def integer_test(node: OldOp, a: Any, b: Any) -> Any:
-    """a < b -> max(a, b) - a is not zero, which holds even where it wraps around"""
+    """Compare integers by testing whether a difference is zero.
+
+    `a < b` becomes `max(a, b) - a != 0`, which is right even where the difference wraps around.
+    """
     if a.dtype not in (tf.int32, tf.int64):
         return None
     kind = node.op.type
-    a, b = (b, a) if kind in ("Greater", "LessEqual") else (a, b)
-    differs = tf.cast((b if kind in ("Equal", "NotEqual") else tf.maximum(a, b)) - a, tf.bool)
+    if kind in ("Greater", "LessEqual"):
+        a, b = b, a
+    other = b if kind in ("Equal", "NotEqual") else tf.maximum(a, b)
+    differs = tf.cast(other - a, tf.bool)
     return differs if kind in ("Less", "Greater", "NotEqual") else ~differs
 
 
@@ -193,6 +215,10 @@ def mean(node: OldOp, x: Any, axes: Any) -> Any:
 
 @rewrites("own_operand", "Max", "Min")
 def extreme(node: OldOp, x: Any, axes: Any) -> Any:
+    """Halve the operand and double the result, so that the op reads a tensor of its own.
+
+    An int8 quantizer forces the op's range on its operand, and other ops would read that clipped.
+    """
     return node.again(x * 0.5, axes)[0] * 2 if x.dtype.is_floating else None
 
 
@@ -218,10 +244,11 @@ def matmul(node: OldOp, a: Any, b: Any) -> Any:
 
 @rewrites("top_k_by_halves", "TopKV2")
 def top_k(node: OldOp, x: Any, k: Any) -> Any:
-    """By the low 16 bits and then by the high ones. Equal elements keep their order."""
+    """Sort by the low 16 bits and then by the high ones. Equal elements keep their order."""
     if x.dtype != tf.int32 or x.shape.rank is None:
         return None
-    take, low = partial(tf.gather, batch_dims=x.shape.rank - 1), x % 2**16
+    take = partial(tf.gather, batch_dims=x.shape.rank - 1)
+    low = x % 2**16
     by_low = tf.math.top_k(low, size(x, -1)).indices
     indices = take(by_low, tf.math.top_k(take((x - low) // 2**16, by_low), k).indices)
     return [take(x, indices), tf.cast(indices, node.op.outputs[1].dtype)]
@@ -239,6 +266,7 @@ def cumprod(node: OldOp, x: Any, axis: Any) -> Any:
 
 
 def _is_class(ids: Any, count: Any) -> Any:
+    """Return a boolean one-hot tensor, with the `count` classes on a new last axis."""
     known = constant(count)
     classes = tf.range(count) if known is None else tf.constant(np.arange(known))
     return tf.equal(tf.expand_dims(ids, -1), tf.cast(classes, ids.dtype))
@@ -246,7 +274,8 @@ def _is_class(ids: Any, count: Any) -> Any:
 
 @rewrites("count_by_comparison", "OneHot")
 def one_hot(node: OldOp, ids: Any, count: Any, on: Any, off: Any) -> Any:
-    if (hot := _is_class(ids, count)).shape.rank is None:
+    hot = _is_class(ids, count)
+    if hot.shape.rank is None:
         return None
     order = list(range(hot.shape.rank - 1))
     order.insert(node.attr("axis") % hot.shape.rank, len(order))
@@ -263,9 +292,10 @@ def bincount(node: OldOp, ids: Any, count: Any, weights: Any) -> Any:
 
 @rewrites("count_by_comparison", "Bucketize")
 def bucketize(node: OldOp, x: Any) -> Any:
-    """Counted from the top, since NaN falls into the last bucket."""
+    """Count the boundaries above each value, so that NaN falls into the last bucket."""
     boundaries = np.array(node.attr("boundaries"), "float32")
-    x = x if x.dtype.is_floating else tf.cast(x, tf.float32)
+    if not x.dtype.is_floating:
+        x = tf.cast(x, tf.float32)
     above = tf.expand_dims(x, -1) < tf.constant(boundaries.astype(x.dtype.as_numpy_dtype))
     return len(boundaries) - tf.reduce_sum(tf.cast(above, tf.int32), -1)
 
@@ -284,7 +314,10 @@ def invert(node: OldOp, x: Any) -> Any:
 
 @rewrites("shifts_by_arithmetic", "LeftShift", "RightShift")
 def shift(node: OldOp, x: Any, by: Any) -> Any:
-    """TensorFlow clamps the distance. The top bit is no factor that fits, so it takes two steps."""
+    """Multiply or floor-divide by a power of two, with the distance clamped as TensorFlow does.
+
+    It takes two steps, since the power for the longest shift does not fit into a signed dtype.
+    """
     bits = x.dtype.size * 8
     by = tf.clip_by_value(tf.cast(by, tf.int32), 0, bits - 1)
     powers = tf.constant(2 ** np.arange(bits // 2 + 1), tf.int64 if bits > 32 else tf.int32)

@@ -13,7 +13,10 @@ from kconform.remedies.rules import rewrites
 
 @rewrites("unfused", "*")
 def unfused(node: OldOp, *operands: Any) -> Any:
-    """Optimizers remove an identity, a sum with 0 and a product with 1, but they keep this."""
+    """Pass each float result through min(x, abs(x)), which leaves its value as it is.
+
+    Optimizers remove an identity, a sum with 0 and a product with 1, but they keep this.
+    """
     if node.is_input or node.op.type == "Identity" or not node.op.outputs:
         return None
     results = node.again(*operands)
@@ -21,12 +24,12 @@ def unfused(node: OldOp, *operands: Any) -> Any:
 
 
 def own_copies(outputs: Sequence[Any]) -> list[Any]:
-    """Each has a number of its own, since an optimizer would merge equal copies."""
+    """Return a copy of each output, each with another constant so that no two are merged."""
     return [copied(x, number) for number, x in enumerate(outputs, 2)]
 
 
 def copied(x: Any, number: int) -> Any:
-    """Return the same values, from ops that no optimizer removes."""
+    """Return the same values, from ops that no optimizer removes. `number` is their constant."""
     if x.dtype == tf.bool:
         return tf.cast(x, tf.float32) * number > 1
     if x.dtype.is_floating or x.dtype in (tf.int32, tf.int64):

@@ -1,7 +1,7 @@
 """Runs a long loop in blocks, so that it collects its steps in time linear in their number.
 
-Without lists, a trip copies all that the loop has collected. So an inner loop collects a few
-steps, and the loop around it a few of those blocks.
+Once tensor lists are replaced by concatenation, each trip copies all that the loop has collected.
+So an inner loop collects a few steps, and the loop around it a few of those blocks.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from kconform.remedies.constants import constant
 from kconform.remedies.replay import OldOp
 from kconform.remedies.trace import bodies, source
 
-#: The trips of a block, from the outermost one in. A step is then copied about 30 times.
+#: How many trips a block has at each level, outermost first. A step is copied about 30 times.
 _SPANS = (512, 16)
 
 
@@ -31,7 +31,11 @@ def fills_in_order(loop: Any, place: int) -> bool:
 
 
 def in_blocks(node: OldOp, operands: Sequence[Any], lists: Collection[int]) -> list[Any]:
-    """Return the loop's results. The operands at `lists` have `emptied` and `followed_by`."""
+    """Run the loop as nested loops, and return its results.
+
+    `lists` holds the positions of the operands that collect steps. They must have the methods
+    `emptied` and `followed_by`.
+    """
 
     def loop(spans: Sequence[int], start: Sequence[Any], until: Any = None) -> list[Any]:
         trip = partial(block, spans) if spans else None
@@ -55,6 +59,7 @@ def _readers(tensor: Any) -> list[Any]:
 
 
 def _counts_trips(loop: Any, index: Any) -> bool:
+    """Return whether `index` is a loop variable that starts at 0 and goes up by 1 in each trip."""
     body = bodies(loop)[1]
     for first, given, end in zip(loop.inputs, body.inputs, body.outputs, strict=True):
         if given is source(index) and (step := source(end).op).type == "AddV2":

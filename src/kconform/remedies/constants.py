@@ -10,18 +10,29 @@ import tensorflow as tf
 from kconform.remedies.replay import copy
 from kconform.remedies.trace import bodies
 
-#: For ops that only move elements: which operands they move. These can be known in part.
+#: For each op that only moves elements: which operands it moves. Those may be only partly known.
 _MOVED = {
-    **dict.fromkeys(("StridedSlice", "Unpack", "GatherV2", "Reshape", "Squeeze"), slice(1)),
-    **{"Identity": slice(1), "Slice": slice(1), "Pack": slice(None), "ConcatV2": slice(-1)},
+    "ConcatV2": slice(-1),
+    "GatherV2": slice(1),
+    "Identity": slice(1),
+    "Pack": slice(None),
+    "Reshape": slice(1),
+    "Slice": slice(1),
+    "Squeeze": slice(1),
+    "StridedSlice": slice(1),
+    "Unpack": slice(1),
 }
+#: How many ops back the search for a value goes.
 _DEEPEST = 40
-#: Values, and which of them are known.
+#: An array of values, and a mask of those that are known.
 _Partial = tuple[Any, Any]
 
 
 def constant(tensor: Any) -> Any:
-    """Its value, or None. Unlike `tf.get_static_value`, it sees the fixed sizes of any shape."""
+    """Return a tensor's value if it is the same in every call, and otherwise None.
+
+    Unlike `tf.get_static_value`, this also finds the fixed sizes in a shape that is partly dynamic.
+    """
     found = _partial(tensor, {}, _DEEPEST)
     return found[0] if found and np.all(found[1]) else None
 
@@ -33,6 +44,7 @@ def _partial(tensor: Any, seen: dict[int, _Partial | None], depth: int) -> _Part
 
 
 def _computed(tensor: Any, seen: dict[int, _Partial | None], depth: int) -> _Partial | None:
+    """Return a tensor's values and a mask of those that are known, or None if it cannot tell."""
     if (value := tf.get_static_value(tensor)) is not None:
         return np.asarray(value), np.ones(np.shape(value), bool)
     op = tensor.op
@@ -56,11 +68,14 @@ def _computed(tensor: Any, seen: dict[int, _Partial | None], depth: int) -> _Par
     value = _evaluated(tensor, values)
     if all(map(np.all, masks)):
         return value, np.ones(value.shape, bool)
+    # The op moves the masks just as it moved the values.
     marks = [masks[i].astype(v.dtype) if i in moved else v for i, v in enumerate(values)]
     return value, _evaluated(tensor, marks).astype(bool)
 
 
 def _evaluated(tensor: Any, values: list[Any]) -> Any:
+    """Run the op that makes this tensor on these operand values, outside the current trace."""
+
     def call() -> Any:
         return copy(tensor.op, [tf.constant(value) for value in values], {})[tensor.value_index]
 

@@ -10,9 +10,11 @@ from kconform.remedies.constants import constant
 from kconform.remedies.replay import OldOp
 from kconform.remedies.rules import rewrites, size
 
-#: The score of a box that is out of the running. With minus infinity, OpenVINO keeps it.
+#: The score given to a box that is suppressed or taken. With minus infinity, OpenVINO keeps it.
 _GONE = -3e38
 _OPERANDS = ("boxes", "scores", "max_output_size", "iou_threshold", "score_threshold")
+#: The position of `soft_nms_sigma` among the operands of NonMaxSuppressionV5.
+_SIGMA = 5
 
 
 @rewrites("count_kept_boxes", "NonMaxSuppressionV3")
@@ -33,8 +35,11 @@ def soft_suppression(node: OldOp, *operands: Any) -> Any:
 
 @rewrites("no_overlap_limit", "NonMaxSuppressionV5")
 def unlimited(node: OldOp, *operands: Any) -> Any:
-    """TensorFlow ignores the limit once scores decay. No overlap is greater than 1."""
-    if not constant(node.op.inputs[5]):
+    """Set the overlap limit of a soft suppression to 1, which no overlap exceeds.
+
+    TensorFlow ignores the limit when sigma is not 0, so this changes nothing there.
+    """
+    if not constant(node.op.inputs[_SIGMA]):
         return None
     *first, limit, least, sigma = operands
     return node.again(*first, tf.constant(1, limit.dtype), least, sigma)
@@ -42,19 +47,19 @@ def unlimited(node: OldOp, *operands: Any) -> Any:
 
 @rewrites("suppress_in_a_loop", "CombinedNonMaxSuppression")
 def combined_suppression(node: OldOp, boxes: Any, scores: Any, *limits: Any) -> Any:
-    """Each trip keeps the best box that is left, of whichever class."""
+    """Suppress boxes in a loop. Each trip keeps the best box that is left, of any class."""
     per_class, total, overlap, least = map(constant, limits)
     classes, variants = scores.shape[2], boxes.shape[2]
     if any(each is None for each in (per_class, total, overlap, least, classes, variants)):
         return None
     total = int(min(total, per_class * classes) if node.attr("pad_per_class") else total)
     rows, count = size(scores, 0), size(scores, 1)
-    # A pick is a place in a row of these, which go class by class.
+    # Both are ordered class by class, so a pick is `class * count + box`.
     boxes = tf.reshape(tf.transpose(boxes, [0, 2, 1, 3]), [-1, count, 4])
     scores = tf.transpose(scores, [0, 2, 1])
 
     def sets_of(kinds: Any) -> Any:
-        """Return the rows of `boxes` for these classes, which may all share theirs."""
+        """Return the row of `boxes` for each of these classes. All classes may share one row."""
         return tf.expand_dims(tf.range(rows), 1) * variants + tf.minimum(kinds, variants - 1)
 
     def boxes_at(picks: Any) -> Any:
@@ -75,8 +80,13 @@ def combined_suppression(node: OldOp, boxes: Any, scores: Any, *limits: Any) -> 
         kept += tf.cast(tf.reduce_max(flat, 1) > _GONE, tf.int32)
         return [trip + 1, tf.where(gone, _GONE, left), taken, picks, kept]
 
-    start = [tf.constant(0), tf.where(scores > least, scores, _GONE)]
-    start += (tf.zeros([rows, *more], tf.int32) for more in ([classes], [total], []))
+    start = [
+        tf.constant(0),
+        tf.where(scores > least, scores, _GONE),
+        tf.zeros([rows, classes], tf.int32),
+        tf.zeros([rows, total], tf.int32),
+        tf.zeros([rows], tf.int32),
+    ]
     *_, picks, kept = tf.while_loop(
         lambda trip, left, *_: (trip < total) & (tf.reduce_max(left) > _GONE),
         keep_best,
@@ -86,7 +96,8 @@ def combined_suppression(node: OldOp, boxes: Any, scores: Any, *limits: Any) -> 
     is_kept = tf.range(total) < tf.expand_dims(kept, 1)
     places = tf.expand_dims(tf.range(rows), 1) * classes * count + picks
     corners = boxes_at(picks)
-    corners = tf.clip_by_value(corners, 0.0, 1.0) if node.attr("clip_boxes") else corners
+    if node.attr("clip_boxes"):
+        corners = tf.clip_by_value(corners, 0.0, 1.0)
     return [
         tf.where(is_kept[:, :, None], corners, 0.0),
         tf.where(is_kept, tf.gather(tf.reshape(scores, [-1]), places), 0.0),
@@ -96,7 +107,7 @@ def combined_suppression(node: OldOp, boxes: Any, scores: Any, *limits: Any) -> 
 
 
 def _overlaps(box: Any, others: Any) -> Any:
-    """Return the intersection over the union. A box is any two opposite corners."""
+    """Return the intersection over the union. A box is given by any two opposite corners."""
 
     def extent(boxes: Any) -> tuple[Any, Any]:
         first, second = tf.split(boxes, 2, 2)

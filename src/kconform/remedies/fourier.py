@@ -18,19 +18,23 @@ _fourier = partial(rewrites, "fft_by_matrices", everywhere=True)
 
 @dataclass(frozen=True)
 class Parts:
-    """Stands for a complex tensor."""
+    """Stands in for a complex tensor, as two real ones."""
 
     real: Any
     imaginary: Any
 
 
 def _times(x: Any, matrix: Any) -> Any:
-    """Rounded, since sin(pi) has to be 0."""
+    """Multiply the last axis of `x` by a real NumPy matrix.
+
+    The matrix is rounded first, so that an entry such as sin(pi) is exactly 0.
+    """
     rows = tf.reshape(x, [-1, len(matrix)]) @ tf.constant(matrix.round(15), x.dtype)
     return tf.reshape(rows, [*sizes(x)[:-1], matrix.shape[1]])
 
 
 def _waves(rows: int, columns: int, count: int) -> Any:
+    """Return the top left corner of the matrix of a Fourier transform of length `count`."""
     return np.exp(-2j * np.pi * (np.outer(range(rows), range(columns)) % count / count))
 
 
@@ -93,7 +97,10 @@ def moved(node: OldOp, x: Any, *others: Any) -> Any:
 
 @_fourier("RFFT")
 def real_transform(node: OldOp, x: Any, length: Any) -> Any:
-    """The kernel crops its operand to the length, and so do the matrices' last rows of zeros."""
+    """Compute an RFFT as two real matrix products.
+
+    TensorFlow crops the operand to the FFT's length. Rows of zeros in the matrices do the same.
+    """
     if (known := constant(length)) is None or (rows := _length(x)) is None:
         return None
     count = int(known[0])
@@ -110,12 +117,13 @@ def transform(node: OldOp, x: Any) -> Any:
 
 @_fourier("IRFFT")
 def inverse_real_transform(node: OldOp, x: Any, length: Any) -> Any:
-    """Each frequency but the first and the highest stands for its mirror image too."""
+    """Compute an IRFFT as the real part of a complex matrix product."""
     known, rows = constant(length), _length(x)
     if not isinstance(x, Parts) or known is None or rows is None:
         return consumer(node, x, length)
-    count, doubled = int(known[0]), 2 * np.arange(rows)[:, None]
-    # A frequency stands for its mirror image too, unless it is its own.
+    count = int(known[0])
+    doubled = 2 * np.arange(rows)[:, None]
+    # A frequency also stands for its mirror image, except for 0 and count / 2, which have none.
     copies = np.where(doubled % count == 0, 1, 2)
     shares = np.where(doubled <= count, copies, 0) / count
     return _product(x, _waves(rows, count, count).conj() * shares).real
@@ -123,6 +131,7 @@ def inverse_real_transform(node: OldOp, x: Any, length: Any) -> Any:
 
 @_fourier("*")
 def consumer(node: OldOp, *operands: Any) -> Any:
+    """Handle any other op that takes `Parts`. Most get a true complex tensor again."""
     if node.op.type == "Identity" or not any(isinstance(each, Parts) for each in operands):
         return None
     first = operands[0]

@@ -15,7 +15,10 @@ from kconform.remedies.trace import source
 
 
 def _negative(x: Any) -> Any:
-    """The sign bit, of anything but NaN. Converters turn 1 / x into a reciprocal, so it is 2."""
+    """Return where the sign bit is set, which includes -0. It is false for NaN.
+
+    The numerator is 2 because converters turn 1 / x into a reciprocal op.
+    """
     return (x < 0) | (2 / x < 0)
 
 
@@ -29,7 +32,10 @@ def _reads_bits(tensor: Any, depth: int = 4) -> bool:
 
 
 def _lowers_negative_zero(node: OldOp, tiny: Any, x: Any) -> bool:
-    """Whether it is the where(x == 0 and signbit(x), -tiny, x) of Keras' argmax and argmin."""
+    """Return whether the op is the `where` that Keras puts before argmax and argmin.
+
+    That is `where(x == 0 and signbit(x), -tiny, x)`, which ranks -0 below 0.
+    """
     test, value = node.op.inputs[0], constant(tiny)
     if test.op.type != "LogicalAnd" or not _reads_bits(test) or not x.dtype.is_floating:
         return False
@@ -38,7 +44,7 @@ def _lowers_negative_zero(node: OldOp, tiny: Any, x: Any) -> bool:
 
 @rewrites("argmax_without_bitcast", "SelectV2", everywhere=True)
 def negative_zero(node: OldOp, condition: Any, tiny: Any, x: Any) -> Any:
-    """where(x == 0 and signbit(x), -tiny, x) -> x - tiny * (x == 0 and 2 / x < 0)"""
+    """Replace `where(x == 0 and signbit(x), -tiny, x)` by arithmetic that needs no bitcast."""
     if not _lowers_negative_zero(node, tiny, x):
         return None
     return x + tiny * ones_where(tf.equal(x, 0) & (2 / x < 0), x)
@@ -46,7 +52,7 @@ def negative_zero(node: OldOp, condition: Any, tiny: Any, x: Any) -> Any:
 
 @rewrites("plain_argmax", "SelectV2", everywhere=True)
 def one_zero(node: OldOp, condition: Any, tiny: Any, x: Any) -> Any:
-    """where(x == 0 and signbit(x), -tiny, x) -> x"""
+    """Replace `where(x == 0 and signbit(x), -tiny, x)` by `x`."""
     return x if _lowers_negative_zero(node, tiny, x) else None
 
 
@@ -57,14 +63,17 @@ def erfc(node: OldOp, x: Any) -> Any:
 
 @rewrites("mild_mask", "Softmax")
 def masked_softmax(node: OldOp, logits: Any) -> Any:
-    """A quantizer must find a scale for the mask too, and -2e38 leaves none for the logits."""
+    """Fill a softmax's masked logits with a value just below the others, and not with -2e38.
+
+    A quantizer's scale must cover the filler too, and -2e38 leaves no precision for the logits.
+    """
     choice = source(logits).op
     if choice.type != "SelectV2" or (filler := constant(choice.inputs[2])) is None:
         return None
     if not np.all(filler <= -1e4):
         return None
     mask, x = choice.inputs[:2]
-    # The minimum has an operand of its own, whose range a quantizer may narrow.
+    # The minimum reads a scaled copy, since a quantizer may narrow the range of its operand.
     return tf.nn.softmax(tf.where(mask, x, tf.reduce_min(x * 0.5, -1, True) * 2 - 20))
 
 
@@ -76,8 +85,9 @@ def relu(node: OldOp, x: Any) -> Any:
 
 @rewrites("squares_by_product", "Square", "SquaredDifference")
 def square(node: OldOp, x: Any, other: Any = None) -> Any:
-    """TensorFlow's optimizer would make a square of x * x again."""
-    x = x if other is None else x - other
+    """Write a square as 2x * 0.5x, since TensorFlow's optimizer turns x * x back into a square."""
+    if other is not None:
+        x = x - other
     return x * 2 * (x * 0.5) if x.dtype.is_floating else None
 
 
@@ -96,7 +106,10 @@ def greater(node: OldOp, a: Any, b: Any) -> Any:
 
 @rewrites("circular_functions", "Tan")
 def tan(node: OldOp, x: Any) -> Any:
-    """Near a pole, a runtime's cosine loses digits that its sine of the double angle keeps."""
+    """Write tan(x) as sin(x) / cos(x), and near a pole as 2 sin(x)**2 / sin(2x).
+
+    Near a pole, a runtime's cosine loses digits that its sine of the double angle keeps.
+    """
     sine, cosine = tf.sin(x), tf.cos(x)
     near = tf.abs(cosine) < 0.5
     return tf.where(near, 2 * sine * sine, sine) / tf.where(near, tf.sin(2 * x), cosine)
@@ -125,7 +138,7 @@ def cosh_or_sinh(node: OldOp, x: Any) -> Any:
 
 
 def _log1p(x: Any) -> Any:
-    """Near 0, a series in x / (2 + x), since 1 + x rounds most of x away."""
+    """Return log(1 + x). Near 0 it uses a series in x / (2 + x), as 1 + x rounds most of x away."""
     near = tf.clip_by_value(x, -0.25, 0.25)
     ratio = near / (2 + near)
     terms: Any = 0.0
@@ -147,7 +160,10 @@ def atanh(node: OldOp, x: Any) -> Any:
 
 
 def _far(x: Any) -> float:
-    """From here on x * x + 1 is x * x. The lower number still fits if a converter uses float16."""
+    """Return the magnitude from which x * x + 1 rounds to x * x.
+
+    The value for float32 is small enough to survive a conversion to float16.
+    """
     return 2.0**28 if x.dtype == tf.float64 else 2.0**12
 
 
@@ -182,7 +198,7 @@ def softplus(node: OldOp, x: Any) -> Any:
 
 @rewrites("stable_softplus", "Log1p")
 def log1p_of_exp(node: OldOp, x: Any) -> Any:
-    """A converter would fuse log1p(exp(x)) into its own softplus."""
+    """Write out log1p too, or a converter would fuse log1p(exp(x)) into its own softplus."""
     return _log1p(x)
 
 
@@ -199,7 +215,10 @@ def reciprocal(node: OldOp, x: Any) -> Any:
 
 @rewrites("roots_by_power", "Sqrt", "Rsqrt")
 def root(node: OldOp, x: Any) -> Any:
-    """Converters turn a power of one half back into a root, so it is a fourth root, squared."""
+    """Write a square root or its reciprocal as a fourth root, squared.
+
+    Converters turn a power of one half back into a root.
+    """
     result = tf.square(tf.pow(x, 0.25 if node.op.type == "Sqrt" else -0.25))
     # A power of minus infinity is a number, and rsqrt(-0) is negative.
     return tf.where(x < 0, tf.constant(math.nan, x.dtype), _with_sign(x, result))
@@ -207,7 +226,11 @@ def root(node: OldOp, x: Any) -> Any:
 
 @rewrites("rsqrt_in_floats", "Rsqrt")
 def float_root(node: OldOp, x: Any) -> Any:
-    """A power has no integer kernel. Comparisons and divisions, as in `root`, break in 16 bits."""
+    """Write rsqrt as a power, which has no integer kernel and so stays in floats.
+
+    It lacks the corrections that `root` makes, since their comparisons and divisions break when
+    they are quantized to 16 bits.
+    """
     return square(node, tf.pow(x, -0.25))
 
 

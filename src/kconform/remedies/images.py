@@ -18,7 +18,7 @@ _CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 _TRANSPOSED = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 
 
-def _is_first(node: OldOp) -> bool:
+def _channels_first(node: OldOp) -> bool:
     return bool(node.attr("data_format").startswith("NC"))
 
 
@@ -31,21 +31,21 @@ def _to_first(x: Any, rank: int) -> Any:
 
 
 def _spatial(node: OldOp, name: str) -> list[int]:
+    """Return the entries of an attribute, such as the strides, that are for the spatial axes."""
     values: list[int] = node.attr(name)
-    return values[2:] if _is_first(node) else values[1:-1]
+    return values[2:] if _channels_first(node) else values[1:-1]
 
 
-def _in_last(node: OldOp, **arguments: Any) -> Any:
-    """The same kind of convolution, channels last."""
+def _convolve_channels_last(node: OldOp, **arguments: Any) -> Any:
+    """Call the node's kind of convolution with channels last, keeping its other settings."""
     attrs = {name: [1, *_spatial(node, name), 1] for name in ("strides", "dilations")}
-    return getattr(tf.raw_ops, node.op.type)(
-        **{"padding": node.attr("padding")} | attrs | arguments
-    )
+    convolve = getattr(tf.raw_ops, node.op.type)
+    return convolve(padding=node.attr("padding"), **attrs, **arguments)
 
 
 @rewrites("channels_last", "BiasAdd")
 def bias(node: OldOp, x: Any, values: Any) -> Any:
-    if not _is_first(node) or (rank := x.shape.rank) is None:
+    if not _channels_first(node) or (rank := x.shape.rank) is None:
         return None
     return _to_first(tf.nn.bias_add(tf.transpose(x, _to_last(rank)), values), rank)
 
@@ -53,27 +53,38 @@ def bias(node: OldOp, x: Any, values: Any) -> Any:
 @rewrites("channels_last", *_CONVOLUTIONS)
 @rewrites("inline_calls", *_CONVOLUTIONS)
 def convolution(node: OldOp, x: Any, kernel: Any) -> Any:
-    """Outside a compiled call, TensorFlow's CPU kernels take no channels-first convolution."""
-    if not _is_first(node) or node.attr("padding") == "EXPLICIT":
+    """Transpose a channels-first convolution to channels-last, and its result back.
+
+    `inline_calls` needs this too: TensorFlow's CPU kernels take a channels-first convolution only
+    inside a compiled call.
+    """
+    if not _channels_first(node) or node.attr("padding") == "EXPLICIT":
         return None
     rank = kernel.shape.rank
-    return _to_first(_in_last(node, input=tf.transpose(x, _to_last(rank)), filter=kernel), rank)
+    return _to_first(
+        _convolve_channels_last(node, input=tf.transpose(x, _to_last(rank)), filter=kernel), rank
+    )
 
 
 @rewrites("channels_last", *_TRANSPOSED)
 def transposed(node: OldOp, shape: Any, kernel: Any, x: Any) -> Any:
-    if not _is_first(node) or node.attr("padding") == "EXPLICIT":
+    if not _channels_first(node) or node.attr("padding") == "EXPLICIT":
         return None
     order = _to_last(kernel.shape.rank)
     known, parts = node.result.shape, tf.unstack(shape)
     shape = tf.stack([parts[axis] if known[axis] is None else known[axis] for axis in order])
-    made = _in_last(node, input_sizes=shape, filter=kernel, out_backprop=tf.transpose(x, order))
+    made = _convolve_channels_last(
+        node, input_sizes=shape, filter=kernel, out_backprop=tf.transpose(x, order)
+    )
     return _to_first(made, len(order))
 
 
 @rewrites("channels_last", "SpaceToBatchND", "BatchToSpaceND")
 def dilation(node: OldOp, x: Any, blocks: Any, margins: Any) -> Any:
-    """TensorFlow counts channels that come first as a spatial axis, with blocks of 1."""
+    """Transpose the ops around a dilated channels-first convolution to channels-last.
+
+    In these ops, TensorFlow treats leading channels as a spatial axis with a block size of 1.
+    """
     known, rank = constant(blocks), x.shape.rank
     if known is None or rank is None or len(known) != rank - 1 or known[0] != 1:
         return None
@@ -93,7 +104,10 @@ def call(node: OldOp, *operands: Any) -> Any:
 
 @rewrites("convolve_each_group", "Conv2D", "Conv3D")
 def grouped(node: OldOp, x: Any, kernel: Any) -> Any:
-    if _is_first(node) or x.shape[-1] is None or (groups := x.shape[-1] // kernel.shape[-2]) == 1:
+    if _channels_first(node) or x.shape[-1] is None:
+        return None
+    groups = x.shape[-1] // kernel.shape[-2]
+    if groups == 1:
         return None
     pairs = zip(tf.split(x, groups, -1), tf.split(kernel, groups, -1), strict=True)
     parts = [node.again(*pair)[0] for pair in pairs]
@@ -103,9 +117,10 @@ def grouped(node: OldOp, x: Any, kernel: Any) -> Any:
 @rewrites("transposed_by_convolution", *_TRANSPOSED)
 def spread_and_convolve(node: OldOp, shape: Any, kernel: Any, x: Any) -> Any:
     """Put each input element at its stride, with zeros between, and apply the mirrored kernel."""
-    rank, first = kernel.shape.rank, _is_first(node)
+    rank, first = kernel.shape.rank, _channels_first(node)
     wanted = [shape[axis] if n is None else n for axis, n in enumerate(node.result.shape)]
-    x = tf.transpose(x, _to_last(rank)) if first else x
+    if first:
+        x = tf.transpose(x, _to_last(rank))
     if node.attr("padding") == "EXPLICIT" or max(node.attr("dilations")) > 1:
         return None
     axes = zip(
@@ -124,10 +139,13 @@ def spread_and_convolve(node: OldOp, shape: Any, kernel: Any, x: Any) -> Any:
         fed = tf.cast(tf.equal(places % stride, 0) & (rows >= 0) & (rows < count), tf.int32)
         rows = fed * rows + (1 - fed) * count
         zero = [[0, int(each == axis)] for each in range(rank)]
-        x = take(tf.pad(x, zero), rows if (known := constant(rows)) is None else known, axis)
+        padded = tf.pad(x, zero)
+        known = constant(rows)
+        x = take(padded, rows if known is None else known, axis)
         kernel = take(kernel, np.arange(width)[::-1], axis - 1)
     mirrored = tf.transpose(kernel, [*range(rank - 2), rank - 1, rank - 2])
-    made = (tf.nn.conv2d if rank == 4 else tf.nn.conv3d)(x, mirrored, [1] * rank, "VALID")
+    convolve = tf.nn.conv2d if rank == 4 else tf.nn.conv3d
+    made = convolve(x, mirrored, [1] * rank, "VALID")
     return _to_first(made, rank) if first else made
 
 
@@ -141,15 +159,13 @@ def local_response(node: OldOp, x: Any) -> Any:
 
 @rewrites("pool_in_two_passes", "MaxPool3D", "AvgPool3D")
 def pool(node: OldOp, x: Any) -> Any:
-    """Over height and width, with the depth in the batch, and then over the depth."""
-    if _is_first(node) or not x.shape[1:].is_fully_defined():
+    """Pool over height and width, with the depth folded into the batch, and then over the depth."""
+    if _channels_first(node) or not x.shape[1:].is_fully_defined():
         return None
     plane = tf.nn.max_pool2d if node.op.type == "MaxPool3D" else tf.nn.avg_pool2d
-    window, strides, padding = (
-        _spatial(node, "ksize"),
-        _spatial(node, "strides"),
-        node.attr("padding"),
-    )
+    window = _spatial(node, "ksize")
+    strides = _spatial(node, "strides")
+    padding = node.attr("padding")
     x = plane(tf.reshape(x, [-1, *x.shape[2:]]), window[1:], strides[1:], padding)
     _, height, width, channels = x.shape
     x = tf.reshape(x, [-1, node.op.inputs[0].shape[1], height * width, channels])
@@ -158,9 +174,10 @@ def pool(node: OldOp, x: Any) -> Any:
 
 
 def _weights(node: OldOp, x: Any, settings: Sequence[Any]) -> list[Any] | None:
-    """For height and width: how much of each old position goes into each new one.
+    """Return a resize's matrices for height and width, or None if its sizes are not fixed.
 
-    TensorFlow's own kernel tells, when it is given an image with a channel for each position.
+    A matrix says how much of each old position goes into each new one. It is measured by running
+    TensorFlow's own kernel on an image that has one channel for each position.
     """
     values = [constant(each) for each in settings]
     if any(value is None for value in values) or not x.shape[1:3].is_fully_defined():
@@ -197,12 +214,12 @@ def resize(node: OldOp, x: Any, *settings: Any) -> Any:
 
 @rewrites("nearest_by_gather", "ResizeNearestNeighbor")
 def nearest(node: OldOp, x: Any, new_size: Any) -> Any:
-    """Picks each position as TensorFlow's kernel does, with the same roundings in float32."""
+    """Gather the positions that TensorFlow's kernel picks, with the same roundings in float32."""
     if (weights := _weights(node, x, [new_size])) is not None:
         return take(take(x, weights[0].argmax(1), 1), weights[1].argmax(1), 2)
     if node.attr("align_corners"):
         return None
-    half = 0.5 * node.attr("half_pixel_centers")
+    half = 0.5 if node.attr("half_pixel_centers") else 0.0
     for axis in (1, 2):
         old, new = tf.shape(x)[axis], new_size[axis - 1]
         scale = _rounded_quotient(tf.cast(old, tf.float32), tf.cast(new, tf.float32))
@@ -212,9 +229,9 @@ def nearest(node: OldOp, x: Any, new_size: Any) -> Any:
 
 
 def _rounded_quotient(old: Any, new: Any) -> Any:
-    """old / new for two sizes, rounded once even where a runtime multiplies by a reciprocal.
+    """Return old / new for two sizes, rounded once even if a runtime multiplies by a reciprocal.
 
-    Its leading bits come from a long division, whose steps are exact.
+    The leading bits come from a long division, whose steps are exact.
     """
     leading, rest = 0.0, old
     # The digits must fit into a float together, also where the quotient is large.
@@ -227,10 +244,10 @@ def _rounded_quotient(old: Any, new: Any) -> Any:
 
 @rewrites("bilinear_by_gather", "ResizeBilinear")
 def bilinear(node: OldOp, x: Any, new_size: Any) -> Any:
-    """Blends each position's two neighbours: along the width and then the height, as TF does."""
+    """Blend each position's two neighbours along the width and then the height, like TensorFlow."""
     if x.dtype != tf.float32 or node.attr("align_corners"):
         return None
-    half = 0.5 * node.attr("half_pixel_centers")
+    half = 0.5 if node.attr("half_pixel_centers") else 0.0
     for axis in (2, 1):
         old, new = tf.cast(size(x, axis), x.dtype), new_size[axis - 1]
         places = (tf.cast(tf.range(new), x.dtype) + half) * (old / tf.cast(new, x.dtype)) - half

@@ -14,18 +14,19 @@ from kconform.remedies.rules import replaces, size, sizes
 def center_crop(
     layer: Any, call: Callable[..., Any], images: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    """Keras enlarges the middle of an image that is too small, but only if it knows its size.
+    """Cut out the middle of an image of dynamic size, and resize that to the layer's size.
 
-    Here every image has its middle cut out and resized, which changes nothing in a large one.
+    Keras enlarges the middle of an image that is too small, but only if it knows the image's size.
+    For an image that is large enough, the resize changes nothing.
     """
     first = layer.data_format == "channels_first"
-    if not tf.is_tensor(images) or None not in (
-        images.shape[-2:] if first else images.shape[-3:-1]
-    ):
+    spatial = slice(-2, None) if first else slice(-3, -1)
+    if not tf.is_tensor(images) or None not in images.shape[spatial]:
         return call(images, *args, **kwargs)
     single = images.shape.rank == 3
     x = tf.cast(images[None] if single else images, layer.compute_dtype)
-    x = tf.transpose(x, [0, 2, 3, 1]) if first else x
+    if first:
+        x = tf.transpose(x, [0, 2, 3, 1])
     wanted, given = (layer.height, layer.width), (size(x, 1), size(x, 2))
     small = tf.cast(tf.less(given[0], wanted[0]) | tf.less(given[1], wanted[1]), tf.int32)
     for this, other in ((0, 1), (1, 0)):
@@ -34,7 +35,8 @@ def center_crop(
         length = small * length + (1 - small) * wanted[this]
         x = tf.gather(x, (given[this] - length) // 2 + tf.range(length), axis=1 + this)
     x = tf.cast(tf.image.resize(x, wanted), layer.compute_dtype)
-    x = tf.transpose(x, [0, 3, 1, 2]) if first else x
+    if first:
+        x = tf.transpose(x, [0, 3, 1, 2])
     return x[0] if single else x
 
 
@@ -45,7 +47,7 @@ def center_crop(
 def unrolled(
     layer: Any, call: Callable[..., Any], sequences: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    """A layer whose number of steps is dynamic keeps its loop."""
+    """Call a recurrent layer unrolled. If its number of steps is dynamic, it keeps its loop."""
     before = layer.unroll
     layer.unroll = tf.nest.flatten(sequences)[0].shape[1] is not None
     try:
@@ -65,7 +67,8 @@ def time_distributed(
     def as_rows(x: Any) -> Any:
         return tf.reshape(x, [-1, *sizes(x)[2:]])
 
-    inner, arguments = layer.layer, {}
+    inner = layer.layer
+    arguments = {}
     if inner._call_has_mask_arg and mask is not None:
         arguments["mask"] = as_rows(mask)
     if inner._call_has_training_arg:

@@ -17,30 +17,30 @@ from kconform.remedies.trace import reads_state
 
 
 def take(x: Any, indices: Any, axis: int) -> Any:
+    """Gather along an axis. The indices may be a list, an array or a tensor."""
     known = isinstance(indices, (list, np.ndarray))
     if known and not len(indices):
-        # A gather of nothing is more than some runtimes survive.
+        # Some runtimes fail on a gather with no indices.
         lengths = [0 if each == axis else -1 for each in range(x.shape.rank)]
         return tf.slice(x, [0] * x.shape.rank, lengths)
     return tf.gather(x, tf.constant(indices, tf.int32) if known else indices, axis=axis)
 
 
 def _numbers(vector: Any) -> list[Any]:
-    """Each element of a vector: a number if the trace knows it, and otherwise a tensor."""
+    """Return a vector's elements: each as a number if it is fixed, and otherwise as a tensor."""
     if (known := constant(vector)) is not None:
         return list(known.tolist())
-    packed = vector.op.type == "Pack"
-    items = [
-        (each, constant(each)) for each in (vector.op.inputs if packed else tf.unstack(vector))
-    ]
+    elements = vector.op.inputs if vector.op.type == "Pack" else tf.unstack(vector)
+    items = [(each, constant(each)) for each in elements]
     return [tf.cast(each, tf.int32) if value is None else int(value) for each, value in items]
 
 
 def indices_of(part: slice, length: Any) -> Any:
-    """The positions that a range picks on an axis. Any of the numbers may be a tensor."""
+    """Return the positions that a slice picks on an axis. Any of the numbers may be a tensor."""
     if not any(map(tf.is_tensor, (part.start, part.stop, part.step, length))):
         return list(range(length)[part])
     step = 1 if part.step is None else part.step
+    # This is 1 for a negative step and else 0. It may be a tensor, so it is used in arithmetic.
     back = tf.cast(step < 0, tf.int32) if tf.is_tensor(step) else int(step < 0)
 
     def position(bound: Any, default: Any) -> Any:
@@ -56,9 +56,11 @@ def indices_of(part: slice, length: Any) -> Any:
     return start + tf.range(count) * step
 
 
+@rewrites("slice_by_gather", "StridedSlice")
 def sliced(
     node: OldOp, x: Any, *bounds: Any, indices: Callable[[slice, Any], Any] = indices_of
 ) -> Any:
+    """Write a StridedSlice as a gather on each axis. `indices` gives the positions of a slice."""
     if x.shape.rank is None or not bounds[0].shape.is_fully_defined():
         return None
     key = without_ellipsis(slice_key(node.op, *map(_numbers, bounds)), x.shape.rank)
@@ -70,18 +72,17 @@ def sliced(
             dropped.append(axis)
         elif any(each is not None for each in (part.start, part.stop, part.step)):
             x = take(x, indices(part, size(x, axis)), axis)
-    x = tf.squeeze(x, dropped) if dropped else x
+    if dropped:
+        x = tf.squeeze(x, dropped)
     for axis, part in enumerate(part for part in key if part is None or isinstance(part, slice)):
-        x = tf.expand_dims(x, axis) if part is None else x
+        if part is None:
+            x = tf.expand_dims(x, axis)
     return x
-
-
-rewrites("slice_by_gather", "StridedSlice")(sliced)
 
 
 @rewrites("lookup_by_search", "LookupTableFindV2")
 def lookup(node: OldOp, table: Any, x: Any, default: Any) -> Any:
-    """A binary search in the sorted keys, with one gather for each halving."""
+    """Write a table lookup as a binary search in the sorted keys, with a gather per halving."""
     if not x.dtype.is_integer or (absent := tf.get_static_value(default)) is None:
         return None
     with tf.init_scope():
@@ -163,6 +164,7 @@ def squeeze(node: OldOp, x: Any) -> Any:
     return x
 
 
+@rewrites("move_by_gather", "MirrorPad")
 def mirror_pad(node: OldOp, x: Any, paddings: Any, mode: str | None = None) -> Any:
     if (paddings := constant(paddings)) is None:
         return None
@@ -177,7 +179,7 @@ def mirror_pad(node: OldOp, x: Any, paddings: Any, mode: str | None = None) -> A
 
 @rewrites("move_by_gather", "Pad", "PadV2")
 def constant_pad(node: OldOp, x: Any, paddings: Any, value: Any = 0) -> Any:
-    """The value is added as one more element of the axis, which the margins then gather."""
+    """Append the padding value to each padded axis, and gather it for the margins."""
     if (paddings := constant(paddings)) is None:
         return None
     padded = [axis for axis, amounts in enumerate(paddings) if amounts.any()]
@@ -189,9 +191,6 @@ def constant_pad(node: OldOp, x: Any, paddings: Any, value: Any = 0) -> Any:
         places = np.pad(np.arange(count), paddings[axis], constant_values=count)
         x = take(tf.concat([x, filler], axis), places, axis)
     return x
-
-
-rewrites("move_by_gather", "MirrorPad")(mirror_pad)
 
 
 @rewrites("move_by_gather", "MatrixDiagPartV3")
@@ -212,19 +211,19 @@ def diagonal_matrix(node: OldOp, x: Any, offset: Any, rows: Any, columns: Any, f
     return tf.where(np.eye(x.shape[-1], dtype=bool), tf.expand_dims(x, -1), fill)
 
 
-def _broadcast(x: Any, shape: Any, rank: int) -> Any:
-    x = tf.reshape(x, [1] * (rank - x.shape.rank) + sizes(x)) if x.shape.rank < rank else x
-    return tf.tile(x, tf.maximum(tf.cast(shape, tf.int32) // tf.maximum(tf.shape(x), 1), 0))
-
-
 @rewrites("broadcast_by_tile", "BroadcastTo")
 def broadcast(node: OldOp, x: Any, shape: Any) -> Any:
-    return None if None in (x.shape.rank, shape.shape[0]) else _broadcast(x, shape, shape.shape[0])
+    rank = shape.shape[0]
+    if x.shape.rank is None or rank is None:
+        return None
+    if x.shape.rank < rank:
+        x = tf.reshape(x, [1] * (rank - x.shape.rank) + sizes(x))
+    return tf.tile(x, tf.maximum(tf.cast(shape, tf.int32) // tf.maximum(tf.shape(x), 1), 0))
 
 
 @rewrites("flat_gather", "GatherV2")
 def batched_gather(node: OldOp, x: Any, indices: Any, axis: Any) -> Any:
-    """The batch axes and the gathered one become one axis, and each row gets its offset in it."""
+    """Merge the batch axes with the gathered axis, and add each row's offset to its indices."""
     if not (batch := node.attr("batch_dims")) or None in (x.shape.rank, indices.shape.rank):
         return None
     if (axis := constant(axis)) is None or axis % x.shape.rank != batch:
@@ -237,7 +236,10 @@ def batched_gather(node: OldOp, x: Any, indices: Any, axis: Any) -> Any:
 
 @rewrites("select_by_gather", "SelectV2")
 def select(node: OldOp, condition: Any, a: Any, b: Any) -> Any:
-    """Each element's position among those of a and b is an integer, which sums cannot spoil."""
+    """Choose each element's position in a and b joined, and gather from there.
+
+    The choice is made in integers, so it stays right if a converter writes it as a sum of products.
+    """
 
     def positions(x: Any) -> Any:
         return tf.reshape(tf.range(tf.size(x)), tf.shape(x))
@@ -265,7 +267,7 @@ def scatter(node: OldOp, x: Any, indices: Any, updates: Any) -> Any:
 
 @rewrites("scatter_by_sums", "ScatterNd")
 def scatter_sums(node: OldOp, indices: Any, updates: Any, shape: Any) -> Any:
-    """Each row is the sum of the updates that go there."""
+    """Write scatter_nd as a sum, for each row, of the updates that go there."""
     if (known := constant(shape)) is None or not (depth := indices.shape[-1]):
         return None
     strides = [math.prod(known[axis + 1 : depth]) for axis in range(depth)]
@@ -287,7 +289,7 @@ def ones(node: OldOp, x: Any) -> Any:
 
 @rewrites("zeros_like_operand", "Mul")
 def times_zero(node: OldOp, a: Any, b: Any) -> Any:
-    """x * 0 -> (x - x) + 0, which is NaN where x is not finite, as the product is"""
+    """Write x * 0 as (x - x) + 0. Like the product, that is NaN where x is not finite."""
     for x, zero in ((a, b), (b, a)):
         if (value := constant(zero)) is not None and not np.any(value):
             return (x + -x) + zero

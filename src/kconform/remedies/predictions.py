@@ -1,6 +1,6 @@
-"""Known faults that are simple to state, as rewrites that make TensorFlow commit them too.
+"""Predictions: rewrites that make TensorFlow commit a toolchain's known fault.
 
-A finding counts as such a fault only if the toolchain gives just what these give.
+A finding counts as that fault only if the toolchain gives the same values as the rewritten trace.
 """
 
 from __future__ import annotations
@@ -18,10 +18,13 @@ from kconform.remedies.replay import OldOp
 from kconform.remedies.rules import ones_where, rewrites, widened
 from kconform.remedies.trace import bodies
 
+#: The positions of a slice's two bounds.
+_START, _STOP = 0, 1
+
 
 @rewrites("rounds_towards_zero", "FloorDiv", "FloorMod")
 def truncated(node: OldOp, a: Any, b: Any) -> Any:
-    return (tf.truncatediv if node.op.type == "FloorDiv" else tf.truncatemod)(a, b)
+    return tf.truncatediv(a, b) if node.op.type == "FloorDiv" else tf.truncatemod(a, b)
 
 
 @rewrites("rounds_to_nearest", "FloorDiv")
@@ -45,7 +48,10 @@ def _is_about_nan(test: Any, branches: Any) -> bool:
 
 @rewrites("select_by_products", "SelectV2")
 def select(node: OldOp, condition: Any, a: Any, b: Any) -> Any:
-    """tf2onnx keeps a true selection where it sees NaN or infinity. In float16 it does not look."""
+    """Give NaN where the branch not taken is not finite, as tf2onnx's sum of products does.
+
+    tf2onnx keeps a true selection if it sees NaN or infinity in the op, except in float16.
+    """
     if a.dtype != tf.float16 and _is_about_nan(condition.op, (a, b)):
         return None
     chosen, other = tf.where(condition, a, b), tf.where(condition, b, a)
@@ -59,7 +65,10 @@ def with_epsilon(node: OldOp, x: Any) -> Any:
 
 @rewrites("adds_epsilon", "Log")
 def log(node: OldOp, x: Any) -> Any:
-    """The epsilon is the smallest subnormal number, which TensorFlow would flush."""
+    """Give log(0) the value of log(epsilon), where epsilon is float32's smallest subnormal.
+
+    The epsilon cannot simply be added, since TensorFlow would flush it to zero.
+    """
     return tf.where(tf.equal(x, 0), tf.constant(math.log(2.0**-149), x.dtype), tf.math.log(x))
 
 
@@ -120,6 +129,8 @@ def forgotten(node: OldOp, variable: Any, value: Any) -> Any:
 
 
 def _slicing(name: str, fault: Callable[[slice, Any], slice]) -> None:
+    """Register a prediction in which `fault` changes each slice, given the length of its axis."""
+
     def indices(part: slice, length: Any) -> Any:
         return indices_of(fault(part, length), length)
 
@@ -127,22 +138,25 @@ def _slicing(name: str, fault: Callable[[slice, Any], slice]) -> None:
 
 
 def _clamped(which: int, part: slice, length: Any) -> slice:
-    """coremltools moves a reversed range's bound up to the first element, if it knows them all."""
-    bounds, step = [part.start, part.stop], 1 if part.step is None else part.step
+    """Move a reversed slice's start or stop, as `which` says, up to the first element.
+
+    coremltools does so only if the bounds, the step and the length are all fixed.
+    """
+    bounds = [part.start, part.stop]
+    step = 1 if part.step is None else part.step
     if any(map(tf.is_tensor, (*bounds, step, length))) or bounds[which] is None or step > 0:
         return part
-    # It counts a short range of negative bounds without looking at the axis.
-    short = (
-        all(n is not None and n < 0 for n in bounds) and len(range(bounds[0], bounds[1], step)) <= 1
-    )
-    if which and (short or length == 1):
+    # coremltools sizes a short range of negative bounds without looking at the axis.
+    negative = all(n is not None and n < 0 for n in bounds)
+    short = negative and len(range(bounds[0], bounds[1], step)) <= 1
+    if which == _STOP and (short or length == 1):
         return part
     bounds[which] = max(bounds[which], -length)
     return slice(bounds[0], bounds[1], step)
 
 
-_slicing("reversed_start_clamped", partial(_clamped, 0))
-_slicing("reversed_stop_clamped", partial(_clamped, 1))
+_slicing("reversed_start_clamped", partial(_clamped, _START))
+_slicing("reversed_stop_clamped", partial(_clamped, _STOP))
 _slicing(
     "stop_zero_is_end",
     lambda part, n: slice(part.start, None if part.stop == 0 else part.stop, part.step),
@@ -150,6 +164,7 @@ _slicing(
 
 
 def _fitted(x: Any, dtype: Any) -> Any:
+    """Cast to an integer dtype, saturating at the ends of its range."""
     return tf.cast(tf.clip_by_value(tf.cast(x, tf.float64), dtype.min, dtype.max), dtype)
 
 

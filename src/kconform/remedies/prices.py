@@ -1,4 +1,4 @@
-"""What a remedy costs a file: in words, and as the benchmark has measured it."""
+"""Describes what a remedy costs an exported file, with the slowdown that was measured for it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from kconform.remedies import REMEDIES
 
 #: By remedy and extension: how many times as long its ops take with it.
 SLOWDOWNS = Path(__file__).with_name("slowdowns.json")
-_WORTH_A_WORD = 1.5
+#: Only a slowdown above this is mentioned.
+_NOTABLE_SLOWDOWN = 1.5
 
 
 @cache
@@ -20,12 +21,12 @@ def slowdowns() -> dict[str, dict[str, float]]:
 
 
 def price_of(remedy: str, extensions: Iterable[str]) -> str:
-    """Return its price for files of these formats, or "" if it has none."""
+    """Return what a remedy costs files with these extensions, in words, or "" if nothing."""
     measured = slowdowns().get(remedy, {})
     ratios = [
         f"{measured[extension]:g} times as long in {extension}"
         for extension in extensions
-        if measured.get(extension, 1) > _WORTH_A_WORD
+        if measured.get(extension, 1) > _NOTABLE_SLOWDOWN
     ]
     timed = f"In the benchmark, such ops take {', '.join(ratios)}." if ratios else None
     return " ".join(filter(None, [REMEDIES[remedy].price, timed]))

@@ -1,4 +1,4 @@
-"""Traces a traced function again, op by op, and lets a rewrite stand in for some of the ops."""
+"""Replays a trace: traces it again, op by op, and lets rewrites stand in for some of the ops."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ Rewrite = Callable[..., Any]
 
 @dataclass(frozen=True)
 class OldOp:
-    """An op of the old trace, while the new one is being made."""
+    """An op of the old trace, as a rewrite sees it while the new trace is being made."""
 
     op: Any
     replay: Replay
@@ -32,16 +32,16 @@ class OldOp:
 
     @property
     def result(self) -> Any:
-        """Its first result in the old trace, for the dtype and the static shape."""
+        """The op's first result in the old trace, which gives the dtype and the static shape."""
         return self.op.outputs[0]
 
     @property
     def is_input(self) -> bool:
-        """Whether its value comes from outside its graph. A captured tensor may be a Const."""
+        """Whether the op is an input of its graph. Even a Const can be, if it was captured."""
         return not self.op.inputs and any(t.op is self.op for t in self.op.graph.inputs)
 
     def again(self, *operands: Any, dtypes: Mapping[Any, Any] | None = None) -> list[Any]:
-        """The same op on these operands, with some dtypes exchanged for others."""
+        """Make the same op on these operands, and return its results. `dtypes` maps old to new."""
         op, replay = self.op, self.replay
         if op.type in LOOPS:
             return replay.loop(op, operands)
@@ -58,6 +58,7 @@ class OldOp:
 
 
 def copy(op: Any, operands: Sequence[Any], dtypes: Mapping[Any, Any]) -> list[Any]:
+    """Add a copy of an op to the current graph, with these operands and with dtypes exchanged."""
     graph = tf.compat.v1.get_default_graph()
     attrs: dict[str, Any] = {}
     for name, value in op.node_def.attr.items():
@@ -66,31 +67,37 @@ def copy(op: Any, operands: Sequence[Any], dtypes: Mapping[Any, Any]) -> list[An
         if dtypes and value.list.type:
             listed = map(tf.as_dtype, value.list.type)
             value.list.type[:] = [dtypes.get(each, each).as_datatype_enum for each in listed]
-        attrs |= {} if name.startswith("_") else {name: value}
+        if not name.startswith("_"):
+            attrs[name] = value
     for operand in operands:
         if isinstance(operand, tf.Variable):
-            # Freezing finds a function's variables by this.
+            # Freezing a function finds only the variables that its graph watches.
             graph.watch_variable(operand)
     inputs = [each.handle if isinstance(each, tf.Variable) else each for each in operands]
     return list(graph.create_op(op.type, inputs, attrs=attrs).outputs)
 
 
 def _keep_shape(new: Any, old: Any) -> None:
-    """A prediction may have a wrong shape, and a tensor list may have become a record."""
+    """Give a new tensor the static shape of the old one, if it fits.
+
+    It may not: a prediction can have a wrong shape, and a tensor list can have become a record.
+    """
     if isinstance(new, tf.Tensor) and new.shape.is_compatible_with(old.shape):
         new.set_shape(old.shape)
 
 
 class Replay:
+    """Copies traces into the current graph. `rewrite_of` gives an op's rewrite, if it has one."""
+
     def __init__(
         self,
         rewrite_of: Callable[[Any], Rewrite | None] = lambda op: None,
         keeps_scopes: bool = False,
     ) -> None:
-        #: Whether new ops get the name scopes of the old ones, and not only the numbered one.
+        #: Whether new ops get the whole name scopes of the old ones, and not only `LAYER_SCOPE`.
         self.keeps_scopes = keeps_scopes
         self._rewrite_of = rewrite_of
-        #: How many ops a rewrite has taken.
+        #: How many ops have been rewritten so far.
         self.rewritten = 0
 
     def function(
@@ -100,7 +107,11 @@ class Replay:
         outputs: Sequence[Any] | None = None,
         given: Mapping[Any, Sequence[Any]] | None = None,
     ) -> list[Any]:
-        """`outputs` are tensors of the old trace. `given` has results to use in place of ops."""
+        """Replay a concrete function on these inputs, and return the new outputs.
+
+        `outputs` names other tensors of the old trace to return. `given` maps old ops to results
+        that are used in their place.
+        """
         variables = {id(variable.handle): variable for variable in traced.variables}
         captured = [variables.get(id(tensor), tensor) for tensor in traced.captured_inputs]
         return self.run(traced.graph, [*inputs, *captured], outputs, given)
@@ -112,7 +123,10 @@ class Replay:
         outputs: Sequence[Any] | None = None,
         given: Mapping[Any, Sequence[Any]] | None = None,
     ) -> list[Any]:
-        outputs, given = graph.outputs if outputs is None else outputs, given or {}
+        """Like `function`, for a graph. `arguments` includes the tensors that it captures."""
+        if outputs is None:
+            outputs = graph.outputs
+        given = given or {}
         values = {tensor.op: [value] for tensor, value in zip(graph.inputs, arguments, strict=True)}
         for op in needed(graph, outputs, given):
             if op in given:
@@ -135,10 +149,11 @@ class Replay:
     def _results(self, node: OldOp, operands: list[Any]) -> list[Any]:
         rewrite = self._rewrite_of(node.op)
         made = rewrite(node, *operands) if rewrite else None
-        self.rewritten += made is not None
-        if made is None:
-            if node.op.type == "Identity" or node.is_input:
-                return operands
+        if made is not None:
+            self.rewritten += 1
+        elif node.op.type == "Identity" or node.is_input:
+            return operands
+        else:
             made = node.again(*operands)
         results = made if isinstance(made, list) else [made]
         for new, old in zip(results, node.op.outputs, strict=True):
@@ -154,15 +169,18 @@ class Replay:
         until: Any = None,
         trip: Callable[[list[Any]], list[Any]] | None = None,
     ) -> list[Any]:
-        """With `plain`, a limit on the trips is part of the test and not `maximum_iterations`.
+        """Replay a While op on these operands, and return a result for each of them.
 
-        `at_the_end` gives a carried value's replacement, after each trip. The loop also ends when
-        its counter reaches `until`. `trip` stands in for the body, on all the operands.
+        With `plain`, a limit on the trips is part of the loop's test and not `maximum_iterations`.
+        After each trip, `at_the_end` takes each carried value's position and value, and gives its
+        replacement. The loop also ends when its counter reaches `until`. `trip` stands in for the
+        body, and takes and gives all the operands.
 
-        TensorFlow puts a counter and that limit before the loop's own variables.
+        TensorFlow puts that counter at position 0 and the limit at 1, before the loop's variables.
         """
         test, body = bodies(op)
         limited = is_limited(op)
+        # The positions of the loop variables that the body changes. Only those are carried.
         moving = [
             i for i, end in enumerate(body.outputs) if i > 1 and source(end) is not body.inputs[i]
         ]
@@ -177,7 +195,7 @@ class Replay:
             return [changed.get(i, operand) for i, operand in enumerate(operands)]
 
         def invariant(i: int) -> Any:
-            # A remedy may hold a tensor list as a record of tensors, which has its own.
+            # A remedy may have replaced a tensor list by a record that has its own invariants.
             return getattr(operands[i], "shape_invariants", op.outputs[i].shape)
 
         def is_running(*state: Any) -> Any:

@@ -15,15 +15,18 @@ from kconform.remedies.replay import OldOp, Replay, Rewrite
 
 @dataclass
 class Rule:
+    """The rewrites that make up one remedy or prediction."""
+
     #: For each type of op, its rewrite. `*` stands for any other type.
     rewrites: dict[str, Rewrite] = field(default_factory=dict)
     #: Whether it has to take every such op of a trace, and not only those of a known issue.
     everywhere: bool = False
-    #: For each class of layer, what stands in for its call. It takes the layer and that call first.
+    #: For each layer class, a function that replaces its call. It takes the layer, the original
+    #: call, and then that call's arguments.
     layers: dict[str, Callable[..., Any]] = field(default_factory=dict)
 
     def replay(self, chosen: Collection[Any] | None = None) -> Replay:
-        """A replay that rewrites the chosen ops, or all that it can."""
+        """Return a replay that rewrites the chosen ops, or without a choice all that it can."""
 
         def rewrite_of(op: Any) -> Rewrite | None:
             wanted = self.everywhere or chosen is None or op in chosen
@@ -36,19 +39,18 @@ _RULES: dict[str, Rule] = {}
 
 
 def rewrites(name: str, *ops: str, everywhere: bool = False) -> Callable[[Rewrite], Rewrite]:
-    """Makes a function the rewrite of these ops in the remedy or prediction of this name."""
+    """Register a function as the rewrite of these op types in the named remedy or prediction."""
 
     def register(function: Rewrite) -> Rewrite:
-        _RULES.setdefault(name, Rule(everywhere=everywhere)).rewrites |= dict.fromkeys(
-            ops, function
-        )
+        declared = _RULES.setdefault(name, Rule(everywhere=everywhere))
+        declared.rewrites.update(dict.fromkeys(ops, function))
         return function
 
     return register
 
 
 def replaces(name: str, layer: str) -> Callable[[Rewrite], Rewrite]:
-    """Makes a function the call of this class of Keras layer in the remedy of this name."""
+    """Register a function that replaces the call of this Keras layer class in the named remedy."""
 
     def register(function: Rewrite) -> Rewrite:
         _RULES.setdefault(name, Rule()).layers[layer] = function
@@ -58,6 +60,7 @@ def replaces(name: str, layer: str) -> Callable[[Rewrite], Rewrite]:
 
 
 def rule(name: str) -> Rule:
+    """Return the rule of a remedy or a prediction, after importing the module that declares it."""
     module = "predictions" if name in PREDICTIONS else REMEDIES[name].module
     if module is None:
         return Rule()
@@ -66,7 +69,7 @@ def rule(name: str) -> Rule:
 
 
 def size(x: Any, axis: int) -> Any:
-    """A number if the trace knows it, and otherwise a tensor."""
+    """Return the size of an axis: as a number if it is fixed, and otherwise as a tensor."""
     return tf.shape(x)[axis] if x.shape[axis] is None else x.shape[axis]
 
 
@@ -79,7 +82,10 @@ def ones_where(condition: Any, like: Any) -> Any:
 
 
 def widened(node: OldOp, operands: Collection[Any], narrow: Any, wide: Any) -> list[Any] | None:
-    """The op with `wide` for its `narrow` dtype. Its results stay wide."""
+    """Compute an op in the dtype `wide` in place of `narrow`, and leave its results in `wide`.
+
+    It returns None for an op that needs no change.
+    """
     op = node.op
     # A tensor list has its elements' dtype only as an attribute.
     of_a_list = "element_dtype" in op.node_def.attr and node.attr("element_dtype") == narrow

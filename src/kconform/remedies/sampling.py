@@ -14,8 +14,9 @@ from kconform.remedies.rules import rewrites, size
 
 @rewrites("patches_by_gather", "ExtractImagePatches")
 def patches(node: OldOp, x: Any) -> Any:
-    """No tensor has over five axes, which is all that Core ML takes."""
-    counts, kernel = [], node.attr("ksizes")[1:3]
+    """Cut out patches with a gather on each axis. No tensor exceeds Core ML's five axes."""
+    kernel = node.attr("ksizes")[1:3]
+    counts = []
     for axis in (1, 2):
         width, stride, rate = (node.attr(name)[axis] for name in ("ksizes", "strides", "rates"))
         length, reach = size(x, axis), (width - 1) * rate + 1
@@ -37,13 +38,14 @@ def patches(node: OldOp, x: Any) -> Any:
 
 @rewrites("warp_by_gather", "ImageProjectiveTransformV3")
 def warp(node: OldOp, images: Any, transforms: Any, new_size: Any, fill: Any) -> Any:
-    """Finds each pixel's source as TensorFlow's kernel does, and gathers its neighbours."""
+    """Find each pixel's source as TensorFlow's kernel does, and gather its neighbours."""
     if images.dtype != tf.float32:
         return None
     known = constant(new_size)
     rows, columns = tf.unstack(new_size, 2) if known is None else known.tolist()
     batch, height, width, channels = (size(images, axis) for axis in range(4))
-    # All eight at once, since LiteRT folds a product with zero into a tensor of the wrong shape.
+    # All eight entries of a transform are multiplied at once. One by one, LiteRT would fold a
+    # product with zero into a tensor of the wrong shape.
     entries = tf.expand_dims(transforms, 2)
     by_row = tf.split(entries * tf.cast(tf.range(rows), tf.float32), 8, 1)
     by_column = tf.split(entries * tf.cast(tf.range(columns), tf.float32), 8, 1)
@@ -54,10 +56,11 @@ def warp(node: OldOp, images: Any, transforms: Any, new_size: Any, fill: Any) ->
 
     projection = combined(6, 1.0)
     defined = tf.not_equal(projection, 0.0)
-    divisor, mode = projection + (1 - tf.cast(defined, tf.float32)), node.attr("fill_mode")
+    divisor = projection + (1 - tf.cast(defined, tf.float32))
+    mode = node.attr("fill_mode")
     x = _mapped(combined(0, shifts[2]) / divisor, tf.cast(width, tf.float32), mode)
     y = _mapped(combined(3, shifts[5]) / divisor, tf.cast(height, tf.float32), mode)
-    # The fill comes first, so that a place outside the image is 0.
+    # The fill value is row 0, which every position outside the image then reads.
     pixels = tf.concat([tf.fill([1, channels], fill), tf.reshape(images, [-1, channels])], 0)
     firsts = tf.range(batch)[:, None, None] * height
 
@@ -82,7 +85,7 @@ def _clamped(place: Any, length: Any) -> Any:
 
 
 def _rounded(place: Any) -> Any:
-    """Halves go away from zero."""
+    """Round to the nearest whole number, with halves going away from zero."""
     whole = tf.floor(tf.abs(place))
     return tf.sign(place) * (whole + tf.cast(tf.abs(place) - whole >= 0.5, tf.float32))
 

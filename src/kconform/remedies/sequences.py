@@ -12,11 +12,14 @@ from kconform.remedies.rules import rewrites, size
 
 @rewrites("update_by_gather", "XlaDynamicUpdateSlice")
 def update_slice(node: OldOp, x: Any, update: Any, starts: Any) -> Any:
-    """As in XLA, a start is moved until the update fits."""
+    """Gather the update out to the size of `x`, and choose between the two with a mask.
+
+    As in XLA, a start that is out of range is moved until the update fits.
+    """
     rank = x.shape.rank
     if rank is None or update.shape.rank is None:
         return None
-    # An axis of the update has at most the size of x's, so a dynamic one may well differ.
+    # These are the axes on which the update may be shorter than x. Any dynamic axis is one.
     axes = [a for a in range(rank) if x.shape[a] is None or x.shape[a] != update.shape[a]]
     inside = None
     for axis in axes:
@@ -34,7 +37,8 @@ def update_slice(node: OldOp, x: Any, update: Any, starts: Any) -> Any:
 def greedy_ctc(node: OldOp, scores: Any, lengths: Any) -> Any:
     scores = tf.transpose(scores, [1, 0, 2])
     blank = node.attr("blank_index")
-    blank += size(scores, 2) if blank < 0 else 0
+    if blank < 0:
+        blank += size(scores, 2)
     best = tf.argmax(scores, 2, tf.int32)
     given = tf.range(size(scores, 1))[None] < lengths[:, None]
     kept = given & tf.not_equal(best, blank)

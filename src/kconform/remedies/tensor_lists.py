@@ -21,15 +21,16 @@ _SHORT = 128
 
 
 class Writes(NamedTuple):
-    """In place of a tensor list of unknown shape: all that was written to it, in order.
+    """Stands in for a tensor list of unknown shape, as a record of all the writes to it, in order.
 
-    `numbers` and `places` begin with a filler, since runtimes mishandle empty tensors.
+    `numbers` and `places` begin with a filler element, since runtimes mishandle empty tensors.
     """
 
     #: The elements, flattened and joined.
     numbers: Any
-    #: The index of each.
+    #: The list index of each write.
     places: Any
+    #: The shape of the last element written, padded with zeros to `_MOST_AXES`.
     sizes: Any
     length: Any
 
@@ -55,7 +56,7 @@ class Writes(NamedTuple):
         )
 
     def stacked(self, element: Any) -> Any:
-        """One row for each index: the last that was written there, or zeros."""
+        """Return a tensor with a row for each index: the last one written there, or zeros."""
         shape = [self.sizes[i] if n is None else n for i, n in enumerate(element)]
         count = size(self.places, 0)
         zeros = tf.zeros([tf.reduce_prod(tf.cast(shape, tf.int32))], self.numbers.dtype)
@@ -63,13 +64,13 @@ class Writes(NamedTuple):
         return tf.gather(rows, self.last_writes(count))
 
     def last_writes(self, count: Any) -> Any:
-        """For each index: which of the `count` writes was the last there, or else the filler."""
+        """Return the number of the last write at each index, or 0, the filler's, if it had none."""
         hits = tf.equal(tf.expand_dims(tf.range(self.length), 1), self.places)
         return tf.reduce_max(tf.cast(hits, tf.int32) * tf.range(count), 1)
 
 
 class InOrder(Writes):
-    """For a list that is written once at each index, from 0 up."""
+    """Stands in for a list that is written once at each index, from 0 up."""
 
     def last_writes(self, count: Any) -> Any:
         writes = tf.range(self.length) + 1
@@ -77,14 +78,14 @@ class InOrder(Writes):
 
 
 class Latest(Writes):
-    """For a list of one element, such as that of an RNN which returns only its last step."""
+    """Stands in for a list of one element, as in an RNN that returns only its last step."""
 
     def written(self, item: Any, index: Any) -> Writes:
         return Writes.written(self.emptied(), item, index)
 
 
 class Rows(NamedTuple):
-    """In place of a tensor list that keeps its length: its elements, stacked."""
+    """Stands in for a tensor list that keeps its length, as one tensor with a row per element."""
 
     tensor: Any
 
@@ -111,7 +112,8 @@ def _may_grow(graph: Any) -> bool:
 
 @_lists("TensorListReserve")
 def reserve(node: OldOp, element_shape: Any, length: Any) -> Any:
-    dtype, shape, count = node.attr("element_dtype"), constant(element_shape), constant(length)
+    dtype = node.attr("element_dtype")
+    shape, count = constant(element_shape), constant(length)
     fixed = count and not _may_grow(node.op.graph)
     if fixed and shape is not None and (shape >= 0).all():
         return [Rows(tf.zeros([count, *shape], dtype))]
@@ -124,6 +126,7 @@ def _empty(kind: type[Writes], dtype: Any, length: Any) -> Writes:
 
 @_lists(*LOOPS)
 def long_loop(node: OldOp, *operands: Any) -> Any:
+    """Run a loop in blocks if it fills a long list in order. See blocks.py."""
     loop, start = node.op, list(operands)
     lists = [i for i, each in enumerate(start) if _may_be_long(each) and fills_in_order(loop, i)]
     if not lists or any(map(has_effect, bodies(loop)[0].get_operations())):
@@ -197,7 +200,7 @@ def stack(node: OldOp, items: Writes | Rows, element_shape: Any) -> Any:
 
 @dataclass(frozen=True)
 class Unsized:
-    """In place of a tensor list that is not reserved until its length is known."""
+    """Stands in for a tensor list that is not reserved until its length is known."""
 
     reserve: OldOp
     element_shape: Any
@@ -213,7 +216,7 @@ class Unsized:
 
 
 class Length(NamedTuple):
-    """In place of a tensor list, in the run of a loop that only finds how long it gets."""
+    """Stands in for a tensor list during the first run of a loop, which only finds its length."""
 
     length: Any
 
@@ -242,6 +245,7 @@ def counted(node: OldOp, items: Any, index: Any, item: Any) -> Any:
 
 @_sized("*")
 def with_reserved(node: OldOp, *operands: Any) -> Any:
+    """Reserve each `Unsized` operand. A loop that may grow one first runs to find its length."""
     if node.op.type == "Identity" or not any(isinstance(each, Unsized) for each in operands):
         return None
     grows = node.op.type in LOOPS and _may_grow(bodies(node.op)[1])
@@ -257,7 +261,11 @@ def with_reserved(node: OldOp, *operands: Any) -> Any:
 
 
 def _gathered(x: Any) -> Any:
-    """coremltools carries sizes as formulas through `range`, but not through `maximum`."""
+    """Return a copy of `x` whose dynamic sizes coremltools does not know as formulas.
+
+    It cannot make a list of elements with such sizes. It follows a formula through `range`, but not
+    through `maximum`.
+    """
     for axis in range(x.shape.rank or 0):
         if x.shape[axis] is None:
             x = tf.gather(x, tf.range(tf.maximum(size(x, axis), 0)), axis=axis)
