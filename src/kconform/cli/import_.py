@@ -16,9 +16,9 @@ from kconform.core.text import counting, printable
 from kconform.importing import Importer, issues_of_run
 from kconform.processes.probe import probe
 from kconform.report.directory import ReportDirectory
-from kconform.report.issue_text import title
 from kconform.report.ownership import claimed
 from kconform.report.reading import read_results, read_run
+from kconform.report.titles import title
 
 
 def run(options: argparse.Namespace) -> int:

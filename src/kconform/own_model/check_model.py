@@ -29,7 +29,7 @@ from kconform.core.route import Check, Route
 from kconform.own_model.accuracy import with_accuracy
 from kconform.own_model.baseline import Baseline, BaselineMatch, Names, compare
 from kconform.own_model.baseline_file import read_baseline, require_model, write_baseline
-from kconform.own_model.commands import mending
+from kconform.own_model.commands import exportable, mending
 from kconform.own_model.files.artifacts import artifact_route
 from kconform.own_model.privacy import public_explanation, public_result
 from kconform.own_model.progress import Watcher, in_words
@@ -73,7 +73,9 @@ class ModelCheck:
             failed = self.comparison.failures and not self.request.update_baseline
             return Status.FAIL if failed else Status.PASS
         statuses = {result.verdict.status for result in self.results}
-        return next((s for s in (Status.FAIL, Status.PASS) if s in statuses), Status.INCONCLUSIVE)
+        if Status.FAIL in statuses:
+            return Status.FAIL
+        return Status.PASS if Status.PASS in statuses else Status.INCONCLUSIVE
 
     def is_news(self, index: int) -> bool:
         """Return whether a result needs explaining. Findings that were accepted before do not."""
@@ -97,10 +99,12 @@ def check_model(
     accepted = _accepted(request)
     select_routes(request.routes, list(BACKENDS))
     with opened(request) as session:
-        checker, brought = session.checker, None
+        checker = session.checker
+        brought = None
         if request.against:
-            arguments = request.against, request.allow_code, checker.pool, session.staging
-            brought = artifact_route(*arguments)
+            brought = artifact_route(
+                request.against, request.allow_code, checker.pool, session.staging
+            )
         case = session.case()
         routes = _routes(request, case.backend, brought)
         if request.bundle and not any(TOOLCHAINS[each.toolchain].portable for each in routes):
@@ -115,8 +119,10 @@ def check_model(
             names = _names_of(case, checker)
             if accepted and not request.update_baseline:
                 require_model(request.baseline, accepted, names)
-            same = accepted and accepted.names == names
-            runner.baseline = accepted if accepted and same else Baseline(names, {}, Counter())
+            if accepted and accepted.names == names:
+                runner.baseline = accepted
+            else:
+                runner.baseline = Baseline(names, {}, Counter())
         return runner.run(case, routes, judged)
 
 
@@ -155,7 +161,8 @@ def _accepted(request: Request) -> Baseline | None:
 def _names_of(case: Case, checker: Checker) -> Names:
     checker.pool.start(case.framework)
     try:
-        task, arguments = "kconform.worker.check:names_of", {"case": case.to_json()}
+        task = "kconform.worker.check:names_of"
+        arguments = {"case": case.to_json()}
         inputs, outputs = checker.pool.ask(
             task, arguments, case.framework, throwaway=case.graph_mode
         )
@@ -207,7 +214,8 @@ class _Runner:
         return self._found
 
     def _judge(self, case: Case, places: Sequence[tuple[Route, str]]) -> None:
-        results, good = self._found.results, False
+        results = self._found.results
+        input_is_good = False
         tasks = [Task(sharing(r), partial(self._checked, case, r, device)) for r, device in places]
         with closing(self._lanes.run(tasks, case.framework)) as arrivals:
             for count, (number, result) in enumerate(arrivals, 1):
@@ -216,7 +224,9 @@ class _Runner:
                     results.append(self._early.pop(len(results)))
                 # Bad input must not replace an earlier report, and a skip does not show that the
                 # input is good. So nothing is written before the first real verdict.
-                if good := good or result.verdict.status is not Status.SKIPPED:
+                if result.verdict.status is not Status.SKIPPED:
+                    input_is_good = True
+                if input_is_good:
                     self._write_results()
                     place = f"[{count}/{len(places)}] {result.route}/{result.device}"
                     self._progress.done(f"{place}: {in_words(result.verdict)}")
@@ -286,7 +296,8 @@ class _Runner:
     def _located(self, result: Checked, route: Route) -> Checked:
         """If values are wrong, add a note on the first layer that the artifact gets wrong."""
         verdict = result.verdict
-        if (wrong := next((f for f in verdict.findings if f.kind is Kind.VALUES), None)) is None:
+        wrong = next((f for f in verdict.findings if f.kind is Kind.VALUES), None)
+        if wrong is None:
             return result
         assert result.witness is not None
         check = Check(result.witness, route, result.device).to_json()
@@ -353,8 +364,10 @@ class _Runner:
 
     def _finish(self, complete: bool) -> None:
         if self._report and self._written:
-            command = mending(self._request, self._found.results, self._found.issues)
-            self._report.finish(complete, export_command=command)
+            found = self._request, self._found.results, self._found.issues
+            self._report.finish(
+                complete, export_command=mending(*found), exportable=exportable(*found)
+            )
 
 
 def _by_cause(results: Sequence[Result]) -> dict[int, int]:

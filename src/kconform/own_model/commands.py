@@ -25,6 +25,33 @@ def mending(
 
     It has the formats whose findings all have a remedy, or are only about names and order.
     """
+    extensions = _mended(request, results, issues)
+    return _command_for(request, extensions) if extensions else None
+
+
+def exportable(
+    request: Request, results: Sequence[Result], issues: Mapping[str, KnownIssue]
+) -> dict[str, object] | None:
+    """Return, for run.json, the export of every format that passed or that the remedies mend."""
+    mended = _mended(request, results, issues)
+    statuses: dict[tuple[str, str | None], set[Status]] = {}
+    for result in results:
+        if way := ROUTES.get(result.route):
+            statuses.setdefault((way.toolchain, way.quantize), set()).add(result.verdict.status)
+    extensions = []
+    for extension, (_, route) in FORMATS.items():
+        found = statuses.get((route.toolchain, request.quantize), set())
+        if extension in mended or (Status.PASS in found and Status.FAIL not in found):
+            extensions.append(extension)
+    if not extensions:
+        return None
+    return {"command": _command_for(request, extensions), "extensions": extensions}
+
+
+def _mended(
+    request: Request, results: Sequence[Result], issues: Mapping[str, KnownIssue]
+) -> list[str]:
+    """Return the extensions of the formats that failed, and that an export would mend."""
     extensions = []
     for extension, (_, route) in FORMATS.items():
         known = [(r, ROUTES[r.route]) for r in results if r.route in ROUTES and r.verdict.findings]
@@ -35,8 +62,10 @@ def mending(
         usual = (r.verdict for r, way in failed if BACKENDS[way.backend].traces)
         if failed and all(_is_mendable(verdict, issues) for verdict in usual):
             extensions.append(extension)
-    if not extensions:
-        return None
+    return extensions
+
+
+def _command_for(request: Request, extensions: Sequence[str]) -> str:
     if request.live is not None:
         return export_command(
             request, [f"model{extension}" for extension in extensions], FileForm()
@@ -88,7 +117,9 @@ def _flags(request: Request) -> Iterator[str]:
     ]
     for name, value in values:
         if value is not None:
-            yield f"--{name}{'=' if str(value).startswith('-') else ' '}{shlex.quote(str(value))}"
+            # After a space, a value that starts with a dash would pass for a flag.
+            separator = "=" if str(value).startswith("-") else " "
+            yield f"--{name}{separator}{shlex.quote(str(value))}"
     yield from shape_flags(request.shapes)
     yield from range_flags(request.ranges)
     if request.integer_only:

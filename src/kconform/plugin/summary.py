@@ -13,9 +13,9 @@ from rich.text import Text
 
 from kconform.checking.known.alternatives import Fix
 from kconform.core.text import counting, printable
-from kconform.report.issue_text import title
 from kconform.report.reading import RunReport
 from kconform.report.tally import WORDS, absences, route_table
+from kconform.report.titles import title
 
 _COLOURS = {
     "error": "bold red",
@@ -29,7 +29,8 @@ _COLOURS = {
 def write_summary(
     terminal: pytest.TerminalReporter, report: RunReport, fixes: Collection[Fix]
 ) -> None:
-    write, verbose = terminal.write_line, terminal.verbosity > 0
+    write = terminal.write_line
+    verbose = terminal.verbosity > 0
     header, *rows = route_table(report.results, verbose)
     if rows:
         write(_drawn(header, rows, terminal.hasmarkup) + "\n")
@@ -61,6 +62,7 @@ def _drawn(header: Sequence[str], rows: Sequence[Sequence[str]], coloured: bool)
 
 
 def _known(report: RunReport) -> Counter[str]:
+    """Count the checks that show each known issue."""
     each = ({f.known for f in result.verdict.findings} for result in report.results)
     return Counter(issue for issues in each for issue in issues if issue)
 

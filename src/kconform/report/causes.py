@@ -2,91 +2,80 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import zip_longest
-from typing import Any
 
 from kconform.checking.explain.explanation import Explanation
 from kconform.core.finding import Finding
 from kconform.core.result import Result
-from kconform.report.extent import Run, parts_of
+from kconform.report.extent import Run, is_own
 from kconform.report.issue_text import issue_text
+from kconform.report.listed_checks import ListedCheck, causes_of
 from kconform.report.reading import RunReport
-from kconform.report.tally import MARKS, state_of
-from kconform.routes import ROUTES
-from kconform.toolchains import TOOLCHAINS
 
 
-@dataclass
+@dataclass(frozen=True)
 class ShownCause:
-    """With the reproduction of the first stack that shows it."""
+    """A cause that the page shows in full, as the first stack that has it explained it."""
 
     explanation: Explanation
+    stack: str
     run: Run
     #: Whether it has a folder under findings/.
     stored: bool
-    #: For each stack, how many of its checks show it.
-    checks: Counter[str] = field(default_factory=Counter)
-    #: How it shows in a user's own model, and in which checks.
-    shown: dict[Finding, list[Result]] = field(default_factory=dict)
-
-    @property
-    def state(self) -> str:
-        return state_of([*self.shown] or [self.explanation.finding])
-
-    @property
-    def issue(self) -> Mapping[str, Any] | None:
-        words: Mapping[str, Any] | None = self.run["known_issues"].get(
-            self.explanation.finding.known
-        )
-        return words
 
     @property
     def issue_text(self) -> str:
         return issue_text(self.explanation, self.run) if self.explanation.script else ""
 
+
+@dataclass
+class Sightings:
+    """Where one cause or known issue shows."""
+
+    checks: list[ListedCheck] = field(default_factory=list)
+    #: Each form that it takes, with the checks that have it in that form.
+    findings: dict[Finding, list[ListedCheck]] = field(default_factory=dict)
+
     @property
-    def export_command(self) -> str | None:
-        """The report's, if it writes a format that this cause spoils."""
-        command = self.run.get("export_command")
-        routes = (ROUTES.get(result.route) for each in self.shown.values() for result in each)
-        exports = (TOOLCHAINS[route.toolchain].export for route in routes if route)
-        mends = command and any(export and export.extension in command for export in exports)
-        return command if mends else None
+    def by_stack(self) -> Counter[str]:
+        return Counter(check.stack for check in self.checks)
 
-
-def is_own(run: Run) -> bool:
-    """Whether it is about a user's model, where a known fault counts as much as a new one."""
-    return any(part.get("command") in ("check", "export") for part in parts_of(run))
-
-
-def causes_of(result: Result, own: bool) -> Iterator[tuple[Finding, str]]:
-    """Each finding that has a cause on the page. One that was not explained gets a name here."""
-    verdict = result.verdict
-    for finding, cause in zip_longest((*verdict.findings, *verdict.behind), result.causes):
-        if cause or own or finding.known is None:
-            yield finding, cause or finding.known or f"{result.route}-{finding.kind}"
+    @property
+    def in_own_model(self) -> dict[Finding, list[Result]]:
+        """The forms that it takes in a user's own model, with their results."""
+        forms = {
+            finding: [check.result for check in checks if is_own(check.run)]
+            for finding, checks in self.findings.items()
+        }
+        return {finding: results for finding, results in forms.items() if results}
 
 
 def causes(stacks: Mapping[str, RunReport]) -> dict[str, ShownCause]:
-    """By id, the worst first."""
+    """Return the causes that the page shows in full, by id."""
     found: dict[str, ShownCause] = {}
-    for report in stacks.values():
+    for stack, report in stacks.items():
         for name, explanation in report.explanations.items():
-            found.setdefault(name, ShownCause(explanation, report.run, stored=True))
+            found.setdefault(name, ShownCause(explanation, stack, report.run, stored=True))
     for stack, report in stacks.items():
         own = is_own(report.run)
         for result in report.results:
-            pairs = list(causes_of(result, own))
-            for finding, name in pairs:
+            for finding, name in causes_of(result, own):
                 if name not in found:
-                    place, ops = (result.route, result.device), result.suspects or result.ops
-                    bare = Explanation(name, *place, finding, result.case, ops, "")
-                    found[name] = ShownCause(bare, report.run, stored=False)
-                if own:
-                    found[name].shown.setdefault(finding, []).append(result)
-            for name in {name for _, name in pairs}:
-                found[name].checks[stack] += 1
-    return dict(sorted(found.items(), key=lambda each: ([*MARKS].index(each[1].state), each[0])))
+                    ops = result.suspects or result.ops
+                    place = result.route, result.device
+                    bare = Explanation(name, *place, finding, result.case, ops, source="")
+                    found[name] = ShownCause(bare, stack, report.run, stored=False)
+    return found
+
+
+def sightings(checks: Iterable[ListedCheck]) -> defaultdict[str, Sightings]:
+    """Return where each cause and known issue shows, by the id of its element on the page."""
+    found: defaultdict[str, Sightings] = defaultdict(Sightings)
+    for check in checks:
+        for finding, link in check.links.items():
+            found[link].findings.setdefault(finding, []).append(check)
+        for link in set(check.links.values()):
+            found[link].checks.append(check)
+    return found

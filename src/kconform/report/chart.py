@@ -1,13 +1,13 @@
-"""The geometry of the plots by layer: error against allowance, and loss to quantization."""
+"""Lays out the page's two charts by layer: the error, and the loss to quantization."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kconform.core.fitness import LayerLoss
-from kconform.core.result import Margin
+from kconform.core.result import Margin, Result
 from kconform.report.fitness_text import loss_of
 
 #: The axis runs over these powers of ten of error / allowance.
@@ -28,16 +28,20 @@ class Bar:
 @dataclass(frozen=True)
 class Chart:
     bars: list[Bar]
-    #: Where the error equals the allowance.
+    #: Where the line stands that a bar should not pass, in percent of the axis.
     limit: float
     ticks: list[tuple[float, str]]
+    #: Whether every layer is right by itself, though the whole model is wrong.
+    only_the_whole: bool = False
 
 
 def _place(power: float) -> float:
+    """Return where a power of ten lies on the error's axis, in percent."""
     return round(100 * (min(max(power, _LOW), _HIGH) - _LOW) / (_HIGH - _LOW), 1)
 
 
 def spelled(margin: Margin) -> str:
+    """Return an error and its allowance in words, as in `2e-07 of 1e-06`."""
     if margin.error is None:
         return "NaN, infinity or shape differs"
     if not margin.error:
@@ -47,17 +51,32 @@ def spelled(margin: Margin) -> str:
     return f"{margin.error:.2g} of {margin.allowance:.2g}"
 
 
-def chart(layers: Sequence[Margin]) -> Chart | None:
-    bars = [
-        Bar(m.output, _place(math.log10(m.share) if m.share else _LOW), spelled(m), m.share > 1)
-        for m in layers
-    ]
+def _error_bar(label: str, margin: Margin) -> Bar:
+    power = math.log10(margin.share) if margin.share else _LOW
+    return Bar(label, _place(power), spelled(margin), margin.share > 1)
+
+
+def error_chart(layers: Sequence[Margin], results: Iterable[Result]) -> Chart | None:
+    """Return the chart of each layer's error against its allowance.
+
+    If no layer is wrong, a last bar shows the whole model's error in these results. Otherwise the
+    chart of a wrong model would show nothing wrong.
+    """
+    if not layers:
+        return None
+    bars = [_error_bar(margin.output, margin) for margin in layers]
+    all_right = not any(bar.over for bar in bars)
+    if all_right:
+        margins = (result.verdict.worst for result in results)
+        wrong = next((margin for margin in margins if margin and margin.share > 1), None)
+        label = "the whole model"
+        bars.append(_error_bar(label, wrong) if wrong else Bar(label, _place(_HIGH), "wrong", True))
     ticks = [(_place(power), f"{10.0**power:,g}") for power in (_LOW, 0, 3)]
-    return Chart(bars, _place(0), ticks) if bars else None
+    return Chart(bars, _place(0), ticks, all_right)
 
 
 def loss_chart(layers: Sequence[LayerLoss]) -> Chart | None:
-    """The longer a bar, the more noise its layer leaves in the outputs."""
+    """Return the chart of the noise that quantizing each layer leaves in the outputs."""
 
     def place(sqnr: float) -> float:
         return round(100 * (1 - min(max(sqnr, 0), _QUIET) / _QUIET), 1)

@@ -13,7 +13,7 @@ from typing import Any
 from kconform.core import __version__
 from kconform.core.errors import InputError
 from kconform.core.result import Result
-from kconform.report.extent import Run
+from kconform.report.extent import Run, known_issues_of
 from kconform.report.merging import common, own_parts
 from kconform.report.ownership import claimed
 from kconform.report.page import page
@@ -91,7 +91,7 @@ def _run(stacks: Sequence[StackReport]) -> Run:
         "started": min(run["started"] for run in runs),
         **{key: shared.get(key) for key in ("seed", "profile", "platform")},
         "versions": {name: version for name, version in versions.items() if version},
-        "known_issues": {k: v for run in runs for k, v in run["known_issues"].items()},
+        "known_issues": known_issues_of(runs),
         "complete": all(run.get("complete") for run in runs),
         "stacks": [{**stack.run, "findings": list(stack.folders)} for stack in stacks],
     }

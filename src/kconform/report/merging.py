@@ -12,7 +12,15 @@ from kconform.core import __version__
 from kconform.core.errors import InputError
 from kconform.core.result import Result, Status
 from kconform.core.route import CheckKey
-from kconform.report.extent import Run, cut_short, missing_shards, parts_of, shortfalls, versions_of
+from kconform.report.extent import (
+    Run,
+    cut_short,
+    known_issues_of,
+    missing_shards,
+    parts_of,
+    shortfalls,
+    versions_of,
+)
 from kconform.report.stacks import StackReport
 from kconform.toolchains import OPTIONS
 
@@ -117,8 +125,8 @@ def _run(name: str, group: Sequence[StackReport], said: list[str]) -> Run:
             said.append("was given shard {} of {} twice; it counts once".format(*part["shard"]))
     _check_fit(name, parts)
     parts.sort(key=lambda part: (part.get("shard") or [], part["started"]))
-    known = {k: v for report in group for k, v in report.run["known_issues"].items()}
-    run = {**common(parts), "stack": name, "known_issues": dict(sorted(known.items()))}
+    known = known_issues_of(report.run for report in group)
+    run = {**common(parts), "stack": name, "known_issues": known}
     if len(releases := sorted({str(part.get("kconform")) for part in parts})) > 1:
         said.append(f"has reports of kconform {' and '.join(releases)}, whose tests may differ")
         run["kconform"] = __version__

@@ -1,72 +1,89 @@
-"""index.html: one file, with its data, style and script inside."""
+"""Renders index.html, a single file with its data, style and script inside."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import msgspec
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
-from kconform.core.finding import Finding, Kind
+from kconform.backends import BACKENDS
+from kconform.core.backend import split_route
 from kconform.core.paths import PACKAGE
-from kconform.core.result import Result
 from kconform.core.text import counting
-from kconform.report.causes import causes, causes_of, is_own
-from kconform.report.chart import chart, loss_chart, spelled
+from kconform.remedies import REMEDIES
+from kconform.remedies.prices import price_of
+from kconform.report.advice import advice_on, export_offers
+from kconform.report.causes import causes, sightings
+from kconform.report.chart import error_chart, loss_chart, spelled
 from kconform.report.error_text import brief
-from kconform.report.extent import selection_of, shortfalls, versions_of
+from kconform.report.extent import (
+    is_own,
+    known_issues_of,
+    parts_of,
+    selection_of,
+    shortfalls,
+    versions_of,
+)
 from kconform.report.fitness_text import fitness_lines, quantized_lines
 from kconform.report.headline import headline
-from kconform.report.issue_text import title
+from kconform.report.listed_checks import ListedCheck, listed_checks
+from kconform.report.matrix_data import matrix_data
 from kconform.report.reading import RunReport
+from kconform.report.route_list import route_list
 from kconform.report.schema import WrittenFile
 from kconform.report.stacks import stack_name
 from kconform.report.tally import MARKS, WORDS, Place, absences, column_order, state, state_of
+from kconform.report.titles import title
+from kconform.routes import ROUTES
+from kconform.toolchains import TOOLCHAINS
 
-_SEVERAL, _NONE = "(several operators)", "(no operator)"
-
-
-class _Interned(dict[Any, int]):
-    """Numbers each distinct value, which keeps 50,000 rows small."""
-
-    def __missing__(self, key: Any) -> int:
-        self[key] = len(self)
-        return self[key]
-
-
-@dataclass(frozen=True)
-class _Check:
-    result: Result
-    stack: int
-    #: Each finding, with the id of the element on the page that explains it.
-    links: Sequence[tuple[Finding, str]]
+#: The functions that the templates call by name.
+_HELPERS = (
+    advice_on,
+    brief,
+    counting,
+    error_chart,
+    fitness_lines,
+    loss_chart,
+    quantized_lines,
+    selection_of,
+    shortfalls,
+    spelled,
+    title,
+    versions_of,
+)
 
 
 @dataclass(frozen=True)
 class _ExportedFile:
-    """One OUT of an export. Only a quantized one has a result."""
+    """One file that `kconform export` was asked to write."""
 
     written: WrittenFile
-    result: Result | None
+    #: The check of the file, if the report tells which it is.
+    check: ListedCheck | None
 
-
-@dataclass
-class _Route:
-    """What one route and device did."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-    #: For each state: the elements that explain its findings, and in how many checks.
-    faults: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    results: list[Result] = field(default_factory=list)
+    @property
+    def remedies(self) -> list[str]:
+        """The remedies that the file has, each in words and with its price."""
+        remedied = self.check and self.check.result.verdict.remedied
+        if not remedied or self.written.size is None:
+            return []
+        extension = "." + self.written.name.rpartition(".")[2]
+        return [
+            f"{name}: {REMEDIES[name].summary} {price_of(name, [extension])}"
+            if name in REMEDIES
+            else name
+            for name in remedied.remedies
+        ]
 
 
 @cache
 def _template() -> Template:
-    """Compiling it takes longer than drawing a small page."""
+    """Return the page's template. It is cached, since compiling takes longer than rendering."""
     environment = Environment(
         loader=FileSystemLoader(PACKAGE / "report" / "templates"),
         autoescape=True,
@@ -75,118 +92,89 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    helpers = brief, chart, counting, fitness_lines, loss_chart, selection_of, shortfalls, spelled
-    environment.globals |= {each.__name__: each for each in (*helpers, quantized_lines, title)}
-    environment.globals |= {"marks": MARKS, "words": WORDS, "versions_of": versions_of}
+    environment.globals |= {helper.__name__: helper for helper in _HELPERS}
+    environment.globals |= {"marks": MARKS, "words": WORDS}
     return environment.get_template("index.html")
 
 
 def page(*reports: RunReport) -> str:
     """Render index.html from one report for each stack."""
     stacks = {stack_name(report.run): report for report in reports}
-    results = [result for report in reports for result in report.results]
-    found, absent = causes(stacks), absences(results)
-    checks = [c for c in _checks(reports, found) if (c.result.route, c.result.device) not in absent]
+    found = causes(stacks)
+    checks = list(listed_checks(stacks, found))
+    seen = sightings(checks)
+    states = {
+        name: state_of([*seen[f"finding-{name}"].in_own_model] or [cause.explanation.finding])
+        for name, cause in found.items()
+    }
+    worst_first = sorted(found, key=lambda name: ([*MARKS].index(states[name]), name))
+    known = known_issues_of(report.run for report in reports)
+    summaries = {
+        link: known[finding.known]["summary"]
+        for link, where in seen.items()
+        for finding in where.findings
+        if finding.known in known
+    }
+    places = column_order(check.result for check in checks)
+    backends = dict.fromkeys(split_route(route)[0] for route, _ in places)
+    files = list(_files(stacks, checks))
+    with_a_file = {each.check.accuracy for each in files if each.check and each.written.quantized}
     return _template().render(
         headline=headline(reports),
         stacks=stacks,
         run=reports[0].run,
         own=all(is_own(report.run) for report in reports),
+        models=list(dict.fromkeys(check.result.case for check in checks if is_own(check.run))),
         packages=list(dict.fromkeys(name for each in reports for name in each.run["versions"])),
-        total=len(results),
-        absent=absent,
-        not_run=len(results) - len(checks),
-        causes=found,
-        routes=_routes(checks),
-        files=(files := list(_files(reports[0]))),
-        measured=[
-            r for r in results if r.verdict.fitness and all(f.result is not r for f in files)
-        ],
-        known={k: v for report in reports for k, v in report.run["known_issues"].items()},
-        met=_met(checks, list(stacks)),
-        data=_data(checks, list(stacks)),
+        places=places,
+        backends={name: BACKENDS[name].title if name in BACKENDS else name for name in backends},
+        counts=Counter(state(check.result.verdict) for check in checks),
+        by_stack=Counter(check.stack for check in checks),
+        absent=_absent(reports),
+        not_run=sum(len(report.results) for report in reports) - len(checks),
+        offers=[offer for report in reports for offer in export_offers(report)],
+        causes={name: found[name] for name in worst_first},
+        states=states,
+        seen=seen,
+        routes=route_list(checks),
+        files=files,
+        measured=[check for check in checks if check.accuracy not in {None, *with_a_file}],
+        known=known,
+        summaries=summaries,
+        issues=sorted(_issue_ids(known, seen) - found.keys()),
+        data=matrix_data(checks, list(stacks), summaries),
     )
 
 
-def _files(report: RunReport) -> Iterator[_ExportedFile]:
-    for fields in report.run.get("files") or ():
-        file = msgspec.convert(fields, WrittenFile)
-        yield _ExportedFile(file, next((r for r in report.results if r.route == file.route), None))
+def _issue_ids(known: Iterable[str], links: Iterable[str]) -> set[str]:
+    """Return the known issues that the report describes, and those that it only names."""
+    named = (link.removeprefix("known-") for link in links if link.startswith("known-"))
+    return {*known, *named}
 
 
-def _checks(reports: Sequence[RunReport], explained: Container[str]) -> Iterator[_Check]:
-    for stack, report in enumerate(reports):
-        own, known = is_own(report.run), report.run["known_issues"]
-        for result in report.results:
-            ids = {finding: f"finding-{cause}" for finding, cause in causes_of(result, own)}
-            for finding in (*result.verdict.findings, *result.verdict.behind):
-                if finding.known in explained:
-                    ids.setdefault(finding, f"finding-{finding.known}")
-                elif finding.known in known:
-                    ids.setdefault(finding, f"known-{finding.known}")
-            yield _Check(result, stack, list(ids.items()))
+def _absent(reports: Sequence[RunReport]) -> dict[Place, str]:
+    """Return the routes and devices that some stack lacks, each with the reason."""
+    return {place: why for report in reports for place, why in absences(report.results).items()}
 
 
-def _routes(checks: Sequence[_Check]) -> dict[Place, _Route]:
-    routes = {place: _Route() for place in column_order(check.result for check in checks)}
-    for check in checks:
-        route = routes[check.result.route, check.result.device]
-        route.counts[state(check.result.verdict)] += 1
-        route.results.append(check.result)
-        for name, link in {(state_of([finding]), link) for finding, link in check.links}:
-            route.faults[name][link] += 1
-    return routes
+def _files(
+    stacks: Mapping[str, RunReport], checks: Sequence[ListedCheck]
+) -> Iterator[_ExportedFile]:
+    for stack, report in stacks.items():
+        for part in parts_of(report.run):
+            for fields in part.get("files") or ():
+                file = msgspec.convert(fields, WrittenFile)
+                own = [each for each in checks if each.stack == stack and _wrote(each, file)]
+                # In a merge of several models' exports, nothing tells whose file it is.
+                yield _ExportedFile(
+                    file, own[0] if len({c.result.case for c in own}) == 1 else None
+                )
 
 
-def _met(checks: Sequence[_Check], stacks: Sequence[str]) -> dict[str | None, Counter[str]]:
-    """For each known issue: how many checks of each stack show it."""
-    counts: dict[str | None, Counter[str]] = defaultdict(Counter)
-    for check in checks:
-        for issue in {finding.known for finding, _ in check.links}:
-            counts[issue][stacks[check.stack]] += 1
-    return counts
-
-
-def _data(checks: Sequence[_Check], stacks: Sequence[str]) -> Mapping[str, Any]:
-    texts, lists = _Interned(), _Interned()
-    places = column_order(check.result for check in checks)
-    columns = {place: number for number, place in enumerate(places)}
-    states = {name: number for number, name in enumerate(MARKS)}
-    rows = [
-        [
-            columns[result.route, result.device],
-            *(texts[label] for label in (result.family, _operator(result), result.case)),
-            *(states[state(result.verdict, aspect)] for aspect in (None, Kind.VALUES, Kind.NAMES)),
-            lists[tuple(texts[op] for op in result.ops)],
-            lists[tuple(texts[line] for line in _details(result))],
-            lists[tuple(dict.fromkeys(texts[link] for _, link in check.links))],
-            check.stack,
-        ]
-        for check in checks
-        for result in [check.result]
-    ]
-    return {
-        "columns": places,
-        "stacks": stacks,
-        "states": [[name, MARKS[name], WORDS[name]] for name in MARKS],
-        "texts": list(texts),
-        "lists": list(lists),
-        "rows": rows,
-    }
-
-
-def _operator(result: Result) -> str:
-    """The one row of the operator view that a check is in."""
-    ops = result.suspects if len(result.suspects) == 1 else result.ops
-    return ops[0] if len(ops) == 1 else _SEVERAL if ops else _NONE
-
-
-def _details(result: Result) -> list[str]:
-    verdict = result.verdict
-    lines = [f"{f.kind} at {f.stage}: {brief(f)[:300]}" for f in verdict.findings]
-    lines += [f"behind that, {f.kind} at {f.stage}: {brief(f)[:300]}" for f in verdict.behind]
-    if verdict.remedied:
-        lines.append(str(verdict.remedied))
-    if verdict.reason:
-        lines.append(verdict.reason.text)
-    return list(dict.fromkeys([*lines, *verdict.notes]))
+def _wrote(check: ListedCheck, file: WrittenFile) -> bool:
+    """Return whether the check is that of an export to this file's format."""
+    if file.route:
+        return check.result.route == file.route
+    route = ROUTES.get(check.result.route)
+    export = TOOLCHAINS[route.toolchain].export if route and route.writes else None
+    return export is not None and file.name.endswith(export.extension)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,6 +23,7 @@ from kconform.core.result import Margin, Remedied, Result, Status, Verdict
 from kconform.core.sites import Site
 from kconform.core.stack import Origin
 from kconform.processes.description import FORMAT as FORMAT
+from kconform.remedies import REMEDIES
 
 
 class WrittenFile(Struct):
@@ -32,6 +34,13 @@ class WrittenFile(Struct):
     #: For a quantized file: the route of its result, and how it was quantized.
     route: str | None = None
     quantized: QuantizedFile | None = None
+
+
+class Exportable(Struct):
+    """In a check's report: the export of all formats that pass, or that the remedies mend."""
+
+    command: str
+    extensions: list[str]
 
 
 class AcceptedLosses(Struct):
@@ -62,6 +71,7 @@ class RunPart(Struct, kw_only=True):
     selection: list[str] | None = None
     exit_code: int | None = None
     export_command: str | None = None
+    exportable: Exportable | None = None
     files: list[WrittenFile] | None = None
 
 
@@ -69,7 +79,11 @@ class IssueWords(Struct):
     summary: str
     workaround: str | None
     upstream: str | None
+    #: What the remedy does, in words. An early report lacks the key, whether there is one or not.
     remedy: str | None = None
+    remedy_name: str | None = None
+    #: Another route to the same format that is free of the issue.
+    instead: str | None = None
 
 
 class RunFile(RunPart):
@@ -153,6 +167,27 @@ def explanation_from(data: Any) -> Explanation:
         raise ValueError(f"{explanation.id!r} is not a finding's id")
     route = qualified(msgspec.convert(data.get("backend", DEFAULT_BACKEND), str), explanation.route)
     return replace(explanation, route=route, finding=_with_facts(explanation.finding))
+
+
+def exportable_of(run: Mapping[str, Any]) -> Exportable | None:
+    """Return the export that a check found possible. An earlier report has only the command."""
+    if run.get("exportable"):
+        return msgspec.convert(run["exportable"], Exportable)
+    if command := run.get("export_command"):
+        return Exportable(command, re.findall(r"\.\w+", command))
+    return None
+
+
+def remedy_name(words: Mapping[str, Any]) -> str | None:
+    """Return the name of a known issue's remedy, if this kconform has that remedy.
+
+    An earlier report has only the remedy's summary.
+    """
+    name: str | None = words.get("remedy_name")
+    if name in REMEDIES:
+        return name
+    alike = (name for name, remedy in REMEDIES.items() if remedy.summary == words.get("remedy"))
+    return next(alike, None)
 
 
 def _reason(text: str | None, code: str | None) -> Reason | None:

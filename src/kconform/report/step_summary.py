@@ -10,9 +10,9 @@ from kconform.core.text import escaped
 from kconform.report.error_text import brief
 from kconform.report.extent import selection_of, shortfalls
 from kconform.report.headline import headline
-from kconform.report.issue_text import title
 from kconform.report.reading import RunReport
-from kconform.report.tally import route_table
+from kconform.report.tally import present, route_table
+from kconform.report.titles import title
 
 #: GitHub drops a summary of over 1 MiB.
 _MOST_FINDINGS = 100
@@ -21,10 +21,15 @@ _MOST_FINDINGS = 100
 def markdown(report: RunReport) -> str:
     run = report.run
     new = [each for each in report.explanations.values() if each.finding.known is None]
-    gaps = [*shortfalls(run), *(f"kept to {given}" for given in [selection_of(run)] if given)]
+    gaps = shortfalls(run)
+    if selection := selection_of(run):
+        gaps.append(f"kept to {selection}")
     gap = f" The run {escaped(' and '.join(gaps))}." if gaps else ""
     lines = [f"## kconform: {headline([report]).text}", ""]
-    lines += [f"{len(report.results)} checks, seed {run['seed']}.{gap}", ""]
+    ran = len(present(report.results))
+    absent = len(report.results) - ran
+    more = f" ({absent} more on absent routes and devices)" if absent else ""
+    lines += [f"{ran} checks{more}, seed {run['seed']}.{gap}", ""]
     if new:
         lines += ["| Finding | What | Detail | Fault in |", "|---|---|---|---|"]
         for each in new[:_MOST_FINDINGS]:

@@ -93,6 +93,12 @@ def absences(results: Sequence[Result]) -> dict[Place, str]:
     return {place: min(reasons[place]) for place in places if "" not in reasons[place]}
 
 
+def present(results: Sequence[Result]) -> list[Result]:
+    """Return the results without those of absent routes and devices. These are what is counted."""
+    absent = absences(results)
+    return [result for result in results if (result.route, result.device) not in absent]
+
+
 def route_table(results: Sequence[Result], detailed: bool = False) -> list[list[str]]:
     """A row of headings, then one for each route that ran, and for each of its accelerators.
 

@@ -1,4 +1,4 @@
-"""One explanation for each cause, however many models and routes show it."""
+"""Groups findings by their cause, and makes one explanation for each cause."""
 
 from __future__ import annotations
 
@@ -26,10 +26,10 @@ from kconform.core.sites import Site
 from kconform.core.text import quoted
 from kconform.routes import like
 
-#: For cutting one cause's model down, as for Hypothesis' shrinking before it.
+#: The time allowed for reducing one cause's model. Hypothesis' shrinking gets as much before it.
 SHRINK_SECONDS = 60.0
 _FUSED = "No layer diverges when its result is made an output, so the fault needs a fusion."
-#: In place of a user's source, which may spell out weights and inputs in any way at all.
+#: A private script runs the user's file with this. A copy of its source could reveal their data.
 _RUN_THE_FILE = """\
 import os
 import runpy
@@ -51,7 +51,7 @@ class Policy:
 
 @dataclass(frozen=True)
 class _Met:
-    """A cause that the models of one scope have shown."""
+    """A new cause that an earlier model of the same scope has shown."""
 
     group: str
     fault: Fault
@@ -59,21 +59,23 @@ class _Met:
 
 
 class Explainer:
+    """Gives findings their causes, and keeps each cause's explanation under its id."""
+
     def __init__(self, checker: Checker, policy: Policy) -> None:
         self._checker = checker
         self._policy = policy
         self._explained: dict[str, Explanation] = {}
         self._met: dict[Hashable, dict[str, _Met]] = {}
         self._remarks: tuple[str, ...] = ()
-        #: Names the models that are checked in one process and one order, however a run is split.
-        #: Only their causes are taken as hints, so no id depends on what else the process has seen.
+        #: The current group of models, which one process checks in order however a run is split.
+        #: Only this group's causes serve as hints, so no id depends on what else the process saw.
         self.scope: Hashable = None
 
     def __getitem__(self, cause: str) -> Explanation:
         return self._explained[cause]
 
     def hurry(self, why: str) -> None:
-        """Only group findings from now on, and reproduce none, since the run has to end."""
+        """Stop reducing and reproducing findings, and only group them, since the run must end."""
         if self._policy.reproduce:
             self._policy = replace(self._policy, reproduce=False)
             self._remarks = (f"It was not cut down or reproduced, since {why}.",)
@@ -90,13 +92,13 @@ class Explainer:
         ]
 
     def explained(self, result: Checked, route: Route, known: Collection[str] = ()) -> Checked:
-        """Return the result with a cause for each new finding, and for those of these issues."""
+        """Return the result with causes for its new findings, and for the issues in `known`."""
         findings = result.verdict.findings
         # Where a cut showed something new, that is what kept the first finding from being known.
         hidden = [finding for finding in findings if finding.after]
         causes: dict[tuple[Fault, str | None], str] = {}
         assigned: dict[Finding, str] = {}
-        # Of a known issue's symptoms, the silent one is the one to show.
+        # Breakdowns go last, so that an issue with several symptoms is shown by a silent one.
         for original in sorted(findings, key=lambda finding: finding.kind in BREAKDOWNS):
             finding = original
             if finding.known is not None and finding.known not in known:
@@ -118,13 +120,16 @@ class Explainer:
         return replace(result, causes=tuple(map(assigned.get, findings)), suspects=tuple(suspects))
 
     def explained_as(self, result: Checked, shrunk: Checked) -> Checked:
-        """Return the result of the model that shrinking began with, with the shrunk one's cause."""
+        """Return the result of a model before shrinking, with the cause of the shrunk model."""
         cause = next(cause for cause in reversed(shrunk.causes) if cause)
         causes = tuple(None if finding.known else cause for finding in result.verdict.findings)
         return replace(result, causes=causes, suspects=shrunk.suspects)
 
     def own_source(self, result: Checked, route: Route, cause: str) -> str:
-        """Return the result's own smallest model with a cause that another check has explained."""
+        """Return the source of this result's model, cut down to what shows the cause.
+
+        It is for a cause that another check has explained, with another model.
+        """
         assert result.witness is not None
         if not self._policy.reproduce or route.writes:
             return result.witness.source
@@ -140,8 +145,10 @@ class Explainer:
         return (written(trial, small, case, private=False).case or case).source
 
     def _cause(self, result: Checked, route: Route, finding: Finding) -> str:
+        """Return the id of the finding's cause, and explain that cause if it is the first time."""
         assert result.witness is not None
-        fault, issue = Fault.of(finding), self._checker.issues.get(finding.known or "")
+        fault = Fault.of(finding)
+        issue = self._checker.issues.get(finding.known or "")
         if issue and issue.id in self._explained:
             return issue.id
         earlier = [] if issue else self.likely(route, fault, result.ops)
@@ -196,11 +203,14 @@ class Explainer:
             trace = divergence.trace(trial, case, sites)
         hints = _hints(sites, trace.first, _suspects(sites, trial.issue, start.finding), earlier)
         small, kept = reduced(trial.shows, case, sites, hints, until)
-        # A generated graph knows what its own layers hold.
-        inside = case.graph and any("." not in site.op and site.op != "getitem" for site in kept)
-        ops = start.ops if inside or not kept else tuple(dict.fromkeys(site.op for site in kept))
-        verdict = blame(trial, small)
-        own = trial.fault.name(trial.route, verdict.package, ops, finding)
+        # A custom layer's site hides the ops inside it, but a generated graph has listed them.
+        has_custom_layer = any("." not in site.op and site.op != "getitem" for site in kept)
+        if not kept or (case.graph and has_custom_layer):
+            ops = start.ops
+        else:
+            ops = tuple(dict.fromkeys(site.op for site in kept))
+        blamed = blame(trial, small)
+        own = trial.fault.name(trial.route, blamed.package, ops, finding)
         cause = trial.issue.id if trial.issue else own
         if cause in self._explained:
             return replace(self[cause], ops=ops, finding=finding)
@@ -212,9 +222,10 @@ class Explainer:
             start,
             id=cause,
             ops=ops,
-            blame=verdict,
+            blame=blamed,
             first_layer=first_layer,
             layers=trace.layers,
+            dtypes=tuple(dict.fromkeys(str(s.facts["dtype"]) for s in kept if "dtype" in s.facts)),
             remarks=(_FUSED,) if fused else (),
         )
         return self._reproduced(explanation, trial, case, small if sites else None)
@@ -229,7 +240,8 @@ class Explainer:
         if made.remark:
             remarks.append(made.remark)
         case = made.case or whole
-        reply, finding = trial.run(case), trial.shows(case)
+        reply = trial.run(case)
+        finding = trial.shows(case)
         assert finding is not None
         if case.cuts or case.changes:
             how = "nodes cut out" if case.cuts or not case.remedies else "remedy"
@@ -241,12 +253,13 @@ class Explainer:
         driver = checker.stack.software_gpu
         beside = [str(Path(whole.path).parent)] if whole.path else []
         folders = folders_imported_from(case.source, [*beside, *checker.conditions.import_folders])
-        place = trial.route, trial.device
-        text = script(case, *place, reply, finding, timeout, checker.stack, folders)
+        route, device = trial.route, trial.device
+        text = script(case, route, device, reply, finding, timeout, checker.stack, folders)
         if re.search(r"/kconform-[0-9a-f]{12}/", text):
             remarks.append("A script would read a temporary copy of your files, so there is none.")
             return replace(start, remarks=tuple(remarks))
-        # Nearly every model loses a name, and a new interpreter spends its time on imports.
+        # Known findings about names are very common, so a worker verifies their scripts. That
+        # saves the imports of a new interpreter.
         run = None
         if finding.kind in LABELS and trial.issue and case.keras == 3 and not driver:
             run = verify_forked(text, checker.pool, case.framework)

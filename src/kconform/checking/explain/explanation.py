@@ -49,6 +49,8 @@ class Explanation:
     remarks: tuple[str, ...] = ()
     #: What `kconform bisect` found, as a sentence.
     bisection: str = ""
+    #: The dtypes that the reduced model's operators take.
+    dtypes: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         backend, route = split_route(self.route)

@@ -20,6 +20,8 @@ from kconform.remedies import REMEDIES
 
 
 class ShownBy(Word):
+    """The kinds of input that bring a fault out."""
+
     ANY = "any"
     LARGE = "large"
     TINY = "tiny"
@@ -57,7 +59,7 @@ class KnownIssue:
     remedy: str | None = None
     #: The inputs that show its wrong values or shapes. Empty if it is about neither.
     shown_by: tuple[ShownBy, ...] = ()
-    #: The ops that an export gives the remedy, whatever the samples show.
+    #: The ops to which an export applies the remedy, even if the samples show no fault.
     at_risk: Pattern | None = None
     #: Whether most models that it matches convert all the same, so that packs take them.
     seldom: bool = False
@@ -77,14 +79,13 @@ class KnownIssue:
     devices: tuple[str, ...] = ()
     #: Says which processors show it, if not all do. Runtimes choose their kernels by processor.
     processors: str | None = None
-    #: Findings of the check at hand that it must not explain.
+    #: Findings that it must not explain. `witness.issues_for` sets this on a copy, for one check.
     ruled_out: tuple[Finding, ...] = ()
 
     def to_json(self) -> dict[str, str | None]:
         words = {"summary": self.summary, "workaround": self.workaround, "upstream": self.upstream}
-        if self.remedy:
-            words["remedy"] = REMEDIES[self.remedy].summary
-        return words
+        remedy = REMEDIES[self.remedy].summary if self.remedy else None
+        return words | {"remedy": remedy, "remedy_name": self.remedy, "instead": self.instead}
 
     @property
     def silent(self) -> bool:
@@ -103,7 +104,7 @@ class KnownIssue:
 
     @property
     def has_ended(self) -> bool:
-        """Whether a release has ended it. `keras = "<3"` only says that it is Keras 2's."""
+        """Whether a version range has an upper bound. `keras = "<3"` does not count as one."""
         return any(
             bound.operator in ("<", "<=") and (package, str(bound)) != ("keras", "<3")
             for package, bounds in self.versions.items()
@@ -136,9 +137,10 @@ class KnownIssue:
         )
 
     def may_apply_to(self, versions: Mapping[str, str]) -> bool:
-        """Like `applies_to`, but also for releases that are older than any that was run.
+        """Return whether the issue applies to these versions once its lower bounds are dropped.
 
-        A range of Keras keeps its generation.
+        Releases older than any that was run may have the fault too. A lower bound on Keras keeps
+        its major version.
         """
         ranges = {
             package: SpecifierSet(",".join(str(b) for b in wanted if b.operator not in (">", ">=")))
@@ -153,12 +155,14 @@ class KnownIssue:
         return route in self.routes and (not self.devices or device in self.devices)
 
     def fits(self, model: Facts) -> bool:
+        """Return whether a model with these facts meets the entry's `model` conditions."""
         return hold(self.model, model)
 
     def may_explain(self, finding: Finding) -> bool:
         return finding not in self.ruled_out
 
     def describes(self, finding: Finding) -> bool:
+        """Return whether the finding has this issue's kind, stage and detail."""
         return (
             finding.kind in self.kinds
             and finding.stage in self.stages
@@ -180,7 +184,10 @@ class KnownIssue:
         return any(_is_the_file(case, file) for file in files)
 
     def is_avoided_in(self, verdict: Verdict) -> bool:
-        """Return whether a check has right values, and at most labels of another kind wrong."""
+        """Return whether the values pass, with at most findings of names or order.
+
+        Even those must not be of this issue's kind.
+        """
         harmless = all(f.kind in LABELS and f.kind not in self.kinds for f in verdict.findings)
         return harmless and verdict.aspects.get(Kind.VALUES) is Status.PASS
 

@@ -1,10 +1,12 @@
 // Draws the matrix, and the checks of one cell. Text from models gets in only through textContent.
 "use strict";
-const { columns, stacks, states, texts, lists, rows } = JSON.parse(byId("data").textContent);
+// matrix_data.py writes these. A row is one check, and holds numbers of texts and of lists of texts.
+const { columns, backends, stacks, states, texts, lists, rows, summaries, aliases } = JSON.parse(byId("data").textContent);
 const [COLUMN, FAMILY, OP, CASE, ALL, VALUES, NAMES, OPS, DETAILS, LINKS, STACK] = Array(11).keys();
 // How many checks are listed, and how many cells are drawn, at a time.
 const [PAGE, CELLS] = [100, 2000];
 const SKIPPED = states.findIndex(([name]) => name === "skipped");
+const FAILING = states.map(([name]) => !["passed", "inconclusive", "skipped"].includes(name));
 const fields = byId("filters").elements;
 // The checks in each cell that the filters leave, by the cell's name.
 let cellsByName = new Map();
@@ -25,19 +27,43 @@ function spelled(number) {
   return number.toLocaleString("en");
 }
 
+// Returns a function that gives a check's state in the chosen aspect.
 function stateOf() {
   const field = { all: ALL, values: VALUES, names: NAMES }[fields.aspect.value];
   return (row) => row[field];
 }
 
-function searcher() {
-  const query = fields.search.value.trim().toLowerCase();
-  if (!query) return () => true;
-  const inText = texts.map((text) => text.toLowerCase().includes(query));
+// Returns a test for whether a check has this word anywhere. A plural finds its singular too.
+function hasWord(word) {
+  const stem = word.length > 3 ? word.replace(/([^s])s$/, "$1") : word;
+  const has = (text) => text.toLowerCase().includes(stem);
+  const inText = texts.map((text, index) => [text, aliases[index] ?? "", summaries[index] ?? ""].some(has));
   const inList = lists.map((list) => list.some((index) => inText[index]));
+  const inColumn = columns.map((place) => has(place.join("/")));
+  const inStack = stacks.map((name) => stacks.length > 1 && has(name));
+  const inState = states.map(([, , words], index) => has(FAILING[index] ? `${words} failed failing` : words));
   return (row) =>
+    inColumn[row[COLUMN]] ||
+    inStack[row[STACK]] ||
+    inState[row[ALL]] ||
     [FAMILY, OP, CASE].some((field) => inText[row[field]]) ||
     [OPS, DETAILS, LINKS].some((field) => inList[row[field]]);
+}
+
+// Returns a test for whether a check has every word of the search.
+function searcher() {
+  const tests = fields.search.value.toLowerCase().split(/[\s,"]+/).filter(Boolean).map(hasWord);
+  return (row) => tests.every((test) => test(row));
+}
+
+// Returns a test for whether a check is on the chosen back end, route, device and stack.
+function inChosenPlace() {
+  const allows = (name, value) => ["", value].includes(fields[name].value);
+  const inColumn = columns.map(
+    ([route, device], index) => allows("backend", backends[index]) && allows("route", route) && allows("device", device),
+  );
+  const inStack = stacks.map((_, index) => allows("stack", String(index)));
+  return (row) => inColumn[row[COLUMN]] && inStack[row[STACK]];
 }
 
 // How a row's column is numbered, and what that column is called.
@@ -50,6 +76,7 @@ const AXES = {
   },
 };
 
+// Returns a test for whether the stacks disagree about a check, if the user asked for only those.
 function differing(state) {
   if (!fields.differing.checked) return () => true;
   const check = (row) => row[CASE] * columns.length + row[COLUMN];
@@ -61,34 +88,40 @@ function differing(state) {
   return (row) => outcomes.get(check(row)) & (outcomes.get(check(row)) - 1);
 }
 
+// Sorts the checks that the filters leave into their cells, and counts the others.
 function gather(axis) {
   const shown = states.map(([name]) => fields[name].checked && (!fields.silent.checked || name.endsWith("wrong")));
-  const [route, stack] = [fields.route.value, fields.stack.value];
+
   const by = { family: FAMILY, op: OP, case: CASE }[fields.rows.value];
-  const [state, matches] = [stateOf(), searcher()];
-  const differs = differing(state);
+  const state = stateOf();
+  const tests = [inChosenPlace(), differing(state), searcher()];
   const [cells, whole, totals] = [new Map(), [], states.map(() => 0)];
+  const hidden = { all: 0, failing: 0 };
   for (const row of rows) {
-    if (route && columns[row[COLUMN]][0] !== route) continue;
-    if ((stack && row[STACK] !== Number(stack)) || !differs(row) || !matches(row)) continue;
-    totals[state(row)]++;
-    if (!shown[state(row)]) continue;
+    const matches = tests.every((test) => test(row));
+    if (matches) totals[state(row)]++;
+    if (!matches || !shown[state(row)]) {
+      hidden.all++;
+      if (FAILING[row[ALL]]) hidden.failing++;
+      continue;
+    }
     if (!cells.has(row[by])) cells.set(row[by], []);
     (cells.get(row[by])[axis.of(row)] ??= []).push(row);
     (whole[axis.of(row)] ??= []).push(row);
   }
-  return { cells, whole, totals };
+  return { cells, whole, totals, hidden };
 }
 
 function draw() {
   const axis = AXES[fields.columns.value];
-  const { cells, whole, totals } = gather(axis);
-  drawTotals(totals, whole.flat().length);
+  const { cells, whole, totals, hidden } = gather(axis);
+  drawTotals(totals);
+  sayWhatIsHidden(hidden);
   const table = byId("matrix");
   table.replaceChildren();
   const head = add(table, "thead");
   const headings = add(head, "tr");
-  add(headings, "th", cells.size ? "" : "No check matches the filters.");
+  add(headings, "th", cells.size ? "" : "No check matches. That is no sign that it works.");
   const places = Object.keys(whole);
   const words = places.map(axis.words);
   const edges = words.map(([first], i) => (axis === AXES.both && first !== words[i - 1]?.[0] ? "edge" : ""));
@@ -123,16 +156,28 @@ function draw() {
   table.querySelector("button")?.setAttribute("tabindex", 0);
 }
 
-function drawTotals(totals, inCells) {
+function drawTotals(totals) {
   const met = new Set(rows.map(stateOf()));
   states.forEach(([name], index) => {
     byId(`total-${name}`).textContent = spelled(totals[index]);
     fields[name].parentElement.hidden = !met.has(index);
   });
-  const { total, absent } = byId("shown").dataset;
-  const others = [[rows.length - inCells, "filtered out"], [Number(absent), "on absent routes and devices"]];
-  const said = others.filter(([count]) => count).map(([count, where]) => `, ${spelled(count)} ${where}`);
-  byId("shown").textContent = `${spelled(inCells)} of ${spelled(Number(total))} checks in the matrix${said.join("")}.`;
+}
+
+function sayWhatIsHidden(hidden) {
+  const line = byId("shown");
+  const absent = Number(line.dataset.absent);
+  line.textContent = `${spelled(rows.length - hidden.all)} of ${spelled(rows.length)} checks shown.`;
+  if (hidden.all) {
+    const failing = hidden.failing ? spelled(hidden.failing) : "none";
+    add(line, "span", ` The filters hide ${spelled(hidden.all)}, of which ${failing} failed.`, hidden.failing ? "gap" : "");
+  }
+  if (absent) add(line, "span", ` ${spelled(absent)} more could not run here.`, "quiet");
+  byId("show-all").hidden = !hidden.all;
+}
+
+function cellButton(name) {
+  return [...byId("matrix").querySelectorAll("button")].find((button) => button.dataset.cell === name);
 }
 
 function fill(button, name, checks) {
@@ -154,7 +199,10 @@ function showCell(name) {
   byId("cell-title").textContent = name;
   byId("checks").replaceChildren();
   showMore();
-  if (!dialog.open) dialog.showModal();
+  if (dialog.open) return;
+  // Closing the dialog gives the focus back to where it was.
+  cellButton(name)?.focus({ preventScroll: true });
+  dialog.showModal();
 }
 
 function showMore() {
@@ -171,13 +219,15 @@ function showMore() {
     add(item, "span", " " + lists[row[OPS]].map((index) => texts[index]).join(", "), "quiet");
     for (const index of lists[row[DETAILS]]) add(item, "p", texts[index], "detail");
     for (const index of lists[row[LINKS]]) {
-      add(add(item, "p"), "a", texts[index].replace("-", " ")).href = `#${encodeURIComponent(texts[index])}`;
+      const line = add(item, "p");
+      add(line, "a", texts[index].replace("-", " ")).href = `#${new URLSearchParams({ open: texts[index] })}`;
+      if (summaries[index]) line.append(` ${summaries[index]}`);
     }
   }
   byId("more").hidden = list.children.length >= listed.length;
 }
 
-// To the nearest cell in that direction that has checks.
+// Moves the focus to the nearest cell with checks in the direction of an arrow key.
 function move(event) {
   const step = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] }[event.key];
   const from = event.target.closest("td");
