@@ -105,11 +105,11 @@ def compare(
 def marks_of(result: Result) -> Iterator[Mark]:
     """Yield a mark for each layer of each finding, also of those that only show after a remedy."""
     verdict = public_result(result).verdict
-    marks = {
-        Mark(_place(result), finding.kind.value, _cause(finding), layer)
-        for finding in (*verdict.findings, *verdict.behind)
-        for layer in finding.layers or [f"the output {finding.output}" if finding.output else ""]
-    }
+    marks = set()
+    for finding in (*verdict.findings, *verdict.behind):
+        output = f"the output {finding.output}" if finding.output else ""
+        for layer in finding.layers or [output]:
+            marks.add(Mark(_place(result), finding.kind.value, _cause(finding), layer))
     return (mark._replace(layer=_without_counters(mark.layer)) for mark in marks)
 
 
@@ -131,10 +131,11 @@ def _without_counters(layer: str) -> str:
     if not bracket:
         return layer
     *holders, name = path.split("/")
-    plain, operator = _COUNTER.sub("", name), kind.removesuffix(")")
+    plain = _COUNTER.sub("", name)
+    operator = kind.removesuffix(")")
     after_its_class = plain.replace("_", "") == operator.split(".")[-1].replace("_", "").lower()
     is_function = operator == "getitem" or ("." in operator and not operator.startswith("layers."))
-    names = [*(_COUNTER.sub("", each) for each in holders)]
+    names = [_COUNTER.sub("", each) for each in holders]
     names.append(plain if after_its_class or is_function else name)
     return f"{'/'.join(names)} ({kind}"
 

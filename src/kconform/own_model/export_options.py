@@ -44,7 +44,8 @@ def require_options(request: Request, outs: Sequence[Out]) -> None:
 
 def require_rows(request: Request, case: Case, outs: Sequence[Out], checker: Checker) -> None:
     """Raise InputError unless the user's rows can tell whether a quantized file is fit."""
-    flag, needed = f"--quantize {request.quantize}", request.accuracy.rows_needed
+    flag = f"--quantize {request.quantize}"
+    needed = request.accuracy.rows_needed
     if needed is None:
         raise InputError(
             f"no number of rows can show that a file from {flag} agrees on all that will come; "

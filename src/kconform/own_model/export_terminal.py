@@ -101,7 +101,8 @@ def _remedies(file: RightFile, extension: str) -> Iterator[str]:
             + brief(replace(file.avoided, after=None))[:300]
         )
     for name in dict.fromkeys(mend.remedy for mend in file.mends):
-        mends, remedy = [each for each in file.mends if each.remedy == name], REMEDIES[name]
+        mends = [each for each in file.mends if each.remedy == name]
+        remedy = REMEDIES[name]
         layers = list(dict.fromkeys(layer for mend in mends for layer in mend.layers))
         why = "a precaution against" if all(mend.precaution for mend in mends) else "avoids"
         where = f", in {some(layers)}" if layers else ""
@@ -144,7 +145,8 @@ def _blockers(done: ModelExport, file: Exported) -> Iterator[str]:
             yield f"log: {done.request.report_dir / 'findings' / cause / 'worker.log'}"
     if any(finding.kind is Kind.ACCURACY for finding in verdict.new):
         yield "--min-agreement and --max-error set what you accept"
-        request, int8 = done.request, replace(done.request, quantize="int8", integer_only=False)
+        request = done.request
+        int8 = replace(request, quantize="int8", integer_only=False)
         if request.quantize and not can_leave_floats(file.out.route, request):
             how = "without --integer-only" if request.integer_only else "on enough rows"
             if can_leave_floats(file.out.route, int8):

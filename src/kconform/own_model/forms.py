@@ -28,7 +28,9 @@ class FileForm:
     def flags(self) -> str:
         named = (("--from", self.after), ("--until", self.until))
         words = [word for flag, layers in named for layer in layers for word in (flag, layer)]
-        return shlex.join(words + ["--explicit-state"] * self.explicit_state)
+        if self.explicit_state:
+            words.append("--explicit-state")
+        return shlex.join(words)
 
     @property
     def arguments(self) -> list[str]:

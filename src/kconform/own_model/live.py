@@ -110,9 +110,11 @@ def _filled(tree: Any, arrays: Mapping[str, Array]) -> Any:
 
 def _outputs(model: Any, inputs: Any) -> list[Array]:
     def leaves(tree: Any) -> list[Any]:
-        items = [tree[key] for key in sorted(tree)] if isinstance(tree, Mapping) else tree
-        nested = isinstance(items, (list, tuple))
-        return [leaf for each in items for leaf in leaves(each)] if nested else [tree]
+        if isinstance(tree, Mapping):
+            return [leaf for key in sorted(tree) for leaf in leaves(tree[key])]
+        if isinstance(tree, (list, tuple)):
+            return [leaf for each in tree for leaf in leaves(each)]
+        return [tree]
 
     # Keras 3 is imported if it has made the model, and knows how to read its back end's tensors.
     read = sys.modules["keras"].ops.convert_to_numpy if backend_of(model) else np.asarray
@@ -131,7 +133,9 @@ def _differ(ours: Sequence[Array], theirs: Sequence[Array], share: float) -> boo
 def _lost_setting(ours: Sequence[Any], theirs: Sequence[Any]) -> str | None:
     """Return in words the first layer setting that differs after loading, if one does."""
     for (kind, before), (other, after) in zip(ours, theirs, strict=False):
-        for name, value in before.items() if kind == other else ():
+        if kind != other:
+            continue
+        for name, value in before.items():
             if after.get(name) != value:
                 return f"{kind}.{name} is {value}, and {after.get(name, 'missing')} after loading"
     return None

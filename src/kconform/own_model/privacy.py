@@ -61,6 +61,7 @@ def public_result(result: Result) -> Result:
 
 def public_explanation(explanation: Explanation) -> Explanation:
     finding, output = _finding(explanation.finding), explanation.output
-    # A script that works prints results of its own stand-ins.
-    output = output if explanation.script and finding.kind is not Kind.ERROR else _scrubbed(output)
+    # A script that runs without an error prints only the results of its own stand-ins.
+    if not explanation.script or finding.kind is Kind.ERROR:
+        output = _scrubbed(output)
     return replace(explanation, finding=finding, log=_scrubbed(explanation.log), output=output)

@@ -86,9 +86,8 @@ def baseline_verdict(checked: ModelCheck) -> str:
     if request.update_baseline:
         return f"wrote {request.baseline}: {counts}"
     changed = comparison.failures or comparison.fixed
-    return f"against {request.baseline}: {counts}" + (
-        "; --update-baseline records that" if changed else ""
-    )
+    advice = "; --update-baseline records that" if changed else ""
+    return f"against {request.baseline}: {counts}{advice}"
 
 
 def _table(results: Sequence[Result]) -> Table:
@@ -138,7 +137,8 @@ def _lines(checked: ModelCheck, result: Result) -> Iterator[str]:
 
 
 def remarks(verdict: Verdict) -> Iterator[str]:
-    yield from fitness_lines(verdict.fitness) if verdict.fitness else ()
+    if verdict.fitness:
+        yield from fitness_lines(verdict.fitness)
     yield from verdict.notes
 
 

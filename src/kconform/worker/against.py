@@ -85,10 +85,12 @@ def as_fed(
 ) -> list[Array]:
     """Convert arrays to the layout, dtypes and scales of the ports. Both are in the same order."""
     pairs = {p: slots[s] for s, p in bind_inputs(slots, ports).items()}
-    return [
-        convert(a.transpose(_TO_CHANNELS_FIRST) if _is_transposed(pairs[p], port) else a, port)
-        for p, (a, port) in enumerate(zip(arrays, ports, strict=True))
-    ]
+    fed = []
+    for place, (array, port) in enumerate(zip(arrays, ports, strict=True)):
+        if _is_transposed(pairs[place], port):
+            array = array.transpose(_TO_CHANNELS_FIRST)
+        fed.append(convert(array, port))
+    return fed
 
 
 def _as_the_twin_takes(array: Array, port: Port) -> Array:
@@ -153,7 +155,7 @@ def _sizes_taken(slot: Slot, port: Port, feed: Feed) -> list[int | None]:
     for axis, (low, high) in enumerate(port.bounds[0]):
         if not low <= fed[axis] <= high:
             # Rows are split into batches, for which the least size is the likeliest to divide them.
-            sizes[axis] = high if axis and fed[axis] > high else max(low, 1)
+            sizes[axis] = high if axis > 0 and fed[axis] > high else max(low, 1)
     return sizes
 
 

@@ -19,32 +19,32 @@ BACKEND = BACKENDS[os.environ.get(BACKEND_VARIABLE) or DEFAULT_BACKEND]
 
 
 @cache
-def _own() -> Any:
+def _tensors() -> Any:
     """Return the back end's `tensors` module."""
     return importlib.import_module(f"{BACKEND.module}.tensors")
 
 
 def as_tensor(value: Any) -> Any:
-    return _own().as_tensor(value)
+    return _tensors().as_tensor(value)
 
 
 def as_numpy(tensor: Any) -> Array:
-    array: Array = _own().as_numpy(tensor)
+    array: Array = _tensors().as_numpy(tensor)
     return array
 
 
 def spec(slot: Slot) -> Any:
     """Return what `model.export` takes as the description of an input."""
-    return _own().spec(slot)
+    return _tensors().spec(slot)
 
 
 def inference() -> AbstractContextManager[None]:
     """Return the scope for a call whose gradients nobody needs."""
-    scope: AbstractContextManager[None] = _own().inference()
+    scope: AbstractContextManager[None] = _tensors().inference()
     return scope
 
 
 def counting(work: Work) -> AbstractContextManager[Any]:
     """Return a scope within which the work of a model's calls is added to `work`."""
-    scope: AbstractContextManager[Any] = _own().counting(work)
+    scope: AbstractContextManager[Any] = _tensors().counting(work)
     return scope

@@ -46,8 +46,9 @@ from kconform.worker.work import Work
 
 #: Of many given batches, a bundle takes the first ones.
 _MOST_BATCHES = 8
-#: It takes up to this many probes. Each needs all the noisy runs, so their work is limited too.
-_MOST_PROBES, _PROBE_WORK = 8, Work(400, 2**20)
+_MOST_PROBES = 8
+#: Each probe needs all the noisy runs, so their work is limited too.
+_PROBE_WORK = Work(400, 2**20)
 
 
 def written(
@@ -91,9 +92,9 @@ def written(
 
 def _why_no_samples(reference: Reference, hidden: bool) -> str:
     why = str(reference.doubt or "the case sets CONVERT_ONLY")
-    return (
-        f"{why}, on inputs made up in place of yours; --include-data takes yours" if hidden else why
-    )
+    if hidden:
+        return f"{why}, on inputs made up in place of yours; --include-data takes yours"
+    return why
 
 
 def _write(
@@ -197,7 +198,8 @@ def _examples(reference: Reference, artifact: Artifact, verdict: Verdict) -> lis
     The list is empty unless every port of the file has a match in Keras, and no output is
     quantized.
     """
-    ports, slots = artifact.outputs or (), in_port_order(reference.inputs, artifact.inputs)
+    ports = artifact.outputs or ()
+    slots = in_port_order(reference.inputs, artifact.inputs)
     places = {name: place for place, name in enumerate(verdict.outputs)}
     matched = all(min(port.names) in places and not port.quantization for port in ports)
     if not (matched and len(slots) == len(artifact.inputs)):
@@ -205,10 +207,12 @@ def _examples(reference: Reference, artifact: Artifact, verdict: Verdict) -> lis
     examples: list[Example] = []
     for sample, taken in zip(reference.samples, taken_by(artifact.inputs, reference), strict=True):
         arrays = [sample.feed[slot.label] for slot in slots]
-        arrays = as_fed(reference.inputs, artifact.inputs, arrays) if artifact.adapts else arrays
+        if artifact.adapts:
+            arrays = as_fed(reference.inputs, artifact.inputs, arrays)
         fed = {port.names[0]: array for port, array in zip(artifact.inputs, arrays, strict=True)}
         given = {port.names[0]: sample.outputs[places[min(port.names)]].value for port in ports}
-        examples += [(fed, given)] if taken else []
+        if taken:
+            examples.append((fed, given))
     return examples
 
 

@@ -44,7 +44,8 @@ class Prepared:
                 before = _kept_or_built(case.with_changes(case.changes[:-1], case.as_exported))
                 whole_trace = before.trace(case.as_exported)
                 self.subject, trace = changed(before.subject, whole_trace, case, before.labels)
-            self._traces[case.as_exported], self.subject.scopes = trace, trace.layers
+            self._traces[case.as_exported] = trace
+            self.subject.scopes = trace.layers
         elif case.setup.probes and not (case.cuts or case.taps or case.generated):
             # The probes were found for these weights, and a script may build others each time.
             self.subject = _kept_or_built(case.with_probes(())).subject.probed(case)
@@ -79,7 +80,8 @@ class Prepared:
         return outputs.compute(self.subject, self.sensitivity)
 
     def _described(self) -> dict[str, Any]:
-        subject, (reference, layout) = self.subject, self.computed
+        subject = self.subject
+        reference, layout = self.computed
         form = facts.model_facts(subject.model, subject.inputs, reference.outputs, layout)
         return {
             "ops": list(facts.op_names(subject.model)),

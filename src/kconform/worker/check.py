@@ -67,14 +67,21 @@ def _checked(asked: Check, record: bool) -> Verdict:
     if record:
         emit("recipe", **recipe_for(prepared.subject))
     with tempfile.TemporaryDirectory() as folder:
-        options, recorded = dict(asked.route.options), set[str]() if record else None
-        place = Path(folder), emit, asked.device, recorded
-        job = Job(*place, subject=prepared.subject, options=options)
-        job = replace(job, calibrates=asked.route.calibrated)
+        job = Job(
+            Path(folder),
+            emit,
+            asked.device,
+            recorded=set() if record else None,
+            subject=prepared.subject,
+            options=dict(asked.route.options),
+            calibrates=asked.route.calibrated,
+            put_off_past=asked.put_off_past,
+        )
         if asked.route.writes:
             wanted, reference = delivery.demands(original, asked.route)
             emit("interface", **asdict(wanted))
-            job, drive = replace(job, wanted=wanted), delivery.anywhere(drive)
+            job = replace(job, wanted=wanted)
+            drive = delivery.anywhere(drive)
         try:
             if asked.search:
                 return _searched(reference, drive, job, asked)
@@ -112,7 +119,8 @@ def given_rows(case: dict[str, Any], calibrated: bool) -> list[int]:
     subject = prepare(Case.from_json(case)).subject
     if subject.made_up:
         return [0, 0]
-    batches, distinct = subject.batches, not subject.eager.stateful
+    batches = subject.batches
+    distinct = not subject.eager.stateful
     given = {id(batch.feed): batch.feed for batch in batches if batch.variation is None}
     total = sum(map(rows_in, given.values()))
     if calibrated and not any(batch.held_out for batch in batches):

@@ -35,4 +35,5 @@ def forget() -> bool:
     os.environ.update(first.environment)
     # A compiled module cannot be loaded anew, and NumPy's behaviour cannot be switched off again.
     compiled = any(not file.endswith(".py") for file in own.values())
-    return loading.keras_settings() == first.settings and not (compiled or hasattr(tf.Tensor, "T"))
+    numpy_behaviour = hasattr(tf.Tensor, "T")
+    return loading.keras_settings() == first.settings and not (compiled or numpy_behaviour)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from kconform.core.finding import Stage
+from kconform.core.fitness import Limits
 from kconform.core.interface import Interface
 from kconform.core.precision import FP32, Precision
 from kconform.core.reason import Unanswered, Why
@@ -158,7 +159,8 @@ class DeviceJob:
             return
         named = zip(inspect.signature(function).parameters, args, strict=False)
         literals = {name: v for name, v in named if name not in GIVEN | self.recorded}
-        prelude, variable = Prelude(), VARIABLES[function]
+        prelude = Prelude()
+        variable = VARIABLES[function]
         code = inlined(function, variable, literals, prelude)
         self.recorded.update((variable, function.__qualname__))
         step = RecordedStep(
@@ -178,6 +180,8 @@ class Job(DeviceJob):
     wanted: Interface = field(default_factory=lambda: Interface((), (), {}))
     #: Whether the route fixes the ranges of the activations from samples.
     calibrates: bool = False
+    #: The check's `put_off_past`.
+    put_off_past: Limits | None = None
     #: Whether the last batches are probes of a search, after the samples have passed.
     probing: bool = False
     #: Whether the model is a pack: several models converted as one. Its failure is no finding.

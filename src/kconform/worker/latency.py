@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from kconform.worker.server import progress
 
+#: After the second call, timing ends at this many calls, or this many seconds in all.
 _MOST_TIMED, _TIMED_SECONDS = 20, 0.1
 
 

@@ -42,13 +42,15 @@ def layer_namer(subject: Subject, outputs: Sequence[str | None]) -> Callable[[st
 
     def label(path: Sequence[tuple[str, str]]) -> str:
         # A cell is a part of its recurrent layer.
-        if path[1:] and path[-1][1].endswith("Cell"):
+        if len(path) > 1 and path[-1][1].endswith("Cell"):
             path = path[:-1]
         endings = _endings(path)
-        return f"{next((e for e in endings if counts[e] < 2), endings[-1])} ({path[-1][1]})"
+        shortest_unique = next((each for each in endings if counts[each] < 2), endings[-1])
+        return f"{shortest_unique} ({path[-1][1]})"
 
     def by_scopes(name: str) -> LayerPath:
-        path, scopes = LayerPath(), name.split("/")
+        path: LayerPath = ()
+        scopes = name.split("/")
         suffix = "_1" if f"{subject.owner.name}_1" in scopes else ""
         for scope in scopes[:-1]:
             path = children.get(path, {}).get(scope.removesuffix(suffix), path)
@@ -84,7 +86,8 @@ def _paths(layer: Any, path: LayerPath) -> Iterator[LayerPath]:
         # A Sequential model holds its layers a second time, in a Functional one.
         if isinstance(layer, keras.Sequential) and child is getattr(layer, "_functional", None):
             continue
-        yield (own := (*path, (child.name, op_name(child))))
+        own = (*path, (child.name, op_name(child)))
+        yield own
         yield from _paths(child, own)
 
 

@@ -76,10 +76,7 @@ def contents(case: dict[str, Any], as_exported: bool, patterns: list[Any]) -> di
             kinds = {op.type for op, _ in walk(trace.function.graph)}
             names |= kinds
             with changing():
-                wanted = map(_pattern, patterns)
-                found = [
-                    any(map(p.names, kinds)) and bool(locate(subject, trace, p)) for p in wanted
-                ]
+                found = found_in(subject, trace, kinds, map(_pattern, patterns))
     return {**description, "names": sorted(names), "found": found}
 
 

@@ -67,7 +67,9 @@ def with_placement(verdict: Verdict, artifact: Artifact) -> Verdict:
         return verdict
     placement = artifact.placement()
     if placement.used_device:
-        return replace(verdict, notes=(*verdict.notes, *filter(None, [placement.note])))
+        if not placement.note:
+            return verdict
+        return replace(verdict, notes=(*verdict.notes, placement.note))
     failed = {kind: status for kind, status in verdict.aspects.items() if status is Status.FAIL}
     reason = Reason.of(Why.FELL_BACK, placement.note or "the device did not take the model")
     return Verdict(verdict.findings, failed, reason, fitness=verdict.fitness)

@@ -47,7 +47,8 @@ def survey(cases: list[Any], patterns: list[Any]) -> list[Any]:
 
 
 def _surveyed(member: Prepared, patterns: Sequence[Any]) -> dict[str, Any] | None:
-    subject, (reference, _) = member.subject, member.computed
+    subject = member.subject
+    reference, _ = member.computed
     complete = len(reference.samples) == len(subject.batches)
     # Several runtimes fail on an output that has no elements.
     empty = any(not each.value.size for sample in reference.samples for each in sample.outputs)
@@ -174,7 +175,11 @@ class _SideBySide(keras.layers.Layer):  # type: ignore[misc]
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def call(self, inputs: Sequence[Any], **from_keras_2: Any) -> Any:
         rest = iter(inputs)
-        return _keyed([s.model(s.pack([*islice(rest, len(s.inputs))])) for s in self._subjects()])
+        outputs = []
+        for subject in self._subjects():
+            own = list(islice(rest, len(subject.inputs)))
+            outputs.append(subject.model(subject.pack(own)))
+        return _keyed(outputs)
 
     def compute_output_spec(self, inputs: Sequence[Any]) -> Any:
         ends = _keyed([subject.symbolic and subject.symbolic[1] for subject in self._subjects()])

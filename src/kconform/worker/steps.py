@@ -26,7 +26,8 @@ class Breakdown(Exception):
     def __init__(self, stage: Stage, error: BaseException) -> None:
         self.traceback = "".join(traceback.format_exception(error))
         error = _unwrapped(error)
-        text, exception = f"{summarize(error)} [in {origin(error)}]", type(error).__name__
+        text = f"{summarize(error)} [in {origin(error)}]"
+        exception = type(error).__name__
         self.finding = Finding(Kind.ERROR, stage, text, actual=text, exception=exception)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -37,10 +38,12 @@ class Breakdown(Exception):
 def _unwrapped(error: BaseException) -> BaseException:
     """Return the error behind any that the back end merely wraps around it."""
     inner = error.__cause__ or error.__context__
-    wraps = inner and any(
-        re.match(each, summarize(error).partition(": ")[2]) for each in BACKEND.wrappers
-    )
-    return _unwrapped(inner) if inner and wraps else error
+    if not inner or not BACKEND.wrappers:
+        return error
+    message = summarize(error).partition(": ")[2]
+    if any(re.match(each, message) for each in BACKEND.wrappers):
+        return _unwrapped(inner)
+    return error
 
 
 def gives(variable: str) -> Callable[[F], F]:
@@ -66,7 +69,9 @@ def step_key(*values: Any) -> Hashable:
     def key(value: Any) -> Any:
         if isinstance(value, Mapping):
             return Mapping, step_key(*value.items())
-        return type(value), step_key(*value) if isinstance(value, (list, tuple)) else value
+        if isinstance(value, (list, tuple)):
+            return type(value), step_key(*value)
+        return type(value), value
 
     return tuple(map(key, values))
 

@@ -95,9 +95,10 @@ def _key(member: zipfile.ZipInfo) -> str:
 def _what_else(path: Path) -> str | None:
     """Return in words what the path is, or None if it is a file of arrays."""
     start = first_bytes(path) if path.is_file() else b""
+    # These begin a zip archive, an .npy file and a pickle.
     if start and not start.startswith((b"PK", b"\x93", b"\x80")):
-        kind = (mimetypes.guess_type(path)[0] or "").split("/")[0]
-        kind = kind if b"\0" in start else "text"
+        media_type = mimetypes.guess_type(path)[0] or ""
+        kind = media_type.split("/")[0] if b"\0" in start else "text"
         kinds = {"image": "an image", "audio": "a sound", "video": "a video", "text": "a text file"}
         return kinds.get(kind, "no file of NumPy arrays")
     found = identify(path).format
@@ -105,14 +106,17 @@ def _what_else(path: Path) -> str | None:
 
 
 def _check(file: IO[bytes], size: int, path: Path) -> None:
-    first = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+    if npy.read_magic(file) == (1, 0):
+        shape, _, dtype = npy.read_array_header_1_0(file)
+    else:
+        shape, _, dtype = npy.read_array_header_2_0(file)
     if dtype.hasobject:
         raise InputError(
             f"{path} holds pickled objects, which kconform never opens; "
             "save plain arrays with np.savez(path, name=array)"
         )
-    _check_size(needed := math.prod(shape) * dtype.itemsize, path)
+    needed = math.prod(shape) * dtype.itemsize
+    _check_size(needed, path)
     if file.tell() + needed > size:
         raise truncated(path)
 

@@ -45,7 +45,8 @@ class Contents:
 
 def contents(file: File, pool: Pool) -> Contents | None:
     """Return what the file says about its model, or None if it holds no Keras model."""
-    op, inner = None, list[str]()
+    op = None
+    inner: list[str] = []
     if file.format is SAVED_MODEL:
         op, inner = saved_model_contents(file.path, pool)
     elif file.format not in _READERS:
@@ -72,7 +73,8 @@ def saved_model_contents(path: Path, pool: Pool) -> tuple[str | None, list[str]]
         )
     except WorkerLost as how:
         raise InputError(f"cannot read {path}: its reader {how}") from None
-    return found["op"] and f"the op {found['op']}", found["configs"]
+    op = f"the op {found['op']}" if found["op"] else None
+    return op, found["configs"]
 
 
 def refuse_code(path: Path, code: str | None) -> None:
@@ -86,8 +88,10 @@ def refuse_code(path: Path, code: str | None) -> None:
 def _parts(config: Any) -> Iterator[dict[str, Any]]:
     if isinstance(config, dict):
         yield config
-    if isinstance(config, (dict, list)):
-        for item in config.values() if isinstance(config, dict) else config:
+        for item in config.values():
+            yield from _parts(item)
+    elif isinstance(config, list):
+        for item in config:
             yield from _parts(item)
 
 
@@ -149,7 +153,8 @@ def _saved_model(path: Path) -> tuple[str, list[Any]]:
     if not (path / "keras_metadata.pb").is_file():
         return "2.", []
     text = (path / "keras_metadata.pb").read_bytes().decode(errors="replace")
-    configs, end = [], 0
+    configs = []
+    end = 0
     while (start := text.find('{"', end)) >= 0:
         config, end = json.JSONDecoder().raw_decode(text, start)
         configs.append(config)

@@ -22,14 +22,16 @@ def repaired(path: Path, staging: Path) -> Path:
 
     try:
         with zipfile.ZipFile(path) as archive:
-            config, joined = archive.read(_CONFIG), []
+            config = archive.read(_CONFIG)
+            joined = []
             if _WEIGHTS in archive.namelist():
                 with h5py.File(archive.open(_WEIGHTS), "r") as weights:
                     # On Windows, Keras 2 joins the names of a layer's groups with backslashes.
                     joined = [name for name in weights if "\\" in name]
             if not joined and _OLD_NAME not in config:
                 return path
-            archive.extractall(folder := staging / "repaired")
+            folder = staging / "repaired"
+            archive.extractall(folder)
     except (OSError, zipfile.BadZipFile, zlib.error) as error:
         require_room(str(error))
         raise truncated(path) from None

@@ -88,7 +88,7 @@ class _Folder:
         The consumer must fit, and its other operands must be constants.
         """
         users = self._users_of(chain[-1])
-        alone = len(self._users.get(chain[-1].outputs[0], ())) == 1 if users else False
+        alone = bool(users) and len(self._users.get(chain[-1].outputs[0], ())) == 1
         if alone and fits(users[0]) and len(self._variables(users[0])) == 1:
             chain.append(users[0])
             return True
@@ -110,7 +110,8 @@ class _Folder:
         core = chain[-1]
         kind, activation = self._kind(core), core.attrs.get("activation")
         if kind in _WEIGHTED and not activation:
-            self._extend(chain, _changes_layout if kind != "Dense" else lambda op: False)
+            if kind != "Dense":
+                self._extend(chain, _changes_layout)
             self._extend(chain, lambda op: _key(op) in ("add", "biasadd"))
             activation = _ACTIVATIONS[_key(chain[-1])] if self._extend(chain, _activates) else None
         elif _key(core) == "mul" and self._has_weights(core):
@@ -125,7 +126,7 @@ class _Folder:
         inputs = [s for op in chain for n in op.inputs if n not in inner for s in self._sources(n)]
         return GraphOp(
             core.name,
-            (kind and self._name(kind, core)) or core.op,
+            self._name(kind, core) if kind else core.op,
             inputs,
             chain[-1].outputs,
             bodies={name: folded(body, self._tensors) for name, body in core.bodies.items()},
@@ -174,10 +175,12 @@ class _Folder:
             parts.append("x".join(map(str, core.attrs["kernel"])))
         if max(core.attrs.get("strides") or [1]) > 1:
             parts.append("stride " + "x".join(map(str, dict.fromkeys(core.attrs["strides"]))))
-        parts += filter(None, [activation])
-        return (
-            f"{self._name(kind, core) if kind else core.op}({', '.join(parts)})" if parts else None
-        )
+        if activation:
+            parts.append(activation)
+        if not parts:
+            return None
+        name = self._name(kind, core) if kind else core.op
+        return f"{name}({', '.join(parts)})"
 
 
 def _changes_layout(op: GraphOp) -> bool:

@@ -68,9 +68,11 @@ def ordered(graph: ModelGraph) -> list[GraphOp]:
     for i, producers in enumerate(waiting):
         for producer in producers:
             users.setdefault(producer, []).append(i)
-    ready, order = [i for i, producers in enumerate(waiting) if not producers], []
+    ready = [i for i, producers in enumerate(waiting) if not producers]
+    order = []
     while ready:
-        order.append(done := heapq.heappop(ready))
+        done = heapq.heappop(ready)
+        order.append(done)
         for user in users.get(done, ()):
             waiting[user].remove(done)
             if not waiting[user]:

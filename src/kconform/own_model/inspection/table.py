@@ -65,8 +65,8 @@ def table(nodes: Sequence[Row], columns: Sequence[str] | None) -> str:
 
     If no columns are named, it has all of them, except columns of scales that would be empty.
     """
-    empty = (c for c in COLUMNS if c.endswith("scales") and not any(map(COLUMNS[c], nodes)))
-    columns = columns or sorted(set(COLUMNS).difference(empty), key=[*COLUMNS].index)
+    if not columns:
+        columns = [c for c in COLUMNS if not c.endswith("scales") or any(map(COLUMNS[c], nodes))]
     rows = [list(columns), *([printable(COLUMNS[c](node)) for c in columns] for node in nodes)]
     widths = [min(max(map(cell_len, cells)), _WIDEST) for cells in zip(*rows, strict=True)]
 

@@ -6,7 +6,7 @@ import ast
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ STAND_INS: dict[str, dict[str, str]] = {
     "tiny": {"f": "[1e-12, -1e-6, 1e-30]", "i": "[0, 1, 0]"},
     "nonfinite": {"f": "[np.nan, 1.0, np.inf, -2.0, -np.inf]", "i": "[255, 200, 3]"},
 }
+#: A stand-in with up to this many elements is written as a literal array.
+_MOST_SPELLED_OUT = 12
 _RANDOM_WEIGHTS = """\
 rng = np.random.default_rng(0)
 for w in model.weights:
@@ -75,7 +77,7 @@ class _CaseWriter:
         self._counts: Counter[str] = Counter()
         # What a cut added gets plainer names.
         taken = {slot.label for slot in subject.inputs}
-        free = (name for n in range(99) if (name := f"x{n or ''}") not in taken)
+        free = _free_names("x", taken)
         self._labels = {
             s.label: next(free) if s.label.startswith(ADDED) else s.label for s in subject.inputs
         }
@@ -104,7 +106,8 @@ class _CaseWriter:
             lines.append("import tensorflow as tf")
         package = "keras"
         if self._subject.case.keras == 2:
-            lines[0], package = "from tensorflow import keras", "tensorflow.keras"
+            lines[0] = "from tensorflow import keras"
+            package = "tensorflow.keras"
         if used:
             lines.append(f"from {package} import {', '.join(used)}")
         covered = {f"from {package} import {module}" for module in used}
@@ -115,7 +118,7 @@ class _CaseWriter:
 
     def _variable(self, stem: str) -> str:
         self._counts[stem] += 1
-        return f"{stem}{self._counts[stem] - 1 or ''}"
+        return _numbered(stem, self._counts[stem] - 1)
 
     def _build(self, weights: str) -> list[str]:
         subject, network, writer = self._subject, self._network, self._writer
@@ -141,7 +144,8 @@ class _CaseWriter:
                 chain.append(made)
                 expression = f"{made}({writer.arguments(call)})"
                 if self._gives_a_nest(call):
-                    expression = f"tf.nest.flatten({expression}){'' if call.results[1:] else '[0]'}"
+                    index = "" if len(call.results) > 1 else "[0]"
+                    expression = f"tf.nest.flatten({expression}){index}"
             for ref in call.results:
                 writer.variables[ref] = self._variable("y" if ref in ends else "h")
             lines.append(f"{', '.join(map(writer.value, call.results))} = {expression}")
@@ -175,13 +179,14 @@ class _CaseWriter:
         finally:
             self._subject.reset()
         flat = isinstance(made, (list, tuple)) and len(made) == len(call.results) > 1
-        return tf.nest.is_nested(made) and not (flat and not any(map(tf.nest.is_nested, made)))
+        unpacks = flat and not any(map(tf.nest.is_nested, made))
+        return tf.nest.is_nested(made) and not unpacks
 
     def _outputs(self) -> Any:
         outputs = self._network.outputs
         if not isinstance(outputs, dict):
             return outputs
-        free = (name for n in range(99) if (name := f"y{n or ''}") not in outputs)
+        free = _free_names("y", outputs)
         return {next(free) if key.startswith(ADDED) else key: v for key, v in outputs.items()}
 
     def _limit(self, arrays: list[Array]) -> None:
@@ -198,18 +203,31 @@ class _CaseWriter:
         if value.dtype.kind not in "biuf":
             raise NoSource(f"an input of {value.dtype}")
         if choice == "random":
-            draw = f"uniform(-2, 2, {value.shape})"
-            draw = draw if value.dtype.kind == "f" else f"integers(0, 2, {value.shape})"
+            if value.dtype.kind == "f":
+                draw = f"uniform(-2, 2, {value.shape})"
+            else:
+                draw = f"integers(0, 2, {value.shape})"
             return f'np.random.default_rng({number}).{draw}.astype("{value.dtype}")'
         pool = STAND_INS[choice]["f" if value.dtype.kind == "f" else "i"]
-        # Both values, so that a condition takes each side of a `where`.
-        pool = "[False, True, False]" if value.dtype == bool else pool
-        # Operands that differ, or a difference would be zero and a quotient one.
-        pool = f"np.roll({pool}, {-number})" if number else pool
+        if value.dtype == bool:
+            # Both values, so that a condition takes each side of a `where`.
+            pool = "[False, True, False]"
+        if number:
+            # The inputs must differ, or a difference would be zero and a quotient one.
+            pool = f"np.roll({pool}, {-number})"
         source = f'np.resize({pool}, {value.shape}).astype("{value.dtype}")'
-        if value.size > 12:
+        if value.size > _MOST_SPELLED_OUT:
             return source
         return array_source(eval(source, {"np": np}))
+
+
+def _numbered(stem: str, number: int) -> str:
+    return f"{stem}{number}" if number else stem
+
+
+def _free_names(stem: str, taken: Container[str]) -> Iterator[str]:
+    names = (_numbered(stem, number) for number in range(99))
+    return (name for name in names if name not in taken)
 
 
 def _declaration(slot: Slot, name: str) -> str:

@@ -59,8 +59,10 @@ class ExpressionWriter:
             return quoted(value)
         if isinstance(value, float) and not math.isfinite(value):
             return f'float("{value}")'
-        if value is None or value is Ellipsis or isinstance(value, (bool, int, float)):
-            return "..." if value is Ellipsis else str(value)
+        if value is Ellipsis:
+            return "..."
+        if value is None or isinstance(value, (bool, int, float)):
+            return str(value)
         if isinstance(value, Mapping):
             return self._serialized(value) if "class_name" in value else self._dict(value)
         if self._private and _is_data(value):
@@ -110,7 +112,9 @@ class ExpressionWriter:
             raise NoSource(f"{cls.__name__}: {error}") from None
         if self._private and (words := config.get("vocabulary")) is not None:
             config["vocabulary"] = _other_words(words)
-        return f"{maker}({self._keywords(config | ({'name': name} if name else {}))})"
+        if name:
+            config["name"] = name
+        return f"{maker}({self._keywords(config)})"
 
     def _maker(self, cls: type) -> str:
         if cls.__module__.split(".")[0] in ("keras", "tf_keras"):
@@ -237,7 +241,8 @@ def _needed(layer: Any) -> dict[str, Any]:
             same = repr(essence(type(layer).from_config(dict(rest)).get_config())) == whole
         except Exception:
             same = False
-        needed = rest if same else needed
+        if same:
+            needed = rest
     return needed
 
 

@@ -32,7 +32,8 @@ def recipe_for(subject: Subject) -> dict[str, Any]:
         return writer.value(subject.pack(refs))
 
     labels = [writer.value(slot.label) for slot in subject.inputs]
-    pairs, spec = list(zip(subject.inputs, labels, strict=True)), BACKEND.script_spec.format
+    pairs = list(zip(subject.inputs, labels, strict=True))
+    spec = BACKEND.script_spec.format
     own = (name for name, item in subject.custom_objects.items() if isinstance(item, type))
     return {
         "specs": nest([spec(shape=tuple(s.shape or ()), dtype=s.dtype, name=n) for s, n in pairs]),
@@ -69,7 +70,8 @@ def _inputs(subject: Subject, writer: ExpressionWriter) -> str:
     origin = f"np.load({writer.value(path)})" if path else "inputs()"
 
     def one(name: str) -> str:
-        value, key = first[name], name if name in given else "arr_0"
+        value = first[name]
+        key = name if name in given else "arr_0"
         if key not in given:
             low, high = (-2, 2) if value.dtype.kind == "f" else (0, 2)
             made = f"np.random.default_rng(0).uniform({low}, {high}, {value.shape})"
@@ -81,10 +83,12 @@ def _inputs(subject: Subject, writer: ExpressionWriter) -> str:
         rows = f"{subject.first_row}:{subject.first_row + len(value)}"
         return f'np.array({source}[{rows}], "{value.dtype}")'
 
-    if not path and all(
-        isinstance(value := given.get(name), np.ndarray)
-        and (value.dtype, value.shape) == (first[name].dtype, first[name].shape)
-        for name in first
-    ):
+    def is_as_given(name: str) -> bool:
+        value = given.get(name)
+        if not isinstance(value, np.ndarray):
+            return False
+        return bool(value.dtype == first[name].dtype and value.shape == first[name].shape)
+
+    if not path and all(map(is_as_given, first)):
         return origin
     return "{" + ", ".join(f"{quoted(name)}: {one(name)}" for name in first) + "}"

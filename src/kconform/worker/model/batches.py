@@ -148,17 +148,19 @@ def _search(
 
     With `record`, each batch that is tried gets its `shifts`.
     """
-    first, originals = batches[0], [np.array(weight.numpy()) for weight in weights]
+    first = batches[0]
+    originals = [np.array(weight.numpy()) for weight in weights]
     plain = model.outputs(first.feed) or []
     hidden = {index for index, value in enumerate(plain) if value.size}
 
     def shifts(feed: Feed, change: Callable[[Array, Any], Array], seed: int) -> dict[int, Array]:
         """Return how far each output moves when `change` is applied to the weights."""
-        before, rng = model.outputs(feed), np.random.default_rng(seed)
+        before = model.outputs(feed)
+        rng = np.random.default_rng(seed)
         try:
             for weight, value in zip(weights, originals, strict=True):
                 weight.assign(change(value, rng).astype(value.dtype))
-            after = before and model.outputs(feed, keep=False)
+            after = model.outputs(feed, keep=False) if before else None
         finally:
             for weight, value in zip(weights, originals, strict=True):
                 weight.assign(value)
@@ -167,7 +169,8 @@ def _search(
 
     def shown(batch: Batch) -> set[int]:
         """Return the hidden outputs in which this batch clearly shows the planted error."""
-        moved, values = shifts(batch.feed, _nudged, 0), model.outputs(batch.feed) or []
+        moved = shifts(batch.feed, _nudged, 0)
+        values = model.outputs(batch.feed) or []
         if record:
             batch.shifts = moved
         return {index for index in hidden & set(moved) if is_clear(values[index], moved[index])}
@@ -176,9 +179,10 @@ def _search(
     # part of one large batch.
     small = sum(value.size for value in originals) <= LARGE
     divided = record and small and any(batch.held_out for batch in batches)
-    tried = set(hidden)
+    tries_all = divided and bool(hidden)
     for batch in batches[:_MOST_PROBED]:
-        hidden -= shown(batch) if hidden or (tried and divided) else set()
+        if hidden or tries_all:
+            hidden -= shown(batch)
     covered = _covered(model, plain, hidden)
     hidden -= covered
     # An output that even other weights leave as it is has nothing to hide.
@@ -195,8 +199,9 @@ def _search(
             if gained:
                 found.append(batch)
             hidden -= gained
-    for batch in (*batches, *found) if record else ():
-        batch.shifts = {i: s for i, s in batch.shifts.items() if s.size and i not in exempt}
+    if record:
+        for batch in (*batches, *found):
+            batch.shifts = {i: s for i, s in batch.shifts.items() if s.size and i not in exempt}
     return found
 
 

@@ -79,13 +79,16 @@ def _pruned(outputs: Any, made: set[Ref]) -> Any:
     if isinstance(outputs, Ref):
         return outputs if outputs in made else None
     if isinstance(outputs, Mapping):
-        return {key: kept for key, item in outputs.items() if (kept := _pruned(item, made))} or None
-    return [kept for item in outputs or () if (kept := _pruned(item, made))] or None
+        by_key = {key: _pruned(item, made) for key, item in outputs.items()}
+        return {key: item for key, item in by_key.items() if item} or None
+    items = [_pruned(item, made) for item in outputs or ()]
+    return [item for item in items if item] or None
 
 
 def rebuilt(calls: Sequence[Call], names: Mapping[Ref, str], outputs: Any) -> tuple[Any, list[Ref]]:
     """Return a model of the calls that the outputs need, and the named tensors that it takes."""
-    wanted, needed = set(refs_in(outputs)), []
+    wanted = set(refs_in(outputs))
+    needed = []
     for call in reversed(calls):
         if wanted.intersection(call.results):
             needed.append(call)

@@ -100,14 +100,16 @@ class EagerModel:
         if id(feed) not in self._returned:
             self._returned[id(feed)] = feed, self._attempt(feed)
             self.reset()
-        if isinstance(returned := self._returned[id(feed)][1], Exception):
+        _, returned = self._returned[id(feed)]
+        if isinstance(returned, Exception):
             raise returned
         return returned
 
     def outputs(self, feed: Feed, keep: bool = True) -> list[Array] | None:
         """Return the flat outputs of a call from the initial state, or None if Keras raises."""
         try:
-            return interface.flatten((self.first_call if keep else self.call)(feed)[0])
+            outputs, _ = self.first_call(feed) if keep else self.call(feed)
+            return interface.flatten(outputs)
         except MemoryError:
             raise
         except Exception:
@@ -136,9 +138,8 @@ def changeable(model: Any) -> list[Any]:
     layers = list(model._flatten_layers())
     norms = (layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization))
     # There are many of these, and they change only in training.
-    steady = {id(w) for owner in norms for w in owner.weights} | set(
-        map(id, model.trainable_weights)
-    )
+    steady = {id(weight) for owner in norms for weight in owner.weights}
+    steady.update(map(id, model.trainable_weights))
     variables = list(model.non_trainable_variables)
     # Keras lists neither the states of an RNN nor a layer's own tf.Variables among them.
     for layer in layers:

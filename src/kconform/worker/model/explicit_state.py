@@ -44,7 +44,9 @@ class _Piece:
     def _moved(self, value: Any, move: Callable[[Any, Any], Any]) -> Any:
         if not self.start.any():
             return value
-        return (tf.math.logical_xor if self.start.dtype == bool else move)(value, self.start)
+        if self.start.dtype == bool:
+            return tf.math.logical_xor(value, self.start)
+        return move(value, self.start)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +99,9 @@ class _Step:
 
 def state_pairs(case: Case, inputs: Iterable[str], outputs: Container[str]) -> dict[str, str]:
     """Return the output that belongs to each of these inputs that is explicit state."""
-    nexts = {name: _next_of(name) for name in inputs if case.setup.explicit_state}
-    return {name: output for name, output in nexts.items() if output in outputs}
+    if not case.setup.explicit_state:
+        return {}
+    return {name: _next_of(name) for name in inputs if _next_of(name) in outputs}
 
 
 def _next_of(state: str) -> str:
@@ -126,8 +129,9 @@ def made_explicit(
     variables = [v for v in written_variables(trace, step.specs) if "seed" not in v.name]
     if not variables:
         raise InputError(f"{start} finds no state: no call of this model writes a variable")
-    for variable in (each for each in variables if each.dtype == tf.string):
-        raise InputError(f"{start} takes no text as state, and {variable.name!r} is text")
+    for variable in variables:
+        if variable.dtype == tf.string:
+            raise InputError(f"{start} takes no text as state, and {variable.name!r} is text")
     pieces = list(_pieces(model, variables, [slot.label for slot in slots]))
     step = _Step(model, slots, pack, pieces)
     outputs, feeds = _stream(case, step, frames, more)
@@ -207,7 +211,8 @@ def _require_kept(
     """
     if not (piece.variable.dtype.is_floating and piece.start.any()):
         return
-    true, back = np.array(values, np.float64), np.array(piece.absolute(np.array(stored)))
+    true = np.array(values, np.float64)
+    back = np.array(piece.absolute(np.array(stored)))
     finite = np.isfinite(true)
     allowed = _MOST_LOST * np.where(finite, np.abs(true), 0).max(axis=0)
     with np.errstate(invalid="ignore"):

@@ -184,6 +184,10 @@ def model_facts(
     layers = list(model._flatten_layers(include_self=False))
     models = [each for each in (model, *layers) if isinstance(each, keras.Model)]
     held = [id(layer) for each in models for layer in each.layers if layer.weights]
+    if tensors:
+        input_layout = interface.layout(tensors[0])
+    else:
+        input_layout = "dict" if len(inputs) > 1 else "single"
     names = [slot.promised[0] for slot in outputs if slot.promised]
     taken = {slot.promised[-1] if slot.promised else slot.label for slot in inputs}
     return {
@@ -193,7 +197,7 @@ def model_facts(
         "weights": bool(model.weights),
         "recurrent": any(isinstance(layer, keras.layers.RNN) for layer in layers),
         "penalties": any(getattr(layer, "activity_regularizer", None) for layer in layers),
-        "inputs": interface.layout(tensors[0]) if tensors else ("single", "dict")[len(inputs) > 1],
+        "inputs": input_layout,
         "outputs": layout,
         "over_ten_outputs": len(outputs) > 10,
         "dynamic": any(None in (slot.shape or ()) for slot in inputs),

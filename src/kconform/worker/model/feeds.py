@@ -69,7 +69,9 @@ def fitted(
         feed = dict(zip(names, feed.values(), strict=True))
     if sorted(feed) != sorted(names):
         example = next((key for key in feed if key.lower().startswith("x")), "KEY")
-        choose = f", or choose one, as {origin}:{example}" * (from_a_file and len(names) == 1)
+        choose = ""
+        if from_a_file and len(names) == 1:
+            choose = f", or choose one, as {origin}:{example}"
         raise InputError(
             f"{origin} gives {list(feed)}, but the model takes {names}; "
             f"key the arrays by those names{choose}"
@@ -115,7 +117,8 @@ def _with_batch(value: Array, slot: Slot) -> Array:
 
 def _batches(start: str, given: Sequence[int], rows: Array, slot: Slot) -> list[Any]:
     """Return for each call the index that selects its rows. Raise InputError for a wrong shape."""
-    shape, sizes, parts = tuple(slot.shape or ()), rows.shape, list[Any]([...])
+    shape, sizes = tuple(slot.shape or ()), rows.shape
+    parts: list[Any] = [...]
     if shape and shape[0] and rows.ndim and len(rows) and len(rows) % shape[0] == 0:
         parts = [slice(at, at + shape[0]) for at in range(0, len(rows), shape[0])]
         sizes = (shape[0], *sizes[1:])

@@ -28,14 +28,19 @@ def half_held_out(batches: Sequence[Batch], stream: bool) -> list[Batch]:
     Of a stream that is the second half. Otherwise it is one batch of each pair, in the order of
     Thue and Morse, which no period in the rows falls in with.
     """
-    count, sizes = len(batches), [rows_in(batch.feed) for batch in batches]
+    count = len(batches)
+    sizes = [rows_in(batch.feed) for batch in batches]
     if count < 2 or sum(sizes) < LEAST_ROWS:
         return list(batches)
-    held = [n >= count // 2 if stream else n.bit_count() % 2 == 1 for n in range(count)]
-    if not stream and count % 2:
-        held[-1] = True
-    elif not stream and sizes[-1] < sizes[-2] and count > 2:
-        held[-2:] = True, False
+    if stream:
+        held = [n >= count // 2 for n in range(count)]
+    else:
+        held = [n.bit_count() % 2 == 1 for n in range(count)]
+        if count % 2:
+            held[-1] = True
+        elif sizes[-1] < sizes[-2] and count > 2:
+            # With the short last batch among them, the held-out rows would be under half.
+            held[-2:] = True, False
     return [replace(batch, held_out=each) for batch, each in zip(batches, held, strict=True)]
 
 
@@ -64,6 +69,8 @@ def counted_rows(batches: Sequence[Batch], calibrated: bool, distinct: bool) -> 
             met.add(digest)
         return new
 
-    for number in given.keys() - held if held else ():
-        new_rows(given[number].feed)
+    if held:
+        # A held-out copy of a calibration row is not unseen, so those rows are met first.
+        for number in given.keys() - held:
+            new_rows(given[number].feed)
     return {number: new_rows(given[number].feed) for number in held or given}

@@ -28,14 +28,16 @@ def from_folder(folder: str, slots: Sequence[Slot], ranges: Domain, converter: A
     slots, and gets RGB images in the size of the first.
     """
     shape = tuple(slots[0].shape or ()) if slots else (None, None, None, 3)
-    first = len(shape) == 4 and shape[1] in _CHANNELS and shape[3] not in _CHANNELS
-    if len(slots) > 1 or not (first or len(shape) == 3 or shape[3:] in [(n,) for n in _CHANNELS]):
+    channels_last = len(shape) == 4 and shape[3] in _CHANNELS
+    channels_first = len(shape) == 4 and shape[1] in _CHANNELS and not channels_last
+    if len(slots) > 1 or not (channels_first or channels_last or len(shape) == 3):
         taken = {slot.label: slot.shape for slot in slots}
         raise InputError(f"{folder} gives one input of images, but the model takes {taken}")
-    channels = 1 if len(shape) == 3 else shape[1 if first else 3]
+    channel_axis = 1 if channels_first else 3
+    channels = 1 if len(shape) == 3 else shape[channel_axis]
     paths = images_in(Path(folder))
     own = _decoded(paths[0], channels).shape
-    size = [n or own[axis] for axis, n in enumerate(shape[2:] if first else shape[1:3])]
+    size = [n or own[axis] for axis, n in enumerate(shape[2:] if channels_first else shape[1:3])]
     low, high = pixel_range(ranges)
     dtype = np.dtype(np.uint8 if (low, high) == _PIXELS and not converter else np.float32)
     full = (len(paths), *size, channels or 3)
@@ -53,7 +55,7 @@ def from_folder(folder: str, slots: Sequence[Slot], ranges: Domain, converter: A
         else:
             images[number] = low + np.round(tf.image.resize(pixels, size)) * ((high - low) / 255)
     images = images[..., 0] if len(shape) == 3 else images
-    return {"arr_0": images.transpose(0, 3, 1, 2) if first else images}
+    return {"arr_0": images.transpose(0, 3, 1, 2) if channels_first else images}
 
 
 def pixel_range(ranges: Domain) -> Range:

@@ -105,7 +105,9 @@ def output_slots(tree: Any, tensors: Any = None) -> list[Slot]:
     claims = [_claim(path, layer) for (path, _), layer in zip(found, layers, strict=True)]
     # A dict key outranks a layer's name. Else a name that two outputs share identifies neither.
     keys = [path[-1] if path and isinstance(path[-1], str) else None for path, _ in found]
-    claims = [c if key or c not in keys else None for c, key in zip(claims, keys, strict=True)]
+    claims = [
+        claim if key or claim not in keys else None for claim, key in zip(claims, keys, strict=True)
+    ]
     shared = {name for name, count in Counter(claims).items() if count > 1}
     slots = []
     for (path, tensor), layer, claim in zip(found, layers, claims, strict=True):

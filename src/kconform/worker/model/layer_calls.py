@@ -45,4 +45,5 @@ def in_place(calls: Sequence[NewCall], method: str = "call") -> Iterator[None]:
     finally:
         for attributes, old in own:
             del attributes[method]
-            attributes.update({method: old} if old else {})
+            if old:
+                attributes[method] = old

@@ -143,7 +143,8 @@ def first_state() -> ProcessState:
 
 def keras_settings() -> tuple[object, ...]:
     """Return the global settings that `clear_session` leaves as they are."""
-    backend, eager = keras.backend, (tf.executing_eagerly(), tf.config.functions_run_eagerly())
+    backend = keras.backend
+    eager = tf.executing_eagerly(), tf.config.functions_run_eagerly()
     return backend.floatx(), backend.epsilon(), backend.image_data_format(), *eager
 
 

@@ -35,7 +35,8 @@ def suitable(case: Case, slots: Sequence[Slot], network: Network | None, seed: i
         _vocabulary(slot, _readers(network, ref, (*_TRANSPARENT, *_SELECTING, "Concatenate")))
         for slot, ref in zip(slots, refs, strict=True)
     ]
-    rows, feed = _rows(slots, pools), {}
+    rows = _rows(slots, pools)
+    feed = {}
     for slot, ref, pool in zip(slots, refs, pools, strict=True):
         if not any(kind in str(slot.dtype) for kind in ("bool", "int", "float", "string")):
             raise InputError(f"{label(case)}: give the inputs; {slot.label!r} is {slot.dtype}")
@@ -43,8 +44,9 @@ def suitable(case: Case, slots: Sequence[Slot], network: Network | None, seed: i
         if pool:
             values = np.resize(rng.permutation(np.array(pool, object)), sizes)
         else:
-            near, far = (_readers(network, ref, _TRANSPARENT + more) for more in ((), _SELECTING))
-            values = _drawn(slot, sizes, near, _tables(far), rng)
+            of_the_whole = _readers(network, ref, _TRANSPARENT)
+            of_any_part = _readers(network, ref, _TRANSPARENT + _SELECTING)
+            values = _drawn(slot, sizes, of_the_whole, _tables(of_any_part), rng)
         feed[slot.label] = np.asarray(values).astype(tf.as_dtype(slot.dtype).as_numpy_dtype)
     return feed
 
@@ -62,8 +64,9 @@ def _vocabulary(slot: Slot, readers: Sequence[Any]) -> list[Any]:
             pool += range(layer.vocabulary_size())
         elif kind == ("StringLookup" if text else "IntegerLookup"):
             known = layer.get_vocabulary(include_special_tokens=False)
-            pool += [*known, "unknown" if text else max(known, default=0) + 1]
-            pool = pool if layer.num_oov_indices else pool[:-1]
+            pool.extend(known)
+            if layer.num_oov_indices:
+                pool.append("unknown" if text else max(known, default=0) + 1)
         elif kind == "Discretization" and not text and (edges := list(layer.bin_boundaries or ())):
             pool += [edges[0] - 1, *np.convolve(edges, [0.5, 0.5])[1:-1], edges[-1] + 1]
         elif kind == "Hashing":
@@ -90,13 +93,17 @@ def _rows(slots: Sequence[Slot], pools: Sequence[Sequence[Any]]) -> int | None:
 def _sizes(slot: Slot) -> list[int]:
     shape = slot.shape or ()
     inner = _SIDE if len(shape) == 4 else _LENGTH
-    return [(inner if axis else _BATCH) if n is None else n for axis, n in enumerate(shape)]
+    usual = [inner if axis else _BATCH for axis in range(len(shape))]
+    return [usual[axis] if size is None else size for axis, size in enumerate(shape)]
 
 
 def _readers(network: Network | None, source: Ref, transparent: tuple[str, ...]) -> list[Any]:
     """Return the first layers that interpret an input, with the layers inside them."""
-    carriers, readers = {source}, []
-    for call in network.calls if network else ():
+    if network is None:
+        return []
+    carriers = {source}
+    readers = []
+    for call in network.calls:
         if carriers.intersection(call.operands):
             if type(call.operation).__name__.startswith(transparent):
                 carriers.update(call.results)

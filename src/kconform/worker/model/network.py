@@ -78,7 +78,8 @@ def mapped(tree: Any, kind: type | Callable[[Any], bool], change: Callable[[Any]
 
     `kind` selects them. It is their type, or a function that tests for them.
     """
-    if isinstance(tree, kind) if isinstance(kind, type) else kind(tree):
+    selected = isinstance(tree, kind) if isinstance(kind, type) else kind(tree)
+    if selected:
         return change(tree)
     if isinstance(tree, Mapping):
         return {key: mapped(item, kind, change) for key, item in tree.items()}
@@ -152,7 +153,8 @@ def _can_inline(operation: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     if tensors is None or len(args) != 1 or refs_in(kwargs):
         return False
     given, taken = (dict(interface.leaves(tree)) for tree in (args[0], tensors[0]))
-    return (len(given) == 1 == len(taken) or given.keys() == taken.keys()) and all(
+    same_structure = len(given) == 1 == len(taken) or given.keys() == taken.keys()
+    return same_structure and all(
         isinstance(a, Ref) and (a.dtype, len(a.shape)) == (interface.dtype_name(b), len(b.shape))
         for a, b in zip(given.values(), taken.values(), strict=True)
     )

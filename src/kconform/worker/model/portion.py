@@ -38,7 +38,8 @@ def portion(
         raise InputError(f"{label}: no layer is left to read {unread[0]!r}, which --from names")
     whole = EagerModel(model, dict)
     taken = {ref: name for ref, name in names.items() if ref in read}
-    fed, expected = list[Feed](), []
+    fed: list[Feed] = []
+    expected = []
     for feed in feeds:
         progress()
         with loading.blamed_on(case, "calling the model"):
@@ -53,7 +54,8 @@ def portion(
 
 def _results(case: Case, network: Network, flag: str, layers: Sequence[str]) -> dict[Ref, str]:
     """Return the results of those layers, each with its name in the file."""
-    calls, named = (*network.calls, *network.models), dict[Ref, str]()
+    calls = (*network.calls, *network.models)
+    named: dict[Ref, str] = {}
     for layer in layers:
         found = [call for call in calls if call.operation.name == layer]
         start = f"{loading.label(case)}: {flag} {layer}"
@@ -70,7 +72,8 @@ def _results(case: Case, network: Network, flag: str, layers: Sequence[str]) -> 
 
 
 def _needed(network: Network, starts: Collection[Ref], outputs: Sequence[Ref]) -> list[Call]:
-    wanted, needed = set(outputs) - set(starts), []
+    wanted = set(outputs) - set(starts)
+    needed = []
     for call in reversed(network.calls):
         if wanted.intersection(call.results):
             needed.append(call)
@@ -113,7 +116,8 @@ def ways_around(model: Any, blockers: Collection[str]) -> Iterator[tuple[list[st
     made_by = {ref: call for call in network.calls for ref in call.results}
     behind = {ref for call in blocking for ref in call.results}
     for call in network.calls:
-        behind.update(call.results if behind.intersection(call.operands) else ())
+        if behind.intersection(call.operands):
+            behind.update(call.results)
     outputs = interface.flatten(network.outputs)
     read = [ref for call in blocking for ref in call.operands]
     before = [ref for ref in (*outputs, *read) if ref in made_by and ref not in behind]

@@ -33,7 +33,8 @@ def sole_input(case: Case, slots: Sequence[Slot]) -> str:
 
 def given_ranges(case: Case, slots: Sequence[Slot]) -> Domain:
     """Return what `--range` sets, within each input's dtype."""
-    by_label, ranges = {slot.label: slot for slot in slots}, dict[str, Range]()
+    by_label = {slot.label: slot for slot in slots}
+    ranges: dict[str, Range] = {}
     for name, low, high in case.setup.ranges:
         name = name or sole_input(case, slots)
         if name not in by_label:

@@ -23,6 +23,8 @@ from kconform.worker.server import progress
 
 #: A round climbs the gradient from new inputs, in steps that grow by this factor.
 _STEPS, _GROWTH = 24, 1.25
+#: The size of the first step, as a share of the input's standard deviation.
+_FIRST_STEP = 0.05
 _MOST_ROUNDS, _MOST_IDLE_ROUNDS = 128, 4
 #: The calls of a deep model are slow, so all rounds together read only this many weights.
 _MOST_READS = 20_000
@@ -44,18 +46,21 @@ def reaching(
     model: EagerModel, batches: Sequence[Batch], slots: Sequence[Slot], ranges: Domain
 ) -> Reached:
     """Return further batches that reach the classes, labels and clamps that these ones miss."""
-    first, unreached = batches[0], dict[Goal, Array]()
+    first = batches[0]
+    unreached: dict[Goal, Array] = {}
     shapes: dict[str, tuple[int, ...]]
     for batch in batches:
         for goal, margin in _margins(model, batch.feed).items():
             unreached[goal] = unreached.get(goal, np.array(True)) & ~(np.array(margin) >= 0)
-    dynamic, found = dynamic_batches(slots), []
+    dynamic = dynamic_batches(slots)
     row = sum(first.feed[name][:1].size for name in dynamic)
     rows = min(_MOST_ROWS, max(2, _MOST_ELEMENTS // max(1, row)))
     shapes = {n: (rows, *v.shape[1:]) if n in dynamic else v.shape for n, v in first.feed.items()}
     shapes = {name: shape for name, shape in shapes.items() if shape and all(shape)}
     rounds = min(_MOST_ROUNDS, max(2, _MOST_READS // (_STEPS * max(1, len(model.weights)))))
-    at_once, idle = _count(unreached), 0
+    found = []
+    at_once = _count(unreached)
+    idle = 0
     for seed in range(rounds):
         if not _count(unreached) or idle == _MOST_IDLE_ROUNDS:
             break
@@ -64,10 +69,12 @@ def reaching(
         if _count(left) < _count(unreached):
             where = " with inputs that reach more of its classes, labels and clamps"
             found.append(first.varied(Variation(variations.replaced, (feed,), where)))
-            unreached, idle = dict(left), 0
+            unreached = dict(left)
+            idle = 0
         else:
             # Goals can be in each other's way, so aim at fewer at once.
-            at_once, idle = max(1, min(at_once, _count(unreached)) // 8), idle + 1
+            at_once = max(1, min(at_once, _count(unreached)) // 8)
+            idle += 1
     return Reached(found, _in_words(unreached))
 
 
@@ -89,7 +96,8 @@ def _climbed(
 
     Return the best feed on the way, and the units that it leaves unreached.
     """
-    feed, best = start, (start, unreached)
+    feed = start
+    best = start, unreached
     sizes = {name: float(value.std()) or 1.0 for name, value in start.items() if _moves(value)}
     for step in range(_STEPS):
         floats = {name: tf.constant(feed[name]) for name in sizes}
@@ -109,7 +117,7 @@ def _climbed(
             break
         moved = dict(feed)
         for name, slope in slopes.items():
-            further = feed[name] + 0.05 * sizes[name] * _GROWTH**step * np.sign(slope)
+            further = feed[name] + _FIRST_STEP * sizes[name] * _GROWTH**step * np.sign(slope)
             low, high = ranges.get(name, (-LARGEST_HALF, LARGEST_HALF))
             low, high = min(low, start[name].min()), max(high, start[name].max())
             moved[name] = np.asarray(np.clip(further, low, high), feed[name].dtype)
@@ -153,5 +161,5 @@ def _in_words(unreached: Units) -> str | None:
         elif units.any():
             parts.append(f"{units.sum()} of the {units.size} {goal.kind} of output {goal.place}")
     parts = list(dict.fromkeys(parts))
-    more = f" and {len(parts) - 3} more" if parts[3:] else ""
+    more = f" and {len(parts) - 3} more" if len(parts) > 3 else ""
     return f"none that was tried reaches {', '.join(parts[:3])}{more}" if parts else None

@@ -37,13 +37,13 @@ def _arrays(path: str, key: str | None, version: tuple[int, int]) -> Feed:
         return {"arr_0": np.load(path, "r" if version[1] > LARGE else None)}
     with np.load(path) as archive, zipfile.ZipFile(path) as zipped_file:
         members = zip(archive.files, zipped_file.infolist(), strict=True)
-        return {
-            "arr_0" if key else name: _mapped(path, member)
-            if member.compress_type == zipfile.ZIP_STORED and member.file_size > LARGE
-            else archive[name]
-            for name, member in members
-            if key in (None, name)
-        }
+        arrays = {}
+        for name, member in members:
+            if key in (None, name):
+                on_disk = member.compress_type == zipfile.ZIP_STORED and member.file_size > LARGE
+                array = _mapped(path, member) if on_disk else archive[name]
+                arrays["arr_0" if key else name] = array
+        return arrays
 
 
 def _mapped(path: str, member: zipfile.ZipInfo) -> Array:
@@ -51,9 +51,10 @@ def _mapped(path: str, member: zipfile.ZipInfo) -> Array:
     with Path(path).open("rb") as file:
         file.seek(member.header_offset)
         file.seek(sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))), 1)
-        first = npy.read_magic(file) == (1, 0)
-        header = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
-        shape, fortran, dtype = header
+        if npy.read_magic(file) == (1, 0):
+            shape, fortran, dtype = npy.read_array_header_1_0(file)
+        else:
+            shape, fortran, dtype = npy.read_array_header_2_0(file)
         return np.memmap(path, dtype, "r", file.tell(), shape, "F" if fortran else "C")
 
 

@@ -42,9 +42,10 @@ def from_csv(path: str, slots: Sequence[Slot]) -> Feed:
     cells = [cell for cell in header if cell]
     named = slot.dtype != "string" and (not header[0] or all(number(c) is None for c in cells))
     # pandas writes its index as a first column without a name.
-    columns = range(int(named and not header[0]), len(header))
+    has_index = named and not header[0]
+    columns = range(1 if has_index else 0, len(header))
     filled = [n for n in columns if any(cells[n].strip() for _, cells in rows)]
-    return {slot.label: array(rows[int(named) :], filled, slot)}
+    return {slot.label: array(rows[1:] if named else rows, filled, slot)}
 
 
 def _mark(path: str) -> str:

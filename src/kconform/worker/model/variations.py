@@ -14,6 +14,9 @@ import numpy as np
 from kconform.core.domain import Probe
 from kconform.judge.evidence import Array, Feed, Slot
 
+#: The limits on a resampled input with a dynamic batch.
+_MOST_ROWS, _MOST_ELEMENTS = 64, 2**18
+
 
 def one_more_row(data: Feed, names: Sequence[str]) -> Feed:
     return {**data, **{n: np.concatenate([data[n][::-1], data[n][:1]]) for n in names}}
@@ -107,7 +110,8 @@ class Variation:
 
 def probing(probe: Probe) -> Variation:
     """Return the variation that makes a probe's feed."""
-    shapes, ranges = dict(probe.shapes), {name: (low, high) for name, low, high in probe.ranges}
+    shapes = dict(probe.shapes)
+    ranges = {name: (low, high) for name, low, high in probe.ranges}
     if not ranges:
         return Variation(resized, (shapes, probe.seed), probe.where)
     return Variation(redrawn, (shapes, ranges, probe.style, probe.seed), probe.where)
@@ -135,13 +139,21 @@ def other_lengths(feed: Feed, slots: Sequence[Slot]) -> Iterator[list[Variation]
 
     Odd sizes that differ by axis show most. A model may need squares, or multiples of its strides.
     """
-    rules: list[list[Callable[[int, int], int]]] = [
-        [lambda n, axis: n + 2 * axis + 1, lambda n, _: n + 3, lambda n, axis: n * (axis + 2) // 2],
-        [lambda n, axis: n - 2 * axis - 1, lambda n, _: n - 1, lambda n, _: n // 2],
+    longer: list[Callable[[int, int], int]] = [
+        lambda n, axis: n + 2 * axis + 1,
+        lambda n, _: n + 3,
+        lambda n, axis: n * (axis + 2) // 2,
+        lambda n, _: 2 * n,
     ]
-    rules[0].append(lambda n, _: 2 * n)
+    shorter: list[Callable[[int, int], int]] = [
+        lambda n, axis: n - 2 * axis - 1,
+        lambda n, _: n - 1,
+        lambda n, _: n // 2,
+    ]
     flexible = [s for s in slots if None in (s.shape or ())[1:] and feed[s.label].size]
-    for alternatives in rules if flexible else ():
+    if not flexible:
+        return
+    for alternatives in (longer, shorter):
         choices = []
         for rule in alternatives:
             shapes = {slot.label: _resized(slot, feed[slot.label].shape, rule) for slot in flexible}
@@ -171,7 +183,11 @@ def other_rows(feed: Feed, dynamic: Sequence[str]) -> list[Variation]:
     They are for a discrete output, where few rows are near enough to a boundary to change.
     """
     sizes = {name: value.shape for name, value in feed.items() if value.size and value.ndim}
-    rows = min(64, max(2, 2**18 // max([1, *(feed[name][:1].size for name in sizes)])))
+    largest_row = max([1, *(feed[name][:1].size for name in sizes)])
+    rows = min(_MOST_ROWS, max(2, _MOST_ELEMENTS // largest_row))
     shapes = {n: (rows, *shape[1:]) if n in dynamic else shape for n, shape in sizes.items()}
-    seeds = range(2 if dynamic else 24) if shapes else ()
+    if not shapes:
+        return []
+    # A fixed batch has few rows, so it is drawn more often.
+    seeds = range(2 if dynamic else 24)
     return [Variation(resampled, (shapes, seed), " with the inputs resampled") for seed in seeds]

@@ -52,7 +52,8 @@ class BlackBox:
         return np.asarray(np.maximum(measured, MARGIN * ULPS * self._epsilon * size.astype(float)))
 
     def _noisy(self, run: int) -> list[list[Array]] | None:
-        rng, weights = np.random.default_rng(run), self._eager.weights
+        rng = np.random.default_rng(run)
+        weights = self._eager.weights
         originals = [np.array(weight.numpy()) for weight in weights]
 
         def moved(value: Array) -> Array:

@@ -121,9 +121,11 @@ class Borrowed(Sensitivity):
         """Return what TensorFlow gives and allows, or None if the model has no trace there."""
         if not self._can_borrow:
             return None
-        stream = self._feeds(calls), f"{self._name} {calls}", self.has_losses
+        feeds = self._feeds(calls)
+        name = f"{self._name} {calls}"
         case = weights.carried(self._subject).on(DEFAULT_BACKEND)
-        loan = Loan(case, *stream, calls.index(sample), tensor, precision, count)
+        call = calls.index(sample)
+        loan = Loan(case, feeds, name, self.has_losses, call, tensor, precision, count)
         try:
             lent: Lent | None = called_on(DEFAULT_BACKEND, _LENDER, loan)
         except NoAnswer:
@@ -131,5 +133,6 @@ class Borrowed(Sensitivity):
         if lent is None:
             self._can_borrow = False
             return None
-        self.elements, self._costly = max(self.elements, lent.elements), lent.is_costly
+        self.elements = max(self.elements, lent.elements)
+        self._costly = lent.is_costly
         return lent

@@ -48,9 +48,8 @@ def notes_on(subject: Subject) -> Iterator[str]:
     """Yield what the user should know about the inputs and the limits of the check."""
     if limit := subject.case.setup.limit:
         yield f"floats were held to your own limit, atol={limit[0]:g} and rtol={limit[1]:g}"
-    if sizes := [
-        f"{s.label} {list(s.shape or ())}" for s in subject.inputs if s.label in subject.fixed
-    ]:
+    sizes = [f"{s.label} {list(s.shape or ())}" for s in subject.inputs if s.label in subject.fixed]
+    if sizes:
         yield f"the device takes only fixed sizes, so it was converted at {', '.join(sizes)}"
     if preprocessing := left_to_the_caller(subject.whole):
         yield preprocessing

@@ -48,7 +48,8 @@ class HalfNoise:
         # Moving a whole weight matrix one way would be a bias that no rounding has.
         cast = op.type == "Cast" and not operands[0].fed
         stored = not operands or cast or op.type == "ReadVariableOp"
-        up = self._run == 0 if self._run < 2 and not stored else self._rng.random(value.shape) < 0.5
+        at_random = stored or self._run >= 2
+        up = self._rng.random(value.shape) < 0.5 if at_random else self._run == 0
         if op.type in _APPROXIMATED:
             # The same way as the rounding, or the two would cancel for a negative number.
             grows = up == (value > 0)

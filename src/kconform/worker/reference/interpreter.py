@@ -54,11 +54,13 @@ class Op:
     def __call__(self, tensors: Sequence[Any], as_type: str | None = None) -> list[Any]:
         arguments, rest = dict(self.attrs), list(tensors)
         for name, count in self._arguments:
-            arguments[name] = rest.pop(0) if count is None else [rest.pop(0) for _ in range(count)]
+            if count is None:
+                arguments[name] = rest.pop(0)
+            else:
+                arguments[name] = [rest.pop(0) for _ in range(count)]
         function = _function(as_type or self.type)
-        if self.type in ("Conv2D", "Conv3D") and arguments.get("data_format", b"").startswith(
-            b"NC"
-        ):
+        convolution = self.type in ("Conv2D", "Conv3D")
+        if convolution and arguments.get("data_format", b"").startswith(b"NC"):
             return [_channels_last(function, arguments)]
         made = function(**arguments)
         return list(tf.nest.flatten(made)) if self.results else []
@@ -112,8 +114,10 @@ class Program:
         ends = [rets[arg.name] for arg in self._main.signature.output_arg]
         parts = []
         for results, ops in _independent(self._planned(name), ends):
-            parts.append(part := copy.copy(self))
-            part.results, part._plans = results, {**self._plans, name: ops}
+            part = copy.copy(self)
+            part.results = results
+            part._plans = {**self._plans, name: ops}
+            parts.append(part)
         return parts
 
     def op_types(self) -> set[str]:
@@ -122,7 +126,8 @@ class Program:
     def run(
         self, inputs: Sequence[Any], hook: Hook | None = None, budget: float = float("inf")
     ) -> list[Value]:
-        self._hook, self._budget, self.steps, self.elements = hook, budget, 0, 0
+        self._hook, self._budget = hook, budget
+        self.steps = self.elements = 0
         signature = self._main.signature
         ends = [self._main.ret[signature.output_arg[place].name] for place in self.results]
         read = {*ends, *(name for op in self._planned(signature.name) for name in op.operands)}
@@ -171,10 +176,10 @@ class Program:
             branch = "then_branch" if _truth(operands[0]) else "else_branch"
             return self._call(attr[branch].func.name, operands[1:])
         if op.type in _CASES:
-            branches, index = attr["branches"].list.func, int(operands[0].tensor)
-            return self._call(
-                branches[index if 0 <= index < len(branches) else -1].name, operands[1:]
-            )
+            branches = attr["branches"].list.func
+            index = int(operands[0].tensor)
+            chosen = branches[index] if 0 <= index < len(branches) else branches[-1]
+            return self._call(chosen.name, operands[1:])
         if op.type in LOOPS:
             return self._loop(attr["cond"].func.name, attr["body"].func.name, operands)
         tensors = op([operand.tensor for operand in operands])
@@ -193,9 +198,11 @@ class Program:
         state, trips = start, 0
         while _truth(self._call(cond, state)[0]):
             if self._hurries and trips == _FIRST_TRIPS:
-                state, self.skipped_trips = _finished(cond, body, state, start), True
+                state = _finished(cond, body, state, start)
+                self.skipped_trips = True
                 break
-            state, trips = self._call(body, state), trips + 1
+            state = self._call(body, state)
+            trips += 1
         if trips < 2:
             # A converter may rightly replace a loop that does not repeat.
             return state
@@ -232,7 +239,9 @@ def _independent(plan: Sequence[Op], ends: Sequence[str]) -> Iterator[tuple[list
     makers = {name: step for step, op in enumerate(plan) for name in op.results}
     groups: list[tuple[list[int], set[int]]] = []
     for place, end in enumerate(ends):
-        places, steps, waiting = [place], set[int](), [end]
+        places = [place]
+        steps: set[int] = set()
+        waiting = [end]
         while waiting:
             if (step := makers.get(waiting.pop())) is not None and step not in steps:
                 steps.add(step)
@@ -249,9 +258,10 @@ def _loops_of(values: Iterable[Value]) -> frozenset[int]:
 
 
 def _truth(value: Value) -> bool:
-    return (
-        bool(value.tensor) if value.tensor.shape.rank == 0 else 0 not in tuple(value.tensor.shape)
-    )
+    """Return a condition's value. To TensorFlow, one that is no scalar is true unless empty."""
+    if value.tensor.shape.rank == 0:
+        return bool(value.tensor)
+    return 0 not in tuple(value.tensor.shape)
 
 
 def _plan(fdef: Any) -> list[Op]:
@@ -276,15 +286,16 @@ def _op(node: Any) -> Op:
     definition = op_def_registry.get(node.op)
 
     def count(arg: Any) -> int | None:
+        """Return the length of an argument that is a list of tensors, or None for one tensor."""
         if arg.number_attr:
             return int(node.attr[arg.number_attr].i)
         return len(node.attr[arg.type_list_attr].list.type) if arg.type_list_attr else None
 
-    results = [
-        f"{node.name}:{arg.name}:{index}"
-        for arg in definition.output_arg
-        for index in range(1 if count(arg) is None else count(arg) or 0)
-    ]
+    results: list[str] = []
+    for arg in definition.output_arg:
+        length = count(arg)
+        indices = range(1 if length is None else length)
+        results += (f"{node.name}:{arg.name}:{index}" for index in indices)
     operands = [reference for reference in node.input if not reference.startswith("^")]
     if node.op == "Const":
         value = node.attr["value"].tensor

@@ -112,7 +112,8 @@ class Noise:
 
         Each real and imaginary part is a sum over the whole signal, and has the error of that sum.
         """
-        clean, axes = np.asarray(result), tuple(range(-int(name["rank"] or 1), 0))
+        clean = np.asarray(result)
+        axes = tuple(range(-int(name["rank"] or 1), 0))
         total = np.abs(x).sum(axes, keepdims=True)
         if name["inverse"]:
             total = total / np.prod([x.shape[axis] for axis in axes])
@@ -182,7 +183,9 @@ def _terms(op: Op, operands: list[Any], result: Array) -> float:
     """Return how many terms a runtime may add one after another for each element of the result."""
     if op.type == "Cumsum":
         return int(operands[0].shape[int(operands[1])])
-    return int(np.size(operands[0])) / max(1, result.size) if op.type in ("Sum", "Mean") else 1
+    if op.type in ("Sum", "Mean"):
+        return int(np.size(operands[0])) / max(1, result.size)
+    return 1
 
 
 def _batch_norm_scale(op: Op, operands: list[Any], results: list[Any]) -> Any:

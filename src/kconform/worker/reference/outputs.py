@@ -33,20 +33,21 @@ def compute(subject: Subject, sensitivity: Sensitivity) -> tuple[Reference, str]
     keys = [*(tree if tensors is None else tensors)] if layout == "dict" else []
     written = [sorted(keys).index(key) for key in keys]
     notes = list(notes_on(subject))
-    return Reference(
-        subject.inputs, slots, layout == "list", samples, doubt, written, notes
-    ), layout
+    reference = Reference(subject.inputs, slots, layout == "list", samples, doubt, written, notes)
+    return reference, layout
 
 
 def samples_of(
     subject: Subject, sensitivity: Sensitivity
 ) -> tuple[list[Sample], Any, Reason | None]:
     """Return Keras' results for the batches, its first outputs as a nest, and why it stopped."""
-    tree, doubt, eager = None, None, subject.eager
+    tree = doubt = None
+    eager = subject.eager
+    call = eager.call if eager.changes else eager.first_call
     samples: list[Sample] = []
     for number, batch in enumerate([] if subject.case.convert_only else subject.batches):
         try:
-            outputs, losses = (eager.call if eager.changes else eager.first_call)(batch.feed)
+            outputs, losses = call(batch.feed)
         except Exception as error:
             if out_of_memory(error):
                 raise MemoryError from None
@@ -58,11 +59,13 @@ def samples_of(
             break
         values = interface.flatten(outputs)
         expected = sensitivity.expected(number, values + losses, FP32, batch.shifts)
-        count, sensitivity.has_losses = len(values), bool(losses)
+        sensitivity.has_losses = bool(losses)
+        count = len(values)
         samples.append(
             Sample(batch.feed, expected[:count], expected[count:], batch.where, batch.number)
         )
-        tree = tree if number else outputs
+        if number == 0:
+            tree = outputs
     subject.reset()
     return samples, tree, doubt
 

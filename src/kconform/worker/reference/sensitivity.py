@@ -28,9 +28,7 @@ from kconform.worker.server import progress
 from kconform.worker.steps import Breakdown
 
 #: A large model gets fewer confirming runs, so that they compute no more elements than this.
-MOST_ELEMENTS = 10**9
-
-
+_MOST_ELEMENTS = 10**9
 #: Noisy results are kept for the next route, until they hold this many elements.
 _KEPT_ELEMENTS = 2**25
 #: A run that computes more elements than this is costly.
@@ -65,18 +63,19 @@ class Sensitivity:
 
         Each allowance is measured only when the judge asks for it.
         """
-        made, limit = [], self._subject.case.setup.limit
-        # The user's limit is for values like the samples. At 1e6, rounding alone may exceed it.
-        least = limit if self._subject.batches[sample].searched else None
-        limit = None if least else limit
+        limit = self._subject.case.setup.limit
+        least = None
+        if self._subject.batches[sample].searched:
+            # The user's limit is for values like the samples. At 1e6, rounding alone may exceed
+            # it. So for a probe it is only the least allowance.
+            least, limit = limit, None
+        made = []
         for tensor, value in enumerate(values):
             measure: Measure = partial(self._allowance, sample, tensor, value, precision)
             if least and value.dtype.kind in "fc":
                 measure = partial(_at_least, measure, least[0] + least[1] * np.abs(value))
-            full, previews = (
-                partial(self._full, measure),
-                partial(self._previews, measure, precision),
-            )
+            full = partial(self._full, measure)
+            previews = partial(self._previews, measure, precision)
             shift = None if limit else shifts.get(tensor)
             made.append(Expected(value, full, previews, shift, limit, self.is_costly))
         return made
@@ -165,7 +164,7 @@ class Sensitivity:
     def _full(self, measure: Measure, confirm: bool) -> Array | None:
         """Return the full allowance. With `confirm`, it takes more runs if they are affordable."""
         first = measure(RUNS, False)
-        affordable = min(CONFIRMING_RUNS, MOST_ELEMENTS // self.elements)
+        affordable = min(CONFIRMING_RUNS, _MOST_ELEMENTS // self.elements)
         return measure(affordable, False) if confirm and affordable > RUNS else first
 
     def _allowance(
@@ -217,7 +216,8 @@ class Sensitivity:
             part = part.hurried() if hurried else part
             while sum(runs.elements for runs in self._noisy.values()) > _KEPT_ELEMENTS:
                 self._noisy.popitem()
-            run, noise = partial(self._run, calls, part=part), pkgutil.resolve_name(precision.noise)
+            run = partial(self._run, calls, part=part)
+            noise = pkgutil.resolve_name(precision.noise)
             if precision.half_values:
                 noise = partial(noise, half_values=precision.half_values)
             self._noisy[key] = NoisyRuns(run, noise, run(None), part.steps)
@@ -227,7 +227,8 @@ class Sensitivity:
     def _run(
         self, calls: range, hook: Hook | None, budget: float = math.inf, part: Program | None = None
     ) -> list[Value]:
-        subject, values = self._subject, []
+        subject = self._subject
+        values = []
         try:
             for sample in calls:
                 progress()

@@ -72,14 +72,16 @@ class Prober:
         yield from self._zeros()
         for trial in itertools.chain(self._integers(), self._floats()):
             yield trial
-            drawn = any(low != high for _, low, high in trial.probe.ranges)
-            for seed in range(1, min(_MOST_DRAWS, self._calls)) if drawn else ():
-                yield from filter(None, [self._attempt(trial.probe._replace(seed=seed))])
-        # This comes last, since a runtime that refuses it may be of no more use.
-        empty = self.sized(min(3, self.rows), (0,))
-        steps = {len(_inner_axes(slot)) for slot in self.slots} - {0} == {1}
-        if steps and not self._subject.eager.stateful:
-            yield from filter(None, [self._attempt(empty)])
+            if any(low != high for _, low, high in trial.probe.ranges):
+                for seed in range(1, min(_MOST_DRAWS, self._calls)):
+                    if redrawn := self._attempt(trial.probe._replace(seed=seed)):
+                        yield redrawn
+        # An empty sequence comes last, since a runtime that refuses it may be of no more use.
+        takes_sequences = {len(_inner_axes(slot)) for slot in self.slots} - {0} == {1}
+        if takes_sequences and not self._subject.eager.stateful:
+            empty = self._attempt(self.sized(min(3, self.rows), (0,)))
+            if empty:
+                yield empty
 
     def sized(self, rows: int, inner: Sequence[int] = (), only: Slot | None = None) -> Probe:
         """Return a probe with these sizes on the dynamic axes.
@@ -93,8 +95,9 @@ class Prober:
             new = list(old)
             if slot.label in self._dynamic:
                 new[0] = rows
-            for place, axis in enumerate(_inner_axes(slot) if only in (None, slot) else ()):
-                new[axis] = inner[min(place, len(inner) - 1)] if inner else old[axis]
+            if inner and only in (None, slot):
+                for place, axis in enumerate(_inner_axes(slot)):
+                    new[axis] = inner[min(place, len(inner) - 1)]
             if tuple(new) != old:
                 shapes.append((slot.label, tuple(new)))
         return Probe(shapes=tuple(shapes))
@@ -104,8 +107,9 @@ class Prober:
         axes = min(3, max((len(_inner_axes(slot)) for slot in flexible), default=0))
         probes = [self.sized(1), self.sized(self.rows)]
         probes += (self.sized(min(3, self.rows), inner) for inner in _SHORTER.get(axes, ()))
-        # As in cross-attention, one length need not follow another.
-        probes += (self.sized(1, (5,), slot) for slot in flexible[:2] if flexible[1:])
+        if len(flexible) > 1:
+            # As in cross-attention, one length need not follow another.
+            probes += (self.sized(1, (5,), slot) for slot in flexible[:2])
         yield from filter(None, (self._attempt(p) for p in dict.fromkeys(probes) if p.shapes))
         last: Probe | None = None
         for inner in _LONGER.get(axes, ()):
@@ -115,7 +119,8 @@ class Prober:
             if probe.shapes and (trial := self._attempt(probe)):
                 yield trial
             # A loop that ends in an overflow has shown its cost all the same.
-            last = probe if probe in self._trials.spent else last
+            if probe in self._trials.spent:
+                last = probe
 
     def _is_affordable(self, probe: Probe, shorter: Probe) -> bool:
         work = self._trials.spent[shorter]
@@ -200,7 +205,8 @@ class Prober:
         # Beside an outlier, a running sum loses the ordinary values.
         yield from self.drawn({name: self.domain[name] for name in reached}, PARTLY)
         yield from self.drawn(dict.fromkeys(names, (1.0, 255.0)), WHOLE)
-        yield from self.drawn(dict.fromkeys(names if names[1:] else (), (1.0, 100.0)), ALIKE)
+        if len(names) > 1:
+            yield from self.drawn(dict.fromkeys(names, (1.0, 100.0)), ALIKE)
         for top in (1e-4, 1e-12):
             yield from self.drawn({n: (-top if n in reached else top / 9, top) for n in names})
 
@@ -221,7 +227,8 @@ class Prober:
             least = rungs[-1][0]
             ends = {name: self.domain[name] for name in names}
             steps.append({n: ends[n] if least < 0 else (least, ends[n][1]) for n in names})
-        given_up, seen = set[str](), set[Probe]()
+        given_up: set[str] = set()
+        seen: set[Probe] = set()
         usual = self._trials.work.times(_MOST_GROWTH * self._trials.growth(self.sized(self.rows)))
         for step in steps:
             ranges = {n: r for n, r in step.items() if n not in given_up and self._within(n, r)}
@@ -241,8 +248,10 @@ class Prober:
         if name not in self.domain:
             return wanted
         shared = overlap(wanted, self.domain[name])
+        if shared is None:
+            return None
         kind = type(self.domain[name][0])
-        return shared and (kind(shared[0]), kind(shared[1]))
+        return kind(shared[0]), kind(shared[1])
 
     def drawn(self, ranges: Domain, style: str = EVENLY, seed: int = 0) -> list[ProbeTrial]:
         """Return a trial with all these inputs drawn or, if Keras refuses that, with fewer."""
@@ -257,10 +266,12 @@ class Prober:
         whole = self.sized(self.rows)._replace(ranges=parts, **fields)
         if trial := self._attempt(whole):
             return [trial]
-        singly = (self._attempt(whole._replace(ranges=(part,))) for part in parts if parts[1:])
+        if len(parts) == 1:
+            return []
+        singly = (self._attempt(whole._replace(ranges=(part,))) for part in parts)
         taken = list(filter(None, singly))
         together = tuple(trial.probe.ranges[0] for trial in taken)
-        trial = self._attempt(whole._replace(ranges=together)) if taken[1:] else None
+        trial = self._attempt(whole._replace(ranges=together)) if len(taken) > 1 else None
         return [trial] if trial else taken
 
 

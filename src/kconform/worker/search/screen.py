@@ -17,7 +17,10 @@ from kconform.worker.job import Artifact
 from kconform.worker.observation import observe
 
 #: An error below this share of an output's largest element, and ten times that of its own, passes.
-_IN_FLOATS, _IN_A_LARGE_MODEL, _IN_HALF, _QUANTIZED = 4e-6, 1e-4, 1e-3, 2e-2
+_IN_FLOATS = 4e-6
+_IN_A_LARGE_MODEL = 1e-4
+_IN_HALF = 1e-3
+_QUANTIZED = 2e-2
 
 
 class Screen:
@@ -25,10 +28,16 @@ class Screen:
         """A `large` model may differ more: it gathers more rounding, and is slow to measure."""
         self._reference = reference
         self._artifacts = [artifact]
-        self._share = _QUANTIZED if artifact.twin else _IN_A_LARGE_MODEL if large else _IN_FLOATS
+        if artifact.twin:
+            self._share = _QUANTIZED
+        elif large:
+            self._share = _IN_A_LARGE_MODEL
+        else:
+            self._share = _IN_FLOATS
         if artifact.precision is FP16:
             self._share = max(self._share, _IN_HALF)
-            self._artifacts += [replace(artifact, run=artifact.in_half)] if artifact.in_half else []
+            if artifact.in_half:
+                self._artifacts.append(replace(artifact, run=artifact.in_half))
         self._binding: dict[int, int] | None = None
 
     def passes(self, samples: Sequence[Sample]) -> bool:

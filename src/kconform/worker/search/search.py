@@ -27,7 +27,8 @@ from kconform.worker.steps import once
 
 _NOTHING_FOUND = Verdict(aspects={Kind.VALUES: Status.PASS})
 #: The ends of the ranges that are offered, the widest first.
-_FLOAT_ENDS, _INTEGER_ENDS = (1e5, 1e3, 100.0, 10.0, 1.0), (2**31 - 1, 2**24, 2**15, 255, 100, 9)
+_FLOAT_ENDS = (1e5, 1e3, 100.0, 10.0, 1.0)
+_INTEGER_ENDS = (2**31 - 1, 2**24, 2**15, 255, 100, 9)
 #: A model is large if its ops give this many elements in a call.
 _LARGE = 2**21
 #: A range that starts here leaves out the floats near zero.
@@ -56,7 +57,8 @@ class Searcher:
 
     def answer(self, search: Search) -> Verdict:
         """Tell the controller the probes that show a fault, or the ranges that it asks for."""
-        self._skipped, self._narrowing = search.skipped, search.narrow is not None
+        self._skipped = search.skipped
+        self._narrowing = search.narrow is not None
         if not self._subject.eager.stateful:
             # This binds the outputs that have lost their names.
             self._screen.passes(self._reference.samples[:1])
@@ -83,7 +85,10 @@ class Searcher:
         trials = prober.usual() if seed is None else later(prober, self._attempt, seed)
         if self._subject.eager.stateful:
             return self._wrong_stream(tuple(trial.probe for trial in trials))
-        return next(((trial.probe,) for trial in trials if self._is_wrong(trial)), ())
+        for trial in trials:
+            if self._is_wrong(trial):
+                return (trial.probe,)
+        return ()
 
     def _is_wrong(self, trial: ProbeTrial) -> bool:
         probes = (trial.probe,)
@@ -131,7 +136,9 @@ class Searcher:
 
     def _fewest_inputs(self, probe: Probe) -> Probe:
         """Return the probe with only one input drawn, if one is enough."""
-        for part in probe.ranges if probe.ranges[1:] else ():
+        if len(probe.ranges) < 2:
+            return probe
+        for part in probe.ranges:
             trial = self._attempt(probe._replace(ranges=(part,)))
             if trial and self._is_wrong(trial):
                 return trial.probe

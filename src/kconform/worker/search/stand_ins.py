@@ -28,11 +28,19 @@ def on_stand_ins(whole: Subject) -> Subject:
     case, eager, slots = whole.case, whole.eager, whole.inputs
     ranges = given_ranges(case, slots)
     feeds = list(_candidates(whole, ranges))
-    taken = (f for f in feeds if (results := eager.outputs(f)) and all(map(is_finite, results)))
+
+    def gives_finite_results(feed: Feed) -> bool:
+        results = eager.outputs(feed)
+        if not results:
+            return False
+        return all(map(is_finite, results))
+
+    taken = filter(gives_finite_results, feeds)
     calls = list(map(Batch, itertools.islice(taken, _KEPT))) or [Batch(feeds[0])]
     calls += other_sizes(eager, calls[0], slots, case.setup.rows)
     calls += revealing(eager, calls, slots, ranges, thorough=True)
-    calls = as_stream(calls) if eager.stateful else calls
+    if eager.stateful:
+        calls = as_stream(calls)
     probes = [probe._replace(batch=None) for probe in case.setup.probes]
     return whole.with_batches(with_probes(calls, probes, eager.stateful))
 

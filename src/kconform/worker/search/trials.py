@@ -59,7 +59,8 @@ class Trials:
         return self._made[probe]
 
     def _tried(self, probe: Probe) -> ProbeTrial | None:
-        eager, feed = self._subject.eager, probed(self._subject.batches, probe).feed
+        eager = self._subject.eager
+        feed = probed(self._subject.batches, probe).feed
         growth = max(1.0, self.growth(probe))
         expected = self.work.times(_MOST_TIMES * growth)
         # Attention grows with the square of a length.
@@ -71,7 +72,8 @@ class Trials:
             outputs = eager.outputs(feed) if fits else None
         self.spent[probe] = work
         # Where Keras overflows float16 on the way, a finite result is no reference either.
-        if outputs is None or work.overflowed > self.work.overflowed or work.tied:
+        newly_overflowed = work.overflowed and not self.work.overflowed
+        if outputs is None or newly_overflowed or work.tied:
             return None
         if not all(map(is_finite, outputs)):
             return None

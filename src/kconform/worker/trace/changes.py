@@ -120,9 +120,10 @@ def _part(
     An op inside a loop or a branch stands for all of it, since those cannot take or give tensors in
     mid-run.
     """
-    ops = [(*around, op)[0] for op, around in found]
+    ops = [around[0] if around else op for op, around in found]
     take = cut.without if case.changes[-1].action is Action.CUT else cut.up_to
-    rest, stem = take(trace.function, ops), f"cut{len(subject.inputs)}"
+    rest = take(trace.function, ops)
+    stem = f"cut{len(subject.inputs)}"
     names = [f"{stem}_in{number}" for number in range(len(rest.inputs))]
     batches = _values(subject, rest)
     shapes = [t.shape.with_rank(v.ndim) for t, v in zip(rest.inputs, batches[0], strict=True)]
@@ -140,7 +141,7 @@ def _part(
         return dict(zip(keys, rest.call(*given), strict=True))
 
     new = Trace(traced(call, specs), trace.layers)
-    model = _as_model(new, subject, specs, lambda inputs: inputs if inputs[1:] else inputs[0])
+    model = _as_model(new, subject, specs, lambda inputs: inputs if len(inputs) > 1 else inputs[0])
     part = subject.with_model(case, model, feeds)
     ends = zip(trace.function.graph.outputs, labels, strict=False)
     former = {source(tensor).ref(): label for tensor, label in ends}

@@ -71,7 +71,8 @@ def _binds(tensor: Any) -> bool:
 
 def _with_bound(ops: Iterable[Any]) -> set[Any]:
     """Return these ops, and all that are joined to them by tensors that cannot be cut."""
-    found, waiting = set(), list(ops)
+    found = set()
+    waiting = list(ops)
     while waiting:
         if (op := waiting.pop()) not in found:
             found.add(op)

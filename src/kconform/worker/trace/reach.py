@@ -92,7 +92,8 @@ _PARTIAL = {"Asin", "Acos", "Acosh", "Atanh", "Cholesky", "MatrixInverse", "Ndtr
 
 def reaches_in(function: Any) -> dict[Any, Reach]:
     """Return for each op, in loops and branches too, what its operands can hold together."""
-    graph, found = function.graph, dict[Any, Reach]()
+    graph = function.graph
+    found: dict[Any, Reach] = {}
     captured = {id(tensor) for tensor in graph.internal_captures}
     given = [
         Reach(_is_written(tensor), sign=Sign.ANY) if id(tensor) in captured else _input(tensor)
@@ -104,7 +105,8 @@ def reaches_in(function: Any) -> dict[Any, Reach]:
 
 def zero_matters(tensor: Any) -> bool:
     """Return whether some later op tells this tensor's small positive numbers from zero."""
-    waiting, seen = [tensor], set[Any]()
+    waiting = [tensor]
+    seen: set[Any] = set()
     while waiting:
         current = waiting.pop()
         for op in set(current.consumers()) - seen:
@@ -159,12 +161,14 @@ def _through_bodies(op: Any, operands: list[Reach], found: dict[Any, Reach]) -> 
         while operands != before:
             before, after = operands, _results(body, operands, found)
             operands = list(map(joined, zip(before, after, strict=True)))
-        choice, results = _results(test, operands, found), operands
+        choice = _results(test, operands, found)
+        results = operands
     else:
         # A branch's first operand chooses it. A call has no such operand.
         skipped = len(operands) - len(bodies(op)[0].inputs)
         each = [_results(body, operands[skipped:], found) for body in bodies(op)]
-        choice, results = operands[:skipped], list(map(joined, zip(*each, strict=True)))
+        choice = operands[:skipped]
+        results = list(map(joined, zip(*each, strict=True)))
     return [replace(reach, fed=reach.fed or joined(choice).fed) for reach in results]
 
 
@@ -206,9 +210,12 @@ def _constant(value: Any) -> Reach:
     if numbers.dtype.kind not in "iuf" or not numbers.size:
         return Reach(sign=Sign.ANY)
     least, greatest = numbers.min(), numbers.max()
-    sign = (
-        Sign.POSITIVE if least >= _CLEAR_OF_ZERO else Sign.NONNEGATIVE if least >= 0 else Sign.ANY
-    )
+    if least >= _CLEAR_OF_ZERO:
+        sign = Sign.POSITIVE
+    elif least >= 0:
+        sign = Sign.NONNEGATIVE
+    else:
+        sign = Sign.ANY
     size = Size.SMALL if least >= -_EXACT_IN_FLOATS and greatest <= _EXACT_IN_FLOATS else Size.LARGE
     finite = np.isfinite([least, greatest]).all()
     return Reach(False, size, sign, Nonfinite.NEVER if finite else Nonfinite.COMPUTED)
@@ -243,6 +250,7 @@ def _sign(op: Any, operands: Sequence[Reach]) -> Sign:
         return min(signs)
     if op.type == "Cast" and op.outputs[0].dtype.is_floating:
         return signs[0]
-    # The second operand of these names axes.
-    signs = signs[:1] if op.type in ("Sum", "Prod") else signs
+    if op.type in ("Sum", "Prod"):
+        # Their second operand names axes.
+        signs = signs[:1]
     return Sign.NONNEGATIVE if op.type in _KEEP_SIGN and Sign.ANY not in signs else Sign.ANY

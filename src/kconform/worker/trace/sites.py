@@ -62,7 +62,7 @@ def named_by(
     subject: Subject, trace: Trace, pattern: Pattern
 ) -> tuple[dict[str, Located], list[Site]]:
     """Return the ops of the pattern's types by their keys, and their sites, whatever the facts."""
-    parts = [pattern, *filter(None, [pattern.after])]
+    parts = [pattern, pattern.after] if pattern.after else [pattern]
     ops = {
         str(id(op)): (op, around)
         for op, around in walk(trace.function.graph)
@@ -77,11 +77,14 @@ def named_by(
     asked -= {"dtype", "result_dtype", "may_overshoot", *reach.FACTS}
     sliced = asked and any(_is_dynamic_slice(op) for op, _ in ops.values())
     run = asked & _FROM_A_RUN or sliced
-    # A model is matched with many patterns, on every route.
+    # A model is matched with many patterns, on every route. So each op's facts are kept: those
+    # from the trace in `plain`, and those from runs in `seen`.
     plain, seen = subject.shared.setdefault(step_key(locate, trace.function), ({}, {}))
-    if run and (new := {(op.name, op.type): op for op, _ in ops.values()}).keys() - seen:
-        in_a_loop = any(outer.type in LOOPS for _, around in ops.values() for outer in around)
-        seen |= dict.fromkeys(new) | _runs(subject, trace, new, in_a_loop)
+    if run:
+        wanted = {(op.name, op.type): op for op, _ in ops.values()}
+        if wanted.keys() - seen:
+            in_a_loop = any(outer.type in LOOPS for _, around in ops.values() for outer in around)
+            seen |= dict.fromkeys(wanted) | _runs(subject, trace, wanted, in_a_loop)
     sites = []
     for place, (op, around) in ops.items():
         if op not in plain:
@@ -89,9 +92,9 @@ def named_by(
             if layers := trace.layers_of(op, around):
                 plain[op]["layer"] = layers[-1][1]
         producers = tuple(str(id(source(tensor).op)) for tensor in op.inputs)
-        runs = (run and seen[op.name, op.type]) or [{}]
+        runs = seen[op.name, op.type] if run else None
         facts = plain[op] | (reaches[op].facts() if reaches else {})
-        sites += [Site(place, op.type, facts | dict(each), producers) for each in runs]
+        sites += [Site(place, op.type, facts | dict(each), producers) for each in runs or [{}]]
     return ops, sites
 
 
@@ -179,7 +182,12 @@ def _weight_facts(first: Any, second: Any) -> dict[str, Fact]:
         return {"weight": "none"}
     shape = _shape(first if _is_weight(first) else second)
     axes = [axis - len(shape) for axis, size in enumerate(shape) if size != 1]
-    along = "last" if axes == [-1] else "other" if axes else "scalar"
+    if not axes:
+        along = "scalar"
+    elif axes == [-1]:
+        along = "last"
+    else:
+        along = "other"
     other = _shape(second if _is_weight(first) else first)
     leads = len(shape) > len(other) or (len(shape) == len(other) > 1 and shape[0] != 1)
     return {"weight": along, "weight_first": _is_weight(first), "weight_leads": leads}
@@ -216,7 +224,12 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
     elif op.type in _REDUCTIONS and (given := constant(op.inputs[1])) is not None:
         rank = len(_shape(op.inputs[0])) or 1
         axes = sorted({int(axis) % rank for axis in np.ravel(given)})
-        yield "over", "last" if axes == [rank - 1] else "image" if axes == [1, 2] else "other"
+        if axes == [rank - 1]:
+            yield "over", "last"
+        elif axes == [1, 2]:
+            yield "over", "image"
+        else:
+            yield "over", "other"
         yield "over_all_axes", len(axes) == rank
     elif op.type in ("Pad", "PadV2", "MirrorPad") and (given := constant(op.inputs[1])) is not None:
         yield "pads_first_axis", bool(np.any(given[:1]))

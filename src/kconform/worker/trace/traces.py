@@ -47,12 +47,13 @@ def trace_of(subject: Subject, as_exported: bool, remedies: Sequence[str] = ()) 
     With `as_exported` the model is called without `training=False`, as `model.export` does. Every
     other route passes it.
     """
-    model, mode = subject.model, {} if as_exported else {"training": False}
+    model = subject.model
+    mode = {} if as_exported else {"training": False}
     with in_place(remedied_calls(model, remedies)), _scoped(model, subject.case.keras) as layers:
         function = traced(
             lambda *inputs: model(subject.pack(inputs), **mode),
             tf.nest.flatten(subject.specs),
-            True,
+            autograph=True,
         )
     return Trace(function, layers)
 
@@ -68,7 +69,8 @@ def _scoped(model: Any, keras: int) -> Iterator[list[list[tuple[str, str]]]]:
     parts = list(model._flatten_layers(include_self=False))
     for each in [model, *parts]:
         network = network_of(each) if hasattr(each, "_nodes_by_depth") else None
-        parts += [call.operation for call in network.calls] if network else []
+        if network:
+            parts += [call.operation for call in network.calls]
 
     def scoped(part: Any, call: Callable[..., Any]) -> Callable[..., Any]:
         # Keras 2 puts a layer's `call` through AutoGraph, and Keras 3 does not.
