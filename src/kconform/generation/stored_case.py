@@ -1,29 +1,59 @@
-"""Keeps one of the suite's cases as JSON, so that another run knows it as the suite does."""
+"""Stores a case as JSON, and restores it so that known issues still recognise it.
+
+Known issues recognise a model by its graph or its file, and a bare source has neither.
+"""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Mapping
+import glob
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from kconform.core.case import Case, load_case
 from kconform.core.paths import CASES
+from kconform.generation.graph import Graph
 from kconform.generation.graph.storing import restored, stored
 from kconform.generation.graph_case import as_case, graph_of
 
 
 def stored_case(case: Case) -> dict[str, Any]:
     graph = graph_of(case)
-    return {"case": replace(case, path=None).to_json(), "graph": graph and stored(graph)}
+    return {"case": replace(case, path=None).to_json(), "graph": stored(graph) if graph else None}
 
 
 def restored_case(data: Mapping[str, Any]) -> Case:
-    """Known issues know a model by its graph or its file, if that still gives the same source."""
+    """Return the stored case, with its graph or its file if that still gives the same source."""
     case = Case.from_json(data["case"])
-    origins = [load_case(path).on(case.backend) for path in CASES.rglob(f"{case.name}.py")]
-    # The fields of a graph are no part of the format, and may have changed since.
-    with contextlib.suppress(LookupError, TypeError, ValueError):
-        origins += [as_case(restored(data["graph"]), backend=case.backend)] if data["graph"] else []
-    same = (replace(each, name=case.name) for each in origins if each.source == case.source)
-    return next(same, replace(case, generated=False))
+
+    def on_its_backend(origin: Graph | Case) -> Case:
+        if isinstance(origin, Graph):
+            return as_case(origin, backend=case.backend)
+        return origin.on(case.backend)
+
+    return made_again(case, data["graph"], on_its_backend) or replace(case, generated=False)
+
+
+def made_again(
+    case: Case, graph: Any, make: Callable[[Graph | Case], Case], more_files: Iterable[Case] = ()
+) -> Case | None:
+    """Make a stored case again from its graph or its file. Return None if the source has changed.
+
+    `graph` is the stored graph as JSON, or None for a case file. Such a file is looked for by its
+    name, among the suite's and `more_files`. `make` turns the graph or the file into a case.
+    """
+    candidates: Iterable[Case]
+    if graph is None:
+        files = [load_case(path) for path in CASES.rglob(f"{glob.escape(case.name)}.py")]
+        files += [file for file in more_files if file.name == case.name]
+        candidates = map(make, files)
+    else:
+        try:
+            candidates = [make(restored(graph))]
+        except (LookupError, TypeError, ValueError):
+            # The fields of a graph are no part of the format, and may have changed since.
+            return None
+    for candidate in candidates:
+        if candidate.source == case.source:
+            return replace(candidate, name=case.name)
+    return None
