@@ -1,4 +1,4 @@
-"""Makes a bundle: has workers write its files, and then puts it in its place."""
+"""Makes a bundle: a folder of converted files and test data, to be judged on another machine."""
 
 from __future__ import annotations
 
@@ -37,13 +37,15 @@ from kconform.toolchains import TOOLCHAINS
 
 #: The parts of the package that `verify.py` imports from. They are copied as they are.
 _CODE = ("backends", "bundle", "core", "judge", "processes", "toolchains", "worker")
-#: The most bytes of the suite's bundle, and of these, those kept for the code and the manifest.
-SUITE_BYTES, _RESERVED_BYTES = 50 * 10**6, 5 * 10**6
+#: The size limit of the suite's bundle.
+SUITE_BYTES = 50 * 10**6
+#: The part of that limit which is kept for the code and the manifest.
+_RESERVED_BYTES = 5 * 10**6
 
 
 @dataclass(frozen=True)
 class Bundled:
-    """A bundle that is in its place."""
+    """A summary of a finished bundle."""
 
     path: Path
     files: int
@@ -61,7 +63,10 @@ class Bundled:
 
 @dataclass(frozen=True)
 class Bundler:
-    """Several processes may add to one bundle. Until `finish`, it grows in a folder beside it."""
+    """Collects a run's files in a draft folder beside `path`, until `finish` moves them there.
+
+    Several processes may add to one draft.
+    """
 
     path: Path
     #: Whether it is for a user's model, and not for the suite.
@@ -87,6 +92,7 @@ class Bundler:
 
     @contextlib.contextmanager
     def drafting(self) -> Iterator[None]:
+        """Create an empty draft folder for the block, and delete it afterwards."""
         shutil.rmtree(self._draft, ignore_errors=True)
         with self._writing():
             self._draft.mkdir(parents=True)
@@ -96,7 +102,7 @@ class Bundler:
             shutil.rmtree(self._draft, ignore_errors=True)
 
     def add(self, check: Check, result: Result, runner: Runner, source: Any = None) -> str | None:
-        """Add the file of a check whose result this is. Return why not, if it has none.
+        """Write a check's converted file into the draft. Return why not, if that fails.
 
         `source` is the JSON from which `kconform import` can build the model again.
         """
@@ -109,7 +115,7 @@ class Bundler:
         if (self._draft / "models" / name / WRITTEN).exists():
             return None
         if source:
-            about["source"] = self._kept(source)
+            about["source"] = self._store_source(source)
         file = self._written(check, name, runner)
         if isinstance(file, str):
             return file
@@ -119,13 +125,14 @@ class Bundler:
             # For such a device, people convert their model at fixed sizes.
             devices = [device for device in devices if device not in static]
             fixed = replace(check, case=check.case.at_fixed_sizes())
-            if not isinstance(other := self._written(fixed, f"{name}-fixed", runner), str):
-                self._describe(other, about, static)
+            fixed_file = self._written(fixed, f"{name}-fixed", runner)
+            if not isinstance(fixed_file, str):
+                self._describe(fixed_file, about, static)
         self._describe(file, about, devices)
         return None
 
     def _written(self, check: Check, name: str, runner: Runner) -> BundledFile | str:
-        """Return the file that a worker has written, or why it has not."""
+        """Have a worker write the check's file. Return its record, or why there is none."""
         portable = TOOLCHAINS[check.route.toolchain].portable
         assert portable is not None
         target = BundleTarget(str(self._draft), name, self.private, self.own, portable.examples)
@@ -138,11 +145,13 @@ class Bundler:
     def _describe(
         self, file: BundledFile, about: Mapping[str, Any], devices: Sequence[str]
     ) -> None:
+        """Add `about` and the devices to the file's record in the draft."""
         described = asdict(replace(file, **about, devices=tuple(devices)))
         with self._writing():
             (self._draft / file.path).with_name(WRITTEN).write_text(json.dumps(described), "utf-8")
 
-    def _kept(self, source: Any) -> str:
+    def _store_source(self, source: Any) -> str:
+        """Store a model's source in the draft, and return its path there."""
         text = json.dumps(source).encode()
         name = f"sources/{hashlib.sha256(text).hexdigest()[:16]}.json"
         with self._writing():
@@ -151,7 +160,7 @@ class Bundler:
         return name
 
     def finish(self, command: str, stack: Stack) -> Bundled | None:
-        """Put the bundle in its place. With no file in it, an earlier one stays as it is."""
+        """Move the draft to `path`. If it has no file, return None and leave `path` as it is."""
         draft = self._draft
         records = sorted(draft.glob(f"models/*/{WRITTEN}"))
         files = [bundled_file(json.loads(record.read_bytes())) for record in records]
@@ -183,6 +192,7 @@ class Bundler:
                 yield path.relative_to(self._draft).as_posix()
 
     def _copy_code(self) -> Iterator[str]:
+        """Copy `verify.py` and the modules that it needs into the draft, and yield their paths."""
         modules = (path for folder in _CODE for path in (PACKAGE / folder).rglob("*.py"))
         copies = {"verify.py": PACKAGE / "bundle" / "verify_main.py"}
         for path in (PACKAGE / "__init__.py", *modules):
@@ -193,14 +203,15 @@ class Bundler:
             yield name
 
     def _earlier(self) -> list[str]:
-        """Return what an earlier bundle in the folder lists, as far as that lies within it."""
+        """Return the files that an earlier bundle at `path` lists, except any outside it."""
         if not (self.path / MANIFEST).exists():
             return []
-        root, names = self.path.resolve(), read_manifest(self.path).checksums
+        root = self.path.resolve()
+        names = read_manifest(self.path).checksums
         return [name for name in names if (root / name).parent.resolve().is_relative_to(root)]
 
     def _remove_earlier(self) -> None:
-        """Files that somebody added to it stay."""
+        """Delete an earlier bundle's files. Files that somebody added to its folder stay."""
         for name in self._earlier():
             (self.path / name).unlink(missing_ok=True)
             with contextlib.suppress(OSError):
@@ -209,6 +220,7 @@ class Bundler:
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
+        """Turn an OSError in the block into an InputError that names the bundle."""
         try:
             yield
         except OSError as error:
@@ -219,7 +231,8 @@ def _within_the_limit(parts: Mapping[BundledFile, Sequence[str]], draft: Path) -
     """Return as many files as fit into the suite's bundle, by taking the small ones first."""
     sizes = {name: (draft / name).stat().st_size for names in parts.values() for name in names}
     taken: set[str] = set()
-    room, kept = SUITE_BYTES - _RESERVED_BYTES, set()
+    room = SUITE_BYTES - _RESERVED_BYTES
+    kept = set()
     for file in sorted(parts, key=lambda file: sum(sizes[name] for name in parts[file])):
         if (more := sum(sizes[name] for name in set(parts[file]) - taken)) <= room:
             room -= more

@@ -1,4 +1,7 @@
-"""Carries a model from another back end to TensorFlow, where an export has its remedies."""
+"""Tests whether a model of another back end gives the same results on TensorFlow.
+
+If it does, an export "carries" it to TensorFlow, because remedies work only on its graphs.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +38,7 @@ def with_fixed_weights(case: Case, folder: Path, pool: Pool) -> Case:
 
 
 def why_not_carried(case: Case, pool: Pool, searched: bool) -> str | None:
-    """Return how the model differs on TensorFlow, or None if it has a trace there and agrees.
+    """Return why the model cannot be carried, or None if it traces and agrees on TensorFlow.
 
     If `searched`, it must agree on the probes too.
     """
@@ -55,13 +58,14 @@ def why_not_carried(case: Case, pool: Pool, searched: bool) -> str | None:
 def _difference(verdict: Verdict) -> str | None:
     if verdict.findings:
         return f"it is another function on TensorFlow: {verdict.findings[0].detail}"
-    # Equal values that prove nothing, as on blind inputs, are for the export itself to refuse.
+    # It is enough that the outputs were compared. If equal values prove nothing, as on blind
+    # inputs, the export itself refuses the model.
     compared = verdict.aspects.get(Kind.SHAPE) is Status.PASS
     return None if compared else str(verdict.reason)
 
 
 def _whole(case: Case) -> Case:
-    """Return the case without what only a file has: its part of the model, and its quantization."""
+    """Return the case without an export's options for quantizing or for taking part of a model."""
     setup = replace(case.setup, fitness=None, holds_out=False)
     if setup.derives:
         setup = replace(setup, after=(), until=(), explicit_state=False, shapes=(), ranges=())

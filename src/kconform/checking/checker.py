@@ -47,9 +47,9 @@ from kconform.routes import as_its_device_takes, device_of
 
 @dataclass(frozen=True)
 class Checked(Result):
-    """A result, with what it takes to explain it. None of that goes into a report."""
+    """A result, with extra fields for explaining it. The extra fields do not go into a report."""
 
-    #: The case, or what showed its new findings once the known ones were out of the way.
+    #: The case that shows the new findings: the original, or one with its known faults removed.
     witness: Case | None = None
     log: str = ""
     #: For an export: the names that the file has or would have, and the file if it is right.
@@ -59,11 +59,13 @@ class Checked(Result):
     converted: Check | None = None
     #: Whether any of its runs lacked memory, so that it may do better alone.
     lacked_memory: bool = False
-    #: By the id of an entry whose witness the case is: the key that does not match, in words.
+    #: If the case is the witness of entries that do not match it: what is wrong, by entry id.
     slips: Mapping[str, str] = field(default_factory=dict)
 
 
 class Checker:
+    """Runs checks and exports in a pool of workers, and matches their findings to known issues."""
+
     def __init__(self, stack: Stack, issues: Sequence[KnownIssue], conditions: Conditions) -> None:
         self.stack = stack
         self.conditions = conditions
@@ -73,14 +75,14 @@ class Checker:
         }
         self.issues = {issue.id: issue for each in self._issues_of.values() for issue in each}
         self._with_risks = [issue for issue in issues if issue.at_risk]
-        #: Those of other versions too.
+        #: Every known issue, including those of other versions than the stack's.
         self.all_issues = issues
         self.pool = Pool(stack, conditions)
         self.discovery = Discovery(stack, self.pool)
-        self._files: dict[Check, Checked] = {}
+        self._pinned_results: dict[Check, Checked] = {}
         self._carried: dict[tuple[Case, bool], str | None] = {}
         self._refusals: dict[Case, str | None] = {}
-        #: For the suite: takes the check that reads an exported file, while that file exists.
+        #: Called with the check that reads an exported file, before that file is deleted.
         self.on_export: Callable[[Check, Checked], None] = lambda check, result: None
 
     def beside(self) -> Checker:
@@ -103,12 +105,13 @@ class Checker:
         return self.diagnosed(check)
 
     def searched(self, case: Case, route: Route, device: str | None = None) -> Checked:
-        """Like `check`, but where the samples show no fault, the domain is searched for one."""
+        """Run a check, and if its samples show no fault, search other inputs for one."""
         check = Check(case, route, device or self.default_device(route))
         if route.writes or self.why_skipped(case, route, check.device):
             return self.check(case, route, check.device)
         runner = CachedRunner(self.pool)
-        result, skipped = self.diagnosed(check, runner), list[Probe]()
+        result = self.diagnosed(check, runner)
+        skipped: list[Probe] = []
         while is_worth_searching(check, runner.run(check)) and len(skipped) < MOST_SKIPPED:
             found = search(check, runner, Search(tuple(skipped)))
             if found.doubt:
@@ -118,19 +121,24 @@ class Checker:
                 break
             probed = replace(check, case=case.with_probes(found.probes))
             if not is_worth_searching(probed, runner.run(probed)):
-                ranges, again = ranges_without(check, found, runner), self.diagnosed(probed, runner)
+                ranges = ranges_without(check, found, runner)
+                again = self.diagnosed(probed, runner)
                 return replace(again, verdict=marked(again.verdict, found, ranges))
             # The fault did not repeat.
             skipped.append(found.probes[-1])
         return result
 
     def diagnosed(self, check: Check, runner: CachedRunner | None = None) -> Checked:
-        """Diagnose a check. If its case is a witness, hold the entry to it as well."""
+        """Run a check, and mark the findings that known issues explain.
+
+        If the case is a known issue's witness, also note where the entry does not match it.
+        """
         runner = runner or CachedRunner(self.pool)
         own_issues = self.issues_on(check.route, check.device, check.case.keras)
         issues, unrecorded = witness.issues_for(check, own_issues, runner.run(check).verdict)
         diagnosis = diagnose(check, issues, runner)
-        case, slips = as_its_device_takes(check).case, {}
+        case = as_its_device_takes(check).case
+        slips = {}
         for issue in own_issues:
             if issue.has_witness(check.case) and check.route.name in issue.routes:
                 slip = find_slip(issue, case, check.route, diagnosis, self.pool.trace_sites)
@@ -142,10 +150,10 @@ class Checker:
         return replace(result, lacked_memory=runner.lacked_memory, slips=slips)
 
     def confirmed(self, case: Case, route: Route, device: str | None = None) -> Checked:
-        """Like `check`, but a new finding other than an exception counts only if it repeats."""
+        """Run a check, and repeat it in a new worker if a new finding is not an exception."""
         check = Check(case, route, device or self.default_device(route))
-        if check in self._files:
-            return self._files[check]
+        if check in self._pinned_results:
+            return self._pinned_results[check]
         result = self.check(case, route, check.device)
         if needs_repeating(result.verdict):
             self.pool.workers.renew()
@@ -153,7 +161,7 @@ class Checker:
             result = replace(again, verdict=after_repeating(result.verdict, again.verdict))
         # A file can be both a pinned case and the witness of several issues.
         if case.family == "pinned":
-            self._files[check] = result
+            self._pinned_results[check] = result
         return result
 
     def export(
@@ -164,12 +172,16 @@ class Checker:
         device: str | None = None,
         progress: Callable[[str], None] = lambda text: None,
         limits: Limits | None = None,
+        may_put_off: bool = False,
     ) -> Checked:
-        """Make a file that conforms within the folder, or say what is in the way.
+        """Write a conforming file into the folder, or return the result that says why not.
 
-        A file that is past the `limits` is judged only on the samples.
+        A file that is past the `limits` is judged only on the samples. With `may_put_off`, a large
+        one is only measured.
         """
         check = Check(case, route, device or self.default_device(route), keep=str(folder))
+        if may_put_off:
+            check = replace(check, put_off_past=limits)
         if reason := self.why_skipped(case, route, check.device):
             return self.result(check, Verdict(reason=reason))
         convert = partial(self._converted, progress=progress, limits=limits)
@@ -187,9 +199,9 @@ class Checker:
         """Return why Keras itself does not build or run the model, or None if it does."""
         if case not in self._refusals:
             self.pool.start(case.framework)
+            task = "kconform.worker.check:refusal"
             try:
-                task, arguments = "kconform.worker.check:refusal", {"case": case.to_json()}
-                self._refusals[case] = self.pool.ask(task, arguments, case.framework)
+                self._refusals[case] = self.pool.ask(task, {"case": case.to_json()}, case.framework)
             except WorkerLost as how:
                 self._refusals[case] = f"the worker {how}"
         return self._refusals[case]
@@ -197,7 +209,9 @@ class Checker:
     def _converted(
         self, check: Check, progress: Callable[[str], None], limits: Limits | None
     ) -> Checked:
-        case, route, runner = check.case, check.route, CachedRunner(self.pool)
+        """Export on the check's own back end, and return the outcome as a result."""
+        case, route = check.case, check.route
+        runner = CachedRunner(self.pool)
         versions = self.stack.versions_for(case.keras)
         threats = [issue for issue in self._with_risks if issue.may_apply_to(versions)]
         made = export(check, self._issues_of[case.keras], threats, runner, progress, limits)
@@ -213,7 +227,7 @@ class Checker:
         )
 
     def _export_and_judge_again(self, check: Check) -> Checked:
-        """Export, then judge the file as one that a user brings, with no known issue."""
+        """Export, then judge the file on unseen inputs, where no known issue excuses a finding."""
         case, route = check.case, check.route
         with scratch_folder() as folder:
             fixed = replace(check, case=with_fixed_weights(case, folder, self.pool))
@@ -226,10 +240,10 @@ class Checker:
         return self.result(check, verdict, Diagnosis(case, reply))
 
     def result(self, check: Check, verdict: Verdict, diagnosis: Diagnosis | None = None) -> Checked:
-        """Return the check's result. The diagnosis, if there was one, describes the model."""
+        """Build a check's result from its verdict. A diagnosis adds the ops, suspects and log."""
         case, route = check.case, check.route
         diagnosis = diagnosis or Diagnosis(case, Reply(verdict))
-        driver = device_of(route, check.device).vulkan and self.stack.software_gpu
+        driver = self.stack.software_gpu if device_of(route, check.device).vulkan else None
         if driver and verdict.status is not Status.SKIPPED:
             verdict = verdict.with_notes(driver.note)
         sites, ops = diagnosis.reply.sites, diagnosis.reply.ops
@@ -258,6 +272,7 @@ class Checker:
         return issues_on(route, device, self._issues_of[keras])
 
     def default_device(self, route: Route) -> str:
+        """Return the route's first device, or for an export the first that this machine has."""
         if not route.writes:
             return route.devices[0]
         present = (d for d in route.devices if not self.discovery.absence(route.toolchain, d))

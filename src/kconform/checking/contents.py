@@ -1,4 +1,4 @@
-"""The operators that a model has, and the known issues whose ops and facts are in it."""
+"""Finds a model's operators, and the known issues that match them, without converting it."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ from kconform.processes.pool import Pool
 class CaseContents:
     #: Keras' names of its operators, and the TensorFlow ops of its trace.
     names: frozenset[str]
-    #: The ids of the issues that are about a model like it. None of them need show.
+    #: The ids of the issues whose ops and facts it has. Their faults may or may not show.
     suspects: frozenset[str]
 
 
 def contents_of(
     case: Case, issues: Sequence[KnownIssue], pool: Pool, as_exported: bool = False
 ) -> CaseContents | None:
-    """Look into a model without converting it. Return None if the worker is lost over that."""
+    """Have a worker inspect the model. Return None if the worker is lost."""
     patterns = list(dict.fromkeys(issue.trace for issue in issues if issue.trace))
     wanted = [asdict(pattern) for pattern in patterns]
     arguments = {"case": case.to_json(), "as_exported": as_exported, "patterns": wanted}
@@ -40,7 +40,9 @@ def contents_of(
     def is_about_it(issue: KnownIssue) -> bool:
         if issue.trace and not seen["found"][patterns.index(issue.trace)]:
             return False
-        return issue.fits(seen["facts"]) and bool(not issue.operator or issue.locate(sites))
+        if not issue.fits(seen["facts"]):
+            return False
+        return issue.operator is None or bool(issue.locate(sites))
 
     names = frozenset((*seen["names"], *(site.op for site in sites)))
     return CaseContents(names, frozenset(issue.id for issue in issues if is_about_it(issue)))

@@ -31,6 +31,8 @@ def chosen(toolchain: str, asked: Sequence[str], stack: Stack) -> list[str]:
 
 
 class Discovery:
+    """Finds out which devices work on this machine. It asks a worker once for each."""
+
     def __init__(self, stack: Stack, pool: Pool) -> None:
         self._stack = stack
         self._pool = pool

@@ -48,7 +48,9 @@ def _draft(cause: Explanation, group: Sequence[Result], versions: Mapping[str, s
     routes = [name for name in ROUTES if any(result.route == name for result in group)]
     route = ROUTES.get(cause.route)
     backend = BACKENDS[route.backend if route else DEFAULT_BACKEND]
-    packages = [*(route.needs if route else ()), *(() if backend.traces else backend.needs)]
+    packages = list(route.needs) if route else []
+    if not backend.traces:
+        packages += backend.needs
     entry: dict[str, Any] = {
         "id": cause.id.lower().replace("_", "-"),
         # An empty summary keeps the file from loading until a person has looked at the fault.

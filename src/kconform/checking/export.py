@@ -1,4 +1,7 @@
-"""Looks for a file that conforms: with the remedies that the model needs, and by another way."""
+"""Finds a conversion that gives a conforming file, by trying remedies and other routes.
+
+A "way" is a route whose conversion an export may use. The first is the usual one.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +28,7 @@ from kconform.remedies import UNROLLED
 from kconform.routes import device_of
 from kconform.toolchains import TOOLCHAINS
 
-#: Most files are run on one row, where a converter may lose the batch axis.
+#: Extra batch sizes to judge. Users mostly run one row, where a converter may lose the batch axis.
 _ROWS = (1,)
 #: A model is refused once this many of its files were wrong on a probe.
 _MOST_SEARCHES = 8
@@ -33,7 +36,7 @@ _MOST_SEARCHES = 8
 
 @dataclass(frozen=True)
 class RightFile:
-    """A file that was loaded, run and judged. It is still in a temporary folder."""
+    """A converted file that was loaded, run and judged right. It is still in a temporary folder."""
 
     path: Path
     mends: tuple[Mend, ...]
@@ -55,7 +58,7 @@ class Conversion:
 
 
 def exported_case(case: Case) -> Case:
-    """Return the case as an export judges it."""
+    """Return the case with the extra batch sizes at which an export is judged."""
     return replace(case, setup=replace(case.setup, rows=_ROWS))
 
 
@@ -107,12 +110,12 @@ def reading(check: Check, file: RightFile) -> Check:
 
 
 def reading_as_exported(check: Check, file: RightFile) -> Check:
-    """Like `reading`, with the calls that the export itself was judged on."""
+    """Return the check of `reading`, with the batch sizes at which the export was judged."""
     return reading(replace(check, case=exported_case(check.case)), file)
 
 
 def judged_again(made: Conversion, check: Check, runner: Runner) -> Conversion:
-    """Return the conversion, unless its file is not right on this check's device too."""
+    """Judge the file on this check's device too. If it fails, return a conversion without it."""
     assert made.file is not None
     verdict = runner.run(reading(replace(check, case=made.diagnosis.case), made.file)).verdict
     if verdict.status is Status.PASS:
@@ -120,7 +123,8 @@ def judged_again(made: Conversion, check: Check, runner: Runner) -> Conversion:
     return Conversion(made.diagnosis, verdict.with_notes(f"this shows on {check.device}"))
 
 
-def _is_past(limits: Limits | None, fitness: Fitness | None) -> bool:
+def _misses_limits(limits: Limits | None, fitness: Fitness | None) -> bool:
+    """Return whether the measured accuracy misses the limits. Made-up inputs do not count."""
     if limits is None or fitness is None or fitness.made_up:
         return False
     return bool(missed(fitness.outputs, limits))
@@ -133,10 +137,18 @@ def _searched(
     runner: Runner,
     limits: Limits | None,
 ) -> Conversion:
-    """Convert until no probe shows a fault. One that does joins the samples for the next try."""
-    made, probes = _guarded(check, issues, threats, runner), list[Probe]()
+    """Convert, and search the file with probes, until no probe shows a fault.
+
+    A probe that does show one joins the samples for the next conversion.
+    """
+    made = _with_precautions(check, issues, threats, runner)
+    probes: list[Probe] = []
     for tries_left in reversed(range(_MOST_SEARCHES)):
-        if made.file is None or check.case.graph_mode or _is_past(limits, made.verdict.fitness):
+        if (
+            made.file is None
+            or check.case.graph_mode
+            or _misses_limits(limits, made.verdict.fitness)
+        ):
             break
         read = reading(check, made.file)
         found = search(read, runner, Search(skipped=tuple(probes)))
@@ -148,19 +160,20 @@ def _searched(
             return Conversion(made.diagnosis, marked(Verdict(found.findings), found))
         probes += found.probes
         probed = replace(check, case=check.case.with_probes(probes))
-        made = _guarded(probed, issues, threats, runner)
+        made = _with_precautions(probed, issues, threats, runner)
         if made.verdict.findings:
             ranges = ranges_without(read, found, runner)
             return replace(made, verdict=marked(made.verdict, found, ranges))
     return made
 
 
-def _guarded(
+def _with_precautions(
     check: Check, issues: Sequence[KnownIssue], threats: Sequence[KnownIssue], runner: Runner
 ) -> Conversion:
-    """Convert with the precautions first, which mostly takes the fewest conversions.
+    """Convert with the precautions applied first or, if that fails, after the other remedies.
 
-    One may rewrite the ops that another remedy looks for, so they come last if that fails.
+    Applying them first mostly takes the fewest conversions. But a precaution may rewrite the ops
+    that another remedy looks for.
     """
     precautions = take_precautions(check.case, threats, runner)
     made = _convert(check, precautions, issues, runner)
@@ -177,6 +190,7 @@ def _guarded(
 def _convert(
     check: Check, precautions: Precautions, issues: Sequence[KnownIssue], runner: Runner
 ) -> Conversion:
+    """Convert the case with its precautions, and add the remedies that its diagnosis calls for."""
     file_format = TOOLCHAINS[check.route.toolchain].export
     assert file_format is not None and check.route.target is not None
     diagnosis = diagnose(replace(check, case=precautions.case), issues, runner)

@@ -27,12 +27,14 @@ _THROUGH_TENSORFLOW = "it was converted through TensorFlow, where the model give
 
 
 def export_across(check: Check, checker: Checker, convert: Callable[[Check], Checked]) -> Checked:
-    """Return the result of the way that gives a right file, or else of the one that says most.
+    """Export through TensorFlow or the back end's own exporter, whichever gives a right file.
+
+    If neither does, return the result that says most about why.
 
     `convert` exports on the back end of the check that it is given.
     """
     case, route = check.case, check.route
-    # Only a plain file can be held to this back end's Keras as it is.
+    # Only a float file of the whole model, on a usual device, can be judged on this back end.
     plain = not (route.quantize or case.setup.derives) and check.device in route.devices
     why_not = checker.why_not_carried(case, searched=not plain)
     carried = None
@@ -58,7 +60,7 @@ def export_across(check: Check, checker: Checker, convert: Callable[[Check], Che
 
 
 def _judged_here(carried: Checked, check: Check, checker: Checker) -> Checked:
-    """Hold a file that TensorFlow made to the user's own back end, on the samples and on probes."""
+    """Judge a file made through TensorFlow against Keras on the user's back end, with probes."""
     assert carried.file is not None
     read = reading_as_exported(check, carried.file)
     runner = CachedRunner(checker.pool)

@@ -1,4 +1,4 @@
-"""Works on one model side by side. A lane is a thread with workers of its own."""
+"""Runs the checks of one model in parallel. A lane is a thread with workers of its own."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ class Task:
 
 
 def sharing(route: Route) -> Hashable:
-    """Return the route's group: those that start from one SavedModel, or else its toolchain's."""
+    """Return the task group of a route. Routes that start from the same SavedModel share one.
+
+    Any other route is grouped with the routes of its toolchain.
+    """
     return "SavedModel" if route.exports else route.toolchain
 
 
@@ -33,9 +36,11 @@ class Lanes:
     def __init__(self, checker: Checker, most: int) -> None:
         self._checkers = [checker]
         self._most = most
+        #: The lane that has run each group.
         self._homes: dict[Hashable, Checker] = {}
 
     def keep_to(self, most: int) -> None:
+        """Use at most this many lanes from here on."""
         self._most = min(self._most, most)
 
     def close(self) -> None:
@@ -76,6 +81,7 @@ class Lanes:
         lock = threading.Lock()
 
         def take(checker: Checker) -> list[int]:
+            """Claim the first waiting group that this lane may run, or return an empty list."""
             with lock:
                 for group in waiting:
                     if self._homes.get(tasks[group[0]].after, checker) is checker:

@@ -19,7 +19,7 @@ _UNSEEN_ROWS = (7,)
 
 
 def judged_on_later_inputs(check: Check, file: RightFile, runner: Runner) -> Reply:
-    """Judge it at another batch size, and on probes that are drawn for this model alone."""
+    """Judge an exported file at a new batch size, and on random probes seeded by its source."""
     case = replace(check.case, setup=replace(check.case.setup, rows=_UNSEEN_ROWS))
     read = reading(replace(check, case=case), file)
     reply = runner.run(read)

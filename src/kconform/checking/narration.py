@@ -19,6 +19,8 @@ _LOADING, _CONVERTING, _JUDGING, _SEARCHING = range(len(_STEPS))
 
 
 class Narrator:
+    """Turns a worker's events into progress messages, such as `step 2 of 4, converting it`."""
+
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
         self._step = _LOADING
@@ -51,6 +53,7 @@ class Narrator:
 
 @contextlib.contextmanager
 def narrated(pool: Pool, subject: str, say: Callable[[str], None]) -> Iterator[None]:
+    """Pass the pool's progress to `say` during the block, with the subject in front."""
     pool.listener = Narrator(lambda text: say(f"{subject}: {text}"))
     try:
         yield

@@ -1,4 +1,4 @@
-"""Tells a user whose model is right here that it has the ops of a fault of other versions."""
+"""Warns where a model has the ops of a known issue that only other package versions have."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from kconform.core.route import Check
 
 
 def notes_on_other_versions(check: Check, verdict: Verdict, checker: Checker) -> list[str]:
-    """Return a note for each such fault that the check would have shown, and did not."""
+    """Return a note for each issue of other versions whose ops the model has and converts right."""
     versions = checker.stack.versions_for(check.case.keras)
     absent = [
         issue

@@ -1,6 +1,6 @@
-"""Checks small models in packs, which share the fixed cost of a conversion.
+"""Checks several small models as one "pack", so that they share the fixed cost of a conversion.
 
-A pack gives no model a finding. One that it would is left to be checked alone.
+A pack never gives a model a finding. A model that fails in a pack is left to be checked alone.
 """
 
 from __future__ import annotations
@@ -36,14 +36,14 @@ class FailedPack:
 @dataclass
 class Packs:
     passed: dict[Case, Checked] = field(default_factory=dict)
-    #: Of a pack that broke down, only the smallest parts that did.
+    #: The packs that failed. One that broke down is halved, and its smallest failing parts listed.
     failed: list[FailedPack] = field(default_factory=list)
 
 
 def gains_from_packs(route: Route, device: str) -> bool:
-    """Return whether it is a main route that exports or converts, and the device is a CPU.
+    """Return whether packs are used here: on a CPU, by a main route that exports or converts.
 
-    An accelerator takes or leaves a model as a whole.
+    An accelerator takes or leaves a model as a whole, so it gets no packs.
     """
     usual = route.main and not route.target and device_of(route, device).rule is None
     usual = usual and BACKENDS[route.backend].traces
@@ -122,6 +122,7 @@ class _Packer:
         return [i for i in issues.values() if BREAKDOWNS.intersection(i.kinds) and not i.seldom]
 
     def check(self, members: Sequence[Case]) -> None:
+        """Check the models as one pack. If the pack breaks down, check each half of it."""
         if len(members) < 2:
             return
         failed = self.packs.failed
@@ -134,7 +135,7 @@ class _Packer:
                 failed.append(FailedPack(members, members))
             return
         for case, verdict in zip(members, verdicts, strict=True):
-            # A doubt without a finding is about the model's reference, so it is the same alone.
+            # An inconclusive verdict comes from the model's reference, so it is the same alone.
             if verdict.status in (Status.PASS, Status.INCONCLUSIVE):
                 check = Check(case, self.route, self.device)
                 self.packs.passed[case] = self.checker.result(check, verdict.with_notes(PACKED))
@@ -142,6 +143,7 @@ class _Packer:
                 failed.append(FailedPack(members, [case]))
 
     def _verdicts(self, members: Sequence[Case]) -> list[Verdict] | None:
+        """Return each model's verdict, or None if the pack broke down."""
         checks = [Check(case, self.route, self.device).to_json() for case in members]
         try:
             task = "kconform.worker.packing:run"

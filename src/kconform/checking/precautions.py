@@ -18,7 +18,7 @@ _OUT_OF_RANGE = frozenset({ShownBy.LARGE, ShownBy.TINY, ShownBy.ZERO, ShownBy.NO
 
 @dataclass(frozen=True)
 class Mend:
-    """A remedy in a file, and the known issue that it avoids."""
+    """A remedy that was applied to an exported file, and the known issue that it avoids."""
 
     remedy: str
     issue: str
@@ -39,29 +39,32 @@ class Precautions:
 
 
 def threats_to(route: Route, device: str, issues: Sequence[KnownIssue]) -> list[KnownIssue]:
-    """Return the issues whose remedies an export by this route applies unasked.
+    """Return the issues whose remedies an export by this route applies as precautions.
 
-    A calibrated file takes no values beyond the range of its samples.
+    A calibrated file takes no values beyond the range of its samples, so it needs no precaution
+    against faults that only such values show.
     """
     own = issues_on(route, device, [issue for issue in issues if issue.at_risk])
     return [i for i in own if not (route.calibrated and _OUT_OF_RANGE.issuperset(i.shown_by))]
 
 
 def take_precautions(case: Case, threats: Sequence[KnownIssue], runner: Runner) -> Precautions:
-    """Apply each remedy to the ops at risk, in the trace that the earlier remedies left.
+    """Apply each issue's remedy to its ops at risk, in the trace that the earlier remedies left.
 
-    Ops that only a remedy has brought in call for no other.
+    An issue is skipped unless the original model has its ops, even if a remedy has brought them in.
     """
     if case.graph_mode:
         return Precautions(case)
-    model, mends, notes = case, [], []
+    original = case
+    mends = []
+    notes = []
     for issue in threats:
         assert issue.at_risk is not None and issue.remedy is not None
         change = TraceChange(Action.REMEDY, issue.at_risk, issue.remedy)
         if change in case.changes:
             continue
-        lookup = runner.locate(model, issue.at_risk)
-        if lookup.layers and case != model:
+        lookup = runner.locate(original, issue.at_risk)
+        if lookup.layers and case != original:
             lookup = runner.locate(case, issue.at_risk)
         failure = lookup.failure
         if lookup.layers:

@@ -18,7 +18,7 @@ def needs_repeating(verdict: Verdict) -> bool:
 
 
 def after_repeating(first: Verdict, second: Verdict) -> Verdict:
-    """Return the second verdict. What only the first found makes its values inconclusive."""
+    """Return the second verdict, with inconclusive values if a new finding did not repeat."""
     repeated = {_place(finding) for finding in (*second.findings, *second.behind)}
     lost = [finding for finding in first.new if _place(finding) not in repeated]
     if not lost:
@@ -35,5 +35,8 @@ def after_repeating(first: Verdict, second: Verdict) -> Verdict:
 
 
 def _place(finding: Finding) -> tuple[object, ...]:
-    """Stray memory gives other values each time, so the details are not compared."""
+    """Return what must be equal for a finding to count as repeated.
+
+    The detail is left out, since a runtime that reads stray memory gives other values each time.
+    """
     return finding.kind, finding.stage, finding.output, finding.after

@@ -34,7 +34,7 @@ def retirement(
     package: str | None = None,
     fixes: Sequence[Fix] = (),
 ) -> Retirement | None:
-    """Return None unless the results show the issue's witness to pass on one of its routes.
+    """Decide what becomes of an issue. Return None if its witness passes on none of its routes.
 
     `stack`, `keras` and `fixes` are the run's. `package` is the one whose release brought the fix.
     """
@@ -72,6 +72,7 @@ def _shows(result: Result, issue: KnownIssue) -> bool:
 def _with_range_ended(
     issue: KnownIssue, installed: Mapping[str, str], package: str | None
 ) -> Retirement:
+    """End the issue's range at the installed release of the one package that can have fixed it."""
     candidates = [package] if package else list(issue.versions)
     newer = [name for name in candidates if _is_past_the_start(issue, name, installed)]
     if not newer:

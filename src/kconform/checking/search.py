@@ -12,14 +12,14 @@ from kconform.core.reply import Reply
 from kconform.core.result import Status, Verdict
 from kconform.core.route import Check
 
-#: Probes that cost a worker its life, or whose fault does not repeat, are left out up to here.
+#: The most probes that a search skips, as when one kills its worker or its fault does not repeat.
 MOST_SKIPPED = 4
 _DEATHS = (Kind.CRASH, Kind.TIMEOUT)
 
 
 @dataclass(frozen=True)
 class Found:
-    """What a search came to."""
+    """The result of a search."""
 
     #: The calls that show a fault. Empty if none does.
     probes: tuple[Probe, ...] = ()
@@ -29,7 +29,7 @@ class Found:
 
 
 def is_worth_searching(check: Check, reply: Reply) -> bool:
-    """Return whether the samples were run, and left the values and shapes without a finding."""
+    """Return whether the samples were run and showed no wrong value or shape, and no breakdown."""
     verdict = reply.verdict
     if check.route.trains or check.case.graph_mode or reply.reached is not Stage.COMPARE:
         return False
@@ -67,16 +67,20 @@ def ranges_without(check: Check, found: Found, runner: Runner) -> Ranges:
 
 
 def marked(verdict: Verdict, found: Found, ranges: Ranges = ()) -> Verdict:
-    """Return the verdict of a case with these probes, with the ranges on what they show."""
+    """Return the verdict with advice on each finding that only the probes show.
+
+    The advice names the `--range` flags that rule the fault out, if there are any.
+    """
     advice = f"; {' '.join(range_flags(ranges))} rules it out" if ranges else ""
 
     def mark(finding: Finding) -> Finding:
-        # A worker that died could not say in which call, but the samples alone let it live.
+        # A dead worker cannot name the call. It survived the samples, so a probe is to blame.
         if finding.kind in _DEATHS and finding.stage is Stage.RUN:
             finding = replace(
                 finding, searched=True, detail=finding.detail + found.probes[-1].where
             )
         return replace(finding, detail=finding.detail + advice) if finding.searched else finding
 
-    findings, behind = (tuple(map(mark, each)) for each in (verdict.findings, verdict.behind))
+    findings = tuple(map(mark, verdict.findings))
+    behind = tuple(map(mark, verdict.behind))
     return replace(verdict, findings=findings, behind=behind)

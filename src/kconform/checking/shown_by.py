@@ -1,4 +1,4 @@
-"""Holds an entry to what its `shown_by` says, since an export relies on that."""
+"""Tests a known issue's `shown_by` against its witness, since an export relies on that key."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _WITHOUT_ITS_INPUTS = "\nglobals().pop('inputs', None)\n"
 
 
 def why_untrue(issue: KnownIssue, check: Check, runner: Runner) -> str | None:
-    """Return what speaks against the entry's `shown_by`. The check is one of its witness."""
+    """Return why the issue's `shown_by` or `at_risk` is wrong, given a check of its witness."""
     witness = check.case
     made_up = replace(check, case=replace(witness, source=witness.source + _WITHOUT_ITS_INPUTS))
     # No inputs can be made up for a subclassed model.

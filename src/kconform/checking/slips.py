@@ -1,4 +1,4 @@
-"""Names the key at fault when an entry does not match its own witness."""
+"""Names the mistaken key, or "slip", when a known issue does not match its own witness."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ TraceSites = Callable[[Case, Pattern], Sequence[Site] | None]
 def find_slip(
     issue: KnownIssue, case: Case, route: Route, diagnosis: Diagnosis, trace_sites: TraceSites
 ) -> str | None:
-    """Return what keeps the entry from matching its witness, which `diagnosis` is about."""
+    """Return what keeps the entry from matching its witness, given the witness's diagnosis."""
     described = any(map(issue.describes, diagnosis.plain.findings))
     unexplained = [f for f in diagnosis.plain.findings if diagnosis.cause_of(f) is None]
     slip = None
@@ -42,6 +42,7 @@ def find_slip(
 
 
 def _in_the_symptom(issue: KnownIssue, findings: Sequence[Finding]) -> str:
+    """Return which of `kind`, `stage` and `detail` does not match the findings."""
     of_its_kind = [finding for finding in findings if finding.kind in issue.kinds]
     if not of_its_kind:
         return f"it has {_pair('kind', issue.kinds)}, and the finding has {findings[0].kind}"
@@ -52,7 +53,10 @@ def _in_the_symptom(issue: KnownIssue, findings: Sequence[Finding]) -> str:
 
 
 def _in_keras_pattern(pattern: Pattern, sites: Sequence[Site]) -> str | None:
-    """A custom layer, or a model without nodes, may hold the operators where no site shows them."""
+    """Return what keeps the entry's `op` from matching the model's nodes, if that can be told.
+
+    A custom layer, or a model without nodes, may hold the operators where no site shows them.
+    """
     opaque = not sites or any("." not in site.op and site.op != "getitem" for site in sites)
     named = any(pattern.names(name) for site in sites for name in synonyms(site.op))
     if opaque and not named:
@@ -63,6 +67,7 @@ def _in_keras_pattern(pattern: Pattern, sites: Sequence[Site]) -> str | None:
 def _in_pattern(
     key: str, pattern: Pattern, sites: Sequence[Site], names: Synonyms, table: str = ""
 ) -> str | None:
+    """Return which of a pattern's ops, `when` and `after` does not match the sites, if any."""
     named = [site for site in sites if any(map(pattern.names, names(site.op)))]
     if not named:
         nearest = _nearest(pattern.ops[0], (site.op for site in sites))

@@ -18,7 +18,7 @@ MOST_BYTES = 4 * 2**20
 
 
 def read_toml(path: Path, what: str) -> dict[str, Any]:
-    """Return the content of a file of the present format. `what` is what it holds."""
+    """Return a TOML file's content, after checking its `format`. `what` names it in errors."""
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)

@@ -21,11 +21,13 @@ from kconform.core.route import Check
 def issues_for(
     check: Check, issues: Sequence[KnownIssue], plain: Verdict
 ) -> tuple[list[KnownIssue], dict[Finding, str]]:
-    """Return the issues as they apply to this check.
+    """Return the issues adjusted for a case that some of them name, and notes by finding.
 
-    With them comes a note for each finding that is not what its witness's entry records.
+    An issue that names the case matches it whatever its `model` conditions. But a finding with
+    other wrong values than its witness's entry records is not excused, and gets a note.
     """
-    case, notes = check.case, {}
+    case = check.case
+    notes = {}
     listing = [issue for issue in issues if issue.lists(case)]
     if not listing:
         return list(issues), {}
@@ -38,7 +40,7 @@ def issues_for(
         if not unlike:
             continue
         notes[finding] = f"these are not the wrong values that {unlike[0].id} records"
-        # On a further route, another fault may lie in front of the witness's own.
+        # On any but an entry's first route, another issue may show before the witness's own.
         further = all(check.route.name in issue.routes[1:] for issue in unlike)
         ids = {issue.id for issue in unlike}
         for position, issue in enumerate(adapted):

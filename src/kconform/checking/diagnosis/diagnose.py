@@ -1,4 +1,4 @@
-"""Tells known findings from new ones. It decides, and leaves all the work to a `Runner`.
+"""Tells known findings from new ones. It only decides; a `Runner` does the conversions.
 
 A known issue has to prove that it explains a finding. The check runs again with the issue's remedy
 or, where there is none, with its ops cut out. That rerun is diagnosed in turn, so a model's faults
@@ -27,7 +27,7 @@ from kconform.routes import ROUTES, as_its_device_takes
 #: After this many conversions, what is still unexplained is new. A fault that is in every model
 #: would otherwise be tried against the suspects in every order.
 MOST_RUNS = 40
-#: After these, a cut may still decide what the remedy did not.
+#: With this evidence the remedy has settled nothing, so the issue's ops are cut out next.
 _NEED_A_CUT = (
     Evidence.REMEDY_DOES_NOT_FIT,
     Evidence.REMEDY_CHANGES_VALUES,
@@ -41,7 +41,7 @@ def diagnose(check: Check, issues: Sequence[KnownIssue], run: Runner) -> Diagnos
 
 
 class _Search:
-    """The diagnoses of one check's case and of its variations, each made once."""
+    """Diagnoses one check's case and its variations, and caches each diagnosis."""
 
     def __init__(self, check: Check, issues: Sequence[KnownIssue], runner: Runner) -> None:
         self.check = check
@@ -78,7 +78,7 @@ class _Inquiry:
         self._sites = case.graph.sites() if case.graph else self._reply.sites
 
     def attempts(self, issues: Sequence[KnownIssue]) -> Iterator[Attempt]:
-        """Try the suspects lazily, those that need the least work first."""
+        """Yield an attempt for each issue that may explain the finding, the cheapest first."""
         described = [issue for issue in issues if issue.describes(self._finding)]
         for issue in described:
             if not issue.names_ops:
@@ -94,7 +94,10 @@ class _Inquiry:
                 yield from self._by_rerun(issue, own_symptom=False)
 
     def _by_signature(self, issue: KnownIssue) -> Attempt:
-        """Accept an issue that names no ops. Its remedy, if any, shows what lies behind it."""
+        """Accept an issue that names no ops, because its `detail` matches the finding.
+
+        If it has a remedy, the model is rerun with that, to show any faults that this one hides.
+        """
         if issue.vague:
             return Attempt(self._finding, issue, Evidence.VAGUE_DETAIL)
         if issue.remedy in self._case.remedies:
@@ -107,19 +110,26 @@ class _Inquiry:
         return Attempt(self._finding, issue, Evidence.SIGNATURE, rerun=rerun)
 
     def _by_rerun(self, issue: KnownIssue, own_symptom: bool) -> Iterator[Attempt]:
-        """Try an issue that names ops, if the model has them."""
+        """Try an issue that names ops by rerunning the model, if the model has those ops.
+
+        `own_symptom` is false for a finding that the issue does not describe, but that its wrong
+        shape may have led to.
+        """
         if TraceChange(Action.CUT, issue.trace) in self._case.changes:
             return
         if len(self._search.runner.replies) >= MOST_RUNS:
             obstacle = f"a check gets at most {MOST_RUNS} conversions"
             yield Attempt(self._finding, issue, Evidence.OUT_OF_RUNS, obstacle=obstacle)
             return
-        lookup, keys = self._look_up(issue), issue.locate(self._sites)
+        lookup = self._look_up(issue)
+        keys = issue.locate(self._sites)
         if lookup.failure:
             obstacle = lookup.failure.text
             yield Attempt(self._finding, issue, Evidence.LOOKUP_FAILED, obstacle=obstacle)
             return
-        if not (lookup.layers or keys) or not (own_symptom or self._shows_its_shape(issue)):
+        if not lookup.layers and not keys:
+            return
+        if not own_symptom and not self._shows_its_shape(issue):
             return
         operators = [kind for layer in lookup.layers for _, kind in layer]
         operators += [site.op for site in self._sites if site.key in keys]
@@ -129,6 +139,7 @@ class _Inquiry:
             yield attempt
 
     def _look_up(self, issue: KnownIssue) -> Lookup:
+        """Find the issue's TensorFlow ops in the trace that the route converts."""
         if issue.trace is None or self._case.graph_mode:
             return Lookup()
         case = variations.changed(self._narrowed, None, self._route)
@@ -141,7 +152,7 @@ class _Inquiry:
         return self._case.at_batch(self._finding.locus.batch)
 
     def _shows_its_shape(self, issue: KnownIssue) -> bool:
-        """Return whether the model, ended at the ops of an issue about shapes, shows that issue."""
+        """Return whether the issue's wrong shape shows when its ops' results are the outputs."""
         if any(change.action is Action.END for change in self._case.changes):
             return False
         start = variations.ended_at(self._narrowed, issue, self._sites, self._route)
@@ -150,14 +161,18 @@ class _Inquiry:
         return any(cause.issue.id == issue.id for cause in self._search.diagnose(start).causes)
 
     def _by_remedy_or_cut(self, issue: KnownIssue, own_symptom: bool) -> Iterator[Attempt]:
-        """Try the remedy, which leaves the whole model to be judged. Cut where it cannot tell."""
+        """Try the issue's remedy, and cut its ops out if there is none or it settles nothing.
+
+        The remedy comes first, since it leaves the whole model to be judged.
+        """
         if issue.remedy is None:
             yield self._by_cut(issue, own_symptom)
             return
         by_remedy = self._by_remedy(issue, own_symptom)
         yield by_remedy
         if by_remedy.evidence is Evidence.STAYED:
-            # A remedy may leave some ops. Cutting those needs a signature or a prediction to go by.
+            # A remedy may miss some ops. A cut is only trusted to explain those where an error's
+            # message or a prediction ties the finding to the issue.
             worth_a_cut = self._finding.kind in BREAKDOWNS or issue.prediction is not None
         else:
             worth_a_cut = by_remedy.evidence in _NEED_A_CUT
@@ -180,6 +195,7 @@ class _Inquiry:
         return self._tested(gone, own_symptom)
 
     def _is_wrong_in_tensorflow(self, case: Case) -> bool:
+        """Return whether a remedied case has findings even as a plain `tf.function`."""
         reply = self._search.runner.run(Check(case, ROUTES["concrete"], "cpu"))
         return bool(reply.verdict.findings)
 
@@ -192,7 +208,7 @@ class _Inquiry:
         return self._tested(gone, own_symptom)
 
     def _after_staying(self, issue: KnownIssue, rest: Case) -> Attempt:
-        """Refute the issue, unless the finding is a crash and the rest's crash is a known one.
+        """Refute an issue whose finding outlasted the cut, unless another known crash explains it.
 
         Crashes have no message to tell them apart, so removing one of two changes nothing visible.
         """
@@ -204,21 +220,22 @@ class _Inquiry:
         return Attempt(self._finding, issue, Evidence.STAYED)
 
     def _tested(self, gone: Attempt, own_symptom: bool) -> Attempt:
-        """Return the attempt as it is, if its rerun and the issue's prediction bear it out."""
+        """Return a proved attempt, unless its rerun or the issue's prediction speaks against it."""
         attempt = proof.with_rerun_weighed(gone, self._reply, own_symptom)
         predicts = own_symptom and gone.issue.prediction and self._finding.kind not in BREAKDOWNS
         if attempt.outcome is not Outcome.PROVED or not predicts:
             return attempt
         cleared = attempt.rerun.cleared if attempt.rerun else self._case
         faulty, predicted = variations.with_only_this_fault(self._case, cleared, gone.issue)
-        verdict = self._held_to(faulty, predicted)
+        verdict = self._judged_against(faulty, predicted)
         if verdict.why is Why.NOTHING_LEFT and attempt.rerun:
             # The other faults lie in the same ops and cannot be cut out, so they are predicted too.
             issues = [gone.issue, *(cause.issue for cause in attempt.rerun.causes)]
             whole = variations.changed(self._case, None, self._route)
-            verdict = self._held_to(self._case, variations.predicted(whole, issues))
+            verdict = self._judged_against(self._case, variations.predicted(whole, issues))
         return proof.with_prediction_weighed(attempt, self._reply, verdict)
 
-    def _held_to(self, case: Case, predicted: Case) -> Verdict:
+    def _judged_against(self, case: Case, predicted: Case) -> Verdict:
+        """Convert `case`, and judge it against the values of `predicted` in place of its own."""
         check = replace(self._search.check, case=case, original=predicted)
         return self._search.runner.run(check).verdict

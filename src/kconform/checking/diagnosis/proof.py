@@ -1,4 +1,7 @@
-"""Weighs what a rerun showed. That a finding is missing proves nothing unless it was looked for."""
+"""Decides whether a rerun proves that a known issue caused a finding.
+
+That the finding is missing from a rerun proves nothing unless the rerun could have shown it.
+"""
 
 from __future__ import annotations
 
@@ -17,10 +20,10 @@ _JUDGED = (Status.PASS, Status.FAIL)
 
 
 def with_rerun_weighed(attempt: Attempt, first: Reply, own_symptom: bool) -> Attempt:
-    """Return the attempt as it is if its rerun shows that the finding is gone.
+    """Return the attempt unchanged if its rerun shows the finding gone, else with other evidence.
 
-    `first` is the run that showed the finding. `own_symptom` is false for a finding that
-    the issue does not describe, but that its wrong shape may have led to.
+    `first` is the run that showed the finding. `own_symptom` is false for a finding that the issue
+    does not describe, but that its wrong shape may have led to.
     """
     finding, rerun = attempt.finding, attempt.rerun
     if rerun is None:
@@ -34,9 +37,11 @@ def with_rerun_weighed(attempt: Attempt, first: Reply, own_symptom: bool) -> Att
     came_back = any(replace(each, known=None) == finding for each in rerun.verdict.behind)
     if came_back and finding.kind not in BREAKDOWNS:
         return replace(attempt, evidence=Evidence.CAME_BACK)
-    # What a remedy lets through in place of a refusal is a second fault, and no doubt on the first.
+    # If the remedy ended a breakdown, a new finding in the rerun is a second fault that the
+    # breakdown hid. It casts no doubt on the first.
     remedied = attempt.evidence is Evidence.GONE_WITH_REMEDY
-    if rerun.unexplained and not (remedied and own_symptom and finding.kind in BREAKDOWNS):
+    ended_a_breakdown = remedied and own_symptom and finding.kind in BREAKDOWNS
+    if rerun.unexplained and not ended_a_breakdown:
         return replace(attempt, evidence=Evidence.NEW_IN_RERUN)
     if not _would_have_shown(rerun, finding, first):
         return _undecided(attempt, Evidence.RERUN_INCONCLUSIVE, rerun)
@@ -44,7 +49,7 @@ def with_rerun_weighed(attempt: Attempt, first: Reply, own_symptom: bool) -> Att
 
 
 def with_prediction_weighed(attempt: Attempt, first: Reply, verdict: Verdict) -> Attempt:
-    """Return the attempt as it is if the toolchain gave the values that the issue predicts."""
+    """Return the attempt unchanged if the predicted values came out, else with other evidence."""
     if any(finding.kind in (Kind.VALUES, Kind.SHAPE) for finding in verdict.findings):
         return replace(attempt, evidence=Evidence.NOT_AS_PREDICTED)
     if _could_tell(verdict, attempt.finding.kind, attempt.finding, first):
@@ -53,7 +58,7 @@ def with_prediction_weighed(attempt: Attempt, first: Reply, verdict: Verdict) ->
 
 
 def _would_have_shown(rerun: Diagnosis, finding: Finding, first: Reply) -> bool:
-    """Return whether this rerun looked where the finding was, or a rerun behind it did."""
+    """Return whether the rerun, or one of its own reruns, could have shown the finding."""
     verdict = rerun.plain
     if verdict.why in _GAVE_OUT:
         return False
@@ -81,7 +86,7 @@ def _got_past(rerun: Diagnosis, stage: Stage) -> bool:
 
 
 def _judged(rerun: Diagnosis, finding: Finding, first: Reply) -> bool:
-    """Return whether the route came as far as at first, and the judge could tell."""
+    """Return whether the rerun got as far as the first run, and judged the finding's aspect."""
     if rerun.reply.reached.is_before(first.reached):
         return False
     lost = rerun.case.changes and finding.kind in LOST_IN_A_TRACE
@@ -101,7 +106,10 @@ def _could_tell(verdict: Verdict, aspect: Kind, finding: Finding, first: Reply) 
 
 
 def _is_sharp_enough(verdict: Verdict, finding: Finding, first: Reply) -> bool:
-    """Return whether an output in doubt was still held closely enough to show the first error."""
+    """Return whether the rerun's allowance for the output is below the first run's error.
+
+    If so, the rerun would have shown that error, even though it left the output in doubt.
+    """
     errors = [each.error for each in first.verdict.margins if each.output == finding.output]
     allowances = [each.allowance for each in verdict.margins if each.output == finding.output]
     if not (errors and allowances) or errors[0] is None:

@@ -15,7 +15,7 @@ from kconform.core.reply import Reply
 from kconform.core.result import Remedied, Status, Verdict
 
 _COULD_NOT_TELL = "{issue.id} may be the cause, but a run without its ops cannot tell: {obstacle}"
-#: What the user is told of an attempt that failed. The others need no word.
+#: The note that the user gets for a failed attempt, by its evidence. Other evidence gives none.
 _NOTES = {
     Evidence.NOT_AS_PREDICTED: "these are not the wrong values that {issue.id} predicts",
     Evidence.VAGUE_DETAIL: (
@@ -61,6 +61,8 @@ class Attempt:
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
+    """A case, the worker's reply for it, and the attempts to explain its findings."""
+
     case: Case
     reply: Reply
     #: In the order in which they were made. A finding's attempts end with the first proved one.
@@ -68,7 +70,7 @@ class Diagnosis:
 
     @property
     def plain(self) -> Verdict:
-        """The conversion as it is."""
+        """The worker's verdict, before any known issue is considered."""
         return self.reply.verdict
 
     @cached_property
@@ -87,15 +89,19 @@ class Diagnosis:
         That is the one without findings that has the fewest remedies. If all have findings, it is
         the one with the most.
         """
-        clean = [path for path in self._remedy_paths(False) if not _end(path).plain.findings]
+        paths = self._remedy_paths(only_reported=False)
+        clean = [path for path in paths if not _last_rerun(path).plain.findings]
         if clean:
-            return min(clean, key=lambda p: (_end(p).plain.status is not Status.PASS, len(p)))
-        return max(self._remedy_paths(True), key=lambda p: len(_end(p).case.remedies), default=())
+            return min(
+                clean, key=lambda p: (_last_rerun(p).plain.status is not Status.PASS, len(p))
+            )
+        reported = self._remedy_paths(only_reported=True)
+        return max(reported, key=lambda path: len(_last_rerun(path).case.remedies), default=())
 
     @property
     def remedied(self) -> Diagnosis | None:
         """The whole model with the remedies of `remedy_steps`, or None if no remedy was tried."""
-        return _end(self.remedy_steps) if self.remedy_steps else None
+        return _last_rerun(self.remedy_steps) if self.remedy_steps else None
 
     @property
     def remedies(self) -> tuple[str, ...]:
@@ -144,7 +150,7 @@ class Diagnosis:
 
     @property
     def suspects(self) -> frozenset[str]:
-        """The Keras operators that the known findings are put down to."""
+        """The Keras operators that cause the known findings, here and in the reruns."""
         own = frozenset(operator for cause in self.causes for operator in cause.operators)
         return own.union(*(rerun.suspects for rerun in self.reruns))
 
@@ -157,13 +163,14 @@ class Diagnosis:
         return next((cause for cause in self.causes if cause.finding == finding), None)
 
     def _marked(self, finding: Finding) -> Finding:
+        """Return the finding with the id and the layers of its cause, if it has one."""
         cause = self.cause_of(finding)
         if cause is None:
             return finding
         return replace(finding, known=cause.issue.id, layers=cause.layers or None)
 
     def _reported(self) -> list[Attempt]:
-        """For each finding: its cause, or else its last attempt that has a rerun."""
+        """Return for each finding its cause, or else its last attempt that has a rerun."""
         by_finding = {}
         for attempt in self.attempts:
             if attempt.rerun or attempt.outcome is Outcome.PROVED:
@@ -189,7 +196,8 @@ class Diagnosis:
                     yield (attempt, *path)
 
 
-def _end(path: tuple[Attempt, ...]) -> Diagnosis:
+def _last_rerun(path: tuple[Attempt, ...]) -> Diagnosis:
+    """Return the last rerun of a chain of attempts."""
     rerun = path[-1].rerun
     assert rerun is not None
     return rerun

@@ -1,4 +1,4 @@
-"""The two questions that a diagnosis asks. Workers answer them, or a script does in tests."""
+"""The interface through which a diagnosis runs models. Workers implement it, or a test does."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Runner(Protocol):
 
 
 class CachedRunner:
-    """Asks each question once, so that an answer cannot change in the middle of a diagnosis."""
+    """A runner that caches its answers, so that none changes in the middle of a diagnosis."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner

@@ -1,4 +1,4 @@
-"""The variations of a case with which a known issue is put to the test."""
+"""Makes the variations of a case that test a known issue: remedied, cut, or predicted."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from kconform.remedies import INFERENCE_MODE
 
 
 def changed(case: Case, change: TraceChange | None, route: Route) -> Case:
-    """Return the case with one more change, made to the trace that this route converts."""
+    """Return the case with the change added, if any, to the kind of trace that the route makes."""
     changes = (*case.changes, change) if change else case.changes
     in_inference_mode = any(each.name == INFERENCE_MODE for each in changes)
     return replace(case, changes=changes, as_exported=route.exports and not in_inference_mode)
@@ -64,7 +64,7 @@ def with_only_this_fault(case: Case, cleared: Case, issue: KnownIssue) -> tuple[
 
 
 def predicted(case: Case, issues: Sequence[KnownIssue]) -> Case:
-    """Return the case that computes the wrong values of all these issues."""
+    """Return the case rewritten so that it computes the wrong values that these issues predict."""
     more = (TraceChange(Action.PREDICT, i.trace, i.prediction) for i in issues if i.prediction)
     return case.with_changes((*case.changes, *more), case.as_exported)
 
@@ -75,4 +75,7 @@ def _remedy(issue: KnownIssue) -> TraceChange:
 
 
 def _with_changes_of(case: Case, part: Case | None) -> Case | None:
-    return part and part.with_changes(case.changes, case.as_exported).with_probes(case.setup.probes)
+    """Return `part` with the changes and the probes of `case`, or None if there is no part."""
+    if part is None:
+        return None
+    return part.with_changes(case.changes, case.as_exported).with_probes(case.setup.probes)

@@ -31,6 +31,7 @@ class _Opinion(Enum):
 
 
 def converter_of(route: Route) -> str:
+    """Return the package that converts on this route, or the name of another package's route."""
     toolchain = TOOLCHAINS[route.toolchain]
     if route.target:
         return route.name
@@ -86,6 +87,7 @@ def blame(trial: Trial, case: Case) -> Blame:
 
 
 def _opinion(trial: Trial, verdict: Verdict) -> _Opinion:
+    """Return what a verdict from another device or route says about the trial's fault."""
     fault = trial.fault
     if fault.among(verdict):
         return _Opinion.SAME_FAULT
@@ -98,6 +100,7 @@ def _opinion(trial: Trial, verdict: Verdict) -> _Opinion:
 
 
 def _in_tensorflow(trial: Trial, keras: str, opinion: Callable[[str], _Opinion]) -> Blame:
+    """Return the part at fault on one of TensorFlow's own routes."""
     route = trial.route
     if trial.device != "cpu" and opinion("cpu") is _Opinion.RIGHT:
         return Blame(Part.DELEGATE, "tensorflow", "the same route is right on the CPU")

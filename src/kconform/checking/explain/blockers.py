@@ -1,4 +1,4 @@
-"""For an export that a new fault blocks: finds its layer, and the faults that lie behind it."""
+"""Finds the layers of a new fault that blocks an export, and any further faults that it hides."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ from kconform.core.finding import Finding
 from kconform.core.reply import Reply
 from kconform.core.route import Check, Route
 
-#: A fault that needs more layers than this is not put down to any.
+#: If a fault needs more layers than this, no layers are named for it.
 _MOST_LAYERS = 4
 
 
 def with_all_blockers(checker: Checker, case: Case, route: Route, result: Checked) -> Checked:
-    """Return the result with the layers of each new fault, and the findings behind those.
+    """Return the result with the layers of each new fault, and with the findings that it hid.
 
     It narrows the model down to a new fault's layers, cuts those out, and goes on with the rest.
     """
@@ -52,10 +52,13 @@ def with_all_blockers(checker: Checker, case: Case, route: Route, result: Checke
             return finding, ()
         return replace(finding, layers=tuple(map(describe, kept))), tuple(s.key for s in kept)
 
-    verdict, rest, new = result.verdict, case, result.verdict.new
+    verdict = result.verdict
+    new = verdict.new
+    rest = case
     while new and time.monotonic() < until:
         # Where a remedy or a cut showed a new fault, that is the one to look for.
         located, keys = with_layers(new[-1], rest)
+        # Findings compare equal whatever their layers, so this swaps in the one that has them.
         verdict = replace(
             verdict,
             findings=tuple(located if each == located else each for each in verdict.findings),
@@ -64,9 +67,11 @@ def with_all_blockers(checker: Checker, case: Case, route: Route, result: Checke
         if not keys:
             break
         rest = replace(rest, cuts=(*rest.cuts, keys))
-        later, listed = run(rest).verdict, (*verdict.findings, *verdict.behind)
+        later = run(rest).verdict
+        listed = (*verdict.findings, *verdict.behind)
         ids = {each.known for each in listed} - {None}
         more = (f for f in (*later.findings, *later.behind) if f.known not in ids)
         behind = (*verdict.behind, *(each for each in more if each not in listed))
-        verdict, new = replace(verdict, behind=behind), later.new
+        verdict = replace(verdict, behind=behind)
+        new = later.new
     return replace(result, verdict=verdict)

@@ -10,7 +10,8 @@ from kconform.core.case import Case
 from kconform.core.result import Margin
 from kconform.core.sites import Site
 
-#: The most layers tapped at once, since each noisy run keeps every tap. Deep models take passes.
+#: The most layers whose results are made outputs ("tapped") at once, since each of the reference's
+#: noisy runs keeps them all. A deeper model takes several passes.
 MOST_TAPS = 24
 
 

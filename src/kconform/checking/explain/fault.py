@@ -1,4 +1,4 @@
-"""What makes two findings the same fault."""
+"""Decides whether two findings are the same fault, and names its cause."""
 
 from __future__ import annotations
 
@@ -13,6 +13,9 @@ from kconform.core.backend import qualified
 from kconform.core.finding import Finding, Kind, Stage
 from kconform.core.result import Verdict
 from kconform.core.route import Route
+
+#: A cause's id names at most this many operators. With more, it ends in a hash of them all.
+_MOST_NAMED_OPS = 3
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,12 @@ class Fault:
     def name(self, route: Route, package: str, ops: Sequence[str], finding: Finding) -> str:
         """Return the cause's id, which is the same in every process."""
         short = sorted({op.split(".")[-1] for op in ops})
-        named_ops = [] if self.mark else short[:3]
+        named_ops = [] if self.mark else short[:_MOST_NAMED_OPS]
         parts = [package, *named_ops, self.kind.value]
         refused = refused_op(finding.detail) if self.kind is Kind.ERROR else None
         if refused:
             parts.insert(1, refused)
-        elif self.mark or len(short) > 3:
+        elif self.mark or len(short) > _MOST_NAMED_OPS:
             parts.append(hashlib.sha256((self.mark or str(short)).encode()).hexdigest()[:6])
         name = qualified(route.backend, "-".join(parts)).replace("/", "-", 1)
         return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)

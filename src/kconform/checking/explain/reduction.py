@@ -13,8 +13,10 @@ from kconform.core.errors import DiskFull, InputError, WorkerLost
 from kconform.core.finding import Finding
 from kconform.core.sites import Site
 
-#: Numbers that a script spells out by choice, and at most.
-_FEW, _MOST = 32, 20_000
+#: How many numbers a script spells out: few if that shows the fault, and never more than the most.
+_FEW = 32
+_MOST = 20_000
+#: The kinds of made-up inputs to try in place of the original ones.
 _STAND_INS = ("random", "ordinary", "edges", "large", "huge", "tiny", "nonfinite")
 #: Where the cut-down model does not show it with stand-ins, a model this small is tried whole.
 _FEW_SITES = 12
@@ -26,12 +28,14 @@ NEEDS_ORIGINALS = (
 
 @dataclass(frozen=True)
 class Written:
+    """A reduced model as a case of its own, or else a remark on why it could not be written."""
+
     case: Case | None
     remark: str | None = None
 
 
 def without_neighbours(trial: Trial, case: Case, finding: Finding) -> Case:
-    """Of models that stand side by side, return the one that has the new finding alone.
+    """Return the part of a case of unconnected models that shows the new finding by itself.
 
     Each try is diagnosed, since a neighbour's known fault can look the same.
     """
@@ -78,7 +82,10 @@ def reduced(
 
 
 def written(trial: Trial, small: Case, whole: Case, private: bool) -> Written:
-    """Return a case that needs only Keras and shows the fault. If `private`, it has no data."""
+    """Write the reduced model as a case that needs only Keras and still shows the fault.
+
+    If `private`, the case has none of the original weights or inputs.
+    """
     problem = None
 
     def attempt(case: Case, weights: str, inputs: str, most: int, private: bool) -> Case | None:
@@ -115,7 +122,7 @@ def written(trial: Trial, small: Case, whole: Case, private: bool) -> Written:
     if private and problem:
         return Written(None, f"The model was not written out: {problem}.")
     # This source stays in memory. It only shows whether the data is what was missing.
-    if private and attempt(small, "original", "original", _MOST, False):
+    if private and attempt(small, "original", "original", _MOST, private=False):
         return Written(None, NEEDS_ORIGINALS)
     rebuilt = "rebuilt from its layers' configurations, it does not show the fault"
     return Written(None, f"The model was not written out: {problem or rebuilt}.")

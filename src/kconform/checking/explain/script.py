@@ -71,8 +71,12 @@ def script(
     stack: Stack,
     folders: Sequence[str] = (),
 ) -> str:
-    """`folders` hold modules of the user's that the case imports."""
-    recipe, place = reply.recipe, TOOLCHAINS[route.toolchain].device(device)
+    """Return the source of a script that reproduces the finding without kconform.
+
+    `folders` hold modules of the user's that the case imports.
+    """
+    recipe = reply.recipe
+    place = TOOLCHAINS[route.toolchain].device(device)
     backend = BACKENDS[case.backend]
     if finding.kind is Kind.ERROR:
         end = Ending("", ('print("actual   no error")',))
@@ -119,7 +123,10 @@ def script(
 
 
 def folders_imported_from(source: str, folders: Iterable[str]) -> list[str]:
-    """Return all of these folders if the source imports from one, since modules import others."""
+    """Return all of the folders if the source imports a module from any of them, or else none.
+
+    That module may import from the other folders.
+    """
     nodes = list(ast.walk(ast.parse(source)))
     modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     modules += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
@@ -130,7 +137,7 @@ def folders_imported_from(source: str, folders: Iterable[str]) -> list[str]:
 
 
 def _isolation() -> str:
-    """Return the lines that keep a script from opening a port to the world unasked."""
+    """Return the lines that give a script a private network, so that its port is not exposed."""
     prelude = Prelude()
     prelude.define(isolate)
     parts = ["\n".join(sorted(prelude.imports)), *prelude.definitions, "isolate()"]
@@ -151,7 +158,8 @@ def _needed(steps: Sequence[RecordedStep], variable: str) -> list[RecordedStep]:
 
 def _start(case: Case, reply: Reply, finding: Finding, work: str) -> list[str]:
     """Return the lines that define the model, the data and whatever else the steps use."""
-    recipe, used = reply.recipe, set(names_in(work))
+    recipe = reply.recipe
+    used = set(names_in(work))
     lines = []
     if case.graph_mode:
         lines.append("tf.compat.v1.disable_eager_execution()")
@@ -204,6 +212,7 @@ def _imports(lines: Sequence[str], body: str, source: str) -> str:
     present = {ast.unparse(node) for node in ast.parse(source).body}
     wanted = [*lines, *(line for name, line in _IMPORTS.items() if name in names_in(body))]
     wanted = sorted(set(wanted) - present, key=lambda line: (line.startswith("from"), line))
+    # Imports from one module are joined into one line. A plain `import x` gets an empty name.
     names: dict[str, list[str]] = {}
     for line in wanted:
         start, _, name = line.partition(" import ")

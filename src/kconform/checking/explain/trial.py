@@ -35,4 +35,5 @@ class Trial:
         return self._replies[check]
 
     def shows(self, case: Case) -> Finding | None:
+        """Return the finding with which the case shows the fault, or None if it does not."""
         return self.fault.among(self.run(case).verdict, self.issue)

@@ -17,7 +17,10 @@ from kconform.core.finding import Finding, Kind
 from kconform.processes.pool import Pool
 from kconform.processes.supervisor import TRIES, Supervisor, from_outside, scratch_folder
 
+#: The most characters of a script's output that are kept.
 _LIMIT = 3000
+#: The share of an error's words that a script's traceback must have to count as the same error.
+_LEAST_SHARE_OF_WORDS = 0.8
 
 
 class ScriptRun(NamedTuple):
@@ -75,7 +78,7 @@ def verify(
 
 
 def verify_forked(script: str, pool: Pool, framework: Framework) -> ScriptRun | None:
-    """Run the script in a new worker, which has the imports done.
+    """Run the script in a new worker, which is quicker since it has done its imports.
 
     Return None unless the script shows a difference there.
     """
@@ -128,7 +131,8 @@ def _mentions(traceback: str, finding: Finding) -> bool:
     exception = finding.exception or ""
     message = finding.actual.removeprefix(exception).rpartition(" [in ")[0]
     words = set(re.findall(r"\b[A-Za-z]{4,}\b", message))
-    return exception in traceback and sum(w in traceback for w in words) >= 0.8 * len(words)
+    shared = sum(word in traceback for word in words)
+    return exception in traceback and shared >= _LEAST_SHARE_OF_WORDS * len(words)
 
 
 def _last_lines(text: str, folder: str) -> str:

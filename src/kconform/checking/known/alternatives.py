@@ -1,4 +1,7 @@
-"""The ops, dtypes and other alternatives that an entry names. A fix has to cover them all."""
+"""Splits a known issue into the ops, dtypes and other alternatives that it names.
+
+The issue counts as fixed only if all of them are.
+"""
 
 from __future__ import annotations
 
@@ -26,9 +29,9 @@ class Fix:
 
 
 def alternatives(issue: KnownIssue) -> list[KnownIssue]:
-    """Return the entry narrowed to each of its alternatives, whose words take the place of its id.
+    """Return a copy of the issue for each of its alternatives, narrowed to that one.
 
-    The list is empty if the entry names only one thing.
+    Each copy's `id` describes its alternative. The list is empty if the issue has no alternatives.
     """
     narrowed = [
         replace(issue, id=f"model.{words}", model=each) for words, each in _values(issue.model)
@@ -42,6 +45,7 @@ def alternatives(issue: KnownIssue) -> list[KnownIssue]:
 
 
 def _parts(pattern: Pattern) -> Iterator[tuple[str, Pattern]]:
+    """Yield a description and a narrowed pattern for each of the pattern's alternatives."""
     if len(pattern.ops) > 1:
         yield from ((op, replace(pattern, ops=(op,))) for op in pattern.ops)
     for when in pattern.when:
@@ -49,18 +53,22 @@ def _parts(pattern: Pattern) -> Iterator[tuple[str, Pattern]]:
         if len(pattern.when) > 1:
             choices = [(_words(each), each) for _, each in choices or [("", when)]]
         yield from ((words, replace(pattern, when=(each,))) for words, each in choices)
-    for words, after in _parts(pattern.after) if pattern.after else ():
-        yield f"after {words}", replace(pattern, after=after)
+    if pattern.after:
+        for words, after in _parts(pattern.after):
+            yield f"after {words}", replace(pattern, after=after)
 
 
 def _values(conditions: FactFilter) -> Iterator[tuple[str, FactFilter]]:
-    """Yield the conditions with each value of each fact that lists several."""
+    """Yield a description and narrowed conditions for each value of a fact that lists several."""
     for fact, values in conditions:
-        for value in values if len(values) > 1 else ():
+        if len(values) < 2:
+            continue
+        for value in values:
             only = tuple((name, (value,) if name == fact else old) for name, old in conditions)
             yield _words(((fact, (value,)),)), only
 
 
 def _words(conditions: FactFilter) -> str:
+    """Return the conditions as text, as in `dtype = "int32", rank = 2`."""
     pairs = ((name, values[0] if len(values) == 1 else values) for name, values in conditions)
     return ", ".join(f"{name} = {json.dumps(value)}" for name, value in pairs)

@@ -14,7 +14,7 @@ from kconform.core.errors import InputError
 
 
 def set_versions(path: Path, changes: Mapping[str, Mapping[str, str]]) -> None:
-    """Give the entries with these ids these ranges. The file is replaced in one step."""
+    """Set the version ranges that `changes` gives by entry id. The file is replaced atomically."""
     document = tomlkit.parse(path.read_bytes().decode("utf-8-sig"))
     for entry, inherited in _entries(document):
         if entry["id"] not in changes:
@@ -36,7 +36,7 @@ def set_versions(path: Path, changes: Mapping[str, Mapping[str, str]]) -> None:
 
 
 def _entries(document: Any) -> Iterator[tuple[Any, Mapping[str, str]]]:
-    """Yield each entry and row, with the versions that it has from its table."""
+    """Yield each entry of the file, with the versions that it inherits if it is a table's row."""
     for entry in document.get("issue", ()):
         yield entry, {}
     for table in document.get("unsupported", ()):

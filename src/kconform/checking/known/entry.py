@@ -73,7 +73,7 @@ class Entry(Ops, kw_only=True):
         inputs = listed(self.shown_by or [])
         if inputs and not {Kind.VALUES, Kind.SHAPE}.intersection(listed(self.kind)):
             raise ValueError("`shown_by` is for entries about wrong values or shapes")
-        if ShownBy.ANY in inputs and (inputs[1:] or self.precaution):
+        if ShownBy.ANY in inputs and (len(inputs) > 1 or self.precaution):
             raise ValueError('`shown_by = "any"` goes with no other input, nor with `precaution`')
         some = inputs and ShownBy.ANY not in inputs
         if self.at_risk is not None and not (some and self.trace and self.remedy):
@@ -101,7 +101,9 @@ class Entry(Ops, kw_only=True):
             raise ValueError("`prediction` needs a `trace`")
 
     def _check_narrow(self) -> None:
-        names_ops, kinds = self.op or self.trace, listed(self.kind)
+        """Refuse an entry that is so broad that it would excuse unrelated findings."""
+        names_ops = self.op or self.trace
+        kinds = listed(self.kind)
         if self.detail is None and (not names_ops or BREAKDOWNS.intersection(kinds)):
             raise ValueError("give `detail`, a regular expression for the observed signature")
         if Kind.VALUES in kinds and not names_ops and not self.model:

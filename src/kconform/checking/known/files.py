@@ -58,7 +58,7 @@ def issues_named(ids: Iterable[str], issues: Iterable[KnownIssue]) -> list[Known
 
 @cache
 def _own_files() -> list[tuple[Path, list[KnownIssue]]]:
-    """Read once, since a program may check one model after another."""
+    """Return kconform's own files with their issues, read once for any number of models."""
     return [(path, read_file(path)) for path in sorted(KNOWN_ISSUES.glob("*.toml"))]
 
 
@@ -104,7 +104,8 @@ def _row_as_entry(table: Unsupported, row: Mapping[str, Any]) -> dict[str, Any]:
 
 def _issue(entry: Entry, folder: Path) -> KnownIssue:
     _check_names(entry)
-    kinds, routes = tuple(listed(entry.kind)), select_routes(listed(entry.routes))
+    kinds = tuple(listed(entry.kind))
+    routes = select_routes(listed(entry.routes))
     untraced = [route.name for route in routes if not BACKENDS[route.backend].traces]
     if untraced and (entry.trace or entry.remedy):
         raise ValueError(
@@ -116,7 +117,9 @@ def _issue(entry: Entry, folder: Path) -> KnownIssue:
         raise ValueError("`detail` matches even an empty message; give the observed signature")
     # Facts about the model narrow wrong values down, but say nothing of which error it is.
     narrowed = entry.trace or entry.op or (entry.model and BREAKDOWNS.isdisjoint(kinds))
-    shown_by = tuple(listed(entry.shown_by or ([ShownBy.SPECIAL] if entry.precaution else [])))
+    shown_by: tuple[ShownBy, ...] = tuple(listed(entry.shown_by or []))
+    if entry.precaution and not shown_by:
+        shown_by = (ShownBy.SPECIAL,)
     return KnownIssue(
         id=entry.id,
         summary=entry.summary,
@@ -148,7 +151,7 @@ def _issue(entry: Entry, folder: Path) -> KnownIssue:
 
 
 def _check_names(entry: Entry) -> None:
-    """Refuse a name that kconform has nothing for, and list those that it has."""
+    """Raise ValueError for a bad id, or an unknown package, device, remedy or other name."""
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", entry.id, re.ASCII):
         raise ValueError("an id names a folder, so keep to letters, digits, '.', '_' and '-'")
     used: list[tuple[str, Iterable[str | None], Collection[str]]] = [
@@ -174,7 +177,11 @@ def _pattern(ops: Ops, after: Ops | None = None) -> Pattern:
 
 
 def _at_risk(entry: Entry) -> Pattern | None:
-    """An op that no input reaches gives the same on all of them, so the samples tell."""
+    """Return the pattern of the ops that an export remedies as a precaution, if there is a remedy.
+
+    It takes only ops that an input reaches. Any other gives the same result on all inputs, so the
+    samples show whether it is wrong.
+    """
     if not (entry.trace and entry.remedy):
         return None
     pattern = _pattern(entry, entry.after)
@@ -192,6 +199,7 @@ def _pins(gives: Answers | dict[str, Answers]) -> Pins:
 
 
 def _answers(items: Answers) -> tuple[tuple[float, ...], ...]:
+    """Return the list of answers in `gives`, which may hold one answer or several."""
     several = tuple(tuple(item) for item in items if isinstance(item, list))
     numbers = tuple(item for item in items if not isinstance(item, list))
     if several and numbers:

@@ -1,4 +1,4 @@
-"""The wrong answer that a known issue's witness gives, which it is held to."""
+"""Compares a witness's wrong answer with the one that its known issue records in `gives`."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def wrong_answer(finding: Finding) -> list[float]:
 
 
 def as_pinned(pins: Pins, finding: Finding) -> bool:
-    """Return whether the finding has a recorded answer, or none is recorded for this processor.
+    """Return whether the finding gives a recorded answer, or none is recorded for this processor.
 
     A recorded answer may leave out the last values.
     """

@@ -15,8 +15,9 @@ COUNTS = KNOWN_ISSUES / "ordinary_models.json"
 
 
 class Counts(msgspec.Struct, frozen=True):
-    #: How many ordinary models were checked, and by an issue's id how many of them met it.
+    #: How many ordinary models were checked.
     models: int
+    #: By an issue's id: how many of those models showed it.
     met: dict[str, int]
 
 

@@ -20,7 +20,8 @@ def issues_on(route: Route, device: str, issues: Sequence[KnownIssue]) -> list[K
     # A quantizing route's own entries come first, since their remedies suit it.
     names = [route.name, route.float_route]
     if route.writes:
-        names = [route.quantize and like(route, route.quantize), route.target]
+        quantizing = like(route, route.quantize) if route.quantize else None
+        names = [quantizing, route.target]
         issues = [issue for issue in issues if LABELS.isdisjoint(issue.kinds)]
     chosen: dict[str, KnownIssue] = {}
     for name in filter(None, names):

@@ -9,7 +9,10 @@ from kconform.toolchains import TOOLCHAINS
 
 #: What varies between occurrences of one error: paths, quoted names, lists and numbers.
 _VARYING = r"""[\w.:-]*/[\w./:-]*|"[^"]*"|'[^']*[/\d][^']*'|\[[\d, ?.-]*\]|\([\d, ?-]*\)|\w*\d\w*"""
+#: The most characters of a message that go into its signature.
 _LENGTH = 160
+#: A piece of a message that is shorter than this says too little to go into the signature.
+_SHORTEST_PIECE = 4
 #: Details that have the usual form and the commonest words, and belong to no fault at all.
 _UNRELATED = (
     *string.printable,
@@ -39,9 +42,10 @@ def signature(detail: str) -> str:
     if match := _refusal(detail):
         ends_in_a_word = match[0][-1].isalnum()
         return _escaped(match[0]) + (r"\b" if ends_in_a_word else "")
-    pieces, length = [], 0
+    pieces = []
+    length = 0
     for piece in re.split(_VARYING, detail.split(" ... ")[0]):
-        if length < _LENGTH and len(piece.strip()) > 3:
+        if length < _LENGTH and len(piece.strip()) >= _SHORTEST_PIECE:
             pieces.append(_escaped(piece.strip()[: _LENGTH - length].strip()))
             length += len(piece)
     return ".*".join(pieces)

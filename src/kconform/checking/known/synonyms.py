@@ -28,6 +28,7 @@ _DISTINCT = ("tf.scan", "tf.while_loop", "tf.TensorArray")
 
 @cache
 def synonyms(op: str) -> tuple[str, ...]:
+    """Return the operator's name, its `ops` name if it is a `tf` function, and its activation's."""
     names = [op]
     if op.startswith("tf.") and op not in _DISTINCT:
         word = op.rpartition(".")[2].removeprefix("reduce_")
