@@ -1,4 +1,4 @@
-"""Models that grow before and after a layer of the user's."""
+"""Draws models that have other layers before and after a layer of the user's."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _SAME_SHAPE = (
     *(plain.activation, plain.arithmetic, plain.batch_norm),
     *(regularizers.dropout, regularizers.activity, loops.counted, loops.cond),
 )
-#: Ordinary layers count more, since those are what converters fuse with a neighbour.
+#: Ordinary layers are listed more than once, since converters fuse those with a neighbour.
 _ANY_SHAPE = (*plain.CONSTRUCTS, *_SAME_SHAPE, plain.dense, regularizers.dense, slicing.getitem)
 _FORMS = (*[Form.FUNCTIONAL] * 4, Form.NESTED, Form.SUBCLASSED)
 
@@ -74,8 +74,8 @@ class Surroundings:
 
         return around()
 
-    def _require_hope(self) -> None:
-        """Count a refused draw, and end the test if there has been no other kind."""
+    def _count_refusal(self) -> None:
+        """Count a draw that Keras refused. End the test if it has refused many and taken none."""
         answers = list(self._answers.values())
         self._refusals += 1
         if self._refusals >= _MOST_REFUSALS and all(isinstance(each, str) for each in answers):
@@ -94,7 +94,8 @@ class Surroundings:
         for _ in range(b.choose(0, 1, 1, 2)):
             result = _add_one(b, before, x)
             # Any other result stays an output of the model.
-            x = result if result.rank == x.rank and not result.empty else x
+            if result.rank == x.rank and not result.empty:
+                x = result
         own = self._add_layer(b, x, arguments)
         for tensor in own:
             for _ in range(b.choose(0, 0, 1, 1, 2)):
@@ -105,6 +106,7 @@ class Surroundings:
         return Graph(FAMILY, tuple(b.inputs), tuple(b.nodes), outputs, b.choose(*_FORMS))
 
     def _wanted_sizes(self, b: Builder) -> Sequence[int | None]:
+        """Return the input sizes after the batch that the user asks for, with None for any size."""
         shape = _drawn(b, self.input_shape)
         if shape is None:
             return [None] * (self.rank - 1)
@@ -144,19 +146,21 @@ class Surroundings:
         b.users_layer(replace(node, call=_call(outputs)), results)
         names = ["_".join(map(str, each.path)) if _is_named(each) else "" for each in outputs]
         clash = len(set(names)) < len(names) or any(re.fullmatch(r"[xy]\d+", n) for n in names)
-        return dict(zip(b.nodes[-1].results, [""] * len(names) if clash else names, strict=True))
+        if clash:
+            names = [""] * len(names)
+        return dict(zip(b.nodes[-1].results, names, strict=True))
 
     def _outputs(self, b: Builder, node: Node) -> Sequence[Output]:
         """Ask Keras about the layer alone, on an input like its operand."""
         [x] = node.operands
-        # Layers come before it only if it takes floats.
+        # Other layers precede it only if it takes floats. Otherwise its operand is the input.
         floats = f"np.random.default_rng(0).uniform(-2, 2, {x.sizes})"
         question = Question.about(node, floats if x.dtype in _FLOATS else b.inputs[0].values)
         if question not in self._answers:
             self._answers[question] = outputs_of(question)
         answer = self._answers[question]
         if isinstance(answer, str):
-            self._require_hope()
+            self._count_refusal()
             reject()
         return answer
 
@@ -166,6 +170,7 @@ def _drawn(b: Builder, value: Any) -> Any:
 
 
 def _values(dtype: str, shape: tuple[int, ...], span: tuple[int, int]) -> str:
+    """Return the template of a NumPy expression for an input's values."""
     if dtype in _FLOATS:
         return "{uniform}"
     if dtype == "string":
@@ -184,7 +189,7 @@ def _add_one(b: Builder, constructs: Sequence[Construct], x: Tensor) -> Tensor:
 
 
 def _result(output: Output, operand: Tensor) -> Tensor:
-    """Return an output's type. A size that may depend on the values is not tracked."""
+    """Return the tensor for a layer's output, untracked if its sizes may depend on the values."""
     if not len(output.declared) == len(output.first) == len(output.second):
         return Tensor((), output.dtype, tracked=False)
     sizes = zip(output.declared, output.first, output.second, strict=True)
@@ -200,8 +205,10 @@ def _is_named(output: Output) -> bool:
 
 
 def _call(outputs: Sequence[Output]) -> str:
-    """Return the call, as an expression for the layer's tensors in a row."""
+    """Return the template of the layer's call, which gives its output tensors as a flat tuple."""
     picks = ["".join(f"[{literal(step)}]" for step in output.path) for output in outputs]
     picks = [pick.replace("{", "{{").replace("}", "}}") for pick in picks]
-    expressions = [f"(result := {{layer}}({{0}})){picks[0]}", *(f"result{p}" for p in picks[1:])]
-    return ", ".join(expressions) if picks[1:] else f"{{layer}}({{0}}){picks[0]}"
+    first, *others = picks
+    if not others:
+        return "{layer}({0})" + first
+    return ", ".join(["(result := {layer}({0}))" + first, *(f"result{pick}" for pick in others)])

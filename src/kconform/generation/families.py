@@ -1,4 +1,4 @@
-"""The families that are defined by their operators."""
+"""Strategies for the families of loops, regularizers and slices."""
 
 from __future__ import annotations
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 from kconform.generation.graph import Form, Graph, Keyed, Outputs, Tensor
 from kconform.generation.graph.builder import Builder
 
-#: Neither sorted nor sorted by length, and more than ten, where `output_10` sorts too early.
+#: Output names, in neither alphabetical order nor order of length. There are more than ten, since
+#: `output_10` sorts before `output_2`.
 PLAIN = (
     *("score", "box", "zeta", "alpha", "mask", "label", "depth", "heat"),
     *("y2", "y10", "y1", "embedding_norm", "count", "aux"),
@@ -28,8 +29,11 @@ class _Names:
     """Hands out each name of a pool once."""
 
     def __init__(self, b: Builder, plain: Sequence[str], awkward: Sequence[str]) -> None:
-        self._b, self._plain, self._awkward = b, list(plain), list(awkward)
-        self._last, self._count = plain[-1], 0
+        self._b = b
+        self._plain = list(plain)
+        self._awkward = list(awkward)
+        self._last = plain[-1]
+        self._count = 0
 
     def take(self) -> str:
         self._count += 1
@@ -40,7 +44,7 @@ class _Names:
 
 
 def is_chain(b: Builder, outputs: Sequence[Tensor]) -> bool:
-    """Whether a Sequential model can hold the graph."""
+    """Return whether a Sequential model can hold the graph."""
     flow = [b.inputs[0].tensor, *(node.results[0] for node in b.nodes)]
     return (
         len(b.inputs) == 1
@@ -53,7 +57,7 @@ def is_chain(b: Builder, outputs: Sequence[Tensor]) -> bool:
 
 
 def dressed(b: Builder, family: str, outputs: Sequence[Tensor], form: Form) -> Graph:
-    """Name the inputs and the output layers, and nest the outputs."""
+    """Return the finished graph, with drawn names for its inputs and outputs, and their nesting."""
     awkward = b.choose("", "", "", "", "keys", "keys", "layers", "inputs")
     input_names = _Names(b, PLAIN_INPUTS, AWKWARD_INPUTS if awkward == "inputs" else ())
     layer_names = _Names(b, PLAIN, AWKWARD if awkward == "layers" else ())
@@ -62,18 +66,20 @@ def dressed(b: Builder, family: str, outputs: Sequence[Tensor], form: Form) -> G
         replace(item, name=input_names.take()) if awkward == "inputs" or b.flag() else item
         for item in b.inputs
     )
-    nodes = tuple(
-        replace(node, name=layer_names.take())
-        if node.layer and not node.shares and set(node.results) & set(outputs) and not b.flag(4)
-        else node
-        for node in b.nodes
-    )
+    nodes = []
+    for node in b.nodes:
+        is_output_layer = node.layer and not node.shares and set(node.results) & set(outputs)
+        if is_output_layer and not b.flag(one_in=4):
+            node = replace(node, name=layer_names.take())
+        nodes.append(node)
     layout = "single" if form is Form.SEQUENTIAL else b.choose("dict", "list", "nested", "single")
     tree = _arranged(b, outputs, layout, keys)
-    return Graph(family, inputs, nodes, tree, form, len(inputs) > 1 and b.flag(), b.policy())
+    keyed_inputs = len(inputs) > 1 and b.flag()
+    return Graph(family, inputs, tuple(nodes), tree, form, keyed_inputs, b.policy())
 
 
 def _arranged(b: Builder, outputs: Sequence[Outputs], layout: str, keys: _Names) -> Outputs:
+    """Return the outputs in this layout: "single", "dict", "list" or "nested"."""
     if layout == "single" and len(outputs) == 1:
         return outputs[0]
     if layout == "dict":

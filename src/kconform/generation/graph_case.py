@@ -1,4 +1,4 @@
-"""A graph as a case: its id, its sites for known issues, and cutting nodes out of it."""
+"""Turns a graph into a case, lists its sites for known issues, and cuts nodes out of it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from kconform.generation.keras2.translation import Release, Untranslatable, tran
 
 
 def as_case(graph: Graph, keras_2: Release | None = None, backend: str = DEFAULT_BACKEND) -> Case:
-    """The graph as a case for Keras 3 or a Keras 2 release. Its id is the same on every stack."""
+    """Return the graph as a case for Keras 3 or a Keras 2 release, with the same name on all."""
     source = render(graph)
     name = f"{graph.family}_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
     if not BACKENDS[backend].traces:
@@ -41,6 +41,8 @@ def as_case(graph: Graph, keras_2: Release | None = None, backend: str = DEFAULT
 
 @dataclass(frozen=True)
 class _Cuttable:
+    """The `Cuttable` of a generated case. A site's key is its node's position in the graph."""
+
     graph: Graph
     keras_2: Release | None = None
     backend: str = DEFAULT_BACKEND
@@ -91,7 +93,7 @@ def graph_of(case: Case) -> Graph | None:
 
 
 def side_by_side(graph: Graph) -> list[Graph]:
-    """Return each model that stands beside others in the graph, or else the graph itself."""
+    """Return a graph for each unconnected model in this one, or else the graph itself."""
     items = graph.outputs.items if isinstance(graph.outputs, Keyed) else ()
     models = _unconnected(graph, dict(items))
     parts = (Keyed(tuple(item for item in items if item[0] in keys)) for keys in models)
@@ -102,15 +104,19 @@ def _unconnected(graph: Graph, outputs: Mapping[str, Outputs]) -> list[set[str]]
     """Return the outputs' keys, in groups that have no node in common."""
     models: list[tuple[set[str], set[Node]]] = []
     for key, tensors in outputs.items():
-        keys, nodes = {key}, set(graph.needed_for(tensors_in(tensors)))
-        for other in [model for model in models if model[1] & nodes]:
-            models.remove(other)
-            keys, nodes = keys | other[0], nodes | other[1]
+        keys = {key}
+        nodes = set(graph.needed_for(tensors_in(tensors)))
+        connected = [model for model in models if model[1] & nodes]
+        for other_keys, other_nodes in connected:
+            models.remove((other_keys, other_nodes))
+            keys |= other_keys
+            nodes |= other_nodes
         models.append((keys, nodes))
     return [keys for keys, _ in models]
 
 
 def _sites(node: Node, key: str, made_by: dict[Tensor, str]) -> Iterator[Site]:
+    """Yield the node's site, and one for each step of its loop or branch."""
     operand = node.operands[0]
     facts = tensor_facts(operand.dtype, operand.shape, node.results[0].shape)
     # A dynamic axis can be empty too, which only the graph knows.
@@ -128,7 +134,11 @@ def _sites(node: Node, key: str, made_by: dict[Tensor, str]) -> Iterator[Site]:
 
 
 def cut(graph: Graph, keys: frozenset[str]) -> Graph | None:
-    """Cut nodes out: operands become outputs, results inputs. In a loop, only the step is cut."""
+    """Return the graph without these sites, or None if no output is left.
+
+    A cut node's operands become outputs, and its results become inputs. A step in a loop is just
+    left out.
+    """
     nodes = tuple(
         replace(node, cut=node.cut or str(i) in keys, steps=_kept_steps(node, i, keys))
         for i, node in enumerate(graph.nodes)
@@ -142,13 +152,14 @@ def cut(graph: Graph, keys: frozenset[str]) -> Graph | None:
     if extra and isinstance(graph.outputs, Keyed):
         items = outputs.items if isinstance(outputs, Keyed) else ()
         outputs = Keyed((*items, *((f"into_cut_{t.var}", t) for t in extra)))
+    elif extra and isinstance(outputs, tuple):
+        outputs = (*outputs, *extra)
     elif extra:
-        kept = outputs if isinstance(outputs, tuple) else (outputs,) if outputs else ()
-        outputs = (*kept, *extra)
+        outputs = (outputs, *extra) if outputs else tuple(extra)
     if not outputs:
         return None
-    chain = graph.form is Form.SEQUENTIAL and not stood_in
-    form = Form.FUNCTIONAL if graph.form is Form.SEQUENTIAL and not chain else graph.form
+    broken_chain = graph.form is Form.SEQUENTIAL and bool(stood_in)
+    form = Form.FUNCTIONAL if broken_chain else graph.form
     return replace(graph, nodes=nodes, outputs=outputs, form=form)
 
 
@@ -159,6 +170,7 @@ def _kept_steps(node: Node, index: int, keys: frozenset[str]) -> tuple[Step, ...
 
 
 def _pruned(outputs: Outputs, gone: set[Tensor]) -> Outputs | None:
+    """Return the outputs without the tensors in `gone`, or None if none is left."""
     if isinstance(outputs, Tensor):
         return None if outputs in gone else outputs
     if isinstance(outputs, Keyed):

@@ -1,4 +1,4 @@
-"""How a family's constructs become a branching graph."""
+"""Grows a branching graph from a family's constructs."""
 
 from __future__ import annotations
 
@@ -31,11 +31,15 @@ def grow(
 
 
 def shared_outputs(b: Builder) -> list[Tensor]:
-    """The graph's outputs. First a layer may be called again, and a value get a second consumer."""
+    """Return the graph's outputs, after sometimes calling one of its layers a second time.
+
+    Sometimes a tensor that a node consumes is made an output too.
+    """
     layers = [node for node in b.nodes if _can_be_shared(node)]
     if b.flag(one_in=4) and layers:
         node = b.choose(*layers)
-        [x], y = node.operands, node.results[0]
+        [x] = node.operands
+        y = node.results[0]
         b.again(node, y if y.dims == x.dims else b.expression("ops.multiply", "{0} * 1.5", [x], x))
     outputs = b.sinks()
     inner = [t for node in b.nodes for t in node.results if t not in outputs]
@@ -49,7 +53,10 @@ def _can_be_shared(node: Node) -> bool:
 
 
 def finished(b: Builder, family: str) -> Graph:
-    """A Functional model with dict outputs: the form that loses least, so a fault stands out."""
+    """Return the graph as a Functional model with dict outputs.
+
+    Converters lose least of that form, so a fault stands out.
+    """
     outputs = keyed(shared_outputs(b))
     return Graph(family, tuple(b.inputs), tuple(b.nodes), outputs, policy=b.policy())
 

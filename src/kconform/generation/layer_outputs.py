@@ -1,4 +1,4 @@
-"""Asks Keras what a user's layer gives. A worker runs the layer, so it is the run's own Keras."""
+"""Asks a worker what a user's layer returns, so that the answer comes from the run's Keras."""
 
 from __future__ import annotations
 
@@ -35,6 +35,8 @@ class Output:
 
 @dataclass(frozen=True)
 class Question:
+    """A layer and an input for it, as a worker needs them to find the layer's outputs."""
+
     #: Defines `layer()` and `given()`, for Keras 3.
     source: str
     #: The input's declared shape, and its sizes in a second run.
@@ -82,7 +84,7 @@ def ask(
 
 @cache
 def _own_pool() -> Pool:
-    """Return workers for draws outside such a test, as with `.example()`."""
+    """Return workers for draws outside a test that has `conforms`, as with `.example()`."""
     pool = Pool(probe(), Conditions(import_folders=project_folders()))
     atexit.register(pool.close)
     return pool

@@ -1,4 +1,4 @@
-"""All the families in one branching graph, in any form."""
+"""Draws graphs that mix the constructs of all families, in any form of model."""
 
 from __future__ import annotations
 

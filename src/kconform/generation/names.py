@@ -1,4 +1,4 @@
-"""Models whose interest lies in their inputs and outputs."""
+"""Draws simple models with many inputs and outputs, to test their names and order."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ MOST_OUTPUTS = 12
 def graphs(draw: st.DrawFn) -> Graph:
     b = Builder(draw)
     form = b.choose(Form.FUNCTIONAL, *Form)
-    sizes = b.sizes(2 + b.flexible)
+    sizes = b.sizes(3 if b.flexible else 2)
     dynamic = range(1, len(sizes))
     if form is Form.SEQUENTIAL:
         b.source(*sizes, dynamic=dynamic)
         for _ in range(b.choose(1, 2, 3)):
             plain.dense.add(b, b.tensors[-1])
         return dressed(b, "names", b.tensors[-1:], form)
-    # The inputs have one shape, as have many heads: only values can tell if they get mixed up.
+    # The inputs share one shape, as do many outputs, so only their values show a mix-up.
     inputs = [b.source(*sizes, dynamic=dynamic) for _ in range(b.choose(1, 2, 3))]
     trunk = inputs[0]
     for other in inputs[1:]:

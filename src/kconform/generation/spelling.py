@@ -70,7 +70,8 @@ class Speller:
                 "define it at the top level of a module"
             )
         outermost, dot, rest = thing.__qualname__.partition(".")
-        name, line = outermost, f"from {thing.__module__} import {outermost}"
+        name = outermost
+        line = f"from {thing.__module__} import {outermost}"
         while name in RESERVED or self._imports.get(name, line) != line:
             name += "_"
             line = f"from {thing.__module__} import {outermost} as {name}"

@@ -28,8 +28,9 @@ from kconform.plugin.settings import SETTINGS, read_settings
 from kconform.plugin.signals import Signals
 from kconform.processes.capacity import capacity
 
+#: On an xdist worker: why its settings could not be read.
 _PROBLEM = pytest.StashKey[str]()
-#: The short names of options that belong to someone else.
+#: The short option names that another plugin or a conftest has taken.
 _TAKEN = pytest.StashKey[list[str]]()
 
 
@@ -44,7 +45,10 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None, None, None]:
-    """The short names come last, since `--timeout` or `--device` may be another plugin's."""
+    """Add the short option names, after other plugins and conftests have added their options.
+
+    They come last, since `--timeout` or `--device` may be another plugin's.
+    """
     is_suite = early_config.rootpath.resolve() == ROOT
     if is_suite:
         # Nearly all objects made during collection stay alive, so collecting garbage is wasted.
@@ -66,6 +70,7 @@ def pytest_load_initial_conftests(
 
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
+    """Turn `--every-core` into xdist's `-n auto`, unless `-n` or `--tx` is given."""
     option = config.option
     can_split = config.pluginmanager.has_plugin("xdist") and not hasattr(config, "workerinput")
     every_core = given_options(config).every_core
@@ -76,7 +81,10 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
-    """xdist would count the host's cores, whatever this process may use of them."""
+    """Return the suite's number of processes for `-n auto`, or None to leave it to xdist.
+
+    xdist would count the host's cores, whatever this process may use of them.
+    """
     theirs = config.rootpath.resolve() != ROOT or os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS")
     return None if theirs else capacity()
 
@@ -138,7 +146,8 @@ def pytest_make_collect_report(
     collector: pytest.Collector,
 ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
     """In another repo, add the tests for `--case` and for the failures to replay."""
-    report, settings = (yield), collector.config.stash[SETTINGS]
+    report = yield
+    settings = collector.config.stash[SETTINGS]
     wanted = not settings.is_suite and (settings.cases or settings.replays)
     if wanted and isinstance(collector, pytest.Session):
         path = Path(__file__).with_name("added_tests.py")
@@ -148,6 +157,7 @@ def pytest_make_collect_report(
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionfinish(session: pytest.Session) -> None:
+    """Send the controller what this xdist worker has collected."""
     if SETTINGS in session.config.stash and hasattr(session.config, "workeroutput"):
         session.config.workeroutput["kconform"] = asdict(collected_in(session))
 
@@ -162,7 +172,7 @@ def pytest_report_header(config: pytest.Config) -> list[str]:
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
-    """A fresh seed is shown at once, even without a header: the run may never reach its summary."""
+    """Print a nightly run's seed if pytest shows no header, since the summary may never come."""
     config = session.config
     terminal = config.pluginmanager.getplugin("terminalreporter")
     if not isinstance(terminal, pytest.TerminalReporter) or hasattr(config, "workerinput"):

@@ -18,7 +18,10 @@ _LONGEST_TIMER = 10**8
 
 
 class OutOfTime(BaseException):
-    """Not an Exception, so that Hypothesis does not take it for a failure and shrink it."""
+    """The budget has run out.
+
+    It is not an Exception, so that Hypothesis does not take it for a failure and shrink it.
+    """
 
 
 def minutes(text: str) -> float:
@@ -43,7 +46,7 @@ class Budget:
 
     @contextlib.contextmanager
     def enforced(self) -> Iterator[None]:
-        """Raises OutOfTime in the block once the grace is over, whatever it is waiting for."""
+        """Raise OutOfTime in the block once the budget and the grace period are both over."""
         allowed = self.left + GRACE_SECONDS
         if allowed <= 0:
             raise OutOfTime

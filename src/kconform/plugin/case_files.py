@@ -13,7 +13,10 @@ from kconform.core.paths import CASES
 
 
 def load_cases(paths: Iterable[Path]) -> list[Case]:
-    """A report knows a case by its name, so no two may share one."""
+    """Load the cases in these files and folders.
+
+    A report knows a case by its name, so two cases with one name are an error.
+    """
     cases: dict[str, Case] = {}
     for case in (case for path in paths for case in _cases_in(path.expanduser())):
         if cases.setdefault(case.name, case).path != case.path:
@@ -26,7 +29,7 @@ def load_cases(paths: Iterable[Path]) -> list[Case]:
 
 
 def _cases_in(path: Path) -> list[Case]:
-    """A folder may also hold modules that its cases import."""
+    """Load one case file, or all in a folder. A folder's other modules are skipped."""
     if not path.is_dir():
         return [load_case(path)]
     cases = []

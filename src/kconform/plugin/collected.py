@@ -8,11 +8,15 @@ import pytest
 
 from kconform.core.route import Route
 
-#: The parameters that each such test gets. Only a test of Hypothesis has a round.
-PLACE, ROUND = "kconform_place", "kconform_round"
+#: The parameter that gives each such test its route and device.
+PLACE = "kconform_place"
+#: The parameter that gives a Hypothesis test its round.
+ROUND = "kconform_round"
 
 
 class Place(NamedTuple):
+    """The route and the device that a test runs on."""
+
     route: Route
     device: str
 

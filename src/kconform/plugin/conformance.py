@@ -1,4 +1,4 @@
-"""What the `conforms` fixture gives a test: its checks, their shrinking and their explanation."""
+"""The object behind the `conforms` fixture, which checks, shrinks and explains a test's models."""
 
 from __future__ import annotations
 
@@ -44,6 +44,8 @@ Model = Graph | Case | str | os.PathLike[str]
 
 
 class Conformance:
+    """Checks one test's models on one route and device, and records their results."""
+
     def __init__(
         self,
         checker: Checker,
@@ -60,8 +62,10 @@ class Conformance:
         self.settings = settings
         # A replayed example gets the same answer, even from a runtime that reads stray memory.
         self._results: dict[Case, Checked] = {}
+        #: The new fault that Hypothesis is shrinking towards, and the time at which that must end.
         self._fault: Fault | None = None
         self._deadline = float("inf")
+        #: How many checks were recorded when the shrinking began.
         self._before_shrinking = 0
         #: The known issues that are to get a reproduction.
         self.to_reproduce: list[str] = []
@@ -72,6 +76,10 @@ class Conformance:
         self.waiting: list[Graph] | None = None
 
     def __call__(self, model: Model) -> None:
+        """Check a model, and raise Nonconformance if it has a new finding.
+
+        After the first new finding, further calls are Hypothesis' steps in shrinking that model.
+        """
         __tracebackhide__ = True
         model = _loaded(model)
         if self.waiting is not None and isinstance(model, Graph):
@@ -92,10 +100,11 @@ class Conformance:
         result = self._results[case]
         faults = [Fault.of(finding) for finding in result.verdict.new]
         if faults and self._fault is None:
-            self._fault, self._before_shrinking = faults[-1], len(self.results.checks)
+            self._fault = faults[-1]
+            self._before_shrinking = len(self.results.checks)
             repeat = self._explainer.likely(self.route, self._fault, result.ops)
             worthwhile = self.settings.reproduce and not repeat
-            self._deadline = time.monotonic() + SHRINK_SECONDS * worthwhile
+            self._deadline = time.monotonic() + (SHRINK_SECONDS if worthwhile else 0)
         # Shrinking keeps to the fault that it began with, and only its last step is a result.
         if self._fault in faults:
             if result is not self.results.checks[self._before_shrinking - 1]:
@@ -115,7 +124,8 @@ class Conformance:
     def catch_up(self) -> bool:
         """Check the waiting graphs, up to the first new finding. Return whether there is none."""
         __tracebackhide__ = True
-        graphs, self.waiting = self.waiting or [], None
+        graphs = self.waiting or []
+        self.waiting = None
         self._packed = self.pack(graphs)
         for graph in graphs:
             case = case_for(graph, self.settings)
@@ -127,7 +137,7 @@ class Conformance:
         return True
 
     def each(self, models: Iterable[Model], packed: Packed | None = None) -> None:
-        """Check them all, so that one fault does not keep the others from being found.
+        """Check every model before failing, so that one fault does not hide the others.
 
         `packed` is what `pack` made of these and other tests' models.
         """
@@ -141,7 +151,7 @@ class Conformance:
         self._finish(cases, drawn=False)
 
     def result_of(self, case: Case) -> Checked:
-        """Check a case that is for the run's Keras, whatever is selected. Raise if it is new."""
+        """Check a case as it is, ignoring `--op` and `--issue`. Raise if it has a new finding."""
         __tracebackhide__ = True
         if case not in self._results:
             self._results[case] = self._record(case, case, drawn=False)
@@ -159,21 +169,23 @@ class Conformance:
         return selected
 
     def layer_outputs(self, question: Question) -> Answer:
-        """Answer `strategies.around`, with this test's workers and Keras."""
+        """Ask this test's workers what a user's layer returns, for `strategies.around`."""
         with self.guarded():
             framework = Framework(self.settings.keras, self.route.backend)
             self.checker.pool.expect(self.route, self.device, framework)
             return ask(self.checker.pool, question, keras_2_of(self.settings), framework.backend)
 
     def pack(self, graphs: Iterable[Graph], convert: bool = False) -> Packed:
-        """Convert those together that can be. One that passes so is not converted again."""
+        """Convert the graphs in packs where possible. One that passes is not converted again."""
         if not self.packs:
             return Packed()
-        settings, place = self.settings, (self.route, self.device)
+        settings = self.settings
         cases = {case_for(graph, settings): graph for graph in graphs if is_packable(graph)}
         members = {case: graph for case, graph in cases.items() if self.is_selected(case)}
         with self.guarded():
-            packs = in_packs(self.checker, [*members], *place, settings.pack, convert)
+            packs = in_packs(
+                self.checker, list(members), self.route, self.device, settings.pack, convert
+            )
         return Packed(members, packs)
 
     def _finish(self, own: Container[Case], drawn: bool) -> None:
@@ -187,9 +199,8 @@ class Conformance:
     def again(self, failure: Failure) -> None:
         """Run an earlier failure from its stored source."""
         __tracebackhide__ = True
-        case = replayed(
-            failure, self.settings, None if BACKENDS[self.route.backend].traces else self.case_of
-        )
+        port = None if BACKENDS[self.route.backend].traces else self.case_of
+        case = replayed(failure, self.settings, port)
         if not self.is_selected(case):
             return
         self.results.replayed = True
@@ -202,7 +213,7 @@ class Conformance:
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
-        """Wraps each wait for a worker: enforces the budget, and aborts a run that cannot go on."""
+        """Wrap a wait for a worker: enforce the budget, and abort a run that cannot go on."""
         try:
             with self.settings.budget.enforced():
                 yield
@@ -210,9 +221,11 @@ class Conformance:
             raise Abort(error) from None
 
     def _record(self, case: Case, model: Graph | Case, drawn: bool) -> Checked:
-        """Start a check if there is time. Once it has started, it gets a result."""
-        budget, place = self.settings.budget, (self.route.name, self.device)
-        if budget.spent:
+        """Check a case and record its result, or raise OutOfTime if the budget is spent.
+
+        A check that the budget cuts short is recorded too.
+        """
+        if self.settings.budget.spent:
             raise OutOfTime
         try:
             with self.guarded():
@@ -223,17 +236,20 @@ class Conformance:
             cut = Verdict(reason=Reason(Why.OUT_OF_TIME, "the budget ran out during this check"))
             self.results.checks.append(
                 Checked(
-                    case.name,
-                    case.family,
-                    (),
-                    *place,
-                    cut,
+                    case=case.name,
+                    family=case.family,
+                    ops=(),
+                    route=self.route.name,
+                    device=self.device,
+                    verdict=cut,
                     drawn=drawn,
                     options=self.route.options,
                 )
             )
             raise
-        self.results.checks.append(self._kept(replace(result, drawn=drawn), case, model))
+        self.results.checks.append(
+            self._with_replay_noted(replace(result, drawn=drawn), case, model)
+        )
         if self.settings.bundler and not self.route.writes:
             usual = Check(case, self.route, self.checker.default_device(self.route))
             if not self.checker.why_skipped(case, self.route, usual.device):
@@ -242,24 +258,33 @@ class Conformance:
         return self.results.checks[-1]
 
     def _bundle(self, case: Case, drawn: bool, check: Check, result: Checked) -> None:
-        """`check` gives the file. A model that gives none has a finding here already."""
+        """Add the file that `check` makes to the run's bundle, if there is one.
+
+        A model that gives no file needs no message, since it has a finding already.
+        """
         if bundler := self.settings.bundler:
             bundler.add(check, replace(result, drawn=drawn), self.checker.pool, stored_case(case))
 
     def _shrinking_step(self, case: Case, model: Graph | Case) -> Checked:
+        """Check a model that Hypothesis tries while shrinking. If time is up, stop shrinking."""
         budget = self.settings.budget
         if time.monotonic() < self._deadline and not budget.spent:
             with contextlib.suppress(OutOfTime), self.guarded():
                 result = self.checker.check(case, self.route, self.device)
-                return self._kept(replace(result, drawn=isinstance(model, Graph)), case, model)
+                return self._with_replay_noted(
+                    replace(result, drawn=isinstance(model, Graph)), case, model
+                )
         raise SmallEnough
 
-    def _kept(self, result: Checked, case: Case, model: Graph | Case) -> Checked:
-        """Notes what a later run needs to replay a new finding."""
+    def _with_replay_noted(self, result: Checked, case: Case, model: Graph | Case) -> Checked:
+        """Return the result, after noting what a later run needs to replay its new findings."""
         if result.verdict.new:
             rest = (result.witness or case).source
             self.results.failures[case.name] = Failure(
-                *(case, result.route, result.device, bool(result.drawn)),
+                case,
+                result.route,
+                result.device,
+                drawn=bool(result.drawn),
                 graph=stored(model) if isinstance(model, Graph) else None,
                 remainder=None if rest == case.source else rest,
                 shard=self.settings.shard,
@@ -276,7 +301,7 @@ class Conformance:
         return self._in_time(partial(self._explainer.own_source, result, self.route, cause))
 
     def _in_time(self, explain: Callable[[], T]) -> T:
-        """Call the explainer, and again without its reruns if the budget ends that."""
+        """Call the explainer. If the budget runs out, call it again without any reruns."""
         try:
             with self.guarded():
                 return explain()
@@ -285,6 +310,7 @@ class Conformance:
             return explain()
 
     def _explain(self) -> str:
+        """Give each recorded finding its cause, and return the text of the test's failure."""
         results, explainer = self.results.checks, self._explainer
         # The shrunk model goes first. The one that it came from shares its cause.
         shrunk = self._fault is not None and len(results) > self._before_shrinking

@@ -1,4 +1,4 @@
-"""The `conforms` fixture. Those that it rests on have names that no repo uses for its own."""
+"""The `conforms` fixture. Its own fixtures start with `kconform_`, to avoid a repo's names."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def kconform_place(request: pytest.FixtureRequest) -> Place:
 
 @pytest.fixture
 def kconform_round(request: pytest.FixtureRequest) -> None:
-    """Seeds a generated test. The route is no part of the seed, so all routes meet one model."""
+    """Seed a Hypothesis test. The seed leaves out the route, so all routes get the same models."""
     test = getattr(request.function, "__func__", request.function)
     if hypothesis.is_hypothesis_test(test):
         words = f"{request.config.stash[SETTINGS].seed} {test.__name__} {request.param}"
@@ -86,20 +86,21 @@ def conforms(
 
 @pytest.hookimpl(wrapper=True)
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, Any, Any]:
-    """Hypothesis hands over one graph at a time, so for packs their checks wait for the last.
+    """Collect all the graphs that a Hypothesis test draws, and then check them in packs.
 
-    That runs a failing test twice, which only the suite's own tests are known to bear.
+    A failing test is run a second time to shrink it. Only the suite's own tests are known to be
+    safe to run twice, so other tests are left alone.
     """
-    item, conforms = pyfuncitem, pyfuncitem.stash.get(_CONFORMANCE, None)
+    conforms = pyfuncitem.stash.get(_CONFORMANCE, None)
     if not (conforms and conforms.settings.is_suite and conforms.packs):
         return (yield)
-    if conforms.results.checks or not hypothesis.is_hypothesis_test(item.function):
+    if conforms.results.checks or not hypothesis.is_hypothesis_test(pyfuncitem.function):
         return (yield)
     conforms.waiting = []
     result = yield
     if not conforms.catch_up():
         # Hypothesis draws the same graphs, meets the failure, and shrinks it.
-        item.runtest()
-        # The finding stands even if it does not.
+        pyfuncitem.runtest()
+        # The test fails even if the second run does not.
         raise Nonconformance
     return result

@@ -1,4 +1,4 @@
-"""What `--op` and `--issue` keep a run to, and whether a model is part of it."""
+"""Selects the checks that `--op` and `--issue` ask for."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Focus:
         return any(each is None or any(map(each.names, known_as)) for each in patterns)
 
     def takes(self, case: Case, route: Route, device: str, checker: Checker) -> bool:
-        """Return whether a check is selected. One whose model cannot be looked into is."""
+        """Return whether a check is selected. If its model cannot be inspected, it is."""
         issues = self.issues_on(route, device)
         if not (self.ops or issues):
             return not self
@@ -61,10 +61,13 @@ class Focus:
 def spellings(names: Iterable[str]) -> set[str]:
     """Return each way to write these operators: `ops.add` is also `add` and `keras.ops.add`."""
     found = set()
-    for name in (synonym for each in names for synonym in synonyms(each)[: 1 + ("tf." in each)]):
-        found |= {name, name.rpartition(".")[2]}
-        if "." in name and not name.startswith("tf."):
-            found.add(f"keras.{name}")
+    for operator in names:
+        # A `tf` function also goes by its first synonym, which is its name in `keras.ops`.
+        aliases = synonyms(operator)[:2] if "tf." in operator else (operator,)
+        for name in aliases:
+            found |= {name, name.rpartition(".")[2]}
+            if "." in name and not name.startswith("tf."):
+                found.add(f"keras.{name}")
     return found
 
 

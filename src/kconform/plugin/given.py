@@ -1,4 +1,4 @@
-"""The values of the suite's options. pytest holds them under names that no other plugin has."""
+"""Reads the values of the suite's options, which pytest stores under names with a prefix."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ import pytest
 
 
 def require_private(distribution: str, purpose: str, *paths: str) -> None:
-    """Each path is written `module:attribute`."""
+    """Raise a usage error unless each path, written as `module:attribute`, exists."""
     for path in paths:
         try:
             pkgutil.resolve_name(path)

@@ -33,11 +33,12 @@ else:
 
 
 def _is_elsewhere(spec: Any) -> bool:
+    """Return whether an xdist worker runs on another host or in another folder."""
     return bool(not spec.popen or spec.chdir or spec.via)
 
 
 def _copy_nothing_to_hosts(config: pytest.Config) -> None:
-    """xdist would copy pytest to each host. One that has kconform has pytest already."""
+    """Keep xdist from copying pytest to each host. One that has kconform has pytest already."""
     require_private("pytest-xdist", "--tx", "xdist.workermanage:NodeManager.rsync_roots")
     distributed: Any = config.pluginmanager.getplugin("dsession")
     distributed.nodemanager.roots = []
@@ -81,6 +82,7 @@ class Hosts:
         node.workerinput["kconform"] = worker_input(self._config)
 
     def _prepare(self, gateway: Any, arguments: list[str]) -> None:
+        """Send a worker the command line, and check that it has this version of kconform."""
         # Another repo's tests are in the folder that the host's `chdir` names.
         elsewhere = _is_elsewhere(gateway.spec) and self._config.stash[SETTINGS].is_suite
         if elsewhere:
@@ -90,9 +92,9 @@ class Hosts:
         version = channel.receive()
         channel.waitclose()
         if version != __version__:
+            installed = f"kconform {version}" if version else "no kconform"
             raise pytest.UsageError(
-                f"the worker {gateway.id} has {f'kconform {version}' if version else 'no kconform'}"
-                f"; install kconform {__version__} there"
+                f"the worker {gateway.id} has {installed}; install kconform {__version__} there"
             )
 
     def _portable(self, argument: str) -> str:

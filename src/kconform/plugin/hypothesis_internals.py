@@ -23,9 +23,9 @@ def require_internals() -> None:
 
 
 def suit_settings(test: Any) -> None:
-    """Suit one test's settings to examples that take seconds. Its `max_examples` stands.
+    """Change a test's settings to suit examples that take seconds, but keep its `max_examples`.
 
-    `@settings` refuses a test that has some already.
+    It sets a private attribute, since `@settings` refuses a test that has settings already.
     """
     test = getattr(test, "__func__", test)
     own = test._hypothesis_internal_use_settings
@@ -44,7 +44,7 @@ def suit_settings(test: Any) -> None:
 
 @contextlib.contextmanager
 def steady_draws() -> Iterator[None]:
-    """Within the block, a seed alone decides what is drawn, and no draw is a near copy."""
+    """Make draws in the block depend on the seed alone, and turn off near copies of examples."""
     providers = pkgutil.resolve_name(_PROVIDERS)
     with pytest.MonkeyPatch.context() as patch:
         # Hypothesis mixes in constants from the project's modules, so any edit or import would

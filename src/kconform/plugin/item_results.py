@@ -24,11 +24,11 @@ class Nonconformance(AssertionError):
 
 
 class SmallEnough(BaseException):
-    """Ends Hypothesis' shrinking, which would go on after an Exception. The test has failed."""
+    """Ends the shrinking of a failed test. Hypothesis would go on after a plain Exception."""
 
 
 class Abort(BaseException):
-    """The run cannot go on. Not an Exception, which Hypothesis would set about shrinking."""
+    """The run cannot go on. It is not an Exception, which Hypothesis would try to shrink."""
 
 
 @dataclass
@@ -53,7 +53,10 @@ class ItemResults:
     abort: str | None = None
 
     def conclude(self) -> None:
-        """A test that raised nothing passes only if it ended, and one of its checks passed."""
+        """Decide the outcome of a test that raised nothing: pass, fail, expected failure or skip.
+
+        A test with checks passes only if it ran to its end, and one of them passed or showed a fix.
+        """
         text = self.explain()
         verdicts = [result.verdict for result in self.checks]
         if self.cut and any(verdict.new for verdict in verdicts):
@@ -72,7 +75,7 @@ class ItemResults:
         pytest.skip(printable(f"{verdicts[0].status}: {verdicts[0].reason}"))
 
     def properties(self) -> list[tuple[str, object]]:
-        """The number of checks with each status, for JUnit XML, which lists only tests."""
+        """Return the number of checks with each status, for JUnit XML, which lists only tests."""
         counts = Counter(result.verdict.status for result in self.checks)
         return [(f"checks_{status}", count) for status, count in sorted(counts.items())]
 
@@ -81,20 +84,21 @@ class ItemResults:
             failure = self.failures.get(result.case) if result.verdict.new else None
             return {
                 "result": result.to_json(),
-                "keras": result.witness and result.witness.keras,
-                "failure": failure and failure.to_json(),
+                "keras": result.witness.keras if result.witness else None,
+                "failure": failure.to_json() if failure else None,
             }
 
         return {
             "rows": list(map(row, self.checks)),
             "explanations": [each.to_json() for each in self.explanations.values()],
-            "fix": self.fix and asdict(self.fix),
+            "fix": asdict(self.fix) if self.fix else None,
             "replayed": self.replayed,
             "cut": self.cut,
             "abort": self.abort,
         }
 
     def attach(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
+        """Put the results on pytest's report, which carries them to the controller."""
         # Through JSON, since xdist cannot send enums.
         vars(report)["kconform"] = json.loads(json.dumps(self.to_json()))
         if call.excinfo and isinstance(call.excinfo.value, Nonconformance):

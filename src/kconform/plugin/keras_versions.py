@@ -1,4 +1,4 @@
-"""Graphs and pinned cases, as the run's Keras generation needs them."""
+"""Turns graphs and pinned cases into cases for the run's Keras, 2 or 3."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from kconform.plugin.settings import Settings
 
 
 def keras_2_of(settings: Settings) -> Release | None:
-    """The release of Keras 2 that the run's models are for, or None for Keras 3."""
+    """Return the release of Keras 2 that the run's models are for, or None for Keras 3."""
     if settings.keras == 3:
         return None
     return tuple(map(int, settings.stack.versions_for(2)["keras"].split(".")[:2]))
@@ -29,7 +29,10 @@ def case_for(model: Graph | Case, settings: Settings) -> Case:
 
 
 def ported(case: Case, release: Release) -> Case:
-    """One of the suite's own files, for Keras 2. One that sets KERAS stays as it is."""
+    """Translate one of the suite's case files for Keras 2.
+
+    A user's file, or one that sets KERAS, is returned as it is.
+    """
     ours = case.path is not None and Path(case.path).is_relative_to(CASES)
     if not ours or re.search(r"(?m)^KERAS\b", case.source):
         return case

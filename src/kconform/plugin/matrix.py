@@ -23,7 +23,10 @@ _ROUTE_MARKERS = ("main_routes", "converter_routes", "export_routes", "quantizin
 def parametrize_with_places(
     metafunc: pytest.Metafunc, name: str, rows: Iterable[tuple[str, object, Place]]
 ) -> None:
-    """Give a test a parameter whose values each have their own place. A row begins with its id."""
+    """Parametrize a test with values that each run on their own route and device.
+
+    Each row holds a label for the test's id, the value of the parameter `name`, and its place.
+    """
     params = [pytest.param(value, place, id=f"{label}-{place}") for label, value, place in rows]
     metafunc.parametrize((name, PLACE), params, indirect=[PLACE])
     metafunc.definition.stash[_PLACED] = True
@@ -33,12 +36,13 @@ def parametrize_with_failures(metafunc: pytest.Metafunc) -> None:
     """Give a test each `failure` that an earlier run left, if this run has its route and device."""
     settings = metafunc.config.stash[SETTINGS]
     routes = {each.name: each for each in (*settings.routes, *settings.quantizing_routes)}
-    rows = [
-        (old.case.name, old, Place(route, old.device))
-        for old in settings.replays
-        if (route := routes.get(old.route)) and old.device in settings.devices[route.toolchain]
-        if old.options in ((), route.options)
-    ]
+    rows = []
+    for failure in settings.replays:
+        route = routes.get(failure.route)
+        if route is None or failure.device not in settings.devices[route.toolchain]:
+            continue
+        if failure.options in ((), route.options):
+            rows.append((failure.case.name, failure, Place(route, failure.device)))
     parametrize_with_places(metafunc, "failure", rows)
 
 
@@ -54,12 +58,11 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize(ROUND, settings.rounds, indirect=True, ids="round{}".format)
     marked = metafunc.definition.get_closest_marker
     absent_too = marked("every_device") and not settings.named_devices
-    places = [
-        Place(route, device)
-        for route in getattr(settings, next(filter(marked, _ROUTE_MARKERS), "routes"))
-        for device in (_default_devices(route) if absent_too else settings.devices[route.toolchain])
-        if device in route.devices
-    ]
+    routes_field = next(filter(marked, _ROUTE_MARKERS), "routes")
+    places: list[Place] = []
+    for route in getattr(settings, routes_field):
+        devices = _default_devices(route) if absent_too else settings.devices[route.toolchain]
+        places += [Place(route, device) for device in devices if device in route.devices]
     params = [pytest.param(place, id=str(place)) for place in places]
     metafunc.parametrize(PLACE, params, indirect=True)
 
@@ -72,10 +75,11 @@ def pytest_pycollect_makeitem() -> Generator[None, Any, Any]:
 
 
 def _is_left_out(item: pytest.Item) -> bool:
-    """Return whether the run has nothing for a test to run on, or is too quick for it."""
+    """Return whether a test has no place to run on, or is not part of this profile or round."""
     if not is_conformance_test(item):
         return False
-    params, settings = params_of(item), item.config.stash[SETTINGS]
+    params = params_of(item)
+    settings = item.config.stash[SETTINGS]
     # pytest makes a skipped test out of an empty list of parameters.
     if not isinstance(params[PLACE], Place):
         return True

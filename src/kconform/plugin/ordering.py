@@ -1,4 +1,4 @@
-"""Which tests belong together, which shard runs them, and in what order."""
+"""Groups the conformance tests, divides the groups among shards, and orders them."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Group(NamedTuple):
 
 #: Keras 2 needs a worker of its own, whose imports only one process should pay for.
 KERAS_2 = Group(Phase.PINNED, "Keras 2")
-#: On a test whose parameters the plugin does not know: its group.
+#: Set on a test to name its group, where `group_of` cannot tell that from its parameters.
 GROUP = pytest.StashKey[Group]()
 #: On the config: groups that shards count, although this run may not have collected them.
 MORE_GROUPS = pytest.StashKey[Collection[Group]]()
@@ -68,7 +68,10 @@ def group_of(item: pytest.Item) -> Group:
 def pytest_collection_modifyitems(
     config: pytest.Config, items: list[pytest.Item]
 ) -> Generator[None, None, None]:
-    """A repo's other tests stay in every shard, and in their order."""
+    """Keep this shard's conformance tests, order them, and mark their groups for xdist.
+
+    A repo's other tests stay in every shard, and in their order.
+    """
     settings = config.stash[SETTINGS]
     groups = {item: group_of(item) for item in items if is_conformance_test(item)}
     yield
@@ -98,12 +101,17 @@ def _is_replay(item: pytest.Item) -> bool:
 
 
 def _replays_in(item: pytest.Item, shard: Shard) -> bool:
-    """Whether this shard replays the test. The shard that found it does, as others may lack it."""
+    """Return whether the test replays a failure, and belongs to this shard.
+
+    If possible it goes to the shard that found it, since the others may not have the failure.
+    """
     if not _is_replay(item):
         return False
     failure = params_of(item)["failure"]
-    if failure.shard and failure.shard[1] == shard.of:
-        return bool(failure.shard[0] == shard.number)
+    if failure.shard:
+        number, of = failure.shard
+        if of == shard.of:
+            return bool(number == shard.number)
     return shard.takes(zlib.crc32(failure.case.name.encode()))
 
 
@@ -121,7 +129,10 @@ def _share(groups: set[Group], settings: Settings, shard: Shard) -> set[Group]:
 def _early_tests(
     items: list[pytest.Item], groups: Mapping[pytest.Item, Group]
 ) -> list[pytest.Item]:
-    """Tests to run early, so that a short run has new models: each generated test on one route."""
+    """Return each generated test of the first round on one route, to be run early.
+
+    That way even a run with a short budget checks some new models.
+    """
     rounds: dict[Group, list[pytest.Item]] = defaultdict(list)
     for item in items:
         if groups[item].phase is Phase.GENERATED:

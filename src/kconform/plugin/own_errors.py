@@ -1,4 +1,4 @@
-"""Makes a result of each conformance test that failed for anything but a new finding."""
+"""Records a conformance test that failed without a new finding as an inconclusive result."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from kconform.core.reason import Reason, Why
 from kconform.core.result import Result, Verdict
 from kconform.core.text import printable_lines
 
-#: The end of a traceback has the error.
+#: The most characters of a failure to keep. They are its last, where a traceback has the error.
 _MOST_TEXT = 2000
 
 
@@ -22,6 +22,7 @@ class OwnErrors:
         self._places: dict[str, list[str]] = {}
 
     def result_of(self, report: pytest.TestReport) -> Result | None:
+        """Return the result to record for this report, or None if it is no such failure."""
         # Such an id ends with its parameters, after which xdist may add the test's group.
         test = re.sub(r"\]@.*", "]", report.nodeid)
         if place := getattr(report, "conformance_place", None):

@@ -13,7 +13,7 @@ from kconform.generation import around
 from kconform.generation.graph import Form, Graph
 from kconform.generation.graph.merging import merged
 
-#: These are about names, order and forms, which a pack does not keep.
+#: These families are never packed. They test names, order and forms, which a pack does not keep.
 _ALONE = ("names", "mixed", around.FAMILY)
 #: In a larger model, the cost of each op outweighs the fixed cost that a pack shares.
 _MOST_NODES = 10
@@ -26,7 +26,7 @@ def is_packable(graph: Graph) -> bool:
 
 @dataclass
 class Packed:
-    """Graphs that were converted together, and what became of them."""
+    """Graphs that were converted in packs, and the results of those packs."""
 
     members: dict[Case, Graph] = field(default_factory=dict)
     packs: Packs = field(default_factory=Packs)
@@ -34,13 +34,17 @@ class Packed:
     _faulty: set[str] = field(default_factory=set)
 
     def faulty_together(self, results: Iterable[Checked], own: Container[Case]) -> Iterator[Graph]:
-        """Yield as one graph each pack that failed although its members conform alone.
+        """Yield each pack that failed although its members conform alone, merged into one graph.
 
-        That is known once its last suspect was checked, which must be one of `own`.
+        That is only known once the pack's last suspect was checked. So a pack is yielded only if
+        that suspect is among `own`, the cases of the current test.
         """
         for result in results:
             if any(finding.kind not in LABELS for finding in result.verdict.findings):
                 self._faulty.add(result.case)
-        ours = (pack for pack in self.packs.failed if pack.suspects[-1] in own)
-        failed = (p for p in ours if self._faulty.isdisjoint(case.name for case in p.suspects))
-        yield from dict.fromkeys(merged([self.members[c] for c in p.members]) for p in failed)
+        graphs = []
+        for pack in self.packs.failed:
+            explained = any(case.name in self._faulty for case in pack.suspects)
+            if pack.suspects[-1] in own and not explained:
+                graphs.append(merged([self.members[case] for case in pack.members]))
+        yield from dict.fromkeys(graphs)

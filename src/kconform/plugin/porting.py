@@ -1,4 +1,4 @@
-"""Graphs and pinned cases, as a back end other than TensorFlow takes them."""
+"""Turns graphs and pinned cases into cases for a back end other than TensorFlow."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Refusal = Callable[[Case], str | None]
 
 
 def has_a_port(model: Graph | Case, backend: str) -> bool:
-    """Return whether the back end has any part of the model. One without is no test there."""
+    """Return whether any part of the model can be written for this back end."""
     if isinstance(model, Graph):
         return bool(_portable(model, backend))
     ours = model.path is not None and Path(model.path).is_relative_to(CASES)
@@ -40,6 +40,7 @@ def ported(model: Graph | Case, backend: str, refusal: Refusal) -> Case:
         return replace(as_case(_joined(parts), backend=backend), name=name)
 
     def taken(parts: Sequence[Graph]) -> list[Graph]:
+        """Return the parts that Keras accepts, found by halving those that it refuses."""
         if refusal(case_of(parts)) is None:
             return list(parts)
         halves = even_parts(parts, (len(parts) + 1) // 2) if len(parts) > 1 else ()
@@ -55,12 +56,13 @@ def ported(model: Graph | Case, backend: str, refusal: Refusal) -> Case:
 
 
 def _unavailable(case: Case, why: str | None) -> Case:
+    """Return the case, marked as unavailable if Keras gave a reason to refuse it."""
     title = BACKENDS[case.backend].title
     return replace(case, unavailable=f"Keras itself refuses it on {title}: {why}") if why else case
 
 
 def _portable(graph: Graph, backend: str) -> list[Graph]:
-    """Return those of the graph's models, if it has several side by side, that the back end has."""
+    """Return those of the graph's unconnected models that can be written for this back end."""
     narrowed = BACKENDS[backend].narrows
 
     def is_portable(part: Graph) -> bool:
@@ -75,8 +77,10 @@ def _portable(graph: Graph, backend: str) -> list[Graph]:
 
 
 def _joined(parts: Sequence[Graph]) -> Graph:
-    """The parts differ only in their outputs."""
+    """Join parts of one graph, which differ only in their outputs, into one graph again."""
+    if len(parts) == 1:
+        return parts[0]
     items = [
         item for part in parts if isinstance(part.outputs, Keyed) for item in part.outputs.items
     ]
-    return replace(parts[0], outputs=Keyed(tuple(items))) if len(parts) > 1 else parts[0]
+    return replace(parts[0], outputs=Keyed(tuple(items)))

@@ -83,7 +83,7 @@ class Progress:
         return len(set(self.collected.fixed) - self._ended)
 
     def stopped(self, session: pytest.Session, exitstatus: int) -> str | None:
-        """Why the run ended early, as the value of `stopped` in run.json."""
+        """Return why the run ended early, if it did, as the value of `stopped` in run.json."""
         codes = pytest.ExitCode
         orderly = exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED)
         if not orderly or session.shouldfail or session.shouldstop or self._running or self._lost:

@@ -38,6 +38,13 @@ class Recorder:
     def __init__(self, settings: Settings, progress: Progress, selection: list[str]) -> None:
         self._settings = settings
         self._progress = progress
+        optional: dict[str, Any] = {}
+        if settings.pack > 1:
+            optional["pack"] = settings.pack
+        if selection:
+            optional["selection"] = selection
+        if settings.fixed:
+            optional["taken_as_fixed"] = sorted(settings.fixed)
         run = describe_run(
             settings.stack,
             command="run",
@@ -46,11 +53,9 @@ class Recorder:
             profile=settings.profile.name,
             seed=settings.seed,
             rounds=None if settings.fills_budget else len(settings.rounds),
-            shard=settings.shard and list(settings.shard),
+            shard=list(settings.shard) if settings.shard else None,
             budget=settings.budget.seconds,
-            **({"pack": settings.pack} if settings.pack > 1 else {}),
-            **({"selection": selection} if selection else {}),
-            **({"taken_as_fixed": sorted(settings.fixed)} if settings.fixed else {}),
+            **optional,
             **settings.options,
             export_device=settings.conditions.export_device,
         )
@@ -61,7 +66,12 @@ class Recorder:
         self._fixes: set[Fix] = set()
         self._own_errors = OwnErrors()
         self._claim = contextlib.ExitStack()
-        self._running = self._begun = self._judged = False
+        #: Whether tests are run, and not only collected or set up.
+        self._running = False
+        #: Whether the report folder is claimed.
+        self._begun = False
+        #: Whether any check has passed or failed.
+        self._judged = False
         self._report: RunReport | None = None
         self._bundle: Bundled | None = None
         #: Why the run could not go on.
@@ -93,6 +103,7 @@ class Recorder:
                 self._directory.refresh()
 
     def record(self, results: Mapping[str, Any]) -> None:
+        """Add one test's results to the report. They come from `ItemResults.to_json`."""
         self._begin()
         if results["fix"]:
             self._fixes.add(msgspec.convert(results["fix"], Fix))
@@ -104,6 +115,7 @@ class Recorder:
             raise InputError(results["abort"])
 
     def _begin(self) -> None:
+        """Claim the report folder and write its first files, unless that is done already."""
         if not self._begun:
             self._claim.enter_context(claimed(self._settings.report_dir))
             self._begun = True
@@ -124,7 +136,7 @@ class Recorder:
         self._seen[key] = priority, checksum
         self._judged |= status in (Status.PASS, Status.FAIL)
         with self._directory.writing():
-            failure = row["failure"] and Failure.from_json(row["failure"])
+            failure = Failure.from_json(row["failure"]) if row["failure"] else None
             self._backlog.update(result, row["keras"], failure)
         if earlier is None:
             self._directory.add(result)
@@ -133,6 +145,7 @@ class Recorder:
 
     @contextlib.contextmanager
     def _or_exit(self) -> Iterator[None]:
+        """End the run with a usage error if the block raises InputError."""
         try:
             yield
         except InputError as error:
@@ -142,11 +155,13 @@ class Recorder:
     # Runs before the workers are shut down, since a second signal may interrupt the shutdown.
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        progress, codes = self._progress, pytest.ExitCode
+        progress = self._progress
+        codes = pytest.ExitCode
         stopped = progress.stopped(session, exitstatus)
         empty_shard = bool(progress.collected.elsewhere and not progress.collected.any)
         ours = self._running and (progress.collected.any or empty_shard)
-        if not (self._begun or (ours and stopped != "interrupted" and not self._problem)):
+        needs_a_report = ours and stopped != "interrupted" and not self._problem
+        if not self._begun and not needs_a_report:
             return
         if stopped is None:
             self._require_the_ops()
@@ -164,7 +179,9 @@ class Recorder:
             with self._directory.writing():
                 self._backlog.write()
             self._report = self._directory.finish(
-                *(stopped != "interrupted", stopped == "budget", progress.unfinished),
+                complete=stopped != "interrupted",
+                at_budget=stopped == "budget",
+                unreached=progress.unfinished,
                 exit_code=int(codes.USAGE_ERROR if self._problem else session.exitstatus),
                 fixes=[asdict(fix) for fix in sorted(self._fixes)],
             )
@@ -180,8 +197,12 @@ class Recorder:
         self._closing = list(self._closing_lines(stopped, empty_shard))
 
     def _require_the_ops(self) -> None:
-        """Only now is it known what the user's own models have. The suite's are known before."""
-        settings, met = self._settings, {*self._progress.collected.ops_met}
+        """Note a problem if an `--op` was in none of the user's models.
+
+        Their operators are only known after the run. The suite's own are checked before it.
+        """
+        settings = self._settings
+        met = set(self._progress.collected.ops_met)
         if (settings.cases or not settings.is_suite) and not settings.shard:
             try:
                 require_among(settings.focus.ops, met | settings.focus.met)
@@ -189,7 +210,7 @@ class Recorder:
                 self._problem = self._problem or str(error)
 
     def _closing_lines(self, stopped: str | None, empty_shard: bool) -> Iterator[tuple[str, bool]]:
-        """The last lines of the terminal summary, each with whether to print it in red."""
+        """Yield the last lines of the terminal summary, each with whether to print it in red."""
         settings = self._settings
         if carried := len(self._backlog):
             yield f"failures kept for replay: {carried}", False
@@ -213,7 +234,8 @@ class Recorder:
             yield "nothing was judged, so this run is not green", True
         elif self._report:
             for doubt in doubts(self._report.results):
-                yield f"{doubt}{', so this run is not green' if doubt.decisive else ''}", True
+                consequence = ", so this run is not green" if doubt.decisive else ""
+                yield f"{doubt}{consequence}", True
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._report is not None and not self._problem:

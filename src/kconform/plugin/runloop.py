@@ -1,4 +1,4 @@
-"""Ends the conformance tests when the budget is spent. That is no interruption.
+"""Stops running conformance tests when the budget is spent, without calling it an interruption.
 
 A repo's other tests come before them, and all run.
 """
@@ -23,7 +23,10 @@ class WithinBudget:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
-        """Run the tests, where xdist does not. pytest's own loop can only stop with an alarm."""
+        """Run the tests until the budget is spent, unless xdist runs them.
+
+        pytest's own loop can only stop early by reporting a failure or an interruption.
+        """
         config = session.config
         split = config.pluginmanager.has_plugin("dsession") or hasattr(config, "workerinput")
         broken = session.testsfailed and not config.option.continue_on_collection_errors
@@ -41,17 +44,19 @@ class WithinBudget:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        """An xdist worker stops when it is told to, and its controller then stops the others."""
+        """Stop an xdist worker once the budget is spent. Its controller then stops the others."""
         result = yield
-        # The stop would also reach a worker that still has other tests to run.
-        alone = item.session.items[:1] and is_conformance_test(item.session.items[0])
-        if alone and self._budget.spent and hasattr(item.config, "workerinput"):
+        # The stop reaches every worker, so it is only safe in a run without a repo's other tests.
+        # Those would come first.
+        items = item.session.items
+        only_ours = bool(items) and is_conformance_test(items[0])
+        if only_ours and self._budget.spent and hasattr(item.config, "workerinput"):
             item.session.shouldstop = item.session.shouldstop or _SPENT
         return result
 
     @pytest.hookimpl(wrapper=True, specname="pytest_runtestloop")
     def pytest_runtestloop_of_xdist(self) -> Generator[None, object, object]:
-        """xdist's controller ends with an interrupt that holds the worker's reason."""
+        """Swallow the interrupt that xdist raises when a worker stops at the budget."""
         try:
             return (yield)
         except KeyboardInterrupt as stop:

@@ -28,7 +28,8 @@ _NOT_STARTED = pytest.StashKey[bool]()
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    # Python drops an exception that is raised inside a finalizer or the collector's callback.
+    # An interrupt is raised again here, since Python drops one that lands in a finalizer or in a
+    # callback of the garbage collector.
     if INTERRUPTED in item.config.stash:
         raise KeyboardInterrupt
     # xdist queues tests on a worker ahead of time, so the budget may have ended since.

@@ -10,10 +10,13 @@ from kconform.plugin.given import given_options
 
 
 def selection(config: pytest.Config) -> list[str]:
+    """Return the run's arguments that select tests, routes or devices, as a list of words."""
     option = vars(config.option) | vars(given_options(config))
     paths = (config.invocation_params.dir / each for each in option["file_or_dir"])
     words = [os.path.relpath(path, config.rootpath) for path in paths]
-    words = [] if {".", "suites"}.intersection(words) else words
+    if "." in words or "suites" in words:
+        # These paths hold every test, so they narrow nothing.
+        words = []
     for flag, name in (("-k", "keyword"), ("-m", "markexpr")):
         if option[name]:
             words += [flag, option[name]]

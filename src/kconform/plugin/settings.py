@@ -42,11 +42,15 @@ from kconform.routes import routes_of, select_routes, with_options
 from kconform.toolchains import TOOLCHAINS
 
 DEFAULT_SEED = 1
+#: The default of `--pack`.
 PACK = 16
-#: A round takes each route over 20 seconds, so a night that collects one for every 10 has enough.
+#: A nightly run collects one round on one route for each span of this length in its budget. Such a
+#: round takes over 20 seconds, so the run does not run out of them.
 _SECONDS_PER_ROUND = 10
-#: Rounds times routes. A part of the suite needs the least, and the most take 300 MB to collect.
-_LEAST_ROUNDS, _MOST_ROUNDS = 400, 4000
+#: Bounds on its rounds times its routes. The lower one is for a run of only a part of the suite,
+#: whose rounds are quick. At the upper one, collecting takes 300 MB.
+_LEAST_ROUNDS = 400
+_MOST_ROUNDS = 4000
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ class Settings:
     seed: int
     #: The numbers of the rounds to collect.
     rounds: Sequence[int]
-    #: Whether those are meant to outlast the budget. They are then only this shard's.
+    #: Whether there are more rounds than fit into the budget. `rounds` then has only this shard's.
     fills_budget: bool
     #: The most models to convert as one.
     pack: int
@@ -98,11 +102,12 @@ class Settings:
     named_routes: bool
     #: The main routes, unless the run names its own.
     main_routes: list[Route]
-    #: The same for the wide and the deep models. The quick profile takes only the converters.
+    #: The routes for the wide and the deep models: `main_routes`, but in the quick profile only
+    #: the converters among them, unless the run names its own.
     converter_routes: list[Route]
     #: The routes of `kconform export`. Other tests than its own run them only if they are named.
     export_routes: list[Route]
-    #: The same for the routes that quantize.
+    #: The routes that quantize. They too run in other tests than their own only if they are named.
     quantizing_routes: list[Route]
     #: The values of the toolchains' options, by name.
     options: dict[str, Any]
@@ -121,7 +126,7 @@ class Settings:
     #: The user's case files.
     cases: list[Case]
     issues: list[KnownIssue]
-    #: The ids of those that excuse nothing in this run, and whose witnesses must pass.
+    #: The ids given to `--fixed`. Those issues excuse nothing, and their witnesses must pass.
     fixed: list[str]
     #: Whether the quick profile runs the witnesses of silent faults too.
     silent_witnesses: bool
@@ -147,9 +152,9 @@ SETTINGS = pytest.StashKey[Settings]()
 
 
 def worker_input(config: pytest.Config) -> bytes:
-    """For an xdist worker: what the controller chose, or read from files that only it may have.
+    """Return what an xdist worker takes over from the controller: its choices, and its files.
 
-    Workers must collect the same tests, even on hosts with other hardware.
+    Workers must collect the same tests, even on hosts with other hardware or without those files.
     """
     settings = config.stash[SETTINGS]
     return pickle.dumps(
@@ -174,20 +179,24 @@ def read_settings(config: pytest.Config) -> Settings:
     worker = getattr(config, "workerinput", None)
     shared = pickle.loads(worker["kconform"]) if worker else {}
     minutes = option.budget or profile.minutes
-    budget = Budget(shared["seconds"] if worker else minutes and minutes * 60)
+    budget_seconds = minutes * 60 if minutes else None
+    budget = Budget(shared["seconds"] if worker else budget_seconds)
     seed = shared.get("seed", _given_seed(config))
     if seed is None:
         seed = _fresh_seed(option.shard) if profile.nightly else DEFAULT_SEED
-    options, conditions = route_options_from(option), conditions_from(option)
+    options = route_options_from(option)
+    conditions = conditions_from(option)
     backends = list(dict.fromkeys(option.backend)) or [DEFAULT_BACKEND]
     chosen = with_options(select_routes(option.route, backends), options)
     stack = probe(option.python, option.software_gpu)
     every = with_options(routes_of(*backends), options)
     unasked = [route for route in every if not (route.listens or route.writes or route.quantize)]
     if worker:
-        issues, cases = [*load_known_issues(), *shared["issues"]], shared["cases"]
+        issues = [*load_known_issues(), *shared["issues"]]
+        cases = shared["cases"]
     else:
-        issues, cases = load_known_issues(option.known), load_cases(option.case)
+        issues = load_known_issues(option.known)
+        cases = load_cases(option.case)
     focus = Focus(option.op, issues_named(option.issue, issues))
     fixed = issues_named(option.fixed, issues)
     theirs = {name for issue in (*focus.issues, *fixed) for name in issue.routes}
@@ -293,21 +302,24 @@ def _processes(config: pytest.Config) -> int:
 
 
 def _rounds_for(seconds: float, routes: int, together: int, shard: Shard) -> list[int]:
-    """Return more rounds than fit into these seconds. Shards take `together` of them in turn."""
+    """Return the numbers of this shard's rounds, more than fit into these seconds.
+
+    The shards take turns, and each takes `together` rounds at a time.
+    """
     wanted = min(max(seconds / _SECONDS_PER_ROUND, _LEAST_ROUNDS), _MOST_ROUNDS) / routes
     turns = range(math.ceil(wanted / together) * shard.of)
     return [turn * together + n for turn in turns if shard.takes(turn) for n in range(together)]
 
 
 def _fresh_seed(shard: Shard | None) -> int:
-    """A random seed. Shards must agree on one without communicating, so they use the UTC date."""
+    """Return a random seed, or for shards the UTC date, since they must agree on one."""
     if shard and shard.of > 1:
         return int(datetime.now(timezone.utc).strftime("%Y%m%d"))
     return secrets.randbelow(10**9)
 
 
 def _failures(option: Any, profile: Profile) -> tuple[list[Failure], list[Failure]]:
-    """The failures to replay, and those to keep, which include the overwritten report's."""
+    """Return the failures to replay, and those to keep, which include the overwritten report's."""
     replaced = [option.report_dir] if is_report(option.report_dir) else []
     carried = read_failures([*replaced, *option.replay])
     return (carried if profile.nightly else read_failures(option.replay)), carried

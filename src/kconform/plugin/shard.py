@@ -16,6 +16,7 @@ class Shard(NamedTuple):
         return f"{self.number}/{self.of}"
 
     def takes(self, position: int) -> bool:
+        """Return whether this shard gets the item at this position. Items are dealt in turn."""
         return position % self.of == self.number - 1
 
 

@@ -15,7 +15,7 @@ from kconform.plugin.runtest import INTERRUPTED
 
 
 class Signals:
-    """A plugin for a run in the main thread. A repo's other tests keep their own handlers."""
+    """A plugin that turns signals into KeyboardInterrupt, except during a repo's other tests."""
 
     def __init__(self, config: pytest.Config, numbers: list[signal.Signals]) -> None:
         self._config = config
@@ -46,6 +46,9 @@ def _swapped(handlers: Mapping[signal.Signals, Any]) -> dict[signal.Signals, Any
 
 
 def _report_unless_interrupt(report: Any, dropped: Any) -> None:
-    """One that lands in a finalizer is raised again before the next test."""
+    """Report an exception that Python dropped in a finalizer, unless it is an interrupt.
+
+    An interrupt is raised again before the next test.
+    """
     if dropped.exc_type is not KeyboardInterrupt:
         report(dropped)

@@ -1,4 +1,4 @@
-"""What happens inside a loop or a branch."""
+"""Draws the statements in the body of a loop or a branch."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from kconform.generation.graph.builder import Builder
 
 
 def steps(b: Builder, state: Tensor) -> list[Step]:
-    """Statements on the state `h`. They may use the trip count `i` and the outer tensor `x`."""
+    """Draw statements that update the state `h`. They may use the trip `i` and the input `x`."""
     width = state.sizes[-1]
     backwards = slice_facts((..., slice(None, None, -1)), state.shape, state.sizes)
     options = [

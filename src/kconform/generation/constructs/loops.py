@@ -94,6 +94,7 @@ def _add(
     state: Tensor | None = None,
     **facts: Fact,
 ) -> None:
+    """Add a custom layer whose `call` method has this body, and draw its steps."""
     results = results or [x]
     kind = {"ops.cond": "Branch", "ops.scan": "Scan", "tf.scan": "Scan"}.get(op, "Loop")
     b.custom(op, kind, [x], results, _methods(call, results), steps(b, state or x), **facts)
@@ -107,17 +108,17 @@ def _methods(call: str, results: list[Tensor]) -> str:
 
 
 def _maximum(b: Builder) -> tuple[str, int]:
-    """`maximum_iterations` as source, and as a fact with -1 for none."""
+    """Draw `maximum_iterations`. Return it as source text and as a number, with -1 for none."""
     most = b.choose(2, 1, 3, 0, 9) if b.flag(one_in=3) else -1
-    return ("" if most < 0 else f", maximum_iterations={most}"), most
+    source = "" if most < 0 else f", maximum_iterations={most}"
+    return source, most
 
 
 @construct(**_STATE)
 def counted(b: Builder, x: Tensor) -> None:
-    trips, op = (
-        b.choose(2, 3, 0, 1, 5, *[12] * b.large),
-        b.choose("ops.while_loop", "tf.while_loop", "ops.fori_loop"),
-    )
+    many_trips = (12,) if b.large else ()
+    trips = b.choose(2, 3, 0, 1, 5, *many_trips)
+    op = b.choose("ops.while_loop", "tf.while_loop", "ops.fori_loop")
     if op == "ops.fori_loop":
         _add(b, op, x, _FORI.format(trips=trips), loop="counted", trips=trips, limited=False)
         call = _COUNTED.format(module="tf", trips=trips, limit="")
@@ -140,7 +141,8 @@ def data_dependent(b: Builder, x: Tensor) -> None:
 
 @construct(**_STATE)
 def nested(b: Builder, x: Tensor) -> None:
-    trips, inner = b.choose(2, 3, 1, 0), b.choose("2", "j", "j + 1", "0")
+    trips = b.choose(2, 3, 1, 0)
+    inner = b.choose("2", "j", "j + 1", "0")
     call = _NESTED.format(trips=trips, inner=inner)
     _add(b, "ops.while_loop", x, call, loop="nested", trips=trips, inner_trips=inner, limited=False)
 
@@ -162,13 +164,16 @@ def tensor_array(b: Builder, x: Tensor) -> None:
 
 @construct(ranks=(3,), static_axes=[1, 2])
 def scan(b: Builder, x: Tensor) -> None:
-    op, reverse = b.choose("ops.scan", "tf.scan"), b.flag()
+    op = b.choose("ops.scan", "tf.scan")
+    reverse = b.flag()
+    direction = ", reverse=True" if reverse else ""
     state = replace(x, dims=(x.dims[0], *fixed(x.sizes[2])))
     template, results = (_KERAS_SCAN, [x, state]) if op == "ops.scan" else (_TF_SCAN, [x])
-    call = template.format(reverse=", reverse=True" * reverse)
+    call = template.format(reverse=direction)
     _add(b, op, x, call, results, state, loop="scan", reverse=reverse, limited=op == "tf.scan")
     if op == "ops.scan":
-        call = _TF_SCAN.format(reverse=", reverse=True" * reverse) + f", states[{reverse - 1}]"
+        last_state = "states[0]" if reverse else "states[-1]"
+        call = f"{_TF_SCAN.format(reverse=direction)}, {last_state}"
         facts = tuple((dict(b.nodes[-1].facts) | {"limited": True}).items())
         b.in_keras_2(op="tf.scan", methods=_methods(call, results), facts=facts)
 

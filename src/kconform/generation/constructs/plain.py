@@ -1,4 +1,4 @@
-"""Ordinary layers and merges: what the families are embedded in."""
+"""Ordinary layers and merges, which surround the constructs of each family."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def batch_norm(b: Builder, x: Tensor) -> None:
 
 @construct()
 def merge(b: Builder, x: Tensor) -> None:
-    """Joins two branches. Without a second one of the same shape, it makes one."""
+    """Merge `x` with another tensor of its shape and dtype, which is made if there is none."""
     others = [t for t in reversed(b.tensors) if t != x and (t.dims, t.dtype) == (x.dims, x.dtype)]
     other = b.choose(*others) if others else b.layer("Activation", [x], [x], {"activation": "tanh"})
     kind = b.choose("Add", "Multiply", "Subtract", "Concatenate")

@@ -1,4 +1,4 @@
-"""A Construct: a part of a graph that is too varied to list, and so draws its own arguments."""
+"""Defines a Construct: a kind of layer or operation that draws its own arguments."""
 
 from __future__ import annotations
 
@@ -30,10 +30,11 @@ class Construct:
         )
 
     def extend(self, b: Builder) -> None:
-        """Add it on an earlier tensor that it accepts, or else on a new input."""
+        """Add this construct, on an earlier tensor that it accepts or else on a new input."""
         if not self.ranks:
             return self.add(b)
-        # The same draws are made either way, so it outlives the deletion of its producer.
+        # The same draws are made in both cases, so that the shrinker can delete the node that
+        # feeds this one without changing what this one draws.
         pick = b.choose(0, 0, 0, *range(6))
         rank = b.choose(*(rank for rank in self.ranks if rank))
         sizes, kind = b.sizes(rank), b.input_kind()
@@ -49,4 +50,5 @@ class Construct:
 
 
 def construct(**record: Any) -> Callable[[Callable[..., None]], Construct]:
+    """Return a decorator that makes a Construct of a function, with these fields."""
     return lambda add: Construct(add, **record)

@@ -26,7 +26,7 @@ _MOST_UNROLLED = 8
 
 
 def _mask(b: Builder, length: int) -> str:
-    """Any pattern: padding at either end, holes, and rows with nothing left."""
+    """Draw a mask as NumPy source. It may have padding at either end, holes, and empty rows."""
     rows = [[int(not b.flag(one_in=3)) for _ in range(length)] for _ in range(b.batch.first)]
     # One step is always masked and, where there are more, one is not.
     rows[0][0], rows[-1][-1] = 1, 0
@@ -34,8 +34,10 @@ def _mask(b: Builder, length: int) -> str:
 
 
 def _masked_sequence(b: Builder) -> Tensor:
-    """A new input, and the layer that finds its padding."""
-    length, features, dynamic = b.size(largest=17), b.size(), b.dynamic([1])
+    """Add a padded input and a layer that masks its padding. Return that layer's result."""
+    length = b.size(largest=17)
+    features = b.size()
+    dynamic = b.dynamic([1])
     mask = _mask(b, length)
     if b.flag():
         ids = f"({{rng}}.integers(1, {_VOCABULARY}, {(b.batch.first, length)}) * {mask})"
@@ -55,7 +57,7 @@ def _config(b: Builder, kind: str, x: Tensor) -> dict[str, Any]:
         "stateful": b.flag(one_in=8) and not x.dims[0].dynamic,
         "use_bias": not b.flag(one_in=5),
         "reset_after": kind != "GRU" or not b.flag(one_in=3),
-        "dropout": 0.5 * b.flag(one_in=6),
+        "dropout": 0.5 if b.flag(one_in=6) else 0.0,
     }
 
 
@@ -66,7 +68,9 @@ def _add(b: Builder, x: Tensor) -> None:
     both = b.flag(one_in=3) and not config["go_backwards"]
     merge_mode = b.choose("concat", "sum", "mul", "ave", None) if both else "sum"
     states = (2 if kind == "LSTM" else 1) * (2 if both else 1)
-    units, operands, extra = config["units"], [x], ""
+    units = config["units"]
+    operands = [x]
+    extra = ""
 
     # Masks and states come from new inputs, so the operand's first axis must still be the batch.
     batched = x.dims[0] == b.batch
@@ -85,7 +89,8 @@ def _add(b: Builder, x: Tensor) -> None:
     if config["return_sequences"]:
         output = replace(output, dims=(*x.dims[:2], *width), masked=masked)
     results = [output] * (2 if merge_mode is None else 1)
-    results += [Tensor((x.dims[0], *fixed(units)))] * states * config["return_state"]
+    if config["return_state"]:
+        results += [Tensor((x.dims[0], *fixed(units)))] * states
 
     facts = {**config_facts(config), "masked": masked, "initial_state": initial_state, "cell": kind}
     written = changed(config, **_DEFAULTS)
@@ -104,5 +109,5 @@ def recurrent(b: Builder, x: Tensor) -> None:
 
 @construct(ranks=())
 def masked_recurrent(b: Builder) -> None:
-    """Makes its own operand, since only an input has padding."""
+    """Add a recurrent layer on a new padded input, since only an input can have padding."""
     _add(b, _masked_sequence(b))

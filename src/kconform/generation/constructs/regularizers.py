@@ -29,13 +29,13 @@ def _factor(b: Builder) -> float:
 
 
 def _penalties(b: Builder, *targets: str) -> dict[str, Any]:
-    """Regularizers for at least one of the targets."""
+    """Draw regularizer arguments for at least one of the targets, such as "kernel" or "bias"."""
     certain = b.choose(*targets)
     config = {}
     for target in targets:
         if target == certain or b.flag(one_in=3):
             kind = b.choose("L2", "L1", "L1L2")
-            factors = [_factor(b) for _ in range(len(kind) // 2)]
+            factors = [_factor(b) for _ in range(2 if kind == "L1L2" else 1)]
             source = f"regularizers.{kind}({', '.join(map(str, factors))})"
             config[f"{target}_regularizer"] = Code(source, kind)
     return config

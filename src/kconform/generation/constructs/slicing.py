@@ -19,6 +19,8 @@ RANKS = (2, 3, 2, 3, 4, 4, 1, 5, 6)
 
 
 def spell(key: Sequence[Index]) -> str:
+    """Return an index as the source text that goes between square brackets."""
+
     def part(index: Index) -> str:
         if not isinstance(index, slice):
             return "..." if index is Ellipsis else str(index)
@@ -35,7 +37,7 @@ def _sliced(dim: Dim, part: slice) -> Dim:
 
 
 def indexed(x: Tensor, key: Sequence[Index]) -> Tensor:
-    """The type of `x[key]`."""
+    """Return the dims and the dtype of `x[key]`, as a Tensor."""
     width = x.rank - sum(part is not None and part is not Ellipsis for part in key)
     rest = list(x.dims)
     dims: list[Dim] = []
@@ -52,7 +54,7 @@ def indexed(x: Tensor, key: Sequence[Index]) -> Tensor:
 
 
 def _facts(x: Tensor, first: Sequence[Index], second: Sequence[Index]) -> dict[str, Fact]:
-    """What holds in either of the two runs."""
+    """Return the facts that hold in either run. `first` and `second` are the two runs' keys."""
     later = slice_facts(second, x.shape, [dim.second for dim in x.dims])
     return {
         name: fact or later[name] for name, fact in slice_facts(first, x.shape, x.sizes).items()
@@ -60,7 +62,7 @@ def _facts(x: Tensor, first: Sequence[Index], second: Sequence[Index]) -> dict[s
 
 
 def _range(b: Builder, dim: Dim) -> slice:
-    """Any range at all, or more often one that keeps something, so that values are compared."""
+    """Draw a slice of an axis. Most keep at least one element, so that values are compared."""
     step = b.choose(None, -1, 2, -2, 1, 3, -3)
     reach = dim.first + 2
     bounds = [None, *sorted(range(-reach, reach + 1), key=abs)]
@@ -123,12 +125,16 @@ def compute_output_spec(self, {parameters}):
 
 @construct(ranks=RANKS[:-1])
 def computed_bounds(b: Builder, x: Tensor) -> None:
-    """`tf.shape` always gives a tensor; `ops.shape` does so only for a dynamic axis."""
+    """Add a slice whose bounds are computed from the length of some tensor's axis.
+
+    `tf.shape` always gives a tensor; `ops.shape` does so only for a dynamic axis.
+    """
     axis = x.rank - 1 - b.draw(st.integers(0, x.rank - 1))
     others = [t for t in reversed(b.tensors) if t != x and t.rank and not t.empty]
     source = b.choose(*others) if others and b.flag(one_in=3) else x
     source_axis = axis if source == x and not b.flag(one_in=3) else b.choose(*range(source.rank))
-    module, bounds = b.choose("tf", "ops"), b.choose(*_COMPUTED)
+    module = b.choose("tf", "ops")
+    bounds = b.choose(*_COMPUTED)
     length, dim = source.dims[source_axis], x.dims[axis]
     first, second = _COMPUTED[bounds](length.first), _COMPUTED[bounds](length.second)
     new = Dim(len(range(dim.first)[first]), len(range(dim.second)[second]), dynamic=True)
@@ -144,7 +150,7 @@ def computed_bounds(b: Builder, x: Tensor) -> None:
         key=key,
         shape=result.shape,
         # With a tensor for a step, TensorFlow infers not even the rank.
-        hint=f"    y.set_shape({result.shape})\n" * (bounds == "::n"),
+        hint=f"    y.set_shape({result.shape})\n" if bounds == "::n" else "",
     )
     facts = _facts(x, [*lead, first], [*lead, second])
     facts |= {

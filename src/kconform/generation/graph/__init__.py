@@ -14,7 +14,7 @@ FactItems = tuple[tuple[str, Fact], ...]
 
 @dataclass(frozen=True)
 class Dim:
-    """An axis. It has a size in each of two runs, and they differ only if an input is dynamic."""
+    """An axis, with its size in each of two runs. The sizes differ only if an input is dynamic."""
 
     first: int
     second: int
@@ -27,7 +27,7 @@ def fixed(*sizes: int) -> tuple[Dim, ...]:
 
 
 def input_dims(batch: Dim, sizes: Iterable[int], dynamic: Container[int] = ()) -> tuple[Dim, ...]:
-    """`dynamic` counts the batch as axis 0."""
+    """Return an input's dims. `dynamic` lists the dynamic axes, counting the batch as axis 0."""
     inner = enumerate(sizes, 1)
     return batch, *(Dim(n, 2 * n + 1, True) if axis in dynamic else Dim(n, n) for axis, n in inner)
 
@@ -148,12 +148,12 @@ class Graph:
     policy: str = "float32"
 
     def dtype_of(self, tensor: Tensor) -> str:
-        """The dtype that a tensor has as an input."""
+        """Return the dtype that a tensor has as an input, under the graph's dtype policy."""
         follows = tensor.dtype == "float32" and not self.policy.startswith("mixed")
         return self.policy if follows else tensor.dtype
 
     def needed_for(self, tensors: Iterable[Tensor], through_cuts: bool = False) -> list[Node]:
-        """The nodes that compute these tensors, in order."""
+        """Return the nodes that compute these tensors, in order."""
         wanted, nodes = set(tensors), []
         for node in reversed(self.nodes):
             if wanted.intersection(node.results) and (through_cuts or not node.cut):

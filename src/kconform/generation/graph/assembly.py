@@ -26,7 +26,7 @@ class Assembly:
         self.nodes: list[Node] = []
         #: Every tensor that an operator may take, the newest last.
         self.tensors: list[Tensor] = []
-        #: Whether a node has no kernel in TensorFlow for other floats.
+        #: Whether some node runs only in float32, for lack of other kernels in TensorFlow.
         self.float32_only = False
         self._seed = seed
 
@@ -37,7 +37,11 @@ class Assembly:
         values: str = "{uniform}",
         dynamic: Container[int] = (),
     ) -> Tensor:
-        """A new input. In `values`, {uniform} stands for random numbers of its shape."""
+        """Add an input, and return its tensor.
+
+        `values` is a NumPy expression, in which {uniform} stands for random numbers of the input's
+        shape, and {rng} for a seeded generator.
+        """
         number = len(self.inputs)
         tensor = Tensor(input_dims(self.batch, sizes, dynamic), dtype, var=f"x{number}")
         rng = f"np.random.default_rng({100 * self._seed + 50 + number})"
@@ -49,7 +53,7 @@ class Assembly:
     def expression(
         self, op: str, call: str, operands: Sequence[Tensor], result: Tensor, **facts: Fact
     ) -> Tensor:
-        """Add a call that is no layer. Such a call drops a mask."""
+        """Add a call that is not a layer, and return its result. Such a call drops a mask."""
         return self.function(op, call, operands, [result], facts)
 
     def function(
@@ -60,7 +64,7 @@ class Assembly:
         results: Sequence[Tensor],
         facts: Mapping[str, Fact],
     ) -> Tensor:
-        """Like `expression`, for a call that may give several tensors."""
+        """Add a call that is not a layer and may give several tensors. Return the first."""
         named = self._named([replace(result, masked=False) for result in results])
         return self._add(Node(op, tuple(operands), named, call, tuple(facts.items())))
 
@@ -76,7 +80,7 @@ class Assembly:
         facts: Mapping[str, Fact] | None = None,
         definitions: str = "",
     ) -> Tensor:
-        """Add one of `keras.layers`. Its arguments are facts too."""
+        """Add one of `keras.layers`. Its `config` also becomes facts that known issues match."""
         config = config or {}
         node = Node(
             op=f"layers.{name}",
@@ -86,7 +90,7 @@ class Assembly:
             facts=tuple({**config_facts(config), **(facts or {})}.items()),
             layer=f"layers.{name}",
             arguments=arguments(config),
-            weights=self._weights() if weights else None,
+            weights=self._weights_seed() if weights else None,
             definitions=definitions,
         )
         return self._add(node)
@@ -110,23 +114,24 @@ class Assembly:
             call="{layer}(" + ", ".join(f"{{{i}}}" for i in range(len(operands))) + ")",
             facts=tuple(facts.items()),
             layer=f"{kind}{len(self.nodes) + 1}",
-            weights=self._weights() if weighted else None,
+            weights=self._weights_seed() if weighted else None,
             methods=methods,
             steps=None if steps is None else tuple(steps),
         )
         return self._add(node)
 
     def users_layer(self, node: Node, results: Sequence[Tensor]) -> Tensor:
-        """Add a node that lacks only its results and the seed of its weights."""
-        return self._add(replace(node, results=self._named(results), weights=self._weights()))
+        """Add the node of a user's layer, filling in its results and the seed of its weights."""
+        return self._add(replace(node, results=self._named(results), weights=self._weights_seed()))
 
     def again(self, node: Node, operand: Tensor) -> Tensor:
         """Call a node's layer, with its weights, on another tensor like its operand."""
-        shares, results = node.shares or node.results[0].var, self._named(node.results)
+        shares = node.shares or node.results[0].var
+        results = self._named(node.results)
         return self._add(replace(node, operands=(operand,), results=results, shares=shares))
 
     def in_keras_2(self, **fields: Any) -> None:
-        """Say how the last node differs there."""
+        """Record the fields of the last node that have other values in Keras 2."""
         self.nodes[-1] = replace(self.nodes[-1], in_keras_2=tuple(fields.items()))
 
     def name_last(self, name: str) -> None:
@@ -134,7 +139,7 @@ class Assembly:
         self.nodes[-1] = replace(self.nodes[-1], name=name)
 
     def sinks(self) -> list[Tensor]:
-        """The results that nothing consumes."""
+        """Return the results that no node consumes."""
         consumed = {tensor for node in self.nodes for tensor in node.operands}
         return [t for node in self.nodes for t in node.results if t not in consumed]
 
@@ -142,10 +147,12 @@ class Assembly:
         """Return a Functional model, with the results that nothing consumes in a dict."""
         return Graph(family, tuple(self.inputs), tuple(self.nodes), keyed(self.sinks()))
 
-    def _weights(self) -> int:
+    def _weights_seed(self) -> int:
+        """Return the seed for the next node's weights."""
         return 100 * self._seed + len(self.nodes)
 
     def _named(self, results: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """Give the next node's results their variable names."""
         stem = f"t{len(self.nodes) + 1}"
         return tuple(replace(t, var=f"{stem}_{i}" if i else stem) for i, t in enumerate(results))
 
@@ -167,10 +174,11 @@ def arguments(config: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def config_facts(config: Mapping[str, Any]) -> dict[str, Fact]:
+    """Return a layer's plain arguments as facts that known issues can match."""
     values = {name: v.fact if isinstance(v, Code) else v for name, v in config.items()}
     return {name: value for name, value in values.items() if isinstance(value, (str, int, float))}
 
 
 def changed(config: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
-    """The arguments that differ from Keras' defaults, which is all that a person would write."""
+    """Return the arguments that differ from their defaults, as a person would write them."""
     return {key: value for key, value in config.items() if (key, value) not in defaults.items()}

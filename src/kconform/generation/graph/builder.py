@@ -1,4 +1,4 @@
-"""An Assembly that can draw, with the dimensions that every family has: sizes, axes and types."""
+"""An Assembly that draws with Hypothesis what all families need: sizes, axes and dtypes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from kconform.generation.graph.assembly import Assembly, changed
 
 T = TypeVar("T")
 
-#: On both sides of the sizes at which kernels change algorithm or vector width.
+#: Axis lengths on both sides of those at which kernels change algorithm or vector width.
 _LARGE_SIZES = (6, 7, 8, 9, 12, 16, 17, 24, 32, 33, 48, 64, 65, 130)
 #: By rank, the longest axis of a large tensor.
 _LARGEST = {2: 130, 3: 33, 4: 17, 5: 7}
@@ -20,38 +20,38 @@ WORDS = ["cat", "sat", "naïve", "on", "the mat"]
 
 
 class Builder(Assembly):
-    """Each draw shrinks towards a small, static model in float32."""
+    """Builds a graph from draws, each of which shrinks towards a small, static float32 model."""
 
     def __init__(self, draw: st.DrawFn, plain: bool = False, mostly_large: bool = False) -> None:
         self.draw = draw
+        odds_of_large = (False, *[True] * 5) if mostly_large else (False, False, True)
         #: Whether sizes may be large.
-        self.large = not plain and self.choose(
-            False, *[True] * 5 if mostly_large else (False, True)
-        )
+        self.large = not plain and self.choose(*odds_of_large)
         #: Whether inputs may have dynamic axes besides the batch.
         self.flexible = not plain and self.flag(one_in=3)
-        size = self.choose(2, 1, 3, *(5, 9) * self.large)
+        large_batches = (5, 9) if self.large else ()
+        size = self.choose(2, 1, 3, *large_batches)
         batch = Dim(size, size + 1, dynamic=True) if self.flag() else Dim(size, size)
         super().__init__(batch, seed=draw(st.integers(0, 99)))
 
     def choose(self, *options: T) -> T:
-        """One of the options. It shrinks towards the first."""
+        """Draw one of the options. It shrinks towards the first."""
         return self.draw(st.sampled_from(options))
 
     def flag(self, one_in: int = 2) -> bool:
         return self.choose(*[False] * (one_in - 1), True)
 
     def size(self, most: int = 4, largest: int = 33) -> int:
-        """An axis length. It shrinks towards 2, since an axis of 1 hides most faults."""
+        """Draw an axis length. It shrinks towards 2, since an axis of 1 hides most faults."""
         large = (n for n in _LARGE_SIZES if self.large and most < n <= largest)
         return self.choose(*range(2, most + 1), 1, *large)
 
     def sizes(self, rank: int) -> list[int]:
-        """For an input, without the batch."""
+        """Draw the sizes of an input of this rank, without the batch."""
         return [self.size(5 if rank < 5 else 3, _LARGEST.get(rank, 0)) for _ in range(rank - 1)]
 
     def dynamic(self, axes: Sequence[int]) -> list[int]:
-        """Which of these axes of an input are dynamic."""
+        """Draw which of these axes of an input are dynamic."""
         return [axis for axis in axes if self.flexible and not self.flag(one_in=4)]
 
     def policy(self) -> str:
@@ -62,7 +62,7 @@ class Builder(Assembly):
         return self.choose(*["floats"] * 17, "ids", "ids", "words")
 
     def source(self, *sizes: int, dynamic: Container[int] = (), kind: str = "") -> Tensor:
-        """Floats from a new input: its own, or the embeddings of its ids or words."""
+        """Add an input, and return floats from it: its own, or embeddings of its ids or words."""
         kind = kind or self.input_kind()
         if kind == "floats" or not sizes or len(sizes) in dynamic:
             return self.input(*sizes, dynamic=dynamic)
@@ -71,11 +71,13 @@ class Builder(Assembly):
     def tokens(
         self, kind: str, sizes: Sequence[int], dynamic: Container[int], padded: bool = False
     ) -> tuple[Tensor, int]:
-        """Ids from a new input of "ids" or "words", and the size of their vocabulary."""
+        """Add an input of "ids" or "words". Return its ids, and the size of their vocabulary."""
         shape = (self.batch.first, *sizes)
         if kind == "ids":
-            count = self.choose(11, *(300, 2100, 33000) * self.large)
-            values, dtype = f"{{rng}}.integers(0, {count}, {shape})", self.choose("int32", "int64")
+            large_counts = (300, 2100, 33000) if self.large else ()
+            count = self.choose(11, *large_counts)
+            dtype = self.choose("int32", "int64")
+            values = f"{{rng}}.integers(0, {count}, {shape})"
             if padded:
                 lengths = f"{{rng}}.integers(1, {shape[1]}, ({shape[0]}, 1))"
                 values = f"({values} * (np.arange({shape[1]}) < {lengths}))"

@@ -13,7 +13,7 @@ _APART = 1000
 
 
 def merged(graphs: Sequence[Graph]) -> Graph:
-    """Of Functional graphs with one dtype policy. The names that they chose are dropped."""
+    """Merge Functional graphs that share a dtype policy. Their inputs and outputs get new names."""
     parts = [_renumbered(graph, number * _APART) for number, graph in enumerate(graphs)]
     ends = (tensor for part in parts for tensor in tensors_in(part.outputs))
     return replace(
@@ -25,6 +25,8 @@ def merged(graphs: Sequence[Graph]) -> Graph:
 
 
 def _renumbered(graph: Graph, by: int) -> Graph:
+    """Add `by` to the number in each variable and custom class, so that graphs do not clash."""
+
     def shifted(text: str, number: str = r"(?<=^\D)\d+") -> str:
         return re.sub(number, lambda found: str(int(found[0]) + by), text)
 

@@ -72,6 +72,7 @@ def _numpy_dtype(graph: Graph, tensor: Tensor) -> str:
 
 
 def with_imports(body: str) -> str:
+    """Return the source with the imports that it needs in front."""
     lines = ["import keras", "import numpy as np"]
     if re.search(r"\btf\.", body):
         lines.append("import tensorflow as tf")
@@ -102,12 +103,14 @@ def _custom_layer(node: Node) -> str:
 
 
 def _variable(node: Node) -> str:
+    """Return the name of the variable that holds a node's layer, such as `dense_3`."""
     kind = re.sub(r"\d+$", "", node.layer) if node.methods else node.layer.split(".")[-1]
     number = (node.shares or node.results[0].var)[1:]
     return f"{re.sub(r'(?<=[a-z])(?=[A-Z])', '_', kind).lower()}_{number}"
 
 
 def _constructors(graph: Graph, nodes: Sequence[Node], owner: str = "") -> list[str]:
+    """Return the lines that create the nodes' layers, under the graph's dtype policy."""
     made: dict[str, str] = {}
     for node in nodes:
         if node.layer:
@@ -132,6 +135,7 @@ def _calls(nodes: Iterable[Node], owner: str = "") -> list[str]:
 
 
 def _fills(nodes: Iterable[Node], owner: str = "") -> list[str]:
+    """Return the lines that give the nodes' layers random weights."""
     weighted = (node for node in nodes if node.weights is not None)
     lines = (
         f"{'vary' if node.users_layer else 'fill'}({owner}{_variable(node)}, seed={node.weights})"
@@ -159,12 +163,15 @@ def _outputs(outputs: Outputs) -> str:
 def _input(graph: Graph, tensor: Tensor, name: str | None = None) -> str:
     shape, dtype = tensor.shape, graph.dtype_of(tensor)
     arguments = [str(shape[1:]) if shape[:1] == (None,) else f"batch_shape={shape}"]
-    arguments += [f"dtype={literal(dtype)}"] * (dtype != "float32")
-    arguments += [f"name={literal(name)}"] * (name is not None)
+    if dtype != "float32":
+        arguments.append(f"dtype={literal(dtype)}")
+    if name is not None:
+        arguments.append(f"name={literal(name)}")
     return f"{tensor.var} = keras.Input({', '.join(arguments)})"
 
 
 def _keras_graph(graph: Graph, nodes: Sequence[Node], sources: dict[Tensor, str]) -> list[str]:
+    """Return the body of `build()` for a Functional or Sequential model."""
     lines = _constructors(graph, nodes)
     declared = [_input(graph, tensor, name) for tensor, name in sources.items()]
     if graph.form is Form.SEQUENTIAL:
@@ -191,12 +198,15 @@ def _keras_graph(graph: Graph, nodes: Sequence[Node], sources: dict[Tensor, str]
 def _subclassed(
     graph: Graph, nodes: Sequence[Node], sources: dict[Tensor, str], feed: str
 ) -> list[str]:
+    """Return the definitions of a subclassed model: SHAPES, its class and `build()`."""
     setup = ["super().__init__(**kwargs)", *_constructors(graph, nodes, "self.")]
     if len(sources) == 1:
-        argument, unpack = _vars(sources), []
+        argument = _vars(sources)
+        unpack = []
         feed += f"[{literal(*sources.values())}]"
     else:
-        argument, unpack = "feed", [f"{t.var} = feed[{literal(n)}]" for t, n in sources.items()]
+        argument = "feed"
+        unpack = [f"{tensor.var} = feed[{literal(name)}]" for tensor, name in sources.items()]
     call = [*unpack, *_calls(nodes, "self."), f"return {_outputs(graph.outputs)}"]
     methods = [
         _function("__init__(self, **kwargs)", setup),
@@ -213,11 +223,18 @@ def _subclassed(
 
 
 def _stand_ins(graph: Graph, nodes: Sequence[Node], sources: dict[Tensor, str]) -> list[str]:
-    """The cut model's inputs, from the original ones: Keras computes what the cut nodes gave."""
+    """Return the source of `stand_ins`, which turns the original inputs into a cut model's.
+
+    It has Keras compute the results of the cut nodes, which are inputs of the cut model.
+    """
     given = {item.tensor: item.name for item in graph.inputs}
     lines = _constructors(graph, nodes)
+    # An input that nothing reads may hold text, which only TensorFlow can convert.
+    read = {*sources, *(tensor for node in nodes for tensor in node.operands)}
     lines += [
-        f"{t.var} = keras.ops.convert_to_tensor(feed[{literal(n)}])" for t, n in given.items()
+        f"{tensor.var} = keras.ops.convert_to_tensor(feed[{literal(name)}])"
+        for tensor, name in given.items()
+        if tensor in read
     ]
     if fills := _fills(nodes):
         # The first pass makes the weights.

@@ -1,4 +1,4 @@
-"""A graph as one would build it in Keras 2, before its source is translated."""
+"""Adapts a graph to how one would build it in Keras 2, before its source is translated."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ _PACKAGES = (("np", "numpy as np"), ("tf", "tensorflow as tf"))
 
 
 class Untranslatable(Exception):
-    """Its message says what the release lacks."""
+    """A model cannot be written for a Keras 2 release. The message says what the release lacks."""
 
 
 def translated(source: str, release: Release) -> str:
@@ -35,6 +35,7 @@ def translated(source: str, release: Release) -> str:
 
 
 def _require(since: Release | None, release: Release, what: str) -> None:
+    """Raise Untranslatable unless the release is `since` or later. None means that none has it."""
     if since is None:
         raise Untranslatable(f"Keras 2 has no {what}")
     if release < since:
@@ -42,7 +43,7 @@ def _require(since: Release | None, release: Release, what: str) -> None:
 
 
 def _path(node: ast.AST) -> str | None:
-    """What a dotted name stands for below `keras`, if it is one of Keras'."""
+    """Return a dotted name of Keras' without its `keras.` prefix, or None for any other node."""
     if not isinstance(node, ast.Attribute):
         return None
     text = ast.unparse(node)
@@ -104,7 +105,7 @@ def _layer_arguments(layer: str, keywords: list[ast.keyword]) -> Iterator[ast.ke
 
 @cache
 def _forms(name: str) -> list[tuple[dict[str, ast.expr | None], str]]:
-    """For each translation of a function: its parameters with their defaults, and its source."""
+    """Return each translation of a function: its parameters with their defaults, and its source."""
     forms = []
     for signature, source in vocabulary.FUNCTIONS.items():
         if signature.startswith(f"{name}("):
@@ -118,6 +119,7 @@ def _forms(name: str) -> list[tuple[dict[str, ast.expr | None], str]]:
 
 
 def _function(path: str, name: str, call: ast.Call) -> ast.AST:
+    """Return the first translation that fits a call of `keras.ops` or `keras.activations`."""
     for parameters, source in _forms(name):
         given = dict(zip(parameters, call.args, strict=False))
         given |= {keyword.arg or "": keyword.value for keyword in call.keywords}
@@ -126,7 +128,7 @@ def _function(path: str, name: str, call: ast.Call) -> ast.AST:
         if len(call.args) <= len(parameters) and _fits(name, given, parameters, used):
             made: ast.AST = _Substitution(given, parameters).visit(template)
             return made
-    with_these = " with these arguments" * bool(_forms(name))
+    with_these = " with these arguments" if _forms(name) else ""
     raise Untranslatable(f"Keras 2 has no {path}{with_these}")
 
 
@@ -136,6 +138,7 @@ def _fits(
     parameters: Mapping[str, ast.expr | None],
     used: set[str],
 ) -> bool:
+    """Return whether a translation that uses the parameters in `used` can take these arguments."""
     for parameter, default in parameters.items():
         if parameter not in given:
             if default is None:
@@ -150,6 +153,8 @@ def _fits(
 
 
 class _Substitution(ast.NodeTransformer):
+    """Replaces the parameters in a translation with the arguments of a call."""
+
     def __init__(
         self, given: Mapping[str, ast.expr], defaults: Mapping[str, ast.expr | None]
     ) -> None:
@@ -160,6 +165,6 @@ class _Substitution(ast.NodeTransformer):
         return self._given.get(node.id) or self._defaults.get(node.id) or node
 
     def visit_keyword(self, node: ast.keyword) -> ast.AST | None:
-        """An argument that the call left out stays out."""
+        """Drop a keyword argument whose parameter the original call did not give."""
         name = node.value.id if isinstance(node.value, ast.Name) else None
         return None if name in self._defaults.keys() - self._given else self.generic_visit(node)
