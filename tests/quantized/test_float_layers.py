@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from kconform.core.fitness import PUT_OFF
 from kconform.judge.quantized.fewest import fewest
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -69,3 +70,38 @@ def test_a_file_that_only_floats_would_make_fit_is_refused(command, write_case):
     code, out, _ = command("export", case, "m.tflite", "--quantize=int8", "--max-error=0.01%")
     assert code == 1 and "no layers were found" in out and not Path("m.tflite").exists(), out
     assert "unfit by --max-error 0.01%, on 30 unseen rows" in out
+
+
+def test_a_dynamic_onnx_file_keeps_a_layer_with_an_outlier_in_floats(command, write_case):
+    """onnxruntime gives a whole tensor one scale, so a large feature drowns the others."""
+    case = write_case("""
+        def build():
+            x = keras.Input((3, 8), name="x")
+            first = layers.Dense(64, name="first")
+            hidden = layers.EinsumDense("abc,cde->abde", (3, 4, 64))(first(x))
+            first.kernel.assign(first.kernel * np.array([1e-4] + [1] * 7, "float32")[:, None])
+            return keras.Model(x, {"y": hidden})
+
+        def inputs():
+            rows = np.random.default_rng(0).normal(size=(60, 3, 8)) * ([1e4] + [1] * 7)
+            return {"x": rows.astype("float32")}
+    """)
+    code, out, _ = command("export", case, "m.onnx", "--quantize=dynamic")
+    assert code == 0 and re.search(r"left in floats, .* bytes: first \(layers.Dense\)\n", out), out
+    # The einsum's kernel takes 66 kB in float32.
+    assert Path("m.onnx").stat().st_size < 33_000
+
+
+def test_a_large_unfit_file_is_judged_in_full_if_no_layers_help(command, write_case):
+    case = write_case("""
+        def build():
+            x = keras.Input((1024,), name="x")
+            return keras.Model(x, {"y": layers.Dense(1024)(x)})
+
+        def inputs():
+            return {"x": np.random.default_rng(0).normal(size=(60, 1024)).astype("float32")}
+    """)
+    code, out, _ = command("export", case, "m.onnx", "--quantize=int8", "--max-error=0.01%")
+    assert code == 1 and "no layers were found" in out, out
+    # Only the full judgement ranks the layers.
+    assert "rounding loses most in" in out and PUT_OFF.text not in out

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kconform.core.confidence import rows_to_show
+from kconform.core.reason import Reason, Why
 
 #: By default a row is lost if its error is over this share of the output's range. A row of
 #: probabilities is lost if it gets another top class, unless that is a near tie.
@@ -18,6 +19,8 @@ NEAR_TIE = 0.8
 MOST_LOST = 0.1
 #: In dB. Below about this, rounding swamps an output, and nobody can tell whether it is faithful.
 LEAST_SQNR = 20.0
+#: Why the values of a file that is past `Check.put_off_past` were not judged.
+PUT_OFF = Reason(Why.OTHER, "the file is unfit, so it was not judged further")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from kconform.core.backend import qualified, split_route
 from kconform.core.case import Case
 from kconform.core.domain import Probe, Search
+from kconform.core.fitness import Limits
 from kconform.core.options import CALIBRATED, QUANTIZE, Options, frozen
 
 
@@ -134,11 +135,16 @@ class Check:
     search: Search | None = None
     #: If set, the worker writes the file and its test data into that bundle.
     bundle: BundleTarget | None = None
+    #: If set, a large quantized file that misses these limits is not judged for faithfulness.
+    #: That takes long, and an export goes on to make another file, with layers in floats.
+    put_off_past: Limits | None = None
 
     def to_json(self) -> dict[str, Any]:
         original = self.original and self.original.to_json()
         parts = {"case": self.case.to_json(), "route": vars(self.route), "original": original}
-        return vars(self) | parts | {"search": self.search and vars(self.search)}
+        parts["search"] = self.search and vars(self.search)
+        parts["put_off_past"] = self.put_off_past and vars(self.put_off_past)
+        return vars(self) | parts
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Check:
@@ -150,7 +156,8 @@ class Check:
             skipped = tuple(Probe(*each) for each in asked["skipped"])
             search = Search(skipped, asked["narrow"] and Probe(*asked["narrow"]), asked["seed"])
         bundle = data["bundle"] and BundleTarget(*data["bundle"])
-        return cls(case, route, data["device"], original, data["keep"], search, bundle)
+        limits = data["put_off_past"] and Limits(**data["put_off_past"])
+        return cls(case, route, data["device"], original, data["keep"], search, bundle, limits)
 
 
 @dataclass(frozen=True)

@@ -196,22 +196,22 @@ class _Exporter:
         extension = next(name for name, (_, each) in FORMATS.items() if each == route)
         device = next((name for name in request.devices if has_device(route, name)), None)
 
-        def judged(asked: Route) -> Checked:
+        def judged(asked: Route, may_put_off: bool = False) -> Checked:
             with narrated(checker.pool, extension, self._progress.at):
                 arguments = session.staging, device, self._progress.doing, request.accuracy
-                result = checker.export(case, asked, *arguments)
+                result = checker.export(case, asked, *arguments, may_put_off)
             return result if result.verdict.findings else with_accuracy(result, request.accuracy)
 
-        result = judged(asked := on_backend(self._with_options(route), case.backend))
+        def say(text: str) -> None:
+            self._progress.at(f"{extension}: {text}")
+
+        asked = on_backend(self._with_options(route), case.backend)
         if request.quantize:
             result, self._figures[case, route] = quantized_file(
-                result,
-                asked,
-                judged,
-                checker,
-                request,
-                lambda text: self._progress.at(f"{extension}: {text}"),
+                asked, judged, checker, request, say
             )
+        else:
+            result = judged(asked)
         return result if result.verdict.status is Status.PASS else replace(result, file=None)
 
     def _with_options(self, route: Route) -> Route:

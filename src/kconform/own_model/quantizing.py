@@ -1,14 +1,15 @@
-"""What follows a quantized export: layers are left in floats if it is unfit, and it is measured."""
+"""Exports a quantized file, leaves layers in floats if it is unfit, and measures it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import cache
 from typing import Any
 
 from kconform.checking.checker import Checked, Checker
 from kconform.core.errors import WorkerLost
-from kconform.core.fitness import LEAST_SQNR, QuantizedFile
+from kconform.core.fitness import LEAST_SQNR, PUT_OFF, QuantizedFile
 from kconform.core.options import IN_FLOATS
 from kconform.core.result import Status
 from kconform.core.route import Check, Route
@@ -22,27 +23,37 @@ _MEASURE = "kconform.worker.export.trials:beside_floats"
 
 
 def quantized_file(
-    plain: Checked,
     route: Route,
-    export: Callable[[Route], Checked],
+    export: Callable[[Route, bool], Checked],
     checker: Checker,
     request: Request,
     say: Callable[[str], None],
 ) -> tuple[Checked, QuantizedFile]:
-    """Return the result that stands, and its figures. `export` makes and judges another file."""
+    """Export a quantized file, and return its result with its figures.
+
+    `export` makes and judges one file. Its second argument is `Checker.export`'s `may_put_off`.
+    """
     assert request.quantize is not None
-    result, figures = plain, QuantizedFile(request.quantize, request.integer_only)
-    if (is_unfit(plain) or _is_swamped(plain)) and can_leave_floats(route, request):
+    searches = can_leave_floats(route, request)
+
+    @cache
+    def layers_for(converted: Check | None) -> Any:
         say("it loses too much, so searching for layers to leave in floats")
-        found = _asked(checker, _SEARCH, plain.converted, limits=asdict(request.accuracy))
-        if found:
+        return _asked(checker, _SEARCH, converted, limits=asdict(request.accuracy))
+
+    result, figures = export(route, searches), QuantizedFile(request.quantize, request.integer_only)
+    if result.verdict.reason == PUT_OFF and not layers_for(result.converted):
+        # Perhaps a fault makes it unfit, and a remedy mends that.
+        result = export(route, False)
+    if searches and (is_unfit(result) or _is_swamped(result)):
+        if found := layers_for(result.converted):
             layers = tuple(found["layers"])
             [other] = with_options([route], {**request.route_options, IN_FLOATS: layers})
-            result = replace(export(other), options=plain.options)
+            result = replace(export(other, False), options=result.options)
             figures = replace(figures, in_floats=layers, cost=found["cost"])
         else:
             note = "no layers were found that make it fit if they alone are left in floats"
-            result = replace(plain, verdict=plain.verdict.with_notes(note))
+            result = replace(result, verdict=result.verdict.with_notes(note))
     if result.verdict.fitness and result.converted:
         say("timing it beside the float file")
         usual = replace(result.converted, device=checker.default_device(route))

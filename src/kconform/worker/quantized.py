@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kconform.core.finding import Kind, Stage
+from kconform.core.fitness import PUT_OFF, missed
 from kconform.core.precision import FP16
 from kconform.core.reason import Reason
 from kconform.core.result import Status, Verdict
@@ -48,6 +49,12 @@ def judge_quantized(
     numbers = _judged(job, reference, seen, large)
     few = replace(reference, samples=[reference.samples[n] for n in numbers])
     observed = replace(seen, answers=[seen.answers[n] for n in numbers])
+    if large and job.put_off_past:
+        verdict = judge(_unjudged(few, PUT_OFF), observed)
+        verdict = with_fitness(verdict, job, artifact, reference, seen)
+        outputs = verdict.fitness.outputs if verdict.fitness else ()
+        if not verdict.findings and missed(outputs, job.put_off_past):
+            return verdict.in_doubt(PUT_OFF)
     batches = [subject.batches[n] for n in numbers]
     given = [at for at, batch in enumerate(batches) if batch.variation is None]
     slots = in_port_order(reference.inputs, artifact.inputs)

@@ -104,6 +104,6 @@ TOOLCHAIN = Toolchain(
         ("cpu",),
         modes=MODES,
         calibrates=True,
-        leaves_floats=CALIBRATED,
+        leaves_floats=("dynamic", *CALIBRATED),
     ),
 )

@@ -1,4 +1,4 @@
-"""What an export adds to onnxruntime's static quantization: loops, learned ranges, float layers."""
+"""What an export adds to onnxruntime's quantization: loops, learned ranges and float layers."""
 
 from __future__ import annotations
 
@@ -30,8 +30,9 @@ _FREE_RANGE = ("Gemm", "MatMul", "Conv", "ConvTranspose", "Add", "Mul")
 
 def quantized(job: Job, onnx_model: bytes) -> bytes:
     mode, samples = job.options[QUANTIZE], numbered.samples(job)
-    if mode not in quantize.ACTIVATIONS:
+    if mode == "fp16":
         return bytes(quantize.converted(job, onnx_model, samples))
+    quantize.require_mode_for_device(job)
     if not quantize.is_usable(job, onnx_model):
         return onnx_model
     shared, integer_only = job.subject.shared, INTEGER_ONLY in job.options
@@ -44,6 +45,8 @@ def quantized(job: Job, onnx_model: bytes) -> bytes:
     left = _nodes_of(content, job.options.get(IN_FLOATS, ()), numbered.layer_namer(job))
 
     def made() -> bytes:
+        if mode == "dynamic":
+            return job.attempt(Stage.CONVERT, _dynamic, content, left, job.folder)
         source = job.attempt(Stage.CONVERT, recurrent.in_integers, content, left, job.folder)
         graph = onnx.load_model_from_string(source).graph
         overrides = _with_room(graph, numbered.output_ranges(samples))
@@ -81,6 +84,26 @@ def _nodes_of(content: bytes, layers: Collection[str], layer_of: Callable[[str],
     return [
         node.name for graph in graphs for node in graph.node if layer_of(name_of(node)) in layers
     ]
+
+
+def _dynamic(content: bytes, left: list[str], folder: Path) -> bytes:
+    """Quantize the weights of all nodes but those named in `left`."""
+    proto = onnx.load_model_from_string(content)
+    # The quantizer takes a Gemm only if its beta is 1. For an einsum, tf2onnx writes one with a
+    # beta of 0 and no bias, so beta has no effect there.
+    for node in proto.graph.node:
+        if node.op_type == "Gemm" and not any(node.input[2:]):
+            for attribute in node.attribute:
+                if attribute.name == "beta":
+                    attribute.f = 1.0
+    source, target = Path(folder, "float.onnx"), Path(folder, "dynamic.onnx")
+    onnx.save_model(proto, source)
+    # It first makes a MatMul of each Gemm, under such a name.
+    excluded = [*left, *(f"{name}_MatMul" for name in left)]
+    quantization.quantize_dynamic(
+        source, target, per_channel=True, reduce_range=True, nodes_to_exclude=excluded
+    )
+    return target.read_bytes()
 
 
 def _with_room(graph: Any, outputs: Mapping[str, tuple[float, float]]) -> dict[str, Any]:

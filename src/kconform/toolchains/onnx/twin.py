@@ -234,8 +234,9 @@ class _OnnxRewriter:
         """The op stays, for the scale and the zero point that it chooses."""
         target, scale, zero_point = node.output
         self._nodes.append(helper.make_node(DYNAMIC, node.input, [self._name(), scale, zero_point]))
-        [named, *_] = self._readers.get(target) or [node]
-        activation = Activation(self._makers.get(node.input[0], named).name, 1.0)
+        readers = self._readers.get(target) or [node]
+        name = self._makers.get(node.input[0], readers[0]).name
+        activation = Activation(name, 1.0, readers=tuple(map(qdq.name_of, readers)))
         levels = self._round(self._add("Div", [node.input[0], scale]), activation)
         # Zeros, such as a first state, get a scale of 1 for want of a range, and are kept exactly.
         largest = self._add("ReduceMax", [self._add("Abs", [node.input[0]])], keepdims=0)
