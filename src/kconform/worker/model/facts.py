@@ -196,6 +196,7 @@ def model_facts(
         "shared_across_models": len(set(held)) < len(held),
         "weights": bool(model.weights),
         "recurrent": any(isinstance(layer, keras.layers.RNN) for layer in layers),
+        "float16_policy": any(layer.compute_dtype == "float16" for layer in layers),
         "penalties": any(getattr(layer, "activity_regularizer", None) for layer in layers),
         "inputs": input_layout,
         "outputs": layout,
