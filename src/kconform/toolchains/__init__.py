@@ -1,4 +1,7 @@
-"""The toolchains, one folder each. A folder's __init__.py describes it and imports none of it."""
+"""The toolchains, one folder each.
+
+A folder's __init__.py describes its toolchain without importing that toolchain's packages.
+"""
 
 from __future__ import annotations
 
@@ -13,4 +16,6 @@ TOOLCHAINS: dict[str, Toolchain] = {
     for each in (importlib.import_module(f"{__name__}.{name}").TOOLCHAIN for name in _FOLDERS)
 }
 OPTIONS = [option for each in TOOLCHAINS.values() for option in each.options]
-DEVICE_NAMES = tuple(dict.fromkeys(d.name for each in TOOLCHAINS.values() for d in each.devices))
+DEVICE_NAMES = tuple(
+    dict.fromkeys(device.name for each in TOOLCHAINS.values() for device in each.devices)
+)

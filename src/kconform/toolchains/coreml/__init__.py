@@ -18,10 +18,13 @@ from kconform.core.toolchain import (
     Toolchain,
 )
 
+#: In a Core ML specification, the fields for the kinds of model are numbered from here.
+_FIRST_MODEL_FIELD = 200
+
 
 def _find(path: Path, start: bytes) -> Path | None:
-    # The kinds of model in a specification are numbered from 200.
-    if max(protobuf_fields(path, start), default=0) >= 200:
+    """Return the path if it is an `.mlpackage`. A bare `.mlmodel` is refused with an error."""
+    if max(protobuf_fields(path, start), default=0) >= _FIRST_MODEL_FIELD:
         raise InputError(
             f"{path} is a bare .mlmodel; give an .mlpackage, which holds an ML Program"
         )

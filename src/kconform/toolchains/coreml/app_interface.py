@@ -1,4 +1,4 @@
-"""Takes off what coremltools puts around a model for an app: image inputs and class labels."""
+"""Removes what coremltools puts around a model for an app: image inputs and class labels."""
 
 from __future__ import annotations
 
@@ -18,15 +18,20 @@ def has_app_interface(spec: Any) -> bool:
 
 
 def bare(program: Block, spec: Any) -> Block:
-    """The program from the tensors that the Keras model takes, to the ones that it gives."""
+    """Return the program without its image preprocessing and its class labels.
+
+    It then takes and gives the same tensors as the Keras model.
+    """
     images = {each.name for each in spec.description.input if each.type.HasField("imageType")}
-    operations, outputs = [], list(program.outputs)
+    operations = []
+    outputs = list(program.outputs)
     for op in program.operations:
         if op.outputs[0].name.endswith(_PREPROCESSING) and op.inputs["x"][0] in images:
             images.add(op.outputs[0].name)
             operations.append(replace(op, type="identity", inputs={"x": op.inputs["x"]}))
         elif op.type == "classify":
-            [probabilities], labels = op.inputs["probabilities"], [v.name for v in op.outputs]
+            [probabilities] = op.inputs["probabilities"]
+            labels = [variable.name for variable in op.outputs]
             outputs = [name for name in outputs if name not in (*labels, probabilities)]
             outputs.insert(0, probabilities)
         else:

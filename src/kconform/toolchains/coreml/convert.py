@@ -14,9 +14,9 @@ from kconform.worker.job import Artifact, Job
 from kconform.worker.shared_trace import shared_trace
 from kconform.worker.steps import gives
 
-#: An axis' size or, for a dynamic one, its least, its greatest and its default.
+#: The size of an axis or, for a dynamic one, its minimum, maximum and default.
 Axis = int | tuple[int, int, int]
-#: No dynamic axis is bounded below this.
+#: The maximum of a dynamic axis is at least this.
 _LEAST_BOUND = 4096
 
 
@@ -66,7 +66,8 @@ def coreml_fp16(job: Job) -> Artifact:
 def shapes_of(job: Job) -> tuple[tuple[Axis, ...], ...]:
     """Return each input's axes. A dynamic one has room for twice the largest size that is fed.
 
-    Apple's runtime compiles a package at its default sizes, so they are ones that the model takes.
+    Its default is the size in the first batch. Apple's runtime compiles a package at its default
+    sizes, so those must be sizes that the model takes.
     """
     first, *others = job.subject.batches
     feeds = [first.feed, *(batch.feed for batch in others if batch.variation)]
@@ -84,7 +85,10 @@ def _range(sizes: Sequence[int]) -> Axis:
 
 
 def input_types(job: Job, traced: Any, precision: str) -> Any:
-    """The converter writes into these, so each precision gets its own."""
+    """Return the input descriptions for the converter, or None if no size is dynamic.
+
+    The converter changes these objects, so each precision gets its own.
+    """
     if not any(None in (slot.shape or ()) for slot in job.subject.inputs):
         return job.shared_step(Stage.CONVERT, inferred)
     step = bounded_and_typed if int(ct.__version__.split(".")[0]) < 7 else bounded
@@ -92,5 +96,6 @@ def input_types(job: Job, traced: Any, precision: str) -> Any:
 
 
 def converted(job: Job, traced: Any, precision: str) -> str:
+    """Convert a trace at this precision, and return the path of the package."""
     types = input_types(job, traced, precision)
     return job.shared_step(Stage.CONVERT, convert, traced, types, precision, job.folder)

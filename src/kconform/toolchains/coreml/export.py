@@ -60,6 +60,7 @@ def delivered(job: Job, package: str, outputs: Mapping[str, str]) -> Artifact:
 
 
 def _bounds(job: Job) -> Iterator[str]:
+    """Yield a line of advice for each input with a dynamic axis, giving the bounds that it got."""
     shapes = shapes_of(job)
     for feature in job.wanted.inputs:
         if None in (feature.shape or ()):
@@ -69,7 +70,11 @@ def _bounds(job: Job) -> Iterator[str]:
 
 
 def write(package: str, wanted: Interface, outputs: Mapping[str, str], path: Path) -> None:
-    """`ct.utils.rename_feature` misses the uses of a name inside a loop or a branch."""
+    """Save a copy of the package with the wanted names and order of inputs and outputs.
+
+    It renames them itself, since `ct.utils.rename_feature` misses the uses of a name inside a loop
+    or a branch.
+    """
     inputs = numbered.names_of(wanted)[0]
     saved = ct.models.MLModel(package, skip_model_load=True)
     spec = saved.get_spec()
@@ -98,6 +103,7 @@ def _blocks(block: Any) -> Iterator[Any]:
 
 
 def _named(block: Any) -> Iterator[Any]:
+    """Yield each message of a block that has a variable's name: inputs, results and arguments."""
     yield from block.inputs
     for operation in block.operations:
         yield from operation.outputs

@@ -1,4 +1,4 @@
-"""The graph of a saved ML Program."""
+"""Reads the graph of a saved ML Program, for `kconform inspect`."""
 
 from __future__ import annotations
 
@@ -48,12 +48,13 @@ def _graph(block: Block, outer: MutableMapping[str, Any]) -> ModelGraph:
     for op in block.operations:
         outputs = [variable.name for variable in op.outputs]
         if op.type == "const":
-            values[outputs[0]], tensor = op.value, tensors[outputs[0]]
+            values[outputs[0]] = op.value
+            tensor = tensors[outputs[0]]
             tensor.constant = True
             if op.value is not None and op.value.ndim and op.value.dtype.kind == "f":
                 tensor.params = op.value.size
             continue
-        # The operand comes first, as in the other formats.
+        # The main operand, `x`, comes first, as in the other formats.
         given = sorted(op.inputs.items(), key=lambda item: item[0] != "x")
         inputs = [item for _, items in given for item in items if isinstance(item, str)]
         constants: dict[str, Any] = {
@@ -79,7 +80,10 @@ def _graph(block: Block, outer: MutableMapping[str, Any]) -> ModelGraph:
 
 
 def _compressed(kind: str, given: Mapping[str, Any], result: GraphTensor) -> bool:
-    """Notes the scales of an op's result. True if that is a constant, and so no node."""
+    """Record on `result` the scales of a `quantize` or `constexpr` op.
+
+    Return whether the result is a constant, in which case the op is not shown as a node.
+    """
     if given.get("scale") is not None:
         points = [given[name] for name in ("zero_point", "offset") if name in given]
         axis = None if given.get("axis") is None else int(given["axis"])

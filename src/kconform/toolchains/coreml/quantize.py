@@ -35,9 +35,14 @@ def quantized(job: Job) -> Artifact:
 
 
 def in_half(job: Job, traced: Any, in_floats: str, samples: Iterable[Feed]) -> str:
-    """Convert to float16, but for the ops whose values on the samples would overflow it."""
-    wide, large = artifact(replace(job, device="evaluator"), in_floats), set[str]()
+    """Convert a trace to float16, and return the package's path.
+
+    An op stays in float32 if its values on the samples come near to overflowing float16. They are
+    measured on `in_floats`, the float32 package of the same trace.
+    """
+    wide = artifact(replace(job, device="evaluator"), in_floats)
     assert wide.tensors is not None
+    large: set[str] = set()
     for feed in samples:
         tensors = wide.tensors([feed[port.names[0]] for port in wide.inputs])
         large |= near_overflow([*feed.items(), *tensors.items()])
@@ -48,13 +53,14 @@ def in_half(job: Job, traced: Any, in_floats: str, samples: Iterable[Feed]) -> s
 def _to_fp16(traced: Any, types: Any, large: Collection[str], folder: Path) -> str:
     def fits(op: Any) -> bool:
         tensors = (*op.get_flattened_inputs(), *op.outputs)
-        # A saved program's names are identifiers.
+        # `large` has the names of a saved program, which were made into identifiers.
         return not any(re.sub(r"\W", "_", tensor.name) in large for tensor in tensors)
 
     options = {"convert_to": "mlprogram", "skip_model_load": True}
     precision = ct.transform.FP16ComputePrecision(op_selector=fits)
     model = ct.convert([traced], "tensorflow", types, compute_precision=precision, **options)
-    model.save(package := f"{folder}/fp16.mlpackage")
+    package = f"{folder}/fp16.mlpackage"
+    model.save(package)
     return package
 
 

@@ -1,4 +1,4 @@
-"""A saved `.mlpackage`: on kconform's evaluator anywhere, and on Apple's runtime on macOS."""
+"""Runs a saved `.mlpackage`: on kconform's evaluator anywhere, and on Apple's runtime on macOS."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _UNITS = {
     "npu": ("CPU_AND_NE", "MLNeuralEngineComputeDevice"),
     "all_units": ("ALL", None),
 }
-#: coremltools infers no values for these, so a reproduction carries the evaluator's own.
+#: coremltools infers no values for these ops, so a reproduction carries the evaluator's code.
 _NOT_INFERRED = frozenset(
     {"conv", "conv_transpose", "avg_pool", "max_pool", "batch_norm", "instance_norm", "crop"}
     | {"resize_bilinear", "upsample_bilinear", "resize_nearest_neighbor", "one_hot", "gather_nd"}
@@ -159,7 +159,7 @@ def artifact(job: DeviceJob, package: str) -> Artifact:
         feed = dict(zip(inputs, arrays, strict=True))
         return job.attempt(Stage.RUN, evaluate, replace(program, outputs=every), feed)
 
-    hardware = _UNITS.get(job.device, (None, None))[1]
+    _, hardware = _UNITS.get(job.device, (None, None))
     return Artifact(
         [
             Port((each.name,), shape=variables[each.name].shape, bounds=_bounds(each))
@@ -186,7 +186,7 @@ def _saved(package: str, folder: Path) -> Path:
 
 
 def opened(job: DeviceJob, path: str) -> Artifact:
-    """coremltools writes to a package that it opens, so it gets a copy."""
+    """Load a bundle's package. It loads a copy, since coremltools writes to what it opens."""
     return _whole(job, str(_saved(path, job.folder)))
 
 
@@ -195,6 +195,7 @@ def from_file(path: str, job: Job) -> Artifact:
 
 
 def _whole(job: DeviceJob, path: str) -> Artifact:
+    """Load a package, after checking that it can be read and that it holds an ML Program."""
     coreml_functions(path)
     return artifact(job, path)
 

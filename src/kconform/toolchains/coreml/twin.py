@@ -1,4 +1,7 @@
-"""The twin of an ML Program: the evaluator, with the ops that quantize taken over."""
+"""Builds the twin of a quantized ML Program: the same program in floats, with adjustable rounding.
+
+The twin runs on the evaluator, with the ops that quantize replaced.
+"""
 
 from __future__ import annotations
 
@@ -69,9 +72,10 @@ def twin_of(program: Block, inputs: Sequence[str], outputs: Sequence[str]) -> Tw
 
 
 def _constants(op: MilOp, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an op's constant arguments by parameter name. `values` has the constants so far."""
     given = {name: items[0] for name, items in op.inputs.items() if items}
     found = {n: values.get(v) if isinstance(v, str) else v for n, v in given.items()}
-    # Levels less a zero point may not fit their own type.
+    # These become floats, since levels less a zero point may not fit into the levels' dtype.
     wide = ("data", "offset", "zero_point")
     return {n: v.astype(float) if n in wide else v for n, v in found.items() if v is not None}
 
@@ -83,6 +87,7 @@ def _one_scale(given: Mapping[str, Any], source: str) -> tuple[float, float]:
 
 
 def _step(kind: str, given: Mapping[str, Any]) -> Any:
+    """Return the distance between the levels of a compressed weight."""
     if kind == "constexpr_affine_dequantize":
         return along(given["scale"], int(given["axis"]), given["quantized_data"].shape)
     if kind == "constexpr_blockwise_shift_scale":
@@ -91,7 +96,7 @@ def _step(kind: str, given: Mapping[str, Any]) -> Any:
 
 
 def _gaps(lut: Array) -> Array:
-    """For each entry of a table: how far it is to the farther of its two neighbours."""
+    """Return how far each entry of a table is from the farther of its two neighbours in value."""
     if lut.ndim > 1 and lut.shape[-1] > 1:
         raise NotJudged("no allowance: a table of vectors does not say how far its entries reach")
     entries = lut.reshape(1 if lut.ndim == 1 else -1, lut.shape[-min(lut.ndim, 2)])
@@ -102,6 +107,7 @@ def _gaps(lut: Array) -> Array:
 
 
 def _in_floats(block: Block, given: Mapping[str, Any], values: Mapping[str, Any]) -> Block:
+    """Return the block with the weights in `given` as constants, and with its grids as rounding."""
     operations: list[MilOp] = []
     for op in block.operations:
         result = op.outputs[0]
@@ -116,14 +122,27 @@ def _in_floats(block: Block, given: Mapping[str, Any], values: Mapping[str, Any]
 
 
 def _rounding(op: MilOp, grid: Grid, values: Mapping[str, Any]) -> list[MilOp]:
-    """Its result holds the levels as floats. Unlike `round`, `floor` is documented at ties."""
+    """Return the float ops that replace a `quantize` op, and give its levels on this grid.
+
+    They round with `floor`, since what `round` does with a tie is not documented.
+    """
     name, x = op.outputs[0].name, op.inputs["input"][0]
     scale, zero_point = map(np.array, _one_scale(_constants(op, values), x))
-    steps = [("real_div", grid.step), ("add", np.array(0.5)), ("floor", None), ("mul", grid.step)]
-    steps += [("add", grid.offset), ("maximum", grid.low), ("minimum", grid.high)]
+    steps = [
+        ("real_div", grid.step),
+        ("add", np.array(0.5)),
+        ("floor", None),
+        ("mul", grid.step),
+        ("add", grid.offset),
+        ("maximum", grid.low),
+        ("minimum", grid.high),
+        ("real_div", scale),
+        ("add", zero_point),
+    ]
     made = []
-    for number, (kind, y) in enumerate([*steps, ("real_div", scale), ("add", zero_point)], 1):
-        result = Variable(name if number > len(steps) + 1 else f"{name}/{number}", "float64", None)
-        made.append(MilOp(kind, {"x": (x,)} | ({} if y is None else {"y": (y,)}), (result,)))
+    for number, (kind, y) in enumerate(steps, 1):
+        result = Variable(name if number == len(steps) else f"{name}/{number}", "float64", None)
+        inputs = {"x": (x,)} if y is None else {"x": (x,), "y": (y,)}
+        made.append(MilOp(kind, inputs, (result,)))
         x = result.name
     return made

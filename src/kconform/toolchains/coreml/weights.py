@@ -15,13 +15,16 @@ from coremltools.converters.mil import Builder
 from kconform.toolchains.coreml.convert import Axis, bounded_and_typed
 from kconform.worker.export.weights import large_weights, with_weights_as_inputs
 
-#: A lookup in a table counts too.
+#: The ops that multiply by a matrix, or look up its rows.
 _PRODUCTS = ("MatMul", "BatchMatMulV2", "Einsum", "GatherV2", "ResourceGather")
 _HANDING_ON = ("ReadVariableOp", "Identity", "Transpose")
 
 
 def large_matrices(traced: Any) -> dict[str, Any]:
-    """The front end needs a convolution's kernel as a constant, to choose its op."""
+    """Return the large weights that are only multiplied or looked up in.
+
+    A convolution's kernel is not among them: the front end needs it as a constant to choose its op.
+    """
     return large_weights(traced, _is_only_multiplied)
 
 
@@ -35,7 +38,7 @@ def _is_only_multiplied(tensor: Any) -> bool:
 def convert(
     function: Any, matrices: dict[str, Any], shapes: Sequence[Sequence[Axis]], folder: Path
 ) -> tuple[str, Any]:
-    """Return the fp32 package, and the trace whose tensors' names it has."""
+    """Return the path of the fp32 package, and the trace whose tensors name its ports."""
     traced = with_weights_as_inputs(function, matrices).get_concrete_function()
     types = bounded_and_typed(traced, "FLOAT32", [*shapes, *(m.shape for m in matrices.values())])
     program = ct.convert(
@@ -47,8 +50,10 @@ def convert(
             constant = Builder.const(val=variable.numpy(), before_op=main.operations[0])
             main.replace_uses_of_var_after_op(None, main.inputs[name], constant)
             del main.inputs[name], main.placeholder_inputs[name]
-    main.set_input_types(own := tuple(types[: len(shapes)]))
+    own = tuple(types[: len(shapes)])
+    main.set_input_types(own)
     options = {"compute_precision": ct.precision.FLOAT32, "skip_model_load": True}
     converted = ct.convert(program, "milinternal", list(own), convert_to="mlprogram", **options)
-    converted.save(package := f"{folder}/FLOAT32.mlpackage")
+    package = f"{folder}/FLOAT32.mlpackage"
+    converted.save(package)
     return package, traced

@@ -1,4 +1,4 @@
-"""The graph of a Keras model. Nested models are laid flat, and weights appear as constants."""
+"""Reads the graph of a Keras model, for `kconform inspect`. Weights appear as constants."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ from kconform.worker.model.network import Ref, network_of
 def read(case: dict[str, Any]) -> dict[str, Any]:
     parsed = Case.from_json(case)
     with tempfile.TemporaryDirectory() as folder:
-        return asdict(
-            _graph(loading.build_model(parsed, loading.load_module(parsed, Path(folder))))
-        )
+        module = loading.load_module(parsed, Path(folder))
+        return asdict(_graph(loading.build_model(parsed, module)))
 
 
 def _graph(model: Any) -> ModelGraph:
-    graph, network = ModelGraph([], [], [], {}), network_of(model)
+    graph = ModelGraph([], [], [], {})
+    network = network_of(model)
     tensors = interface.symbolic(model)
     if network is None or tensors is None:
         # How a subclassed model connects its layers is only in its code.
@@ -70,5 +70,6 @@ def _operation(graph: ModelGraph, layer: Any, inputs: list[str], outputs: list[s
     if isinstance(window, (tuple, list)):
         attrs |= {"kernel": window, "strides": getattr(layer, "strides", None)}
     activation = getattr(getattr(layer, "activation", None), "__name__", "linear")
-    attrs |= {} if activation == "linear" else {"activation": activation}
+    if activation != "linear":
+        attrs["activation"] = activation
     return GraphOp(layer.name, op, [*inputs, *weights], outputs, attrs)

@@ -29,6 +29,7 @@ def _needs_delegate(stack: Stack) -> str | None:
     return None if os.environ.get(DELEGATE_VARIABLE) else f"{DELEGATE_VARIABLE} names no library"
 
 
+#: What the devices that run through `CompiledModel` have in common.
 _COMPILED: dict[str, Any] = {"static": True, "rest_on": ("xnnpack", "cpu")}
 _USUAL = Route("litert", "convert:litert", main=True, exports=True, base="saved_model")
 

@@ -93,12 +93,17 @@ def artifact(job: DeviceJob, flatbuffer: bytes, loops: int) -> Artifact:
 
 
 def _step(job: DeviceJob, stage: Stage, *call: Any) -> Any:
-    """Its exceptions say little, so the cause is added from the log."""
+    """Run a step. If it fails, add the cause from LiteRT's log, since its exceptions say little.
+
+    If the device merely refuses the model, this raises NotApplicable.
+    """
     log = printed()
     try:
         return job.step(stage, *call)
     except Breakdown as breakdown:
-        finding, cause = breakdown.finding, "".join(_CAUSE.findall(log())[:1])[:200]
+        finding = breakdown.finding
+        causes = _CAUSE.findall(log())
+        cause = causes[0][:200] if causes else ""
         if _REFUSAL in finding.detail:
             why = f"the {job.device} refuses the model"
             raise NotApplicable(f"{why}: {cause or _REFUSAL}", Why.UNSUPPORTED) from None
@@ -116,16 +121,15 @@ def _placement(device: str, compiled: Any, flatbuffer: bytes, log: str) -> Place
         return Placement(_takes_all(flatbuffer, device), f"cannot tell what the {device} took")
     if not (splits := _SPLIT.findall(log)):
         return Placement(bool(compiled.is_fully_accelerated()))
-    taken, left = (
-        sum(int(n.replace("No", "0")) for n in side) for side in zip(*splits, strict=True)
-    )
-    counted, kinds = Placement.counted(device, taken, left), sorted(set(_LEFT.findall(log)))
-    kinds = [kind for kind in kinds if kind not in ("INFO", "WARNING", "ERROR", "VERBOSE")]
+    taken = sum(int(on_gpu) for on_gpu, _ in splits if on_gpu != "No")
+    left = sum(int(on_cpu) for _, on_cpu in splits)
+    counted = Placement.counted(device, taken, left)
+    kinds = sorted(set(_LEFT.findall(log)) - {"INFO", "WARNING", "ERROR", "VERBOSE"})
     return replace(counted, note=f"{counted.note}, and not {', '.join(kinds) or 'the others'}")
 
 
 def _alone(flatbuffer: bytes, device: str) -> None:
-    """Without the CPU among the accelerators, LiteRT raises unless the device takes every node."""
+    """Compile a model for the device without the CPU. LiteRT raises unless it takes every node."""
     CompiledModel.from_buffer(flatbuffer, options=Options(HardwareAccelerator[device.upper()]))
 
 

@@ -24,7 +24,7 @@ from kconform.worker.job import Artifact, Job
 
 
 def export(way: str, job: Job) -> Artifact:
-    flatbuffer = (_quantized if QUANTIZE in job.options else _converted)(way, job)
+    flatbuffer = _quantized(way, job) if QUANTIZE in job.options else _converted(way, job)
     if INTEGER_ONLY in job.options:
         require_integers(integer_only.float_ops(flatbuffer, numbered.layer_namer(job)))
         arguments = flatbuffer, job.options[QUANTIZE], numbered.state(job)
@@ -37,7 +37,8 @@ def delivered(job: Job, flatbuffer: bytes) -> Artifact:
     path = numbered.folder_of(job) / "model.tflite"
     job.attempt(Stage.CONVERT, write, flatbuffer, job.wanted, path)
     flatbuffer = path.read_bytes()
-    made = (quantize.loaded if QUANTIZE in job.options else artifact)(job, flatbuffer)
+    load = quantize.loaded if QUANTIZE in job.options else artifact
+    made = load(job, flatbuffer)
     if job.device == "micro":
         from kconform.toolchains.litert import micro
 
@@ -60,13 +61,13 @@ def _quantized(way: str, job: Job) -> Any:
         return made
     layers = job.options.get(IN_FLOATS)
     tensors = int8.tensors_of(made, layers, numbered.layer_namer(job)) if layers else []
-    # The files of a search are many, and are not needed again.
+    # The search for layers to leave in floats makes many trial files, so those are not kept.
     step = job.attempt if TRIAL in job.options else job.shared_step
     return step(Stage.CONVERT, int8.quantized, made, tensors)
 
 
 def _through_the_converter(source: Any, mode: str, given: Samples) -> Any:
-    """Return the quantized model, or for int8 the calibrated one."""
+    """Return the quantized model, or for int8 the calibrated one, which is still in floats."""
     samples: Iterable[Any] = given
     if isinstance(source, str):
         converter = quantize.converter_for(source, mode)
@@ -96,7 +97,8 @@ def write(flatbuffer: bytes, wanted: Interface, path: Path) -> None:
     for number, name in reversed([*inputs.items(), *outputs.items()]):
         graph.tensors[places[number]].name = name
     signature = schema.SignatureDefT()
-    signature.signatureKey, signature.subgraphIndex = "serving_default", 0
+    signature.signatureKey = "serving_default"
+    signature.subgraphIndex = 0
     signature.inputs, signature.outputs = _ports(inputs, places), _ports(outputs, places)
     model.signatureDefs = [signature]
     _add_metadata(model, DOMAIN_KEY, wanted.domain_json)

@@ -1,4 +1,4 @@
-"""Facts about a LiteRT flatbuffer, read through its schema."""
+"""Reads, changes and writes LiteRT flatbuffers through their schema."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from kconform.worker.job import HalfConstants
 
 
 def names_in(enumeration: type) -> dict[int, str]:
+    """Return the names of a schema enumeration, by their codes."""
     return {code: name for name, code in vars(enumeration).items() if isinstance(code, int)}
 
 
@@ -23,13 +24,17 @@ _OPS = names_in(schema.BuiltinOperator)
 
 
 def table(kind: type, **fields: Any) -> Any:
+    """Return a new object of a schema class, with these fields set."""
     made = kind()
     vars(made).update(fields)
     return made
 
 
 class _Builder1(flatbuffers.Builder):  # type: ignore[misc]
-    """TensorFlow 2.9 requires flatbuffers 1, which wants a vector's length again at its end."""
+    """A builder for flatbuffers 1, which wants a vector's length again at the vector's end.
+
+    TensorFlow 2.9 requires that release.
+    """
 
     def StartVector(self, size: int, length: int, alignment: int) -> Any:
         self._length = length
@@ -40,8 +45,10 @@ class _Builder1(flatbuffers.Builder):  # type: ignore[misc]
 
 
 _Builder: Any = _Builder1 if version("flatbuffers").startswith("1.") else flatbuffers.Builder
-#: The schema forces this on a buffer's data. Its generated Python code does not.
+#: The schema demands this alignment of a buffer's data, which its generated Python code ignores.
 _ALIGNMENT = 16
+#: The largest code that fits into the old one-byte field, where it stands for any larger one.
+_MOST_DEPRECATED_CODE = 127
 
 
 class _AligningBuilder(_Builder):  # type: ignore[misc]
@@ -52,16 +59,17 @@ class _AligningBuilder(_Builder):  # type: ignore[misc]
 
 
 def packed(model: Any, size: int = 0) -> bytearray:
-    """`size` is about what it will take."""
+    """Serialize a model. `size` is an estimate of the result's length, to allocate at once."""
     builder = _AligningBuilder(size + 2**16)
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytearray(builder.Output())
 
 
 def repacked(model: Any, original: bytes) -> list[bytearray | memoryview]:
-    """Return the pieces of a changed model's file.
+    """Serialize a changed model, and return the pieces of its file in order.
 
-    A large model's data lies behind its flatbuffer, which holds only offsets from the file's start.
+    A large model keeps its data after the flatbuffer, which holds only offsets from the file's
+    start. That data is taken from `original`, and the offsets are moved to match.
     """
     buffers = [buffer for buffer in model.buffers if buffer.offset > 1]
     every_op = (op for graph in model.subgraphs for op in graph.operators or ())
@@ -86,11 +94,11 @@ def kind_of(model: Any, op: Any) -> str:
 
 
 def code_of(model: Any, kind: str) -> int:
-    """Return the place of a builtin op among the model's codes, to which it may be added."""
+    """Return the index of a builtin op among the model's operator codes, adding it if need be."""
     code = getattr(schema.BuiltinOperator, kind)
     codes = [max(each.builtinCode, each.deprecatedBuiltinCode) for each in model.operatorCodes]
     if code not in codes:
-        fields = {"builtinCode": code, "deprecatedBuiltinCode": min(code, 127)}
+        fields = {"builtinCode": code, "deprecatedBuiltinCode": min(code, _MOST_DEPRECATED_CODE)}
         model.operatorCodes.append(table(schema.OperatorCodeT, **fields))
     return [*codes, code].index(code)
 
@@ -125,7 +133,10 @@ def count_loops(flatbuffer: bytes) -> int:
 
 
 def main_outputs(flatbuffer: bytes) -> dict[str, int]:
-    """The tensors by name, for the signature whose subgraph the interpreter itself runs."""
+    """Return the tensor index of each output name, in the signatures of subgraph 0.
+
+    That is the subgraph which the interpreter runs when it is called without a signature.
+    """
     model = schema.Model.GetRootAs(flatbuffer)
     signatures = map(model.SignatureDefs, range(model.SignatureDefsLength()))
     return {
@@ -143,6 +154,7 @@ def _tensors(flatbuffer: bytes) -> Iterator[Any]:
 
 
 def halves_in(flatbuffer: bytes) -> HalfConstants | None:
+    """Return the file's float16 constants, or None if it has no float16 tensor."""
     if all(tensor.Type() != schema.TensorType.FLOAT16 for tensor in _tensors(flatbuffer)):
         return None
     half = _constants(flatbuffer, schema.TensorType.FLOAT16, np.float16)
@@ -169,7 +181,7 @@ def is_quantized(flatbuffer: bytes) -> bool:
 
 
 def smallest_model() -> bytes:
-    """y = a + b, for asking an accelerator whether it works without importing a converter."""
+    """Return the model `y = a + b`, to try an accelerator on without importing a converter."""
     tensors = [table(schema.TensorT, name=name, shape=[1, 4]) for name in "aby"]
     add = table(
         schema.OperatorT,

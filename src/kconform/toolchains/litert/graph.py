@@ -1,4 +1,4 @@
-"""The graph of a LiteRT flatbuffer, read through its schema."""
+"""Reads the graph of a LiteRT flatbuffer, for `kconform inspect`."""
 
 from __future__ import annotations
 
@@ -13,14 +13,16 @@ from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph, Scales, 
 from kconform.toolchains.litert.flatbuffer import has_scale, is_constant, kind_of, names_in, numbers
 from kconform.worker.messages import reading
 
-_TYPES, _ACTIVATIONS = names_in(schema.TensorType), names_in(schema.ActivationFunctionType)
+_TYPES = names_in(schema.TensorType)
+_ACTIVATIONS = names_in(schema.ActivationFunctionType)
 _BODIES = ("cond", "body", "then", "else", "init", "decomposition")
 
 
 def read(path: str) -> dict[str, Any]:
     with reading(path):
         model = schema.ModelT.InitFromPackedBuf(Path(path).read_bytes(), 0)
-        graphs, unseen = {}, set(range(len(model.subgraphs)))
+        graphs = {}
+        unseen = set(range(len(model.subgraphs)))
         for signature in model.signatureDefs or ():
             # Users know the inputs and outputs by the names that the signature has for them.
             ports = [*(signature.inputs or ()), *(signature.outputs or ())]
@@ -28,7 +30,7 @@ def read(path: str) -> dict[str, Any]:
             if signature.subgraphIndex in unseen:
                 name = (signature.signatureKey or b"").decode()
                 graphs[name] = _graph(model, signature.subgraphIndex, known, unseen)
-        # The interpreter prepares every subgraph, also one that nothing here is seen to call.
+        # The interpreter prepares every subgraph, so those that no op seems to call are shown too.
         while unseen:
             index = min(unseen)
             graphs[f"subgraph {index}"] = _graph(model, index, {}, unseen)
@@ -42,9 +44,11 @@ def _graph(model: Any, index: int, known: dict[int, str], unseen: set[int]) -> M
     names: dict[int, str] = {}
     tensors: dict[str, GraphTensor] = {}
     for number, tensor in enumerate(graph.tensors or ()):
-        # A fused op's result is named after all that went into it.
+        # A fused op's result has the names of all the fused ops, joined by semicolons.
         name = known.get(number) or (tensor.name or b"").decode().split(";")[0] or "tensor"
-        names[number] = name = f"{name}#{number}" if name in tensors else name
+        if name in tensors:
+            name = f"{name}#{number}"
+        names[number] = name
         tensors[name] = _tensor(model, tensor)
 
     def named(places: Any) -> list[str]:
@@ -57,7 +61,10 @@ def _graph(model: Any, index: int, known: dict[int, str], unseen: set[int]) -> M
         bodies = {name: getattr(options, f"{name}SubgraphIndex", None) for name in _BODIES}
         operations.append(
             GraphOp(
-                *((outputs or [kind.lower()])[0], kind, inputs, outputs),
+                outputs[0] if outputs else kind.lower(),
+                kind,
+                inputs,
+                outputs,
                 _attributes(kind, options, [tensors[name] for name in inputs]),
                 {name: _graph(model, i, {}, unseen) for name, i in bodies.items() if i is not None},
             )
@@ -66,14 +73,16 @@ def _graph(model: Any, index: int, known: dict[int, str], unseen: set[int]) -> M
 
 
 def _tensor(model: Any, tensor: Any) -> GraphTensor:
-    shape, dtype = numbers(tensor.shape), _TYPES.get(tensor.type, "?").lower()
-    constant, given = is_constant(model, tensor), tensor.quantization
+    shape = numbers(tensor.shape)
+    dtype = _TYPES.get(tensor.type, "?").lower()
+    constant = is_constant(model, tensor)
     scales = None
     if has_scale(tensor):
+        given = tensor.quantization
         scales = Scales.of(given.scale, numbers(given.zeroPoint), given.quantizedDimension)
-    weights = constant and bool(shape) and ("float" in dtype or scales is not None)
+    is_weight = constant and bool(shape) and ("float" in dtype or scales is not None)
     sizes = [None if size < 0 else size for size in numbers(tensor.shapeSignature) or shape]
-    return GraphTensor([*sizes], dtype, constant, math.prod(shape) * weights, scales)
+    return GraphTensor([*sizes], dtype, constant, math.prod(shape) if is_weight else 0, scales)
 
 
 def _attributes(kind: str, options: Any, inputs: list[GraphTensor]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
-"""The int8 of an export: the converter's own three steps, taken one by one.
+"""Quantizes an export to int8 in the converter's own three steps: convert, calibrate, quantize.
 
-So loops can be calibrated, and one calibration serves each choice of layers to leave in floats.
+Taking them one by one lets loops be calibrated. It also lets one calibration serve every choice of
+layers to leave in floats.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from tensorflow.lite.python.optimize import calibrator
 from kconform.toolchains.litert import flatbuffer as flat
 from kconform.toolchains.litert.op_names import op_names
 
-#: These rescale their results, so that those can have any range.
+#: These ops rescale their results, which can therefore be given any range.
 _FREE_RANGE = {"FULLY_CONNECTED", "BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"}
 _FREE_RANGE |= {"ADD", "SUB", "MUL", "MEAN"}
 
@@ -30,8 +31,8 @@ def calibrated(converter: Any, samples: Iterable[Any]) -> bytes:
         in_floats = calibrator.add_intermediate_tensors(converter.convert())
     if not flat.count_loops(in_floats):
         return bytes(calibrator.Calibrator(in_floats).calibrate(lambda: samples))
-    # The runtime gives no memory to a loop's results that nothing reads, and the calibrator
-    # reads them all the same. As the operands of an op, they get some.
+    # The runtime allocates no memory for a loop's results that no op reads, but the calibrator
+    # reads them all. So each gets a reader for the calibration, which is removed afterwards.
     model = schema.ModelT.InitFromPackedBuf(in_floats, 0)
     counts = [len(graph.operators or ()) for graph in model.subgraphs]
     for graph in model.subgraphs:
@@ -55,8 +56,12 @@ def _read_loop_results(model: Any, graph: Any) -> None:
 
 
 def with_ranges(ranged: bytes, outputs: Mapping[str, tuple[float, float]]) -> bytes:
-    """Return the calibrated model with these ranges for the outputs that products make."""
-    view = schema.Model.GetRootAs(content := bytearray(ranged))
+    """Return the calibrated model with these ranges for its outputs.
+
+    An output keeps its calibrated range unless the op that makes it is in `_FREE_RANGE`.
+    """
+    content = bytearray(ranged)
+    view = schema.Model.GetRootAs(content)
     model = schema.ModelT.InitFromObj(view)
     graph = model.subgraphs[0]
     for op, name in zip(graph.operators or (), op_names(model, 0), strict=True):

@@ -17,24 +17,34 @@ _FLOATS = {getattr(schema.TensorType, f"FLOAT{bits}") for bits in (16, 32, 64)}
 
 
 def float_ops(flatbuffer: bytes, layer_of: Callable[[str], str]) -> list[tuple[str, str]]:
-    """Return the layer and the kind of each op that takes or gives floats inside the model."""
+    """Return the layer and the kind of each op that takes or gives floats inside the model.
+
+    Ops that only quantize or dequantize are listed only if there are no others.
+    """
     model = schema.ModelT.InitFromPackedBuf(flatbuffer, 0)
     found, conversions = [], []
     for number, graph in enumerate(model.subgraphs):
-        ports = {*flat.numbers(graph.inputs), *flat.numbers(graph.outputs)} if not number else set()
+        ports: set[int] = set()
+        if number == 0:
+            ports = {*flat.numbers(graph.inputs), *flat.numbers(graph.outputs)}
         for op, name in zip(graph.operators or (), op_names(model, number), strict=True):
             places = (n for n in (*flat.numbers(op.inputs), *flat.numbers(op.outputs)) if n >= 0)
             floats = {n for n in places if graph.tensors[n].type in _FLOATS}
             kind = flat.kind_of(model, op)
             if kind not in ("QUANTIZE", "DEQUANTIZE"):
-                found += [(layer_of(name), kind)] if floats else []
+                if floats:
+                    found.append((layer_of(name), kind))
             elif not floats <= ports:
                 conversions.append((layer_of(name), kind))
     return found or conversions
 
 
 def with_integer_ports(flatbuffer: bytes, mode: str, state: Mapping[str, str]) -> bytes:
-    """`state` has the output for each input of explicit state. It gets that input's scale."""
+    """Return the model with integer inputs and outputs.
+
+    `state` maps each input of explicit state to the output that is fed back into it. That output
+    gets the input's scale.
+    """
     dtype = tf.int16 if mode == "16x8" else tf.int8
     content = bytes(util.modify_model_io_type(flatbuffer, dtype, dtype))
     if not state:
@@ -48,6 +58,7 @@ def with_integer_ports(flatbuffer: bytes, mode: str, state: Mapping[str, str]) -
 
 
 def _requantize(model: Any, port: Any, like: int) -> None:
+    """Append a QUANTIZE op that gives an output the scale of the tensor at the index `like`."""
     graph = model.subgraphs[0]
     if not flat.has_scale(graph.tensors[like]):
         return
@@ -58,4 +69,5 @@ def _requantize(model: Any, port: Any, like: int) -> None:
     graph.operators.append(
         flat.table(schema.OperatorT, opcodeIndex=code, inputs=[old], outputs=[new])
     )
-    graph.outputs, port.tensorIndex = [*flat.numbers(graph.outputs), new], new
+    graph.outputs = [*flat.numbers(graph.outputs), new]
+    port.tensorIndex = new

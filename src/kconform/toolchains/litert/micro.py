@@ -20,9 +20,10 @@ from kconform.worker.job import Artifact, DeviceJob, NotApplicable
 from kconform.worker.messages import printed
 from kconform.worker.steps import Breakdown, gives
 
-#: In bytes. Only the pages that a model uses take up memory.
+#: The size of the interpreter's arena in bytes. Only the pages that a model uses take up memory.
 _ARENA = 2**30
-#: How it says that it lacks an op, a type or a form. Some kernels look at types only in a call.
+#: The log lines by which tflite-micro says that it lacks an op, a type or a form of an op. Some
+#: kernels check their types only when they are invoked.
 _LACKS = re.compile(
     r"Didn't find op|Failed to resize buffer|failed to prepare|\b[Tt]ypes?\b|[Ss]upport"
     r"|^Node \w+ \(number \d+\) failed to invoke"
@@ -46,12 +47,15 @@ def call(
 
 
 def artifact(job: DeviceJob, flatbuffer: bytes, loops: int) -> Artifact:
-    """It knows no signatures, so a port's name only gives its position."""
+    """Load a flatbuffer in tflite-micro.
+
+    It knows no signatures, so each name is looked up in the file and passed as a position.
+    """
     model = schema.ModelT.InitFromPackedBuf(flatbuffer, 0)
     graph = model.subgraphs[0]
     inputs, outputs = _positions(model)
     if _computes_sizes(model):
-        # It would not say so, but give wrong values or hang.
+        # tflite-micro would not refuse such a file, but give wrong values or hang.
         why = "it plans its memory ahead, and the file computes the size of a tensor"
         raise NotApplicable(f"tflite-micro cannot run it: {why}", Why.UNSUPPORTED)
     interpreter = _step(job, Stage.LOAD, load, flatbuffer, _ARENA)
@@ -78,7 +82,8 @@ def needs(flatbuffer: bytes) -> list[str]:
     """Return what a program must provide to run the file, in words."""
     model = schema.ModelT.InitFromPackedBuf(flatbuffer, 0)
     ops = {flat.kind_of(model, op) for graph in model.subgraphs for op in graph.operators or ()}
-    interpreter, log = load(flatbuffer, _ARENA), printed()
+    interpreter = load(flatbuffer, _ARENA)
+    log = printed()
     interpreter.print_allocations()
     [arena] = re.findall(r"Arena allocation total (\d+) bytes", log())
     return [
@@ -88,7 +93,10 @@ def needs(flatbuffer: bytes) -> list[str]:
 
 
 def _computes_sizes(model: Any) -> bool:
-    """Return whether a size is unknown although the inputs' are known. It takes those for 1."""
+    """Return whether some tensor has a dynamic size although the inputs have none.
+
+    tflite-micro takes such a size for 1.
+    """
 
     def is_dynamic(tensor: Any) -> bool:
         return -1 in flat.numbers(tensor.shapeSignature)
@@ -115,7 +123,10 @@ def _positions(model: Any) -> tuple[dict[str, int], dict[str, int]]:
 
 
 def _step(job: DeviceJob, stage: Stage, function: Callable[..., Any], *args: Any) -> Any:
-    """Its exceptions say nothing, so the cause is added from the log."""
+    """Run a step. If it fails, add the cause from the log, since the exceptions say nothing.
+
+    If tflite-micro merely lacks an op or a type, this raises NotApplicable.
+    """
     log = printed()
     try:
         return job.step(stage, function, *args)

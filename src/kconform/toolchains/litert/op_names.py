@@ -10,9 +10,9 @@ _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 
 
 def op_names(model: Any, subgraph: int) -> list[str]:
-    """Return a name for each op: that of its result, or of the output that this becomes.
+    """Return a name for each op: that of its result, or of the model's output that this becomes.
 
-    An op that only converts goes by the op that it converts for.
+    A QUANTIZE or DEQUANTIZE op takes the name of the first op that reads its result.
     """
     graph = model.subgraphs[subgraph]
     ops = graph.operators or []

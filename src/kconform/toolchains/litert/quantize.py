@@ -25,7 +25,7 @@ from kconform.worker.steps import gives
 
 @gives("converter")
 def converter_for(saved_model: str, mode: str) -> Any:
-    """Each mode changes its converter, and so gets its own."""
+    """Return a new converter. `mode` only keeps the modes from sharing one, as each changes it."""
     return tf.lite.TFLiteConverter.from_saved_model(saved_model, ["serving_default"])
 
 
@@ -70,14 +70,16 @@ def quantized(job: Job) -> Artifact:
 
 def quantized_file(job: Job) -> Any:
     saved_model = shared_export(job)
-    converter = job.shared_step(Stage.CONVERT, converter_for, saved_model, job.options[QUANTIZE])
+    mode = job.options[QUANTIZE]
+    converter = job.shared_step(Stage.CONVERT, converter_for, saved_model, mode)
     samples = samples_for(job, _inputs(saved_model))
-    if (mode := job.options[QUANTIZE]) in WEIGHTS_ONLY:
+    if mode in WEIGHTS_ONLY:
         return job.shared_step(Stage.CONVERT, WEIGHTS_ONLY[mode], converter)
     return job.shared_step(Stage.CONVERT, _CALIBRATED[mode], converter, samples)
 
 
 def loaded(job: Job, flatbuffer: bytes) -> Artifact:
+    """Load a quantized flatbuffer, with its twin and a note of the ops that stayed in floats."""
     made = with_twin(artifact(job, flatbuffer), flatbuffer)
     if made.twin and job.options[QUANTIZE] in _CALIBRATED and (left := _in_floats(flatbuffer)):
         return replace(made, notes=[f"these ops were left in floats: {', '.join(left)}"])
@@ -94,7 +96,7 @@ def _inputs(saved_model: str) -> list[Port]:
 
 
 def _in_floats(flatbuffer: bytes) -> list[str]:
-    """An accelerator that has only integers cannot run these."""
+    """Return the kinds of op that give floats, which an integer-only accelerator cannot run."""
     model = schema.ModelT.InitFromPackedBuf(flatbuffer, 0)
     kinds = {
         kind_of(model, op)

@@ -25,7 +25,7 @@ from kconform.worker.job import Artifact, DeviceJob, Job, Placement
 from kconform.worker.messages import reading
 from kconform.worker.steps import gives
 
-#: Their module is imported only for them, since older releases lack what it needs.
+#: The devices of compiled_model.py. Only they import it, since older releases lack what it needs.
 _ACCELERATORS = ("gpu", "npu")
 
 
@@ -101,7 +101,8 @@ def loops(flatbuffer: bytes) -> int:
 
 def artifact(job: DeviceJob, flatbuffer: bytes) -> Artifact:
     def save(folder: Path) -> Path:
-        (path := folder / "model.tflite").write_bytes(flatbuffer)
+        path = folder / "model.tflite"
+        path.write_bytes(flatbuffer)
         return path
 
     return replace(_loaded(job, flatbuffer), save=save)
@@ -129,14 +130,17 @@ def _loaded(job: DeviceJob, flatbuffer: bytes) -> Artifact:
     listing = None
     if keys := list(interpreter.get_signature_list()):
         key = "serving_default" if "serving_default" in keys else keys[0]
-        runner, step = job.step(Stage.LOAD, signature, interpreter, key), call
+        runner = job.step(Stage.LOAD, signature, interpreter, key)
+        step = call
         inputs = dict(sorted(runner.get_input_details().items()))
         outputs = signature_order(job.view(signature_names, runner)["outputs"])
-        if set(numbers := main_outputs(flatbuffer)) == set(outputs):
+        numbers = main_outputs(flatbuffer)
+        if set(numbers) == set(outputs):
             listed = [port["index"] for port in interpreter.get_output_details()]
             listing = Listing("get_output_details()", listed, [numbers[name] for name in outputs])
     else:
-        runner, step = interpreter, invoke
+        runner = interpreter
+        step = invoke
         inputs = {port["name"]: port for port in interpreter.get_input_details()}
         outputs = job.view(tensor_names, interpreter)["outputs"]
 
@@ -163,6 +167,7 @@ def _loaded(job: DeviceJob, flatbuffer: bytes) -> Artifact:
 
 
 def _tensors(flatbuffer: bytes, ports: Sequence[Any], arrays: Sequence[Array]) -> dict[str, Array]:
+    """Run the model once, and return every tensor that an op makes, by name and dequantized."""
     interpreter = Interpreter(model_content=flatbuffer, experimental_preserve_all_tensors=True)
     for port, array in zip(ports, arrays, strict=True):
         interpreter.resize_tensor_input(port["index"], array.shape)
@@ -175,8 +180,9 @@ def _tensors(flatbuffer: bytes, ports: Sequence[Any], arrays: Sequence[Array]) -
     for tensor in (each for each in interpreter.get_tensor_details() if each["index"] in made):
         # A resource has no values.
         with contextlib.suppress(ValueError):
-            value, scales = interpreter.get_tensor(tensor["index"]), tensor["quantization"]
-            found[tensor["name"]] = from_levels(value, *scales) if scales[0] else value
+            value = interpreter.get_tensor(tensor["index"])
+            scale, zero_point = tensor["quantization"]
+            found[tensor["name"]] = from_levels(value, scale, zero_point) if scale else value
     return found
 
 
@@ -198,7 +204,11 @@ def _input(name: str, details: Mapping[str, Any]) -> Port:
 
 
 def _placement(device: str, interpreter: Any, outputs: Mapping[str, Any]) -> Placement:
-    """A delegate adds a node that makes the results of the nodes that it has taken over."""
+    """Work out how many nodes a delegate took, and which outputs depend on them.
+
+    The interpreter lists the original nodes, and one DELEGATE node for each group that was taken
+    over. A group is found by walking back from that node's outputs to its inputs.
+    """
     nodes = interpreter._get_ops_details()
     delegates = [node for node in nodes if node["op_name"] == "DELEGATE"]
     maker = {int(t): n for n in nodes if n["op_name"] != "DELEGATE" for t in n["outputs"]}
@@ -206,7 +216,8 @@ def _placement(device: str, interpreter: Any, outputs: Mapping[str, Any]) -> Pla
     for delegate in delegates:
         waiting = list(map(int, delegate["outputs"]))
         while waiting:
-            node = maker.get(tensor := waiting.pop())
+            tensor = waiting.pop()
+            node = maker.get(tensor)
             if node and tensor not in delegate["inputs"] and node["index"] not in taken:
                 taken.add(node["index"])
                 waiting += map(int, node["inputs"])

@@ -42,10 +42,12 @@ _COMPARISONS = ("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_
 _FIXED_RANGE = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH", "L2_NORMALIZATION")
 #: Their 16-bit kernels interpolate in a table of 512 segments or fewer, or at 10-bit positions.
 _NINE_BITS = ("EXP", "GELU", "LOG", "RSQRT", "SOFTMAX", "LOGISTIC", "TANH", "RESIZE_BILINEAR")
+#: XNNPACK agrees with the plain kernels if the mean error of each output is below this.
+_AGREEMENT = 1e-4
 
 
 def with_twin(artifact: Artifact, flatbuffer: bytes) -> Artifact:
-    """As it is, if nothing in it is quantized."""
+    """Return the artifact with its twin and its ports' scales, or as it is if it has no scales."""
     if artifact.outputs is None or not flat.is_quantized(flatbuffer):
         return artifact
     model = schema.ModelT.InitFromPackedBuf(flatbuffer, 0)
@@ -53,7 +55,8 @@ def with_twin(artifact: Artifact, flatbuffer: bytes) -> Artifact:
 
     def scaled(ports: Sequence[Port], places: Sequence[int]) -> Iterator[Port]:
         for port, place in zip(ports, places, strict=True):
-            if has_scale(tensor := model.subgraphs[main].tensors[place]):
+            tensor = model.subgraphs[main].tensors[place]
+            if has_scale(tensor):
                 scale, zero_point = _parameters(tensor)
                 port = replace(port, quantization=(float(scale), int(zero_point)))
             yield port
@@ -69,12 +72,13 @@ def with_twin(artifact: Artifact, flatbuffer: bytes) -> Artifact:
 def _interface(
     model: Any, inputs: Sequence[Port], outputs: Sequence[Port]
 ) -> tuple[int, list[int], list[int]]:
-    """The subgraph that is run, and the tensors of these ports in it."""
+    """Return the index of the subgraph that is run, and the tensor indices of these ports in it."""
     signatures = sorted(
         model.signatureDefs or (), key=lambda s: s.signatureKey != b"serving_default"
     )
     if signatures:
-        main, ends = signatures[0].subgraphIndex, (signatures[0].inputs, signatures[0].outputs)
+        main = signatures[0].subgraphIndex
+        ends = signatures[0].inputs, signatures[0].outputs
         places = [{each.name.decode(): each.tensorIndex for each in end or ()} for end in ends]
     else:
         main, graph = 0, model.subgraphs[0]
@@ -96,11 +100,12 @@ def _runner(content: bytes, outputs: int, xnnpack: bool) -> Run:
 
 
 def _agree(plain: Sequence[Array], load: Callable[[], Run], arrays: Sequence[Array]) -> bool:
+    """Return whether the model that `load` gives runs, and comes close to the `plain` results."""
     try:
         pairs = list(zip(plain, load()(arrays), strict=True))
     except (RuntimeError, ValueError):
         return False
-    return all(mean_error(*pair) < 1e-4 for pair in pairs)
+    return all(mean_error(*pair) < _AGREEMENT for pair in pairs)
 
 
 def _is_int8(tensor: Any) -> bool:
@@ -108,14 +113,17 @@ def _is_int8(tensor: Any) -> bool:
 
 
 def _parameters(tensor: Any) -> tuple[Array, Array]:
+    """Return a tensor's scales and zero points, shaped to broadcast against it."""
     given, shape = tensor.quantization, numbers(tensor.shape)
-    # Old files name the axis of their kernel for a bias too.
+    # In old files, a bias has the quantized axis of its kernel, although it has only one axis.
     axis = given.quantizedDimension if len(shape) > 1 else 0
     zero_point = np.array(numbers(given.zeroPoint) or [0])
     return along(np.array(given.scale), axis, shape), along(zero_point, axis, shape)
 
 
 class _LitertRewriter:
+    """Builds a flatbuffer's twin. A `place` is a tensor's index in the graph being rewritten."""
+
     def __init__(
         self,
         flatbuffer: bytes,
@@ -145,7 +153,8 @@ class _LitertRewriter:
     def twin(self) -> Twin:
         names = [op_names(self._model, number) for number in range(len(self._model.subgraphs))]
         for number, graph in enumerate(self._model.subgraphs):
-            self._graph, self._in_main = graph, number == self._main
+            self._graph = graph
+            self._in_main = number == self._main
             self._makers, self._readers = {}, defaultdict(list)
             for op, name in zip(graph.operators or (), names[number], strict=True):
                 self._makers |= dict.fromkeys(numbers(op.outputs), name)
@@ -154,14 +163,15 @@ class _LitertRewriter:
             self._rewrite(graph)
         packed = cache(self._packed)
 
-        # XNNPACK is several times as fast, and has faults of its own. So a large twin takes it
-        # if it agrees with the plain kernels on the first call.
+        # XNNPACK is several times as fast, but has faults of its own. So only a large twin uses it,
+        # and only if it agrees with the plain kernels on the first call. None means undecided.
         xnnpack: bool | None = None if is_large(self._weights) else False
 
         def load(weights: Sequence[Array], grids: Sequence[Grid], tapped: bool) -> Run:
             if tapped and not self._taps:
                 return lambda arrays: [np.zeros(0)] * len(grids)
-            view = schema.Model.GetRootAs(content := packed(tapped))
+            content = packed(tapped)
+            view = schema.Model.GetRootAs(content)
             buffers = [*self._weight_buffers, *(n for each in self._grid_buffers for n in each)]
             values = [*weights, *(part for grid in grids for part in grid)]
             for number, value in zip(buffers, values, strict=True):
@@ -182,6 +192,8 @@ class _LitertRewriter:
         return Twin(self._weights, self._activations, load)
 
     def _packed(self, tapped: bool) -> bytearray:
+        """Serialize the twin. With `tapped`, it outputs the activations before their rounding."""
+
         def ports(places: dict[int, int]) -> list[Any]:
             return [table(schema.TensorMapT, name=str(n), tensorIndex=t) for n, t in places.items()]
 
@@ -231,12 +243,17 @@ class _LitertRewriter:
             tensors[place].type, tensors[place].quantization = _FLOAT, None
 
     def _unless_saturated(self, kind: str, operands: Sequence[int]) -> list[int]:
-        """A limit gets its operand's scale, so one that calibration never reached is lost."""
+        """Return operands that make a MINIMUM or MAXIMUM do nothing, if its limit was lost, or [].
+
+        The constant limit gets the other operand's scale. If calibration never reached the limit,
+        it saturates at the last level, and its true value is no longer in the file.
+        """
         for limit, other in (operands, operands[::-1]):
             tensor = self._graph.tensors[limit]
             if has_scale(tensor) and is_constant(self._model, tensor):
                 levels = self._levels(tensor)
-                end = levels_of(_TYPES[tensor.type].lower())[kind == "MINIMUM"]
+                lowest, highest = levels_of(_TYPES[tensor.type].lower())
+                end = highest if kind == "MINIMUM" else lowest
                 if not levels.ndim and levels == end:
                     return [other, other]
         return []
@@ -255,8 +272,9 @@ class _LitertRewriter:
         self._weight_buffers.append(tensor.buffer)
 
     def _rounded(self, place: int, is_input: bool) -> int:
-        """A new tensor, from which new ops compute the one at this place."""
-        tensor, raw = self._graph.tensors[place], self._like(place)
+        """Return a new tensor for the unrounded values, and add ops that round it into `place`."""
+        tensor = self._graph.tensors[place]
+        raw = self._like(place)
         name = self._names[place] if is_input else self._name(place)
         kind = "" if is_input else flat.kind_of(self._model, self._graph.operators[-1])
         levels = levels_of(_TYPES[tensor.type].lower())
@@ -268,13 +286,16 @@ class _LitertRewriter:
         return raw
 
     def _compared(self, place: int) -> int:
-        """A copy of an operand, rounded as a comparison does for itself."""
+        """Return a copy of an operand, rounded as an 8-bit comparison rounds it internally."""
         rounded = self._like(place)
         self._round(place, rounded, Activation(self._name(place), _COMPARISON_STEP))
         return rounded
 
     def _hybrid(self, place: int) -> int:
-        """A copy of a float operand, rounded as a hybrid op does for itself."""
+        """Return a copy of a float operand, rounded as a hybrid op rounds it internally.
+
+        A hybrid op has integer weights, and quantizes its float operand anew in each call.
+        """
         tensor = self._graph.tensors[place]
         if tensor.type != _FLOAT or tensor.isVariable:
             return place
@@ -282,11 +303,13 @@ class _LitertRewriter:
         magnitudes = self._op("RESHAPE", [self._op("ABS", [place], place), one_axis], None)
         largest = self._op("REDUCE_MAX", [magnitudes, whole], None)
         largest = self._op("MAXIMUM", [largest, self._constant(np.float32(1e-30))], None)
-        rounded, activation = self._like(place), Activation(self._name(place), _HYBRID_STEP)
+        rounded = self._like(place)
+        activation = Activation(self._name(place), _HYBRID_STEP)
         self._round(self._op("DIV", [place, largest], place), rounded, activation)
         return self._op("MUL", [rounded, largest], place)
 
     def _round(self, source: int, target: int, activation: Activation) -> None:
+        """Add ops that round `source` into `target`, on a grid that each load fills in."""
         if self._in_main:
             self._taps[len(self._activations)] = source
         self._activations.append(activation)
@@ -299,13 +322,18 @@ class _LitertRewriter:
         self._graph.operators[-1].outputs = [target]
 
     def _op(self, kind: str, inputs: list[int], like: int | None) -> int:
-        result, code = self._like(like), flat.code_of(self._model, kind)
+        """Append an op, and return its result, which has the shape of the tensor `like`."""
+        result = self._like(like)
+        code = flat.code_of(self._model, kind)
         op = table(schema.OperatorT, opcodeIndex=code, inputs=inputs, outputs=[result])
         self._graph.operators.append(op)
         return result
 
     def _like(self, place: int | None) -> int:
-        """A float tensor of that one's shape, or a scalar until the runtime resizes it."""
+        """Add a float tensor with the shape of the one at `place`, and return its index.
+
+        For None it is a scalar, until the runtime resizes it.
+        """
         made = table(schema.TensorT, type=_FLOAT, name="twin", shape=[])
         if place is not None:
             other = self._graph.tensors[place]
@@ -314,7 +342,8 @@ class _LitertRewriter:
         return len(self._graph.tensors) - 1
 
     def _constant(self, value: Any) -> int:
-        tensor = self._graph.tensors[place := self._like(None)]
+        place = self._like(None)
+        tensor = self._graph.tensors[place]
         tensor.type = getattr(schema.TensorType, value.dtype.name.upper())
         tensor.shape, tensor.buffer = list(value.shape), self._buffer(value)
         return place

@@ -48,8 +48,8 @@ def from_saved_model(saved_model: str, opset: int | None, folder: Path) -> bytes
 
 def onnx(job: Job) -> Artifact:
     function, opset = shared_function(job), job.options.get("opset")
-    # tf2onnx copies the graph before each optimizer, to go on if that raises. A pack can do
-    # without, since its models are then converted alone.
+    # tf2onnx copies the graph before each optimizer, so that it can go on if that one raises.
+    # A pack of several models saves that time: if it fails, its models are converted one by one.
     with mock.patch.dict(os.environ, {"TF2ONNX_CATCH_ERRORS": "FALSE"} if job.packed else {}):
         converted = job.shared_step(Stage.CONVERT, from_function, function, opset)
     return artifact(job, converted)
@@ -63,7 +63,7 @@ def onnx_keras(job: Job) -> Artifact:
             job, job.shared_step(Stage.CONVERT, from_keras, model, specs, job.options.get("opset"))
         )
     finally:
-        # from_keras renames repeated outputs and, when it fails, leaves them so.
+        # from_keras renames repeated outputs, and does not restore the names when it fails.
         if getattr(model, "output_names", None) != names:
             model.output_names = names
 

@@ -28,7 +28,8 @@ from kconform.worker.job import Artifact, Job
 def export(way: str, job: Job) -> Artifact:
     require_distinct(job.wanted)
     opset = job.options.get("opset")
-    # A quantized file is made again, with layers in floats, and is compared with the float one.
+    # If fitness is measured, the conversion is kept. A quantized file is then compared with the
+    # float one, and may be made again with some layers in floats.
     step = job.attempt if job.subject.case.setup.fitness is None else job.shared_step
     if way == "onnx":
         content = step(Stage.CONVERT, weights.from_function, numbered.function(job), opset)
@@ -48,8 +49,9 @@ def delivered(job: Job, content: bytes) -> Artifact:
     require_distinct(job.wanted)
     path = numbered.folder_of(job) / "model.onnx"
     oldest = job.attempt(Stage.CONVERT, write, content, job.wanted, path)
-    made = (with_its_twin if QUANTIZE in job.options else artifact)(job, path.read_bytes())
-    # After the runtime, whose refusal of an op says more.
+    load = with_its_twin if QUANTIZE in job.options else artifact
+    made = load(job, path.read_bytes())
+    # The checker comes after loading, since the runtime's refusal of an op says more.
     job.attempt(Stage.LOAD, onnx.checker.check_model, str(path))
     advice = [f"onnxruntime before {oldest} cannot load it"]
     if job.options.get(QUANTIZE) not in (None, "fp16"):
@@ -58,7 +60,7 @@ def delivered(job: Job, content: bytes) -> Artifact:
 
 
 def write(content: bytes, wanted: Interface, path: Path) -> str:
-    """Write the file, and return the oldest onnxruntime that it needs."""
+    """Write the file, and return the oldest release of onnxruntime that can load it."""
     inputs, outputs = numbered.names_of(wanted)
     proto = onnx.load_model_from_string(content)
     for ports, names in ((proto.graph.input, inputs), (proto.graph.output, outputs)):
@@ -93,14 +95,14 @@ def write(content: bytes, wanted: Interface, path: Path) -> str:
 
 
 def _name_dynamic_axes(graphs: Sequence[Any]) -> None:
-    """Name each after the first input or output that has it, where tf2onnx says `unk__N`."""
+    """Rename tf2onnx's `unk__N` axes, each after the first input or output that has it."""
     new: dict[str, str] = {}
     for port in (*graphs[0].input, *graphs[0].output):
         stem = re.sub(r"\W", "_", port.name)
         for number, axis in enumerate(port.type.tensor_type.shape.dim):
             if axis.dim_param:
                 name = f"{stem}_axis_{number}"
-                # Axes of one name are promised to have one size.
+                # Axes of one name must have one size, so a name that is taken is not used again.
                 new.setdefault(axis.dim_param, axis.dim_param if name in new.values() else name)
     for graph in graphs:
         for port in (*graph.input, *graph.output, *graph.value_info):

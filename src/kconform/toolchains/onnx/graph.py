@@ -19,18 +19,19 @@ _TYPES = onnx.TensorProto
 #: These hold shapes, indices and masks.
 _NOT_WEIGHTS = (_TYPES.INT64, _TYPES.INT32, _TYPES.BOOL, _TYPES.STRING)
 _ATTRIBUTES = {"perm": "perm", "kernel_shape": "kernel", "strides": "strides", "group": "groups"}
-#: Inference copies the whole model, and looks at the values of small tensors only.
+#: Larger weights are emptied before shape inference, which copies the whole model but reads the
+#: values of small tensors only.
 _MOST_KEPT_BYTES = 1024
 
 
 def onnx_proto(path: str) -> Any:
-    """Without its external data."""
+    """Load an ONNX file without its external data."""
     with reading(path):
         return onnx.load_model(path, "protobuf", load_external_data=False)
 
 
 def graphs_in(graph: Any) -> Iterator[Any]:
-    """A graph, and the bodies of its loops and branches."""
+    """Yield a graph, and then the bodies of its loops and branches at any depth."""
     yield graph
     for attribute in (each for node in graph.node for each in node.attribute):
         if attribute.HasField("g"):
@@ -63,7 +64,10 @@ def _graph(graph: Any, functions: Mapping[tuple[str, str], Any]) -> ModelGraph:
 
 
 def _scales(graph: Any) -> Iterator[tuple[str, Scales]]:
-    """Those that are in the file itself, and not computed or kept beside it."""
+    """Yield each quantized tensor's name and scales, if those are constants in the file itself.
+
+    Scales that are computed, or kept as external data, are passed over.
+    """
     stored = qdq.constants_of(graph)
     constants = {n: t for n, t in stored.items() if len(t.dims) < 2 and not t.external_data}
     # onnxruntime multiplies an integer product by the scale that is named after its weight.
@@ -141,7 +145,6 @@ def _size(dim: Any) -> int | str | None:
 
 
 def _constant(tensor: Any) -> GraphTensor:
-    weights = bool(tensor.dims) and tensor.data_type not in _NOT_WEIGHTS
-    return GraphTensor(
-        [*tensor.dims], _dtype(tensor.data_type), True, math.prod(tensor.dims) * weights
-    )
+    is_weight = bool(tensor.dims) and tensor.data_type not in _NOT_WEIGHTS
+    params = math.prod(tensor.dims) if is_weight else 0
+    return GraphTensor([*tensor.dims], _dtype(tensor.data_type), True, params)

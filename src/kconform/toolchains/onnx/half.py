@@ -1,4 +1,4 @@
-"""Turns an ONNX model into float16, but for the ops whose values would overflow it."""
+"""Turns an ONNX model into float16, except for the ops whose values would overflow it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def to_fp16(onnx_model: bytes, samples: Iterable[Feed]) -> bytes:
 
     source = onnx.load_model_from_string(onnx_model)
     large = _large_tensors(onnx_model, source.graph, samples)
-    # The body of a loop or a branch reads float16 tensors from outside, so it cannot stay behind.
+    # A loop or a branch cannot stay in float32, since its body reads float16 tensors from outside.
     plain = (node for node in source.graph.node if not bodies(node))
     kept = [node.name for node in plain if large.intersection([*node.input, *node.output])]
     own = {node.name for node in source.graph.node}
@@ -40,7 +40,10 @@ def _large_tensors(onnx_model: bytes, graph: Any, samples: Iterable[Feed]) -> se
 
 
 def _skip_round_trips(graph: Any, own: Collection[str]) -> None:
-    """The converter casts to float16 and back between two ops that both stay in float32."""
+    """Remove the casts to float16 and back that the converter puts between two float32 ops.
+
+    `own` names the nodes that the model had before, whose casts must stay.
+    """
     casts = [node for node in graph.node if node.op_type == "Cast" and node.name not in own]
     narrowed = {c.output[0]: c for c in casts if c.attribute[0].i == onnx.TensorProto.FLOAT16}
     for cast in casts:

@@ -16,9 +16,10 @@ from kconform.toolchains.onnx.order import readers_in
 from kconform.toolchains.onnx.qdq import DEQUANTIZE, QUANTIZE, constants_of, name_of
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
-#: Their other operands are settings, which may be floats.
+#: Only the first operand of these ops is data. The others are settings, which may be floats.
 _ONE_OPERAND = ("Resize", "Clip", "Pad")
-#: The ops that onnxruntime's quantizer knows. Another may lie between two of these all the same.
+#: The ops that onnxruntime's quantizer knows. Any other op computes in floats, even if it lies
+#: between the DequantizeLinear and the QuantizeLinear of its neighbours.
 _WITH_KERNELS = {*registry.QLinearOpsRegistry, *registry.QDQRegistry, "Shape", "Identity"}
 _WITH_KERNELS -= {"BatchNormalization", "InstanceNormalization", "LayerNormalization", "CumSum"}
 
@@ -37,18 +38,22 @@ def float_ops(content: bytes, layer_of: Callable[[str], str]) -> list[tuple[str,
         taken, given = floats.intersection(operands), floats.intersection(node.output)
         rounded = all(each.op_type == QUANTIZE for name in given for each in readers[name])
         known = node.op_type in _WITH_KERNELS or not (taken or given)
-        return (
-            known and (taken <= real or node.op_type == "Shape") and rounded and not given & outputs
-        )
+        reads_integers = taken <= real or node.op_type == "Shape"
+        return known and reads_integers and rounded and not given & outputs
 
     nodes = (node for node in graph.node if node.op_type not in (QUANTIZE, DEQUANTIZE, "Constant"))
     return [(layer_of(name_of(node)), node.op_type) for node in nodes if not is_in_integers(node)]
 
 
 def with_integer_ports(content: bytes, state: Mapping[str, str]) -> bytes:
-    """`state` has the output for each input of explicit state. It gets that input's scale."""
+    """Return the model with integer inputs and outputs.
+
+    `state` maps each input of explicit state to the output that is fed back into it. That output
+    gets the input's scale.
+    """
     proto = onnx.load_model_from_string(content)
-    graph, parameters = proto.graph, {}
+    graph = proto.graph
+    parameters = {}
     constants, readers = constants_of(graph), readers_in(graph.node)
     for port in graph.input:
         if nodes := [node for node in readers[port.name] if node.op_type == QUANTIZE]:

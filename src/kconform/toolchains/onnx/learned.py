@@ -1,7 +1,7 @@
 """Keeps the ranges that a model learned with fake quantization, through onnxruntime's quantizer.
 
-Left to itself, that calibrates the tensors on both sides of each QuantizeLinear again, and rounds
-the rounded weights to scales of its own.
+Left to itself, the quantizer calibrates the tensors on both sides of each QuantizeLinear again, and
+rounds the already rounded weights to scales of its own.
 """
 
 from __future__ import annotations
@@ -26,10 +26,13 @@ _OFF_GRID = 1e-3
 def as_clips(content: bytes, inputs_clip: bool) -> tuple[bytes, Overrides]:
     """Return the model with a Clip for each fake quantization, and the range of each result.
 
-    With `inputs_clip` the inputs will be integers, and need no op for that.
+    `inputs_clip` says that the model's inputs will be integers. Their dtype then limits them, so
+    they get no Clip.
     """
-    graph = (proto := onnx.load_model_from_string(content)).graph
-    constants, ranges = qdq.constants_of(graph), Overrides()
+    proto = onnx.load_model_from_string(content)
+    graph = proto.graph
+    constants = qdq.constants_of(graph)
+    ranges: Overrides = {}
     firsts = {node.output[0]: node for node in graph.node if node.op_type == qdq.QUANTIZE}
     inputs = {port.name for port in graph.input} if inputs_clip else set()
     for node in graph.node:
@@ -64,11 +67,12 @@ def as_clips(content: bytes, inputs_clip: bool) -> tuple[bytes, Overrides]:
 
 
 def weight_scales(graph: Any) -> Overrides:
-    """Return the scale of each kernel that is on a grid of 8 bits, for all of it or by channel.
+    """Return the scale of each kernel that already lies on an 8-bit grid, whole or by channel.
 
-    Its levels are unsigned, since 8-bit signed ones saturate on x86 processors without VNNI.
+    Its levels are made unsigned, since signed ones saturate on x86 processors without VNNI.
     """
-    constants, found = qdq.constants_of(graph), Overrides()
+    constants = qdq.constants_of(graph)
+    found: Overrides = {}
     for node in graph.node:
         if node.op_type in ("Conv", "Gemm", "MatMul") and node.input[1] in constants:
             kernel = qdq.array_of(constants[node.input[1]])
@@ -84,17 +88,20 @@ def weight_scales(graph: Any) -> Overrides:
 
 
 def _step_of(values: Array) -> float:
-    """Return the largest step of which the values are multiples, up to 127. 0 if there is none."""
+    """Return the largest step of which each value is a multiple of at most 127, or 0 if none is."""
     largest = float(np.abs(values).max(initial=0))
     if not largest:
         return 1.0
     for step in largest / np.arange(1, 128):
-        # A few values rule out most steps.
-        if all(
-            np.abs(v / step - np.round(v / step)).max() < _OFF_GRID for v in (values[:16], values)
-        ):
+        # The first few values rule out most steps quickly.
+        if _is_on_grid(values[:16], step) and _is_on_grid(values, step):
             return float(step)
     return 0.0
+
+
+def _is_on_grid(values: Array, step: Any) -> bool:
+    levels = values / step
+    return bool(np.abs(levels - np.round(levels)).max() < _OFF_GRID)
 
 
 def _unsigned(step: float) -> dict[str, Any]:

@@ -13,7 +13,10 @@ from kconform.toolchains.onnx.graph import graphs_in
 
 
 def sort_nodes(graph: Any) -> None:
-    """The float16 converter puts its casts last, and the quantizer overlooks what loops read."""
+    """Sort a graph's nodes in place, so that each comes after those whose results it reads.
+
+    The float16 converter puts its casts last, and the quantizer overlooks what loop bodies read.
+    """
     makers = {name: place for place, node in enumerate(graph.node) for name in node.output if name}
     needs = {
         place: [makers[name] for name in reads(node) if name in makers]
@@ -39,5 +42,6 @@ def bodies(node: Any) -> list[Any]:
 
 
 def reads(node: Any) -> list[str]:
+    """Return the names of a node's operands, and of those of the nodes in its bodies."""
     inner = (name for body in bodies(node) for each in body.node for name in each.input)
     return [*node.input, *inner]

@@ -1,6 +1,6 @@
 """Quantizes recurrent layers dynamically, as onnxruntime's guide advises.
 
-Static quantization passes over its LSTM op, and over all that is inside a loop.
+Static quantization skips the LSTM op, and everything inside a loop.
 """
 
 from __future__ import annotations
@@ -18,14 +18,18 @@ _INPUTS_BEFORE, _OUTPUTS_BEFORE = 2, 1
 
 
 def in_integers(content: bytes, left: list[str], folder: Path) -> bytes:
-    """`left` names the nodes to leave in floats."""
-    main, *bodies = graphs_in((proto := onnx.load_model_from_string(content)).graph)
+    """Return the model with its LSTM ops and the matrix products in its loops quantized.
+
+    `left` names the nodes to leave in floats.
+    """
+    proto = onnx.load_model_from_string(content)
+    main, *bodies = graphs_in(proto.graph)
     nodes = [node for node in main.node if node.op_type == "LSTM"]
     nodes += (n for body in bodies for n in body.node if n.op_type in ("LSTM", "MatMul", "Gemm"))
     nodes = [node for node in nodes if node.name not in left]
     if not nodes:
         return content
-    # The quantizer makes a MatMul of each Gemm, under such a name.
+    # The quantizer first turns each Gemm into a MatMul, and adds this suffix to its name.
     names = [f"{node.name}_MatMul" if node.op_type == "Gemm" else node.name for node in nodes]
     for loop in (node for node in main.node if node.op_type == "Loop"):
         _read_weights_from_outside(main, loop)
@@ -44,8 +48,12 @@ def in_integers(content: bytes, left: list[str], folder: Path) -> bytes:
 
 
 def _read_weights_from_outside(graph: Any, loop: Any) -> None:
-    """tf2onnx has a loop carry its weights, and the quantizer does not take those for constants."""
-    body, weights = loop.attribute[0].g, {tensor.name for tensor in graph.initializer}
+    """Make a loop's body read its weights from the outer graph, and not from loop variables.
+
+    tf2onnx passes weights as loop variables, which the quantizer does not take for constants.
+    """
+    body = loop.attribute[0].g
+    weights = {tensor.name for tensor in graph.initializer}
     read = {name for each in graphs_in(graph) for node in each.node for name in node.input}
     read.update(port.name for port in graph.output)
     copies = {node.output[0]: node.input[0] for node in body.node if node.op_type == "Identity"}

@@ -12,7 +12,7 @@ from kconform.toolchains.onnx.graph import graphs_in
 #: From onnxruntime's table of compatibility.
 _BY_OPSET = {12: 3, 13: 6, 14: 8, 15: 9, 16: 11, 17: 12, 18: 14, 19: 15, 20: 17, 21: 18}
 _BY_IR_VERSION = {7: 3, 8: 9, 9: 15, 10: 18}
-#: Before it, ConvInteger has a kernel only for unsigned weights.
+#: Before this release, ConvInteger has a kernel only for unsigned weights.
 _SIGNED_CONVOLUTION = 24
 
 

@@ -1,4 +1,4 @@
-"""An ONNX file on onnxruntime, with all that the `onnx` package tells about it."""
+"""Loads an ONNX model on onnxruntime, and adds what the `onnx` package can tell about it."""
 
 from __future__ import annotations
 
@@ -30,7 +30,8 @@ from kconform.worker.against import adapted
 from kconform.worker.job import Artifact, ExactKernels, HalfConstants, Job, NotApplicable
 from kconform.worker.steps import Breakdown, gives
 
-#: Without VNNI, an x86 processor adds two products of u8 and s8 in 16 bits. This has it use u8.
+#: Without VNNI, an x86 processor adds two products of u8 and s8 in 16 bits, which can saturate.
+#: This session option makes onnxruntime use u8 weights instead.
 _UNSIGNED_WEIGHTS = "session.x64quantprecision"
 _SATURATES = (
     f"the file is faithful only with the session option {_UNSIGNED_WEIGHTS}=1: this processor "
@@ -54,7 +55,7 @@ def loops(onnx_model: bytes) -> int:
 
 
 def artifact(job: Job, onnx_model: bytes | str) -> Artifact:
-    """From a serialized model, or from a path, beside which its external data lies."""
+    """Load a serialized model, or the file at a path, with any external data beside it."""
     if isinstance(onnx_model, str):
         proto = onnx.load_model(onnx_model, "protobuf", load_external_data=False)
     else:
@@ -100,7 +101,8 @@ def _saved(onnx_model: bytes | str, proto: Any, folder: Path) -> Path:
 def write_examples(folder: Path, examples: Sequence[Example]) -> None:
     """Write the calls beside the file, as `onnx_test_runner` and `onnx.backend.test` read them."""
     for number, example in enumerate(examples):
-        (data := folder / f"test_data_set_{number}").mkdir()
+        data = folder / f"test_data_set_{number}"
+        data.mkdir()
         for side, arrays in zip(("input", "output"), example, strict=True):
             for place, (name, array) in enumerate(arrays.items()):
                 onnx.save_tensor(numpy_helper.from_array(array, name), data / f"{side}_{place}.pb")
@@ -124,7 +126,7 @@ def _tensors(
 ) -> dict[str, Array]:
     exposed, made = with_every_tensor(onnx_model)
     values = call(load_unoptimized(exposed), feed_of(inputs, arrays))
-    # An output has lost its scope, but its node has not.
+    # The node's name is included, since an output's own name has lost its layer's scope.
     pairs = zip(made.items(), values, strict=True)
     return {f"{node};{name}": v for (name, node), v in pairs if isinstance(v, np.ndarray)}
 
@@ -138,6 +140,8 @@ def from_file(path: str, job: Job) -> Artifact:
 
 
 def _exact_kernels(job: Job, path: str, inputs: Sequence[Port]) -> ExactKernels:
+    """Return a way to run the file with unsigned weights, whose sums do not saturate."""
+
     @cache
     def session() -> Any:
         options = ort.SessionOptions()
@@ -175,7 +179,10 @@ def _load_twin(onnx_model: bytes) -> Any:
 def _in_half(
     job: Job, session: Callable[[], Any], inputs: Sequence[Port], arrays: Sequence[Array]
 ) -> Answer:
-    """The copy that rounds is kconform's own work, so a failure to load it is no finding."""
+    """Run the copy of the model that rounds each float16 result.
+
+    That copy is kconform's own work, so a failure to load it is no finding.
+    """
     try:
         job.attempt(Stage.LOAD, session)
     except Breakdown as error:

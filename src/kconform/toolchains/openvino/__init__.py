@@ -21,6 +21,7 @@ from kconform.core.toolchain import (
 
 
 def _find(path: Path, start: bytes) -> Path | None:
+    """Return the `.xml` of an OpenVINO model, given that file or the `.bin` beside it."""
     if path.suffix.lower() == ".bin" and path.with_suffix(".xml").is_file():
         path = path.with_suffix(".xml")
         start = first_bytes(path)
@@ -29,7 +30,10 @@ def _find(path: Path, start: bytes) -> Path | None:
 
 
 def _owns(xml: Path, weights: Path) -> bool:
-    """A model's constants lie end to end in its .bin, so the last one ends where that file does."""
+    """Return whether a `.bin` file holds the weights of this `.xml`.
+
+    A model's constants lie end to end in its `.bin`, so the last one ends where that file does.
+    """
     try:
         net = ElementTree.parse(xml).getroot()
         constants = net.iterfind(".//layer[@type='Const']/data")

@@ -18,7 +18,7 @@ from kconform.worker.export import numbered
 from kconform.worker.export.names import require_distinct
 from kconform.worker.job import Artifact, Job
 
-#: A file has no place for this hint that the CPU plugin reads.
+#: The user must give this hint, since the CPU plugin does not read it from a file.
 _NEEDS_THE_HINT = (
     'compile it with {"INFERENCE_PRECISION_HINT": "f32"}, as it was judged; without that, '
     "OpenVINO computes in bf16 or f16 where the hardware has them"

@@ -60,6 +60,7 @@ def loops(ov_model: Any) -> int:
 
 
 def _evaluate(compiled: Any, feed: Mapping[Any, Array]) -> list[Array]:
+    """Run a model on OpenVINO's reference kernels, without compiling it."""
     results = [ov.Tensor(port.element_type, [0]) for port in compiled.outputs]
     try:
         done = compiled.evaluate(results, [ov.Tensor(value) for value in feed.values()])
@@ -90,7 +91,8 @@ def artifact(job: DeviceJob, ov_model: Any) -> Artifact:
         return Placement(ran, None if ran else f"OpenVINO ran it on {', '.join(used)}")
 
     def save(folder: Path) -> Path:
-        ov.save_model(ov_model, path := folder / "model.xml", compress_to_fp16=False)
+        path = folder / "model.xml"
+        ov.save_model(ov_model, path, compress_to_fp16=False)
         return path
 
     return Artifact(
@@ -151,14 +153,14 @@ def _halves(ov_model: Any) -> HalfConstants | None:
 
 def _input(port: Any) -> Port:
     shape = port.get_partial_shape()
-    sizes = (
-        [d.get_length() if d.is_static else None for d in shape] if shape.rank.is_static else None
-    )
+    sizes = None
+    if shape.rank.is_static:
+        sizes = [axis.get_length() if axis.is_static else None for axis in shape]
     return Port(_names(port), shape=sizes, dtype=np.dtype(port.element_type.to_dtype()).name)
 
 
 def _names(port: Any) -> tuple[str, ...]:
-    """A port has a set of names. Messages show the first, so the signature's goes there."""
+    """Return a port's names. A numbered one such as `output_0` is first, since messages show it."""
     found = sorted(port.get_names(), key=lambda name: (number(Port((name,))) is None, name))
     return tuple(found) or ("",)
 

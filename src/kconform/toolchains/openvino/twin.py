@@ -25,10 +25,10 @@ def is_quantized(model: Any) -> bool:
 def _graphs(model: Any) -> Iterator[Any]:
     yield model
     for node in model.get_ops():
-        for getter in ("get_function", "get_then_body", "get_else_body"):
-            if hasattr(node, getter) and (node.get_type_name() == "If") != (
-                getter == "get_function"
-            ):
+        is_branch = node.get_type_name() == "If"
+        getters = ["get_then_body", "get_else_body"] if is_branch else ["get_function"]
+        for getter in getters:
+            if hasattr(node, getter):
                 yield from _graphs(getattr(node, getter)())
 
 
@@ -37,7 +37,10 @@ def _users(node: Any) -> list[Any]:
 
 
 def _is_compressed(node: Any) -> bool:
-    """Whether it converts a constant's levels, which are then perhaps shifted, and scaled."""
+    """Return whether a node begins the decompression of a weight.
+
+    That is a Convert of a narrow constant, followed by a Multiply or by a Subtract and a Multiply.
+    """
     if node.get_type_name() != "Convert":
         return False
     source = node.input_value(0).get_node()
@@ -50,10 +53,11 @@ def _is_compressed(node: Any) -> bool:
 
 
 def _value(port: Any) -> Array | None:
-    """What a tensor holds, if it follows from constants."""
+    """Return a tensor's values as float32 if they follow from constants, and otherwise None."""
     waiting = [port.get_node()]
     while waiting:
-        if (node := waiting.pop()).get_type_name() in ("Parameter", "ReadValue", "ShapeOf"):
+        node = waiting.pop()
+        if node.get_type_name() in ("Parameter", "ReadValue", "ShapeOf"):
             return None
         waiting += [each.get_node() for each in node.input_values()]
     result = ov.Tensor(ov.Type.f32, [0])
@@ -62,7 +66,10 @@ def _value(port: Any) -> Array | None:
 
 
 class Rewriter:
-    """The new constants share their memory with arrays, so that each load only fills those."""
+    """Builds the twin of an OpenVINO model.
+
+    The constants that it adds share their memory with arrays, so each load only has to fill those.
+    """
 
     def __init__(self, model: Any) -> None:
         self._model = model.clone()
@@ -74,7 +81,7 @@ class Rewriter:
         self._taps: dict[int, Any] = {}
 
     def twin(self, start: Callable[[Any], Run]) -> Twin:
-        """`start` compiles a model."""
+        """Rewrite the model, and return its twin. `start` compiles a model and gives its run."""
         model = self._model
         for graph in list(_graphs(model)):
             for node in graph.get_ordered_ops():
@@ -103,7 +110,10 @@ class Rewriter:
         return Twin(self._weights, self._activations, load)
 
     def _compressed(self, node: Any) -> None:
-        """The weight stays in levels, less their mean, which stands for its zero point."""
+        """Replace the levels of a compressed weight by a float constant with a step of 1.
+
+        The twin sees the levels less their mean, which stands in for the zero point.
+        """
         if (dtype := node.get_input_element_type(0).to_string()) in _UNEVEN:
             raise NotJudged(
                 f"no allowance: a weight is stored as {dtype}, which is no integer type"
@@ -115,9 +125,11 @@ class Rewriter:
         self._replace(node, ops.add(self._weight(weight), middle))
 
     def _fake_quantize(self, node: Any, in_main: bool) -> None:
-        x, ends = node.input_value(0), [_value(port) for port in node.input_values()[1:]]
+        x = node.input_value(0)
+        ends = [_value(port) for port in node.input_values()[1:]]
         low, high, first, last = (end for end in ends if end is not None)
-        steps, name = node.get_attributes()["levels"] - 1, x.get_node().get_friendly_name()
+        steps = node.get_attributes()["levels"] - 1
+        name = x.get_node().get_friendly_name()
         if (values := _value(node.output(0))) is not None:
             self._replace(node, self._weight(Weight(name, values, np.abs(last - first) / steps)))
             return

@@ -10,9 +10,11 @@ from kconform.core.toolchain import NEEDS_GPU, Device, FileFormat, Package, Tool
 
 
 def _find(path: Path, start: bytes) -> Path | None:
+    """Return the folder of a SavedModel, given that folder or its `saved_model.pb`."""
     folder = path.parent if path.name == "saved_model.pb" else path
     if not (folder / "saved_model.pb").is_file():
         return None
+    # This raises if the file is empty or a Git LFS pointer.
     first_bytes(folder / "saved_model.pb")
     return folder
 

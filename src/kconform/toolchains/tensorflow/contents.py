@@ -23,7 +23,7 @@ _CHECKPOINTING = ("SaveV2", "RestoreV2", "MergeV2Checkpoints")
 
 
 def read(path: str) -> dict[str, Any]:
-    """The first op that would reach outside the process, and the configs of any Keras 2 layers."""
+    """Return the first op that would reach outside the process, and any Keras 2 layers' configs."""
     with reading(path):
         saved = saved_model_pb2.SavedModel.FromString(Path(path, "saved_model.pb").read_bytes())
     ops = (op for graph in saved.meta_graphs for op in _reaching(graph))
@@ -33,6 +33,7 @@ def read(path: str) -> dict[str, Any]:
 
 
 def _reaching(graph: Any) -> Iterator[str]:
+    """Yield the type of each op that reads or writes files, or calls Python."""
     functions = graph.graph_def.library.function
     # TensorFlow 1 keeps its saver in the main graph.
     bodies = {"": graph.graph_def.node} | {each.signature.name: each.node_def for each in functions}

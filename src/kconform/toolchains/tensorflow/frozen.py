@@ -1,4 +1,7 @@
-"""The `frozen` route: how graph-lifting frameworks take a model's outputs and losses."""
+"""The `frozen` route: the model is frozen into a GraphDef, which is imported again and called.
+
+This is how frameworks that lift a model's graph into their own get its outputs and losses.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +34,7 @@ def freeze(traced: Any) -> Frozen:
 
 @gives("graph")
 def freeze_session(traced: Any, specs: Any) -> Frozen:
-    """With eager execution off, the variables' values are in Keras' session."""
+    """Freeze a trace with eager execution off, when the variables' values are in Keras' session."""
     v1 = tf.compat.v1
     # The scope keeps these apart from the model's own placeholders.
     with tf.name_scope("feed"):
@@ -87,9 +90,9 @@ def frozen(job: Job) -> Artifact:
     lifted = job.step(Stage.LOAD, lift, graph)
     job.record(names, graph, optional=True)
     _, inputs, ends = graph
-    outputs = [
-        _names(name) for name in ends[: len(interface.flatten(traced.structured_outputs[0]))]
-    ]
+    # The model's own outputs come first, and its losses after them.
+    count = len(interface.flatten(traced.structured_outputs[0]))
+    outputs = [_names(name) for name in ends[:count]]
 
     def run(arrays: Sequence[Array]) -> Answer:
         values = job.step(Stage.RUN, call, lifted, dict(zip(inputs, arrays, strict=True)))
@@ -101,5 +104,5 @@ def frozen(job: Job) -> Artifact:
 
 
 def _names(tensor: str) -> tuple[str, ...]:
-    """`y:0` is how a graph refers to the tensor of a node that is called `y`."""
+    """Return a tensor's names. `y:0` is how a graph refers to the result of the node `y`."""
     return tensor, tensor.removesuffix(":0")

@@ -1,4 +1,4 @@
-"""The graph of a SavedModel's signatures, with their calls laid flat."""
+"""Reads the graphs of a SavedModel's signatures, with calls inlined, for `kconform inspect`."""
 
 from __future__ import annotations
 
@@ -18,8 +18,13 @@ from kconform.worker.messages import reading
 #: These only hand on their operand.
 _COPIES = ("Identity", "ReadVariableOp")
 _WINDOWED = (
-    *("Conv2D", "Conv3D", "DepthwiseConv2dNative"),
-    *("MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D"),
+    "Conv2D",
+    "Conv3D",
+    "DepthwiseConv2dNative",
+    "MaxPool",
+    "AvgPool",
+    "MaxPool3D",
+    "AvgPool3D",
 )
 
 
@@ -45,7 +50,8 @@ def _is_alike(one: ModelGraph, other: ModelGraph) -> bool:
 
 
 def _signature(function: Any) -> ModelGraph:
-    graph, traced = ModelGraph([], [], [], {}), function.graph
+    graph = ModelGraph([], [], [], {})
+    traced = function.graph
     count = len(traced.inputs) - len(function.captured_inputs)
     _restore_shapes(function, traced.inputs[:count])
     for tensor in traced.inputs[:count]:
@@ -63,7 +69,10 @@ def _signature(function: Any) -> ModelGraph:
 
 
 def _restore_shapes(function: Any, inputs: Sequence[Any]) -> None:
-    """TensorFlow's loader forgets the sizes that follow from a variable. A new trace has them."""
+    """Set the static shapes of a loaded function's tensors, by tracing it again.
+
+    TensorFlow's loader forgets the sizes that follow from a variable.
+    """
 
     def measured(node: OldOp, *operands: Any) -> Any:
         if node.is_input or node.op.type == "Identity":
@@ -83,7 +92,7 @@ def _restore_shapes(function: Any, inputs: Sequence[Any]) -> None:
 def _add(
     graph: ModelGraph, traced: Any, arguments: Sequence[str], constants: Mapping[str, GraphTensor]
 ) -> list[str]:
-    """Appends a function's ops to the graph, and gives the names of its results."""
+    """Append a function's ops to the graph, and return the names of its results."""
     names = {tensor.name: name for tensor, name in zip(traced.inputs, arguments, strict=True)}
     for op in needed(traced, traced.outputs):
         if op.outputs and op.outputs[0].name in names:
@@ -118,9 +127,11 @@ def _operation(
         # A weight counts for the op that uses it, inside the body.
         operation.inputs = [name for name in operands if name not in constants]
         labels = ("cond", "body") if op.type in LOOPS else ("then_branch", "else_branch")
+        # A branch does not get the first operand, which chooses it.
+        passed = operands if op.type in LOOPS else operands[1:]
         for number, traced in enumerate(inner):
             label = labels[number] if op.type in LOOPS | IFS else f"branch_{number}"
-            operation.bodies[label] = _body(traced, operands[op.type not in LOOPS :], constants)
+            operation.bodies[label] = _body(traced, passed, constants)
     return operation
 
 
@@ -137,7 +148,10 @@ def _body(traced: Any, operands: Sequence[str], constants: Mapping[str, GraphTen
 
 
 def _name_outputs(graph: ModelGraph, ends: Mapping[str, str]) -> None:
-    """A tensor that has a name already, as an input or as another output, gets a copy."""
+    """Rename each output tensor after its key in the signature.
+
+    A constant gets an Identity op instead, and so does an input or a tensor that is output twice.
+    """
     renamed = {name: name for name in graph.inputs}
     for key, tensor in ends.items():
         name = f"{key}:0" if key in graph.inputs else key

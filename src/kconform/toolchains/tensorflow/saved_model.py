@@ -83,7 +83,11 @@ def loops(signature: Any) -> int:
 
 
 def shared_export(job: Job) -> str:
-    """Without a signature, `export` makes every batch dynamic and names no subclass's inputs."""
+    """Export the model as a SavedModel, once for all routes, and return its path.
+
+    A signature is passed unless the plain export gives the right one. That export makes every batch
+    axis dynamic, and does not name the inputs of a subclassed model.
+    """
     subject = job.subject
     dynamic = all(slot.shape and slot.shape[0] is None for slot in subject.inputs)
     plain, with_signature = export, export_with_signature
@@ -99,7 +103,11 @@ def shared_export(job: Job) -> str:
 
 
 def _input_name(key: str, name: str) -> str:
-    """A key respells a name that Python would not take. A spec's name may have lost its case."""
+    """Return an input's name, given its key in the signature and the name in its spec.
+
+    The key is preferred, since the spec's name may have lost its case. But a name that is no valid
+    Python argument is respelled in the key, so then the spec's name is used.
+    """
     return key if name.isidentifier() and not keyword.iskeyword(name) else name
 
 

@@ -109,7 +109,7 @@ def _round(job: Job, functional: bool) -> Trained:
 
 
 def _order_of_creation(model: Any) -> list[int]:
-    """Each trainable weight's index in TFF's functional model, which lists them as created."""
+    """Return each trainable weight's index in the order of creation, which TFF goes by."""
     made = []
 
     def note(create: Any, **arguments: Any) -> Any:
@@ -118,11 +118,15 @@ def _order_of_creation(model: Any) -> list[int]:
 
     with tf.variable_creator_scope(note):
         weights = [id(each) for each in tf.keras.models.clone_model(model).trainable_weights]
-    return list(map([id(each) for each in made if id(each) in weights].index, weights))
+    as_created = [id(each) for each in made if id(each) in weights]
+    return [as_created.index(weight) for weight in weights]
 
 
 def _share_the_executors_fate() -> None:
-    """Die with TFF's executor process. Otherwise TFF would wait for it or restart it for ever."""
+    """Kill this process with the same signal when TFF's executor process is killed.
+
+    Otherwise TFF would wait for the executor, or restart it, for ever.
+    """
     while True:
         try:
             ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)

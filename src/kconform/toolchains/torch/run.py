@@ -32,7 +32,7 @@ def flattened(tree: Any) -> list[Array]:
 
 
 def artifact(job: Job, path: str) -> Artifact:
-    """A program takes and gives Python's own containers, so only a dict's keys are names."""
+    """Load an exported program. It uses Python's containers, so its only names are dict keys."""
     subject, program = job.subject, job.step(Stage.LOAD, load, path)
 
     def run(arrays: Sequence[Array]) -> Answer:

@@ -1,4 +1,4 @@
-"""Compressed constants, and quantized activations."""
+"""The MIL ops for compressed constants and quantized activations."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from kconform.toolchains.coreml.mil.semantics import documented, op, valid
 
 
 def blocks(values: Any, shape: tuple[int, ...]) -> Any:
-    """One value for each block of a tensor, repeated for each of that block's elements."""
+    """Expand one value for each block of a tensor to one value for each of its elements."""
     return values[np.ix_(*(np.arange(n) * values.shape[i] // n for i, n in enumerate(shape)))]
 
 
@@ -25,9 +25,8 @@ def constexpr_affine_dequantize(quantized_data: Any, zero_point: Any, scale: Any
 @op
 def constexpr_blockwise_shift_scale(data: Any, scale: Any, offset: Any = None) -> Any:
     valid(scale.ndim == data.ndim, f"scales of the shape {scale.shape} for {data.shape}")
-    return blocks(scale, data.shape) * (
-        data - (0 if offset is None else blocks(offset, data.shape))
-    )
+    shift = 0 if offset is None else blocks(offset, data.shape)
+    return blocks(scale, data.shape) * (data - shift)
 
 
 @op
@@ -37,11 +36,12 @@ def constexpr_cast(source_val: Any, output_dtype: str) -> Any:
 
 @op
 def constexpr_lut_to_dense(indices: Any, lut: Any, shape: Any = None, vector_axis: Any = 0) -> Any:
-    """Only the form of iOS 16 has a shape, and packed indices."""
+    """Look up each index in a table. Only the iOS 16 form has a `shape`, and packed indices."""
     if shape is not None:
         return lut[_bit_fields(indices, int(math.log2(len(lut))), shape)]
     tables = blocks(np.arange(math.prod(lut.shape[:-2])).reshape(lut.shape[:-2]), indices.shape)
-    axis, sizes = int(vector_axis) % indices.ndim, list(indices.shape)
+    axis = int(vector_axis) % indices.ndim
+    sizes = list(indices.shape)
     sizes[axis] *= lut.shape[-1]
     vectors = lut.reshape(-1, *lut.shape[-2:])[tables, indices]
     return np.moveaxis(vectors, -1, axis + 1).reshape(sizes)

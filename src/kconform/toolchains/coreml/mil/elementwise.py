@@ -18,6 +18,7 @@ def _sigmoid(x: Any) -> Any:
 
 
 def broadcast(*arrays: Any) -> None:
+    """Raise InvalidProgram unless the arrays broadcast together."""
     shapes = [array.shape for array in arrays]
     columns = ({shape[-n] for shape in shapes if len(shape) >= n} for n in range(1, 9))
     valid(all(len(sizes - {1}) <= 1 for sizes in columns), f"cannot broadcast {shapes}")
@@ -108,7 +109,10 @@ OPS.update({name: _binary(function) for name, function in _BINARY.items()})
 
 @op
 def cast(x: Any, dtype: str) -> Any:
-    """Fractions are cut off, as coremltools' value inference does. The evaluator does the rest."""
+    """Cut off fractions for an integer dtype, as coremltools' value inference does.
+
+    The evaluator then converts the result to its declared dtype, as it does for every op.
+    """
     if dtype == "bool":
         return x != 0
     return np.trunc(x) if "int" in dtype and x.dtype.kind == "f" else x

@@ -24,13 +24,19 @@ from kconform.toolchains.coreml.mil import (
 from kconform.toolchains.coreml.mil.program import NUMPY, Block, MilOp, Variable
 from kconform.toolchains.coreml.mil.semantics import OPS, InvalidProgram, Open, Undocumented
 
+#: Importing these modules enters their ops in `OPS`.
 FAMILIES = (compression, elementwise, lists, movement, reductions, resizing, windows)
+#: The parameters that take a list of arguments.
 _VARIADIC = frozenset({"values", "elem_shape"})
 _Scope = MutableMapping[str, Any]
 
 
 def evaluate(program: Block, feed: Mapping[str, Array]) -> dict[str, Array]:
-    """Raises NotJudged where it cannot know the result, and InvalidProgram where there is none."""
+    """Run a program, and return its outputs by name.
+
+    It raises NotJudged if the result cannot be known from the documentation, and InvalidProgram if
+    no runtime could run the program.
+    """
     with np.errstate(all="ignore"):
         inputs = [np.asarray(feed[each.name]).astype(each.dtype) for each in program.inputs]
         for variable, value in zip(program.inputs, inputs, strict=True):
@@ -88,12 +94,14 @@ def _parameters(op_type: str) -> frozenset[str]:
 
 
 def _defined(value: Any) -> Any:
+    """Return the value, or raise NotJudged if the documentation leaves it open."""
     if isinstance(value, Open):
         raise NotJudged(f"undocumented: {value.why}")
     return value
 
 
 def _wide(value: Any) -> Any:
+    """Return an argument as the ops take it: floats as float64, integers as int64, text as str."""
     if not isinstance(value, np.ndarray) or value.dtype.kind == "b":
         return value
     if value.dtype.kind == "U":
@@ -102,6 +110,7 @@ def _wide(value: Any) -> Any:
 
 
 def _stored(operation: MilOp, variable: Variable, value: Any) -> Any:
+    """Return an op's result in its declared dtype. Raise NotJudged if it does not fit its type."""
     if isinstance(value, Open) or variable.dtype not in NUMPY or operation.type == "const":
         return value
     exact = np.asarray(value)

@@ -167,7 +167,7 @@ def pad(x: Any, pad: Any, mode: str = "constant", constant_val: Any = 0) -> Any:
     documented(np.min(widths) >= 0, "with a negative amount")
     if mode == "constant":
         return np.pad(x, widths, constant_values=constant_val)
-    most = [size - (mode == "reflect") for size in x.shape]
+    most = [size - 1 if mode == "reflect" else size for size in x.shape]
     within = all(max(pair) <= max(n, 0) for pair, n in zip(widths, most, strict=True))
     valid(within, f"cannot {mode} {x.shape} by {pairs}")
     return np.pad(x, widths, "reflect") if mode == "reflect" else np.pad(x, widths, "edge")

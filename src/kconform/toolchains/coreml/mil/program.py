@@ -16,6 +16,7 @@ from kconform.judge.quantized.twin import unpacked
 
 _BLOB_HEADER = struct.Struct("<IIQQ")
 _BLOB_MARK = 0xDEADBEEF
+#: The MIL dtypes that NumPy has too.
 NUMPY = frozenset(
     {"bool", "float16", "float32", "float64"}
     | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
@@ -63,7 +64,7 @@ def main_function(spec: Any) -> str:
 
 
 def read_program(spec: Any, weights: str | None, function: str | None = None) -> Block:
-    """The main function of a specification, or another. Its weight files are in that folder."""
+    """Read a function of a specification, by default the main one. `weights` is a folder."""
     main = spec.mlProgram.functions[function or main_function(spec)]
     return _block(main.block_specializations[main.opset], main.inputs, Path(weights or "."))
 
@@ -106,7 +107,8 @@ def _value(value: Any, weights: Path) -> Array | None:
     dtype, shape = _tensor_type(value.type.tensorType)
     if dtype not in NUMPY and dtype != "string" and "int" not in dtype:
         return None
-    sizes, tensor = [size or 0 for size in shape or ()], value.immediateValue.tensor
+    sizes = [size or 0 for size in shape or ()]
+    tensor = value.immediateValue.tensor
     if value.HasField("blobFileValue"):
         data = _blob(value.blobFileValue, weights)
     elif (field := tensor.WhichOneof("value")) == "bytes":
@@ -114,11 +116,9 @@ def _value(value: Any, weights: Path) -> Array | None:
     else:
         items = list(getattr(tensor, field).values) if field else []
         return np.array(items, str if dtype == "string" else dtype).reshape(sizes)
-    return (
-        np.frombuffer(data, dtype).reshape(sizes)
-        if dtype in NUMPY
-        else unpacked(data, dtype, sizes)
-    )
+    if dtype in NUMPY:
+        return np.frombuffer(data, dtype).reshape(sizes)
+    return unpacked(data, dtype, sizes)
 
 
 def _blob(blob: Any, weights: Path) -> bytes:

@@ -66,11 +66,12 @@ OPS.update(
 
 @op
 def cumsum(x: Any, axis: Any = 0, exclusive: Any = False, reverse: Any = False) -> Any:
-    rows = np.moveaxis(x, int(axis), 0)[:: -1 if reverse else 1]
+    step = -1 if reverse else 1
+    rows = np.moveaxis(x, int(axis), 0)[::step]
     sums = np.cumsum(rows, 0)
     if exclusive:
         sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
-    return np.moveaxis(sums[:: -1 if reverse else 1], 0, int(axis))
+    return np.moveaxis(sums[::step], 0, int(axis))
 
 
 @op
@@ -81,8 +82,10 @@ def softmax(x: Any, axis: Any = -1) -> Any:
 
 @op
 def matmul(x: Any, y: Any, transpose_x: Any = False, transpose_y: Any = False) -> Any:
-    x = np.swapaxes(x, -1, -2) if transpose_x and x.ndim > 1 else x
-    y = np.swapaxes(y, -1, -2) if transpose_y and y.ndim > 1 else y
+    if transpose_x and x.ndim > 1:
+        x = np.swapaxes(x, -1, -2)
+    if transpose_y and y.ndim > 1:
+        y = np.swapaxes(y, -1, -2)
     valid(x.shape[-1] == y.shape[-min(2, y.ndim)], f"cannot multiply {x.shape} by {y.shape}")
     return x @ y
 

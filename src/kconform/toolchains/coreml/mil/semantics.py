@@ -1,4 +1,9 @@
-"""The table of MIL ops, and the ways in which an op can give no value."""
+"""The table of MIL ops, and the ways in which an op can fail to give a value.
+
+`@op` enters a function in the table under its own name. Inside one, `documented(...)` states what
+must hold for the documentation to define the result, and `valid(...)` what must hold for the
+program to be valid at all.
+"""
 
 from __future__ import annotations
 
