@@ -39,6 +39,7 @@ _UNITS = {
     "all_units": ("ALL", None),
 }
 #: coremltools infers no values for these ops, so a reproduction carries the evaluator's code.
+#: Each must be a top-level function there, since it is copied by its name.
 _NOT_INFERRED = frozenset(
     {"conv", "conv_transpose", "avg_pool", "max_pool", "batch_norm", "instance_norm", "crop"}
     | {"resize_bilinear", "upsample_bilinear", "resize_nearest_neighbor", "one_hot", "gather_nd"}

@@ -73,7 +73,6 @@ _UNARY: dict[str, Callable[[Any], Any]] = {
     "relu6": lambda x: np.clip(x, 0, 6),
     "sigmoid": _sigmoid,
     "sign": np.sign,
-    "silu": lambda x: x * _sigmoid(x),
     "sin": np.sin,
     "sinh": np.sinh,
     "softplus": lambda x: np.logaddexp(0, x),
@@ -153,6 +152,11 @@ def threshold(x: Any, alpha: Any) -> Any:
 def select(cond: Any, a: Any, b: Any) -> Any:
     broadcast(cond, a, b)
     return np.where(cond, a, b)
+
+
+@op
+def silu(x: Any) -> Any:
+    return x * _sigmoid(x)
 
 
 @op
