@@ -1,12 +1,22 @@
 """index.html, in headless Chromium."""
 
 import re
-from collections import Counter
+import shutil
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from browsing import (
+    HOSTILE,
+    ROWS_THAT_DO_NOT_ADD_UP,
+    assert_adds_up,
+    assert_fits_a_phone,
+    copied,
+    counts,
+    facts,
+    texts,
+)
 from markupsafe import Markup
 from playwright.sync_api import expect
 
@@ -19,22 +29,32 @@ from kconform.core.reason import Reason, Why
 from kconform.core.result import Margin, Verdict
 from kconform.core.stack import Stack
 from kconform.processes.description import describe_run
-from kconform.report.directory import ReportDirectory
+from kconform.report.directory import ReportDirectory, redraw
 from kconform.report.page import page
 from kconform.report.reading import RunReport
-from made_reports import check, misnamed, passed, raised, read_lines, unsure, write_report, wrong
+from kconform.routes import ROUTES
+from made_reports import (
+    check,
+    edit_run,
+    misnamed,
+    passed,
+    raised,
+    together,
+    unsure,
+    write_report,
+    wrong,
+)
 
 pytestmark = pytest.mark.xdist_group("page")
 
-HOSTILE = "</script><img src=x onerror='window.ran=1'>"
 SILENT, REFUSED, RENAMED = (
     "onnx-floor-divide-truncates",
     "onnx-exact-gelu",
     "export-numbers-outputs",
 )
-PHONE = 360
+RELEASED = Path(__file__).parents[1] / "released"
+NOT_TAKEN = Verdict(reason=Reason.of(Why.UNSUPPORTED, "the device lacks an op"))
 SKIPPED_FOR_NOTHING = Verdict(reason=Reason(Why.OTHER, "no reason"))
-MARKS = {"✗≠", "✗", "≠", "▲", "⇄", "∅", "?", "✓", "○"}
 
 
 @pytest.fixture(scope="module")
@@ -85,48 +105,6 @@ def merged(tmp_path_factory):
     return folder / "all"
 
 
-def texts(tab, selector):
-    return [" ".join(each.split()) for each in tab.locator(selector).all_text_contents()]
-
-
-def counts(tab, selector="#matrix tbody span"):
-    found = Counter()
-    for mark, number in map(str.split, texts(tab, selector)):
-        found[mark] += int(number)
-    assert set(found) <= MARKS
-    return found
-
-
-def copied(tab, heading):
-    button = tab.get_by_label(f"Copy: {heading}").first
-    button.click()
-    expect(button).to_have_text("Copied")
-    return tab.evaluate("navigator.clipboard.readText()")
-
-
-def assert_adds_up(tab, folder):
-    """In every view, each line of results.jsonl is in one cell, or is said to be absent."""
-    lines = [each for each in read_lines(folder) if each.get("reason_code") != Why.DEVICE_ABSENT]
-    for rows in ("family", "op", "case"):
-        tab.select_option("[name=rows]", rows)
-        for aspect in ("values", "names", "all"):
-            tab.select_option("[name=aspect]", aspect)
-            assert counts(tab).total() == len(lines)
-            assert counts(tab, "#matrix tfoot span") in (counts(tab), Counter())
-        statuses, seen = Counter(each["status"] for each in lines), counts(tab)
-        assert seen["✓"] == statuses["pass"]
-        assert sum(seen[mark] for mark in MARKS - set("?✓○")) == statuses["fail"]
-
-
-def assert_fits_a_phone(tab):
-    tab.set_viewport_size({"width": PHONE, "height": 700})
-    tab.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
-    assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE
-    tab.locator("#legend").evaluate("(legend) => legend.scrollIntoView()")
-    expect(tab.locator("#legend")).to_be_in_viewport(ratio=0.9)
-    expect(tab.locator(".scroll:has(#matrix)")).to_be_in_viewport(ratio=0.99)
-
-
 @pytest.mark.parametrize(
     ("results", "fields", "title"),
     [
@@ -141,6 +119,7 @@ def assert_fits_a_phone(tab):
         ([passed()], {"exit_code": 1}, "✗ the run failed, though with no new finding"),
         ([passed(), misnamed("z")], {"command": "check"}, "✗ 1 of 2 checks failed"),
         ([passed(), unsure()], {"command": "check"}, "? 1 of 2 checks passed, the rest had no"),
+        ([wrong(), NOT_TAKEN], {"command": "check"}, "✗ 1 of 2 checks failed, and a device refus"),
         ([passed()], {"command": "check"}, "✓ 1 of 1 check passed"),
         ([passed()], {"command": "export", "files": [{"name": "a", "size": None}]}, "✗ 1 of 1 f"),
     ],
@@ -160,9 +139,7 @@ def test_every_view_of_a_suite_adds_up_and_absent_devices_take_one_line(browse, 
     assert texts(tab, "#absent summary") == [
         "Not on this machine: 2 of the routes and devices, with 2 skipped checks"
     ]
-    assert texts(tab, "#shown") == [
-        "10 of 12 checks in the matrix, 2 on absent routes and devices."
-    ]
+    assert texts(tab, "#shown") == ["10 of 10 checks shown. 2 more could not run here."]
     assert counts(tab) == {"✗≠": 1, "≠": 1, "∅": 1, "⇄": 1, "?": 1, "✓": 5}
     assert_adds_up(tab, suite)
     assert_fits_a_phone(tab)
@@ -172,12 +149,14 @@ def test_silently_wrong_has_a_filter_and_a_list_for_each_route(browse, suite):
     tab = browse(suite)
     tab.get_by_label("only silently wrong").check()
     assert counts(tab) == {"✗≠": 1, "≠": 1}
-    assert "8 filtered out" in texts(tab, "#shown")[0]
-    headings, lists = (texts(tab, f"#route-onnx-cpu {tag}") for tag in ("h3", "a"))
+    assert "The filters hide 8, of which 2 failed." in texts(tab, "#shown")[0]
+    headings, lists = (texts(tab, f"#route-onnx-cpu {tag}") for tag in ("h3", "li"))
+    lists = [each.split()[0] for each in lists]
     assert dict(zip(headings, lists, strict=True)) == {
-        "✗≠ new, silently wrong": "z-new",
-        "≠ silently wrong": SILENT,
-        "∅ refused": REFUSED,
+        "✗≠ 1 new, silently wrong": "z-new",
+        "≠ 1 silently wrong": SILENT,
+        "∅ 1 refused": REFUSED,
+        "? 1 inconclusive": "no",
     }
 
 
@@ -206,7 +185,7 @@ def test_the_url_holds_the_place_for_links_reload_and_back(browse, suite):
 
 def test_the_keyboard_reaches_every_cell_and_comes_back_from_it(browse, suite):
     tab = browse(suite)
-    tab.locator("#legend input:visible").last.focus()
+    tab.locator(".status .copy-link").focus()
     focused, names = tab.locator(":focus"), []
     tab.keyboard.press("Tab")
     for _ in range(tab.locator("#matrix button").count()):
@@ -235,9 +214,15 @@ def test_a_check_shows_a_known_fault_in_full(browse, command):
     code, out, _ = command("check", case, "--route=onnx", "--route=concrete", "--report-dir=r")
     tab, stored = browse(folder), folder / "findings" / SILENT
     assert (code, tab.title()) == (1, "✗ 1 of 2 checks failed · kconform")
-    facts = dict(zip(texts(tab, ".finding dt"), texts(tab, ".finding dd"), strict=True))
-    assert (facts["Expected"], facts["Actual"], facts["Script"]) == ("-4", "-3", "verified")
-    assert "floor_divide" in facts["First diverges"] and facts["Remedy"] in out
+    told = facts(tab, f"finding-{SILENT}")
+    assert (told["Expected"], told["Actual"], told["Script"]) == ("-4", "-3", "verified")
+    assert "floor_divide" in told["First diverges"]
+    assert told["Remedy"].partition("to avoid this. ")[2] in out and "sign" in told["Remedy"]
+    assert told["Command"] == out.splitlines()[-1].strip()
+    assert (stored / "issue.md").read_text().splitlines()[0] == (
+        "# tf2onnx (onnx/cpu): Keras ops.floor_divide on int32 silently gives wrong values: "
+        "-3, where Keras gives -4"
+    )
     assert copied(tab, "repro.py") == (stored / "repro.py").read_text()
     assert copied(tab, "issue.md") == (stored / "issue.md").read_text()
     assert copied(tab, "To get files") == out.splitlines()[-1].strip()
@@ -308,6 +293,84 @@ def test_stacks_side_by_side_and_filtered(browse, merged):
     tab.locator("#matrix button").click()
     assert texts(tab, "#checks .stack") == ["next"]
     assert tab.locator("img").count() == 0
+
+
+def test_a_model_merged_with_a_suite_has_a_verdict_for_each_and_adds_up(browse, tmp_path):
+    lost, fine = misnamed("z", RENAMED), passed()
+    gone = Verdict(reason=Reason.of(Why.DEVICE_ABSENT, "no card"))
+    two_faults = together(wrong(known=SILENT), lost)
+
+    reasons = [Verdict(reason=Reason(Why.OTHER, f"reason {n}")) for n in range(7)]
+    verdicts = [two_faults, lost, fine, NOT_TAKEN, *reasons]
+    runs = {
+        "suite": [check(f"case{n}", each, "litert") for n, each in enumerate(verdicts)],
+        "model": [check("mine", lost, "litert"), check("mine", gone, "onnx")],
+        "killed": [check("a", fine), check("b", lost, "litert")],
+    }
+    write_report(tmp_path / "suite", runs["suite"])
+    write_report(tmp_path / "model", runs["model"], stack="mine", command="check")
+    write_report(tmp_path / "killed", runs["killed"], {"keras": "2"}, False, stack="old")
+    folders = [str(tmp_path / name) for name in runs]
+    assert main(["report", *folders, f"--report-dir={tmp_path / 'all'}"]) == 0
+    tab = browse(tmp_path / "all")
+    assert texts(tab, "h1") == [
+        "✗ incomplete: model: 1 of 1 check failed; suite (13 checks): no new finding"
+    ]
+    assert texts(tab, "#stacks tbody tr:first-child td") == ["11", "1", "2"]
+    assert texts(tab, ".finding summary .quiet") == ["in 4 checks: latest 2 mine 1 old 1"]
+    assert texts(tab, "#route-litert-cpu .further li") == [f"⇄ names lost{RENAMED} in 1 check"]
+    assert_adds_up(tab, tmp_path / "all")
+
+
+def test_a_cause_whose_result_a_kill_cut_off_counts_as_a_new_finding(browse, tmp_path):
+    folder = write_report(tmp_path, [check("a"), check("b", wrong(), cause="z")], complete=False)
+    lines = (folder / "results.jsonl").read_text().splitlines(keepends=True)
+    (folder / "results.jsonl").write_text(lines[0])
+    edit_run(folder, lines={})
+    redraw(folder)
+    tab = browse(folder)
+    assert texts(tab, "h1") == ["✗ incomplete: 1 new finding"]
+    assert texts(tab, ".finding summary .quiet") == ["in no check that this report kept"]
+    assert_adds_up(tab, folder)
+
+
+def test_released_reports_open_whole_and_merge_with_todays(browse, suite, tmp_path):
+    released = [shutil.copytree(RELEASED / name, tmp_path / name) for name in ("check", "suite")]
+    assert main(["report", *map(str, (*released, suite)), f"--report-dir={tmp_path / 'all'}"]) == 0
+    for folder in released:
+        redraw(folder)
+        tab, [stored] = browse(folder), (folder / "findings").iterdir()
+        assert copied(tab, "repro.py") == (stored / "repro.py").read_text()
+        assert_adds_up(tab, folder)
+    told = facts(browse(released[0]), f"finding-{SILENT}")
+    assert told["Remedy"].startswith("This report does not record whether a remedy is known")
+    tab = browse(tmp_path / "all")
+    assert "sign correction" in facts(tab, f"finding-{SILENT}")["Remedy"]
+    assert_adds_up(tab, tmp_path / "all")
+
+
+def test_every_back_end_and_device_fits_on_the_first_screen_of_a_phone(browse, tmp_path):
+    places = [(route.name, device) for route in ROUTES.values() for device in route.devices]
+    verdicts = passed(), raised(known="k"), wrong(known="w")
+    results = [
+        replace(check("a", verdicts[n % 3], route), device=device)
+        for n, (route, device) in enumerate(places)
+    ]
+    folder = write_report(tmp_path, results, selection=["suites/test_operators.py"] * 20)
+    tab = browse(folder, width=375)
+    groups = tab.locator("#routes > .route > summary")
+    assert texts(groups, "strong") == ["Keras on TensorFlow", "Keras on JAX", "Keras on torch"]
+    expect(groups.last).to_be_in_viewport(ratio=1)
+    assert counts(tab, "#routes > .route > summary .mark").total() == len(places)
+    assert tab.evaluate(ROWS_THAT_DO_NOT_ADD_UP) == []
+    tab.select_option("[name=backend]", label="JAX")
+    tab.select_option("[name=device]", "webgpu")
+    assert texts(tab, "#matrix thead th")[1:] == ["jax/onnxwebgpu"]
+    tab.get_by_role("button", name="Show all").click()
+    assert_fits_a_phone(tab)
+    linked = browse(folder, "#open=route-torch/litert-micro", width=375)
+    expect(linked.locator(":focus")).to_contain_text("torch/litert/micro")
+    expect(linked.locator(":focus")).to_be_in_viewport()
 
 
 def test_fifty_thousand_results_make_a_small_page_that_draws_a_part_at_a_time(browse, tmp_path):

@@ -1,1 +1,1 @@
-"""What a run leaves behind: on the terminal and in the report folder."""
+"""Writes, reads and merges report folders, and words results for the terminal and the page."""

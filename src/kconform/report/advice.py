@@ -111,7 +111,7 @@ def _how_an_export_helps(words: Words, seen: Sightings, results: Sequence[Result
     if words.get("remedy"):
         return f"Run `kconform export`, which rewrites the model to avoid this. {words['remedy']}"
     if all(finding.kind in LABELS for finding in seen.findings):
-        return "Run `kconform export`, which keeps the model's names and their order."
+        return "Run `kconform export`, which keeps the model's names."
     if not any(BACKENDS[ROUTES[result.route].backend].traces for result in results):
         return (
             "No remedy is known for this exporter. Try `kconform export`, which converts through "

@@ -12,7 +12,8 @@ from kconform.report.fitness_text import loss_of
 
 #: The axis runs over these powers of ten of error / allowance.
 _LOW, _HIGH = -3, 6
-#: In dB: where the axis of the losses begins, and where noise is a tenth of the signal.
+#: These are in dB. The axis of the losses begins at the first. At the second, the noise is a tenth
+#: of the signal.
 _QUIET, _NOISY = 80, 20
 
 

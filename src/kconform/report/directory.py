@@ -32,15 +32,17 @@ from kconform.report.reading import (
 )
 from kconform.report.schema import ResultLine
 
-#: While a run goes on, its page is redrawn at most this often, and for this share of the time.
-_REFRESH_SECONDS, _REFRESH_SHARE = 2.0, 0.01
-#: With more results than this, another process draws it, so that this one does not grow all night.
+#: While a run goes on, its page is redrawn at most this often.
+_REFRESH_SECONDS = 2.0
+#: Redrawing takes at most this share of the run's time.
+_REFRESH_SHARE = 0.01
+#: If results.jsonl is larger, another process draws the page, so that this one's memory stays low.
 _MANY_BYTES = 2**21
 _REDRAW = "import sys; from kconform.report.directory import redraw; redraw(sys.argv[1])"
 
 
 class ReportDirectory:
-    """An earlier report in the folder stays until something is written."""
+    """The report folder of one run. An earlier report stays in it until something is written."""
 
     def __init__(self, path: Path, run: Mapping[str, Any], issues: Iterable[KnownIssue]) -> None:
         self.path = path
@@ -52,7 +54,11 @@ class ReportDirectory:
         self._next_refresh = 0.0
 
     def explain(self, explanation: Explanation) -> None:
-        """Comes before the results that name it, so that a kill leaves none without its cause."""
+        """Write a cause's folder, unless it has one that is as good.
+
+        Call this before adding the results that name the cause, so that a killed run leaves no
+        result without its cause.
+        """
         with self.writing():
             self._note([explanation.finding])
             scripted = self._written.get(explanation.id)
@@ -66,14 +72,14 @@ class ReportDirectory:
                 lines.write(json.dumps(result.to_json()) + "\n")
 
     def supersede(self, result: Result) -> None:
-        """Put a result in the place of the one that its check has."""
+        """Replace the stored result of the same check with this one."""
         new, file = result.to_json(), self.path / RESULTS
 
         def same(line: str) -> bool:
-            named = json.dumps(result.case) in line
-            return (
-                named and msgspec.convert(json.loads(line), ResultLine).result().key == result.key
-            )
+            # Looking for the name first saves parsing most lines.
+            if json.dumps(result.case) not in line:
+                return False
+            return msgspec.convert(json.loads(line), ResultLine).result().key == result.key
 
         with self.writing():
             self._note((*result.verdict.findings, *result.verdict.behind))
@@ -92,28 +98,28 @@ class ReportDirectory:
                 if (self.path / RESULTS).stat().st_size < _MANY_BYTES:
                     redraw(self.path)
                 else:
-                    # If it fails for lack of room, so will the next result.
+                    # A failure is ignored. If the disk is full, the next result will say so.
                     subprocess.run([sys.executable, "-c", _REDRAW, self.path], capture_output=True)
             took = time.monotonic() - began
-            # The first page has no results, and its time goes into imports.
+            # The first page's time goes into imports, so it says nothing about the next one's.
             pause = max(_REFRESH_SECONDS, took / _REFRESH_SHARE) if self._next_refresh else 0
             self._next_refresh = began + pause
 
     def finish(
         self, complete: bool, at_budget: bool = False, unreached: int = 0, **fields: Any
     ) -> RunReport:
-        """`fields` go into run.json too."""
+        """Write the final page and run.json, with `fields` added to it, and return the report."""
         with self.writing():
             run = {**self._described(complete, at_budget), "unreached": unreached, **fields}
             run["lines"] = line_counts(self.path, [RESULTS, REPLAY])
             report = replace(read_report(self.path), run=run)
             _write_page(self.path, report)
-            # Last, so that a report is never complete with a part missing.
+            # This comes last, so that a report never says it is complete while a part is missing.
             _write_json(self.path / "run.json", run)
         return report
 
     def _note(self, findings: Iterable[Finding]) -> None:
-        """A report says what its known issues are, since later entries may differ."""
+        """Record these findings' known issues in run.json, since their entries may change later."""
         met = (self._issues.get(finding.known or "") for finding in findings)
         if fresh := [i for i in met if i and i.id not in self._run["known_issues"]]:
             self._run["known_issues"] |= {issue.id: issue.to_json() for issue in fresh}
@@ -129,7 +135,10 @@ class ReportDirectory:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
-        """For all that writes to the folder. The first time, it clears the earlier report."""
+        """Guard a write to the folder, and turn its failure into an InputError.
+
+        The first use clears the earlier report away.
+        """
         try:
             if not self._started:
                 self.path.mkdir(parents=True, exist_ok=True)
@@ -147,15 +156,20 @@ class ReportDirectory:
             raise InputError(f"cannot write a report to {self.path}: {error.strerror}") from None
 
     def _write_run(self) -> None:
-        """As a kill would leave it."""
+        """Write run.json as that of an interrupted run, which stays true if this one is killed."""
         _write_json(self.path / "run.json", self._described(complete=False))
 
     def _described(self, complete: bool, at_budget: bool = False) -> dict[str, Any]:
-        stopped = ("budget" if at_budget else None) if complete else "interrupted"
+        stopped = None
+        if not complete:
+            stopped = "interrupted"
+        elif at_budget:
+            stopped = "budget"
         return {**self._run, "complete": complete, "stopped": stopped}
 
 
 def redraw(folder: Path | str) -> None:
+    """Write a report's page anew from its other files."""
     _write_page(Path(folder), read_report(Path(folder)))
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from kconform.core.finding import LABELS, Kind
 from kconform.core.result import Result, Status, Verdict
 
-#: Of fewer checks than this, most may be inconclusive by chance.
+#: Among fewer checks than this, most may be inconclusive by chance.
 _ENOUGH = 10
 
 
@@ -18,7 +18,7 @@ class Doubt:
     part: str
     inconclusive: int
     of: int
-    #: Whether it is about so many checks of the whole run that the run is not green.
+    #: Whether it keeps the run from being green. That takes enough checks, from the whole run.
     decisive: bool
 
     def __str__(self) -> str:
@@ -26,12 +26,13 @@ class Doubt:
 
 
 def is_inconclusive(verdict: Verdict) -> bool:
-    """Return whether the values are in doubt. A lost name does not make up for that."""
+    """Return whether the values are in doubt. A finding about names does not count as a verdict."""
     in_doubt = verdict.aspects.get(Kind.VALUES) is Status.INCONCLUSIVE
     return in_doubt and all(finding.kind in LABELS for finding in verdict.findings)
 
 
 def doubts(results: Iterable[Result]) -> list[Doubt]:
+    """Return the doubts about the whole run, or if it has none, about each route and device."""
     ran = [r for r in results if r.verdict.status is not Status.SKIPPED and not r.is_own_error]
     drawn = [result for result in ran if result.drawn]
     found = [_doubt("checks", ran, whole=True), _doubt("drawn checks", drawn, whole=True)]

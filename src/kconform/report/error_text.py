@@ -1,4 +1,4 @@
-"""A toolchain's error as one short line. results.jsonl and the worker's log have more."""
+"""Shortens a toolchain's error to one line. results.jsonl and the worker's log have more."""
 
 from __future__ import annotations
 
@@ -9,17 +9,17 @@ from kconform.toolchains import TOOLCHAINS
 
 #: Of a message that is still too long, this much of its start and of its end is kept.
 _START, _END = 130, 50
-#: A message as short as this says little without the name of the function that raised.
+#: A message up to this length says little, so the name of the function that raised is kept.
 _BARE = 40
-#: The exception, its message, that function, and the call of the check in which it raised.
+#: Splits a detail into the exception, its message, the function that raised, and the rest.
 _PARTS = re.compile(r"(\w+: )?(.*?)(?:( \[in [\w<>]+\])(.*))?", re.DOTALL)
 
-#: The inputs and outputs that cutting nodes out adds, one or several in a row.
+#: Matches the names of the inputs and outputs that kconform adds where it cuts nodes out.
 _CUT_TENSORS = re.compile(r"({0})(, {0})*".format(r"'?\bcut_?\d+_(?:in|out)\d+\b'?"))
 
 
 def brief(finding: Finding) -> str:
-    """The detail in the user's words, and of an error only its cause."""
+    """Return a finding's detail without kconform's own names, and of an error only the cause."""
     return _CUT_TENSORS.sub("<at a cut-out layer>", _cause(finding))
 
 
@@ -34,10 +34,12 @@ def _cause(finding: Finding) -> str:
     refusals = (pattern for each in TOOLCHAINS.values() for pattern in each.refusals)
     if ops := dict.fromkeys(op for pattern in refusals for op in re.findall(pattern, message)):
         message = f"no support for this use of {', '.join(ops)}"
-    for pattern in (pattern for each in TOOLCHAINS.values() for pattern in each.boilerplate):
-        message = re.sub(pattern, "", message) or message
+    for toolchain in TOOLCHAINS.values():
+        for pattern in toolchain.boilerplate:
+            message = re.sub(pattern, "", message) or message
     return finding.prefix + exception + _shortened(message) + origin + _shortened(where)
 
 
 def _shortened(text: str) -> str:
-    return text if len(text) <= _START + _END + 5 else f"{text[:_START]} ... {text[-_END:]}"
+    shortened = f"{text[:_START]} ... {text[-_END:]}"
+    return shortened if len(shortened) < len(text) else text

@@ -1,4 +1,4 @@
-"""A finding as text: the first lines of a bug report."""
+"""Words a failed check for the terminal, like the first lines of a bug report."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ def describe(
     versions: Mapping[str, str],
     own_source: Callable[[str], str],
 ) -> str:
-    """`own_source` gives the result's own model, for a cause that another check has explained."""
+    """Return the message of a failed test: its new findings, and the model and blame of each cause.
+
+    `own_source` gives the result's own model for a cause that another check has explained.
+    """
     lines = [
         f"{result.route}/{result.device}: {finding.kind} at {finding.stage}: {brief(finding)}"
         for finding in result.verdict.new
@@ -42,6 +45,7 @@ def describe(
 def conclusions(
     explanation: Explanation, report_dir: Path | None, versions: Mapping[str, str]
 ) -> list[str]:
+    """Return the lines that say where a fault lies, and which of the report's files show it."""
     lines = []
     if explanation.first_layer:
         lines.append(f"first diverging layer: {explanation.first_layer}")

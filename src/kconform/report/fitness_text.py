@@ -1,4 +1,4 @@
-"""The fitness figures in words, for the terminal and for the page."""
+"""Words a quantized model's accuracy against Keras, for the terminal and for the page."""
 
 from __future__ import annotations
 
@@ -21,16 +21,20 @@ from kconform.core.fitness import (
 from kconform.core.text import counting, milliseconds
 
 _NAMED_LAYERS = 3
+#: A smaller share of clipped results would be printed as 0.0%.
+_LEAST_CLIPPED = 5e-4
 
 
 def fitness_lines(fitness: Fitness, layers: bool = True) -> Iterator[str]:
+    """Yield the figures of each output, and with `layers` also the layers that lose most."""
     yield _heading(fitness)
-    counts = fitness.limits is not None and not (fitness.made_up or fitness.seen)
+    # Only real rows that calibration never saw say anything about other rows.
+    has_bounds = fitness.limits is not None and not (fitness.made_up or fitness.seen)
     for output in fitness.outputs:
-        # A model's only output may well be logits.
+        # Top-1 agreement is shown for a model's only output too, since that may well be logits.
         ranks = output.classes or len(fitness.outputs) == 1
         yield f"  {output.output}: {_figures(output, ranks)}"
-        if counts and fitness.rows:
+        if has_bounds and fitness.rows:
             yield f"    with {CONFIDENCE:.0%} confidence: {_bounds(output, ranks, fitness.rows)}"
     if fitness.clipped is not None:
         yield f"  activations clipped: {fitness.clipped:.2%}"
@@ -44,6 +48,7 @@ def _heading(fitness: Fitness) -> str:
     if fitness.made_up:
         return f"on {rows} of inputs that were made up; give --inputs for figures that count:"
     if fitness.seen:
+        # Half of the given rows go to calibration.
         needed = 2 * ((fitness.limits or Limits()).rows_needed or 0)
         more = f"; give {needed} rows in several batches for figures that count" if needed else ""
         return f"on the {rows} that it was calibrated on, which flatter it{more}:"
@@ -65,6 +70,7 @@ def _figures(output: OutputFitness, ranks: bool) -> str:
 
 
 def _bounds(output: OutputFitness, ranks: bool, rows: int) -> str:
+    """Return what the measured rows say, with confidence, about all rows like them."""
     parts = [f"at most {at_most(output.lost, rows):.1%} of rows are lost"]
     if ranks and output.agreement is not None:
         parts.append(f"at least {1 - at_most(1 - output.agreement, rows):.1%} agree")
@@ -75,7 +81,7 @@ def _bounds(output: OutputFitness, ranks: bool, rows: int) -> str:
 
 def loss_of(layer: LayerLoss) -> str:
     text = f"{layer.sqnr:.0f} dB"
-    return f"{text}, {layer.clipped:.1%} clipped" if layer.clipped >= 5e-4 else text
+    return f"{text}, {layer.clipped:.1%} clipped" if layer.clipped >= _LEAST_CLIPPED else text
 
 
 def quantized_lines(file: QuantizedFile, fitness: Fitness | None) -> Iterator[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kconform.core.reason import Why
 from kconform.core.result import Status
 from kconform.core.text import counting
 from kconform.report.doubts import doubts
@@ -91,10 +92,14 @@ def _of_a_model(reports: Sequence[RunReport]) -> Headline:
     files = [f for each in reports for part in parts_of(each.run) for f in part.get("files") or ()]
     if unwritten := sum(file["size"] is None for file in files):
         return Headline(f"{unwritten} of {counting(len(files), 'file')} not written", "new")
-    statuses = [result.verdict.status for report in reports for result in present(report.results)]
+    verdicts = [result.verdict for report in reports for result in present(report.results)]
+    statuses = [verdict.status for verdict in verdicts]
     checks = counting(len(statuses), "check")
     if failed := statuses.count(Status.FAIL):
-        return Headline(f"{failed:,} of {checks} failed", "new")
+        # A device's refusal is no failure, but the page counts it among the refused checks.
+        refused = sum(each.why is Why.UNSUPPORTED and not each.findings for each in verdicts)
+        more = f", and a device refused {refused:,} more" if refused else ""
+        return Headline(f"{failed:,} of {checks} failed{more}", "new")
     if not (passed := statuses.count(Status.PASS)):
         return Headline("nothing was judged", "inconclusive")
     if passed < len(statuses):

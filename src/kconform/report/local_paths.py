@@ -35,9 +35,9 @@ _PATH = re.compile(
     )
 )
 #: All that leads to an installed package, also if it is relative or has lost its start.
-_PACKAGES = re.compile(rf"(?:(?<![\w.-])(?:{_NAME})?(?:/{_NAME})*/)?\b(?:site|dist)-packages/")
+_PACKAGES = re.compile(rf"(?:(?<![\w./-])(?:{_NAME})?(?:/{_NAME})*/)?\b(?:site|dist)-packages/")
 #: These are the same on every machine, and scripts need them.
-_SHARED = re.compile(r"https?://|/(?:proc|sys|etc|usr/share)/|/dev/(?!shm/)")
+_SHARED = re.compile(r"https?://|/(?:proc|sys|etc|usr/share|usr/lib\d*)/|/dev/(?!shm/)")
 #: torch names ONNX nodes like paths, as in `/encoder/layer.0/Add_1`.
 _NODE = re.compile(r"(?:/[\w.]+)+/[A-Z][A-Za-z0-9]*(?:_\d+)?(?:_output_\d+)?\.?")
 _USUAL_ROOTS = re.compile(

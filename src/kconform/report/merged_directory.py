@@ -34,14 +34,18 @@ _ENTRIES = (RESULTS, REPLAY, REPLAYS, "findings", "index.html", "run.json")
 
 
 def write_merged(stacks: Sequence[StackReport], path: Path) -> Path | None:
-    """Write the merge. Returns where an earlier report was moved, if the merge lacks some of it."""
+    """Write the merged report into the folder.
+
+    An earlier report there is deleted if the merge has all of it. Otherwise it is moved to a
+    subfolder, which is returned.
+    """
     if (path / REPLAYS).exists() and not (path / "run.json").exists():
         raise InputError(f"{path / REPLAYS} would be overwritten; choose another --report-dir")
     try:
         with claimed(path), tempfile.TemporaryDirectory(prefix=".merging-", dir=path) as name:
             draft = Path(name)
             _write(stacks, draft)
-            # Nothing gives way to a folder that cannot be read.
+            # This raises if the draft cannot be read back, before any earlier report is touched.
             read_run(draft)
             superseded = _supersedes(stacks, draft, path)
             earlier = set_aside(path)
@@ -62,13 +66,14 @@ def _write(stacks: Sequence[StackReport], path: Path) -> None:
             file.writelines(json.dumps(_line(result) | label) + "\n" for result in stack.results)
     # With several stacks, list only failures, so that one stack's pass cannot cancel another's.
     write_failures(path, (f for s in stacks for f in (s.failing if several else s.replays)))
-    for stack in (stack for stack in stacks if several and stack.replays):
-        (path / REPLAYS).mkdir(exist_ok=True)
-        write_failures(path, stack.replays, replays_of(stack.name))
     for stack in stacks:
+        if several and stack.replays:
+            (path / REPLAYS).mkdir(exist_ok=True)
+            write_failures(path, stack.replays, replays_of(stack.name))
         for cause, source in stack.folders.items():
             folder = path / "findings" / cause
-            folder = folder / OTHER_STACKS / folder_name(stack.name) if folder.exists() else folder
+            if folder.exists():
+                folder = folder / OTHER_STACKS / folder_name(stack.name)
             shutil.copytree(source, folder, ignore=shutil.ignore_patterns(OTHER_STACKS))
     (path / "index.html").write_text(page(*stacks), "utf-8", errors="replace")
     lines = line_counts(path, [RESULTS, REPLAY, *(replays_of(stack.name) for stack in stacks)])
@@ -98,7 +103,7 @@ def _run(stacks: Sequence[StackReport]) -> Run:
 
 
 def _supersedes(stacks: Sequence[StackReport], draft: Path, path: Path) -> bool:
-    """Whether the merge has every run, line and file of the report that is in the folder."""
+    """Return whether the merge has every run, line and file of the report in the folder."""
     try:
         earlier = read_stacks(path)
     except InputError:

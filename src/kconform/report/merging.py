@@ -18,6 +18,7 @@ from kconform.report.extent import (
     known_issues_of,
     missing_shards,
     parts_of,
+    shards_of,
     shortfalls,
     versions_of,
 )
@@ -28,6 +29,7 @@ from kconform.toolchains import OPTIONS
 CONDITIONS = ("keras", *(option.name for option in OPTIONS), "export_device", "software_gpu")
 #: These choose the tests, so shards that differ in them do not add up to a run.
 _CHOICES = ("profile", "seed", "rounds")
+#: The worst status comes first.
 _SEVERITY = [Status.FAIL, Status.INCONCLUSIVE, Status.PASS, Status.SKIPPED]
 
 
@@ -39,6 +41,7 @@ class Merge:
 
 
 def merge(reports: Iterable[StackReport]) -> Merge:
+    """Join the reports that have the same stack name, and keep the others side by side."""
     groups: dict[str, list[StackReport]] = {}
     for report in reports:
         groups.setdefault(report.name, []).append(report)
@@ -51,7 +54,7 @@ def merge(reports: Iterable[StackReport]) -> Merge:
 
 
 def common(values: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Every key of the first, with None where the others differ from it."""
+    """Return the first mapping, with None for each value in which the others differ from it."""
     return {
         key: value if all(other.get(key) == value for other in values) else None
         for key, value in values[0].items()
@@ -59,6 +62,7 @@ def common(values: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def _joined(name: str, group: Sequence[StackReport], said: list[str]) -> StackReport:
+    """Return one stack's reports as one. What the user should know is added to `said`."""
     run = _run(name, group, said)
     checks: dict[CheckKey, Result] = {}
     disputed: set[CheckKey] = set()
@@ -96,13 +100,18 @@ def _outcome(result: Result) -> tuple[Status, set[tuple[str, str | None]]]:
 
 
 def _preference(result: Result) -> tuple[Any, ...]:
-    """The worse outcome first. The last item makes the choice the same in any order of inputs."""
+    """Return a key that sorts the worse of two results for one check first.
+
+    The stored line breaks a tie, so that the order of the inputs does not matter.
+    """
     severity = _SEVERITY.index(result.verdict.status)
     causes = sum(map(bool, result.causes))
     return not result.verdict.new, severity, bool(result.drawn), -causes, result.line
 
 
 def _best_source(cause: str, group: Sequence[StackReport]) -> StackReport:
+    """Return the report with the best script for a cause: a verified one, then the shortest."""
+
     def rank(each: Explanation) -> tuple[bool, bool, int, str]:
         verified = each.reproduction is Reproduction.VERIFIED
         return not verified, not each.script, len(each.source), each.seen_in
@@ -112,11 +121,12 @@ def _best_source(cause: str, group: Sequence[StackReport]) -> StackReport:
 
 
 def own_parts(run: Run) -> list[Run]:
-    """The record of each pytest run in a report, less `known_issues`, which is kept per stack."""
+    """Return the record of each run in a report, without `known_issues`, which a stack shares."""
     return [{k: v for k, v in part.items() if k != "known_issues"} for part in parts_of(run)]
 
 
 def _run(name: str, group: Sequence[StackReport], said: list[str]) -> Run:
+    """Return the run.json of one stack's joined reports."""
     parts: list[Run] = []
     for part in (part for report in group for part in own_parts(report.run)):
         if part not in parts:
@@ -133,15 +143,17 @@ def _run(name: str, group: Sequence[StackReport], said: list[str]) -> Run:
     if len(parts) == 1 and not parts[0].get("shard"):
         return run
     run |= {"parts": parts, "shard": None, "started": min(part["started"] for part in parts)}
-    stops = [word for word in ("interrupted", "budget") for p in parts if p.get("stopped") == word]
+    stops = {part.get("stopped") for part in parts}
     return run | {
         "platform": ", ".join(dict.fromkeys(str(part.get("platform")) for part in parts)),
         "complete": not cut_short(run) and not missing_shards(run),
-        "stopped": stops[0] if stops else None,
+        "stopped": next((word for word in ("interrupted", "budget") if word in stops), None),
     }
 
 
 def _check_fit(name: str, parts: Sequence[Run]) -> None:
+    """Raise an InputError if these runs cannot be joined into one stack."""
+
     def refuse_differences(values: Sequence[Run], keys: Iterable[str], advice: str) -> None:
         for key in keys:
             if len(found := list(dict.fromkeys(str(each.get(key)) for each in values))) > 1:
@@ -157,8 +169,9 @@ def _check_fit(name: str, parts: Sequence[Run]) -> None:
     shards = [part["shard"] for part in parts if part.get("shard")]
     if not shards:
         return
-    counts = [{"their number of shards": (part.get("shard") or [1, 1])[1]} for part in parts]
-    refuse_differences(counts, counts[0], "merge the shards of one run")
+    number = "their number of shards"
+    counts = [{number: shards_of(part)[1]} for part in parts]
+    refuse_differences(counts, [number], "merge the shards of one run")
     refuse_differences(parts, _CHOICES, "all shards of a run need the same")
     for index, count in shards:
         if shards.count([index, count]) > 1:

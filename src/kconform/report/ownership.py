@@ -19,7 +19,7 @@ _OURS = ("run.json", RESULTS, "findings", "index.html", REPLAY)
 
 
 def check_writable(path: Path) -> None:
-    """Fail before the work is done, and never overwrite what is not a report."""
+    """Raise an InputError if a report cannot be written here, or would overwrite other files."""
     existing = next(
         folder for folder in (path, *path.absolute().parents) if os.path.lexists(folder)
     )
@@ -37,7 +37,10 @@ def check_writable(path: Path) -> None:
 
 @contextlib.contextmanager
 def claimed(path: Path) -> Iterator[None]:
-    """Keeps other runs out of the folder. The lock ends with this process, however that ends."""
+    """Lock the folder against other runs. The lock ends with this process, however that ends.
+
+    Folders that were made for the lock are removed afterwards, if they are still empty.
+    """
     check_writable(path)
     new = [folder for folder in (path, *path.parents) if not folder.exists()]
     try:
@@ -65,6 +68,7 @@ def claimed(path: Path) -> Iterator[None]:
 
 
 def require_outside(path: Path, inputs: Iterable[Path]) -> None:
+    """Raise an InputError if an input lies among the findings that a new report would remove."""
     findings = (path / "findings").resolve()
     for each in inputs:
         if each.resolve().is_relative_to(findings):
@@ -75,15 +79,18 @@ def require_outside(path: Path, inputs: Iterable[Path]) -> None:
 
 
 def finding_files(explanation: Explanation, run: Mapping[str, Any]) -> dict[str, str]:
-    """What a finding's folder holds beside finding.json."""
+    """Return the text of each file that a finding's folder holds beside finding.json, by name."""
     files = {"worker.log": explanation.log}
     if explanation.script:
-        return files | {"repro.py": explanation.script, "issue.md": issue_text(explanation, run)}
-    return files | ({"case.py": explanation.source} if explanation.source else {})
+        files["repro.py"] = explanation.script
+        files["issue.md"] = issue_text(explanation, run)
+    elif explanation.source:
+        files["case.py"] = explanation.source
+    return files
 
 
 def remove_findings(path: Path, run: Mapping[str, Any]) -> None:
-    """Those of an earlier report. Files that somebody added stay, and edited ones are renamed."""
+    """Remove an earlier report's findings. Added files stay, and edited ones are renamed."""
     for record in sorted(path.glob("findings/**/finding.json"), reverse=True):
         try:
             written = finding_files(read_explanation(record), run)

@@ -66,7 +66,7 @@ def require_format(path: Path, data: Any) -> None:
 
 
 def read_results(path: Path, run: Run, keep_lines: bool = False) -> Iterator[tuple[Any, Result]]:
-    """Each result, with the name of its stack in a report of several."""
+    """Yield each result, after the name of its stack if the report has several."""
     stacks = [each.get("stack") for each in run.get("stacks", ())]
 
     def parse(line: bytes) -> tuple[str | None, Result]:
@@ -89,8 +89,12 @@ def line_counts(folder: Path, names: Iterable[str]) -> dict[str, int]:
 
 
 def read_lines(folder: Path, name: str, parse: Callable[[bytes], T], run: Run) -> Iterator[T]:
-    """Only a run that was killed, or is still going, may leave its last line unfinished."""
-    file, count = folder / name, 0
+    """Yield each parsed line of a .jsonl file, and raise an InputError if the file is damaged.
+
+    Only a run that was killed, or is still going, may leave its last line unfinished.
+    """
+    file = folder / name
+    count = 0
     with _damage(file), file.open("rb") as lines:
         for number, line in enumerate(lines, 1):
             if not line.removeprefix(codecs.BOM_UTF8).strip():
@@ -116,6 +120,7 @@ def read_explanation(file: Path) -> Explanation:
 
 @contextlib.contextmanager
 def _damage(file: Path) -> Iterator[None]:
+    """Turn a failure to read or parse the file into an InputError that names it."""
     try:
         yield
     except OSError as error:

@@ -45,15 +45,17 @@ class Failure:
 
     @property
     def key(self) -> tuple[CheckKey, int]:
-        """The check's key and the Keras generation, since a model has the same name in both."""
+        """The check's key and the Keras generation, since Keras 2 and 3 share models' names."""
         case = self.case
         return CheckKey(case.family, case.name, self.route, self.device, self.options), case.keras
 
     def to_json(self) -> dict[str, Any]:
-        # Without its path, since the file may change or be on another host.
+        # The case's path is left out, since the file may change or be on another host.
         line = {"format": FORMAT, **vars(self), "case": replace(self.case, path=None).to_json()}
         del line["options"]
-        return line | ({"options": dict(self.options)} if self.options else {})
+        if self.options:
+            line["options"] = dict(self.options)
+        return line
 
     @classmethod
     def from_json(cls, data: Any) -> Failure:
@@ -62,7 +64,11 @@ class Failure:
 
 
 def read_failures(folders: Iterable[Path]) -> list[Failure]:
-    return unsettled(each for f in folders for each in read_records(f, REPLAY, read_run(f)))
+    """Return the checks that still fail, according to all these reports together."""
+    records = []
+    for folder in folders:
+        records += read_records(folder, REPLAY, read_run(folder))
+    return unsettled(records)
 
 
 def write_failures(folder: Path, failures: Iterable[Failure], name: str = REPLAY) -> None:
@@ -74,6 +80,8 @@ def _line(failure: Failure) -> str:
 
 
 def read_records(folder: Path, name: str, run: Run) -> list[Failure]:
+    """Return every record of one replay file, settled or not. A missing file has none."""
+
     def parse(line: bytes) -> Failure:
         require_format(folder / name, data := json.loads(line))
         return Failure.from_json(data)
@@ -82,7 +90,7 @@ def read_records(folder: Path, name: str, run: Run) -> list[Failure]:
 
 
 def unsettled(records: Iterable[Failure]) -> list[Failure]:
-    """The checks whose latest record is still a failure, the least recently judged first."""
+    """Return the checks whose latest record is still a failure, the least recently judged first."""
     latest = {each.key: each for each in sorted(records, key=lambda each: each.judged)}
     failing = (failure for failure in latest.values() if not failure.settled)
     return sorted(failing, key=lambda failure: (failure.judged, failure.key))
@@ -105,6 +113,7 @@ class Backlog:
         """Add a failure, or mark one as resolved. A skipped or inconclusive check resolves none."""
         key = result.key, keras
         if failure is None and key not in self._records:
+            # A record without options is repeated by a run with any options.
             key = result.key._replace(options=()), keras
         judged = result.verdict.status in (Status.PASS, Status.FAIL)
         if failure is None and judged and not result.verdict.new and key in self._records:

@@ -1,4 +1,7 @@
-"""What the files of a report must hold. msgspec validates them against these types."""
+"""Defines what the files of a report must hold, and reads what earlier releases wrote.
+
+msgspec validates the files against these types.
+"""
 
 from __future__ import annotations
 
@@ -25,8 +28,12 @@ from kconform.core.stack import Origin
 from kconform.processes.description import FORMAT as FORMAT
 from kconform.remedies import REMEDIES
 
+_Positive = Annotated[int, msgspec.Meta(ge=1)]
+
 
 class WrittenFile(Struct):
+    """In an export's report: one file that it was asked to write."""
+
     name: str
     #: None if it was not written.
     size: int | None
@@ -62,9 +69,7 @@ class RunPart(Struct, kw_only=True):
     complete: bool = False
     stopped: str | None = None
     unreached: int | None = None
-    shard: tuple[Annotated[int, msgspec.Meta(ge=1)], Annotated[int, msgspec.Meta(ge=1)]] | None = (
-        None
-    )
+    shard: tuple[_Positive, _Positive] | None = None
     stack: str | None = None
     keras: int | None = None
     platform: str | None = None
@@ -76,6 +81,8 @@ class RunPart(Struct, kw_only=True):
 
 
 class IssueWords(Struct):
+    """What a report records of a known issue that it met."""
+
     summary: str
     workaround: str | None
     upstream: str | None
@@ -108,6 +115,8 @@ class RemediedPart(Struct):
 
 
 class ResultLine(Struct):
+    """One line of results.jsonl."""
+
     case: str
     family: str
     ops: tuple[str, ...]
@@ -151,18 +160,27 @@ class ResultLine(Struct):
         )
         if verdict.status is not self.status or len(self.causes) not in (0, len(findings)):
             raise ValueError("its status or causes do not agree with its findings and aspects")
-        route = qualified(self.backend, self.route)
-        names = map(sys.intern, (self.case, self.family, route, self.device))
-        case, family, route, device = names
+        # Names recur in thousands of lines, so each is kept in memory once.
         return Result(
-            *(case, family, tuple(map(sys.intern, self.ops)), route, device, verdict),
-            *(self.causes, self.suspects, self.sites, self.drawn, frozen(self.options), line),
+            case=sys.intern(self.case),
+            family=sys.intern(self.family),
+            ops=tuple(map(sys.intern, self.ops)),
+            route=sys.intern(qualified(self.backend, self.route)),
+            device=sys.intern(self.device),
+            verdict=verdict,
+            causes=self.causes,
+            suspects=self.suspects,
+            sites=self.sites,
+            drawn=self.drawn,
+            options=frozen(self.options),
+            line=line,
         )
 
 
 def explanation_from(data: Any) -> Explanation:
+    """Return the explanation that a finding.json holds."""
     explanation = msgspec.convert(data, Explanation)
-    # A merge writes to a folder of this name.
+    # A merge writes to a folder of this name, so it must not lead anywhere else.
     if Path(explanation.id).name != explanation.id or explanation.id in ("", ".."):
         raise ValueError(f"{explanation.id!r} is not a finding's id")
     route = qualified(msgspec.convert(data.get("backend", DEFAULT_BACKEND), str), explanation.route)
@@ -201,7 +219,7 @@ def _reason(text: str | None, code: str | None) -> Reason | None:
 
 
 def _without_prefix(finding: Finding) -> Finding:
-    """Format 1 stores what was done to the model as the first words of the detail."""
+    """Return the finding with `after` set. Format 1 stores that as the detail's first words."""
     for after, prefix in PREFIXES.items():
         if finding.detail.startswith(prefix):
             return replace(finding, detail=finding.detail.removeprefix(prefix), after=after)
@@ -217,6 +235,7 @@ _RELEASED_WORDING = {
 
 
 def _with_facts(stored: Finding) -> Finding:
+    """Return the finding with the fields filled in that an early report has only in its detail."""
     finding = _without_prefix(stored)
     if finding.kind is Kind.ERROR and not isinstance(finding.actual, (str, type(None))):
         raise ValueError("the `actual` of an error must be its message")

@@ -1,4 +1,4 @@
-"""A report folder, merged or not, as one report for each of its stacks."""
+"""Reads a report folder, merged or not, as one report for each of its stacks."""
 
 from __future__ import annotations
 
@@ -47,6 +47,7 @@ def stack_name(run: Run) -> str:
 
 
 def folder_name(stack: str) -> str:
+    """Return a name for the stack's files that is safe on any file system."""
     safe = re.sub(r"[^a-z0-9_-]+", "_", stack.lower())[:40]
     # Names that differ only in case or punctuation must not share a folder.
     return safe if safe == stack else f"{safe}-{hashlib.sha256(stack.encode()).hexdigest()[:6]}"
@@ -77,17 +78,16 @@ def read_stacks(path: Path, keep_lines: bool = True) -> list[StackReport]:
     if "stacks" not in run:
         files = sorted(path.glob("findings/*/finding.json"))
         return [stack(run, None, (file.parent for file in files), REPLAY)]
-    return [
-        stack(
-            own,
-            name := stack_name(own),
-            [_folder(path, cause, name) for cause in own.get("findings", ())],
-            replays_of(name),
-        )
-        for own in run["stacks"]
-    ]
+    stacks = []
+    for own in run["stacks"]:
+        name = stack_name(own)
+        folders = [_folder(path, cause, name) for cause in own.get("findings", ())]
+        stacks.append(stack(own, name, folders, replays_of(name)))
+    return stacks
 
 
 def _folder(path: Path, cause: str, stack: str) -> Path:
+    """Return the folder with this stack's files for a cause, in a report of several stacks."""
     shared = path / "findings" / Path(cause).name
-    return own if (own := shared / OTHER_STACKS / folder_name(stack)).is_dir() else shared
+    own = shared / OTHER_STACKS / folder_name(stack)
+    return own if own.is_dir() else shared

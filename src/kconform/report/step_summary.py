@@ -1,4 +1,4 @@
-"""The Markdown summary that GitHub Actions shows for a step."""
+"""Writes the Markdown summary that GitHub Actions shows for a step."""
 
 from __future__ import annotations
 

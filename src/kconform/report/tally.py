@@ -1,4 +1,4 @@
-"""How a check counts, and the table of routes that ends a run."""
+"""Puts each check into one state, and counts the states for the table that ends a run."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ _STATES = (
 )
 MARKS = {name: mark for name, mark, _ in _STATES}
 WORDS = {name: words for name, _, words in _STATES}
+#: The kinds of finding that count when only the names, or only the values, are looked at.
 _GROUPS = {Kind.NAMES: LABELS, Kind.VALUES: SILENT}
 _BY_STATUS = {Status.PASS: "passed", Status.INCONCLUSIVE: "inconclusive"}
 
@@ -35,22 +36,26 @@ Place = tuple[str, str]
 
 
 def counted(verdict: Verdict, aspect: Kind) -> list[Finding]:
-    """The findings that count for names (with order), or for values (with all other aspects)."""
+    """Return the findings that count for one aspect, which is names or values.
+
+    Order counts with the names, and every other silent fault with the values.
+    """
     group = _GROUPS[aspect]
-    statuses = {status for kind, status in verdict.aspects.items() if kind in group}
-    # A route that broke down counts against whatever it kept from being judged.
-    blocked = not statuses
+    # An error, a crash or a timeout counts against whatever it kept from being judged.
     if aspect is Kind.VALUES:
         blocked = verdict.aspects.get(Kind.VALUES) is not Status.PASS
+    else:
+        blocked = group.isdisjoint(verdict.aspects)
     kinds = group | BREAKDOWNS if blocked else group
     return [finding for finding in verdict.findings if finding.kind in kinds]
 
 
 def state(verdict: Verdict, aspect: Kind | None = None) -> str:
-    """Of the whole check, or only of its names or its values."""
+    """Return the state of the whole check, or only of its names or its values."""
     if verdict.why is Why.OWN_ERROR:
         return "error"
-    if findings := counted(verdict, aspect) if aspect else verdict.findings:
+    findings = counted(verdict, aspect) if aspect else verdict.findings
+    if findings:
         return state_of(findings)
     status = verdict.status
     if aspect is Kind.VALUES:
@@ -62,6 +67,7 @@ def state(verdict: Verdict, aspect: Kind | None = None) -> str:
 
 
 def state_of(findings: Sequence[Finding]) -> str:
+    """Return the state of a check that has these findings."""
     silent = any(finding.kind in SILENT for finding in findings)
     if any(finding.known is None for finding in findings):
         return "new_wrong" if silent else "new"
@@ -74,6 +80,8 @@ def state_of(findings: Sequence[Finding]) -> str:
 
 
 def column_order(results: Iterable[Result]) -> list[Place]:
+    """Return the results' routes and devices in the order of their records, unknown ones last."""
+
     def position(place: Place) -> tuple[int, str, int]:
         route, device = place
         devices = ROUTES[route].devices if route in ROUTES else DEVICE_NAMES
@@ -83,14 +91,16 @@ def column_order(results: Iterable[Result]) -> list[Place]:
 
 
 def absences(results: Sequence[Result]) -> dict[Place, str]:
-    """The places where nothing ran, for want of a device or a package, each with the reason."""
+    """Return the places where nothing ran for want of a device or a package, with the reason."""
     reasons: dict[Place, set[str]] = defaultdict(set)
+    ran: set[Place] = set()
     for result in results:
-        verdict = result.verdict
-        absent = not verdict.aspects and verdict.why in (Why.DEVICE_ABSENT, Why.NOT_INSTALLED)
-        reasons[result.route, result.device].add(str(verdict.reason) if absent else "")
-    places = column_order(results)
-    return {place: min(reasons[place]) for place in places if "" not in reasons[place]}
+        verdict, place = result.verdict, (result.route, result.device)
+        if not verdict.aspects and verdict.why in (Why.DEVICE_ABSENT, Why.NOT_INSTALLED):
+            reasons[place].add(str(verdict.reason))
+        else:
+            ran.add(place)
+    return {place: min(reasons[place]) for place in column_order(results) if place not in ran}
 
 
 def present(results: Sequence[Result]) -> list[Result]:
@@ -100,24 +110,27 @@ def present(results: Sequence[Result]) -> list[Result]:
 
 
 def route_table(results: Sequence[Result], detailed: bool = False) -> list[list[str]]:
-    """A row of headings, then one for each route that ran, and for each of its accelerators.
+    """Return a row of headings, then one for each route that ran and each of its accelerators.
 
-    A detailed one has a row for each device and family.
+    A detailed table has a row for each device and family.
     """
-    absent, counts = absences(results), defaultdict[str, Counter[str]](Counter)
-    order = {place: n for n, place in enumerate(column_order(results)) if place not in absent}
-    ran = (result for result in results if (result.route, result.device) in order)
+    ran = present(results)
+    order = {place: number for number, place in enumerate(column_order(ran))}
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
     for result in sorted(ran, key=lambda each: (order[each.route, each.device], each.family)):
         label = f"{result.route}/{result.device}"
         label = f"{label} {result.family}" if detailed else _row_of(result, label)
         counts[label][state(result.verdict)] += 1
     shown = [name for name in WORDS if any(each[name] for each in counts.values())]
     shown.sort(key=lambda name: name != "passed")
-    rows = ([label, *(f"{c[s]:,}" if c[s] else "" for s in shown)] for label, c in counts.items())
-    return [["route", *(WORDS[name] for name in shown)], *rows]
+    table = [["route", *(WORDS[name] for name in shown)]]
+    for label, count in counts.items():
+        table.append([label, *(f"{count[name]:,}" if count[name] else "" for name in shown)])
+    return table
 
 
 def _row_of(result: Result, place: str) -> str:
+    """Return a result's row. The devices that every machine has share their route's row."""
     route = ROUTES.get(result.route)
     accelerator = route and result.device in route.devices and device_of(route, result.device).rule
     return place if accelerator else result.route

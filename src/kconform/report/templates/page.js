@@ -91,8 +91,9 @@ function follow(place) {
   drawn = hashOf(filters());
   showCell(asked.get("cell"));
   const target = asked.get("open");
-  byId("missing").hidden = !target || Boolean(byId(target));
-  byId("missing").textContent = `The link is to ${target}, which this report does not have.`;
+  const isMissing = Boolean(target) && !byId(target);
+  byId("missing").hidden = !isMissing;
+  byId("missing").textContent = isMissing ? `The link is to ${target}, which this report does not have.` : "";
   if (place) restore(place);
   else if (target) reveal(target);
   rememberSoon();
