@@ -141,10 +141,13 @@ class Check:
 
     def to_json(self) -> dict[str, Any]:
         original = self.original and self.original.to_json()
-        parts = {"case": self.case.to_json(), "route": vars(self.route), "original": original}
-        parts["search"] = self.search and vars(self.search)
-        parts["put_off_past"] = self.put_off_past and vars(self.put_off_past)
-        return vars(self) | parts
+        return vars(self) | {
+            "case": self.case.to_json(),
+            "route": vars(self.route),
+            "original": original,
+            "search": self.search and vars(self.search),
+            "put_off_past": self.put_off_past and vars(self.put_off_past),
+        }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Check:

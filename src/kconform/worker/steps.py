@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 import traceback
 from collections.abc import Callable, Hashable, Mapping
@@ -98,8 +99,9 @@ def once(results: dict[Hashable, Any], key: Hashable, work: Callable[[], T]) -> 
         try:
             results[key] = work()
         except Breakdown as breakdown:
-            results[key] = breakdown
+            results[key] = copy.copy(breakdown)
     if isinstance(results[key], Breakdown):
-        raise results[key]
+        # An exception keeps the frames that it passes through alive, and with them whole models.
+        raise copy.copy(results[key])
     result: T = results[key]
     return result

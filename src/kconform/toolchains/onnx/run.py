@@ -171,6 +171,8 @@ def with_its_twin(job: Job, onnx_model: bytes | str) -> Artifact:
 def _load_twin(onnx_model: bytes) -> Any:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # An arena would keep the memory of its largest run, which holds every activation.
+    options.enable_cpu_mem_arena = False
     # Its threads would spin while the next run's noise is drawn.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return ort.InferenceSession(onnx_model, options, providers=["CPUExecutionProvider"])

@@ -18,7 +18,7 @@ from kconform.judge.quantized.fewest import Layers, fewest
 from kconform.judge.quantized.layers import most_harmful
 from kconform.judge.quantized.saturation import likely_bounds
 from kconform.judge.quantized.simulation import Results, Simulation
-from kconform.judge.quantized.twin import Twin
+from kconform.judge.quantized.twin import LARGE
 from kconform.worker.export.trials import FAILURES, Remade, Remaker
 from kconform.worker.fitness import figures, streamed
 from kconform.worker.job import Artifact
@@ -63,15 +63,13 @@ class _FloatSearch:
         self._tried = cache(self._try)
 
     def answer(self) -> dict[str, Any] | None:
-        with self._remaker.made(self._options) as plain:
-            twin = twin_of(plain.artifact)
-            groups, costs = self._ranked(plain.artifact, twin)
-        most_tries = _MOST_TRIES_IF_LARGE if twin.is_large else math.inf
+        groups, costs, plain_size = self._ranked()
+        most_tries = _MOST_TRIES_IF_LARGE if sum(costs.values()) > LARGE else math.inf
         for goal in _GOALS:
             layers = fewest(groups, costs, partial(self._is_within, goal), most_tries)
             if layers and self._keeps_a_kernel(layers):
                 in_order = [layer for layer in costs if layer in layers]
-                return {"layers": in_order, "cost": self._tried(layers).size - plain.size}
+                return {"layers": in_order, "cost": self._tried(layers).size - plain_size}
         return None
 
     def _is_within(self, goal: float, layers: Layers) -> bool:
@@ -87,12 +85,17 @@ class _FloatSearch:
     def _made(self, layers: Layers) -> AbstractContextManager[Remade]:
         return self._remaker.made({**self._options, IN_FLOATS: tuple(sorted(layers))})
 
-    def _ranked(self, plain: Artifact, twin: Twin) -> tuple[list[Layers], dict[str, int]]:
+    def _ranked(self) -> tuple[list[Layers], dict[str, int], int]:
+        """Return what `most_harmful` does, and the size of the file with no layer in floats."""
+        with self._remaker.made(self._options) as plain:
+            return *self._most_harmful(plain.artifact), plain.size
+
+    def _most_harmful(self, plain: Artifact) -> tuple[list[Layers], dict[str, int]]:
         remaker, numbers = self._remaker, list(self._rows)
         # A trial is not calibrated on the second batch, so what is clipped there counts.
         some = numbers[:2]
         ports = [port.names[0] for port in plain.outputs or ()]
-        simulation = Simulation(twin, [remaker.arrays(plain, n) for n in some])
+        simulation = Simulation(twin_of(plain), [remaker.arrays(plain, n) for n in some])
 
         def distance(results: Results) -> float:
             return sum(
