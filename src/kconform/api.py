@@ -179,7 +179,7 @@ def export(
 
 def _request(given: SimpleNamespace, folder: Path) -> Request:
     """Return a request made from the arguments that `check` and `export` have in common."""
-    if not given.timeout > 0:
+    if not (isinstance(given.timeout, Real) and float(given.timeout) > 0):
         raise InputError(f"timeout must be a positive number of seconds, not {given.timeout!r}")
     for name, value in (("atol", given.atol), ("rtol", given.rtol)):
         if value is not None and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
@@ -199,7 +199,7 @@ def _request(given: SimpleNamespace, folder: Path) -> Request:
         modules += live.definitions(model, folder)
     return Request(
         model=os.fspath(live.saved(model, folder) if is_live else model),
-        conditions=Conditions(given.timeout),
+        conditions=Conditions(float(given.timeout)),
         backend=given.backend or (live.backend_of(model) if is_live else None),
         inputs=_inputs(given.inputs, folder),
         shapes=tuple((name, tuple(sizes)) for name, sizes in (given.shapes or {}).items()),
@@ -235,7 +235,7 @@ def _range(name: str, ends: Any) -> tuple[str, float, float]:
 
 def _words(items: Iterable[StrPath]) -> list[str]:
     """Return the items as a list of strings. A lone string or path counts as one item."""
-    if isinstance(items, (str, Path)):
+    if isinstance(items, (str, os.PathLike)):
         return [os.fspath(items)]
     return [os.fspath(each) for each in items]
 

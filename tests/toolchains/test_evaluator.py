@@ -1,6 +1,7 @@
 """The Core ML evaluator without Keras: against value inference, and on worked examples."""
 
 import itertools
+from pathlib import Path
 
 import coremltools as ct
 import numpy as np
@@ -12,6 +13,8 @@ from kconform.judge.evidence import NotJudged
 from kconform.toolchains.coreml.mil.evaluator import evaluate
 from kconform.toolchains.coreml.mil.program import read_program
 from kconform.toolchains.coreml.mil.semantics import OPS, InvalidProgram
+from kconform.toolchains.coreml.run import _NOT_INFERRED
+from kconform.worker.job import DeviceJob
 
 pytestmark = [pytest.mark.toolchains, pytest.mark.xdist_group("tensorflow")]
 
@@ -459,3 +462,13 @@ def test_a_program_that_no_runtime_could_run_is_invalid(run):
 def test_a_slice_with_too_few_bounds_is_invalid():
     with pytest.raises(InvalidProgram, match="2 bounds or masks for an operand of rank 3"):
         OPS["slice_by_index"](np.zeros((1, 1, 3)), np.array([0, 1]), np.array([1, 1, 3]))
+
+
+@pytest.mark.parametrize("name", sorted(_NOT_INFERRED))
+def test_an_op_that_is_copied_into_a_script_is_python(name):
+    parts = []
+    job = DeviceJob(Path(), lambda *event, **content: parts.append(content), recorded=set())
+    job.record_table("by_the_docs", {name: OPS[name]})
+    script = {}
+    exec("\n".join([*parts[0]["imports"], *parts[0]["definitions"], parts[0]["code"]]), script)
+    assert callable(script["by_the_docs"][name])

@@ -107,11 +107,12 @@ class DeviceRunner:
 
     def _follow(self, worker: WorkerProcess, exchange: _Exchange) -> None:
         while exchange.answer is None:
+            timeout = self._timeout if exchange.stage else IMPORT_TIMEOUT
             try:
-                message = worker.receive(self._timeout if exchange.stage else IMPORT_TIMEOUT)
+                message = worker.receive(timeout)
             except TimeoutError:
                 exchange.death = Kind.TIMEOUT
-                exchange.how = f"gave no answer within {self._timeout:g} s"
+                exchange.how = f"gave no answer within {timeout:g} s"
                 return
             except EOFError:
                 exchange.how, exchange.killed = worker.cause_of_death(), worker.killed

@@ -36,7 +36,8 @@ def run(options: argparse.Namespace) -> int:
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
     waiting = sum(not each.entry["summary"] for each in found)
-    print(f"{output}: {len(found)} entries, with their witnesses in {witnesses}")
+    entries = "1 entry" if len(found) == 1 else f"{len(found)} entries"
+    print(f"{output}: {entries}, with witnesses in {witnesses}")
     if waiting:
         print(f"{waiting} are not clean refusals: confirm and narrow each, and give it a summary")
     return 0

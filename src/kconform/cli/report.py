@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from kconform.core.text import printable
+from kconform.core.text import counting, printable
 from kconform.report.merged_directory import write_merged
 from kconform.report.merging import merge
 from kconform.report.stacks import read_stacks
@@ -15,7 +15,8 @@ def run(options: argparse.Namespace) -> int:
     earlier = write_merged(merged.stacks, options.report_dir)
     for stack in merged.stacks:
         new = sum(bool(result.verdict.new) for result in stack.results)
-        print(printable(f"{stack.name}: {len(stack.results):,} checks, {new:,} with a new finding"))
+        checks = counting(len(stack.results), "check")
+        print(printable(f"{stack.name}: {checks}, {new:,} with a new finding"))
     for remark in merged.remarks:
         print(printable(f"warning: {remark}"))
     if earlier:

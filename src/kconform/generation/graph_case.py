@@ -25,7 +25,7 @@ def as_case(graph: Graph, keras_2: Release | None = None, backend: str = DEFAULT
     if not BACKENDS[backend].traces:
         # The values that stand in for cut nodes may be tensors that NumPy cannot read.
         source = re.sub(
-            r"np\.array\((t\d+), ", r"np.array(keras.ops.convert_to_numpy(\1), ", source
+            r"np\.array\((t\d+(?:_\d+)?), ", r"np.array(keras.ops.convert_to_numpy(\1), ", source
         )
     cuttable = _Cuttable(graph, backend=backend)
     case = Case(name, source, graph.family, generated=True, graph=cuttable, backend=backend)

@@ -246,7 +246,8 @@ class Pool:
                 message = worker.receive(deadline - time.monotonic())
             except TimeoutError:
                 request.death = Kind.TIMEOUT
-                request.how = f"gave no answer within {timeout:g} s"
+                waited = IMPORT_TIMEOUT if request.doing == "import" else timeout
+                request.how = f"gave no answer within {waited:g} s"
                 break
             except EOFError:
                 request.how, request.killed = worker.cause_of_death(), worker.killed

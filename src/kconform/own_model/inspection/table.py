@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 from kconform.core.errors import InputError
 from kconform.core.model_graph import INPUT, Scales
-from kconform.core.text import printable
+from kconform.core.text import counting, printable
 from kconform.own_model.inspection.rows import Row
 
 #: Longer cells overflow their column, which keeps one long name from widening every row.
@@ -80,4 +80,5 @@ def table(nodes: Sequence[Row], columns: Sequence[str] | None) -> str:
 def totals(nodes: Sequence[Row]) -> str:
     counts = Counter(node.op for node in nodes if node.op != INPUT)
     ops = ", ".join(f"{printable(op)} {count}" for op, count in counts.most_common())
-    return f"{counts.total()} nodes, {sum(node.params for node in nodes):,} parameters: {ops}"
+    parameters = sum(node.params for node in nodes)
+    return f"{counting(counts.total(), 'node')}, {counting(parameters, 'parameter')}: {ops}"
