@@ -181,3 +181,8 @@ def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists() and (not anchor or anchor in anchors(target)), (path, anchor)
+
+
+def test_the_readme_shows_the_test_that_its_guide_runs():
+    shown = files(README)
+    assert shown and shown.items() <= files(DOCS / "own-layer.md").items()

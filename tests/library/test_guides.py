@@ -57,9 +57,13 @@ class Mended:
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
+    """It is built from the sdist, so a file that either one lacks is missed."""
     folder = tmp_path_factory.mktemp("wheel")
-    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder]
-    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    build = [sys.executable, "-m", "hatchling", "build", "-d", folder, "-t"]
+    subprocess.run([*build, "sdist"], cwd=ROOT, check=True, capture_output=True)
+    shutil.unpack_archive(next(folder.glob("*.tar.gz")), folder / "sdist")
+    [source] = (folder / "sdist").iterdir()
+    subprocess.run([*build, "wheel"], cwd=source, check=True, capture_output=True)
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as archive:
         archive.extractall(folder / "site-packages")
     return folder / "site-packages"

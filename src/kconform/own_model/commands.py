@@ -10,6 +10,7 @@ from kconform.checking.known.issue import KnownIssue
 from kconform.core.domain import range_flags
 from kconform.core.finding import LABELS, Kind
 from kconform.core.result import Result, Status, Verdict
+from kconform.own_model.export_options import FOR_EXPORT, has_device
 from kconform.own_model.files.models import split_function
 from kconform.own_model.files.outs import FORMATS
 from kconform.own_model.files.presets import is_preset
@@ -60,7 +61,8 @@ def _mended(
         failed = [(r, way) for r, way in known if (way.toolchain, way.quantize) == wanted]
         # An export avoids another back end's exporters if it can, so their findings do not count.
         usual = (r.verdict for r, way in failed if BACKENDS[way.backend].traces)
-        if failed and all(_is_mendable(verdict, issues) for verdict in usual):
+        devices = {*route.devices, *_export_devices(request)}
+        if failed and all(_is_mendable(verdict, issues, devices) for verdict in usual):
             extensions.append(extension)
     return extensions
 
@@ -81,8 +83,12 @@ def _command_for(request: Request, extensions: Sequence[str]) -> str:
 
 def export_command(request: Request, outs: Sequence[str], form: FileForm) -> str:
     """Return the shell command that exports these files, or the Python call for a live model."""
+    routes = [route for end, (_, route) in FORMATS.items() if any(o.endswith(end) for o in outs)]
+    devices = [d for d in _export_devices(request) if any(has_device(r, d) for r in routes)]
     if request.live is not None:
         arguments = [*map(repr, outs), *form.arguments]
+        if devices:
+            arguments.append(f"devices={devices!r}")
         if request.quantize:
             arguments.append(f"quantize={request.quantize!r}")
         if request.integer_only:
@@ -90,13 +96,24 @@ def export_command(request: Request, outs: Sequence[str], form: FileForm) -> str
         return f"kconform.export(model, {', '.join(arguments)})"
     paths = (f"./{path}" if path.startswith("-") else path for path in (request.model, *outs))
     words = ["kconform export", *map(shlex.quote, paths), *_flags(request), form.flags]
+    words += (f"--device {name}" for name in devices)
     return " ".join(filter(None, words))
 
 
-def _is_mendable(verdict: Verdict, issues: Mapping[str, KnownIssue]) -> bool:
-    faults = [f for f in (*verdict.findings, *verdict.behind) if f.kind not in LABELS]
-    if not all(f.known and issues[f.known].remedy for f in faults):
-        return False
+def _export_devices(request: Request) -> list[str]:
+    """Return those of the named devices on which an export can judge its file."""
+    return [name for name in request.devices if name in FOR_EXPORT]
+
+
+def _is_mendable(verdict: Verdict, issues: Mapping[str, KnownIssue], devices: set[str]) -> bool:
+    """Return whether each fault has a remedy, which an export on these devices would apply."""
+    for finding in (*verdict.findings, *verdict.behind):
+        if finding.kind in LABELS:
+            continue
+        if finding.known is None or not issues[finding.known].remedy:
+            return False
+        if (only_on := issues[finding.known].devices) and devices.isdisjoint(only_on):
+            return False
     aspects = verdict.remedied.aspects if verdict.remedied else verdict.aspects
     return aspects.get(Kind.VALUES) is Status.PASS
 
