@@ -111,7 +111,10 @@ def main() -> None:
     if (given.black_box and traces) or (given.quantized and (given.route or not traces)):
         parser.error("--black-box is for JAX and torch, and --quantized takes no other option")
     os.environ[BLACK_BOX_VARIABLE] = str(int(given.black_box))
-    words = [given.backend] * (not traces) + ["black-box"] * given.black_box + given.route
+    words = [] if traces else [given.backend]
+    if given.black_box:
+        words.append("black-box")
+    words += given.route
     prefix, arguments = "".join(f"{word}-" for word in words), _plain(given.backend, given.route)
     if given.quantized:
         prefix, arguments = "quantized-", _QUANTIZED

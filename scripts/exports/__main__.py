@@ -25,7 +25,7 @@ def _cell(file: Exported) -> str:
     if not (right := file.result.file):
         return "**blocked**" if file.blocked else "**not judged**"
     names = dict.fromkeys(mend.remedy for mend in right.mends)
-    way = [f"by way of `{right.way}`"] * bool(right.avoided)
+    way = [f"by way of `{right.way}`"] if right.avoided else []
     return ", ".join([*(f"`{name}`" for name in names), *way]) or "as is"
 
 

@@ -28,6 +28,11 @@ def scope_of(layer: str) -> re.Pattern[str]:
     return re.compile(rf"(?:^|[/;]){name}(?:_1)?(?:[/:;]|$)|(?:^|_){name}(?:_1)?_[A-Za-z]")
 
 
+def is_a_layer(label: str) -> bool:
+    """Return whether a label from `layer_namer` is a layer's, with its kind, and not a tensor's."""
+    return re.search(r" \([\w.]+\)$", label) is not None
+
+
 def layer_namer(subject: Subject, outputs: Sequence[str | None]) -> Callable[[str], str]:
     """Return a function that gives a tensor's layer, or else the tensor's own name.
 

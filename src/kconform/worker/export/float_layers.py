@@ -22,7 +22,7 @@ from kconform.judge.quantized.twin import LARGE
 from kconform.worker.export.trials import FAILURES, Remade, Remaker
 from kconform.worker.fitness import figures, streamed
 from kconform.worker.job import Artifact
-from kconform.worker.layer_names import layer_namer
+from kconform.worker.layer_names import is_a_layer, layer_namer
 from kconform.worker.model.holdout import rows_in
 from kconform.worker.quantized import twin_of
 
@@ -68,6 +68,10 @@ class _FloatSearch:
         for goal in _GOALS:
             layers = fewest(groups, costs, partial(self._is_within, goal), most_tries)
             if layers and self._keeps_a_kernel(layers):
+                # A tensor that the quantizer itself made belongs to no layer.
+                named = Layers(filter(is_a_layer, layers))
+                if named and self._is_within(goal, named):
+                    layers = named
                 in_order = [layer for layer in costs if layer in layers]
                 return {"layers": in_order, "cost": self._tried(layers).size - plain_size}
         return None
