@@ -82,7 +82,7 @@ class Prepared:
     def _described(self) -> dict[str, Any]:
         subject = self.subject
         reference, layout = self.computed
-        form = facts.model_facts(subject.model, subject.inputs, reference.outputs, layout)
+        form = facts.model_facts(subject.model, subject.inputs, reference, layout)
         return {
             "ops": list(facts.op_names(subject.model)),
             "sites": [asdict(site) for site in facts.sites(subject)],

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from kconform.core.sites import Fact, Site, slice_facts, tensor_facts
-from kconform.judge.evidence import Slot
+from kconform.judge.evidence import Reference, Slot
 from kconform.worker.backend import as_numpy
 from kconform.worker.gpus import on_cpu
 from kconform.worker.model import interface
@@ -173,7 +173,7 @@ def _config_facts(operation: Any) -> dict[str, Fact]:
 
 
 def model_facts(
-    model: Any, inputs: Sequence[Slot], outputs: Sequence[Slot], layout: str
+    model: Any, inputs: Sequence[Slot], reference: Reference, layout: str
 ) -> dict[str, Fact]:
     """Return the facts about the model as a whole: its form, its inputs and its outputs."""
     tensors = interface.symbolic(model)
@@ -188,6 +188,8 @@ def model_facts(
         input_layout = interface.layout(tensors[0])
     else:
         input_layout = "dict" if len(inputs) > 1 else "single"
+    outputs = reference.outputs
+    values = [each.value for sample in reference.samples[:1] for each in sample.outputs]
     names = [slot.promised[0] for slot in outputs if slot.promised]
     taken = {slot.promised[-1] if slot.promised else slot.label for slot in inputs}
     return {
@@ -200,6 +202,7 @@ def model_facts(
         "penalties": any(getattr(layer, "activity_regularizer", None) for layer in layers),
         "inputs": input_layout,
         "outputs": layout,
+        "equal_outputs": len({(each.shape, each.tobytes()) for each in values}) < len(values),
         "over_ten_outputs": len(outputs) > 10,
         "dynamic": any(None in (slot.shape or ()) for slot in inputs),
         "empty_input": any(0 in (slot.shape or ()) for slot in inputs),
