@@ -88,8 +88,13 @@ def test_a_dynamic_onnx_file_keeps_a_layer_with_an_outlier_in_floats(command, wr
     """)
     code, out, _ = command("export", case, "m.onnx", "--quantize=dynamic")
     assert code == 0 and re.search(r"left in floats, .* bytes: first \(layers.Dense\)\n", out), out
+    assert "on 30 rows that it never saw, after a search on 30 others" in out
     # The einsum's kernel takes 66 kB in float32.
     assert Path("m.onnx").stat().st_size < 33_000
+
+    case.write_text(case.read_text().replace("(60, 3, 8)", "(40, 3, 8)"))
+    code, out, _ = command("export", case, "few.onnx", "--quantize=dynamic")
+    assert code == 1 and "with 58 different rows, the export would search" in out, out
 
 
 def test_a_large_unfit_file_is_judged_in_full_if_no_layers_help(command, write_case):

@@ -145,3 +145,20 @@ def test_learned_ranges_are_kept(command, write_case, script):
         assert pytest.approx(learned) in in_litert and pytest.approx(learned) in in_onnx
     # No tensor is rounded twice: those three, and the head's kernel and result.
     assert len(in_onnx) == 5
+
+
+@pytest.mark.parametrize("opset", [15, 18])
+def test_a_normalizations_mean_stays_out_of_int8_pooling(command, write_case, onnx, opset):
+    """That kernel raises on a mean of about zero, which can crash onnxruntime."""
+    case = write_case("""
+        def build():
+            x = keras.Input((5, 16), name="x")
+            return keras.Model(x, {"y": layers.LayerNormalization()(layers.Dense(16)(x))})
+
+        def inputs():
+            return {"x": np.random.default_rng(0).normal(size=(60, 5, 16)).astype("float32")}
+    """)
+    code, out, _ = command("export", case, "m.onnx", "--quantize=int8", f"--opset={opset}")
+    assert code == 0 and "mean_by_sum" not in out, out
+    ops = {node.op_type for node in onnx.load("m.onnx").graph.node}
+    assert "ReduceMean" in ops and "GlobalAveragePool" not in ops

@@ -93,6 +93,8 @@ class Fitness:
     seen: bool = False
     #: The limits that it was checked against, if any.
     limits: Limits | None = None
+    #: For a file that is not calibrated: the number of other rows that chose its layers in floats.
+    search_rows: int = 0
 
 
 @dataclass(frozen=True)

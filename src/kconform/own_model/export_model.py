@@ -31,7 +31,7 @@ from kconform.own_model.files.outs import FORMATS, Out, outs_from, place
 from kconform.own_model.forms import FileForm, other_forms
 from kconform.own_model.privacy import public_explanation, public_result
 from kconform.own_model.progress import Watcher
-from kconform.own_model.quantizing import quantized_file
+from kconform.own_model.quantizing import can_leave_floats, quantized_file
 from kconform.own_model.request import Request, Session, Shapes, opened
 from kconform.processes.capacity import MEMORY_EACH
 from kconform.report.directory import ReportDirectory
@@ -110,6 +110,9 @@ def export_model(
         if request.devices:
             case = replace(case, setup=replace(case.setup, single_rows=True, static=True))
         case = with_fixed_weights(case, session.staging, session.checker.pool)
+        if any(can_leave_floats(out.route, request) for out in outs):
+            # The rows that judge a file must be others than those that chose its layers in floats.
+            case = replace(case, setup=replace(case.setup, holds_out=True))
         routes = [replace(out.route, devices=FOR_EXPORT) for out in outs]
         session.checker.discovery.require(request.devices, request.conditions.export_device, routes)
         if request.quantize in IN_INTEGERS:
@@ -208,7 +211,7 @@ class _Exporter:
         asked = on_backend(self._with_options(route), case.backend)
         if request.quantize:
             result, self._figures[case, route] = quantized_file(
-                asked, judged, checker, request, say
+                case, asked, judged, checker, request, say
             )
         else:
             result = judged(asked)

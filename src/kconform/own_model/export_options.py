@@ -73,6 +73,12 @@ def require_rows(request: Request, case: Case, outs: Sequence[Out], checker: Che
     )
 
 
+def can_hold_out(request: Request, case: Case, checker: Checker) -> bool:
+    """Return whether half of the user's rows can tell whether a file is fit."""
+    _, unseen = _rows(case, True, checker)
+    return unseen >= (request.accuracy.rows_needed or 0)
+
+
 def _rows(case: Case, calibrated: bool, checker: Checker) -> Sequence[int]:
     """Return the number of given rows, and of the unseen ones. Only a worker knows `inputs()`."""
     if case.setup.model_file and not case.setup.inputs:

@@ -8,12 +8,14 @@ from functools import cache
 from typing import Any
 
 from kconform.checking.checker import Checked, Checker
+from kconform.core.case import Case
 from kconform.core.errors import WorkerLost
 from kconform.core.fitness import LEAST_SQNR, PUT_OFF, QuantizedFile
 from kconform.core.options import IN_FLOATS
 from kconform.core.result import Status
 from kconform.core.route import Check, Route
 from kconform.own_model.accuracy import is_unfit
+from kconform.own_model.export_options import can_hold_out
 from kconform.own_model.request import Request
 from kconform.routes import with_options
 from kconform.toolchains import TOOLCHAINS
@@ -23,6 +25,7 @@ _MEASURE = "kconform.worker.export.trials:beside_floats"
 
 
 def quantized_file(
+    case: Case,
     route: Route,
     export: Callable[[Route, bool], Checked],
     checker: Checker,
@@ -34,7 +37,9 @@ def quantized_file(
     `export` makes and judges one file. Its second argument is `Checker.export`'s `may_put_off`.
     """
     assert request.quantize is not None
-    searches = can_leave_floats(route, request)
+    could_search = can_leave_floats(route, request)
+    # A calibrated export has been refused already if it has too few rows for this.
+    searches = could_search and (route.calibrated or can_hold_out(request, case, checker))
 
     @cache
     def layers_for(converted: Check | None) -> Any:
@@ -54,6 +59,10 @@ def quantized_file(
         else:
             note = "no layers were found that make it fit if they alone are left in floats"
             result = replace(result, verdict=result.verdict.with_notes(note))
+    elif could_search and (is_unfit(result) or _is_swamped(result)):
+        rows = 2 * (request.accuracy.rows_needed or 0)
+        note = f"with {rows} different rows, the export would search for layers to leave in floats"
+        result = replace(result, verdict=result.verdict.with_notes(note))
     if result.verdict.fitness and result.converted:
         say("timing it beside the float file")
         usual = replace(result.converted, device=checker.default_device(route))

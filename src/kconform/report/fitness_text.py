@@ -55,6 +55,8 @@ def _heading(fitness: Fitness) -> str:
     if fitness.calibration_rows:
         others = fitness.calibration_rows
         return f"on {rows} that it never saw, after calibration on {others:,} others:"
+    if fitness.search_rows:
+        return f"on {rows} that it never saw, after a search on {fitness.search_rows:,} others:"
     return f"on your {rows}:"
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from kconform.core.fitness import Fitness, OutputFitness
-from kconform.core.options import QUANTIZE
+from kconform.core.options import IN_FLOATS, QUANTIZE
 from kconform.core.result import Verdict
 from kconform.judge.evidence import Answer, Array, Reference
 from kconform.judge.quantized.fitness import fitness_of
@@ -30,7 +30,7 @@ def with_fitness(
     batches = subject.batches[: len(reference.samples)]
     given = [n for n, batch in enumerate(batches) if batch.variation is None]
     distinct = QUANTIZE in job.options and not subject.eager.stateful
-    counted = counted_rows(batches, job.calibrates, distinct)
+    counted = counted_rows(batches, job.calibrates or IN_FLOATS in job.options, distinct)
     answers = seen.answers
     if given and given[-1] < len(answers) and subject.case.setup.explicit_state:
         answers = streamed(subject, artifact, reference, given)
@@ -41,7 +41,8 @@ def with_fitness(
         sum(int(rows.sum()) for rows in counted.values()),
         subject.made_up,
         figures(subject, reference, dict(enumerate(answers)), counted, verdict.outputs),
-        calibration_rows=others,
+        calibration_rows=others if job.calibrates else 0,
+        search_rows=0 if job.calibrates else others,
         seen=job.calibrates and not others,
     )
     return replace(verdict, fitness=fitness)

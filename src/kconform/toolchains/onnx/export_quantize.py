@@ -14,7 +14,7 @@ from onnxruntime import quantization
 
 from kconform.core.finding import Stage
 from kconform.core.options import IN_FLOATS, INTEGER_ONLY, QUANTIZE, TRIAL
-from kconform.toolchains.onnx import learned, quantize, recurrent
+from kconform.toolchains.onnx import learned, means, quantize, recurrent
 from kconform.toolchains.onnx.graph import graphs_in
 from kconform.toolchains.onnx.order import reads
 from kconform.toolchains.onnx.qdq import name_of
@@ -42,12 +42,15 @@ def quantized(job: Job, onnx_model: bytes) -> bytes:
             Stage.CONVERT, learned.as_clips, onnx_model, integer_only
         )
     content = job.shared_step(Stage.CONVERT, _with_layer_names, quantize.prepared(job, onnx_model))
-    left = _nodes_of(content, job.options.get(IN_FLOATS, ()), numbered.layer_namer(job))
+    layer_of = numbered.layer_namer(job)
+    left = _nodes_of(content, job.options.get(IN_FLOATS, ()), layer_of)
 
     def made() -> bytes:
         if mode == "dynamic":
             return job.attempt(Stage.CONVERT, _dynamic, content, left, job.folder)
         source = job.attempt(Stage.CONVERT, recurrent.in_integers, content, left, job.folder)
+        if not integer_only:
+            source = means.as_reductions(source, lambda node: _normalizes(layer_of(name_of(node))))
         graph = onnx.load_model_from_string(source).graph
         overrides = _with_room(graph, numbered.output_ranges(samples))
         if ranges:
@@ -84,6 +87,10 @@ def _nodes_of(content: bytes, layers: Collection[str], layer_of: Callable[[str],
     return [
         node.name for graph in graphs for node in graph.node if layer_of(name_of(node)) in layers
     ]
+
+
+def _normalizes(layer: str) -> bool:
+    return layer.endswith("Normalization)")
 
 
 def _dynamic(content: bytes, left: list[str], folder: Path) -> bytes:
