@@ -41,10 +41,10 @@ def ending(finding: Finding, recipe: Recipe, device: Device, backend: Backend) -
     if locus.side:
         expected = quoted(finding.expected)
         setup = [f'expected, actual = {expected}, names["{locus.side}"]']
-        wrong = (
-            "len(actual) != expected" if kind is Kind.SHAPE else "not set(expected) <= set(actual)"
-        )
-        return _ending("names", setup, wrong)
+        if kind is Kind.SHAPE:
+            # A caller can reach only one of two tensors that have the same name.
+            return _ending("names", setup, "len(set(actual)) != expected")
+        return _ending("names", setup, "not set(expected) <= set(actual)")
     if kind is Kind.DTYPE and any(step.gives == "dtypes" for step in recipe.steps):
         setup = [f"expected, actual = {keras}.dtype.name, dtypes[{key}]"]
         return _ending("dtypes", setup, "actual != expected")
