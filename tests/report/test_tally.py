@@ -93,3 +93,15 @@ def test_a_green_summary_of_every_route_is_small_and_has_its_detail_behind_v():
     assert "cuda" not in short and "3 known issues" in short
     assert "onnx/cuda: the device is absent: none here" in long
     assert "litert/xnnpack pinned" in long and "known: no-erfc, in " in long
+
+
+@pytest.mark.parametrize(
+    "detail",
+    [
+        "Exporting the operator 'aten::sinh' to ONNX opset version 20 is not supported",
+        "NotImplementedError: PyTorch convert function for op 'alias' not implemented.",
+        "error: 'vhlo.sort_v1' op is not part of the vhlo support yet.",
+    ],
+)
+def test_an_op_that_is_missing_for_jax_or_torch_counts_as_refused(detail):
+    assert state(raised(detail), Kind.VALUES) == "unsupported"

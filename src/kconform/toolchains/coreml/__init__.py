@@ -60,7 +60,10 @@ TOOLCHAIN = Toolchain(
     needs=("coremltools",),
     imports=("coremltools",),
     second_opinions=(SecondOpinion("evaluator", "on kconform's evaluator"),),
-    refusals=(r"Conversion for TF op '(\w+)' not implemented",),
+    refusals=(
+        r"Conversion for TF op '(\w+)' not implemented",
+        r"PyTorch convert function for op '(\w+)' not implemented",
+    ),
     artifact=FileFormat(
         "Core ML",
         "a Core ML package",

@@ -74,7 +74,10 @@ TOOLCHAIN = Toolchain(
     needs=("ai-edge-litert",),
     imports=("ai_edge_litert.interpreter",),
     second_opinions=(SecondOpinion("reference", "on the reference kernels", independent=False),),
-    refusals=(r"'tf\.(\w+)' op is neither a custom op nor a flex op",),
+    refusals=(
+        r"'tf\.(\w+)' op is neither a custom op nor a flex op",
+        r"'vhlo\.(\w+)' op is not part of the vhlo support yet",
+    ),
     # Of MLIR's diagnostics, the first is the cause.
     boilerplate=(
         r"^(Could not translate MLIR to FlatBuffer\. )?error: ",

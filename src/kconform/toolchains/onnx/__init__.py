@@ -83,7 +83,11 @@ TOOLCHAIN = Toolchain(
         SecondOpinion("unoptimized", "with graph optimizations off", Part.OPTIMIZER),
         SecondOpinion("reference", "on onnx's reference evaluator"),
     ),
-    refusals=(r"No Op registered for (\w+)", r"Could not find an implementation for (\w+)"),
+    refusals=(
+        r"No Op registered for (\w+)",
+        r"Could not find an implementation for (\w+)",
+        r"Exporting the operator 'aten::(\w+)' to ONNX opset version \d+ is not supported",
+    ),
     boilerplate=(
         r"^\[ONNXRuntimeError\] : \d+ : \w+ : ",
         r"^.*Non-zero status code returned while running ",
