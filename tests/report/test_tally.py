@@ -104,4 +104,4 @@ def test_a_green_summary_of_every_route_is_small_and_has_its_detail_behind_v():
     ],
 )
 def test_an_op_that_is_missing_for_jax_or_torch_counts_as_refused(detail):
-    assert state(raised(detail), Kind.VALUES) == "unsupported"
+    assert state(raised(detail, "known"), Kind.VALUES) == "unsupported"
