@@ -1,6 +1,7 @@
 """Measures the judge on generated models: its alarms, its doubts, and planted errors caught.
 
-    python -m scripts.measure_judge [--quantized | --backend NAME [--black-box]] [--route R] SEED...
+    python -m scripts.measure_judge [--quantized | --backend NAME [--black-box]] [--route R]
+        [--models N] SEED...
 
 Each seed gives 10 models for each generated test, on the quick profile's routes. With --quantized
 it gives 20 for each such test of suites/test_quantization.py, on the routes that quantize.
@@ -24,12 +25,13 @@ import pytest
 from kconform.backends import BACKENDS
 from kconform.core.backend import BLACK_BOX_VARIABLE, DEFAULT_BACKEND
 from kconform.core.finding import SILENT, Kind
+from kconform.core.options import count
 from kconform.core.paths import ROOT
 from kconform.core.result import Result, Status
 from kconform.processes.probe import probe
 from kconform.report.reading import read_report
 from kconform.routes import ROUTES, routes_of
-from scripts.survey import PLANTED, SPOILED, is_planted
+from scripts.survey import MODELS_VARIABLE, PLANTED, SPOILED, is_planted
 
 _QUANTIZED = [
     *("--rounds=2", "-k", "round", "suites/test_quantization.py"),
@@ -69,8 +71,8 @@ def figures(name: str, results: Sequence[Result]) -> str:
 
 def caught(name: str, planted: Sequence[Result]) -> str:
     judged = [r.verdict.aspects[Kind.VALUES] for r in planted if Kind.VALUES in r.verdict.aspects]
-    count = judged.count(Status.FAIL)
-    return f"{name}: caught in {count} of {len(judged)} ({count / max(len(judged), 1):.1%})"
+    found = judged.count(Status.FAIL)
+    return f"{name}: caught in {found} of {len(judged)} ({found / max(len(judged), 1):.1%})"
 
 
 def _in_floats(real: Sequence[Result], planted: Sequence[Result]) -> Iterator[str]:
@@ -105,6 +107,7 @@ def main() -> None:
     parser.add_argument("--backend", choices=list(BACKENDS), default=DEFAULT_BACKEND)
     parser.add_argument("--black-box", action="store_true", help="measure without a trace")
     parser.add_argument("--route", action="append", default=[], help="only these; repeatable")
+    parser.add_argument("--models", type=count, metavar="N", help="only the first N of each test")
     parser.add_argument("seeds", type=int, nargs="+", metavar="SEED")
     given = parser.parse_args()
     traces = BACKENDS[given.backend].traces
@@ -115,9 +118,12 @@ def main() -> None:
     if given.black_box:
         words.append("black-box")
     words += given.route
+    if given.models:
+        os.environ[MODELS_VARIABLE] = str(given.models)
+        words.append(f"first-{given.models}")
     prefix, arguments = "".join(f"{word}-" for word in words), _plain(given.backend, given.route)
     if given.quantized:
-        prefix, arguments = "quantized-", _QUANTIZED
+        prefix, arguments = f"quantized-{prefix}", _QUANTIZED
     results = [r for seed in given.seeds for r in survey(f"{prefix}{seed}", seed, arguments)]
     real = [result for result in results if not is_planted(result.route)]
     planted = [result for result in results if is_planted(result.route)]

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import os
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +20,8 @@ from kconform.plugin.item_results import ITEM_RESULTS, Nonconformance
 from kconform.plugin.porting import has_a_port
 from kconform.routes import ROUTES
 
+#: If set, only so many of each test's models are checked.
+MODELS_VARIABLE = "KCONFORM_SURVEY_MODELS"
 PLANTED = "planted"
 for backend in BACKENDS.values():
     plain = ROUTES[qualified(backend.name, "concrete" if backend.traces else "keras_file")]
@@ -52,9 +57,13 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> None:
     checker, route, device = conforms.checker, conforms.route, conforms.device
     results = pyfuncitem.stash[ITEM_RESULTS]
 
+    most, numbers = int(os.environ.get(MODELS_VARIABLE, sys.maxsize)), itertools.count()
+
     def surveyed(graph: Graph) -> None:
         if not has_a_port(graph, route.backend):
             reject()
+        if next(numbers) >= most:
+            return
         if is_planted(route.name):
             results.checks.append(checker.check(conforms.case_of(graph), route, device))
             return
