@@ -35,7 +35,8 @@ The same marks, on the [GPU back ends](../docs/devices.md#a-gpu-in-software) wit
 ∅ also stands for a model that the back end refuses or leaves to the CPU."""
 _BACKENDS = """\
 The same marks, with Keras on [JAX and torch](../docs/backends.md). They are from the quick profile,
-which has each operator's plain use. An operator that Keras itself lacks there has no mark."""
+which has each operator's plain use with a dynamic batch. An operator that Keras itself lacks there
+has no mark."""
 #: The routes and devices of the GPU back ends.
 GPUS = (("litert", "gpu"), ("onnx", "webgpu"))
 
