@@ -10,13 +10,14 @@ from kconform.checking.known.issue import KnownIssue
 from kconform.core.domain import range_flags
 from kconform.core.finding import LABELS, Kind
 from kconform.core.result import Result, Status, Verdict
-from kconform.own_model.export_options import FOR_EXPORT, has_device
+from kconform.own_model.export_options import has_device
 from kconform.own_model.files.models import split_function
 from kconform.own_model.files.outs import FORMATS
 from kconform.own_model.files.presets import is_preset
 from kconform.own_model.forms import FileForm
 from kconform.own_model.request import Request, Shapes
 from kconform.routes import ROUTES
+from kconform.toolchains import FOR_EXPORT
 
 
 def mending(

@@ -26,7 +26,7 @@ from kconform.core.reason import Why
 from kconform.core.result import Status
 from kconform.core.route import Check, Route
 from kconform.own_model.accuracy import is_unfit, with_accuracy
-from kconform.own_model.export_options import FOR_EXPORT, has_device, require_options, require_rows
+from kconform.own_model.export_options import has_device, require_options, require_rows
 from kconform.own_model.files.outs import FORMATS, Out, outs_from, place
 from kconform.own_model.forms import FileForm, other_forms
 from kconform.own_model.privacy import public_explanation, public_result
@@ -36,6 +36,7 @@ from kconform.own_model.request import Request, Session, Shapes, opened
 from kconform.processes.capacity import MEMORY_EACH
 from kconform.report.directory import ReportDirectory
 from kconform.routes import ROUTES, on_backend, with_options
+from kconform.toolchains import FOR_EXPORT
 
 
 @dataclass(frozen=True)

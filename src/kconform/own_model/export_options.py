@@ -15,10 +15,7 @@ from kconform.core.route import Route
 from kconform.core.text import counting
 from kconform.own_model.files.outs import Out
 from kconform.own_model.request import Request
-from kconform.toolchains import TOOLCHAINS
-
-#: The devices that `export` can judge on, beside each format's usual one.
-FOR_EXPORT = ("micro",)
+from kconform.toolchains import FOR_EXPORT, TOOLCHAINS
 
 
 def has_device(route: Route, name: str) -> bool:

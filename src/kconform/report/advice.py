@@ -19,13 +19,11 @@ from kconform.report.listed_checks import ListedCheck
 from kconform.report.reading import RunReport
 from kconform.report.schema import Exportable, exportable_of, remedy_name
 from kconform.routes import ROUTES
-from kconform.toolchains import TOOLCHAINS
+from kconform.toolchains import FOR_EXPORT, TOOLCHAINS
 
 #: What run.json records of a known issue. It is empty for a new fault.
 Words = Mapping[str, Any]
 
-#: The one device that `kconform export` takes besides its usual ones.
-_MICRO = "micro"
 _EXPORTS = {name: each.export for name, each in TOOLCHAINS.items() if each.export}
 _NO_REMEDY = "No remedy is known."
 
@@ -168,8 +166,9 @@ def _generic_command(results: Sequence[Result]) -> str:
         words.append(f"--quantize {mode}")
     if mode not in (None, "fp16"):
         words.append("--inputs SAMPLES")
-    if all(result.device == _MICRO for result in alike):
-        words.append(f"--device {_MICRO}")
+    for device in FOR_EXPORT:
+        if all(result.device == device for result in alike):
+            words.append(f"--device {device}")
     return " ".join(words)
 
 

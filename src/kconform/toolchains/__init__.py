@@ -19,3 +19,5 @@ OPTIONS = [option for each in TOOLCHAINS.values() for option in each.options]
 DEVICE_NAMES = tuple(
     dict.fromkeys(device.name for each in TOOLCHAINS.values() for device in each.devices)
 )
+#: The devices that `export` can judge on, beside each format's usual one.
+FOR_EXPORT = ("micro",)

@@ -32,7 +32,6 @@ def quantized(job: Job, onnx_model: bytes) -> bytes:
     mode, samples = job.options[QUANTIZE], numbered.samples(job)
     if mode == "fp16":
         return bytes(quantize.converted(job, onnx_model, samples))
-    quantize.require_mode_for_device(job)
     if not quantize.is_usable(job, onnx_model):
         return onnx_model
     shared, integer_only = job.subject.shared, INTEGER_ONLY in job.options

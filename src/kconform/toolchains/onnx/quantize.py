@@ -85,7 +85,8 @@ def quantized_file(job: Job) -> Any:
 
 def converted(job: Job, onnx_model: bytes, samples: Iterable[Any]) -> Any:
     mode, folder = job.options[QUANTIZE], job.folder
-    require_mode_for_device(job)
+    if job.device == "tensorrt" and mode in ("dynamic", "16x8"):
+        raise NotApplicable("TensorRT takes only static, symmetric int8", Why.UNSUPPORTED)
     if not is_usable(job, onnx_model):
         # The judge will say why, which the quantizer's own error would only obscure.
         return onnx_model
@@ -100,11 +101,6 @@ def converted(job: Job, onnx_model: bytes, samples: Iterable[Any]) -> Any:
         return job.shared_step(
             Stage.CONVERT, to_static, onnx_model, samples, ACTIVATIONS[mode], folder
         )
-
-
-def require_mode_for_device(job: Job) -> None:
-    if job.device == "tensorrt" and job.options[QUANTIZE] in ("dynamic", "16x8"):
-        raise NotApplicable("TensorRT takes only static, symmetric int8", Why.UNSUPPORTED)
 
 
 def prepared(job: Job, onnx_model: bytes) -> bytes:
