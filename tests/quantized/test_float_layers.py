@@ -101,7 +101,7 @@ def test_a_large_unfit_file_is_judged_in_full_if_no_layers_help(command, write_c
     case = write_case("""
         def build():
             x = keras.Input((1024,), name="x")
-            return keras.Model(x, {"y": layers.Dense(1024)(x)})
+            return keras.Model(x, {"y": layers.Dense(1100)(x)})
 
         def inputs():
             return {"x": np.random.default_rng(0).normal(size=(60, 1024)).astype("float32")}

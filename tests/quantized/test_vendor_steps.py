@@ -162,3 +162,23 @@ def test_a_normalizations_mean_stays_out_of_int8_pooling(command, write_case, on
     assert code == 0 and "mean_by_sum" not in out, out
     ops = {node.op_type for node in onnx.load("m.onnx").graph.node}
     assert "ReduceMean" in ops and "GlobalAveragePool" not in ops
+
+
+UNBIASED_GEMM = """
+import json, numpy as np, onnx, onnx.parser
+from pathlib import Path
+from kconform.toolchains.onnx.export_quantize import _dynamic
+
+proto = onnx.parser.parse_model('''
+    <ir_version: 8, opset_import: ["" : 15]>
+    g (float[2,8] x) => (float[2,8] y) {y = Gemm<beta = 0.0, transB = 1>(x, w)}
+''')
+proto.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(8, dtype="float32"), "w"))
+content = _dynamic(proto.SerializeToString(), [], Path.cwd())
+print(json.dumps([node.op_type for node in onnx.load_model_from_string(content).graph.node]))
+"""
+
+
+def test_the_gemm_that_tf2onnx_makes_of_an_einsum_is_quantized(script):
+    ops = script(UNBIASED_GEMM)
+    assert "MatMulInteger" in ops and "Gemm" not in ops
