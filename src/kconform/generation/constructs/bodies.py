@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from hypothesis import strategies as st
-
 from kconform.core.sites import slice_facts
 from kconform.generation.graph import Step, Tensor
 from kconform.generation.graph.builder import Builder
@@ -34,4 +32,4 @@ def steps(b: Builder, state: Tensor) -> list[Step]:
             f"self.dense.build((None, {width}))",
         ),
     ]
-    return b.draw(st.lists(st.sampled_from(options), max_size=3))
+    return b.several(options, most=3)

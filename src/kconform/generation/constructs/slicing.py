@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from types import EllipsisType
 
-from hypothesis import strategies as st
-
 from kconform.core.sites import Fact, slice_facts
 from kconform.generation.constructs.record import construct
 from kconform.generation.graph import Dim, Tensor, fixed
@@ -79,7 +77,7 @@ def _index(b: Builder, dim: Dim) -> Index:
     kind = b.choose("all", "range", "range", "range", "integer")
     length = min(dim.first, dim.second)
     if kind == "integer" and length:
-        return b.draw(st.integers(-length, length - 1))
+        return b.integer(-length, length - 1)
     return slice(None) if kind == "all" else _range(b, dim)
 
 
@@ -93,7 +91,7 @@ def getitem(b: Builder, x: Tensor) -> None:
     else:
         key = [_index(b, dim) for dim in x.dims[: b.choose(x.rank, *range(x.rank, 0, -1))]]
     for _ in range(b.choose(0, 0, 0, 1, 1, 2)):
-        key.insert(b.draw(st.integers(0, len(key))), None)
+        key.insert(b.integer(0, len(key)), None)
     add_index(b, x, key)
 
 
@@ -129,7 +127,7 @@ def computed_bounds(b: Builder, x: Tensor) -> None:
 
     `tf.shape` always gives a tensor; `ops.shape` does so only for a dynamic axis.
     """
-    axis = x.rank - 1 - b.draw(st.integers(0, x.rank - 1))
+    axis = x.rank - 1 - b.integer(0, x.rank - 1)
     others = [t for t in reversed(b.tensors) if t != x and t.rank and not t.empty]
     source = b.choose(*others) if others and b.flag(one_in=3) else x
     source_axis = axis if source == x and not b.flag(one_in=3) else b.choose(*range(source.rank))

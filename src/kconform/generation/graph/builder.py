@@ -32,7 +32,7 @@ class Builder(Assembly):
         large_batches = (5, 9) if self.large else ()
         size = self.choose(2, 1, 3, *large_batches)
         batch = Dim(size, size + 1, dynamic=True) if self.flag() else Dim(size, size)
-        super().__init__(batch, seed=draw(st.integers(0, 99)))
+        super().__init__(batch, seed=self.integer(0, 99))
 
     def choose(self, *options: T) -> T:
         """Draw one of the options. It shrinks towards the first."""
@@ -40,6 +40,14 @@ class Builder(Assembly):
 
     def flag(self, one_in: int = 2) -> bool:
         return self.choose(*[False] * (one_in - 1), True)
+
+    def integer(self, least: int, most: int) -> int:
+        """Draw a number from `least` to `most`, both included."""
+        return self.draw(st.integers(least, most))
+
+    def several(self, options: Sequence[T], most: int) -> list[T]:
+        """Draw up to `most` of the options, perhaps with repeats. It shrinks towards none."""
+        return self.draw(st.lists(st.sampled_from(options), max_size=most))
 
     def size(self, most: int = 4, largest: int = 33) -> int:
         """Draw an axis length. It shrinks towards 2, since an axis of 1 hides most faults."""
