@@ -1,4 +1,4 @@
-"""Regenerates reports/support.md and reports/faults/ for the pinned stack.
+"""Regenerates the support tables in reports/, and reports/faults/, for the pinned stack.
 
     python -m scripts.publish
 
@@ -33,10 +33,11 @@ from kconform.report.stacks import read_stacks
 from kconform.routes import routes_of
 from scripts.environments import usual_environments
 from scripts.stack_table import stack_table
-from scripts.support_table import GPUS, support_table
+from scripts.support_table import GPUS, dtype_tables, support_table
 
 FAULTS = ROOT / "reports" / "faults"
 SUPPORT = ROOT / "reports" / "support.md"
+SUPPORT_DTYPES = ROOT / "reports" / "support-dtypes.md"
 STACKS = ROOT / "reports" / "stacks.md"
 
 
@@ -64,7 +65,8 @@ def _write_faults(witnesses: Sequence[RunReport], issues: Sequence[KnownIssue]) 
 
 def _require_green(name: str, report: RunReport) -> None:
     problems = shortfalls(report.run)
-    problems += ["has new findings"] * any(result.verdict.new for result in report.results)
+    if any(result.verdict.new for result in report.results):
+        problems.append("has new findings")
     if problems:
         raise InputError(f"{name} {' and '.join(problems)}")
 
@@ -97,6 +99,7 @@ def _publish_support(given: Sequence[Path] | None) -> None:
     scripts = {path.stem for path in FAULTS.glob("*.py")}
     others = [result for report in witnesses for result in report.results]
     SUPPORT.write_text(support_table(full, gpu, others, issues, scripts), encoding="utf-8")
+    SUPPORT_DTYPES.write_text(dtype_tables(full), encoding="utf-8")
 
 
 def _publish_stacks(given: Sequence[Path]) -> None:

@@ -11,7 +11,7 @@ from kconform.core.result import Result, Status, Verdict
 from kconform.core.text import escaped
 from kconform.report.stacks import StackReport
 from kconform.report.tally import MARKS, column_order, state
-from scripts.support_table import table
+from scripts.markdown import table
 
 _LEGEND = """\
 ✓ passed, ≠ silently wrong, ▲ an error, ⇄ names lost, ∅ cleanly refused as unsupported,

@@ -1,42 +1,60 @@
-"""The text of reports/support.md."""
+"""The text of reports/support.md and reports/support-dtypes.md."""
 
 from __future__ import annotations
 
 import textwrap
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from fixtures.operators import CATALOGUE
 from fixtures.operators.left_out import LEFT_OUT
 from kconform.backends import BACKENDS
 from kconform.checking.known.issue import KnownIssue
-from kconform.core.finding import Kind
-from kconform.core.reason import Why
 from kconform.core.result import Result
 from kconform.core.text import escaped
 from kconform.own_model.files.outs import FORMATS
 from kconform.remedies import REMEDIES
 from kconform.remedies.prices import price_of
 from kconform.report.reading import RunReport
-from kconform.report.tally import MARKS, counted, state
 from kconform.routes import routes_of
+from scripts.markdown import table
+from scripts.operator_tables import tables_by_dtype, usual_table
 
-_MAIN = [route.name for route in routes_of() if route.main and not route.target]
+_MAIN = [route.name for route in routes_of() if route.main and route.sweeps]
 _LEGEND = """\
-Each cell has a mark for every outcome that the operator's single-operator models had: ✓ passed,
-∅ cleanly refused as unsupported, ≠ silently wrong, ▲ another error, ? inconclusive. Output names
-are left out here. `litert` joins XNNPACK and the plain kernels. `coreml` is kconform's evaluator,
-not Apple's runtime."""
+Look up the operators of your model, in the column of your format. Each operator was tried alone,
+with many arguments, sizes and values. `kconform check` gives the verdict on a whole model.
+
+| A cell says | Meaning |
+| --- | --- |
+| works | The plain toolchain gave Keras' values in every model that could be judged |
+| works through `export` | The plain toolchain raises an error, or is silently wrong if the \
+cell says so. With the [remedies](#remedies) of `kconform export`, every model was right |
+| refused | The toolchain raises an error or crashes, and no remedy mends every such model |
+| **silently wrong** | There is no error, but the values, shape or dtype are wrong, and no remedy \
+mends every such model |
+| partly ... | Some arguments, sizes or values work, if need be through `export`. The row's \
+[known issues](#known-issues) say which do not |
+| inconclusive | Rounding was too large to judge any of the models |
+
+Names are left out here. `litert` joins XNNPACK and the plain kernels. `coreml` is kconform's
+evaluator, and not Apple's runtime."""
+_FLOAT32 = """\
+An operator that takes no floats has its dtype beside its name. float16, float64 and the other
+dtypes have [tables of their own](support-dtypes.md)."""
+_DTYPES = """\
+The [support table](support.md) has the operators in float32, explains the cells' words and lists
+the known issues. Here a float operator was tried with its plainest arguments, at fixed and at
+dynamic sizes. `mixed_float16` is Keras' dtype policy of that name, which only layers follow."""
 _QUANTIZED = """\
-The same marks, on the [routes that quantize](../docs/quantization.md), for the operators that have
-integer kernels and on ordinary values. One that the quantizer leaves in floats passes too."""
+These are the [routes that quantize](../docs/quantization.md), for the operators that have integer
+kernels and on ordinary values. One that the quantizer leaves in floats works too."""
 _GPU = """\
-The same marks, on the [GPU back ends](../docs/devices.md#a-gpu-in-software) with {driver}.
-∅ also stands for a model that the back end refuses or leaves to the CPU."""
+These are the [GPU back ends](../docs/devices.md#a-gpu-in-software) with {driver}, in float32.
+"Refused" also stands for a model that the back end leaves to the CPU."""
 _BACKENDS = """\
-The same marks, with Keras on [JAX and torch](../docs/backends.md). They are from the quick profile,
-which has each operator's plain use with a dynamic batch. An operator that Keras itself lacks there
-has no mark."""
+This is Keras on [JAX and torch](../docs/backends.md), in the quick profile, which has each
+operator's plain use with a dynamic batch. An operator that Keras itself lacks there has an empty
+cell. `kconform export` converts such a model through TensorFlow where it can, and the
+[first table](#operators-in-float32) then applies."""
 #: The routes and devices of the GPU back ends.
 GPUS = (("litert", "gpu"), ("onnx", "webgpu"))
 
@@ -48,16 +66,14 @@ def support_table(
     issues: Sequence[KnownIssue],
     scripts: Collection[str],
 ) -> str:
-    """`others` has the results on the other back ends."""
-    run = report.run
-    versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
-    source = f"from the full profile ({len(report.results):,} checks) on {run['platform']}"
+    """Return the text of support.md. `others` has the results on the other back ends."""
     parts = [
         "# Support on the pinned stack",
-        textwrap.fill(f"Generated by `python -m scripts.publish` {source}: {versions}.", 100),
-        "## Operators",
         _LEGEND,
-        _operator_table(_by_route(report.results, _MAIN)),
+        _source(report),
+        "## Operators in float32",
+        _FLOAT32,
+        usual_table(_by_route(report.results, _MAIN)),
         *quantized_section(report.results),
         *gpu_section(gpu),
         *backend_section(others),
@@ -72,9 +88,24 @@ def support_table(
     return "\n\n".join(parts) + "\n"
 
 
+def dtype_tables(report: RunReport) -> str:
+    """Return the text of support-dtypes.md."""
+    parts = ["# Support in other dtypes", _DTYPES, _source(report)]
+    for dtype, text in tables_by_dtype(_by_route(report.results, _MAIN)).items():
+        parts += [f"## {dtype}", text]
+    return "\n\n".join(parts) + "\n"
+
+
+def _source(report: RunReport) -> str:
+    run = report.run
+    versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
+    source = f"from the full profile on {run['platform']}"
+    return textwrap.fill(f"Generated by `python -m scripts.publish` {source}: {versions}.", 100)
+
+
 def quantized_section(results: Sequence[Result]) -> list[str]:
     routes = [route.name for route in routes_of() if route.quantize]
-    return ["## Quantized operators", _QUANTIZED, _operator_table(_by_route(results, routes))]
+    return ["## Quantized operators", _QUANTIZED, usual_table(_by_route(results, routes))]
 
 
 def gpu_section(report: RunReport) -> list[str]:
@@ -83,17 +114,13 @@ def gpu_section(report: RunReport) -> list[str]:
         for place in GPUS
     }
     legend = textwrap.fill(_GPU.format(driver=report.run["software_gpu"]), 100)
-    return ["## Operators on GPUs", legend, _operator_table(columns)]
+    return ["## Operators on GPUs", legend, usual_table(columns)]
 
 
 def backend_section(results: Sequence[Result]) -> list[str]:
     others = (name for name, backend in BACKENDS.items() if not backend.traces)
     routes = [route.name for route in routes_of(*others) if route.main and route.sweeps]
-    return [
-        "## Operators from JAX and torch",
-        _BACKENDS,
-        _operator_table(_by_route(results, routes)),
-    ]
+    return ["## Operators from JAX and torch", _BACKENDS, usual_table(_by_route(results, routes))]
 
 
 def issue_table(issues: Sequence[KnownIssue], scripts: Collection[str]) -> str:
@@ -121,39 +148,6 @@ def remedy_table() -> str:
 
 def _by_route(results: Sequence[Result], routes: Sequence[str]) -> dict[str, list[Result]]:
     return {route: [result for result in results if result.route == route] for route in routes}
-
-
-def _operator_table(columns: Mapping[str, Iterable[Result]]) -> str:
-    """Only the operators that ran in these columns have a row."""
-    states: dict[tuple[str, str], set[str]] = defaultdict(set)
-    known: dict[str, set[str]] = defaultdict(set)
-    for column, results in columns.items():
-        for result in results:
-            if result.family == "operators" and len(result.ops) == 1:
-                [op], verdict = result.ops, result.verdict
-                states[op, column].add(_state(result))
-                known[op] |= {finding.known or "" for finding in counted(verdict, Kind.VALUES)}
-
-    def marks(op: str, column: str) -> str:
-        shown = ("passed", "unsupported", "wrong", "broken", "inconclusive")
-        return " ".join(MARKS[name] for name in shown if name in states[op, column])
-
-    rows = (
-        [f"`{op}`", *(marks(op, column) for column in columns), ", ".join(sorted(known[op]))]
-        for op in sorted({entry.op for entry in CATALOGUE.values()}.intersection(known))
-    )
-    return table(["Operator", *columns, "Known issues"], rows)
-
-
-def _state(result: Result) -> str:
-    found = state(result.verdict, Kind.VALUES)
-    on_the_cpu = found == "skipped" and result.verdict.why is Why.FELL_BACK
-    return "unsupported" if on_the_cpu and (result.route, result.device) in GPUS else found
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [headings, ["---"] * len(headings), *rows]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def _left_out(reason: str, names: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""The two guides work as they are written, from the wheel and in an empty folder."""
+"""The two guides, `check` and `export` work from the wheel, in an empty folder."""
 
 import importlib.util
 import json
@@ -154,3 +154,13 @@ def test_your_converter(shell, fork):
     ]
     [(package, change)] = stack["versions"].items()
     assert package == "tf2onnx" and first in change["old"] and second in change["new"]
+
+
+def test_check_and_export(shell):
+    shutil.copy(ROOT / "fixtures/cases/int_floordiv_negative.py", shell.folder / "model.py")
+    code, output = shell("kconform", "check", "model.py", "--route=onnx", "--no-repro")
+    assert code == 1 and f"known issue {ISSUE}" in output, output
+    assert ISSUE in (shell.folder / "reports/latest/index.html").read_text(encoding="utf-8")
+    code, output = shell("kconform", "export", "model.py", "model.onnx")
+    assert code == 0 and "remedy corrected_floor_division" in output, output
+    assert (shell.folder / "model.onnx").stat().st_size

@@ -1,3 +1,3 @@
 """The records that every part shares. This package imports nothing else of kconform."""
 
-__version__ = "0.1.0"
+__version__ = "1.0.0"
