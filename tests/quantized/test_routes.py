@@ -54,6 +54,18 @@ def test_a_range_that_clips_its_own_samples_is_a_fault(real_checker):
     assert real_checker.check(case, ROUTES["litert_int8"], "cpu").verdict.status == "pass"
 
 
+def test_the_models_own_clipping_is_tried_before_any_other(real_checker):
+    case = load_case(MODELS.parent / "squeeze_excite_network.py")
+    verdict = real_checker.check(case, ROUTES["onnx_int8"]).verdict
+    assert verdict.status == "pass", verdict.findings
+
+
+def test_a_nan_of_keras_is_no_fault_of_the_quantizer(real_checker, make_case):
+    with_nan = INPUTS.replace("normal(size=(60, 40))", "choice([np.nan, *range(99)], (60, 40))")
+    verdict = real_checker.check(make_case(DENSE + with_nan), ROUTES["onnx_dynamic"]).verdict
+    assert verdict.status == "inconclusive" and "integers cannot hold" in verdict.reason.text
+
+
 def test_a_signal_that_rounding_swamps_is_inconclusive(real_checker, make_case):
     verdict = real_checker.check(make_case(DROWNED + INPUTS), ROUTES["litert_int8"], "cpu").verdict
     assert verdict.status == "inconclusive" and "swamps the signal" in verdict.reason.text

@@ -104,6 +104,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "flat_gather": "A gather with batch axes is written as one from the flattened tensor.",
         "lookup_by_search": "A table with integer keys becomes a binary search in its sorted keys.",
         "no_shape_checks": "ensure_shape is left out, so a wrong shape no longer raises there.",
+        "stated_sizes": "A reshape to a computed shape gets its fixed sizes as constants.",
         "fill_by_shape": "ones_like is written as a fill of the operand's shape.",
         "zeros_like_operand": "x * 0 is written so that the converter cannot fold it.",
         "frozen_weights": "Weights become constants of the graph.",

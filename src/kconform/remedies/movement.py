@@ -282,6 +282,15 @@ def unchecked(node: OldOp, x: Any) -> Any:
     return tf.identity(x)
 
 
+@rewrites("stated_sizes", "Reshape")
+def reshape_to_stated_sizes(node: OldOp, x: Any, shape: Any) -> Any:
+    """Give a reshape the fixed sizes of its result as constants, and compute only the others."""
+    if node.result.shape.rank is None:
+        return None
+    known = enumerate(node.result.shape)
+    return tf.reshape(x, [shape[axis] if n is None else n for axis, n in known])
+
+
 @rewrites("fill_by_shape", "OnesLike")
 def ones(node: OldOp, x: Any) -> Any:
     return tf.fill(tf.shape(x), tf.ones((), x.dtype))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ from kconform.core.precision import FP16
 from kconform.core.reason import Reason
 from kconform.core.result import Status, Verdict
 from kconform.judge.binding import bind_outputs, in_port_order
-from kconform.judge.evidence import Array, Expected, NotJudged, Reference, Rounding
+from kconform.judge.evidence import Array, Expected, NotJudged, Reference, Rounding, Sample
 from kconform.judge.quantized.faithfulness import Faithfulness, mean_error
 from kconform.judge.quantized.layers import with_layers
 from kconform.judge.quantized.simulation import Simulation
@@ -82,6 +82,10 @@ def judge_quantized(
                     other = of(few, again, *arguments).verdict()
                     if other.aspects.get(Kind.VALUES) is Status.PASS:
                         verdict = replace(other, notes=(*other.notes, artifact.exact.note))
+            if verdict.aspects.get(Kind.VALUES) is Status.FAIL:
+                _require_finite(
+                    s for s, b in zip(few.samples, batches, strict=True) if not b.searched
+                )
     except NotJudged as error:
         twin, verdict = None, judge(_unjudged(few, error.reason), observed)
     findings = (
@@ -100,6 +104,18 @@ def judge_quantized(
     simulation = Simulation(twin, [feeds[at] for at in given])
     fitness = with_layers(verdict.fitness, simulation, own, layer_namer(subject, verdict.outputs))
     return replace(verdict, fitness=fitness)
+
+
+def _require_finite(samples: Iterable[Sample]) -> None:
+    """Raise NotJudged if Keras takes or gives NaN or an infinity in these samples.
+
+    No integer stands for such a value. It also spoils the range that a quantizer measures, and so
+    the tensor's other values.
+    """
+    for sample in samples:
+        arrays = [*sample.feed.values(), *(each.value for each in sample.outputs)]
+        if not all(np.isfinite(each).all() for each in arrays if each.dtype.kind == "f"):
+            raise NotJudged("Keras takes or gives NaN or an infinity, which integers cannot hold")
 
 
 def _rounding(faithfulness: Faithfulness, numbers: Sequence[int], outputs: int) -> Rounding:

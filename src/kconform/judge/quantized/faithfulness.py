@@ -24,7 +24,12 @@ from kconform.judge.binding import Binding, bind_outputs, rebind
 from kconform.judge.blindness import blind_output, is_blind
 from kconform.judge.evidence import Array, Expected, Reference
 from kconform.judge.quantized.fitness import sqnr_of
-from kconform.judge.quantized.saturation import idle_bounds, likely_bounds, nearest_bounds
+from kconform.judge.quantized.saturation import (
+    idle_bounds,
+    likely_bounds,
+    nearest_bounds,
+    stated_bounds,
+)
 from kconform.judge.quantized.simulation import Bounds, Results, Simulation, Spread
 from kconform.judge.values import GROSS_ERROR, Comparison, compare, error_between, signal_of
 from kconform.judge.verdict import Observation, judge
@@ -77,11 +82,12 @@ class Faithfulness:
         #: The bounds that are part of the model.
         self.own = likely_bounds(simulation, self._distance)
         self._compare_twin()
-        if any(map(self._is_wrong_in_floats, self._twin)):
-            before = self.own
-            self.own = nearest_bounds(simulation, self._distance, before, clips())
-            if self.own != before:
-                self._compare_twin()
+        likely = self.own
+        # The search comes last, since it also takes bounds that only chance brings nearer to Keras.
+        if self._twin_is_wrong():
+            self._try_bounds(stated_bounds(simulation, clips()))
+        if self._twin_is_wrong():
+            self._try_bounds(nearest_bounds(simulation, self._distance, likely, clips()))
         others = [n for n in range(len(reference.samples)) if n not in calibrated]
         self._spreads: dict[int, tuple[Spread, int]] = {}
         for samples in filter(None, (sorted(calibrated), others)):
@@ -145,6 +151,15 @@ class Faithfulness:
         value = self._seen.answers[n].outputs[self._binding[s]].value
         assert value is not None
         return value
+
+    def _twin_is_wrong(self) -> bool:
+        return any(map(self._is_wrong_in_floats, self._twin))
+
+    def _try_bounds(self, own: Bounds) -> None:
+        """Take these bounds as the model's own, and compare the twin with Keras again."""
+        if own != self.own:
+            self.own = own
+            self._compare_twin()
 
     def _compare_twin(self) -> None:
         spread = Spread(self._simulation.only(self._in_floats), self.own, self._residue)

@@ -37,6 +37,12 @@ def likely_bounds(simulation: Simulation, distance: Distance) -> Bounds:
     return next(choice for choice, own in zip(choices, distances, strict=True) if own <= limit)
 
 
+def stated_bounds(simulation: Simulation, clips: Collection[float]) -> Bounds:
+    """Return the bounds at zero, and those at the values where the model clips anything."""
+    at_clips = {bound for bound in _inner(simulation) if _is_at(simulation, bound, clips)}
+    return _at_zero(simulation) | at_clips
+
+
 def nearest_bounds(
     simulation: Simulation, distance: Distance, start: Bounds, clips: Collection[float]
 ) -> Bounds:
@@ -53,7 +59,7 @@ def nearest_bounds(
         relus | {b for b in lost if b.at == at and Bound(b.activation, False) in relus}
         for at in sorted({bound.at for bound in lost if bound.at and bound.upper})
     )
-    stated = relus | {b for b in _inner(simulation) if _is_at(simulation, b, clips)}
+    stated = stated_bounds(simulation, clips)
     starts = {each: distance(simulation.unrounded(each)) for each in (start, stated, *capped)}
     best = min(starts, key=starts.__getitem__)
     nearest = starts[best]
