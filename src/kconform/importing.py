@@ -53,6 +53,7 @@ class Importer:
     def __init__(self, bundle: Path, manifest: Manifest, checker: Checker, policy: Policy) -> None:
         self._bundle = bundle
         self._sources = {(file.case, file.route): file.source for file in manifest.files}
+        self._versions = manifest.versions
         self._checker = checker
         self._policy = policy
         self._explainer = Explainer(checker, policy)
@@ -91,7 +92,7 @@ class Importer:
         if source is None or result.route not in ROUTES:
             raise InputError(f"{self._bundle} does not have {result.case} on {result.route}")
         try:
-            case = restored_case(json.loads((self._bundle / source).read_bytes()))
+            case = restored_case(json.loads((self._bundle / source).read_bytes()), self._versions)
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise InputError(f"{self._bundle / source} is damaged: {error}") from None
         (route,) = with_options([ROUTES[result.route]], dict(result.options))

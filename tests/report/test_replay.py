@@ -16,6 +16,7 @@ from kconform.core.result import Result, Status, Verdict
 from kconform.core.stack import Stack
 from kconform.generation import families, mixed, names
 from kconform.generation.graph.storing import restored, stored
+from kconform.generation.stored_case import restored_case, stored_case
 from kconform.plugin.keras_versions import case_for
 from kconform.plugin.replays import replayed
 from kconform.plugin.settings import Settings
@@ -149,6 +150,9 @@ def test_a_replayed_model_has_its_graph_and_its_keras_again(tonight, graph, kera
     again = replayed(old, tonight)
     assert (again.source, again.keras) == (case.source, case.keras)
     assert case.unavailable or again.graph.sites() == case.graph.sites()
+    if not case.unavailable:
+        bundled = restored_case(json.loads(json.dumps(stored_case(case))), tonight.stack.versions)
+        assert (bundled.source, bundled.graph.sites()) == (case.source, case.graph.sites())
 
 
 @pytest.mark.parametrize("graph", [None, {"Graph": {"of": "another version"}}, {"Gone": {}}])

@@ -15,6 +15,7 @@ from kconform.core.paths import CASES
 from kconform.generation.graph import Graph
 from kconform.generation.graph.storing import restored, stored
 from kconform.generation.graph_case import as_case, graph_of
+from kconform.generation.keras2.cases import keras_2_release, ported
 
 
 def stored_case(case: Case) -> dict[str, Any]:
@@ -22,16 +23,20 @@ def stored_case(case: Case) -> dict[str, Any]:
     return {"case": replace(case, path=None).to_json(), "graph": stored(graph) if graph else None}
 
 
-def restored_case(data: Mapping[str, Any]) -> Case:
-    """Return the stored case, with its graph or its file if that still gives the same source."""
+def restored_case(data: Mapping[str, Any], versions: Mapping[str, str]) -> Case:
+    """Return the stored case, with its graph or its file if that still gives the same source.
+
+    `versions` are those of the stack that it was made for.
+    """
     case = Case.from_json(data["case"])
+    keras_2 = keras_2_release(versions) if case.keras == 2 else None
 
-    def on_its_backend(origin: Graph | Case) -> Case:
+    def for_its_keras(origin: Graph | Case) -> Case:
         if isinstance(origin, Graph):
-            return as_case(origin, backend=case.backend)
-        return origin.on(case.backend)
+            return as_case(origin, keras_2, case.backend)
+        return ported(origin, keras_2) if keras_2 else origin.on(case.backend)
 
-    return made_again(case, data["graph"], on_its_backend) or replace(case, generated=False)
+    return made_again(case, data["graph"], for_its_keras) or replace(case, generated=False)
 
 
 def made_again(

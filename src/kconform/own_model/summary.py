@@ -7,7 +7,7 @@ from pathlib import Path
 from kconform.core.result import Status
 from kconform.core.text import escaped
 from kconform.own_model.baseline import marks_of
-from kconform.own_model.check_model import ModelCheck
+from kconform.own_model.model_check import ModelCheck
 from kconform.own_model.progress import in_words
 from kconform.own_model.terminal import baseline_verdict
 

@@ -15,8 +15,8 @@ from kconform.core.reason import Reason, Why
 from kconform.core.result import Result, Status, Verdict
 from kconform.core.text import printable
 from kconform.own_model.bundle_text import bundle_lines
-from kconform.own_model.check_model import ModelCheck
 from kconform.own_model.commands import mending
+from kconform.own_model.model_check import ModelCheck
 from kconform.own_model.progress import in_words
 from kconform.remedies import REMEDIES
 from kconform.report.chart import spelled

@@ -202,14 +202,8 @@ def read_settings(config: pytest.Config) -> Settings:
     theirs = {name for issue in (*focus.issues, *fixed) for name in issue.routes}
     routes = chosen or [r for r in unasked if r.quick or profile.thorough or r.name in theirs]
     keras = shared.get("keras") or option.keras or stack.default_keras
-    if not stack.has_keras(keras):
-        missing = "tf-keras" if keras == 2 else "Keras 3"
-        raise InputError(f"cannot generate for Keras {keras}: {stack.python} has no {missing}")
-    for backend in dict.fromkeys([*backends, *(route.backend for route in chosen)]):
-        if keras == 2 and backend != DEFAULT_BACKEND:
-            raise InputError(f"Keras 2 runs only on TensorFlow, so it cannot go with {backend}")
-        if not worker:
-            require_installed(backend, stack)
+    needed_backends = list(dict.fromkeys([*backends, *(route.backend for route in chosen)]))
+    _require_keras(keras, needed_backends, stack)
     devices.check_names(option.device)
     if option.no_repro and option.repro_known:
         raise InputError("--no-repro and --repro-known rule each other out")
@@ -218,15 +212,11 @@ def read_settings(config: pytest.Config) -> Settings:
         _check_same_stack(stack.identities, shared["versions"])
         replays = carried = shared["replays"]
     else:
-        check_writable(option.report_dir)
-        require_outside(option.report_dir, [*option.known, *option.case])
+        for backend in needed_backends:
+            require_installed(backend, stack)
+        _require_room_for_output(config, bundler)
         replays, carried = _failures(option, profile)
-        is_local = all(s.split("*")[-1].startswith("popen") for s in config.getoption("tx", []))
-        if bundler and not is_local:
-            raise InputError("--bundle is written on one machine, so it cannot go with other hosts")
-        if bundler:
-            bundler.require_free()
-        if is_local:
+        if _is_local(config):
             with contextlib.closing(Pool(stack, conditions)) as pool:
                 discovery = Discovery(stack, pool)
                 discovery.require(option.device, option.export_device, routes)
@@ -278,6 +268,32 @@ def read_settings(config: pytest.Config) -> Settings:
         report_dir=option.report_dir,
         bundler=bundler,
     )
+
+
+def _require_keras(keras: int, backends: Sequence[str], stack: Stack) -> None:
+    """Raise InputError unless the stack has this Keras, and that runs on these back ends."""
+    if not stack.has_keras(keras):
+        missing = "tf-keras" if keras == 2 else "Keras 3"
+        raise InputError(f"cannot generate for Keras {keras}: {stack.python} has no {missing}")
+    for backend in backends:
+        if keras == 2 and backend != DEFAULT_BACKEND:
+            raise InputError(f"Keras 2 runs only on TensorFlow, so it cannot go with {backend}")
+
+
+def _require_room_for_output(config: pytest.Config, bundler: Bundler | None) -> None:
+    """Raise InputError unless the report and any bundle can be written without losing a file."""
+    option = given_options(config)
+    check_writable(option.report_dir)
+    require_outside(option.report_dir, [*option.known, *option.case])
+    if bundler and not _is_local(config):
+        raise InputError("--bundle is written on one machine, so it cannot go with other hosts")
+    if bundler:
+        bundler.require_free()
+
+
+def _is_local(config: pytest.Config) -> bool:
+    """Return whether all of xdist's processes run on this machine."""
+    return all(spec.split("*")[-1].startswith("popen") for spec in config.getoption("tx", []))
 
 
 def _given_seed(config: pytest.Config) -> int | None:
