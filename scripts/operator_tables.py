@@ -30,13 +30,20 @@ class Use:
 
     op: str
     dtype: str
-    #: Whether a float32 model has it so: in float32, or in its first dtype if it takes no floats.
+    #: Whether a float32 model has it so: in float32, or in the operator's plainest dtype.
     usual: bool
 
 
+@dataclass(frozen=True)
+class SweepModel:
+    use: Use
+    #: How many samples of the operator stand side by side in it.
+    samples: int
+
+
 @cache
-def uses() -> dict[str, Use]:
-    """Return the use that each of the catalogue's fixed models stands for, by its case's name."""
+def sweep_models() -> dict[str, SweepModel]:
+    """Return the catalogue's fixed models, by the names of their cases."""
     found = {}
     for operator in CATALOGUE.values():
         plain = sweep.plain_use(operator)
@@ -48,7 +55,8 @@ def uses() -> dict[str, Use]:
         ]
         for graph in graphs:
             dtype = graph.inputs[0].tensor.dtype if graph.policy == FLOAT else graph.policy
-            found[as_case(graph).name] = Use(operator.op, dtype, dtype == plain.dtype)
+            use = Use(operator.op, dtype, dtype in (FLOAT, plain.dtype))
+            found[as_case(graph).name] = SweepModel(use, len(graph.nodes))
     return found
 
 
@@ -79,8 +87,8 @@ def _rows(columns: Columns) -> dict[Use, list[str]]:
     results: dict[Use, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for column, column_results in columns.items():
         for result in column_results:
-            if result.case in uses():
-                results[uses()[result.case]][column].append(result)
+            if model := sweep_models().get(result.case):
+                results[model.use][column].append(result)
     rows = {}
     for use, by_column in sorted(results.items()):
         faults = (fault for each in by_column.values() for r in each for fault in _faults(r))
@@ -108,8 +116,16 @@ def cell(results: Sequence[Result]) -> str:
         words.append("**silently wrong**")
     if False in silent or any(map(_is_refused_by_device, failed)):
         words.append("refused")
-    partly = "partly " if mended or Status.PASS in statuses else ""
-    return partly + " or ".join(words)
+    some_work = mended or Status.PASS in statuses or any(map(_spares_a_sample, failed))
+    return ("partly " if some_work else "") + " or ".join(words)
+
+
+def _spares_a_sample(result: Result) -> bool:
+    """Return whether a model's faults were traced to only some of its samples."""
+    model, faults = sweep_models().get(result.case), _faults(result)
+    if model is None or not faults or not all(fault.layers for fault in faults):
+        return False
+    return len({layer for fault in faults for layer in fault.layers or ()}) < model.samples
 
 
 def _faults(result: Result) -> list[Finding]:

@@ -304,6 +304,18 @@ def test_two_faults_in_the_same_ops_are_predicted_together(both, proved):
     assert bool(diagnosis.causes) == proved
 
 
+@pytest.mark.parametrize(("both", "proved"), [(RIGHT, True), (wrong("y is otherwise off"), False)])
+def test_a_fault_of_later_calls_is_predicted_with_the_one_that_hides_it(both, proved):
+    answers = {
+        "plain": wrong(),
+        "remedy A": RIGHT,
+        "predict A": wrong("y is off in call 2"),
+        "predict A, predict B": both,
+    }
+    later = issue("B", detail="in call 2", prediction="forgets_state")
+    assert bool(diagnosed([PREDICTED, later], answers).causes) == proved
+
+
 @pytest.mark.parametrize(("allowance", "proved"), [(0.1, True), (0.3, False)])
 def test_an_output_in_doubt_decides_only_if_it_would_have_shown_that_error(allowance, proved):
     first = Reply(replace(wrong(), margins=(Margin("y", 0.2, 0.1),)), outputs=("y",))

@@ -49,6 +49,18 @@ def test_a_model_that_a_gpu_leaves_to_the_cpu_is_refused():
     assert cell([replace(fell_back, device="xnnpack"), check("case", route="litert")]) == "works"
 
 
+def test_a_fault_in_one_of_a_models_samples_leaves_the_others_working():
+    graph = next(sweep.boundaries(CATALOGUE["getitem"]))
+
+    def in_samples(count):
+        layers = tuple(f"get_item_{n}" for n in range(count))
+        verdict = replace(WRONG, findings=(replace(WRONG.findings[0], layers=layers),))
+        return cell([check(as_case(graph).name, verdict)])
+
+    assert in_samples(1) == "partly **silently wrong**"
+    assert in_samples(len(graph.nodes)) == "**silently wrong**"
+
+
 def test_a_fault_of_one_dtype_stays_out_of_the_other_tables():
     results = [check("Net", ops=("Net",), family="operators")]
     for name in ("ops.floor_divide", "ops.bitwise_and"):

@@ -5,7 +5,7 @@ import re
 from fixtures.operators import CATALOGUE
 from kconform.checking.known.files import load_known_issues
 from kconform.core.case import load_case
-from scripts.publish import FAULTS, SUPPORT
+from scripts.publish import FAULTS, SUPPORT, SUPPORT_DTYPES
 from scripts.support_table import issue_table, remedy_table
 
 ISSUES = load_known_issues()
@@ -17,10 +17,10 @@ def test_the_support_table_has_todays_known_issues_and_operators():
     text = SUPPORT.read_text(encoding="utf-8")
     assert issue_table(ISSUES, SCRIPTS) + "\n\n" in text, STALE
     assert remedy_table() + "\n\n" in text, STALE
-    operators = text.partition("## Known issues")[0]
-    rows = dict(re.findall(r"(?m)^\| `([\w.]+)` \|.*\| (.*) \|$", operators))
-    assert set(rows) == {entry.op for entry in CATALOGUE.values()}, STALE
-    cited = {name for names in rows.values() for name in names.split(", ") if name}
+    operators = text.partition("## Known issues")[0] + SUPPORT_DTYPES.read_text(encoding="utf-8")
+    rows = re.findall(r"(?m)^\| `([\w.]+)`.*\| (.*) \|$", operators)
+    assert {op for op, _ in rows} == {entry.op for entry in CATALOGUE.values()}, STALE
+    cited = {name for _, names in rows for name in names.split(", ") if name}
     assert cited <= {issue.id for issue in ISSUES}, STALE
 
 

@@ -23,6 +23,8 @@ def center_crop(
     spatial = slice(-2, None) if first else slice(-3, -1)
     if not tf.is_tensor(images) or None not in images.shape[spatial]:
         return call(images, *args, **kwargs)
+    if layer.compute_dtype == "float64":
+        raise ValueError("TensorFlow resizes in float32, which would round every float64 image")
     single = images.shape.rank == 3
     x = tf.cast(images[None] if single else images, layer.compute_dtype)
     if first:

@@ -46,7 +46,7 @@ class _Search:
     def __init__(self, check: Check, issues: Sequence[KnownIssue], runner: Runner) -> None:
         self.check = check
         self.runner = CachedRunner(runner)
-        self._issues = issues
+        self.issues = issues
         self._diagnoses: dict[Case, Diagnosis] = {}
 
     def run(self, case: Case) -> Reply:
@@ -57,7 +57,7 @@ class _Search:
             reply = self.run(case)
             attempts = []
             for finding in reply.verdict.findings:
-                issues = [i for i in self._issues if i.fits(reply.facts) and i.may_explain(finding)]
+                issues = [i for i in self.issues if i.fits(reply.facts) and i.may_explain(finding)]
                 for attempt in _Inquiry(self, case, finding).attempts(issues):
                     attempts.append(attempt)
                     if attempt.outcome is Outcome.PROVED:
@@ -233,7 +233,24 @@ class _Inquiry:
             issues = [gone.issue, *(cause.issue for cause in attempt.rerun.causes)]
             whole = variations.changed(self._case, None, self._route)
             verdict = self._judged_against(self._case, variations.predicted(whole, issues))
+        elif hidden := self._hidden_faults(verdict):
+            verdict = self._judged_against(faulty, variations.predicted(predicted, hidden))
         return proof.with_prediction_weighed(attempt, self._reply, verdict)
+
+    def _hidden_faults(self, against_prediction: Verdict) -> list[KnownIssue]:
+        """Return the other issues with a prediction that may explain what a prediction missed.
+
+        A check reports only the first wrong call of an output, which hides a fault of later calls.
+        """
+        return [
+            issue
+            for issue in self._search.issues
+            if issue.prediction
+            and issue.fits(self._reply.facts)
+            and not issue.describes(self._finding)
+            and any(map(issue.describes, against_prediction.findings))
+            and self._look_up(issue).layers
+        ]
 
     def _judged_against(self, case: Case, predicted: Case) -> Verdict:
         """Convert `case`, and judge it against the values of `predicted` in place of its own."""
