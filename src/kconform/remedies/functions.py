@@ -159,26 +159,23 @@ def atanh(node: OldOp, x: Any) -> Any:
     return 0.5 * (_log1p(x) - _log1p(-x))
 
 
-def _far(x: Any) -> float:
-    """Return the magnitude from which x * x + 1 rounds to x * x.
-
-    The value for float32 is small enough to survive a conversion to float16.
-    """
-    return 2.0**28 if x.dtype == tf.float64 else 2.0**12
-
-
 @rewrites("hyperbolic_functions", "Asinh")
 def asinh(node: OldOp, x: Any) -> Any:
-    near = tf.minimum(tf.abs(x), _far(x))
-    inner = _log1p(near + tf.square(near) / (1 + tf.sqrt(1 + tf.square(near))))
-    return tf.sign(x) * (inner + tf.math.log(tf.maximum(tf.abs(x), _far(x)) / _far(x)))
+    """Take log(|x|) out of the formula where |x| > 1, so that no square overflows even in fp16."""
+    small, large = tf.minimum(tf.abs(x), 1), tf.maximum(tf.abs(x), 1)
+    inverse_square = tf.square(1 / large)
+    root = tf.sqrt(inverse_square + tf.square(small))
+    root_less_one = ((inverse_square - 1) + tf.square(small)) / (root + 1)
+    return tf.sign(x) * (tf.math.log(large) + _log1p(small + root_less_one))
 
 
 @rewrites("hyperbolic_functions", "Acosh")
 def acosh(node: OldOp, x: Any) -> Any:
-    over = tf.minimum(x, _far(x)) - 1
-    inner = _log1p(over + tf.sqrt(over) * tf.sqrt(over + 2))
-    return inner + tf.math.log(tf.maximum(x, _far(x)) / _far(x))
+    """Write it as log(x) + log(1 + sqrt((1 - 1 / x) * (1 + 1 / x))), where nothing overflows."""
+    # Near 1, the difference x - 1 is exact and 1 - 1 / x is not.
+    near = tf.minimum(x, 2)
+    one_less_inverse = (near - 1) / near + (1 / near - 1 / x)
+    return tf.math.log(x) + _log1p(tf.sqrt(one_less_inverse * (1 + 1 / x)))
 
 
 @rewrites("expm1_by_tanh", "Expm1")

@@ -20,7 +20,7 @@ from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
 from kconform.core.patterns import Action, TraceChange
 from kconform.core.reason import Why
 from kconform.core.reply import Lookup, Reply
-from kconform.core.result import Verdict
+from kconform.core.result import Status, Verdict
 from kconform.core.route import Check
 from kconform.routes import ROUTES, as_its_device_takes
 
@@ -189,7 +189,7 @@ class _Inquiry:
         if self._finding in verdict.findings:
             return Attempt(self._finding, issue, Evidence.STAYED)
         rerun = self._search.diagnose(case)
-        if rerun.unexplained and self._is_wrong_in_tensorflow(case):
+        if rerun.unexplained and (self._is_wrong_in_tensorflow(case) or self._only_rounds(rerun)):
             return Attempt(self._finding, issue, Evidence.REMEDY_CHANGES_VALUES)
         gone = Attempt(self._finding, issue, Evidence.GONE_WITH_REMEDY, rerun=rerun)
         return self._tested(gone, own_symptom)
@@ -198,6 +198,16 @@ class _Inquiry:
         """Return whether a remedied case has findings even as a plain `tf.function`."""
         reply = self._search.runner.run(Check(case, ROUTES["concrete"], "cpu"))
         return bool(reply.verdict.findings)
+
+    def _only_rounds(self, remedied: Diagnosis) -> bool:
+        """Return whether a remedied case's wrong values are within the rounding of its own ops.
+
+        In fp16, the ops of a remedy can round far more than the one that they replace.
+        """
+        if not any(f.kind is Kind.VALUES for f in remedied.plain.findings):
+            return False
+        verdict = self._judged_against(remedied.case, remedied.case)
+        return verdict.aspects.get(Kind.VALUES) is Status.PASS
 
     def _by_cut(self, issue: KnownIssue, own_symptom: bool) -> Attempt:
         case = variations.without(self._narrowed, issue, self._sites, self._route)

@@ -16,8 +16,10 @@ import tensorflow as tf
 from kconform.core.precision import FP16
 from kconform.judge.evidence import Array
 from kconform.worker.reference.interpreter import Op, Value
-from kconform.worker.reference.noise import EXACT, Noise, op_names
+from kconform.worker.reference.noise import EXACT, FOURIER, Noise, op_names
 
+#: The most that rounding moves a sine or a cosine.
+_SINE_ROUNDING = 2.0**-12
 #: On top of the rounding, for ops that a device approximates or splits into several.
 _APPROXIMATION = 2.0**-11
 _APPROXIMATED = op_names("""
@@ -37,6 +39,10 @@ class HalfNoise:
     def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
         if _is_half(results):
             return self._in_half(op, operands, results)
+        if FOURIER.fullmatch(op.type):
+            # Its sines and cosines are weights that the trace does not show, and are rounded too.
+            x = np.asarray(operands[0].tensor)
+            return [self._single.transformed(op, x, results[0], _SINE_ROUNDING)]
         if not results or results[0].dtype not in (tf.float32, tf.float64):
             return None
         value = np.asarray((self._single(op, operands, results) or results)[0])

@@ -61,7 +61,7 @@ _DIVISIONS = op_names("FloorDiv FloorMod Mod TruncateMod")
 _UNDERFLOWING = op_names("Exp Mul Pow RealDiv Square")
 #: These round a position or a mean, whose error is one of the image's largest value.
 _OVER_THE_RANGE = op_names("AdjustContrastv2 CropAndResize ImageProjectiveTransformV3")
-_FOURIER = re.compile(r"(?P<inverse>I)?R?FFT((?P<rank>\d)D)?")
+FOURIER = re.compile(r"(?P<inverse>I)?R?FFT((?P<rank>\d)D)?")
 #: TensorFlow takes bicubic weights from a table of this many steps; others compute them.
 _BICUBIC_STEPS = 1024
 #: Added one after another, n terms can be off by n / 2 ulps. `ULPS` covers a run of this many.
@@ -84,8 +84,9 @@ class Noise:
         self._rng = np.random.default_rng(run)
 
     def __call__(self, op: Op, operands: Sequence[Value], results: list[Any]) -> list[Any] | None:
-        if fourier := _FOURIER.fullmatch(op.type):
-            return [self._transformed(fourier, np.asarray(operands[0].tensor), results[0])]
+        if FOURIER.fullmatch(op.type):
+            share = ULPS * _epsilon(results[0].dtype.real_dtype)
+            return [self.transformed(op, np.asarray(operands[0].tensor), results[0], share)]
         if op.type in EXACT or not results or not results[0].dtype.is_floating:
             return None
         if op.type == "Cast" and not _narrows(operands[0].tensor.dtype, results[0].dtype):
@@ -107,12 +108,14 @@ class Noise:
         """Return how far each element of the result is moved."""
         return ULPS * _epsilon(results[0].dtype) * _scale(op, operands, results)
 
-    def _transformed(self, name: re.Match[str], x: Array, result: Any) -> Any:
+    def transformed(self, op: Op, x: Array, result: Any, share: float) -> Any:
         """Return the noisy result of a Fourier transform.
 
-        Each real and imaginary part is a sum over the whole signal, and has the error of that sum.
+        Each real and imaginary part is a sum over the whole signal, whose terms may each be off by
+        this `share`.
         """
-        clean = np.asarray(result)
+        name, clean = FOURIER.fullmatch(op.type), np.asarray(result)
+        assert name is not None
         axes = tuple(range(-int(name["rank"] or 1), 0))
         total = np.abs(x).sum(axes, keepdims=True)
         if name["inverse"]:
@@ -120,8 +123,7 @@ class Noise:
         signs = 1 - 2 * self._rng.integers(0, 2, (2, *clean.shape))
         real, imaginary = signs if self._run > 1 else [1 - 2 * self._run] * 2
         direction = real + 1j * imaginary if result.dtype.is_complex else real
-        step = ULPS * _epsilon(result.dtype.real_dtype) * total
-        return tf.convert_to_tensor((clean + direction * step).astype(clean.dtype))
+        return tf.convert_to_tensor((clean + direction * share * total).astype(clean.dtype))
 
     def _disturb(self, op: Op, operands: list[Any], results: list[Any]) -> Array:
         clean = _wide(results[0])
