@@ -26,7 +26,7 @@ def test_the_documented_route_gets_the_whole_suite(fresh_suite, tmp_path):
     (info / "entry_points.txt").write_text(f"[kconform.routes]\n{name} = {target}\n")
     env = {"PYTHONPATH": f"{tmp_path}{os.pathsep}{os.environ['PYTHONPATH']}"}
     collected = fresh_suite("--collect-only", "-q", "--profile=full", env=env).output
-    assert len(set(re.findall(rf"suites/(\w+)\.py::.*{name}-cpu", collected))) == 11
+    assert len(set(re.findall(rf"suites/(\w+)\.py::.*{name}-cpu", collected))) == 12
     run = fresh_suite(
         "suites/test_pinned.py",
         "-k",

@@ -537,7 +537,7 @@ USES = [
     Use("own_operand", lambda x: tf.where(x > 0.5, x, -x), (ordinary(2, 8),), atol=1e-37),
     Use("unfused", lambda x: tf.exp(x * 0.5) - x, (floats(2, 8),)),
     Use("no_shape_checks", lambda x: tf.ensure_shape(x, [2, None]), (floats(2, 8),), "EnsureShape"),
-    Use("stated_sizes", lambda x: tf.repeat(x, 2, axis=1), (floats(2, 3, 2),), "Reshape"),
+    Use("stated_sizes", lambda x: tf.repeat(x, 2, axis=1), (floats(2, 3, 2),)),
     Use("fill_by_shape", lambda x: raw.OnesLike(x=x), (floats(2, 8),), "OnesLike"),
     Use("move_by_gather", partial(tf.tile, multiples=[2, 1, 3]), (floats(2, 3, 2),), "Tile"),
     Use("move_by_gather", lambda x: tf.split(x, [2, -1, 1], -1), (floats(2, 8),), "SplitV"),
