@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
-from fixtures import sweep
+from fixtures import sweep, sweep_sets
 from fixtures.operators import CATALOGUE
 from fixtures.operators.values import FLOAT
 from kconform.core.finding import SILENT, Finding, Kind
@@ -46,16 +46,13 @@ def sweep_models() -> dict[str, SweepModel]:
     """Return the catalogue's fixed models, by the names of their cases."""
     found = {}
     for operator in CATALOGUE.values():
-        plain = sweep.plain_use(operator)
-        graphs = [
-            *sweep.side_by_side([plain]),
-            *sweep.side_by_side([replace(plain, batch=sweep.DYNAMIC)]),
-            *sweep.boundaries(operator),
-            *sweep.ordinary(operator),
-        ]
+        graphs = [*sweep.boundaries(operator), *sweep.ordinary(operator)]
+        # The plain use differs between TensorFlow and the other back ends.
+        for route in ("onnx", "jax/onnx"):
+            graphs += sweep_sets.plain_use(operator, route)
         for graph in graphs:
             dtype = graph.inputs[0].tensor.dtype if graph.policy == FLOAT else graph.policy
-            use = Use(operator.op, dtype, dtype in (FLOAT, plain.dtype))
+            use = Use(operator.op, dtype, dtype in (FLOAT, operator.dtypes[0]))
             found[as_case(graph).name] = SweepModel(use, len(graph.nodes))
     return found
 
@@ -105,16 +102,18 @@ def cell(results: Sequence[Result]) -> str:
         return "works"
     if not failed:
         return "inconclusive" if Status.INCONCLUSIVE in statuses else ""
-    silent = {fault.kind in SILENT for result in failed for fault in _faults(result)}
+    kinds = {fault.kind for result in failed for fault in _faults(result)}
+    is_wrong = not kinds.isdisjoint(SILENT)
+    is_refused = not kinds.issubset(SILENT) or any(map(_is_refused_by_device, failed))
     mended = [result for result in failed if _is_mended_by_export(result)]
-    if mended == failed and True in silent:
+    if mended == failed and is_wrong:
         return "works through `export`, else **silently wrong**"
     if mended == failed:
         return "works through `export`"
     words = []
-    if True in silent:
+    if is_wrong:
         words.append("**silently wrong**")
-    if False in silent or any(map(_is_refused_by_device, failed)):
+    if is_refused:
         words.append("refused")
     some_work = mended or Status.PASS in statuses or any(map(_spares_a_sample, failed))
     return ("partly " if some_work else "") + " or ".join(words)

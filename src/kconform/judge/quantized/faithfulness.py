@@ -82,12 +82,8 @@ class Faithfulness:
         #: The bounds that are part of the model.
         self.own = likely_bounds(simulation, self._distance)
         self._compare_twin()
-        likely = self.own
-        # The search comes last, since it also takes bounds that only chance brings nearer to Keras.
         if self._twin_is_wrong():
-            self._try_bounds(stated_bounds(simulation, clips()))
-        if self._twin_is_wrong():
-            self._try_bounds(nearest_bounds(simulation, self._distance, likely, clips()))
+            self._find_own_bounds(clips())
         others = [n for n in range(len(reference.samples)) if n not in calibrated]
         self._spreads: dict[int, tuple[Spread, int]] = {}
         for samples in filter(None, (sorted(calibrated), others)):
@@ -154,6 +150,16 @@ class Faithfulness:
 
     def _twin_is_wrong(self) -> bool:
         return any(map(self._is_wrong_in_floats, self._twin))
+
+    def _find_own_bounds(self, clips: Collection[float]) -> None:
+        """Try the bounds that the model states, and then search for others.
+
+        The search comes last, since it also takes bounds that only chance brings nearer to Keras.
+        """
+        likely = self.own
+        self._try_bounds(stated_bounds(self._simulation, clips))
+        if self._twin_is_wrong():
+            self._try_bounds(nearest_bounds(self._simulation, self._distance, likely, clips))
 
     def _try_bounds(self, own: Bounds) -> None:
         """Take these bounds as the model's own, and compare the twin with Keras again."""
