@@ -66,6 +66,27 @@ def test_a_nan_of_keras_is_no_fault_of_the_quantizer(real_checker, make_case):
     assert verdict.status == "inconclusive" and "integers cannot hold" in verdict.reason.text
 
 
+@pytest.mark.parametrize(
+    ("outputs", "a", "b"),
+    [
+        # The limit lies within half a step of zero.
+        ('{"y": ops.minimum(a, 6.0), "z": b * 2}', [20, -30, 1e4, -1e4], [0, 1, 2, 3]),
+        # The last divisor rounds to zero, and the remainder is NaN.
+        ('{"y": ops.mod(a * 2, b * 2) * 3}', [5e3, 127, 3, 1], [5e3, 5e3, 5e3, 5]),
+    ],
+)
+def test_what_rounds_to_zero_is_no_fault(real_checker, make_case, outputs, a, b):
+    source = f"""
+def build():
+    a, b = (keras.Input(batch_shape=(1, 4), name=name) for name in "ab")
+    return keras.Model([a, b], {outputs})
+
+def inputs():
+    return {{"a": np.array([{a}], "float32"), "b": np.array([{b}], "float32")}}
+"""
+    assert not real_checker.check(make_case(source), ROUTES["litert_int8"], "cpu").verdict.findings
+
+
 def test_a_signal_that_rounding_swamps_is_inconclusive(real_checker, make_case):
     verdict = real_checker.check(make_case(DROWNED + INPUTS), ROUTES["litert_int8"], "cpu").verdict
     assert verdict.status == "inconclusive" and "swamps the signal" in verdict.reason.text

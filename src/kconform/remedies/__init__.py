@@ -82,8 +82,9 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "reduce_in_pairs": "A reduction combines two elements at a time, or exact parts of them.",
         "int8_in_floats": "The int8 products and tables of Keras' own quantize use floats.",
         "compare_by_difference": "Integers are compared by whether a difference is zero.",
+        "compare_by_sign": "Floats are compared by the sign of their difference.",
         "mean_by_sum": "A mean is written as a sum and a division.",
-        "own_operand": "A maximum, minimum or where gets scaled copies of its operands.",
+        "own_operand": "A maximum, minimum, pooling or where gets scaled copies of its operands.",
         "matmul_by_products": "An integer matrix product is written as a sum of products.",
         "top_k_by_halves": "top_k of int32 sorts by 16 bits at a time, which floats hold exactly.",
         "cumprod_by_steps": "A cumulative product over a fixed axis takes a step for each element.",
@@ -137,6 +138,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     },
     "barriers": {
         "unfused": "An op's result goes through min(x, abs(x)), which no optimizer fuses across.",
+        "own_inputs": "An input goes through min(x, abs(x)), so that no other op reads it directly.",
     },
     "fourier": {
         "fft_by_matrices": "An FFT over one axis, as in a spectrogram, becomes matrix products.",
@@ -163,6 +165,7 @@ _PRICES = {
     "unfused": "The ops run one by one, and not as the fused op.",
     "plain_argmax": "A negative zero ties with zero, as it does in integers anyway.",
     "rsqrt_in_floats": "Minus zero and minus infinity, which integers lack, lose their sign.",
+    "compare_by_sign": "Infinities, which integers lack, no longer equal themselves.",
     "erfc_by_erf": "Results below about 1e-7 become 0.",
     "int8_in_floats": "The weights may be stored as floats. --quantize shrinks them.",
     "reduce_in_pairs": "The file grows with the reduced axes.",

@@ -213,23 +213,43 @@ def mean(node: OldOp, x: Any, axes: Any) -> Any:
     return tf.reduce_sum(x, axes, node.attr("keep_dims")) / tf.cast(count, x.dtype)
 
 
-@rewrites("own_operand", "Max", "Min")
-def extreme(node: OldOp, x: Any, axes: Any) -> Any:
-    """Halve the operand and double the result, so that the op reads a tensor of its own.
+@rewrites("compare_by_sign", "Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual")
+def comparison_of_floats(node: OldOp, a: Any, b: Any) -> Any:
+    """Compare the sign of the difference with zero, so that the op reads only -1, 0 and 1."""
+    return node.again(tf.sign(a - b), tf.zeros((), a.dtype)) if a.dtype == tf.float32 else None
+
+
+def _own_factor(node: OldOp) -> int:
+    """Return a power of two that neighbouring ops do not get, since equal copies are merged."""
+    return int(2 ** (1 + node.replay.rewritten % 4))
+
+
+@rewrites("own_operand", "Max", "Min", "AvgPool")
+def reduction(node: OldOp, x: Any, *axes: Any) -> Any:
+    """Scale the operand down and the result up, so that the op reads a tensor of its own.
 
     An int8 quantizer forces the op's range on its operand, and other ops would read that clipped.
     """
-    return node.again(x * 0.5, axes)[0] * 2 if x.dtype.is_floating else None
+    if not x.dtype.is_floating:
+        return None
+    factor = _own_factor(node)
+    return node.again(x * (1 / factor), *axes)[0] * factor
 
 
 @rewrites("own_operand", "Maximum", "Minimum")
 def bound(node: OldOp, a: Any, b: Any) -> Any:
-    return node.again(a * 0.5, b * 0.5)[0] * 2 if a.dtype.is_floating else None
+    if not a.dtype.is_floating:
+        return None
+    factor = _own_factor(node)
+    return node.again(a * (1 / factor), b * (1 / factor))[0] * factor
 
 
 @rewrites("own_operand", "SelectV2")
 def choice(node: OldOp, condition: Any, a: Any, b: Any) -> Any:
-    return node.again(condition, a * 0.5, b * 0.5)[0] * 2 if a.dtype.is_floating else None
+    if not a.dtype.is_floating:
+        return None
+    factor = _own_factor(node)
+    return node.again(condition, a * (1 / factor), b * (1 / factor))[0] * factor
 
 
 @rewrites("matmul_by_products", "MatMul", "BatchMatMulV2", "BatchMatMulV3")

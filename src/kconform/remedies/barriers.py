@@ -20,7 +20,17 @@ def unfused(node: OldOp, *operands: Any) -> Any:
     if node.is_input or node.op.type == "Identity" or not node.op.outputs:
         return None
     results = node.again(*operands)
-    return [tf.minimum(x, tf.abs(x)) if x.dtype.is_floating else x for x in results]
+    return [_behind_a_barrier(x) if x.dtype.is_floating else x for x in results]
+
+
+@rewrites("own_inputs", "Placeholder")
+def own_input(node: OldOp, x: Any) -> Any:
+    """Let only ops with 16-bit kernels read an input, since that quantizer changes its dtype."""
+    return _behind_a_barrier(x) if x.dtype == tf.float32 else None
+
+
+def _behind_a_barrier(x: Any) -> Any:
+    return tf.minimum(x, tf.abs(x))
 
 
 def own_copies(outputs: Sequence[Any]) -> list[Any]:

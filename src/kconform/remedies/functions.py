@@ -233,14 +233,17 @@ def float_root(node: OldOp, x: Any) -> Any:
 
 @rewrites("guarded_log", "Log", "Log1p")
 def log(node: OldOp, x: Any) -> Any:
+    """Use no constant beyond float16's range, since an fp16 quantizer clamps those."""
     if x.dtype != tf.float32:
         return None
-    huge = x > 2.0**64
-    scaled = tf.where(huge, x * 2.0**-32, x)
+    huge = x * 2.0**-14 > 2.0**15
+    scaled = tf.where(huge, x * 2.0**-8, x)
     result = tf.math.log(scaled) if node.op.type == "Log" else _log1p(scaled)
-    result += 32 * math.log(2) * ones_where(huge, x)
+    result += 8 * math.log(2) * ones_where(huge, x)
+    result = tf.where(huge & tf.equal(scaled, x), x, result)
     pole = tf.equal(x, 0 if node.op.type == "Log" else -1)
-    return tf.where(pole, -math.inf, tf.where(x > np.finfo("float32").max, x, result))
+    # At the pole, this is minus infinity.
+    return tf.where(pole, -1 / ones_where(~pole, x), result)
 
 
 @rewrites("guarded_division", "DivNoNan")

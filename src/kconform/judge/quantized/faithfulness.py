@@ -28,6 +28,7 @@ from kconform.judge.quantized.saturation import (
     idle_bounds,
     likely_bounds,
     nearest_bounds,
+    rounded_bounds,
     stated_bounds,
 )
 from kconform.judge.quantized.simulation import Bounds, Results, Simulation, Spread
@@ -100,6 +101,7 @@ class Faithfulness:
         """
         activations = calibration.twin.activations
         kept = self.own | {b for b in calibration.bounds if activations[b.activation].fixed}
+        kept |= rounded_bounds(calibration, self.own)
         return kept | idle_bounds(calibration, kept)
 
     def verdict(self) -> Verdict:

@@ -39,8 +39,18 @@ def likely_bounds(simulation: Simulation, distance: Distance) -> Bounds:
 
 def stated_bounds(simulation: Simulation, clips: Collection[float]) -> Bounds:
     """Return the bounds at zero, and those at the values where the model clips anything."""
-    at_clips = {bound for bound in _inner(simulation) if _is_at(simulation, bound, clips)}
-    return _at_zero(simulation) | at_clips
+    bounds = set(_at_zero(simulation))
+    for bound in _inner(simulation):
+        activation = simulation.twin.activations[bound.activation]
+        end = activation.high if bound.upper else activation.low
+        near = [value for value in clips if np.all(np.abs(end - value) <= activation.step)]
+        if near and 0 not in near and not np.any(end):
+            # An end at zero counts as exact, but this one is a limit that was rounded to zero.
+            bounds.discard(bound)
+            bounds.add(bound._replace(at=max(near) if bound.upper else min(near)))
+        elif near:
+            bounds.add(bound)
+    return frozenset(bounds)
 
 
 def nearest_bounds(
@@ -79,6 +89,15 @@ def nearest_bounds(
     return best
 
 
+def rounded_bounds(simulation: Simulation, own: Bounds) -> Bounds:
+    """Return the ends of ranges that stand for the model's own limits, to within a step."""
+    return frozenset(
+        bound._replace(at=None)
+        for bound in own
+        if bound.at is not None and not _is_beyond(simulation, bound)
+    )
+
+
 def idle_bounds(simulation: Simulation, own: Bounds) -> Bounds:
     """Return the bounds that clip nothing, unless rounding pushes values past them."""
     return simulation.bounds.difference(_reached(simulation, own, sorted(simulation.bounds)))
@@ -95,13 +114,6 @@ def _at_zero(simulation: Simulation) -> Bounds:
     activations = simulation.twin.activations
     lower = (bound for bound in _inner(simulation) if not bound.upper)
     return frozenset(bound for bound in lower if not np.any(activations[bound.activation].low))
-
-
-def _is_at(simulation: Simulation, bound: Bound, values: Collection[float]) -> bool:
-    """Return whether the bound is within a step of one of these values."""
-    activation = simulation.twin.activations[bound.activation]
-    end = activation.high if bound.upper else activation.low
-    return any(np.all(np.abs(end - value) <= activation.step) for value in values)
 
 
 def _is_beyond(simulation: Simulation, bound: Bound) -> bool:

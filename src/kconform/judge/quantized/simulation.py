@@ -34,7 +34,7 @@ class Bound(NamedTuple):
 
     activation: int
     upper: bool
-    #: The value at which the model clips the activation, if that lies beyond the range in the file.
+    #: The value at which the model clips the activation, if that is not the end of its range.
     at: float | None = None
 
 

@@ -317,8 +317,9 @@ class _LitertRewriter:
         self._grid_buffers.append([self._graph.tensors[place].buffer for place in grid])
         step, offset, low, high = grid
         x = self._op("ROUND", [self._op("DIV", [source, step], target)], target)
+        # With x second, MAXIMUM and MINIMUM keep a NaN, for which a quantizer may give any level.
         for kind, operand in (("MUL", step), ("ADD", offset), ("MAXIMUM", low), ("MINIMUM", high)):
-            x = self._op(kind, [x, operand], target)
+            x = self._op(kind, [operand, x], target)
         self._graph.operators[-1].outputs = [target]
 
     def _op(self, kind: str, inputs: list[int], like: int | None) -> int:

@@ -38,7 +38,7 @@ from kconform.worker.trace.traces import Trace
 _FROM_A_RUN = {"values", "empty_operand", "empty_result", "infinite_result", "backwards"}
 #: Inside a loop or a call, a trace does not show the shape of a kernel.
 _FROM_A_RUN |= {"grouped", "stride_over_kernel", "axis_1_like_last"}
-_FROM_A_RUN |= {"strided_odd_margin", "channels_in_threes", "all_zero"}
+_FROM_A_RUN |= {"strided_odd_margin", "channels_in_threes", "all_zero", "finite_range"}
 _REDUCTIONS = ("Sum", "Mean", "Max", "Min", "Prod", "All", "Any")
 #: Of many given batches, only this many are run to find those facts.
 _MOST_RUNS = 4
@@ -333,6 +333,12 @@ def _slice_facts(op: Any, bounds: Sequence[Any], sizes: Sequence[int]) -> dict[s
     return facts
 
 
+def _has_a_finite_range(values: Any) -> bool:
+    """Return whether a quantizer can take the least value from the greatest, in their own dtype."""
+    with np.errstate(all="ignore"):
+        return values.dtype.kind != "f" or not values.size or bool(np.isfinite(np.ptp(values)))
+
+
 def _runs(
     subject: Subject, trace: Trace, wanted: Mapping[tuple[str, str], Any], in_a_loop: bool
 ) -> dict[tuple[str, str], Any]:
@@ -355,6 +361,7 @@ def _runs(
         floats = [np.array(each) for each in results if each.dtype.is_floating]
         facts["all_zero"] = any(not each.any() for each in (*arrays[:1], *floats))
         facts["infinite_result"] = any(np.isinf(each).any() for each in floats)
+        facts["finite_range"] = all(map(_has_a_finite_range, (*arrays, *floats)))
         if op.type == "StridedSlice":
             facts |= _slice_facts(op, given[1:], tuple(given[0].shape))
         elif op.type.startswith("Conv"):
