@@ -138,7 +138,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     },
     "barriers": {
         "unfused": "An op's result goes through min(x, abs(x)), which no optimizer fuses across.",
-        "own_inputs": "An input goes through min(x, abs(x)), so that no other op reads it directly.",
+        "own_inputs": "An input goes through min(x, abs(x)), so that no other op reads it.",
     },
     "fourier": {
         "fft_by_matrices": "An FFT over one axis, as in a spectrogram, becomes matrix products.",

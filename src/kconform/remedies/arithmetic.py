@@ -225,7 +225,7 @@ def _own_factor(node: OldOp) -> int:
 
 
 @rewrites("own_operand", "Max", "Min", "AvgPool")
-def reduction(node: OldOp, x: Any, *axes: Any) -> Any:
+def scaled_reduction(node: OldOp, x: Any, *axes: Any) -> Any:
     """Scale the operand down and the result up, so that the op reads a tensor of its own.
 
     An int8 quantizer forces the op's range on its operand, and other ops would read that clipped.
