@@ -95,8 +95,12 @@ def square(node: OldOp, x: Any, other: Any = None) -> Any:
 def float_test(node: OldOp, x: Any) -> Any:
     if node.op.type == "IsNan":
         return ~(tf.less(x, 1) | tf.less(tf.zeros([], x.dtype), x))
-    largest = np.finfo(x.dtype.as_numpy_dtype).max
-    return tf.less(largest, tf.abs(x)) if node.op.type == "IsInf" else tf.abs(x) <= largest
+    # Only an infinity is not above its half. The largest float would not survive a quantizer.
+    one, size = tf.ones([], x.dtype), tf.abs(x)
+    above_its_half = tf.less(size * 0.5, size)
+    if node.op.type == "IsInf":
+        return tf.less(one, size) & ~above_its_half
+    return tf.less(size, one) | above_its_half
 
 
 @rewrites("greater_as_less", "Greater", "GreaterEqual")

@@ -170,14 +170,24 @@ class _Inquiry:
             return
         by_remedy = self._by_remedy(issue, own_symptom)
         yield by_remedy
-        if by_remedy.evidence is Evidence.STAYED:
-            # A remedy may miss some ops. A cut is only trusted to explain those where an error's
-            # message or a prediction ties the finding to the issue.
-            worth_a_cut = self._finding.kind in BREAKDOWNS or issue.prediction is not None
-        else:
-            worth_a_cut = by_remedy.evidence in _NEED_A_CUT
-        if worth_a_cut:
+        stayed = by_remedy.evidence is Evidence.STAYED
+        # A finding that outlasts the remedy may have another cause in the same ops. So all of them
+        # are cut out only if an error's message or a prediction ties it to the issue.
+        tied = self._finding.kind in BREAKDOWNS or issue.prediction is not None
+        if by_remedy.evidence in _NEED_A_CUT or (stayed and tied):
             yield self._by_cut(issue, own_symptom)
+        elif stayed and (rest := self._with_missed_ops(issue)):
+            yield rest._by_cut(issue, own_symptom)
+
+    def _with_missed_ops(self, issue: KnownIssue) -> _Inquiry | None:
+        """Return the inquiry into the remedied case, if the remedy left only some of the ops."""
+        rest = self
+        if not variations.has_had_its_turn(self._case, issue):
+            remedied = variations.remedied(self._case, issue, self._route)
+            rest = _Inquiry(self._search, remedied, self._finding)
+        whole = _Inquiry(self._search, self._search.check.case, self._finding)
+        left, at_first = (len(each._look_up(issue).layers) for each in (rest, whole))
+        return rest if 0 < left < at_first else None
 
     def _by_remedy(self, issue: KnownIssue, own_symptom: bool) -> Attempt:
         if variations.has_had_its_turn(self._case, issue):
