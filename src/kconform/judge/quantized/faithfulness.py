@@ -28,6 +28,7 @@ from kconform.judge.quantized.saturation import (
     idle_bounds,
     likely_bounds,
     nearest_bounds,
+    pruned_bounds,
     rounded_bounds,
     stated_bounds,
 )
@@ -154,12 +155,14 @@ class Faithfulness:
         return any(map(self._is_wrong_in_floats, self._twin))
 
     def _find_own_bounds(self, clips: Collection[float]) -> None:
-        """Try the bounds that the model states, and then search for others.
+        """Try the bounds that the model states, then only some of them, and then search for others.
 
         The search comes last, since it also takes bounds that only chance brings nearer to Keras.
         """
         likely = self.own
         self._try_bounds(stated_bounds(self._simulation, clips))
+        if self._twin_is_wrong():
+            self._try_bounds(pruned_bounds(self._simulation, self._distance, self.own))
         if self._twin_is_wrong():
             self._try_bounds(nearest_bounds(self._simulation, self._distance, likely, clips))
 

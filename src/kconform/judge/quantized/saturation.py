@@ -70,10 +70,24 @@ def nearest_bounds(
         for at in sorted({bound.at for bound in lost if bound.at and bound.upper})
     )
     stated = stated_bounds(simulation, clips)
-    starts = {each: distance(simulation.unrounded(each)) for each in (start, stated, *capped)}
-    best = min(starts, key=starts.__getitem__)
-    nearest = starts[best]
-    choices = [*sorted(_inner(simulation)), *lost]
+    starts = dict.fromkeys((start, stated, *capped))
+    best = min(starts, key=lambda each: distance(simulation.unrounded(each)))
+    return _improved(simulation, distance, best, [*sorted(_inner(simulation)), *lost])
+
+
+def pruned_bounds(simulation: Simulation, distance: Distance, bounds: Bounds) -> Bounds:
+    """Return these bounds without those that take the twin away from Keras.
+
+    A tensor's range also ends at zero if it merely was positive in calibration.
+    """
+    return _improved(simulation, distance, bounds, sorted(bounds, key=lambda bound: bound[:2]))
+
+
+def _improved(
+    simulation: Simulation, distance: Distance, best: Bounds, choices: Sequence[Bound]
+) -> Bounds:
+    """Add or remove one of the choices at a time, while the twin gets nearer to Keras."""
+    nearest = distance(simulation.unrounded(best))
     tries = 0
     while tries < _MOST_TRIES:
         before = best

@@ -38,12 +38,14 @@ from kconform.worker.trace.traces import Trace
 _FROM_A_RUN = {"values", "empty_operand", "empty_result", "infinite_result", "backwards"}
 #: Inside a loop or a call, a trace does not show the shape of a kernel.
 _FROM_A_RUN |= {"grouped", "stride_over_kernel", "axis_1_like_last"}
-_FROM_A_RUN |= {"strided_odd_margin", "channels_in_threes", "all_zero", "finite_range"}
+_FROM_A_RUN |= {"strided_odd_margin", "channels_in_threes", "all_zero", "zero_operand", "finite_range"}
 _REDUCTIONS = ("Sum", "Mean", "Max", "Min", "Prod", "All", "Any")
 #: Of many given batches, only this many are run to find those facts.
 _MOST_RUNS = 4
 #: WebGPU promises a shader eight buffers, of which the operand takes one.
 _FEW_RESULTS = 7
+#: A softmax over more classes than this can add up the errors of its smallest terms.
+_FEW_CLASSES = 64
 #: Stands for a dynamic dimension when deciding whether a slice's bound is out of range.
 _LARGE = 2**30
 
@@ -262,6 +264,8 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         sizes = [_LARGE if n is None else n for n in _shape(op.inputs[0])]
         yield from _slice_facts(op, known, sizes).items()
         yield "may_overshoot", _may_overshoot(op, bounds, known)
+    elif op.type == "Softmax":
+        yield "many_classes", any((n or 0) > _FEW_CLASSES for n in _shape(op.inputs[0])[-1:])
     elif op.type == "Rsqrt":
         yield "of_a_sum", _is_sum(op.inputs[0])
     elif op.type == "Sigmoid":
@@ -360,6 +364,7 @@ def _runs(
         facts["empty_result"] = any(0 in tuple(each.shape) for each in results)
         floats = [np.array(each) for each in results if each.dtype.is_floating]
         facts["all_zero"] = any(not each.any() for each in (*arrays[:1], *floats))
+        facts["zero_operand"] = any(not each.any() for each in arrays)
         facts["infinite_result"] = any(np.isinf(each).any() for each in floats)
         facts["finite_range"] = all(map(_has_a_finite_range, (*arrays, *floats)))
         if op.type == "StridedSlice":
