@@ -38,7 +38,7 @@ from kconform.worker.trace.traces import Trace
 _FROM_A_RUN = {"values", "empty_operand", "empty_result", "infinite_result", "backwards"}
 #: Inside a loop or a call, a trace does not show the shape of a kernel.
 _FROM_A_RUN |= {"grouped", "stride_over_kernel", "axis_1_like_last"}
-_FROM_A_RUN |= {"strided_odd_margin", "channels_in_threes", "all_zero", "zero_operand", "finite_range"}
+_FROM_A_RUN |= {"strided_odd_margin", "channels_in_threes", "all_zero", "lopsided", "finite_range"}
 _REDUCTIONS = ("Sum", "Mean", "Max", "Min", "Prod", "All", "Any")
 #: Of many given batches, only this many are run to find those facts.
 _MOST_RUNS = 4
@@ -337,6 +337,12 @@ def _slice_facts(op: Any, bounds: Sequence[Any], sizes: Sequence[int]) -> dict[s
     return facts
 
 
+def _is_lopsided(tensors: Sequence[Any]) -> bool:
+    """Return whether one of the tensors would fit into a few 16-bit steps of another."""
+    largest = [float(np.abs(each).max(initial=0)) for each in tensors]
+    return min(largest, default=0) < 2**-14 * max(largest, default=0)
+
+
 def _has_a_finite_range(values: Any) -> bool:
     """Return whether a quantizer can take the least value from the greatest, in their own dtype."""
     with np.errstate(all="ignore"):
@@ -364,7 +370,7 @@ def _runs(
         facts["empty_result"] = any(0 in tuple(each.shape) for each in results)
         floats = [np.array(each) for each in results if each.dtype.is_floating]
         facts["all_zero"] = any(not each.any() for each in (*arrays[:1], *floats))
-        facts["zero_operand"] = any(not each.any() for each in arrays)
+        facts["lopsided"] = _is_lopsided([*arrays, *floats])
         facts["infinite_result"] = any(np.isinf(each).any() for each in floats)
         facts["finite_range"] = all(map(_has_a_finite_range, (*arrays, *floats)))
         if op.type == "StridedSlice":
