@@ -82,6 +82,18 @@ def test_an_issue_about_keras_operators_has_its_nodes_cut_out():
     assert diagnosis.suspects == {"layers.Dense"}
 
 
+@pytest.mark.parametrize(
+    ("left", "expected"), [(1, Evidence.GONE_WITH_CUT), (2, Evidence.STAYED), (0, Evidence.STAYED)]
+)
+def test_only_ops_that_a_remedy_missed_are_cut_out_after_it(left, expected):
+    """Of two ops, it leaves both if it only wraps them, and then the finding has another cause."""
+    answers = {"plain": wrong(), "remedy A": wrong(), "remedy A, cut A": RIGHT}
+    lookups = {"A in plain": Lookup(((),) * 2), "A in remedy A": Lookup(((),) * left)}
+    diagnosis = diagnosed([MENDABLE], answers, lookups=lookups)
+    assert evidence(diagnosis)[-1] == ("A", expected)
+    assert bool(diagnosis.unexplained) == (expected is Evidence.STAYED)
+
+
 @pytest.mark.parametrize(("entry", "rerun"), [(MENDABLE, "remedy A"), (CUT_ONLY, "cut A")])
 class TestWhatTheRerunOfWrongValuesShows:
     def test_the_same_finding_refutes(self, entry, rerun):
