@@ -1,0 +1,39 @@
+"""litert_fp16/xnnpack: values at compare. Exits 1 while the fault is there, and 0 once it is fixed."""
+
+import keras
+import numpy as np
+from keras import ops
+
+
+def build():
+    x = keras.Input(batch_shape=(1, 3), name="x")
+    x1 = keras.Input(batch_shape=(1, 3), dtype="bool", name="x1")
+    y = ops.where(x1, x1=3e+38, x2=x)
+    return keras.Model([x, x1], {"y": y})
+
+
+def inputs():
+    return {"x": np.array([[0.0, 0.5, 7.0]], "float32"), "x1": np.array([[False, False, True]], "bool")}
+
+
+if __name__ == "__main__":
+    import tempfile
+    import tensorflow as tf
+    from ai_edge_litert.interpreter import Interpreter
+
+    model, data = build(), inputs()
+    feed = {"x": data["x"], "x1": data["x1"]}
+    specs = [tf.TensorSpec((1, 3), "float32", "x"), tf.TensorSpec((1, 3), "bool", "x1")]
+    folder = tempfile.mkdtemp()
+    model.export(saved_model := f"{folder}/saved_model", input_signature=[specs])
+    converter = tf.lite.TFLiteConverter.from_saved_model(saved_model, ["serving_default"])
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.target_spec.supported_types = [tf.float16]
+    flatbuffer = converter.convert()
+    interpreter = Interpreter(model_content=flatbuffer)
+    runner = interpreter.get_signature_runner("serving_default")
+    outputs = runner(**feed)
+    expected = np.array(tf.nest.flatten(model([data["x"], data["x1"]], training=False))[0])
+    actual = np.array(outputs["y"])
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
+    raise SystemExit(int(actual.shape != expected.shape or not np.allclose(actual, expected, 0, 6.1e-05, equal_nan=True)))
