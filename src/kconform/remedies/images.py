@@ -235,9 +235,10 @@ def _rounded_quotient(old: Any, new: Any) -> Any:
     """
     leading, rest = 0.0, old
     # The digits must fit into a float together, also where the quotient is large.
-    fine = 2.0**16 - ones_where(old >= 256 * new, old) * (2.0**16 - 2.0**8)
-    for unit in (2.0**6, fine):
-        digits = tf.floor(rest / new * unit) / unit
+    fine = 2.0**8 - ones_where(old >= 256 * new, old) * (2.0**8 - 2.0**4)
+    # Each step scales by the square of its root, which itself may not fit into a float16.
+    for root in (2.0**3, fine):
+        digits = tf.floor(rest / new * root * root) / root / root
         leading, rest = leading + digits, rest - digits * new
     return leading + rest / new
 

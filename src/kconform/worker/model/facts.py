@@ -156,6 +156,12 @@ def class_of(operands: Sequence[Any]) -> str:
     return "tiny" if most <= 1e-3 else "ordinary"
 
 
+def has_a_finite_range(values: Any) -> bool:
+    """Return whether a quantizer can take the least value from the greatest, in their own dtype."""
+    with np.errstate(all="ignore"):
+        return values.dtype.kind != "f" or not values.size or bool(np.isfinite(np.ptp(values)))
+
+
 def _config_facts(operation: Any) -> dict[str, Fact]:
     facts: dict[str, Fact] = {}
     # A custom layer need not have a config; it then has only the facts about its tensors.
@@ -190,6 +196,7 @@ def model_facts(
         input_layout = "dict" if len(inputs) > 1 else "single"
     outputs = reference.outputs
     values = [each.value for sample in reference.samples[:1] for each in sample.outputs]
+    given = [each for sample in reference.samples[:1] for each in sample.feed.values()]
     names = [slot.promised[0] for slot in outputs if slot.promised]
     taken = {slot.promised[-1] if slot.promised else slot.label for slot in inputs}
     return {
@@ -206,6 +213,7 @@ def model_facts(
         "over_ten_outputs": len(outputs) > 10,
         "dynamic": any(None in (slot.shape or ()) for slot in inputs),
         "empty_input": any(0 in (slot.shape or ()) for slot in inputs),
+        "finite_range": all(map(has_a_finite_range, given)),
         "scalar_input": any(slot.shape == () for slot in inputs),
         "odd_input_name": any(_odd(slot.label) for slot in inputs),
         "odd_output_name": any(map(_odd, names)),

@@ -26,7 +26,7 @@ from kconform.remedies.trace import (
     walk,
 )
 from kconform.worker.gpus import on_cpu
-from kconform.worker.model.facts import class_of
+from kconform.worker.model.facts import class_of, has_a_finite_range
 from kconform.worker.model.subject import Subject
 from kconform.worker.reference.interpreter import Op, Program, Value
 from kconform.worker.server import progress
@@ -343,12 +343,6 @@ def _is_lopsided(tensors: Sequence[Any]) -> bool:
     return min(largest, default=0) < 2**-14 * max(largest, default=0)
 
 
-def _has_a_finite_range(values: Any) -> bool:
-    """Return whether a quantizer can take the least value from the greatest, in their own dtype."""
-    with np.errstate(all="ignore"):
-        return values.dtype.kind != "f" or not values.size or bool(np.isfinite(np.ptp(values)))
-
-
 def _runs(
     subject: Subject, trace: Trace, wanted: Mapping[tuple[str, str], Any], in_a_loop: bool
 ) -> dict[tuple[str, str], Any]:
@@ -372,7 +366,7 @@ def _runs(
         facts["all_zero"] = any(not each.any() for each in (*arrays[:1], *floats))
         facts["lopsided"] = _is_lopsided([*arrays, *floats])
         facts["infinite_result"] = any(np.isinf(each).any() for each in floats)
-        facts["finite_range"] = all(map(_has_a_finite_range, (*arrays, *floats)))
+        facts["finite_range"] = all(map(has_a_finite_range, (*arrays, *floats)))
         if op.type == "StridedSlice":
             facts |= _slice_facts(op, given[1:], tuple(given[0].shape))
         elif op.type.startswith("Conv"):
