@@ -4,6 +4,7 @@ import pytest
 
 from kconform.checking.known.files import load_known_issues
 from kconform.core.finding import Kind
+from kconform.core.reason import Why
 from kconform.core.result import Status
 from kconform.routes import ROUTES
 
@@ -44,8 +45,12 @@ def test_no_advice_goes_untried():
 @pytest.mark.parametrize("name", FOLLOWED)
 def test_a_model_that_follows_the_advice_is_free_of_the_issue(real_checker, make_case, name):
     issue, case = ADVISED[name], make_case(FOLLOWED[name])
-    for route in (each for each in issue.routes if ROUTES[each].quick):
-        verdict = real_checker.check(case, ROUTES[route]).verdict
+    routes = [ROUTES[each] for each in issue.routes if ROUTES[each].quick]
+    verdicts = [real_checker.check(case, route).verdict for route in routes]
+    # JAX and torch are extras.
+    verdicts = [verdict for verdict in verdicts if verdict.why is not Why.NOT_INSTALLED]
+    assert verdicts
+    for verdict in verdicts:
         assert verdict.aspects[Kind.VALUES] is Status.PASS
         assert not verdict.new
         assert name not in [finding.known for finding in verdict.findings]

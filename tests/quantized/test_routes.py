@@ -54,9 +54,14 @@ def test_a_range_that_clips_its_own_samples_is_a_fault(real_checker):
     assert real_checker.check(case, ROUTES["litert_int8"], "cpu").verdict.status == "pass"
 
 
-@pytest.mark.parametrize("network", ["squeeze_excite_network", "positive_logit_network"])
-def test_the_models_own_clipping_is_tried_before_any_other(real_checker, network):
-    case = load_case(MODELS.parent / f"{network}.py")
+def test_a_range_that_merely_ends_at_zero_is_not_taken_for_a_relu(real_checker):
+    case = load_case(MODELS.parent / "positive_logit_network.py")
+    verdict = real_checker.check(case, ROUTES["onnx_int8"]).verdict
+    assert verdict.fitness and not verdict.findings
+
+
+def test_the_models_own_clipping_is_tried_before_any_other(real_checker):
+    case = load_case(MODELS.parent / "squeeze_excite_network.py")
     verdict = real_checker.check(case, ROUTES["onnx_int8"]).verdict
     assert verdict.status == "pass", verdict.findings
 
