@@ -57,7 +57,7 @@ def test_a_range_that_clips_its_own_samples_is_a_fault(real_checker):
 def test_a_range_that_merely_ends_at_zero_is_not_taken_for_a_relu(real_checker):
     case = load_case(MODELS.parent / "positive_logit_network.py")
     verdict = real_checker.check(case, ROUTES["onnx_int8"]).verdict
-    assert verdict.fitness and not verdict.findings
+    assert "values" in verdict.aspects and not verdict.findings
 
 
 def test_the_models_own_clipping_is_tried_before_any_other(real_checker):
