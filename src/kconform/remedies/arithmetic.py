@@ -219,37 +219,18 @@ def comparison_of_floats(node: OldOp, a: Any, b: Any) -> Any:
     return node.again(tf.sign(a - b), tf.zeros((), a.dtype)) if a.dtype == tf.float32 else None
 
 
-def _own_factor(node: OldOp) -> int:
-    """Return a power of two that neighbouring ops do not get, since equal copies are merged."""
-    return int(2 ** (1 + node.replay.rewritten % 4))
-
-
-@rewrites("own_operand", "Max", "Min", "AvgPool")
-def scaled_reduction(node: OldOp, x: Any, *axes: Any) -> Any:
-    """Scale the operand down and the result up, so that the op reads a tensor of its own.
+@rewrites("own_operand", "Max", "Min", "AvgPool", "Maximum", "Minimum", "SelectV2")
+def on_own_copies(node: OldOp, *operands: Any) -> Any:
+    """Scale the float operands down and the result up, so that the op reads tensors of its own.
 
     An int8 quantizer forces the op's range on its operand, and other ops would read that clipped.
     """
-    if not x.dtype.is_floating:
+    if not node.result.dtype.is_floating:
         return None
-    factor = _own_factor(node)
-    return node.again(x * (1 / factor), *axes)[0] * factor
-
-
-@rewrites("own_operand", "Maximum", "Minimum")
-def bound(node: OldOp, a: Any, b: Any) -> Any:
-    if not a.dtype.is_floating:
-        return None
-    factor = _own_factor(node)
-    return node.again(a * (1 / factor), b * (1 / factor))[0] * factor
-
-
-@rewrites("own_operand", "SelectV2")
-def choice(node: OldOp, condition: Any, a: Any, b: Any) -> Any:
-    if not a.dtype.is_floating:
-        return None
-    factor = _own_factor(node)
-    return node.again(condition, a * (1 / factor), b * (1 / factor))[0] * factor
+    # Neighbouring ops get different powers of two, since equal copies would be merged.
+    factor = 2 ** (1 + node.replay.rewritten % 4)
+    scaled = (x * (1 / factor) if x.dtype.is_floating else x for x in operands)
+    return node.again(*scaled)[0] * factor
 
 
 @rewrites("matmul_by_products", "MatMul", "BatchMatMulV2", "BatchMatMulV3")
