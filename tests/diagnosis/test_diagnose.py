@@ -176,6 +176,18 @@ def test_a_doubt_about_another_output_of_the_model_is_none_about_the_finding(out
     assert bool(diagnosed([CUT_ONLY], answers, outputs=("y", "z")).causes) == proved
 
 
+@pytest.mark.parametrize(
+    ("route", "at_its_ops", "proved"),
+    [("onnx_int8", wrong(), True), ("onnx_int8", RIGHT, False), ("onnx", wrong(), False)],
+)
+def test_where_quantization_is_too_coarse_the_fault_must_show_at_its_ops(route, at_its_ops, proved):
+    coarse = replace(doubted(), doubted=("y",))
+    answers = {"plain": wrong(), "cut A": coarse, "end A": at_its_ops, "end A, cut A": RIGHT}
+    script = Script(answers, outputs=("y",))
+    diagnosis = diagnose(replace(CHECK, route=ROUTES[route]), [CUT_ONLY], script)
+    assert [cause.evidence for cause in diagnosis.causes] == [Evidence.SHOWN_AT_ITS_OPS] * proved
+
+
 def test_faults_come_off_one_by_one():
     answers = {
         "plain": broke("no A"),

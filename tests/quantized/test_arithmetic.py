@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from kconform.judge.evidence import Answer, Expected, Port, Reference, Sample, Slot
 from kconform.judge.quantized import faithfulness
 from kconform.judge.quantized.fitness import fitness_of
-from kconform.judge.quantized.saturation import nearest_bounds
-from kconform.judge.quantized.simulation import Simulation
+from kconform.judge.quantized.saturation import nearest_bounds, without_lone_ceilings
+from kconform.judge.quantized.simulation import Bound, Simulation
 from kconform.judge.quantized.twin import Activation, Twin, Weight, levels_of, unpacked
 from kconform.judge.verdict import Observation
 
@@ -30,7 +30,7 @@ def test_levels_are_unpacked_from_the_lowest_bit_on(dtype, data):
     assert unpacked(packed, dtype, [len(levels)]).tolist() == levels
 
 
-def judged(keras, low, high, weight=W, kernel=lambda y: y, calibrated=()):
+def judged(keras, low, high, weight=W, kernel=lambda y: y, calibrated=(), x=X):
     """A dense layer whose result has this range."""
     stored = Weight("w", np.round(weight / STEP) * STEP, STEP)
     result = Activation("y", (high - low) / 255, low, high)
@@ -44,12 +44,12 @@ def judged(keras, low, high, weight=W, kernel=lambda y: y, calibrated=()):
 
         return run
 
-    levels = np.round(kernel(X @ stored.values) / result.step)
+    levels = np.round(kernel(x @ stored.values) / result.step)
     actual = np.clip(levels * result.step, low, high).astype("float32")
     expected = Expected(keras, lambda confirm: np.full(keras.shape, 1e-6))
-    reference = Reference([Slot("x")], [Slot("y")], False, [Sample({"x": X}, [expected])])
+    reference = Reference([Slot("x")], [Slot("y")], False, [Sample({"x": x}, [expected])])
     seen = Observation([Port(("x",))], None, [Answer([Port(("y",), actual)])])
-    simulation = Simulation(Twin([stored], [result], load), [[X]])
+    simulation = Simulation(Twin([stored], [result], load), [[x]])
     return faithfulness.Faithfulness(reference, seen, simulation, calibrated).verdict()
 
 
@@ -88,11 +88,37 @@ def test_saturation_is_a_fault_only_on_the_samples_of_the_calibration():
     assert finding.detail.endswith(faithfulness.IN_THE_RANGES)
 
 
+def test_slight_saturation_is_not_blamed_on_the_kernels():
+    x = np.repeat(X[:1] / 100, 500, axis=0) + X[1:2] * np.eye(500, 1, dtype="float32")
+    [finding] = judged(x @ W, -16, (x @ W).max() - 0.6, calibrated=[0], x=x).findings
+    assert finding.detail.endswith(faithfulness.IN_THE_RANGES)
+
+
 def test_a_wrong_kernel_is_told_from_wrong_weights():
     [finding] = judged(X @ W, -16, 16, kernel=lambda y: y * 1.1).findings
     assert finding.locus.in_kernels and finding.detail.endswith(faithfulness.IN_THE_KERNELS)
     [finding] = judged(X @ W, -16, 16, weight=W * 1.1).findings
     assert finding.detail.endswith(faithfulness.IN_THE_FILE)
+
+
+@pytest.mark.parametrize(
+    ("rows", "strays", "steps", "status"),
+    [(5000, 2, 3, "pass"), (5000, 3, 3, "fail"), (5000, 1, 6, "fail"), (2000, 1, 3, "fail")],
+)
+def test_only_a_large_output_may_have_a_few_strays_and_not_far(rows, strays, steps, status):
+    """Every row is the same, and an element's allowance is under two steps."""
+    x = np.repeat(X[:1] / 5, rows, axis=0)
+
+    def kernel(y):
+        y[:strays, 0] += steps * 32 / 255
+        return y
+
+    assert judged(x @ W, -16, 16, kernel=kernel, x=x).status == status
+
+
+def test_a_range_that_only_ends_near_a_limit_is_tried_without_it():
+    relu6, chance = [Bound(0, False), Bound(0, True)], Bound(1, True)
+    assert without_lone_ceilings(frozenset([*relu6, chance])) == set(relu6)
 
 
 def test_wrong_weights_show_through_coarse_activations():

@@ -129,7 +129,7 @@ class _Inquiry:
             return
         if not lookup.layers and not keys:
             return
-        if not own_symptom and not self._shows_its_shape(issue):
+        if not own_symptom and not self._shows_at_its_ops(issue):
             return
         operators = [kind for layer in lookup.layers for _, kind in layer]
         operators += [site.op for site in self._sites if site.key in keys]
@@ -151,8 +151,8 @@ class _Inquiry:
         """The case with only the finding's batch, since a cut keeps a tensor for each batch."""
         return self._case.at_batch(self._finding.locus.batch)
 
-    def _shows_its_shape(self, issue: KnownIssue) -> bool:
-        """Return whether the issue's wrong shape shows when its ops' results are the outputs."""
+    def _shows_at_its_ops(self, issue: KnownIssue) -> bool:
+        """Return whether the issue's fault shows when its ops' results are the outputs."""
         if any(change.action is Action.END for change in self._case.changes):
             return False
         start = variations.ended_at(self._narrowed, issue, self._sites, self._route)
@@ -225,7 +225,19 @@ class _Inquiry:
             return self._after_staying(issue, case)
         rerun = self._search.diagnose(case) if case else None
         gone = Attempt(self._finding, issue, Evidence.GONE_WITH_CUT, rerun=rerun)
-        return self._tested(gone, own_symptom)
+        attempt = self._tested(gone, own_symptom)
+        if own_symptom and self._is_too_coarse(attempt) and self._shows_at_its_ops(issue):
+            return replace(gone, evidence=Evidence.SHOWN_AT_ITS_OPS)
+        return attempt
+
+    def _is_too_coarse(self, attempt: Attempt) -> bool:
+        """Return whether quantization leaves the finding's output unjudged even without the ops.
+
+        Some models cannot be quantized usefully, with or without the fault.
+        """
+        if not self._route.quantize or attempt.evidence is not Evidence.RERUN_INCONCLUSIVE:
+            return False
+        return attempt.rerun is not None and self._finding.output in attempt.rerun.plain.doubted
 
     def _after_staying(self, issue: KnownIssue, rest: Case) -> Attempt:
         """Refute an issue whose finding outlasted the cut, unless another known crash explains it.

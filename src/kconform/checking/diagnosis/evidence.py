@@ -23,6 +23,8 @@ class Evidence(Enum):
     GONE_WITH_CUT = auto()
     #: A crash outlasted the cut, and the crash of the rest is proved to be known.
     KNOWN_CRASH_IN_REST = auto()
+    #: A quantized rerun was too coarse to judge, and the fault shows in the issue's own ops.
+    SHOWN_AT_ITS_OPS = auto()
 
     #: The very same finding showed in the rerun.
     STAYED = auto()
@@ -57,5 +59,6 @@ _PROVING = {
     Evidence.GONE_WITH_REMEDY,
     Evidence.GONE_WITH_CUT,
     Evidence.KNOWN_CRASH_IN_REST,
+    Evidence.SHOWN_AT_ITS_OPS,
 }
 _REFUTING = {Evidence.STAYED, Evidence.CAME_BACK, Evidence.NEW_IN_RERUN, Evidence.NOT_AS_PREDICTED}

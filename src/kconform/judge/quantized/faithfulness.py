@@ -31,6 +31,7 @@ from kconform.judge.quantized.saturation import (
     pruned_bounds,
     rounded_bounds,
     stated_bounds,
+    without_lone_ceilings,
 )
 from kconform.judge.quantized.simulation import Bounds, Results, Simulation, Spread
 from kconform.judge.values import GROSS_ERROR, Comparison, compare, error_between, signal_of
@@ -46,6 +47,10 @@ _RESIDUE = 1 / 8
 _MORE_RUNS = (12, 16, 24, 32)
 #: Clipping that moves an output by less than this share of its allowance just widens the allowance.
 _SLIGHT = 0.25
+#: An allowance comes from a few dozen runs, which cannot bound the rarest errors of a large output.
+#: So one element in this many may be up to `_STRAY_FACTOR` times its allowance off.
+_ONE_STRAY_IN = 20_000
+_STRAY_FACTOR = 2
 #: An output can be bound to a port if their mean error is below this share of its signal.
 _NEAR = 0.05
 
@@ -160,9 +165,12 @@ class Faithfulness:
         The search comes last, since it also takes bounds that only chance brings nearer to Keras.
         """
         likely = self.own
-        self._try_bounds(stated_bounds(self._simulation, clips))
+        stated = stated_bounds(self._simulation, clips)
+        self._try_bounds(stated)
         if self._twin_is_wrong():
-            self._try_bounds(pruned_bounds(self._simulation, self._distance, self.own))
+            self._try_bounds(without_lone_ceilings(stated))
+        if self._twin_is_wrong():
+            self._try_bounds(pruned_bounds(self._simulation, self._distance, stated))
         if self._twin_is_wrong():
             self._try_bounds(nearest_bounds(self._simulation, self._distance, likely, clips))
 
@@ -232,7 +240,7 @@ class Faithfulness:
         expected, _ = self._clipped(n, p)
         if self._is_wrong_in_floats(s):
             cause = IN_THE_FILE
-        elif mean_error(actual, saturated) < _SLIGHT * mean_error(actual, expected):
+        elif _is_clipped(actual, saturated, expected, finding.index):
             cause = IN_THE_RANGES
         else:
             cause = IN_THE_KERNELS
@@ -338,6 +346,21 @@ def mean_error(expected: Array, actual: Array) -> float:
     return float(np.minimum(error / (signal or 1.0), 1).mean()) if error.size else 0.0
 
 
+def _is_clipped(
+    actual: Array, saturated: Array, expected: Array, index: tuple[int, ...] | None
+) -> bool:
+    """Return whether the clipped twin explains the error: on the whole, or at the worst element.
+
+    Slight clipping of a few elements is lost in the mean of all their rounding.
+    """
+    if mean_error(actual, saturated) < _SLIGHT * mean_error(actual, expected):
+        return True
+    if index is None or not actual.shape == saturated.shape == expected.shape:
+        return False
+    near, far = (error_between(each, actual)[index] for each in (saturated, expected))
+    return bool(near < _SLIGHT * far)
+
+
 def _held(
     centre: Array,
     actual: Array,
@@ -365,10 +388,20 @@ def _held(
                 return None
             total = np.broadcast_to(sum(parts, more), centre.shape)
             if actual.shape == centre.shape and (error_between(centre, actual) <= total).all():
-                break
-        return total
+                return total
+        return _with_strays(total, centre, actual) if confirm and total is not None else total
 
     return Expected(centre, allowance)
+
+
+def _with_strays(allowed: Array, centre: Array, actual: Array) -> Array:
+    """Return the allowance, widened for the elements past it if they are as few as chance makes."""
+    if actual.shape != centre.shape:
+        return allowed
+    past = error_between(centre, actual) > allowed
+    if past.sum() > centre.size // _ONE_STRAY_IN:
+        return allowed
+    return np.where(past, _STRAY_FACTOR * allowed, allowed)
 
 
 def _float_allowances(keras: Expected) -> Iterator[Array | float | None]:

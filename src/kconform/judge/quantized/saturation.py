@@ -53,6 +53,15 @@ def stated_bounds(simulation: Simulation, clips: Collection[float]) -> Bounds:
     return frozenset(bounds)
 
 
+def without_lone_ceilings(bounds: Bounds) -> Bounds:
+    """Return the bounds without the upper ones whose range does not have a lower one too.
+
+    A ReLU6 has both. A range that only ends near 6 has most likely been calibrated so by chance.
+    """
+    floored = {bound.activation for bound in bounds if not bound.upper}
+    return frozenset(bound for bound in bounds if bound.activation in floored)
+
+
 def nearest_bounds(
     simulation: Simulation, distance: Distance, start: Bounds, clips: Collection[float]
 ) -> Bounds:

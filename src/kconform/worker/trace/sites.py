@@ -133,7 +133,9 @@ def _facts(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     facts["broadcasts"] = len({_shape(tensor) for tensor in op.inputs}) > 1
     facts["shared"] = len({id(each) for each in result.consumers()}) > 1
     facts["output"] = not around and any(source(end).op is op for end in op.graph.outputs)
-    facts["weight_reused"] = any(map(_is_reused, op.inputs))
+    handles = [handle for handle in map(_handle_of, op.inputs) if handle is not None]
+    facts["weight_reused"] = any(len(handle.consumers()) > 1 for handle in handles)
+    facts["weight_repeated"] = any(h is each for h in handles for each in trace.repeated_vectors)
     if len(op.inputs) == 2:
         facts |= _weight_facts(*op.inputs)
         facts["integer_row"] = any(_is_integer_row(each, result) for each in op.inputs)
@@ -167,12 +169,12 @@ def _uncast(tensor: Any) -> Any:
     return _uncast(tensor.op.inputs[0]) if tensor.op.type == "Cast" else tensor
 
 
-def _is_reused(tensor: Any) -> bool:
-    """Return whether the tensor is a variable that is read more than once, as in a shared layer."""
+def _handle_of(tensor: Any) -> Any:
+    """Return the handle of the variable that the tensor was read from, or None."""
     op = tensor.op
     if op.type in ("Identity", "Cast", "ExpandDims", "Reshape"):
-        return _is_reused(op.inputs[0])
-    return op.type == "ReadVariableOp" and len(op.inputs[0].consumers()) > 1
+        return _handle_of(op.inputs[0])
+    return op.inputs[0] if op.type == "ReadVariableOp" else None
 
 
 def _weight_facts(first: Any, second: Any) -> dict[str, Fact]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +29,16 @@ class Trace:
         """Return the name and kind of the op's Keras layer, after those of its outer layers."""
         numbers = LAYER_SCOPE.findall(" ".join(each.name for each in (*around, op)))
         return self.layers[int(numbers[-1])] if numbers else ()
+
+    @functools.cached_property
+    def repeated_vectors(self) -> list[Any]:
+        """The captured weights of rank 1 that equal another, other than those of only zeros."""
+        inner = {id(outer): tensor for outer, tensor in self.function.graph.captures}
+        by_values = defaultdict(list)
+        for variable in self.function.variables:
+            if variable.shape.rank == 1 and variable.dtype.is_floating and variable.numpy().any():
+                by_values[variable.numpy().tobytes()].append(inner.get(id(variable.handle)))
+        return [handle for equal in by_values.values() if len(equal) > 1 for handle in equal]
 
     def nested(self, outputs: Sequence[Any]) -> Any:
         """Return these tensors in the structure of the function's outputs."""

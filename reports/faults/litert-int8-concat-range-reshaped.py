@@ -1,0 +1,44 @@
+"""litert_int8/xnnpack: values at compare. Exits 1 while the fault is there, and 0 once it is fixed."""
+
+import keras
+import numpy as np
+from keras import ops
+
+
+def build():
+    x = keras.Input(batch_shape=(1, 4), name="x")
+    h = x[:, :2]
+    h1 = ops.reshape(h, (-1,))
+    y = ops.concatenate([np.array([0.0], "float32"), h1])
+    y1 = ops.multiply(x, 2)
+    return keras.Model(x, {"y": y1, "z": y})
+
+
+def inputs():
+    return {"x": np.array([[0.5, -0.25, 2.0, -2.0]], "float32")}
+
+
+if __name__ == "__main__":
+    import tempfile
+    import tensorflow as tf
+    from ai_edge_litert.interpreter import Interpreter
+
+    model, data = build(), inputs()
+    feed = {"x": data["x"]}
+    given = inputs()
+    samples = [{"x": given["x"]}]
+    specs = tf.TensorSpec((1, 4), "float32", "x")
+    folder = tempfile.mkdtemp()
+    model.export(saved_model := f"{folder}/saved_model", input_signature=[specs])
+    converter = tf.lite.TFLiteConverter.from_saved_model(saved_model, ["serving_default"])
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: samples
+    flatbuffer = converter.convert()
+    interpreter = Interpreter(model_content=flatbuffer)
+    runner = interpreter.get_signature_runner("serving_default")
+    outputs = runner(**feed)
+    expected = np.array(tf.nest.flatten(model(data["x"], training=False))[0])
+    actual = np.array(outputs["y"])
+    expected, actual = expected[0, 3], actual[0, 3]
+    print("expected", expected.ravel(), "\nactual  ", actual.ravel())
+    raise SystemExit(int(actual.shape != expected.shape or not np.allclose(actual, expected, 0, 0.064, equal_nan=True)))
