@@ -9,6 +9,9 @@ from kconform.core.reason import Why
 
 pytestmark = [pytest.mark.devices, pytest.mark.every_device, pytest.mark.main_routes]
 
+#: The Neural Engine takes no program in fp32, and XNNPACK has no kernels for 16-bit activations.
+NOT_MEANT_FOR = {("coreml", "npu"), ("litert_16x8", "xnnpack")}
+
 
 def test_device_runs_a_plain_model(conforms):
     route, device = conforms.route, conforms.device
@@ -16,7 +19,6 @@ def test_device_runs_a_plain_model(conforms):
     choosy = route.toolchain == "coreml" and device in ("gpu", "npu")
     name = "devices/convnet.py" if choosy else "control_plain_static.py"
     verdict = checked_if_selected(load_case(CASES / name), conforms).verdict
-    # A Core ML program in fp32 is never meant for the Neural Engine.
-    if (route.name, device) != ("coreml", "npu"):
+    if (route.name, device) not in NOT_MEANT_FOR:
         refused = verdict.why in (Why.FELL_BACK, Why.UNSUPPORTED)
         assert not refused, f"{route.name}/{device} is present, but {verdict.reason}"

@@ -66,6 +66,16 @@ def test_the_models_own_clipping_is_tried_before_any_other(real_checker):
     assert verdict.status == "pass", verdict.findings
 
 
+def test_a_quantized_float16_model_is_judged(real_checker, make_case):
+    case = make_case("""
+        def build():
+            x = keras.Input((40,), dtype="float16", name="x")
+            return keras.Model(x, {"y": layers.Dense(8, dtype="float16")(x) * x[:, :8]})
+        """)
+    verdict = real_checker.check(case, ROUTES["onnx_int8"]).verdict
+    assert verdict.status == "pass", verdict.reason
+
+
 def test_a_nan_of_keras_is_no_fault_of_the_quantizer(real_checker, make_case):
     with_nan = INPUTS.replace("normal(size=(60, 40))", "choice([np.nan, *range(99)], (60, 40))")
     verdict = real_checker.check(make_case(DENSE + with_nan), ROUTES["onnx_dynamic"]).verdict

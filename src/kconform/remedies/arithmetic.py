@@ -219,7 +219,7 @@ def comparison_of_floats(node: OldOp, a: Any, b: Any) -> Any:
     return node.again(tf.sign(a - b), tf.zeros((), a.dtype)) if a.dtype == tf.float32 else None
 
 
-@rewrites("own_operand", "Max", "Min", "AvgPool", "Maximum", "Minimum", "SelectV2")
+@rewrites("own_operand", "Max", "Min", "AvgPool", "MaxPool", "Maximum", "Minimum", "SelectV2")
 def on_own_copies(node: OldOp, *operands: Any) -> Any:
     """Scale the float operands down and the result up, so that the op reads tensors of its own.
 

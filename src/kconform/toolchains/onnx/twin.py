@@ -58,11 +58,16 @@ def with_twin(
     def scaled(ports: Sequence[Port] | None) -> list[Port]:
         return [replace(port, quantization=scales.get(port.names[0])) for port in ports or ()]
 
+    # The rewriter changes the graph in place, and a float16 model is judged twice.
+    @cache
+    def twin() -> Twin:
+        return _OnnxRewriter(proto).twin([port.names[0] for port in artifact.inputs], start)
+
     return replace(
         artifact,
         inputs=scaled(artifact.inputs),
         outputs=scaled(artifact.outputs),
-        twin=lambda: _OnnxRewriter(proto).twin([port.names[0] for port in artifact.inputs], start),
+        twin=twin,
     )
 
 
