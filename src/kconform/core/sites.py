@@ -46,6 +46,11 @@ def tensor_facts(dtype: str, operand: Shape, result: Shape) -> dict[str, Fact]:
     }
 
 
+def has_several_axes(facts: Facts) -> bool:
+    """Return whether the operator's `axis` setting, which is kept as text, lists more than one."""
+    return ", " in str(facts.get("axis"))
+
+
 def slice_facts(key: Sequence[Any], shape: Shape, sizes: Sequence[int]) -> dict[str, Fact]:
     """Return the facts about `x[key]`, where x is declared with `shape` and is run with `sizes`."""
     indexed = [part for part in key if part is not None and part is not Ellipsis]

@@ -11,7 +11,7 @@ from kconform.backends import BACKENDS
 from kconform.core.backend import DEFAULT_BACKEND
 from kconform.core.case import Case
 from kconform.core.parts import even_parts
-from kconform.core.sites import Site, tensor_facts
+from kconform.core.sites import Site, has_several_axes, tensor_facts
 from kconform.generation.graph import Form, Graph, Keyed, Node, Outputs, Step, Tensor, tensors_in
 from kconform.generation.graph.render import render
 from kconform.generation.keras2.graphs import adapted
@@ -123,6 +123,7 @@ def _sites(node: Node, key: str, made_by: dict[Tensor, str]) -> Iterator[Site]:
     facts |= {"empty_operand": operand.empty, "empty_result": node.results[0].empty}
     facts["highest_rank"] = max(tensor.rank for tensor in (*node.operands, *node.results))
     facts["broadcasts"] = len({tensor.shape for tensor in node.operands}) > 1
+    facts["several_axes"] = has_several_axes(dict(node.facts))
     producers = tuple(made_by[tensor] for tensor in node.operands if tensor in made_by)
     yield Site(key, node.op, {**facts, **dict(node.facts)}, producers)
     inner = tensor_facts(operand.dtype, operand.shape, operand.shape)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kconform.core.sites import Fact, Site, slice_facts, tensor_facts
+from kconform.core.sites import Fact, Site, has_several_axes, slice_facts, tensor_facts
 from kconform.judge.evidence import Reference, Slot
 from kconform.worker.backend import as_numpy
 from kconform.worker.gpus import on_cpu
@@ -104,6 +104,7 @@ def _call_facts(call: Call, values: Mapping[Ref, Any]) -> dict[str, Fact]:
     facts.update(tensor_facts(operand.dtype, operand.shape, result.shape))
     facts["highest_rank"] = max(len(ref.shape) for ref in (*call.operands, *call.results))
     facts["broadcasts"] = len({tuple(ref.shape) for ref in call.operands}) > 1
+    facts["several_axes"] = has_several_axes(facts)
     if values:
         facts["values"] = class_of([as_numpy(values[ref]) for ref in call.operands])
     if constants := [arg for arg in call.args if isinstance(arg, (int, float))]:
