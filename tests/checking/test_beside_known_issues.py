@@ -201,3 +201,40 @@ def test_a_prediction_holds_in_other_floats(real_checker, make_case, route, dtyp
 def test_doubles_computed_as_floats_are_proved_inside_a_loop_too(real_checker, make_case):
     checked = real_checker.check(make_case(DOUBLES_IN_A_LOOP), ROUTES["openvino"])
     assert [each.known for each in checked.verdict.findings] == ["openvino-float64-in-float32"]
+
+
+DOUBLES_BESIDE_A_SLICE = """
+def build():
+    x = keras.Input(batch_shape=(1, 3, 3, 2), dtype="float64", name="x")
+    return keras.Model(x, {"sliced": x[:, 1, None, 1:], "doubles": ops.tanh(x)})
+"""
+
+
+@pytest.mark.parametrize(
+    ("without", "new"), [(None, []), ("openvino-new-axis-with-integer", ["sliced"])]
+)
+def test_a_prediction_for_the_whole_model_proves_only_the_outputs_that_it_gets_right(
+    real_checker, make_case, without, new
+):
+    check = Check(make_case(DOUBLES_BESIDE_A_SLICE), ROUTES["openvino"], "cpu")
+    issues = [each for each in real_checker.issues_on(check.route, "cpu", 3) if each.id != without]
+    verdict = diagnose(check, issues, real_checker.pool).verdict
+    assert [finding.output for finding in verdict.findings] == ["doubles", "sliced"]
+    assert [finding.output for finding in verdict.new] == new
+
+
+STEPS_BEHIND_A_TABLE = """
+def build():
+    x = keras.Input(batch_shape=(2, None), dtype="string", name="x")
+    words = layers.Embedding(3, 2)(layers.StringLookup(vocabulary=["cat", "mat"])(x))
+    return keras.Model(x, {"y": layers.TimeDistributed(layers.Dense(2))(words)})
+
+def inputs():
+    return {"x": np.array([["cat", "mat", "cat"], ["mat", "on", "cat"]], object)}
+"""
+
+
+def test_a_layer_that_keras_traces_wrongly_is_remedied_behind_a_cut(real_checker, make_case):
+    verdict = real_checker.check(make_case(STEPS_BEHIND_A_TABLE), ROUTES["openvino"]).verdict
+    assert [each.known for each in verdict.findings] == ["openvino-string-table"]
+    assert {each.known for each in verdict.behind} == {"time-distributed-steps-by-batch"}

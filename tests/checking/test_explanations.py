@@ -69,6 +69,7 @@ def imports(script):
             marks=pytest.mark.new_interpreter,
         ),
         ("augment_active_in_export", "saved_model", Part.EXPORT, "keras"),
+        ("witnesses/brightness_left_on", "onnx_export", Part.EXPORT, "keras"),
     ],
 )
 def test_the_part_at_fault_and_a_short_verified_script(explain, name, route, part, package):

@@ -34,7 +34,7 @@ class Route:
     trains: bool = False
     #: Whether its trace comes from `model.export`, which does not pass `training=False`.
     exports: bool = False
-    #: The route whose artifact it converts, if it starts from one.
+    #: The route that has its trace, and no converter. A fault that shows there too is the trace's.
     base: str | None = None
     #: Whether it is the route of `kconform export`, whose file must keep every name and position.
     writes: bool = False

@@ -54,7 +54,7 @@ class _Cuttable:
         live = self.graph.needed_for(tensors_in(self.graph.outputs))
         keys = {node: str(i) for i, node in enumerate(self.graph.nodes) if node in live}
         made_by = {tensor: key for node, key in keys.items() for tensor in node.results}
-        return [site for node, key in keys.items() for site in _sites(node, key, made_by)]
+        return [s for node, key in keys.items() for s in _sites(self.graph, node, key, made_by)]
 
     def without(self, keys: frozenset[str]) -> Case | None:
         rest = cut(self.graph, keys)
@@ -115,10 +115,11 @@ def _unconnected(graph: Graph, outputs: Mapping[str, Outputs]) -> list[set[str]]
     return [keys for keys, _ in models]
 
 
-def _sites(node: Node, key: str, made_by: dict[Tensor, str]) -> Iterator[Site]:
+def _sites(graph: Graph, node: Node, key: str, made_by: dict[Tensor, str]) -> Iterator[Site]:
     """Yield the node's site, and one for each step of its loop or branch."""
     operand = node.operands[0]
-    facts = tensor_facts(operand.dtype, operand.shape, node.results[0].shape)
+    dtype = graph.dtype_of(operand)
+    facts = tensor_facts(dtype, operand.shape, node.results[0].shape)
     # A dynamic axis can be empty too, which only the graph knows.
     facts |= {"empty_operand": operand.empty, "empty_result": node.results[0].empty}
     facts["highest_rank"] = max(tensor.rank for tensor in (*node.operands, *node.results))
@@ -126,7 +127,7 @@ def _sites(node: Node, key: str, made_by: dict[Tensor, str]) -> Iterator[Site]:
     facts["several_axes"] = has_several_axes(dict(node.facts))
     producers = tuple(made_by[tensor] for tensor in node.operands if tensor in made_by)
     yield Site(key, node.op, {**facts, **dict(node.facts)}, producers)
-    inner = tensor_facts(operand.dtype, operand.shape, operand.shape)
+    inner = tensor_facts(dtype, operand.shape, operand.shape)
     for i, step in enumerate(node.steps or ()):
         previous = (f"{key}.{i - 1}",) if i else ()
         yield Site(

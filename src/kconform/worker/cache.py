@@ -93,10 +93,23 @@ class Prepared:
 _kept: OrderedDict[Case, Prepared] = OrderedDict()
 
 
+def reference_of(case: Case) -> Case:
+    """Return the case whose outputs this one must match.
+
+    A cut is made in the trace with the layers replaced. A trace without that may be wrong already.
+    """
+    return _in_order(case).reference()
+
+
+def _in_order(case: Case) -> Case:
+    """Return the case with its changes in the order in which they are made."""
+    changes = sorted(case.changes, key=lambda change: not _replaces_layers(change))
+    return case.with_changes(changes, case.as_exported)
+
+
 def prepare(case: Case) -> Prepared:
     """Return the built case. It stays open at least until the present request is answered."""
-    changes = sorted(case.changes, key=lambda change: not _replaces_layers(change))
-    case = case.with_changes(changes, case.as_exported)
+    case = _in_order(case)
     prepared = _kept_or_built(case)
     for each in _origins(case):
         _kept[each].request = request_number()

@@ -23,7 +23,7 @@ from kconform.judge.evidence import NotJudged, Reference, comparable
 from kconform.judge.training import Trained, judge_training
 from kconform.worker import bundling
 from kconform.worker.against import narrowed
-from kconform.worker.cache import prepare
+from kconform.worker.cache import prepare, reference_of
 from kconform.worker.codegen.recipe import recipe_for
 from kconform.worker.export import delivery
 from kconform.worker.half_precision import precision_of
@@ -56,7 +56,7 @@ def _checked(asked: Check, record: bool) -> Verdict:
     drive = _driver(asked.route)
     emit("reference")
     try:
-        original = prepare(asked.original or asked.case.reference())
+        original = prepare(asked.original or reference_of(asked.case))
         reference = original.computed[0]
         prepared = prepare(asked.case)
     except NothingLeft:

@@ -267,6 +267,8 @@ class _Inquiry:
             verdict = self._judged_against(self._case, variations.predicted(whole, issues))
         elif hidden := self._hidden_faults(verdict):
             verdict = self._judged_against(faulty, variations.predicted(predicted, hidden))
+        elif proof.misses_only_elsewhere(attempt, self._reply, verdict):
+            return attempt
         return proof.with_prediction_weighed(attempt, self._reply, verdict)
 
     def _hidden_faults(self, against_prediction: Verdict) -> list[KnownIssue]:

@@ -57,6 +57,21 @@ def with_prediction_weighed(attempt: Attempt, first: Reply, verdict: Verdict) ->
     return replace(attempt, evidence=Evidence.PREDICTION_NOT_JUDGED, obstacle=_obstacle(verdict))
 
 
+def misses_only_elsewhere(attempt: Attempt, first: Reply, verdict: Verdict) -> bool:
+    """Return whether the prediction is right for the finding, and wrong only for other findings.
+
+    A cut that leaves nothing cannot take the model's other faults off. Their outputs then miss the
+    prediction, and each of them needs a proof of its own.
+    """
+    if attempt.rerun and attempt.rerun.plain.why is not Why.NOTHING_LEFT:
+        return False
+    finding = attempt.finding
+    others = {each.output for each in first.verdict.findings} - {finding.output, None}
+    missed = {each.output for each in verdict.findings if each.kind in (Kind.VALUES, Kind.SHAPE)}
+    compared = {each.output for each in verdict.margins}
+    return bool(missed) and missed <= others and finding.output in compared
+
+
 def _would_have_shown(rerun: Diagnosis, finding: Finding, first: Reply) -> bool:
     """Return whether the rerun, or one of its own reruns, could have shown the finding."""
     verdict = rerun.plain

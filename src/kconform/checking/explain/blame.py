@@ -75,7 +75,7 @@ def blame(trial: Trial, case: Case) -> Blame:
         and opinion("cpu", ROUTES[route.base]) is _Opinion.SAME_FAULT
     ):
         owner = keras if ROUTES[route.base].exports else "tensorflow"
-        return Blame(Part.EXPORT, owner, f"the {route.base} route, where it starts, shows it too")
+        return Blame(Part.EXPORT, owner, f"it shows on {route.base} too, before any converter")
     if route.toolchain == "tensorflow":
         return _in_tensorflow(trial, keras, opinion)
     converter = converter_of(route)

@@ -29,7 +29,7 @@ TOOLCHAIN = Toolchain(
     routes=(
         _USUAL,
         Route("onnx_keras", "convert:onnx_keras", graph_mode=True),
-        Route("onnx_export", "convert:onnx_export", quick=False, exports=True),
+        Route("onnx_export", "convert:onnx_export", quick=False, exports=True, base="saved_model"),
         Route(
             "onnx_saved_model",
             "convert:onnx_saved_model",

@@ -15,7 +15,7 @@ from kconform.core.options import IN_FLOATS, INTEGER_ONLY, QUANTIZE
 from kconform.core.route import Check
 from kconform.judge.binding import in_port_order
 from kconform.judge.evidence import Array, NotJudged
-from kconform.worker.cache import prepare
+from kconform.worker.cache import prepare, reference_of
 from kconform.worker.export import delivery, numbered
 from kconform.worker.job import Artifact, Job, NotApplicable
 from kconform.worker.server import imported, progress
@@ -35,7 +35,7 @@ class Remade:
 
 class Remaker:
     def __init__(self, check: Check) -> None:
-        original, route = prepare(check.case.reference()), check.route
+        original, route = prepare(reference_of(check.case)), check.route
         self.subject = prepare(check.case).subject
         self.wanted, self.reference = delivery.demands(original, route)
         self._drive = delivery.anywhere(partial(imported(route.driver), route.target))

@@ -24,6 +24,9 @@ _LARGE = 2**30
 #: Keras builds one operation for each of these pairs. The catalogue uses the shorter name.
 _ALIASES = {"ops.absolute": "ops.abs", "ops.true_divide": "ops.divide"}
 
+#: What TensorFlow takes as the name of a root scope in a graph.
+_SCOPE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
+
 
 def op_names(model: Any) -> Iterator[str]:
     network = network_of(model)
@@ -200,6 +203,7 @@ def model_facts(
     given = [each for sample in reference.samples[:1] for each in sample.feed.values()]
     names = [slot.promised[0] for slot in outputs if slot.promised]
     taken = {slot.promised[-1] if slot.promised else slot.label for slot in inputs}
+    layer_names = [layer.name for layer in layers if interface.authored(layer)]
     return {
         "form": form,
         "nested": any(isinstance(layer, keras.Model) for layer in layers),
@@ -218,11 +222,19 @@ def model_facts(
         "scalar_input": any(slot.shape == () for slot in inputs),
         "odd_input_name": any(_odd(slot.label) for slot in inputs),
         "odd_output_name": any(map(_odd, names)),
-        "odd_layer_name": any(_odd(layer.name) for layer in layers if interface.authored(layer)),
+        "odd_layer_name": any(map(_odd, layer_names)),
+        "layer_name_is_no_scope": not all(map(_SCOPE_NAME.fullmatch, layer_names)),
         "passes_input_through": any(slot.layer in taken for slot in outputs),
         "inputs_differ_in_case": len({name.lower() for name in taken}) < len(taken),
         "output_named_as_input": any(slot.label in names for slot in inputs),
+        "layer_named_as_second_output": _is_named_as_second([slot.layer for slot in outputs]),
     }
+
+
+def _is_named_as_second(layers: Sequence[str | None]) -> bool:
+    """Return whether one output's layer is named like `split_1`, and `split` gives several."""
+    stems = {re.sub(r"_\d+$", "", name) for name in layers if name and re.search(r"_\d+$", name)}
+    return any(layers.count(stem) > 1 for stem in stems)
 
 
 def _odd(name: str) -> bool:
