@@ -541,6 +541,7 @@ USES = [
     Use("own_inputs", lambda x: tf.concat([x, -x], 1), (floats(2, 8),)),
     Use("no_shape_checks", lambda x: tf.ensure_shape(x, [2, None]), (floats(2, 8),), "EnsureShape"),
     Use("stated_sizes", lambda x: tf.repeat(x, 2, axis=1), (floats(2, 3, 2),)),
+    Use("stated_sizes", looked_up([3, 5]), (integers("int64", 2, 8),)),
     Use("fill_by_shape", lambda x: raw.OnesLike(x=x), (floats(2, 8),), "OnesLike"),
     Use("move_by_gather", partial(tf.tile, multiples=[2, 1, 3]), (floats(2, 3, 2),), "Tile"),
     Use("move_by_gather", lambda x: tf.split(x, [2, -1, 1], -1), (floats(2, 8),), "SplitV"),

@@ -138,6 +138,17 @@ def test_a_probe_is_left_out_where_tensorflow_chooses_among_equal_scores(probed)
     assert all(row.any() for feed in probes for row in feed["scores"])
 
 
+def test_a_probe_is_left_out_where_a_cast_overflows_a_narrow_integer(probed):
+    source = """
+        def build():
+            x = keras.Input((6,), name="x")
+            return keras.Model(x, keras.ops.cast(abs(x), "{}"))
+    """
+    for dtype, is_past_a_byte in (("uint8", False), ("int32", True)):
+        _, probes = probed(source.format(dtype))
+        assert (max(abs(feed["x"]).max() for feed in probes) >= 256) == is_past_a_byte
+
+
 def test_a_layer_that_only_holds_embeddings_is_no_table(probed):
     _, probes = probed("""
         class Tokens(layers.Layer):

@@ -33,6 +33,12 @@ def floor_division(node: OldOp, a: Any, b: Any) -> Any:
     return quotient - under if node.op.type == "FloorDiv" else rest + under * b
 
 
+@rewrites("refined_remainder", "FloorMod")
+def refined_remainder(node: OldOp, a: Any, b: Any) -> Any:
+    """Take the remainder of the remainder, which is the same unless the first was rounded."""
+    return (a % b) % b if a.dtype.is_floating else None
+
+
 @rewrites("refined_division", "FloorDiv", "FloorMod")
 def refined_division(node: OldOp, a: Any, b: Any) -> Any:
     """Divide, divide the remainder too, and then correct the quotient by one if need be.
@@ -327,6 +333,16 @@ def shift(node: OldOp, x: Any, by: Any) -> Any:
         factor = tf.cast(tf.gather(powers, step), x.dtype)
         x = x * factor if node.op.type == "LeftShift" else x // factor
     return x
+
+
+@rewrites("clamped_shift", "LeftShift", "RightShift")
+def clamped_shift(node: OldOp, x: Any, by: Any) -> Any:
+    """Clamp the distance as TensorFlow does. Other runtimes leave the rest undefined."""
+    longest = x.dtype.size * 8 - 1
+    if (fixed := constant(by)) is not None and ((fixed >= 0) & (fixed <= longest)).all():
+        return None
+    wide = tf.cast(by, tf.int32) if by.dtype.size < 4 else by
+    return node.again(x, tf.cast(tf.clip_by_value(wide, 0, longest), by.dtype))
 
 
 @rewrites("bools_by_logic", "Cast")

@@ -103,6 +103,15 @@ def lookup(node: OldOp, table: Any, x: Any, default: Any) -> Any:
     return tf.reshape(tf.gather(choices, (at + 1) * found), sizes(x))
 
 
+@rewrites("stated_sizes", "LookupTableFindV2")
+def lookup_of_stated_sizes(node: OldOp, table: Any, x: Any, default: Any) -> Any:
+    """Reshape a lookup's result to the shape of its keys, which the op itself does not state."""
+    if x.shape.rank is None or default.shape.rank != 0:
+        return None
+    (found,) = node.again(table, x, default)
+    return tf.reshape(found, sizes(x))
+
+
 @rewrites("move_by_gather", "Roll")
 def roll(node: OldOp, x: Any, shifts: Any, axes: Any) -> Any:
     shifts, axes = constant(shifts), constant(axes)

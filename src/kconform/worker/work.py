@@ -17,8 +17,8 @@ class Work:
     elements: float = 0
     #: Whether one of them gave an infinity in float16.
     overflowed: bool = False
-    #: Whether one of them had to choose among equals, in an order that the back end leaves open.
-    tied: bool = False
+    #: Whether one of them gave a result that the back end leaves undefined.
+    undefined: bool = False
     limit: Work | None = None
 
     def times(self, factor: float) -> Work:

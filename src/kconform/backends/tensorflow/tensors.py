@@ -40,10 +40,20 @@ def counting(work: Work) -> AbstractContextManager[None]:
         halves = (each for each in outputs if each.dtype == tf.float16)
         work.overflowed |= any(np.isinf(each.numpy()).any() for each in halves)
         if op == "CombinedNonMaxSuppression":
-            work.tied |= _keeps_one_of_equals(np.array(inputs[1]), outputs[1], outputs[3])
+            work.undefined |= _keeps_one_of_equals(np.array(inputs[1]), outputs[1], outputs[3])
+        if op == "Cast":
+            work.undefined |= _overflows_narrow_integer(inputs[0], outputs[0].dtype)
         work.add(ops_within(op, inputs), sum(each._num_elements() for each in outputs))
 
     return watching(count)
+
+
+def _overflows_narrow_integer(x: Any, dtype: Any) -> bool:
+    """TensorFlow clamps such a float or wraps it, depending on its place in the tensor."""
+    if not (x.dtype.is_floating and dtype.is_integer and dtype.size < 4):
+        return False
+    whole = np.trunc(np.array(x, np.float64))
+    return bool(np.any((whole < dtype.min) | (whole > dtype.max)))
 
 
 def _keeps_one_of_equals(scores: Array, kept: Any, counts: Any) -> bool:

@@ -73,7 +73,7 @@ class Trials:
         self.spent[probe] = work
         # Where Keras overflows float16 on the way, a finite result is no reference either.
         newly_overflowed = work.overflowed and not self.work.overflowed
-        if outputs is None or newly_overflowed or work.tied:
+        if outputs is None or newly_overflowed or work.undefined:
             return None
         if not all(map(is_finite, outputs)):
             return None
