@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from remedied import EDGES, Remedied, bools, floats, integers, ordinary, tf
 from tensorflow.compiler.tf2xla.python import xla
 
@@ -23,6 +24,9 @@ FINITE = [edge for edge in EDGES if np.isfinite(edge)]
 #: All but the two that the price of `rsqrt_in_floats` names.
 UNPRICED = [edge for edge in EDGES if str(edge) not in ("-0.0", "-inf")]
 IMAGE, VOLUME = ordinary(2, 5, 4, 4), ordinary(2, 4, 3, 5, 2)
+#: Most of these are equal once they are rounded to float32.
+_CLOSE = [1.0, 1 + 2**-52, 1 - 2**-53, 1 + 2**-26, 1 + 2**-26 + 2**-52, -3.0, np.inf, -np.inf]
+CLOSE_DOUBLES = arrays("float64", (2, 8), elements=st.sampled_from(_CLOSE), fill=st.nothing())
 raw = tf.raw_ops
 
 
@@ -328,6 +332,7 @@ USES = [
         "BatchMatMulV2",
     ),
     Use("top_k_by_halves", partial(tf.math.top_k, k=5), (INTS,)),
+    Use("top_k_by_halves", partial(tf.math.top_k, k=5), (CLOSE_DOUBLES,)),
     *(
         Use(
             "cumprod_by_steps",

@@ -88,7 +88,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "matmul_by_products": "An integer matrix product is written as a sum of products.",
         "refined_remainder": "A remainder of floats is taken twice, to keep it below its divisor.",
         "clamped_shift": "The distance of a shift is clamped to the number of bits.",
-        "top_k_by_halves": "top_k of int32 sorts by 16 bits at a time, which floats hold exactly.",
+        "top_k_by_halves": "top_k of int32 or float64 sorts by parts that float32 holds exactly.",
         "cumprod_by_steps": "A cumulative product over a fixed axis takes a step for each element.",
         "count_by_comparison": "one_hot, bincount and sorted searches compare each class or bound.",
         "shifts_by_arithmetic": "Shifts multiply or divide by a power of two, and `not` subtracts.",

@@ -251,14 +251,30 @@ def matmul(node: OldOp, a: Any, b: Any) -> Any:
 
 @rewrites("top_k_by_halves", "TopKV2")
 def top_k(node: OldOp, x: Any, k: Any) -> Any:
-    """Sort by the low 16 bits and then by the high ones. Equal elements keep their order."""
-    if x.dtype != tf.int32 or x.shape.rank is None:
+    """Sort by one part of the bits after another. Equal elements keep their order."""
+    if x.dtype not in (tf.int32, tf.float64) or x.shape.rank is None:
         return None
     take = partial(tf.gather, batch_dims=x.shape.rank - 1)
-    low = x % 2**16
-    by_low = tf.math.top_k(low, size(x, -1)).indices
-    indices = take(by_low, tf.math.top_k(take((x - low) // 2**16, by_low), k).indices)
+    lowest, *higher = _parts_within_float32(x)
+    indices = tf.math.top_k(lowest, size(x, -1)).indices
+    for part in higher:
+        count = k if part is higher[-1] else size(x, -1)
+        indices = take(indices, tf.math.top_k(take(part, indices), count).indices)
     return [take(x, indices), tf.cast(indices, node.op.outputs[1].dtype)]
+
+
+def _parts_within_float32(x: Any) -> list[Any]:
+    """Split an int32 or a float64 into parts that a float32 holds exactly, the lowest first."""
+    if x.dtype == tf.int32:
+        low = x % 2**16
+        return [low, (x - low) // 2**16]
+    parts = [tf.cast(x, tf.float32)]
+    for _ in range(2):
+        rounded = tf.cast(parts[0], x.dtype)
+        # An infinity less itself would be NaN.
+        x = tf.where(x == rounded, tf.zeros_like(x), x - rounded)
+        parts.insert(0, tf.cast(x, tf.float32))
+    return parts
 
 
 @rewrites("cumprod_by_steps", "Cumprod")
