@@ -331,6 +331,14 @@ USES = [
         (integers("int32", 2, 3, 4),) * 2,
         "BatchMatMulV2",
     ),
+    *(
+        Use("clamped_shift", each, (integers(dtype, 2, 8), integers(dtype, 2, 8, low=low, high=70)))
+        for each in (tf.bitwise.left_shift, tf.bitwise.right_shift)
+        for dtype, low in (("uint8", 0), ("int32", -9), ("int64", -9))
+    ),
+    Use("exact_remainder", tf.math.floormod, (ROW, ROW)),
+    Use("less_by_negation", tf.less, (INTS, INTS), "Less"),
+    Use("less_by_negation", tf.greater, (INTS, INTS), "Greater"),
     Use("top_k_by_halves", partial(tf.math.top_k, k=5), (INTS,)),
     Use("top_k_by_halves", partial(tf.math.top_k, k=5), (CLOSE_DOUBLES,)),
     *(

@@ -33,10 +33,25 @@ def floor_division(node: OldOp, a: Any, b: Any) -> Any:
     return quotient - under if node.op.type == "FloorDiv" else rest + under * b
 
 
-@rewrites("refined_remainder", "FloorMod")
-def refined_remainder(node: OldOp, a: Any, b: Any) -> Any:
-    """Take the remainder of the remainder, which is the same unless the first was rounded."""
-    return (a % b) % b if a.dtype.is_floating else None
+@rewrites("exact_remainder", "FloorMod")
+def exact_remainder(node: OldOp, a: Any, b: Any) -> Any:
+    """Divide in float64 and in steps, each with a quotient so small that nothing is rounded."""
+    if a.dtype not in (tf.float16, tf.float32):
+        return None
+    rest, divisor = (tf.cast(tf.abs(each), tf.float64) for each in (a, b))
+    for bits in (48, 24, 0):
+        rest %= divisor * 2.0**bits
+    signed = tf.sign(a) * tf.cast(rest, a.dtype)
+    return tf.where(tf.sign(signed) * tf.sign(b) < 0, signed + b, signed)
+
+
+@rewrites("less_by_negation", "Less", "Greater")
+def less_by_negation(node: OldOp, a: Any, b: Any) -> Any:
+    """Leave a comparison with a small constant alone, since floats get it right."""
+    fixed = [each for each in map(constant, (a, b)) if each is not None]
+    if not a.dtype.is_integer or any((np.abs(each, dtype=float) < 2**24).all() for each in fixed):
+        return None
+    return ~(a >= b) if node.op.type == "Less" else ~(a <= b)
 
 
 @rewrites("refined_division", "FloorDiv", "FloorMod")

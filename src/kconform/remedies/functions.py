@@ -189,7 +189,8 @@ def expm1(node: OldOp, x: Any) -> Any:
 
 @rewrites("sigmoid_by_exp", "Sigmoid")
 def sigmoid(node: OldOp, x: Any) -> Any:
-    return 2 / (2 + 2 * tf.exp(-x))
+    """Write it so that exp cannot overflow, and no converter fuses it back into a sigmoid."""
+    return tf.exp(tf.minimum(x, 0)) / (1 + tf.exp(-tf.abs(x)))
 
 
 @rewrites("stable_softplus", "Softplus")
