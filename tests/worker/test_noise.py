@@ -5,6 +5,7 @@ import pytest
 
 from kconform.judge.allowance import allowance
 from kconform.worker.reference import interpreter, noise
+from kconform.worker.reference.half_noise import HalfNoise
 from kconform.worker.reference.shader_noise import ShaderNoise
 
 pytestmark = [pytest.mark.toolchains, pytest.mark.xdist_group("tensorflow")]
@@ -187,6 +188,20 @@ def test_a_shader_may_have_the_error_of_the_formula_that_wgsl_gives(function, x,
     clean = np.array(traced.run([x])[0].tensor)
     runs = [np.array(traced.run([x], ShaderNoise(n))[0].tensor) for n in range(8)]
     assert 1e-5 / 2 < np.abs(formula(x) - clean) < allowance(clean, runs) < 1e-3
+
+
+def test_a_long_einsum_in_fp16_may_add_its_terms_in_another_order():
+    x = np.random.default_rng(0).uniform(0, 1, (64, 400)).astype("float16")
+
+    def products(x):
+        return tf.einsum("...ij,...kj->...ik", x[None], x[None])
+
+    traced = program(products, x)
+    clean = np.array(traced.run([x])[0].tensor)
+    runs = [np.array(traced.run([x], HalfNoise(n))[0].tensor) for n in range(8)]
+    allowed = allowance(clean, runs)
+    assert (np.abs(np.array(products(x[:, ::-1]), float) - clean) <= allowed).all()
+    assert np.median(allowed / clean) < 0.03
 
 
 def test_a_chaotic_result_gets_no_narrow_allowance_by_chance():

@@ -6,6 +6,7 @@ are rounded too, so their errors add up in sums as they do on the device, and ne
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,10 @@ from kconform.worker.reference.noise import EXACT, FOURIER, Noise, op_names
 _SINE_ROUNDING = 2.0**-12
 #: On top of the rounding, for ops that a device approximates or splits into several.
 _APPROXIMATION = 2.0**-11
+#: The usual rounding error of one partial sum, as a share of the sum of the terms' sizes.
+_PARTIAL_SUM_ROUNDING = 2.0**-13
+#: With no more terms than this, the rounding of operands and results covers that error.
+_LONG_SUM = 128
 _APPROXIMATED = op_names("""
     Cos Elu Erf Exp FusedBatchNormV3 Log LogSoftmax Pow RealDiv Reciprocal ResizeBilinear Rsqrt
     Selu Sigmoid Sin Softmax Softplus Softsign Sqrt Tanh
@@ -75,7 +80,18 @@ class HalfNoise:
             fine = [tf.cast(*tensors, tf.float32)]
         else:
             fine = [_widened(each) for each in op(tensors)]
+        if op.type == "Einsum" and (terms := _contracted(op, tensors)) > _LONG_SUM:
+            fine = [fine[0] + self._partial_sum_error(op, tensors, terms)]
         return [tf.cast((self(op, wide, fine) or fine)[0], tf.float16), *results[1:]]
+
+    def _partial_sum_error(self, op: Op, tensors: Sequence[Any], terms: int) -> Any:
+        """TensorFlow's einsum rounds each partial sum to fp16, and these errors add up at random.
+
+        So Keras' own result moves by this much when one of the terms changes its last bit.
+        """
+        total = op([tf.abs(each) for each in tensors])[0]
+        sign = 1 - 2 * (self._rng.integers(0, 2, total.shape) if self._run >= 2 else self._run)
+        return total * tf.cast(sign, total.dtype) * (_PARTIAL_SUM_ROUNDING * terms**0.5)
 
 
 class MixedNoise:
@@ -112,6 +128,17 @@ class MixedNoise:
         if not stored or not results or results[0].dtype != tf.float32:
             return False
         return bool(np.isin(_nearest(np.asarray(results[0])), self._half_values).all())
+
+
+def _contracted(einsum: Op, tensors: Sequence[Any]) -> int:
+    """Return how many terms an einsum adds up for each element of its result."""
+    operands, _, result = einsum.attrs["equation"].decode().partition("->")
+    sizes: dict[str, int] = {}
+    for labels, tensor in zip(operands.split(","), tensors, strict=True):
+        before, _, after = labels.partition("...")
+        sizes.update(zip(before, tensor.shape, strict=False))
+        sizes.update(zip(after[::-1], tensor.shape[::-1], strict=False))
+    return math.prod(size for label, size in sizes.items() if label not in result)
 
 
 def _is_half(results: Sequence[Any]) -> bool:
