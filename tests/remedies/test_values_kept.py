@@ -27,6 +27,7 @@ IMAGE, VOLUME = ordinary(2, 5, 4, 4), ordinary(2, 4, 3, 5, 2)
 #: Most of these are equal once they are rounded to float32.
 _CLOSE = [1.0, 1 + 2**-52, 1 - 2**-53, 1 + 2**-26, 1 + 2**-26 + 2**-52, -3.0, np.inf, -np.inf]
 CLOSE_DOUBLES = arrays("float64", (2, 8), elements=st.sampled_from(_CLOSE), fill=st.nothing())
+TAIL = arrays("float32", 8, elements=st.floats(1.5, 2.5, width=32))
 raw = tf.raw_ops
 
 
@@ -265,6 +266,7 @@ USES = [
         "Bitcast",
     ),
     function_of_floats("erfc_by_erf", "Erfc", atol=2e-7),
+    Use("erfc_by_erf", lambda x: tf.math.erfc(tf.cast(x, tf.float16)), (TAIL,), rtol=2e-3),
     function_of_floats("squares_by_product", "Square"),
     function_of_floats("squares_by_product", "SquaredDifference", 2),
     *(function_of_floats("float_tests_by_comparison", op) for op in ("IsNan", "IsInf", "IsFinite")),

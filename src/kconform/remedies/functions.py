@@ -58,7 +58,9 @@ def one_zero(node: OldOp, condition: Any, tiny: Any, x: Any) -> Any:
 
 @rewrites("erfc_by_erf", "Erfc")
 def erfc(node: OldOp, x: Any) -> Any:
-    return 1 - tf.math.erf(x)
+    """In float16 the subtraction would cancel most digits, so it is done in float32."""
+    wide = tf.cast(x, tf.float32) if x.dtype == tf.float16 else x
+    return tf.cast(1 - tf.math.erf(wide), x.dtype)
 
 
 @rewrites("mild_mask", "Softmax")
