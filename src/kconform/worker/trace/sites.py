@@ -244,6 +244,8 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         yield "first_axis", int(given) == 0
     elif op.type == "GatherV2":
         yield "one_row", _shape(op.inputs[0])[:1] == (1,)
+    elif op.type == "RFFT" and (given := constant(op.inputs[1])) is not None:
+        yield "length_one", bool(np.all(given == 1))
     elif op.type == "TopKV2":
         yield "length_in_fours", any(n and n % 4 == 0 for n in _shape(op.inputs[0])[-1:])
     elif op.type in ("Split", "SplitV", "Unpack"):
