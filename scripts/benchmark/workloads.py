@@ -59,10 +59,12 @@ def _on_counts(function: Callable[..., Any]) -> Workload:
 
 WORKLOADS = {
     "channels_last": _on_images(lambda x: tf.nn.bias_add(x, _floats(56), "NCHW")),
+    "clamped_shift": _on_counts(lambda n: tf.bitwise.right_shift(n, n)),
     "copy_carried_values": _on_rows(_exchanging),
     "corrected_floor_division": _on_counts(lambda n: n // 7),
     "count_by_comparison": Workload(lambda n: tf.one_hot(n, 1000), (_integers(1000, 128),)),
     "count_kept_boxes": Workload(lambda boxes: _suppressed(boxes, 0.0), (_floats(2000, 4),)),
+    "exact_remainder": _on_rows(lambda x: x % 0.3),
     "fft_by_matrices": Workload(lambda x: tf.math.real(tf.signal.rfft(x)), (_floats(128, 512),)),
     "flat_gather": _on_rows(lambda x: tf.gather(x[:1], _PLACES[:, 0] * 0)),
     "float_tests_by_comparison": _on_rows(lambda x: tf.cast(tf.math.is_inf(x), tf.float32)),
@@ -72,6 +74,7 @@ WORKLOADS = {
         lambda n: tf.matmul(tf.cast(n, tf.int8), _MATRIX, output_type=tf.int32)
     ),
     "integers_in_int32": _on_counts(_as_bytes),
+    "less_by_negation": _on_counts(lambda n: tf.cast(n < n[:1], tf.float32)),
     "log_softmax_by_hand": _on_rows(tf.nn.log_softmax),
     "lrn_by_hand": _on_images(lambda x: tf.nn.lrn(x, 2)),
     "move_by_gather": _on_images(lambda x: tf.tile(x, [1, 2, 1, 1])),
@@ -92,6 +95,7 @@ WORKLOADS = {
     "signed_atan2": _on_rows(lambda x: tf.atan2(x, 1 - x)),
     "slice_by_gather": _on_rows(lambda x: x[:, 700:-900:-1]),
     "stable_softplus": _on_rows(tf.nn.softplus),
+    "stated_sizes": _on_rows(lambda x: tf.repeat(x, 2, axis=1)),
     "top_k_by_halves": _on_counts(lambda n: tf.math.top_k(n, 10).values),
     "transposed_by_convolution": _on_images(
         lambda x: tf.nn.conv2d_transpose(x, _KERNEL, (1, 224, 224, 32), 4)

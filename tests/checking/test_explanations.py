@@ -79,7 +79,7 @@ def test_the_part_at_fault_and_a_short_verified_script(explain, name, route, par
     assert found.output.startswith("expected")
     assert len(found.script.splitlines()) < 40
     toolchains = {"keras", "tensorflow", "tf2onnx", "onnxruntime", "ai_edge_litert"}
-    assert imports(found.script) <= {"os", "tempfile", "numpy", *toolchains}
+    assert imports(found.script) <= {"os", "pathlib", "tempfile", "numpy", *toolchains}
 
 
 @pytest.mark.parametrize(

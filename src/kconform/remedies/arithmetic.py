@@ -47,9 +47,7 @@ def exact_remainder(node: OldOp, a: Any, b: Any) -> Any:
 
 @rewrites("less_by_negation", "Less", "Greater")
 def less_by_negation(node: OldOp, a: Any, b: Any) -> Any:
-    """Leave a comparison with a small constant alone, since floats get it right."""
-    fixed = [each for each in map(constant, (a, b)) if each is not None]
-    if not a.dtype.is_integer or any((np.abs(each, dtype=float) < 2**24).all() for each in fixed):
+    if not a.dtype.is_integer:
         return None
     return ~(a >= b) if node.op.type == "Less" else ~(a <= b)
 
@@ -370,8 +368,6 @@ def shift(node: OldOp, x: Any, by: Any) -> Any:
 def clamped_shift(node: OldOp, x: Any, by: Any) -> Any:
     """Clamp the distance as TensorFlow does. Other runtimes leave the rest undefined."""
     longest = x.dtype.size * 8 - 1
-    if (fixed := constant(by)) is not None and ((fixed >= 0) & (fixed <= longest)).all():
-        return None
     wide = tf.cast(by, tf.int32) if by.dtype.size < 4 else by
     return node.again(x, tf.cast(tf.clip_by_value(wide, 0, longest), by.dtype))
 

@@ -244,6 +244,12 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         yield "first_axis", int(given) == 0
     elif op.type == "GatherV2":
         yield "one_row", _shape(op.inputs[0])[:1] == (1,)
+    elif op.type in ("Less", "Greater") and op.inputs[0].dtype.is_integer:
+        fixed = [np.array(each, float) for each in map(constant, op.inputs) if each is not None]
+        yield "small_threshold", any((np.abs(each) < 2**24).all() for each in fixed)
+    elif op.type in ("LeftShift", "RightShift"):
+        given, bits = constant(op.inputs[1]), op.inputs[0].dtype.size * 8
+        yield "usual_distance", given is not None and bool(np.isin(given, range(bits)).all())
     elif op.type == "RFFT" and (given := constant(op.inputs[1])) is not None:
         yield "length_one", bool(np.all(given == 1))
     elif op.type == "TopKV2":
