@@ -71,14 +71,17 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "signed_atan2": "atan2 takes the sign of its first operand, even of a zero.",
         "atan2_by_atan": "atan2 is written with atan and a correction for each quadrant.",
     },
-    "arithmetic": {
+    "division": {
         "corrected_floor_division": "Integer floor division and remainder get a sign correction.",
+        "exact_remainder": "A remainder of floats is found by long division in float64.",
         "refined_division": "Integer division is repeated on its remainder, which makes it exact.",
         "whole_quotients": "A floor division of floats is tested for falling short by one.",
+        "remainder_by_floor": "A truncating remainder is written with a flooring one.",
+    },
+    "arithmetic": {
         "powers_by_products": "A fixed power of integers is written as products.",
         "bias_by_addition": "A bias on the last axis is a plain addition.",
         "axis_from_start": "A cumulative sum or a gather counts its axis from the start.",
-        "remainder_by_floor": "A truncating remainder is written with a flooring one.",
         "reduce_in_pairs": "A reduction combines two elements at a time, or exact parts of them.",
         "int8_in_floats": "The int8 products and tables of Keras' own quantize use floats.",
         "compare_by_difference": "Integers are compared by whether a difference is zero.",
@@ -86,7 +89,6 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "mean_by_sum": "A mean is written as a sum and a division.",
         "own_operand": "A maximum, minimum, pooling or where gets scaled copies of its operands.",
         "matmul_by_products": "An integer matrix product is written as a sum of products.",
-        "exact_remainder": "A remainder of floats is found by long division in float64.",
         "less_by_negation": "For integers, a < b is written as not a >= b.",
         "clamped_shift": "The distance of a shift is clamped to the number of bits.",
         "top_k_by_halves": "top_k of int32 or float64 sorts by parts that float32 holds exactly.",

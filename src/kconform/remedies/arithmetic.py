@@ -12,77 +12,10 @@ import numpy as np
 import tensorflow as tf
 
 from kconform.remedies import FLOAT32
-from kconform.remedies.barriers import copied
 from kconform.remedies.constants import constant
 from kconform.remedies.replay import OldOp, copy
 from kconform.remedies.rules import ones_where, rewrites, size, widened
 from kconform.remedies.trace import source
-
-
-@rewrites("corrected_floor_division", "FloorDiv", "FloorMod")
-def floor_division(node: OldOp, a: Any, b: Any) -> Any:
-    """Divide towards zero, then subtract one where the remainder has the wrong sign."""
-    if not a.dtype.is_integer:
-        return None
-    quotient = tf.raw_ops.Div(x=a, y=b)
-    if (fixed := constant(a)) is not None and (fixed == 1).all():
-        # onnxruntime would rewrite (1 / b) * b as b / b.
-        quotient = copied(quotient, 2)
-    rest = a - quotient * b
-    under = ones_where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), a)
-    return quotient - under if node.op.type == "FloorDiv" else rest + under * b
-
-
-@rewrites("exact_remainder", "FloorMod")
-def exact_remainder(node: OldOp, a: Any, b: Any) -> Any:
-    """Divide in float64 and in steps, each with a quotient so small that nothing is rounded."""
-    if a.dtype not in (tf.float16, tf.float32):
-        return None
-    rest, divisor = (tf.cast(tf.abs(each), tf.float64) for each in (a, b))
-    for bits in (48, 24, 0):
-        rest %= divisor * 2.0**bits
-    signed = tf.sign(a) * tf.cast(rest, a.dtype)
-    return tf.where(tf.sign(signed) * tf.sign(b) < 0, signed + b, signed)
-
-
-@rewrites("less_by_negation", "Less", "Greater")
-def less_by_negation(node: OldOp, a: Any, b: Any) -> Any:
-    if not a.dtype.is_integer:
-        return None
-    return ~(a >= b) if node.op.type == "Less" else ~(a <= b)
-
-
-@rewrites("refined_division", "FloorDiv", "FloorMod")
-def refined_division(node: OldOp, a: Any, b: Any) -> Any:
-    """Divide, divide the remainder too, and then correct the quotient by one if need be.
-
-    A runtime that divides integers in floats is off by up to 2**7. The quotient of the remainder is
-    small, and so is off by at most one.
-    """
-    if a.dtype not in (tf.int32, tf.int64):
-        return None
-
-    def opposes(x: Any) -> Any:
-        return ((x < 0) & (b > 0)) | ((x > 0) & (b < 0))
-
-    quotient = a // b
-    quotient += (a - quotient * b) // b
-    rest = a - quotient * b
-    quotient += ones_where(opposes(b - rest) | tf.equal(b - rest, 0), a)
-    quotient -= ones_where(opposes(rest), a)
-    return quotient if node.op.type == "FloorDiv" else a - quotient * b
-
-
-@rewrites("whole_quotients", "FloorDiv")
-def whole_quotient(node: OldOp, a: Any, b: Any) -> Any:
-    """Add one to a floor division of floats wherever that gives the exact quotient.
-
-    A runtime that multiplies by the divisor's reciprocal can fall just short of a whole number.
-    """
-    if not a.dtype.is_floating:
-        return None
-    quotient = a // b
-    return quotient + ones_where(tf.equal((quotient + 1) * b, a), a)
 
 
 @rewrites("powers_by_products", "Pow")
@@ -114,13 +47,6 @@ def gather_axis(node: OldOp, x: Any, indices: Any, axis: Any) -> Any:
     if (number := constant(axis)) is None or number >= 0 or x.shape.rank is None:
         return None
     return node.again(x, indices, tf.constant(int(number) + x.shape.rank, axis.dtype))
-
-
-@rewrites("remainder_by_floor", "TruncateMod", "Mod")
-def truncating_remainder(node: OldOp, a: Any, b: Any) -> Any:
-    if not a.dtype.is_floating:
-        return None
-    return tf.math.floormod(tf.abs(a), tf.abs(b)) * (1 - 2 * ones_where(a < 0, a))
 
 
 def _sum_by_cumsum(x: Any, axis: int) -> Any:
@@ -236,6 +162,13 @@ def mean(node: OldOp, x: Any, axes: Any) -> Any:
 def comparison_of_floats(node: OldOp, a: Any, b: Any) -> Any:
     """Compare the sign of the difference with zero, so that the op reads only -1, 0 and 1."""
     return node.again(tf.sign(a - b), tf.zeros((), a.dtype)) if a.dtype == tf.float32 else None
+
+
+@rewrites("less_by_negation", "Less", "Greater")
+def less_by_negation(node: OldOp, a: Any, b: Any) -> Any:
+    if not a.dtype.is_integer:
+        return None
+    return ~(a >= b) if node.op.type == "Less" else ~(a <= b)
 
 
 @rewrites("own_operand", "Max", "Min", "AvgPool", "MaxPool", "Maximum", "Minimum", "SelectV2")
