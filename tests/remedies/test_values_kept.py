@@ -280,6 +280,8 @@ USES = [
     function_of_floats("log1p_by_log", "Log1p"),
     *(function_of_floats("relu_by_maximum", op) for op in ("Relu", "Relu6")),
     function_of_floats("sigmoid_by_exp", "Sigmoid", atol=TINY),
+    # exp(-x) overflows float16 here. The results are subnormal, and so 2**-24 apart.
+    Use("sigmoid_by_exp", lambda x: tf.sigmoid(tf.cast(x - 14, tf.float16)), (TAIL,), atol=2**-24),
     function_of_floats("stable_softplus", "Softplus", atol=TINY),
     function_of_floats("stable_softplus", "Log1p"),
     Use(
