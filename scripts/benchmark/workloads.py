@@ -84,6 +84,7 @@ WORKLOADS = {
     "powers_by_products": _on_counts(lambda n: n**3),
     "reduce_in_pairs": _on_counts(lambda n: tf.reduce_sum(n, 1)),
     "refined_division": _on_counts(lambda n: n // 7),
+    "repeated_remainder": _on_rows(lambda x: x % 0.3),
     "resize_by_matrices": _on_images(lambda x: tf.image.resize(x, (84, 84))),
     "roots_by_power": _on_rows(tf.math.rsqrt),
     "scatter_by_gather": Workload(

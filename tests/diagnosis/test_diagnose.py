@@ -455,3 +455,16 @@ def test_a_changed_trace_has_no_names_so_its_values_stand_in():
         for rest in (RIGHT, doubted())
     ]
     assert Kind.NAMES not in RIGHT.aspects and outcomes == [Outcome.PROVED, Outcome.UNDECIDED]
+
+
+@pytest.mark.parametrize("rest", [RIGHT, skipped(Why.NOTHING_LEFT)])
+@pytest.mark.parametrize(("missed", "cause"), [("z", "A"), ("y", None), ("other", None)])
+def test_a_prediction_may_miss_only_on_an_output_with_a_finding_of_its_own(rest, missed, cause):
+    compared = (Margin("y", 0.0, 0.1),)
+    answers = {
+        "plain": wrong("y is off", "z is too short"),
+        "cut A": rest,
+        "predict A": replace(wrong(f"{missed} is not as predicted"), margins=compared),
+    }
+    diagnosis = diagnosed([issue("A", detail="is off", prediction="saturates")], answers)
+    assert known(diagnosis.verdict.findings) == [cause, None]

@@ -61,3 +61,12 @@ def test_a_nearest_resize_picks_the_same_pixels_on_their_edges(resize):
     assert "ResizeNearestNeighbor" not in made.ops
     for size in (*range(1, 100), *range(1800, 1830)):
         made.agrees(noise(1, size, min(size, 99), 1))
+
+
+def test_a_slice_that_empties_an_axis_gathers_nothing_from_an_empty_tensor():
+    """OpenVINO would crash on such a gather."""
+    x = noise(1, 3, 3, 2)
+    made = Remedied("slice_by_gather", lambda x: x[:, ::2, -5::-3, 0], [x])
+    gathers = [op for op in made.after.graph.get_operations() if op.type == "GatherV2"]
+    assert [0 in op.inputs[0].shape for op in gathers] == [False, False]
+    made.agrees(x)

@@ -341,6 +341,7 @@ USES = [
         for dtype, low in (("uint8", 0), ("int32", -9), ("int64", -9))
     ),
     Use("exact_remainder", tf.math.floormod, (ROW, ROW)),
+    Use("repeated_remainder", tf.math.floormod, (ROW, ROW)),
     Use("less_by_negation", tf.less, (INTS, INTS), "Less"),
     Use("less_by_negation", tf.greater, (INTS, INTS), "Greater"),
     Use("top_k_by_halves", partial(tf.math.top_k, k=5), (INTS,)),

@@ -74,6 +74,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     "division": {
         "corrected_floor_division": "Integer floor division and remainder get a sign correction.",
         "exact_remainder": "A remainder of floats is found by long division in float64.",
+        "repeated_remainder": "A remainder of floats is taken twice, to be within the divisor.",
         "refined_division": "Integer division is repeated on its remainder, which makes it exact.",
         "whole_quotients": "A floor division of floats is tested for falling short by one.",
         "remainder_by_floor": "A truncating remainder is written with a flooring one.",
@@ -168,6 +169,7 @@ _PRICES = {
     "scatter_by_sums": "It takes a comparison for each row and update.",
     "enlarge_small_images": "An image that is large enough is copied once more.",
     "exact_remainder": "A device without float64 leaves those ops to the CPU.",
+    "repeated_remainder": "It is still only as exact as the dividend's last bit.",
     "unfused": "The ops run one by one, and not as the fused op.",
     "plain_argmax": "A negative zero ties with zero, as it does in integers anyway.",
     "rsqrt_in_floats": "Minus zero and minus infinity, which integers lack, lose their sign.",

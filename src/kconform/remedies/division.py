@@ -38,6 +38,17 @@ def exact_remainder(node: OldOp, a: Any, b: Any) -> Any:
     return tf.where(tf.sign(signed) * tf.sign(b) < 0, signed + b, signed)
 
 
+@rewrites("repeated_remainder", "FloorMod")
+def repeated_remainder(node: OldOp, a: Any, b: Any) -> Any:
+    """Take the remainder of the remainder, for a format that has no float64.
+
+    The first can lie past the divisor by a rounding error of the dividend. The second is within it.
+    """
+    if not a.dtype.is_floating:
+        return None
+    return a % b % b
+
+
 @rewrites("refined_division", "FloorDiv", "FloorMod")
 def refined_division(node: OldOp, a: Any, b: Any) -> Any:
     """Divide, divide the remainder too, and then correct the quotient by one if need be.

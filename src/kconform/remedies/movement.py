@@ -18,12 +18,16 @@ from kconform.remedies.trace import reads_state
 
 def take(x: Any, indices: Any, axis: int) -> Any:
     """Gather along an axis. The indices may be a list, an array or a tensor."""
-    known = isinstance(indices, (list, np.ndarray))
-    if known and not len(indices):
+    if _picks_nothing(indices):
         # Some runtimes fail on a gather with no indices.
         lengths = [0 if each == axis else -1 for each in range(x.shape.rank)]
         return tf.slice(x, [0] * x.shape.rank, lengths)
+    known = isinstance(indices, (list, np.ndarray))
     return tf.gather(x, tf.constant(indices, tf.int32) if known else indices, axis=axis)
+
+
+def _picks_nothing(indices: Any) -> bool:
+    return isinstance(indices, (list, np.ndarray)) and not len(indices)
 
 
 def _numbers(vector: Any) -> list[Any]:
@@ -65,13 +69,17 @@ def sliced(
         return None
     key = without_ellipsis(slice_key(node.op, *map(_numbers, bounds)), x.shape.rank)
     dropped = []
+    picked: dict[int, Any] = {}
     for axis, part in enumerate(part for part in key if part is not None):
         if not isinstance(part, slice):
             at = part % size(x, axis) if tf.is_tensor(part) or part < 0 else part
-            x = take(x, tf.reshape(at, [1]) if tf.is_tensor(at) else [at], axis)
+            picked[axis] = tf.reshape(at, [1]) if tf.is_tensor(at) else [at]
             dropped.append(axis)
         elif any(each is not None for each in (part.start, part.stop, part.step)):
-            x = take(x, indices(part, size(x, axis)), axis)
+            picked[axis] = indices(part, size(x, axis))
+    # OpenVINO crashes on a gather from an empty tensor, so an axis is emptied last.
+    for axis in sorted(picked, key=lambda each: _picks_nothing(picked[each])):
+        x = take(x, picked[axis], axis)
     if dropped:
         x = tf.squeeze(x, dropped)
     for axis, part in enumerate(part for part in key if part is None or isinstance(part, slice)):

@@ -60,10 +60,10 @@ def with_prediction_weighed(attempt: Attempt, first: Reply, verdict: Verdict) ->
 def misses_only_elsewhere(attempt: Attempt, first: Reply, verdict: Verdict) -> bool:
     """Return whether the prediction is right for the finding, and wrong only for other findings.
 
-    A cut that leaves nothing cannot take the model's other faults off. Their outputs then miss the
-    prediction, and each of them needs a proof of its own.
+    Faults that lie in the ops which were cut out cannot be taken off apart from this one. Their
+    outputs then miss the prediction, and each of them needs a proof of its own.
     """
-    if attempt.rerun and attempt.rerun.plain.why is not Why.NOTHING_LEFT:
+    if attempt.rerun and attempt.rerun.causes:
         return False
     finding = attempt.finding
     others = {each.output for each in first.verdict.findings} - {finding.output, None}

@@ -18,6 +18,7 @@ from kconform.remedies.slices import slice_key
 from kconform.remedies.trace import (
     IFS,
     LOOPS,
+    bodies,
     handed_on,
     is_limited,
     needed,
@@ -218,6 +219,8 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
     if op.type in LOOPS:
         yield "limited", is_limited(op)
         yield "hands_on", bool(handed_on(op))
+        inside = {each for body in bodies(op) for each in _float_constants(body)}
+        yield "shares_a_constant", not inside.isdisjoint(_float_constants(trace.function.graph))
     elif op.type in ("ReadVariableOp", "ResourceGather"):
         yield "state", reads_state(op)
     elif op.type in IFS:
@@ -280,6 +283,13 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         yield "of_a_sum", _is_sum(op.inputs[0])
     elif op.type == "Sigmoid":
         yield "zero_matters", reach.zero_matters(op.outputs[0])
+
+
+def _float_constants(graph: Any) -> Iterator[bytes]:
+    """Yield the bytes of each float32 constant of a graph, but not of those in its bodies."""
+    for op in graph.get_operations():
+        if op.type == "Const" and op.outputs[0].dtype == tf.float32:
+            yield tf.get_static_value(op.outputs[0]).tobytes()
 
 
 def _may_overshoot(op: Any, bounds: Sequence[Any], known: Sequence[Any]) -> bool:
