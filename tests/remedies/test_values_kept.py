@@ -380,7 +380,7 @@ USES = [
         Use(
             "shifts_by_arithmetic",
             each,
-            (integers(dtype, 2, 8), integers(dtype, 2, 8, low=0, high=70)),
+            (integers(dtype, 2, 8), integers(dtype, 2, 8, low=0, high=70) | integers(dtype, 2, 8)),
             op,
         )
         for each, op in (

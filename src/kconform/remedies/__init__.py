@@ -74,7 +74,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     "division": {
         "corrected_floor_division": "Integer floor division and remainder get a sign correction.",
         "exact_remainder": "A remainder of floats is found by long division in float64.",
-        "repeated_remainder": "A remainder of floats is taken twice, to be within the divisor.",
+        "repeated_remainder": "A remainder of floats that lies past its divisor is divided again.",
         "refined_division": "Integer division is repeated on its remainder, which makes it exact.",
         "whole_quotients": "A floor division of floats is tested for falling short by one.",
         "remainder_by_floor": "A truncating remainder is written with a flooring one.",

@@ -288,7 +288,7 @@ def shift(node: OldOp, x: Any, by: Any) -> Any:
     It takes two steps, since the power for the longest shift does not fit into a signed dtype.
     """
     bits = x.dtype.size * 8
-    by = tf.clip_by_value(tf.cast(by, tf.int32), 0, bits - 1)
+    by = tf.cast(_clamped(by), tf.int32)
     powers = tf.constant(2 ** np.arange(bits // 2 + 1), tf.int64 if bits > 32 else tf.int32)
     half = by // 2
     for step in (half, by - half):
@@ -300,9 +300,14 @@ def shift(node: OldOp, x: Any, by: Any) -> Any:
 @rewrites("clamped_shift", "LeftShift", "RightShift")
 def clamped_shift(node: OldOp, x: Any, by: Any) -> Any:
     """Clamp the distance as TensorFlow does. Other runtimes leave the rest undefined."""
-    longest = x.dtype.size * 8 - 1
-    wide = tf.cast(by, tf.int32) if by.dtype.size < 4 else by
-    return node.again(x, tf.cast(tf.clip_by_value(wide, 0, longest), by.dtype))
+    return node.again(x, tf.cast(_clamped(by), by.dtype))
+
+
+def _clamped(distance: Any) -> Any:
+    """Limit a shift's distance to its dtype's bits. Runtimes lack a minimum of narrow integers."""
+    size = distance.dtype.size
+    wide = tf.cast(distance, tf.int32) if size < 4 else distance
+    return tf.clip_by_value(wide, 0, size * 8 - 1)
 
 
 @rewrites("bools_by_logic", "Cast")

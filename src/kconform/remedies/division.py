@@ -40,13 +40,15 @@ def exact_remainder(node: OldOp, a: Any, b: Any) -> Any:
 
 @rewrites("repeated_remainder", "FloorMod")
 def repeated_remainder(node: OldOp, a: Any, b: Any) -> Any:
-    """Take the remainder of the remainder, for a format that has no float64.
+    """Divide a remainder once more where it is not between zero and the divisor.
 
-    The first can lie past the divisor by a rounding error of the dividend. The second is within it.
+    It can lie outside by a rounding error of the dividend. This is for formats that lack float64.
     """
     if not a.dtype.is_floating:
         return None
-    return a % b % b
+    rest = a % b
+    outside = (rest < tf.minimum(b, 0)) | (rest > tf.maximum(b, 0))
+    return tf.where(outside, rest % b, rest)
 
 
 @rewrites("refined_division", "FloorDiv", "FloorMod")
