@@ -253,6 +253,13 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
     elif op.type in ("LeftShift", "RightShift"):
         given, bits = constant(op.inputs[1]), op.inputs[0].dtype.size * 8
         yield "usual_distance", given is not None and bool(np.isin(given, range(bits)).all())
+    elif op.type == "RealDiv" and op.inputs[1].dtype == tf.float16:
+        if (given := constant(op.inputs[1])) is not None:
+            divisor = np.abs(np.array(given, float))
+            yield (
+                "tiny_divisor",
+                bool(((divisor > 0) & (divisor < 1 / float(tf.float16.max))).any()),
+            )
     elif op.type == "RFFT" and (given := constant(op.inputs[1])) is not None:
         yield "length_one", bool(np.all(given == 1))
     elif op.type == "TopKV2":
