@@ -67,6 +67,7 @@ WORKLOADS = {
     "exact_remainder": _on_rows(lambda x: x % 0.3),
     "fft_by_matrices": Workload(lambda x: tf.math.real(tf.signal.rfft(x)), (_floats(128, 512),)),
     "flat_gather": _on_rows(lambda x: tf.gather(x[:1], _PLACES[:, 0] * 0)),
+    "float32": Workload(lambda x: x / 3, (_ROWS.astype("float16"),)),
     "float_tests_by_comparison": _on_rows(lambda x: tf.cast(tf.math.is_inf(x), tf.float32)),
     "greater_as_less": _on_rows(lambda x: tf.cast(x > 1, tf.float32)),
     "guarded_log": _on_rows(tf.math.log),
