@@ -176,6 +176,21 @@ def test_a_long_sum_may_be_added_up_term_by_term_and_a_planted_error_still_shows
 
 
 @pytest.mark.parametrize(
+    "product",
+    [tf.matmul, lambda x, kernel: tf.nn.conv1d(x[None], kernel[None], 1, "VALID")],
+    ids=["matmul", "convolution"],
+)
+def test_a_long_product_may_be_added_up_on_its_bias(product):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1e-4, 1e-4, (200, 4608)).astype("float32")
+    kernel, bias = rng.uniform(-0.03, 0.03, (4608, 1)).astype("float32"), np.float32([0.56])
+    clean, allowed = measured(lambda x: tf.nn.bias_add(product(x, kernel), bias), x)
+    terms = np.hstack([np.tile(bias, (len(x), 1)), x * kernel.T])
+    error = np.abs(np.cumsum(terms, axis=1)[:, -1] - clean.ravel())
+    assert 24 * EPS * bias < error.max() < allowed.min() <= allowed.max() < 2e-5
+
+
+@pytest.mark.parametrize(
     ("function", "x", "formula"),
     [
         (tf.acosh, 1.00002, lambda x: np.log(x + np.sqrt(x * x * np.float32(1 + EPS) - 1))),

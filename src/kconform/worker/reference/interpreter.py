@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import graphlib
 import inspect
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -24,6 +25,9 @@ _CASES = frozenset({"Case", "StatelessCase"})
 _CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 _PASS_THROUGH = frozenset({"Identity", "IdentityN", "StopGradient", "Snapshot"})
 _SHAPE_ONLY = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
+_LAYOUTS = frozenset({"Reshape", "Squeeze", "Transpose", "BatchToSpaceND"})
+#: With a weight as their second operand, converters merge these into the product before them.
+_FOLDED_INTO_A_PRODUCT = frozenset({"Mul", "AddV2", "BiasAdd"})
 #: In a hurried run, a loop is interpreted for this many trips, and TensorFlow runs the rest.
 _FIRST_TRIPS = 64
 
@@ -39,6 +43,8 @@ class Value:
     fed: bool = False
     #: The outermost loops that computed this value. Loops with equal results count as one.
     loops: frozenset[int] = frozenset()
+    #: If it is the result of a product of matrices or a convolution, the terms in each element.
+    terms: int = 0
 
 
 @dataclass
@@ -188,9 +194,9 @@ class Program:
         self.elements += sum(tensor.shape.num_elements() or 0 for tensor in tensors)
         changed = self._hook(op, operands, tensors) if self._hook else None
         fed = any(operand.fed for operand in operands)
-        loops = _loops_of(operands)
+        loops, terms = _loops_of(operands), _terms_of(op, operands)
         return [
-            Value(tensor) if 0 in tuple(tensor.shape) else Value(tensor, fed, loops)
+            Value(tensor) if 0 in tuple(tensor.shape) else Value(tensor, fed, loops, terms)
             for tensor in changed or tensors
         ]
 
@@ -255,6 +261,16 @@ def _independent(plan: Sequence[Op], ends: Sequence[str]) -> Iterator[tuple[list
 
 def _loops_of(values: Iterable[Value]) -> frozenset[int]:
     return frozenset().union(*(value.loops for value in values))
+
+
+def _terms_of(op: Op, operands: Sequence[Value]) -> int:
+    if op.type in ("Conv2D", "Conv3D"):
+        return math.prod(operands[1].tensor.shape[:-1])
+    if op.type == "MatMul" or op.type.startswith("BatchMatMul"):
+        transposed = op.attrs.get("transpose_a") or op.attrs.get("adj_x")
+        return int(operands[0].tensor.shape[-2 if transposed else -1])
+    folds = op.type in _FOLDED_INTO_A_PRODUCT and not any(each.fed for each in operands[1:])
+    return operands[0].terms if folds or op.type in _LAYOUTS else 0
 
 
 def _truth(value: Value) -> bool:

@@ -66,6 +66,8 @@ FOURIER = re.compile(r"(?P<inverse>I)?R?FFT((?P<rank>\d)D)?")
 _BICUBIC_STEPS = 1024
 #: Added one after another, n terms can be off by n / 2 ulps. `ULPS` covers a run of this many.
 _RUN = 128
+#: The errors of n terms that are added to a bias grow with the root of n. `ULPS` covers this many.
+_RUN_ON_A_BIAS = 64
 #: From this run on, a result moves by a part of its step. Behind a function that is chaotic at
 #: that scale, such as the tangent of 1e12, two values alone can lie close together by chance.
 _FIRST_PARTIAL_RUN = 40
@@ -98,7 +100,7 @@ class Noise:
         else:
             tensors = [operand.tensor for operand in operands]
             with np.errstate(all="ignore"):
-                noisy = self._disturb(op, tensors, results)
+                noisy = self._disturb(op, tensors, results, _lost_on_a_bias(op, operands))
                 if op.type in _ARITHMETIC or (self.exact_divisions and op.type in _DIVISIONS):
                     noisy = np.where(_short([*tensors, results[0]]), clean, noisy)
         with np.errstate(over="ignore"):
@@ -125,7 +127,7 @@ class Noise:
         direction = real + 1j * imaginary if result.dtype.is_complex else real
         return tf.convert_to_tensor((clean + direction * share * total).astype(clean.dtype))
 
-    def _disturb(self, op: Op, operands: list[Any], results: list[Any]) -> Array:
+    def _disturb(self, op: Op, operands: list[Any], results: list[Any], more: Any) -> Array:
         clean = _wide(results[0])
         if self._run < 2:
             sign: Any = 1 - 2 * self._run
@@ -138,7 +140,7 @@ class Noise:
         if op.type in _DIVISIONS:
             moved = (_wide(operands[0]) * (1 + sign * share)).astype(np.asarray(results[0]).dtype)
             return _wide(op([tf.convert_to_tensor(moved), operands[1]])[0])
-        step = self.step(op, operands, results)
+        step = self.step(op, operands, results) + more
         noisy = np.where(np.isfinite(step), clean + sign * step, clean)
         if op.type in _UNDERFLOWING:
             tiny = np.finfo(np.float32).tiny
@@ -179,6 +181,22 @@ def _scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
     if op.type == "Pow":
         return size * np.maximum(1, np.abs(np.log(size)))
     return np.maximum(size, SATURATION_FLOOR) if op.type in _SATURATING else size
+
+
+def _lost_on_a_bias(op: Op, operands: Sequence[Value]) -> Any:
+    """Return the further error of a bias that is added to a long product.
+
+    XNNPACK starts the sum from the bias, so each term is rounded to the bias' last bit.
+    """
+    if op.type not in ("BiasAdd", "AddV2") or operands[0].terms <= _RUN_ON_A_BIAS:
+        return 0.0
+    product, bias = operands
+    if bias.fed or bias.tensor.dtype != tf.float32:
+        return 0.0
+    (spread,) = op([tf.zeros_like(product.tensor), tf.abs(bias.tensor)])
+    return (
+        ULPS * _epsilon(tf.float32) * ((product.terms / _RUN_ON_A_BIAS) ** 0.5 - 1) * _wide(spread)
+    )
 
 
 def _terms(op: Op, operands: list[Any], result: Array) -> float:
