@@ -59,12 +59,14 @@ def _on_counts(function: Callable[..., Any]) -> Workload:
 
 WORKLOADS = {
     "channels_last": _on_images(lambda x: tf.nn.bias_add(x, _floats(56), "NCHW")),
+    "clamped_classes": Workload(lambda n: tf.one_hot(n, 99), (_COUNTS[:8].astype("int64"),)),
     "clamped_shift": _on_counts(lambda n: tf.bitwise.right_shift(n, n)),
     "copy_carried_values": _on_rows(_exchanging),
     "corrected_floor_division": _on_counts(lambda n: n // 7),
     "count_by_comparison": Workload(lambda n: tf.one_hot(n, 1000), (_integers(1000, 128),)),
     "count_kept_boxes": Workload(lambda boxes: _suppressed(boxes, 0.0), (_floats(2000, 4),)),
     "exact_remainder": _on_rows(lambda x: x % 0.3),
+    "expm1_by_tanh": _on_rows(tf.math.expm1),
     "fft_by_matrices": Workload(lambda x: tf.math.real(tf.signal.rfft(x)), (_floats(128, 512),)),
     "flat_gather": _on_rows(lambda x: tf.gather(x[:1], _PLACES[:, 0] * 0)),
     "float32": Workload(lambda x: x / 3, (_ROWS.astype("float16"),)),

@@ -342,6 +342,7 @@ USES = [
     ),
     Use("exact_remainder", tf.math.floormod, (ROW, ROW)),
     Use("repeated_remainder", tf.math.floormod, (ROW, ROW)),
+    Use("clamped_classes", partial(tf.one_hot, depth=4), (integers("int64", 2, 8),)),
     Use("less_by_negation", tf.less, (INTS, INTS), "Less"),
     Use("less_by_negation", tf.greater, (INTS, INTS), "Greater"),
     Use("top_k_by_halves", partial(tf.math.top_k, k=5), (INTS,)),

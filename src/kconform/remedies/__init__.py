@@ -95,6 +95,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "top_k_by_halves": "top_k of int32 or float64 sorts by parts that float32 holds exactly.",
         "cumprod_by_steps": "A cumulative product over a fixed axis takes a step for each element.",
         "count_by_comparison": "one_hot, bincount and sorted searches compare each class or bound.",
+        "clamped_classes": "one_hot clamps its int64 classes to just outside their range.",
         "shifts_by_arithmetic": "Shifts multiply or divide by a power of two, and `not` subtracts.",
         "bools_by_logic": "Casts to bool, and tests and choices of bools, use other logical ops.",
         "integers_in_int32": "uint8 ops are computed in int32, and wrapped to 8 bits.",

@@ -251,6 +251,14 @@ def one_hot(node: OldOp, ids: Any, count: Any, on: Any, off: Any) -> Any:
     return tf.where(hot if order == sorted(order) else tf.transpose(hot, order), on, off)
 
 
+@rewrites("clamped_classes", "OneHot")
+def one_hot_of_clamped(node: OldOp, ids: Any, count: Any, *values: Any) -> Any:
+    """Move each class that is out of range to just outside it, where 32 bits can hold it."""
+    if ids.dtype != tf.int64:
+        return None
+    return node.again(tf.clip_by_value(ids, -1, tf.cast(count, ids.dtype)), count, *values)
+
+
 @rewrites("count_by_comparison", "DenseBincount")
 def bincount(node: OldOp, ids: Any, count: Any, weights: Any) -> Any:
     if weights.shape.num_elements() != 0:

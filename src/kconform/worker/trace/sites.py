@@ -40,6 +40,7 @@ _FROM_A_RUN = {"values", "empty_operand", "empty_result", "infinite_result", "ba
 #: Inside a loop or a call, a trace does not show the shape of a kernel.
 _FROM_A_RUN |= {"grouped", "stride_over_kernel", "axis_1_like_last"}
 _FROM_A_RUN |= {"strided_odd_margin", "channels_in_threes", "all_zero", "lopsided", "finite_range"}
+_FROM_A_RUN |= {"many_turns"}
 _REDUCTIONS = ("Sum", "Mean", "Max", "Min", "Prod", "All", "Any")
 #: Of many given batches, only this many are run to find those facts.
 _MOST_RUNS = 4
@@ -47,6 +48,8 @@ _MOST_RUNS = 4
 _FEW_RESULTS = 7
 #: A softmax over more classes than this can add up the errors of its smallest terms.
 _FEW_CLASSES = 64
+#: Up to this angle, XNNPACK's sine and cosine are right to 4e-7.
+_FEW_RADIANS = 1e5
 #: Stands for a dynamic dimension when deciding whether a slice's bound is out of range.
 _LARGE = 2**30
 
@@ -398,6 +401,8 @@ def _runs(
             facts |= _slice_facts(op, given[1:], tuple(given[0].shape))
         elif op.type.startswith("Conv"):
             facts |= _convolution_facts(op, given)
+        elif op.type in ("Sin", "Cos"):
+            facts["many_turns"] = any((np.abs(each) > _FEW_RADIANS).any() for each in arrays)
         elif op.type == "TensorListSetItem":
             facts["backwards"] = int(given[1]) == last_index.get(op.name, -1) - 1
             last_index[op.name] = int(given[1])
