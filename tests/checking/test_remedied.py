@@ -313,3 +313,18 @@ def inputs():
 def test_a_model_whose_table_is_cut_out_still_starts_from_its_first_state(real_checker, make_case):
     verdict = real_checker.check(make_case(STATE_BESIDE_A_TABLE), ROUTES["xla"]).verdict
     assert [finding.known for finding in verdict.findings] == ["xla-strings"]
+
+
+EMPTY_FOR_ONE_ROW = """
+def build():
+    x = keras.Input((None, None, None, None), name="x")
+    return keras.Model(x, {"y": x[1:]})
+
+def inputs():
+    return {"x": np.random.default_rng(0).uniform(-2, 2, (2, 3, 3, 3, 3)).astype("float32")}
+"""
+
+
+def test_a_fact_that_only_the_last_of_many_sizes_shows_is_seen(real_checker, make_case):
+    verdict = real_checker.check(make_case(EMPTY_FOR_ONE_ROW), ROUTES["kconform_litert"]).verdict
+    assert [finding.known for finding in verdict.findings] == ["litert-empty-output"]

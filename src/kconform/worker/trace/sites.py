@@ -409,7 +409,7 @@ def _runs(
         seen[op.name, op.type].add(tuple(facts.items()))
 
     program = Program(trace.function) if in_a_loop else Program(trace.function).hurried()
-    feeds = [b.feed for n, b in enumerate(subject.batches) if n < _MOST_RUNS or b.searched]
+    feeds = [b.feed for n, b in enumerate(subject.batches) if n < _MOST_RUNS or b.variation]
     # A model that Keras cannot run still has the facts that its trace shows.
     with contextlib.suppress(tf.errors.OpError), on_cpu(subject.model):
         for feed in [] if subject.case.convert_only else feeds:
