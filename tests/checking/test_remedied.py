@@ -318,7 +318,8 @@ def test_a_model_whose_table_is_cut_out_still_starts_from_its_first_state(real_c
 EMPTY_FOR_ONE_ROW = """
 def build():
     x = keras.Input((None, None, None, None), name="x")
-    return keras.Model(x, {"y": layers.Lambda(lambda x: x[1:])(x)})
+    rest = layers.Lambda(lambda x: x[1 : ops.shape(x)[0] + 1], output_shape=(None,) * 4)
+    return keras.Model(x, {"y": rest(x)})
 
 def inputs():
     return {"x": np.random.default_rng(0).uniform(-2, 2, (2, 3, 3, 3, 3)).astype("float32")}
