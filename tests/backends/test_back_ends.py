@@ -100,3 +100,26 @@ def test_a_bicubic_resize_is_not_carried_to_tensorflows_own(real_checker, backen
     """TensorFlow's takes its weights from a table, and its own allowance covers that."""
     why = real_checker.why_not_carried(load_case(CASES / "bicubic.py").on(backend), searched=False)
     assert why and "another function on TensorFlow" in why
+
+
+TENSORFLOW_OP_ON_A_WEIGHT = """
+class Scale(layers.Layer):
+    def build(self, shape):
+        self.scale = self.add_weight(shape=shape[-1:], initializer="uniform")
+
+    def call(self, x):
+        return tf.multiply(x, self.scale)
+
+    def compute_output_shape(self, shape):
+        return shape
+
+def build():
+    x = keras.Input((3,), name="x")
+    return keras.Model(x, {"y": Scale()(layers.Dense(3)(x))})
+"""
+
+
+def test_a_loaded_model_is_called_as_the_unsaved_one_is(real_checker, backend, make_case):
+    """With gradients on, torch would refuse to hand its tensors to a TensorFlow op."""
+    result = real_checker.check(make_case(TENSORFLOW_OP_ON_A_WEIGHT), ROUTES[f"keras_to_{backend}"])
+    assert result.verdict.findings == ()

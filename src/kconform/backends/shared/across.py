@@ -21,7 +21,7 @@ from kconform.core.finding import Stage
 from kconform.core.reason import Why
 from kconform.judge.evidence import Answer, Array, NotJudged, Port
 from kconform.toolchains.keras.convert import artifact, save
-from kconform.worker.backend import BACKENDS
+from kconform.worker.backend import BACKENDS, inference
 from kconform.worker.cache import prepare
 from kconform.worker.job import Artifact, Job, NotApplicable
 from kconform.worker.messages import summarize
@@ -110,7 +110,9 @@ def _loaded_and_called(case: Case, arrays: Sequence[Array], path: str) -> Answer
     """Return the answer, or how it broke down, or why the model does not run here even unsaved."""
     subject = prepare(case).subject
     try:
-        return _loaded(subject, path)(arrays)
+        # The unsaved model is called in this scope too.
+        with inference():
+            return _loaded(subject, path)(arrays)
     except Breakdown as breakdown:
         unsaved = _called(subject, arrays)
         return unsaved if isinstance(unsaved, str) else breakdown
