@@ -122,6 +122,7 @@ def _sites(graph: Graph, node: Node, key: str, made_by: dict[Tensor, str]) -> It
     facts = tensor_facts(dtype, operand.shape, node.results[0].shape)
     # A dynamic axis can be empty too, which only the graph knows.
     facts |= {"empty_operand": operand.empty, "empty_result": node.results[0].empty}
+    facts["result_dtype"] = graph.dtype_of(node.results[0])
     facts["highest_rank"] = max(tensor.rank for tensor in (*node.operands, *node.results))
     facts["broadcasts"] = len({tensor.shape for tensor in node.operands}) > 1
     facts["several_axes"] = has_several_axes(dict(node.facts))

@@ -105,6 +105,7 @@ def _call_facts(call: Call, values: Mapping[Ref, Any]) -> dict[str, Fact]:
     if op_name(operation) in ("ops.cast", "tf.cast"):
         facts["to"] = result.dtype
     facts.update(tensor_facts(operand.dtype, operand.shape, result.shape))
+    facts["result_dtype"] = result.dtype
     facts["highest_rank"] = max(len(ref.shape) for ref in (*call.operands, *call.results))
     facts["broadcasts"] = len({tuple(ref.shape) for ref in call.operands}) > 1
     facts["several_axes"] = has_several_axes(facts)
