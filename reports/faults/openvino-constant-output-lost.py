@@ -31,4 +31,4 @@ if __name__ == "__main__":
     names = {side: sorted(n for port in ports for n in port.names) for side, ports in sides.items()}
     expected, actual = 1, names["outputs"]
     print("expected", expected, "\nactual  ", actual)
-    raise SystemExit(int(len(actual) != expected))
+    raise SystemExit(int(len(set(actual)) != expected))

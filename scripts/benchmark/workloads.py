@@ -87,8 +87,10 @@ WORKLOADS = {
     "powers_by_products": _on_counts(lambda n: n**3),
     "reduce_in_pairs": _on_counts(lambda n: tf.reduce_sum(n, 1)),
     "refined_division": _on_counts(lambda n: n // 7),
+    "remainder_by_floor": _on_rows(lambda x: tf.truncatemod(x, 0.3)),
     "repeated_remainder": _on_rows(lambda x: x % 0.3),
     "resize_by_matrices": _on_images(lambda x: tf.image.resize(x, (84, 84))),
+    "rgb_by_hand": _on_images(lambda x: tf.image.hsv_to_rgb(x[..., :3])),
     "roots_by_power": _on_rows(tf.math.rsqrt),
     "scatter_by_gather": Workload(
         lambda x, rows: tf.tensor_scatter_nd_update(x, _PLACES, rows), (_floats(1000, 768), _ROWS)

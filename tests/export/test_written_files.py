@@ -82,6 +82,16 @@ def test_an_input_of_any_length_can_be_an_output_too(command, write_case):
     assert code == 0, out
 
 
+def test_an_input_that_is_cast_and_cast_back_is_right_when_its_size_changes(command, write_case):
+    case = write_case("""
+        def build():
+            x = keras.Input((64,), name="x")
+            return keras.Model(x, {"y": ops.cast(ops.cast(x, "float16"), "float32")})
+    """)
+    code, out, _ = command("export", case, "m.xml")
+    assert code == 0 and 'type="Maximum"' in Path("m.xml").read_text(), out
+
+
 def test_outputs_that_are_one_tensor_each_get_their_name(command, write_case):
     case = write_case("""
         def build():

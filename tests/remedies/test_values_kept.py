@@ -519,6 +519,14 @@ USES = [
         CLOSE,
         CLOSE,
     ),
+    Use(
+        "rgb_by_hand",
+        tf.image.hsv_to_rgb,
+        (arrays("float32", (8, 3), elements=st.floats(-2, 2, width=32), fill=st.nothing()),),
+        "HSVToRGB",
+        CLOSE,
+        4 * CLOSE,
+    ),
     Use("copy_carried_values", exchanging, (ordinary(2, 3),)),
     *(Use("plain_loop_test", partial(counted, limit=n), (ordinary(2, 3),)) for n in (0, 3, 9)),
     *(

@@ -89,6 +89,20 @@ def test_a_rounded_quotient_is_open_only_near_a_whole_number():
     assert (allowed >= 1).tolist() == [True, False, False]
 
 
+def test_a_remainder_is_as_open_as_its_dividend_unless_nothing_is_rounded():
+    tiny = np.float32(2**-19 * (1 + 2**-9))
+    x, divisors = np.float32([30, 0.5, 2**20, 7.3]), np.float32([2**-19 * 1.0001, tiny, 3, 2])
+    traced = program(lambda x: x % divisors, x)
+    clean = np.array(traced.run([x])[0].tensor)
+    runs = np.array([traced.run([x], noise.Noise(n))[0].tensor for n in range(40, 80)])
+    spread = np.ptp(runs, axis=0)
+    # One ulp of 30 is nearly that divisor, so whole ulps would all give about the same remainder.
+    assert spread[0] > 0.8 * divisors[0] and spread[1] > 0 and (runs[:, 2] == clean[2]).all()
+    assert 0 < spread[3] < 16 * EPS * 7.3
+    up, down = (np.array(traced.run([x], noise.Noise(n))[0].tensor) for n in (0, 1))
+    assert (up[0], down[0]) == (0, divisors[0])
+
+
 def test_an_underflow_may_or_may_not_be_flushed():
     _, allowed = measured(lambda x: tf.math.log(tf.exp(x)), np.float32([-89, -20]))
     assert np.isinf(allowed).tolist() == [True, False]

@@ -128,6 +128,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "resize_by_matrices": "A resize between fixed sizes is written as two matrix products.",
         "nearest_by_gather": "A nearest-neighbour resize is written as two gathers.",
         "bilinear_by_gather": "A bilinear resize gathers each position's neighbours and blends.",
+        "rgb_by_hand": "HSV to RGB is written with arithmetic and a clamp.",
         "hsv_by_hand": "RGB to HSV is written with comparisons and arithmetic.",
     },
     "sampling": {

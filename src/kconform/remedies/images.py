@@ -258,6 +258,15 @@ def bilinear(node: OldOp, x: Any, new_size: Any) -> Any:
     return x
 
 
+@rewrites("rgb_by_hand", "HSVToRGB")
+def rgb(node: OldOp, x: Any) -> Any:
+    """Each colour is a trapezoid over the six sixths of the hue, as in TensorFlow's kernel."""
+    hue, saturation, value = tf.split(x, 3, -1)
+    red, green, blue = (tf.abs(hue * 6 - centre) for centre in (3, 2, 4))
+    pure = tf.clip_by_value(tf.concat([red - 1, 2 - green, 2 - blue], -1), 0, 1)
+    return (1 - saturation + saturation * pure) * value
+
+
 @rewrites("hsv_by_hand", "RGBToHSV")
 def hsv(node: OldOp, x: Any) -> Any:
     red, green, blue = tf.split(x, 3, -1)

@@ -52,6 +52,7 @@ def write(model: Any, interface: Interface, path: Path, half: bool) -> None:
         else port
         for port in sources
     ]
+    sources = [ops.maximum(p, p).output(0) if _is_cast_back(p) else p for p in sources]
     wanted = {*inputs.values(), *outputs.values()}
     for port in (port for op in model.get_ops() for port in op.outputs()):
         port.get_tensor().set_names(port.get_names() - wanted)
@@ -67,3 +68,15 @@ def write(model: Any, interface: Interface, path: Path, half: bool) -> None:
     renamed = ov.Model(results, model.get_sinks(), parameters, model.get_friendly_name())
     renamed.set_rt_info(interface.domain_json, DOMAIN_KEY.split("."))
     ov.save_model(renamed, path, compress_to_fp16=half)
+
+
+def _is_cast_back(port: Any) -> bool:
+    """Return whether the port is a float input that was cast to other dtypes and back.
+
+    The CPU plugin may drop such casts. It then gives stale memory, or crashes, when a size changes.
+    """
+    node = port.get_node()
+    while node.get_type_name() == "Convert":
+        node = node.input_value(0).get_node()
+    dtype = node.get_output_element_type(0)
+    return node.get_type_name() == "Parameter" and dtype.is_real() and dtype == port.get_element_type()

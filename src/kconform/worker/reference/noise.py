@@ -55,8 +55,9 @@ _SATURATING = (
 )
 #: These are exact on numbers with few significant bits, such as a loop's float counter.
 _ARITHMETIC = op_names("Add AddV2 Mul Square Sub")
+_REMAINDERS = {"FloorMod": np.mod, "Mod": np.fmod, "TruncateMod": np.fmod}
 #: These round a quotient, which may fall on either side of a whole number: 0.5 // 0.1 is 4 or 5.
-_DIVISIONS = op_names("FloorDiv FloorMod Mod TruncateMod")
+_DIVISIONS = {"FloorDiv", *_REMAINDERS}
 #: Whether a result below the smallest normal number is kept or flushed to zero is left open.
 _UNDERFLOWING = op_names("Exp Mul Pow RealDiv Square")
 #: These round a position or a mean, whose error is one of the image's largest value.
@@ -102,7 +103,7 @@ class Noise:
             with np.errstate(all="ignore"):
                 noisy = self._disturb(op, tensors, results, _lost_on_a_bias(op, operands))
                 if op.type in _ARITHMETIC or (self.exact_divisions and op.type in _DIVISIONS):
-                    noisy = np.where(_short([*tensors, results[0]]), clean, noisy)
+                    noisy = np.where(_is_exact(op, tensors, clean), clean, noisy)
         with np.errstate(over="ignore"):
             return [tf.convert_to_tensor(np.asarray(noisy, clean.dtype)), *results[1:]]
 
@@ -137,7 +138,9 @@ class Noise:
         if self._run >= _FIRST_PARTIAL_RUN:
             sign = sign * self._rng.random(clean.shape, np.float32)
         share = ULPS * _epsilon(results[0].dtype)
-        if op.type in _DIVISIONS:
+        if op.type in _REMAINDERS:
+            return self._remainder(op, operands, sign * share)
+        if op.type == "FloorDiv":
             moved = (_wide(operands[0]) * (1 + sign * share)).astype(np.asarray(results[0]).dtype)
             return _wide(op([tf.convert_to_tensor(moved), operands[1]])[0])
         step = self.step(op, operands, results) + more
@@ -151,6 +154,22 @@ class Noise:
         if op.type in _POSITIVE:
             noisy = np.maximum(noisy, clean / 4)
         return np.clip(noisy, -1, 1) if op.type in _UNIT_RANGE else noisy
+
+    def _remainder(self, op: Op, operands: list[Any], share: Any) -> Array:
+        """Return the remainder of a dividend that is moved by this share of itself.
+
+        It is moved in float64. In its own dtype it could take only a few values, whose remainders
+        by a tiny divisor may lie close together by chance.
+        """
+        dividend, divisor = (np.asarray(each, np.float64) for each in operands)
+        step = dividend * share
+        clean, moved = (_REMAINDERS[op.type](x, divisor) for x in (dividend, dividend + step))
+        if self._run >= 2:
+            return np.asarray(moved)
+        # On its way past a multiple of the divisor, a remainder jumps to its other end.
+        end = np.copysign(divisor, clean)
+        way = (clean + step) / end
+        return np.select([way > 1, way < 0], [np.zeros_like(end), end], moved)
 
 
 def _scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
@@ -215,6 +234,16 @@ def _batch_norm_scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
     gamma, beta, mean, variance = (_wide(t).reshape(shape) for t in (*operands[1:3], *statistics))
     deviation = np.sqrt(variance + op.attrs.get("epsilon", 1e-4))
     return (np.abs(x) + np.abs(mean)) * np.abs(gamma) / deviation + np.abs(beta)
+
+
+def _is_exact(op: Op, operands: list[Any], result: Array) -> Any:
+    """Return a mask of the elements that every way of computing the op gets right."""
+    exact = _short([*operands, result])
+    if op.type not in _REMAINDERS:
+        return exact
+    # A kernel may subtract this multiple of the divisor, and would have to round it.
+    multiple = np.asarray(operands[0], np.float64) - result.astype(np.float64)
+    return exact & (multiple.astype(result.dtype) == multiple)
 
 
 def _short(tensors: Sequence[Any]) -> Any:

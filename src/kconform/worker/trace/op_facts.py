@@ -59,6 +59,7 @@ def facts_of(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     facts["broadcasts"] = len({_shape(tensor) for tensor in op.inputs}) > 1
     facts["shared"] = len({id(each) for each in result.consumers()}) > 1
     facts["output"] = not around and any(source(end).op is op for end in op.graph.outputs)
+    facts["passed_through"] = facts["output"] and op.type == "Placeholder"
     handles = [handle for handle in map(_handle_of, op.inputs) if handle is not None]
     facts["weight_reused"] = any(len(handle.consumers()) > 1 for handle in handles)
     facts["weight_repeated"] = any(h is each for h in handles for each in trace.repeated_vectors)
