@@ -3,7 +3,6 @@ import functools
 import importlib
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -33,8 +32,6 @@ tiers = importlib.import_module("tiers")
 HEADER = (
     "import keras\nimport numpy as np\nimport tensorflow as tf\nfrom keras import layers, ops\n"
 )
-#: A script with one of these words needs an interpreter that has not imported TensorFlow.
-NEEDS_A_NEW_INTERPRETER = re.compile("TF_USE_LEGACY_KERAS|multiprocessing|VK_|disable_eager")
 
 
 def pytest_configure(config):
@@ -118,15 +115,8 @@ def script(warm_python, tmp_path):
 @pytest.fixture
 def warm_scripts(warm_python, monkeypatch, request):
     """Verifies reproductions in forked workers, unless the test is marked `new_interpreter`."""
-    in_a_new_interpreter = verification._run
-
-    def run(folder, command, timeout):
-        if NEEDS_A_NEW_INTERPRETER.search((folder / "repro.py").read_text()):
-            return in_a_new_interpreter(folder, command, timeout)
-        return warm_python(folder, *command[1:])
-
     if not request.node.get_closest_marker("new_interpreter"):
-        monkeypatch.setattr(verification, "_run", run)
+        monkeypatch.setattr(verification, "_run", warm.verifying(warm_python))
 
 
 @pytest.fixture

@@ -92,7 +92,7 @@ def test_the_stream_has_200_different_frames_each_with_its_state(make_case):
 
 
 def test_a_refusal_over_state_gives_a_command_that_works(command, write_case):
-    code, out, _ = command("export", write_case(RECURRENT), "m.onnx")
+    code, out, _ = command("export", write_case(SMOOTH), "m.onnx")
     [line] = (line for line in out.splitlines() if "works: kconform" in line)
     assert code == 1 and line.endswith("m.onnx --explicit-state"), out
     assert not Path("m.onnx").exists()

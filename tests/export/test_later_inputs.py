@@ -83,6 +83,19 @@ def test_a_file_is_right_at_sizes_and_on_ids_that_it_was_never_shown(command, wr
     assert len(order_on_raw_runtimes("large.npz", "small.npz")) == 4
 
 
+def test_a_small_integer_is_divided_by_the_lowest_one(command, write_case):
+    case = write_case("""
+        def build():
+            a, b = (keras.Input(batch_shape=(2,), dtype="int32", name=name) for name in "ab")
+            return keras.Model([a, b], {"quotient": a // b, "rest": a % b})
+
+        def inputs():
+            return {"a": [4, -9], "b": [-2147483647, 2147483647]}
+    """)
+    code, out, _ = command("export", case, "m.xml")
+    assert code == 0 and "refined_division" in out, out
+
+
 def test_a_fault_without_a_remedy_is_refused_with_the_range_that_gives_a_file(command, write_case):
     case = write_case("""
         def build():

@@ -47,7 +47,8 @@ def test_a_long_sequence_is_collected_in_blocks(command, write_case, shape):
     case = write_case(f"""
         def build():
             x = keras.Input({shape}, name="x")
-            weights = {{"kernel_initializer": "ones", "recurrent_initializer": "ones"}}
+            half = keras.initializers.Constant(0.5)
+            weights = {{"kernel_initializer": "ones", "recurrent_initializer": half}}
             return keras.Model(x, {{"y": layers.SimpleRNN(1, return_sequences=True, **weights)(x)}})
     """)
     code, out, _ = command("export", case, *OUTS)
@@ -55,7 +56,7 @@ def test_a_long_sequence_is_collected_in_blocks(command, write_case, shape):
     x = np.random.default_rng(0).normal(size=(2, 1100, 1)).astype("float32")
     steps = [np.zeros((2, 1), "float32")]
     for step in range(1100):
-        steps.append(np.tanh(steps[-1] + x[:, step]))
+        steps.append(np.tanh(steps[-1] / 2 + x[:, step]))
     np.savez("long.npz", **{"in/x": x, "out/y": np.stack(steps[1:], 1)})
     assert order_on_raw_runtimes("long.npz") == ["y"]
     assert Path("m.xml").read_text().count('type="Loop"') == 3

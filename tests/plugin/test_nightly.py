@@ -61,7 +61,7 @@ def test_a_night_goes_on_with_fresh_rounds_until_it_is_stopped(
 
 @pytest.mark.parametrize("options", [[], ["-n2"]])
 def test_the_budget_ends_a_night_that_has_rounds_left_and_it_is_green(tmp_path, options):
-    night = Night(tmp_path, *ENDLESS, "--budget=0.15", *options).ended()
+    night = Night(tmp_path, *ENDLESS, "--budget=0.15", *options, slow="^").ended()
     assert night.code == 0, night.output
     assert (night.run["complete"], night.run["stopped"]) == (True, "budget")
     assert "stopped at the budget" in night.output and "!!!" not in night.output

@@ -78,19 +78,20 @@ def test_recurrent_layers_get_int8_weights_and_stay_loops(command, write_case, s
 
 
 ON_A_STREAM = """
-import json, case, numpy as np
+import json, case, numpy as np, tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 run, model, pairs = Interpreter("m.tflite").get_signature_runner(), case.build(), []
 taken, given = run.get_input_details(), run.get_output_details()
 state = {k: np.full(p["shape"], p["quantization"][1], "int8") for k, p in taken.items() if k != "x"}
+step = tf.function(model)
 for frame in case.inputs(seed=1)["x"][:, None]:
     scale, zero_point = taken["x"]["quantization"]
     levels = np.clip(np.round(frame / scale) + zero_point, -128, 127).astype("int8")
     results = run(x=levels, **state)
     state = {name: results[f"{name}_next"] for name in state}
     scale, zero_point = given["y"]["quantization"]
-    pairs.append(((results["y"].astype(int) - zero_point) * scale, model(frame)["y"]))
+    pairs.append(((results["y"].astype(int) - zero_point) * scale, step(frame)["y"]))
 actual, keras = np.array(pairs).swapaxes(0, 1)
 lost = np.abs(actual - keras).max(-1) > 0.1 * np.ptp(keras)
 print(json.dumps([len(state), float(lost.mean())]))

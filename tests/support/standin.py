@@ -3,7 +3,7 @@
 Each of these variables is a pattern, and acts on the checks whose "NAME ROUTE SOURCE" has it:
 STANDIN_WRONG gives wrong values, STANDIN_UNSURE no verdict, STANDIN_RAISE an error of kconform's
 own, STANDIN_HANG never answers, and STANDIN_DIE ends the pytest process that asks, once, leaving
-the file STANDIN_MARK. A hang leaves that file too.
+the file STANDIN_MARK. A hang leaves that file too. STANDIN_SLOW takes its time, asleep.
 """
 
 import os
@@ -23,6 +23,8 @@ def is_wrong(text):
     if _matches("STANDIN_HANG", text):
         Path(os.environ["STANDIN_MARK"]).touch()
         time.sleep(3600)
+    if _matches("STANDIN_SLOW", text):
+        time.sleep(0.1)
     if _matches("STANDIN_RAISE", text):
         raise ImportError("planted")
     with tempfile.TemporaryFile() as export:

@@ -8,6 +8,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import runpy
 import socket
 import subprocess
@@ -17,6 +18,8 @@ import traceback
 from pathlib import Path
 
 SOCKET_VARIABLE = "KCONFORM_TESTS_FORK_SOCKET"
+#: A script with one of these words needs an interpreter that has not imported TensorFlow.
+NEEDS_A_NEW_INTERPRETER = re.compile("TF_USE_LEGACY_KERAS|multiprocessing|VK_|disable_eager")
 
 
 @contextlib.contextmanager
@@ -69,6 +72,10 @@ class BorrowedLauncher:
 
 def pytest_configure():
     """In the subprocess."""
+    from kconform.checking.explain import verification
+    from kconform.core.route import Conditions
+    from kconform.processes.pool import Pool
+    from kconform.processes.probe import probe
     from kconform.processes.workers import WorkerKind, Workers
 
     own = Workers.launcher
@@ -78,8 +85,25 @@ def pytest_configure():
             workers.launchers.setdefault(kind, BorrowedLauncher(kind.keras))
         return own(workers, kind)
 
+    def python(folder, *args):
+        with contextlib.closing(Pool(probe(), Conditions())) as pool:
+            return run_script(pool, folder, *args)
+
     if SOCKET_VARIABLE in os.environ:
         Workers.launcher = launcher
+        verification._run = verifying(python)
+
+
+def verifying(python):
+    """Return a replacement for `verification._run` that gives most scripts to `python`."""
+    from kconform.checking.explain.verification import _run as in_a_new_interpreter
+
+    def run(folder, command, timeout):
+        if NEEDS_A_NEW_INTERPRETER.search((folder / "repro.py").read_text()):
+            return in_a_new_interpreter(folder, command, timeout)
+        return python(folder, *command[1:])
+
+    return run
 
 
 def run_script(pool, folder, *args, env=None):

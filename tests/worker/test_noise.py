@@ -90,7 +90,7 @@ def test_a_rounded_quotient_is_open_only_near_a_whole_number():
 
 
 def test_a_remainder_is_as_open_as_its_dividend_unless_nothing_is_rounded():
-    tiny = np.float32(2**-19 * (1 + 2**-9))
+    tiny = np.float32(2**-19 * (1 + 5 / 2**11))
     x, divisors = np.float32([30, 0.5, 2**20, 7.3]), np.float32([2**-19 * 1.0001, tiny, 3, 2])
     traced = program(lambda x: x % divisors, x)
     clean = np.array(traced.run([x])[0].tensor)

@@ -9,6 +9,7 @@ import signal
 import threading
 from collections.abc import Generator
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,8 @@ from kconform.processes.capacity import capacity
 _PROBLEM = pytest.StashKey[str]()
 #: The short option names that another plugin or a conftest has taken.
 _TAKEN = pytest.StashKey[list[str]]()
+#: The suite's process collects garbage after this many new objects.
+_OBJECTS_BETWEEN_PASSES = 200_000
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -51,9 +54,9 @@ def pytest_load_initial_conftests(
     """
     is_suite = early_config.rootpath.resolve() == ROOT
     if is_suite:
-        # Nearly all objects made during collection stay alive, so collecting garbage is wasted.
-        gc.disable()
-        early_config.add_cleanup(gc.enable)
+        # Nearly all objects made during collection stay alive, and few later ones are in cycles.
+        early_config.add_cleanup(partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(_OBJECTS_BETWEEN_PASSES)
     if early_config.pluginmanager.has_plugin("xdist"):
         args.insert(0, "--dist=loadgroup")
     paths = early_config.known_args_namespace.file_or_dir
@@ -138,7 +141,6 @@ def pytest_collection(session: pytest.Session) -> Generator[None, object, object
     finally:
         if session.config.stash[SETTINGS].is_suite:
             gc.freeze()
-            gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)

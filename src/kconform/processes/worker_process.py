@@ -23,9 +23,11 @@ LOG_LIMIT = 20_000
 IMPORT_TIMEOUT = 600.0
 
 # Loads this package by its path. Putting its parent on sys.path instead would mix the
-# controller's site-packages into the environment that --python names.
+# controller's site-packages into the environment that --python names. Importing and tracing make
+# objects by the thousand, and few of them become garbage, so the collector runs seldom.
 _BOOTSTRAP = """
-import importlib.util, sys
+import gc, importlib.util, sys
+gc.set_threshold(200_000)
 sys.path[:] = [entry for entry in sys.path if entry]
 spec = importlib.util.spec_from_file_location("kconform", sys.argv.pop(1))
 sys.modules["kconform"] = package = importlib.util.module_from_spec(spec)

@@ -67,8 +67,10 @@ def refined_division(node: OldOp, a: Any, b: Any) -> Any:
     quotient = a // b
     quotient += (a - quotient * b) // b
     rest = a - quotient * b
-    quotient += ones_where(opposes(b - rest) | tf.equal(b - rest, 0), a)
-    quotient -= ones_where(opposes(rest), a)
+    too_high = ones_where(opposes(rest), a)
+    # Where the quotient is too high, this difference can wrap around.
+    too_low = ones_where(opposes(b - rest) | tf.equal(b - rest, 0), a) * (1 - too_high)
+    quotient += too_low - too_high
     return quotient if node.op.type == "FloorDiv" else a - quotient * b
 
 

@@ -160,8 +160,6 @@ def _drop(case: Case) -> None:
 
 #: Frozen objects are never collected, so unfreeze after dropping this many models or parameters.
 _MOST_MODELS, _MOST_PARAMETERS = 48, 5_000_000
-#: Tracing makes objects by the thousand, and few of them are garbage before the check ends.
-_OBJECTS_BETWEEN_PASSES = 200_000
 _dropped: list[int] = []
 
 
@@ -176,4 +174,3 @@ def _freeze() -> None:
         _dropped.clear()
     gc.collect()
     gc.freeze()
-    gc.set_threshold(_OBJECTS_BETWEEN_PASSES)

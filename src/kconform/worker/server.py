@@ -12,6 +12,7 @@ import resource
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from functools import cache
@@ -23,6 +24,9 @@ from kconform.worker.import_failure import ImportFailure
 _replies: list[TextIO] = []
 _requests: queue.Queue[str] = queue.Queue()
 _requests_begun = 0
+#: Each event wakes the controller, which costs more than many parts of the work do.
+_SECONDS_BETWEEN_PROGRESS = 0.05
+_last_progress = 0.0
 
 
 def request_number() -> int:
@@ -38,7 +42,10 @@ def emit(event: str, **content: Any) -> None:
 
 def progress() -> None:
     """Restart the timeout. Long work calls this between its parts, so only a hang runs out."""
-    emit("progress")
+    global _last_progress
+    if time.monotonic() - _last_progress >= _SECONDS_BETWEEN_PROGRESS:
+        _last_progress = time.monotonic()
+        emit("progress")
 
 
 def ask_controller(**question: Any) -> Any:

@@ -79,4 +79,5 @@ def _is_cast_back(port: Any) -> bool:
     while node.get_type_name() == "Convert":
         node = node.input_value(0).get_node()
     dtype = node.get_output_element_type(0)
-    return node.get_type_name() == "Parameter" and dtype.is_real() and dtype == port.get_element_type()
+    same_float = dtype.is_real() and dtype == port.get_element_type()
+    return bool(same_float and node.get_type_name() == "Parameter")

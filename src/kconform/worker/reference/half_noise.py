@@ -17,7 +17,7 @@ import tensorflow as tf
 from kconform.core.precision import FP16
 from kconform.judge.evidence import Array
 from kconform.worker.reference.interpreter import Op, Value
-from kconform.worker.reference.noise import EXACT, FOURIER, Noise, op_names
+from kconform.worker.reference.noise import EXACT, FOURIER, REMAINDERS, Noise, op_names
 
 #: The most that rounding moves a sine or a cosine.
 _SINE_ROUNDING = 2.0**-12
@@ -51,10 +51,9 @@ class HalfNoise:
         if not results or results[0].dtype not in (tf.float32, tf.float64):
             return None
         value = np.asarray((self._single(op, operands, results) or results)[0])
-        if (
-            np.array_equal(_nearest(np.asarray(results[0])), results[0])
-            and op.type not in _APPROXIMATED
-        ):
+        fits = np.array_equal(_nearest(np.asarray(results[0])), results[0])
+        # A remainder of halves always fits, though the multiple that was subtracted may not.
+        if fits and op.type not in _APPROXIMATED and op.type not in REMAINDERS:
             return None
         # Moving a whole weight matrix one way would be a bias that no rounding has.
         cast = op.type == "Cast" and not operands[0].fed

@@ -55,9 +55,9 @@ _SATURATING = (
 )
 #: These are exact on numbers with few significant bits, such as a loop's float counter.
 _ARITHMETIC = op_names("Add AddV2 Mul Square Sub")
-_REMAINDERS = {"FloorMod": np.mod, "Mod": np.fmod, "TruncateMod": np.fmod}
+REMAINDERS = {"FloorMod": np.mod, "Mod": np.fmod, "TruncateMod": np.fmod}
 #: These round a quotient, which may fall on either side of a whole number: 0.5 // 0.1 is 4 or 5.
-_DIVISIONS = {"FloorDiv", *_REMAINDERS}
+_DIVISIONS = {"FloorDiv", *REMAINDERS}
 #: Whether a result below the smallest normal number is kept or flushed to zero is left open.
 _UNDERFLOWING = op_names("Exp Mul Pow RealDiv Square")
 #: These round a position or a mean, whose error is one of the image's largest value.
@@ -138,7 +138,7 @@ class Noise:
         if self._run >= _FIRST_PARTIAL_RUN:
             sign = sign * self._rng.random(clean.shape, np.float32)
         share = ULPS * _epsilon(results[0].dtype)
-        if op.type in _REMAINDERS:
+        if op.type in REMAINDERS:
             return self._remainder(op, operands, sign * share)
         if op.type == "FloorDiv":
             moved = (_wide(operands[0]) * (1 + sign * share)).astype(np.asarray(results[0]).dtype)
@@ -163,13 +163,13 @@ class Noise:
         """
         dividend, divisor = (np.asarray(each, np.float64) for each in operands)
         step = dividend * share
-        clean, moved = (_REMAINDERS[op.type](x, divisor) for x in (dividend, dividend + step))
+        clean, moved = (REMAINDERS[op.type](x, divisor) for x in (dividend, dividend + step))
         if self._run >= 2:
             return np.asarray(moved)
         # On its way past a multiple of the divisor, a remainder jumps to its other end.
         end = np.copysign(divisor, clean)
         way = (clean + step) / end
-        return np.select([way > 1, way < 0], [np.zeros_like(end), end], moved)
+        return np.asarray(np.select([way > 1, way < 0], [np.zeros_like(end), end], moved))
 
 
 def _scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
@@ -239,7 +239,7 @@ def _batch_norm_scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
 def _is_exact(op: Op, operands: list[Any], result: Array) -> Any:
     """Return a mask of the elements that every way of computing the op gets right."""
     exact = _short([*operands, result])
-    if op.type not in _REMAINDERS:
+    if op.type not in REMAINDERS:
         return exact
     # A kernel may subtract this multiple of the divisor, and would have to round it.
     multiple = np.asarray(operands[0], np.float64) - result.astype(np.float64)

@@ -147,7 +147,11 @@ class Searcher:
     def _ranges_without(self, wrong: Probe) -> Ranges:
         """Return the widest ranges for the probe's inputs with which no probe shows a fault."""
         drawn = {name: (low, high) for name, low, high in wrong.ranges if name in self._domain}
-        offers = [_narrower(self._domain[name]) for name in drawn]
+        offers = [list(_narrower(self._domain[name])) for name in drawn]
+        # The last offer lies within all the others, so a fault there is in each of them.
+        last = {name: end for name, each in zip(drawn, offers, strict=True) if (end := each[-1])}
+        if len(last) == len(drawn) and self._first_wrong({**self._domain, **last}):
+            return ()
         for choice in zip(*offers, strict=False):
             ranges = {name: each for name, each in zip(drawn, choice, strict=True) if each}
             if all(overlap(drawn[name], each) == drawn[name] for name, each in ranges.items()):
