@@ -108,5 +108,8 @@ WORKLOADS = {
     ),
     "unfused": _on_images(lambda x: tf.nn.relu(tf.nn.conv2d(x, _KERNEL, 1, "SAME"))),
     "whole_quotients": _on_rows(lambda x: x // 0.3),
+    "zeros_if_empty": _on_images(
+        lambda x: tf.nn.conv2d_transpose(x, _KERNEL, (1, 58, 58, 32), 1, "VALID")
+    ),
     "zeros_like_operand": _on_rows(lambda x: x * 0 + tf.tanh(x)),
 }

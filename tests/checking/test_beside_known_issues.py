@@ -238,3 +238,25 @@ def test_a_layer_that_keras_traces_wrongly_is_remedied_behind_a_cut(real_checker
     verdict = real_checker.check(make_case(STEPS_BEHIND_A_TABLE), ROUTES["openvino"]).verdict
     assert [each.known for each in verdict.findings] == ["openvino-string-table"]
     assert {each.known for each in verdict.behind} == {"time-distributed-steps-by-batch"}
+
+
+@pytest.mark.parametrize(
+    ("result", "dtype", "issue"),
+    [
+        ("x * x", "int64", "openvino-int64-in-32-bits"),
+        ("ops.sum(x, 1)", "int32", "openvino-int32-reduction-in-floats"),
+    ],
+)
+def test_small_integers_with_a_large_result_meet_the_same_issue(
+    real_checker, make_case, result, dtype, issue
+):
+    case = make_case(f"""
+        def build():
+            x = keras.Input(batch_shape=(1, 3), dtype="{dtype}", name="x")
+            return keras.Model(x, {{"y": {result}}})
+
+        def inputs():
+            return {{"x": [[2**24 - 1] * 3]}}
+    """)
+    [finding] = real_checker.check(case, ROUTES["openvino"]).verdict.findings
+    assert finding.known == issue

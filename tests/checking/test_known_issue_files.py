@@ -231,7 +231,7 @@ UNPINNED = {
     *("litert-function-weights-uninitialised", "keras-subclass-loads-unbuilt"),
     *("litert-function-state-uninitialised", "openvino-branch-result-lost"),
     *("litert-log-of-infinity", "coreml-skips-cast-to-bool"),
-    "openvino-gather-from-one-row",
+    *("openvino-gather-from-one-row", "openvino-transposed-of-nothing"),
 }
 
 

@@ -193,3 +193,18 @@ def test_a_fault_is_listed_once_and_a_file_that_never_ran_has_no_wrong_values(co
     code, out, _ = command("export", write_case(source), "m.onnx")
     assert code == 1 and out.count("known issue onnx-bitwiseand") == 1, out
     assert "values do not pass" not in out
+
+
+def test_a_cut_that_takes_one_size_still_proves_a_known_issue(command, write_case):
+    case = write_case("""
+        def build():
+            x = keras.Input((3, 2), dtype="float64", name="x")
+
+            def scan(rows):
+                rows = ops.transpose(rows, (1, 0, 2))
+                return ops.scan(lambda h, row: [ops.tanh(h) + row] * 2, rows[0], rows)[1]
+
+            return keras.Model(x, {"y": layers.Lambda(scan, dtype="float64")(x)})
+    """)
+    code, out, _ = command("export", case, "m.xml")
+    assert code == 1 and "known issue openvino-float64-in-float32" in out, out

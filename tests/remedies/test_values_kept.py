@@ -470,6 +470,7 @@ USES = [
         (IMAGE,),
         atol=1e-5,
     ),
+    Use("zeros_if_empty", transposed(3, 2, "VALID"), (IMAGE,)),
     *(
         Use(
             "transposed_by_convolution",

@@ -123,6 +123,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         "inline_calls": "Compiled calls, as of a grouped convolution, are written out in place.",
         "convolve_each_group": "A grouped convolution becomes one convolution for each group.",
         "transposed_by_convolution": "A transposed convolution spreads its input and convolves.",
+        "zeros_if_empty": "A transposed convolution of an empty input is replaced with zeros.",
         "lrn_by_hand": "Local response normalization is written with a sum and a power.",
         "pool_in_two_passes": "3D pooling is written as two 2D poolings.",
         "resize_by_matrices": "A resize between fixed sizes is written as two matrix products.",

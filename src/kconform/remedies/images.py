@@ -114,6 +114,13 @@ def grouped(node: OldOp, x: Any, kernel: Any) -> Any:
     return tf.concat(parts, -1)
 
 
+@rewrites("zeros_if_empty", *_TRANSPOSED)
+def zeros_if_empty(node: OldOp, shape: Any, kernel: Any, x: Any) -> Any:
+    """An empty input still gives the kernel's overhang, which a runtime may leave unwritten."""
+    [result] = node.again(shape, kernel, x)
+    return tf.where(tf.size(x) > 0, result, tf.zeros((), result.dtype))
+
+
 @rewrites("transposed_by_convolution", *_TRANSPOSED)
 def spread_and_convolve(node: OldOp, shape: Any, kernel: Any, x: Any) -> Any:
     """Put each input element at its stride, with zeros between, and apply the mirrored kernel."""

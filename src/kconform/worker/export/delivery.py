@@ -11,6 +11,7 @@ from functools import partial
 from kconform.core.finding import Kind
 from kconform.core.interface import Feature, Interface
 from kconform.core.options import INTEGER_ONLY, QUANTIZE
+from kconform.core.patterns import Action
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Status, Verdict
 from kconform.core.route import Route
@@ -95,6 +96,9 @@ def kept_if_right(verdict: Verdict, job: Job, keep: str | None) -> Verdict:
 def _doubt(verdict: Verdict, job: Job) -> Reason | None:
     if Kind.VALUES not in verdict.aspects:
         return Reason(Why.OTHER, "the case sets CONVERT_ONLY, so its values cannot be judged")
+    if any(change.action is Action.CUT for change in job.subject.case.changes):
+        # What a cut leaves is only evidence, and its inputs may take a single size.
+        return None
     for slot in job.subject.inputs:
         for axis, sizes in enumerate(zip(*job.wanted.fed[slot.label], strict=True)):
             if slot.shape and slot.shape[axis] is None and len(set(sizes)) < 2:

@@ -140,6 +140,7 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
     """Yield the facts that only some types of op have."""
     if "BackpropInput" in op.type:
         yield "after_product", any(map(_is_product, needed(op.graph, op.inputs[2:])))
+        yield "dynamic_image", None in _shape(op.inputs[2])[1:]
     if op.type in (*LOOPS, *IFS):
         yield "gives_float64", any(each.dtype == tf.float64 for each in op.outputs)
     if op.type in LOOPS:

@@ -24,6 +24,7 @@ FROM_A_RUN = {"values", "empty_operand", "empty_result", "infinite_result", "bac
 #: Inside a loop or a call, a trace does not show the shape of a kernel.
 FROM_A_RUN |= {"grouped", "stride_over_kernel", "axis_1_like_last", "many_turns"}
 FROM_A_RUN |= {"strided_odd_margin", "channels_in_threes", "all_zero", "lopsided", "finite_range"}
+FROM_A_RUN |= {"past_24_bits", "past_32_bits"}
 #: Of many given batches, only this many are run to find those facts.
 _MOST_RUNS = 4
 #: Up to this angle, XNNPACK's sine and cosine are right to 4e-7.
@@ -60,6 +61,9 @@ def facts_of_runs(
         facts["lopsided"] = _is_lopsided([*arrays, *floats])
         facts["infinite_result"] = any(np.isinf(each).any() for each in floats)
         facts["finite_range"] = all(map(has_a_finite_range, (*arrays, *floats)))
+        whole = (np.array(each, np.float64) for each in results if each.dtype.is_integer)
+        most = max((np.abs(each).max(initial=0) for each in whole), default=0)
+        facts |= {"past_24_bits": bool(most > 2**24), "past_32_bits": bool(most >= 2**31)}
         if op.type == "StridedSlice":
             facts |= strided_slice_facts(op, given[1:], tuple(given[0].shape))
         elif op.type.startswith("Conv"):
