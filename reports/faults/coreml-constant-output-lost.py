@@ -7,12 +7,12 @@ from keras import ops
 
 def build():
     x = keras.Input(batch_shape=(1, 2), name="x")
-    y = ops.zeros_like(x)
+    y = ops.full_like(x, 3)
     return keras.Model(x, {"y": y})
 
 
 def inputs():
-    return {"x": np.array([[0.54784673, -0.92085314]], "float32")}
+    return {"x": np.array([[1.0, 2.0]], "float32")}
 
 
 if __name__ == "__main__":

@@ -92,6 +92,26 @@ def test_an_input_that_is_cast_and_cast_back_is_right_when_its_size_changes(comm
     assert code == 0 and 'type="Maximum"' in Path("m.xml").read_text(), out
 
 
+def test_an_output_that_no_input_reaches_is_in_every_format(command, write_case):
+    case = write_case("""
+        class Spread(layers.Layer):
+            def build(self, shape):
+                self.log = self.add_weight((1, 2), keras.initializers.Constant(-1))
+
+            def call(self, x):
+                return ops.exp(self.log)
+
+        def build():
+            x = keras.Input(batch_shape=(1, 2), name="x")
+            return keras.Model(x, {"y": x * 2, "spread": Spread()(x), "ones": ops.ones_like(x)})
+    """)
+    code, out, _ = command("export", case, *OUTS)
+    assert code == 0 and "remedy tied_outputs" in out, out
+    x, ones = np.float32([[1, 2]]), np.ones((1, 2), "float32")
+    np.savez("data.npz", **{"in/x": x, "out/y": 2 * x, "out/spread": ones / np.e, "out/ones": ones})
+    assert order_on_raw_runtimes("data.npz") == ["y", "spread", "ones"]
+
+
 def test_outputs_that_are_one_tensor_each_get_their_name(command, write_case):
     case = write_case("""
         def build():

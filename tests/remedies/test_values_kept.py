@@ -13,7 +13,7 @@ from remedied import EDGES, Remedied, bools, floats, integers, ordinary, tf
 from tensorflow.compiler.tf2xla.python import xla
 
 from kconform.remedies import FLOAT32, PREDICTIONS, REMEDIES, rules
-from kconform.remedies.barriers import own_copies
+from kconform.remedies.barriers import own_copies, tied
 from kconform.remedies.trace import walk
 
 pytestmark = [pytest.mark.toolchains, pytest.mark.xdist_group("tensorflow")]
@@ -664,7 +664,7 @@ USES = [
 ]
 #: These have tests of their own, below or on whole models in tests/checking/test_remedied.py.
 APART = {"slice_by_gather", "no_seed_updates", "inference_mode", "flat_outputs", "drop_unused_ops"}
-APART |= {"own_outputs", "enlarge_small_images", "steps_as_rows", "unrolled_steps"}
+APART |= {"own_outputs", "tied_outputs", "enlarge_small_images", "steps_as_rows", "unrolled_steps"}
 
 
 def test_every_remedy_has_a_test():
@@ -733,6 +733,12 @@ def test_own_copies_of_outputs_are_other_tensors_with_the_same_values():
     for copy, original in zip(own_copies(given), given, strict=True):
         assert copy is not original
         np.testing.assert_array_equal(copy.numpy(), original.numpy(), strict=True)
+
+
+@pytest.mark.parametrize("number", [[np.nan], [[3.0, -1.0]], [-2], [True], np.zeros((0, 2))])
+def test_a_tied_output_keeps_its_values_whatever_the_input(number):
+    output, inputs = tf.constant(EDGES, "float32"), [tf.constant("text"), tf.constant(number)]
+    np.testing.assert_array_equal(tied(output, inputs).numpy(), output.numpy(), strict=True)
 
 
 def test_only_a_seed_loses_its_updates():

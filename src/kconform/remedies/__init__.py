@@ -30,6 +30,7 @@ INFERENCE_MODE = "inference_mode"
 FLAT_OUTPUTS = "flat_outputs"
 FLOAT32 = "float32"
 OWN_OUTPUTS = "own_outputs"
+TIED_OUTPUTS = "tied_outputs"
 #: No known issue uses this remedy. `--integer-only` needs it, since a loop carries its state in
 #: floats. So does tflite-micro, which cannot collect a loop's steps.
 UNROLLED = "unrolled_steps"
@@ -40,6 +41,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
         INFERENCE_MODE: "The model is traced with training=False.",
         FLAT_OUTPUTS: "Nested outputs become one dict, with keys such as `heads_0`.",
         OWN_OUTPUTS: "Each output is a copy that no op reads and no other output shares.",
+        TIED_OUTPUTS: "The inputs choose between two copies of an output, so that it reads them.",
         "drop_unused_ops": "Ops that no output needs, such as penalties, are left out.",
     },
     "layers": {

@@ -38,6 +38,17 @@ def own_copies(outputs: Sequence[Any]) -> list[Any]:
     return [copied(x, number) for number, x in enumerate(outputs, 2)]
 
 
+def tied(x: Any, inputs: Sequence[Any]) -> Any:
+    """Return the same values, as one of two copies. A number from each input chooses which."""
+    if x.dtype == tf.bool:
+        return tied(tf.cast(x, tf.int32), inputs) > 0
+    choice = 1
+    for numbers in (each for each in inputs if each.dtype != tf.string):
+        first = tf.reshape(tf.cast(numbers, tf.float32), [-1])[:1]
+        choice *= tf.reduce_sum(tf.cast(first > 0, tf.int32))
+    return tf.gather(tf.stack([x, x]), choice)
+
+
 def copied(x: Any, number: int) -> Any:
     """Return the same values, from ops that no optimizer removes. `number` is their constant."""
     if x.dtype == tf.bool:

@@ -53,6 +53,11 @@ def has_effect(op: Any) -> bool:
     return not op.outputs and op.type != "NoOp"
 
 
+def own_inputs(function: Any) -> list[Any]:
+    """Return a traced function's inputs, without the tensors that it has captured."""
+    return list(function.inputs[: len(function.inputs) - len(function.captured_inputs)])
+
+
 def needed(graph: Any, outputs: Iterable[Any], given: Iterable[Any] = ()) -> list[Any]:
     """Return, in order, the ops that these tensors and the graph's side effects depend on.
 

@@ -15,14 +15,14 @@ from kconform.routes import ROUTES, device_of, like
 def issues_on(route: Route, device: str, issues: Sequence[KnownIssue]) -> list[KnownIssue]:
     """Return the issues of the route and device, and of those that they build on.
 
-    An export has the faults of the routes that it works like, but none about names or order.
+    An export has the faults of the routes that it works like, but none only about names or order.
     """
     # A quantizing route's own entries come first, since their remedies suit it.
     names = [route.name, route.float_route]
     if route.writes:
         quantizing = like(route, route.quantize) if route.quantize else None
         names = [quantizing, route.target]
-        issues = [issue for issue in issues if LABELS.isdisjoint(issue.kinds)]
+        issues = [issue for issue in issues if not LABELS.issuperset(issue.kinds)]
     chosen: dict[str, KnownIssue] = {}
     for name in filter(None, names):
         for each_device in (device, *device_of(route, device).rest_on):

@@ -13,8 +13,8 @@ import tensorflow as tf
 from kconform.core.case import Case
 from kconform.core.patterns import Action, TraceChange
 from kconform.judge.evidence import Feed
-from kconform.remedies import FLAT_OUTPUTS, OWN_OUTPUTS
-from kconform.remedies.barriers import own_copies
+from kconform.remedies import FLAT_OUTPUTS, OWN_OUTPUTS, TIED_OUTPUTS
+from kconform.remedies.barriers import own_copies, tied
 from kconform.remedies.replay import Replay
 from kconform.remedies.rules import rule
 from kconform.remedies.trace import bodies, source, walk
@@ -98,6 +98,11 @@ def _rewritten(
             pairs = zip(outputs, trace.function.graph.outputs, strict=True)
             outputs = [
                 tf.cast(new, old.dtype) if new.dtype != old.dtype else new for new, old in pairs
+            ]
+        if change.name == TIED_OUTPUTS:
+            ends = zip(outputs, trace.function.graph.outputs, strict=True)
+            outputs = [
+                tied(x, inputs) if source(end).op in (chosen or ()) else x for x, end in ends
             ]
         tree = trace.nested(own_copies(outputs) if change.name == OWN_OUTPUTS else outputs)
         if change.name != FLAT_OUTPUTS:

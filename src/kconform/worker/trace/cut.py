@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from kconform.remedies.constants import constant
 from kconform.remedies.replay import Replay
-from kconform.remedies.trace import needed, source
+from kconform.remedies.trace import needed, own_inputs, source
 from kconform.worker.model.cut import NothingLeft
 
 _SHAPE_ONLY = ("Shape", "ShapeN", "Size", "Rank")
@@ -36,17 +36,13 @@ class Remainder:
             return tf.constant(constant(tensor), tensor.dtype)
 
         given = {op: list(map(result, op.outputs)) for op in self.removed}
-        inputs = [fed.get(tensor.ref()) for tensor in _own_inputs(self.function)]
+        inputs = [fed.get(tensor.ref()) for tensor in own_inputs(self.function)]
         return Replay().function(self.function, inputs, self.outputs, given)
-
-
-def _own_inputs(function: Any) -> list[Any]:
-    return list(function.inputs[: len(function.inputs) - len(function.captured_inputs)])
 
 
 def _fed(function: Any) -> set[Any]:
     """Return the ops that work on the values of the model's inputs."""
-    fed = {tensor.op for tensor in _own_inputs(function)}
+    fed = {tensor.op for tensor in own_inputs(function)}
     for op in function.graph.get_operations():
         if op.type not in _SHAPE_ONLY and any(tensor.op in fed for tensor in op.inputs):
             fed.add(op)
@@ -98,7 +94,7 @@ def up_to(function: Any, ops: Iterable[Any]) -> Remainder:
 
 def _remainder(function: Any, outputs: Sequence[Any], removed: frozenset[Any]) -> Remainder:
     live = [op for op in needed(function.graph, outputs, removed) if op not in removed]
-    own = {tensor.op for tensor in _own_inputs(function)}
+    own = {tensor.op for tensor in own_inputs(function)}
     inputs = _unique(
         tensor
         for op in live

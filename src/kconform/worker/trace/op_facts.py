@@ -18,6 +18,7 @@ from kconform.remedies.trace import (
     handed_on,
     is_limited,
     needed,
+    own_inputs,
     reads_state,
     source,
 )
@@ -59,7 +60,8 @@ def facts_of(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     facts["broadcasts"] = len({_shape(tensor) for tensor in op.inputs}) > 1
     facts["shared"] = len({id(each) for each in result.consumers()}) > 1
     facts["output"] = not around and any(source(end).op is op for end in op.graph.outputs)
-    facts["passed_through"] = facts["output"] and op.type == "Placeholder"
+    if facts["output"]:
+        facts |= _output_facts(op, trace.function)
     handles = [handle for handle in map(_handle_of, op.inputs) if handle is not None]
     facts["weight_reused"] = any(len(handle.consumers()) > 1 for handle in handles)
     facts["weight_repeated"] = any(h is each for h in handles for each in trace.repeated_vectors)
@@ -71,6 +73,18 @@ def facts_of(op: Any, around: Sequence[Any], trace: Trace) -> dict[str, Fact]:
     if scalars := [n.item() for n in numbers if isinstance(n, (np.generic, np.ndarray))]:
         facts["constant"] = scalars[0]
     return facts | dict(_particular(op, trace))
+
+
+def _output_facts(op: Any, function: Any) -> dict[str, Fact]:
+    """Return the facts about an op that gives an output: how the inputs reach it and the others."""
+    graph = function.graph
+    inputs = {each.op for each in own_inputs(function)}
+    is_first = source(graph.outputs[0]).op is op
+    return {
+        "passed_through": op in inputs,
+        "constant_output": inputs.isdisjoint(needed(graph, op.outputs)),
+        "beside_unread_input": is_first and not inputs.issubset(needed(graph, graph.outputs)),
+    }
 
 
 def _is_product(op: Any) -> bool:
