@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -20,8 +20,9 @@ from kconform.core.case import load_case
 from kconform.core.paths import ROOT
 from kconform.core.route import Conditions
 from kconform.plugin.hypothesis_internals import steady_draws
+from kconform.processes.pool import Pool
 from kconform.processes.probe import probe
-from kconform.processes.workers import SHARED_WORKERS, Workers
+from kconform.processes.workers import SHARED_WORKERS, WorkerKind, Workers
 from kconform.routes import ROUTES
 
 SUPPORT = Path(__file__).parent / "support"
@@ -187,18 +188,11 @@ def their_pytest(warm_python, lent_workers, tmp_path):
     return run
 
 
+@dataclass
 class SuiteRun:
-    def __init__(self, args, report, env=None):
-        command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *args]
-        clean = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
-        done = subprocess.run(
-            [*command, f"--report-dir={report}"],
-            cwd=ROOT,
-            env=clean | (env or {}),
-            capture_output=True,
-            text=True,
-        )
-        self.code, self.output, self.report = done.returncode, done.stdout + done.stderr, report
+    code: int
+    output: str
+    report: Path
 
     @property
     def results(self):
@@ -206,13 +200,45 @@ class SuiteRun:
         return [json.loads(line) for line in lines]
 
 
+def suite_runner(python, tmp_path_factory):
+    def run(*args, env=None):
+        report = tmp_path_factory.mktemp("report")
+        clean = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+        command = "-m", "pytest", "-p", "no:cacheprovider", *args, f"--report-dir={report}"
+        done = python(command, clean | (env or {}))
+        return SuiteRun(done.returncode, done.stdout + done.stderr, report)
+
+    return run
+
+
 @pytest.fixture
 def fresh_suite(tmp_path_factory):
-    """Plain pytest, in a process of its own, as a user would start it."""
-    return lambda *args, env=None: SuiteRun(args, tmp_path_factory.mktemp("report"), env)
+    """Plain pytest, in a new interpreter, as a user would start it."""
+
+    def python(args, env):
+        command = [sys.executable, *args]
+        return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+
+    return suite_runner(python, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def preloaded_pool():
+    """Its workers have imported pytest and the plugin, and no toolchain."""
+    with contextlib.closing(Pool(own_stack(), Conditions(600))) as pool:
+        pool.workers.launcher(WorkerKind(3, False)).expect(["preloaded"])
+        with contextlib.chdir(ROOT):
+            pool.ask("os:getpid", {}, throwaway=True)
+        yield pool
 
 
 @pytest.fixture
-def run_suite(fresh_suite, lent_workers):
+def forked_suite(preloaded_pool, tmp_path_factory):
+    """Pytest in a process of its own, which is forked with the plugin imported."""
+    return suite_runner(functools.partial(warm.run_pytest, preloaded_pool), tmp_path_factory)
+
+
+@pytest.fixture
+def run_suite(forked_suite, lent_workers):
     """The same, with workers that are forked from the session's fork servers."""
-    return lambda *args, env=None: fresh_suite("-pwarm", *args, env=lent_workers | (env or {}))
+    return lambda *args, env=None: forked_suite("-pwarm", *args, env=lent_workers | (env or {}))

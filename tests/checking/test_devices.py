@@ -121,10 +121,10 @@ def test_the_list_gives_a_reason_for_each_absence(capfd, monkeypatch):
         (["--device=xnnpack", "--route=onnx"], "none of the chosen routes has the device xnnpack"),
     ],
 )
-def test_an_absent_device_is_an_error(capfd, fresh_suite, args, message):
+def test_an_absent_device_is_an_error(capfd, forked_suite, args, message):
     assert main(["check", PLAIN.path, *args]) == 2
     assert message in capfd.readouterr().err
-    run = fresh_suite(*args)
+    run = forked_suite(*args)
     assert run.code == 4
     assert message in run.output
 

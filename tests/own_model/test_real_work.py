@@ -108,8 +108,8 @@ def test_a_senseless_argument_is_refused(bad):
         kconform.check(CASES / "sequential_dense.py", **bad)
 
 
-def test_the_suite_takes_no_limit(fresh_suite):
-    run = fresh_suite("--atol=1")
+def test_the_suite_takes_no_limit(forked_suite):
+    run = forked_suite("--atol=1")
     assert run.code == 4 and "unrecognized arguments: --atol" in run.output
 
 

@@ -47,9 +47,9 @@ def test_a_named_route_that_is_absent_is_an_error():
             discovery.require_routes([ROUTES[route]], devices)
 
 
-def test_the_suite_and_check_refuse_it(fresh_suite, fresh_command, write_case):
+def test_the_suite_and_check_refuse_it(forked_suite, fresh_command, write_case):
     routes = "--route=concrete", "--route=tff"
-    run = fresh_suite(*routes)
+    run = forked_suite(*routes)
     assert run.code == pytest.ExitCode.USAGE_ERROR and "the route tff is absent" in run.output
     code, _, err = fresh_command("check", write_case("def build(): ..."), *routes)
     assert code == 2 and "the route tff is absent" in err

@@ -1,21 +1,23 @@
 """What a user of pytest expects to work does, in a clone and under `kconform run`."""
 
 import re
-import subprocess
 
 import pytest
 
 from kconform.core.paths import ROOT
 from kconform.routes import ROUTES
-from nights import KCONFORM_RUN, PYTEST, Night
+from nights import KCONFORM_RUN, Night
 
 DRAWN = ("-k", "basic_indexing", "--route=concrete")
 
 
-def collected(*args):
-    done = subprocess.run([*PYTEST, "--collect-only", "-q", *args], cwd=ROOT, capture_output=True)
-    *ids, _, summary = done.stdout.decode().splitlines()
-    return ids, summary
+@pytest.fixture
+def collected(forked_suite):
+    def ids_and_summary(*args):
+        *ids, _, summary = forked_suite("--collect-only", "-q", *args).output.splitlines()
+        return ids, summary
+
+    return ids_and_summary
 
 
 def test_the_hypothesis_seed_is_the_seed(tmp_path):
@@ -29,8 +31,8 @@ def test_the_hypothesis_seed_is_the_seed(tmp_path):
 
 
 @pytest.mark.parametrize("args", [["--hypothesis-seed=x"], ["--hypothesis-seed=1", "--seed=2"]])
-def test_a_seed_that_cannot_be_used_is_a_usage_error(fresh_suite, args):
-    run = fresh_suite(*args)
+def test_a_seed_that_cannot_be_used_is_a_usage_error(forked_suite, args):
+    run = forked_suite(*args)
     assert run.code == pytest.ExitCode.USAGE_ERROR and "--hypothesis-seed" in run.output
 
 
@@ -59,18 +61,18 @@ def test_the_help_begins_with_the_suites_own_options(fresh_command):
     assert code == 0 and "--profile" in "".join(out.splitlines()[:12]) and "--route" in out
 
 
-def test_every_test_has_the_marker_of_a_family_and_the_count_is_true():
+def test_every_test_has_the_marker_of_a_family_and_the_count_is_true(collected):
     families = re.findall(r'(?m)^    "(\w+): ', (ROOT / "pyproject.toml").read_text())
     ids, summary = collected("--profile=full", "-m", " or ".join(families))
     assert summary.startswith(f"{len(ids)} tests collected")
 
 
-def test_an_operator_is_in_the_ids_of_its_tests():
+def test_an_operator_is_in_the_ids_of_its_tests(collected):
     ids, _ = collected("-k", "floor_divide", "--profile=full")
     assert "suites/test_operators.py::test_plain_use[ops.floor_divide-onnx-cpu]" in ids
 
 
-def test_a_test_that_is_no_part_of_the_suite_is_collected_whatever_its_parameters():
+def test_a_test_that_is_no_part_of_the_suite_is_collected_whatever_its_parameters(collected):
     ids, _ = collected(__file__, "-k", "own_parameter")
     assert len(ids) == 1
 

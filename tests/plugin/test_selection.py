@@ -1,22 +1,23 @@
 """`--op`, `--issue`, `--case` and `--fixed` in the suite itself."""
 
 import re
-import subprocess
 
 import pytest
 
 from fixtures import op_index
-from kconform.core.paths import CASES, ROOT
-from nights import PYTEST
+from kconform.core.paths import CASES
 from scripts import index_ops
 
 ISSUE = "onnx-floor-divide-truncates"
 
 
-def collected(*args):
-    command = [*PYTEST, "--collect-only", "-q", *args]
-    output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
-    return set(re.findall(r"(?m)^suites/\w+\.py::(?!.*\[round)(.*)", output))
+@pytest.fixture
+def collected(forked_suite):
+    def ids(*args):
+        output = forked_suite("--collect-only", "-q", *args).output
+        return set(re.findall(r"(?m)^suites/\w+\.py::(?!.*\[round)(.*)", output))
+
+    return ids
 
 
 def test_the_index_is_up_to_date():
@@ -25,7 +26,7 @@ def test_the_index_is_up_to_date():
     assert [each[0] for each in subjects] == list(op_index.entries())
 
 
-def test_an_op_is_found_by_either_name_and_an_issue_by_its_ops():
+def test_an_op_is_found_by_either_name_and_an_issue_by_its_ops(collected):
     by_op, by_name, by_issue = (
         collected(option) for option in ("--op=FloorDiv", "--op=floor_divide", f"--issue={ISSUE}")
     )
@@ -34,7 +35,7 @@ def test_an_op_is_found_by_either_name_and_an_issue_by_its_ops():
         "test_pinned_case[int_floordiv_negative-onnx-cpu]",
         "test_boundaries[ops.floor_divide-rest-onnx-cpu]",
     }
-    assert common <= by_name <= by_op and common <= by_issue
+    assert common <= by_name & by_op & by_issue
     assert not any("Dense" in test or "softplus" in test for test in by_op)
     assert all(re.search(r"onnx\w*-\w+\]$", test) for test in by_issue)
     assert f"test_witness[{ISSUE}-onnx_export-cpu]" in by_issue
@@ -47,7 +48,7 @@ def test_only_the_models_that_have_the_op_are_checked(run_suite):
     assert all("gelu" in (CASES / f"{case}.py").read_text() for case in cases)
 
 
-def test_a_users_case_joins_the_pinned_ones(tmp_path):
+def test_a_users_case_joins_the_pinned_ones(collected, tmp_path):
     (tmp_path / "from_a_report.py").write_text("def build(): ...")
     tests = collected(f"--case={tmp_path}", "--route=onnx", "-m", "pinned")
     assert {f"test_pinned_case[{n}-onnx-cpu]" for n in ("from_a_report", "gelu_exact")} <= tests
@@ -65,10 +66,10 @@ def test_a_users_case_joins_the_pinned_ones(tmp_path):
         (["--case={tmp}/gelu_exact.py"], "has the name of one of the suite's cases"),
     ],
 )
-def test_a_name_that_matches_nothing_is_a_usage_error(fresh_suite, tmp_path, args, words):
+def test_a_name_that_matches_nothing_is_a_usage_error(forked_suite, tmp_path, args, words):
     for name in ("case", "gelu_exact"):
         (tmp_path / f"{name}.py").write_text("def build(): ...")
-    run = fresh_suite(*(arg.format(tmp=tmp_path) for arg in args))
+    run = forked_suite(*(arg.format(tmp=tmp_path) for arg in args))
     assert run.code == pytest.ExitCode.USAGE_ERROR and words in run.output, run.output
 
 

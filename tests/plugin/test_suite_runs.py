@@ -61,8 +61,8 @@ def test_log_noise_shows_only_beside_a_failure(run_suite):
     assert "<title>? partial run: no new finding" in (green.report / "index.html").read_text()
 
 
-def test_a_run_that_judged_nothing_is_not_green(fresh_suite):
-    run = fresh_suite(PINNED, "-k", "test_pinned_case and loop_on_input", "--route=litert")
+def test_a_run_that_judged_nothing_is_not_green(forked_suite):
+    run = forked_suite(PINNED, "-k", "test_pinned_case and loop_on_input", "--route=litert")
     assert run.code != 0
     assert "nothing was judged" in run.output
     assert {result["status"] for result in run.results} == {"skipped"}
@@ -77,8 +77,8 @@ def test_a_witness_that_passes_is_fixed(run_suite, tmp_path):
     assert "<title>✗ partial run: 1 test error" in (strict.report / "index.html").read_text()
 
 
-def test_a_bad_option_is_a_usage_error(fresh_suite):
-    run = fresh_suite("--route=tflite")
+def test_a_bad_option_is_a_usage_error(forked_suite):
+    run = forked_suite("--route=tflite")
     assert run.code == 4
     assert "unknown route 'tflite'" in run.output
     assert "Traceback" not in run.output

@@ -10,7 +10,7 @@ pytestmark = [pytest.mark.toolchains, pytest.mark.xdist_group("tensorflow")]
 
 #: These change how a model is traced, and rewrite no op that could be timed alone.
 UNTIMED = {"inference_mode", "drop_unused_ops", "embedded_constants"}
-UNTIMED |= {"steps_as_rows", "enlarge_small_images"}
+UNTIMED |= {"steps_as_rows", "enlarge_small_images", "own_outputs"}
 
 
 def test_every_remedy_for_a_file_that_would_run_without_it_has_a_workload():

@@ -113,6 +113,22 @@ def run_script(pool, folder, *args, env=None):
     return subprocess.CompletedProcess(args, *pool.ask("warm:as_main", arguments, throwaway=True))
 
 
+def run_pytest(pool, args, env):
+    """Like `python ARGS` in the clone with just this environment, in a new worker of the pool."""
+    arguments = {"args": list(map(str, args)), "env": env}
+    return subprocess.CompletedProcess(args, *pool.ask("warm:as_pytest", arguments, throwaway=True))
+
+
+def as_pytest(args, env):
+    from kconform.core.paths import ROOT
+
+    os.environ.clear()
+    sys.path[:0] = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
+    # The plugins were imported before pytest could rewrite their asserts.
+    options = {"PYTEST_ADDOPTS": "-Wignore::pytest.PytestAssertRewriteWarning"}
+    return as_main(ROOT, args, env | options)
+
+
 def as_main(folder, args, env):
     """In the worker. Gives the exit status, the output and the errors."""
     os.chdir(folder)

@@ -34,7 +34,7 @@ _PROBLEM = pytest.StashKey[str]()
 #: The short option names that another plugin or a conftest has taken.
 _TAKEN = pytest.StashKey[list[str]]()
 #: The suite's process collects garbage after this many new objects.
-_OBJECTS_BETWEEN_PASSES = 200_000
+_OBJECTS_BETWEEN_PASSES = 20_000
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -54,7 +54,7 @@ def pytest_load_initial_conftests(
     """
     is_suite = early_config.rootpath.resolve() == ROOT
     if is_suite:
-        # Nearly all objects made during collection stay alive, and few later ones are in cycles.
+        # Nearly all objects made during collection stay alive, so frequent passes are wasted.
         early_config.add_cleanup(partial(gc.set_threshold, *gc.get_threshold()))
         gc.set_threshold(_OBJECTS_BETWEEN_PASSES)
     if early_config.pluginmanager.has_plugin("xdist"):
