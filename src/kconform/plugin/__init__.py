@@ -20,7 +20,7 @@ from kconform.core.text import printable
 from kconform.plugin import fixtures, matrix, options, ordering, runtest
 from kconform.plugin.given import given_options
 from kconform.plugin.hosts import Hosts
-from kconform.plugin.hypothesis_internals import require_internals
+from kconform.plugin.hypothesis_internals import require_internals, steady_draws
 from kconform.plugin.progress import Progress, collected_in
 from kconform.plugin.recorder import Recorder
 from kconform.plugin.runloop import WithinBudget
@@ -136,11 +136,14 @@ def pytest_collection(session: pytest.Session) -> Generator[None, object, object
     # xdist passes a worker's usage error on only once the session has begun.
     if problem := session.config.stash.get(_PROBLEM, None):
         raise pytest.UsageError(f"on the worker's host, {platform.node()}: {problem}")
-    try:
+    if not session.config.stash[SETTINGS].is_suite:
         return (yield)
+    try:
+        # Or Hypothesis would now read constants from every module, which the suite never draws.
+        with steady_draws():
+            return (yield)
     finally:
-        if session.config.stash[SETTINGS].is_suite:
-            gc.freeze()
+        gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
