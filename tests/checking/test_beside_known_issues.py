@@ -260,3 +260,17 @@ def test_small_integers_with_a_large_result_meet_the_same_issue(
     """)
     [finding] = real_checker.check(case, ROUTES["openvino"]).verdict.findings
     assert finding.known == issue
+
+
+def test_known_wrong_values_explain_a_shape_that_depends_on_them(real_checker, make_case):
+    case = make_case("""
+        def build():
+            x = keras.Input(batch_shape=(3,), dtype="int32", name="x")
+            distinct = layers.Lambda(lambda x: tf.unique(x // 2)[0], lambda shape: (None,))
+            return keras.Model(x, {"y": distinct(x)})
+
+        def inputs():
+            return {"x": [-1, 1, 2]}
+    """)
+    [finding] = real_checker.check(case, ROUTES["onnx"]).verdict.findings
+    assert (finding.kind, finding.known) == (Kind.SHAPE, "onnx-floor-divide-truncates")

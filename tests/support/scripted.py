@@ -98,6 +98,9 @@ class Script:
         return replace(reply, folder=name) if answer.status is Status.PASS else reply
 
     def locate(self, case, pattern):
+        if "Where" in pattern.ops:
+            # No scripted model has an op whose size depends on its values.
+            return Lookup()
         [op] = pattern.ops
         if (key := f"{op} in {name_of(case)}") in self._lookups:
             return self._lookups[key]

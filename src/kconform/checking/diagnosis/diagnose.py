@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from kconform.backends import BACKENDS
 from kconform.checking.diagnosis import proof, variations
 from kconform.checking.diagnosis.evidence import Evidence, Outcome
 from kconform.checking.diagnosis.result import Attempt, Diagnosis
@@ -17,7 +18,7 @@ from kconform.checking.diagnosis.runner import CachedRunner, Runner
 from kconform.checking.known.issue import KnownIssue
 from kconform.core.case import Case
 from kconform.core.finding import BREAKDOWNS, LABELS, Finding, Kind
-from kconform.core.patterns import Action, TraceChange
+from kconform.core.patterns import Action, Pattern, TraceChange
 from kconform.core.reason import Why
 from kconform.core.reply import Lookup, Reply
 from kconform.core.result import Status, Verdict
@@ -33,6 +34,7 @@ _NEED_A_CUT = (
     Evidence.REMEDY_CHANGES_VALUES,
     Evidence.RERUN_INCONCLUSIVE,
 )
+_SIZED_BY_VALUES = Pattern(("Unique*", "Where", "NonMaxSuppression*"))
 
 
 def diagnose(check: Check, issues: Sequence[KnownIssue], run: Runner) -> Diagnosis:
@@ -92,6 +94,11 @@ class _Inquiry:
         for issue in issues:
             if Kind.SHAPE in issue.kinds and issue.names_ops and issue not in described:
                 yield from self._by_rerun(issue, own_symptom=False)
+        # And wrong values give a wrong shape behind an op whose size depends on them.
+        if self._finding.kind is Kind.SHAPE and self._located(_SIZED_BY_VALUES).layers:
+            for issue in issues:
+                if issue.kinds == (Kind.VALUES,) and issue.names_ops:
+                    yield from self._by_rerun(issue, own_symptom=False)
 
     def _by_signature(self, issue: KnownIssue) -> Attempt:
         """Accept an issue that names no ops, because its `detail` matches the finding.
@@ -113,7 +120,7 @@ class _Inquiry:
         """Try an issue that names ops by rerunning the model, if the model has those ops.
 
         `own_symptom` is false for a finding that the issue does not describe, but that its wrong
-        shape may have led to.
+        shape or values may have led to.
         """
         if TraceChange(Action.CUT, issue.trace) in self._case.changes:
             return
@@ -139,12 +146,15 @@ class _Inquiry:
             yield attempt
 
     def _look_up(self, issue: KnownIssue) -> Lookup:
-        """Find the issue's TensorFlow ops in the trace that the route converts."""
-        if issue.trace is None or self._case.graph_mode:
+        return self._located(issue.trace) if issue.trace else Lookup()
+
+    def _located(self, pattern: Pattern) -> Lookup:
+        """Find these TensorFlow ops in the trace that the route converts."""
+        if self._case.graph_mode or not BACKENDS[self._route.backend].traces:
             return Lookup()
         case = variations.changed(self._narrowed, None, self._route)
         check = as_its_device_takes(replace(self._search.check, case=case))
-        return self._search.runner.locate(check.case, issue.trace)
+        return self._search.runner.locate(check.case, pattern)
 
     @property
     def _narrowed(self) -> Case:
