@@ -112,6 +112,16 @@ def test_a_fault_without_a_remedy_is_refused_with_the_range_that_gives_a_file(co
         assert b'{"user": [0, 2000000000]}' in Path(name).read_bytes().replace(b"&quot;", b'"')
 
 
+def test_an_int64_input_that_is_an_output_meets_the_same_known_issue(command, write_case):
+    case = write_case("""
+        def build():
+            key = keras.Input(batch_shape=(2,), dtype="int64", name="key")
+            return keras.Model(key, {"same": layers.Identity()(key)})
+    """)
+    code, out, _ = command("export", case, "m.xml")
+    assert code == 1 and "known issue openvino-int64-in-32-bits" in out, out
+
+
 def test_an_unknown_id_whose_low_bits_are_a_known_one_is_found(command, write_case):
     case = write_case("""
         def build():

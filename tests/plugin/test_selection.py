@@ -36,6 +36,8 @@ def test_an_op_is_found_by_either_name_and_an_issue_by_its_ops(collected):
         "test_boundaries[ops.floor_divide-rest-onnx-cpu]",
     }
     assert common <= by_name & by_op & by_issue
+    # In floats, Keras writes this operator without a FloorDiv.
+    assert by_name - by_op == {"test_witness[openvino-remainder-of-tiny-negative-openvino-cpu]"}
     assert not any("Dense" in test or "softplus" in test for test in by_op)
     assert all(re.search(r"onnx\w*-\w+\]$", test) for test in by_issue)
     assert f"test_witness[{ISSUE}-onnx_export-cpu]" in by_issue

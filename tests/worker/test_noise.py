@@ -103,6 +103,14 @@ def test_a_remainder_is_as_open_as_its_dividend_unless_nothing_is_rounded():
     assert (up[0], down[0]) == (0, divisors[0])
 
 
+def test_a_remainder_of_halves_is_open_only_if_its_multiple_is_rounded_in_float32():
+    x, divisors = np.float16([535.5, 7.5]), np.float16([4.237e-4, 2])
+    traced = program(lambda x: x % divisors, x)
+    clean = np.array(traced.run([x])[0].tensor)
+    runs = [np.array(traced.run([x], HalfNoise(n))[0].tensor) for n in range(2)]
+    assert [bool(each) for each in (np.array(runs) != clean).any(axis=0)] == [True, False]
+
+
 def test_an_underflow_may_or_may_not_be_flushed():
     _, allowed = measured(lambda x: tf.math.log(tf.exp(x)), np.float32([-89, -20]))
     assert np.isinf(allowed).tolist() == [True, False]

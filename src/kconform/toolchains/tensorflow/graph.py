@@ -12,7 +12,7 @@ import tensorflow as tf
 from kconform.core.errors import InputError
 from kconform.core.model_graph import GraphOp, GraphTensor, ModelGraph, side_by_side
 from kconform.remedies.replay import OldOp, Replay
-from kconform.remedies.trace import CALLS, IFS, LOOPS, bodies, needed
+from kconform.remedies.trace import CALLS, IFS, LOOPS, bodies, needed, own_inputs
 from kconform.worker.messages import reading
 
 #: These only hand on their operand.
@@ -52,9 +52,9 @@ def _is_alike(one: ModelGraph, other: ModelGraph) -> bool:
 def _signature(function: Any) -> ModelGraph:
     graph = ModelGraph([], [], [], {})
     traced = function.graph
-    count = len(traced.inputs) - len(function.captured_inputs)
-    _restore_shapes(function, traced.inputs[:count])
-    for tensor in traced.inputs[:count]:
+    inputs = own_inputs(function)
+    _restore_shapes(function, inputs)
+    for tensor in inputs:
         graph.inputs.append(tensor.op.name)
         graph.tensors[tensor.op.name] = _declared(tensor)
     variables = {id(variable.handle): variable for variable in function.variables}
