@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,6 +16,7 @@ from kconform.core.route import Conditions
 from kconform.processes.pool import Pool
 from kconform.processes.probe import probe
 from kconform.routes import ROUTES
+from kconform.worker import server
 
 PLAIN = load_case(CASES / "dict_outputs_unsorted.py")
 
@@ -75,3 +77,14 @@ def test_telemetry_is_off_whatever_the_caller_set(monkeypatch):
     with contextlib.closing(Pool(probe(), Conditions())) as pool:
         for name in ("ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT"):
             assert pool.ask("os:getenv", {"key": name}) == "1"
+
+
+def test_long_work_restarts_the_timeout_often_but_not_at_every_part(monkeypatch):
+    clock, sent = SimpleNamespace(now=0.0), []
+    monkeypatch.setattr(server, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(server, "_last_progress", 0.0)
+    monkeypatch.setattr(server, "emit", lambda event: sent.append((event, clock.now)))
+    for moment in (1.0, 1.01, 1.02, 1.1, 1.11, 2.0):
+        clock.now = moment
+        server.progress()
+    assert sent == [("progress", 1.0), ("progress", 1.1), ("progress", 2.0)]
