@@ -29,6 +29,7 @@ SUPPORT = Path(__file__).parent / "support"
 sys.path.insert(0, str(SUPPORT))
 warm = importlib.import_module("warm")
 tiers = importlib.import_module("tiers")
+python_path = importlib.import_module("python_path").python_path
 
 HEADER = (
     "import keras\nimport numpy as np\nimport tensorflow as tf\nfrom keras import layers, ops\n"
@@ -50,7 +51,7 @@ def planted_routes_on_path():
     """Workers import the planted routes from tests/support."""
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("GITHUB_STEP_SUMMARY", raising=False)
-        patch.setenv("PYTHONPATH", f"{SUPPORT}{os.pathsep}{ROOT}", prepend=os.pathsep)
+        patch.setenv("PYTHONPATH", python_path(SUPPORT, ROOT), prepend=os.pathsep)
         patch.setattr("kconform.own_model.request.probe", probe_once)
         yield
 

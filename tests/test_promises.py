@@ -17,6 +17,7 @@ from kconform.core.finding import After
 from kconform.core.reason import Why
 from kconform.report.reading import read_report
 from made_reports import read_lines
+from python_path import python_path
 
 RELEASED = Path(__file__).with_name("released")
 SOFTMAX = ("-pplant", "--profile=full", "--route=concrete", "--no-repro")
@@ -42,7 +43,7 @@ def test_a_program_against_the_release_passes(tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "program.py"],
         cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        env=os.environ | {"PYTHONPATH": python_path(tmp_path)},
         capture_output=True,
         text=True,
     )

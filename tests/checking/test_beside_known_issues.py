@@ -1,9 +1,9 @@
 """A known issue excuses itself and nothing else."""
 
 import pytest
-from hypothesis import find
 from hypothesis import strategies as st
 
+from drawn_graphs import smallest
 from kconform.checking.diagnosis.diagnose import diagnose
 from kconform.core.case import load_case
 from kconform.core.finding import After, Kind
@@ -74,7 +74,7 @@ def gelu_between_dense_layers(form):
         plain.dense.extend(b)
         return Graph("mixed", tuple(b.inputs), tuple(b.nodes), keyed(b.sinks()), form)
 
-    return as_case(find(graphs(), lambda graph: graph.inputs[0].tensor.dims[0].dynamic))
+    return as_case(smallest(graphs(), lambda graph: graph.inputs[0].tensor.dims[0].dynamic))
 
 
 @pytest.mark.parametrize("form", [Form.FUNCTIONAL, Form.NESTED, Form.SUBCLASSED])

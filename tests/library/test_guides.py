@@ -14,6 +14,7 @@ import pytest
 
 from guides import assert_shown, examples, files
 from kconform.core.paths import ROOT
+from python_path import python_path
 
 pytestmark = pytest.mark.toolchains
 
@@ -95,7 +96,7 @@ def fork(tmp_path):
 def shell(wheel, tmp_path):
     """Runs a command in the user's folder, with the wheel's kconform and any fork."""
     clean = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
-    environment = clean | {"PYTHONPATH": f"{wheel}{os.pathsep}{tmp_path / 'fork'}", "COLUMNS": "80"}
+    environment = clean | {"PYTHONPATH": python_path(wheel, tmp_path / "fork"), "COLUMNS": "80"}
     (folder := tmp_path / "theirs").mkdir()
 
     def run(program, *args):

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 
 def write(source, function, target, image=None, labels=None, half=False):
-    keras.backend.clear_session()
+    keras.backend.clear_session(free_memory=False)
     keras.utils.set_random_seed(0)
     case = runpy.run_path(source)
     if target.endswith(".npz"):

@@ -2,7 +2,7 @@
 
 import functools
 
-from hypothesis import HealthCheck, given, seed, settings
+from hypothesis import HealthCheck, Phase, find, given, seed, settings
 
 from fixtures.operators import CATALOGUE
 from fixtures.strategies import blocks, fusions, operators
@@ -26,8 +26,13 @@ STRATEGIES = {
 }
 
 
+def draw(name, count=250):
+    # The cache would tell a count that is named, or left out, from the same one by position.
+    return _drawn(name, count)
+
+
 @functools.cache
-def draw(name, count):
+def _drawn(name, count):
     graphs = []
 
     @seed(0)
@@ -38,6 +43,12 @@ def draw(name, count):
 
     collect()
     return graphs
+
+
+def smallest(strategy, condition):
+    """Return the simplest graph that meets the condition, without Hypothesis' explanation of it."""
+    search = settings(max_examples=500, derandomize=True, phases=[Phase.generate, Phase.shrink])
+    return find(strategy, condition, settings=search)
 
 
 def sites_of(graphs):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from kconform.core.paths import CASES, PACKAGE, ROOT
+from python_path import python_path
 
 
 @pytest.mark.toolchains
@@ -22,7 +23,7 @@ def test_a_toy_toolchain_gets_options_blame_scripts_and_its_tracker(tmp_path):
     listing.write_text(listing.read_text().replace('"tff")', '"tff", "toy")'))
 
     def kconform(*args):
-        env = os.environ | {"PYTHONPATH": str(package.parent)}
+        env = os.environ | {"PYTHONPATH": python_path(package.parent)}
         command = [sys.executable, "-m", "kconform", *args]
         return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
 
