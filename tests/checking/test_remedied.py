@@ -87,6 +87,16 @@ def test_masked_rnns_of_any_length_stay_loops(real_checker, make_case, route):
     assert verdict.remedied.aspects.get(Kind.STRUCTURE) is not Status.FAIL
 
 
+def test_a_fault_is_known_on_an_axis_of_any_length_too(real_checker, make_case):
+    case = make_case("""
+        def build():
+            x = keras.Input((None, 3), name="x")
+            return keras.Model(x, {"y": ops.pad(x, ((0, 0), (1, 1), (0, 2)), "symmetric")})
+    """)
+    verdict = real_checker.check(case, ROUTES["coreml"]).verdict
+    assert blockers(verdict) == ["coreml-symmetric-padding-reflects"] and values_pass(verdict)
+
+
 def test_nested_outputs_are_judged_once_they_are_flat(real_checker):
     verdict = real_checker.check(
         ISSUES["export-nested-outputs"].witness, ROUTES["saved_model"]

@@ -70,3 +70,16 @@ def test_a_slice_that_empties_an_axis_gathers_nothing_from_an_empty_tensor():
     gathers = [op for op in made.after.graph.get_operations() if op.type == "GatherV2"]
     assert [0 in op.inputs[0].shape for op in gathers] == [False, False]
     made.agrees(x)
+
+
+@pytest.mark.parametrize("mode", ["CONSTANT", "REFLECT", "SYMMETRIC"])
+@pytest.mark.parametrize("paddings", [[[0, 0], [3, 1], [0, 2]], [[0, 1], [2, 0], [0, 0]]])
+def test_a_padding_by_gather_takes_any_length(mode, paddings):
+    def function(x):
+        return tf.pad(x, paddings, mode, 7 if mode == "CONSTANT" else 0)
+
+    made = Remedied("move_by_gather", function, [noise(2, 4, 3)], dynamic=2)
+    assert made.ops.isdisjoint({"Pad", "PadV2", "MirrorPad"})
+    shortest = {"CONSTANT": 1, "REFLECT": 4, "SYMMETRIC": 3}[mode]
+    for rows, length in ((2, shortest), (3, 9)):
+        made.agrees(noise(rows, length, 3))

@@ -183,31 +183,50 @@ def squeeze(node: OldOp, x: Any) -> Any:
 
 @rewrites("move_by_gather", "MirrorPad")
 def mirror_pad(node: OldOp, x: Any, paddings: Any, mode: str | None = None) -> Any:
-    if (paddings := constant(paddings)) is None:
+    if (margins := _margins(x, paddings)) is None:
         return None
-    padded = [axis for axis, amounts in enumerate(paddings) if amounts.any()]
-    if not all(x.shape[axis] for axis in padded):
-        return None
-    for axis in padded:
-        how: Any = mode or node.attr("mode").lower()
-        x = take(x, np.pad(np.arange(x.shape[axis]), paddings[axis], how), axis)
+    how: Any = mode or node.attr("mode").lower()
+    for axis, (before, after) in margins.items():
+        length = size(x, axis)
+        if tf.is_tensor(length):
+            # A reflection does not repeat the element at the edge.
+            inward = np.arange(max(before, after), dtype=np.int32) + (how == "reflect")
+            places = _between(inward[:before][::-1], length, length - (inward[:after] + 1))
+        else:
+            places = np.pad(np.arange(length), (before, after), how)
+        x = take(x, places, axis)
     return x
 
 
 @rewrites("move_by_gather", "Pad", "PadV2")
 def constant_pad(node: OldOp, x: Any, paddings: Any, value: Any = 0) -> Any:
-    """Append the padding value to each padded axis, and gather it for the margins."""
-    if (paddings := constant(paddings)) is None:
+    """Put the padding value in front of each padded axis, and gather it for the margins."""
+    if (margins := _margins(x, paddings)) is None:
         return None
-    padded = [axis for axis, amounts in enumerate(paddings) if amounts.any()]
-    if not all(x.shape[axis] for axis in padded):
-        return None
-    for axis in padded:
-        count, shape = x.shape[axis], sizes(x)
+    for axis, (before, after) in margins.items():
+        length, shape = size(x, axis), sizes(x)
         filler = tf.fill([*shape[:axis], 1, *shape[axis + 1 :]], tf.cast(value, x.dtype))
-        places = np.pad(np.arange(count), paddings[axis], constant_values=count)
-        x = take(tf.concat([x, filler], axis), places, axis)
+        if tf.is_tensor(length):
+            places = _between(np.full(before, -1, np.int32), length, np.full(after, -1, np.int32))
+        else:
+            places = np.pad(np.arange(length), (before, after), constant_values=-1)
+        x = take(tf.concat([filler, x], axis), places + 1, axis)
     return x
+
+
+def _margins(x: Any, paddings: Any) -> dict[int, list[int]] | None:
+    """Return the two amounts of each padded axis, or None if they vary or such an axis is empty."""
+    if (amounts := constant(paddings)) is None or x.shape.rank is None:
+        return None
+    margins = {axis: pair for axis, pair in enumerate(amounts.tolist()) if any(pair)}
+    return None if any(x.shape[axis] == 0 for axis in margins) else margins
+
+
+def _between(before: Any, length: Any, after: Any) -> Any:
+    """Return the positions of an axis of dynamic length, between those for its margins."""
+    # Some runtimes fail on an empty part.
+    parts = [part for part in (before, tf.range(length), after) if part.shape[0] != 0]
+    return tf.concat(parts, 0)
 
 
 @rewrites("move_by_gather", "MatrixDiagPartV3")
