@@ -77,6 +77,7 @@ TOOLCHAIN = Toolchain(
     refusals=(
         r"'tf\.(\w+)' op is neither a custom op nor a flex op",
         r"'vhlo\.(\w+)' op is not part of the vhlo support yet",
+        r"Lowering not found: aten\.(\w+)",
     ),
     # Of MLIR's diagnostics, the first is the cause.
     boilerplate=(
