@@ -3,6 +3,7 @@ import functools
 import importlib
 import json
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,8 @@ sys.path.insert(0, str(SUPPORT))
 warm = importlib.import_module("warm")
 tiers = importlib.import_module("tiers")
 python_path = importlib.import_module("python_path").python_path
+# The processes that run the tests gain from its settings too.
+runpy.run_path(str(SUPPORT / "startup" / "sitecustomize.py"))
 
 HEADER = (
     "import keras\nimport numpy as np\nimport tensorflow as tf\nfrom keras import layers, ops\n"

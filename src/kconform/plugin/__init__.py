@@ -34,7 +34,7 @@ _PROBLEM = pytest.StashKey[str]()
 #: The short option names that another plugin or a conftest has taken.
 _TAKEN = pytest.StashKey[list[str]]()
 #: The suite's process collects garbage after this many new objects.
-_OBJECTS_BETWEEN_PASSES = 20_000
+_OBJECTS_BETWEEN_PASSES = 200_000
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import Version
@@ -192,6 +193,7 @@ class KnownIssue:
         return harmless and verdict.aspects.get(Kind.VALUES) is Status.PASS
 
 
+@cache
 def _meets(version: str, bound: Specifier) -> bool:
     """Return whether the version is within the bound.
 
