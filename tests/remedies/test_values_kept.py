@@ -293,6 +293,7 @@ USES = [
         CLOSE,
     ),
     function_of_floats("reciprocal_by_division", "Reciprocal", atol=TINY),
+    Use("reciprocal_by_division", lambda x: 1.0 / x, (ROW,), atol=TINY),
     *(function_of_floats("roots_by_power", op) for op in ("Sqrt", "Rsqrt")),
     Use("rsqrt_in_floats", tf.math.rsqrt, (floats(2, 8, edges=UNPRICED),), rtol=CLOSE),
     *(Use("guarded_log", each, (ROW,), rtol=CLOSE) for each in (tf.math.log, tf.math.log1p)),

@@ -217,6 +217,12 @@ def reciprocal(node: OldOp, x: Any) -> Any:
     return -(-1 / x) if x.dtype.is_floating else None
 
 
+@rewrites("reciprocal_by_division", "RealDiv")
+def negated_twice(node: OldOp, a: Any, b: Any) -> Any:
+    """Keep an optimizer from turning 1 / x into a reciprocal."""
+    return -(-a / b)
+
+
 @rewrites("roots_by_power", "Sqrt", "Rsqrt")
 def root(node: OldOp, x: Any) -> Any:
     """Write a square root or its reciprocal as a fourth root, squared.

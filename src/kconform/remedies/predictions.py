@@ -63,6 +63,11 @@ def with_epsilon(node: OldOp, x: Any) -> Any:
     return node.again(x + {"Reciprocal": 1e-4, "Rsqrt": 1e-12}[node.op.type])
 
 
+@rewrites("adds_epsilon", "RealDiv")
+def over_epsilon(node: OldOp, a: Any, b: Any) -> Any:
+    return a / (b + 1e-4)
+
+
 @rewrites("adds_epsilon", "Log")
 def log(node: OldOp, x: Any) -> Any:
     """Give log(0) the value of log(epsilon), where epsilon is float32's smallest subnormal.

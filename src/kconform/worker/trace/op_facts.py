@@ -155,6 +155,9 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
     if "BackpropInput" in op.type:
         yield "after_product", any(map(_is_product, needed(op.graph, op.inputs[2:])))
         yield "dynamic_image", None in _shape(op.inputs[2])[1:]
+    if op.type == "RealDiv":
+        scalars = all(each.shape.rank == 0 for each in op.inputs)
+        yield "one_over_a_scalar", scalars and bool(constant(op.inputs[0]) == 1)
     if op.type in (*LOOPS, *IFS):
         yield "gives_float64", any(each.dtype == tf.float64 for each in op.outputs)
     if op.type in LOOPS:
