@@ -89,3 +89,22 @@ def test_combined_suppression_leaves_in_every_format_that_runs_here(command, wri
     kept = np.float32([[0.9, 0.7, 0.4, 0]])
     np.savez("boxes.npz", **{"in/boxes": boxes, "in/scores": scores, "out/kept": kept})
     assert order_on_raw_runtimes("boxes.npz") == ["kept"]
+
+
+WITHOUT_THE_EVALUATOR = """
+import importlib, json, sys
+import onnx
+import tensorflow as tf
+
+sys.modules["onnx.reference"] = None
+sys.modules.pop("kconform.toolchains.onnx.weights", None)
+weights = importlib.import_module("kconform.toolchains.onnx.weights")
+kernel = tf.Variable(tf.random.normal((1024, 512)))
+function = tf.function(lambda x: x @ tf.transpose(kernel), [tf.TensorSpec((1, 512), name="x")])
+graph = onnx.load_model_from_string(weights.from_function(function, None)).graph
+print(json.dumps([[port.name for port in graph.input], list(graph.initializer[0].dims)]))
+"""
+
+
+def test_an_onnx_that_has_no_reference_evaluator_still_converts_large_weights(script):
+    assert script(WITHOUT_THE_EVALUATOR) == [["x"], [512, 1024]]

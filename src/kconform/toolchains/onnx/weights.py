@@ -5,12 +5,12 @@ tf2onnx holds about fifty copies of every constant. Its own `large_model` fails 
 
 from __future__ import annotations
 
+import importlib.util
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
-from onnx.reference import ReferenceEvaluator
 
 from kconform.judge.evidence import Array
 from kconform.toolchains.onnx import convert
@@ -27,7 +27,8 @@ _FOLDED = frozenset(
 def from_function(function: Any, opset: int | None) -> Any:
     """Return the serialized model, as `convert.from_function` does."""
     weights = large_weights(function.get_concrete_function())
-    if not weights:
+    # `put_back` needs the reference evaluator, which onnx has had only since 1.13.
+    if not weights or importlib.util.find_spec("onnx.reference") is None:
         return convert.from_function(function, opset)
     content = convert.from_function(with_weights_as_inputs(function, weights), opset)
     proto = onnx.load_model_from_string(content)
@@ -37,6 +38,8 @@ def from_function(function: Any, opset: int | None) -> Any:
 
 def put_back(proto: Any, weights: dict[str, Array]) -> None:
     """Make constants of these inputs, and do now what tf2onnx would have done to constants."""
+    from onnx.reference import ReferenceEvaluator
+
     graph = proto.graph
     _keep(graph.input, [port for port in graph.input if port.name not in weights])
     small = {tensor.name: tensor for tensor in graph.initializer}
