@@ -7,6 +7,7 @@ import pytest
 from kconform.checking.devices import Discovery
 from kconform.core.errors import InputError
 from kconform.core.stack import Stack
+from kconform.plugin.item_results import ItemResults
 from kconform.routes import ROUTES
 from nights import Night
 
@@ -32,6 +33,18 @@ def test_an_error_beside_a_finding_is_a_result(tmp_path, fault, words):
         "concrete",
     )
     assert night.code == 1 and words in error["reason"]
+
+
+def test_a_test_that_checks_no_model_does_not_pass():
+    with pytest.raises(pytest.skip.Exception, match="it checked no model"):
+        ItemResults().conclude()
+
+
+def test_the_models_that_only_tensorflow_can_run_are_checked_on_it(tmp_path):
+    tests = "suites/test_operators.py", "--route=onnx", "-k", "tf.cumsum"
+    night = Night(tmp_path, *tests).ended()
+    assert night.code == 0 and "skipped" not in night.output, night.output
+    assert [result["ops"] for result in night.results] == [["tf.cumsum"]]
 
 
 def test_a_named_route_that_is_absent_is_an_error():

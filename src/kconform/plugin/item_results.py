@@ -39,6 +39,8 @@ class ItemResults:
     fix: Fix | None = None
     #: Whether `--op` or `--issue` left a model out.
     left_out: bool = False
+    #: Whether the test has confirmed something that is no check of a model.
+    confirmed: bool = False
     #: Explains the findings once the shrinking is over, and gives the failure's text.
     explain: Callable[[], str] = str
     #: Makes `explain` quick, for a run that has to end. Takes the reason.
@@ -55,7 +57,7 @@ class ItemResults:
     def conclude(self) -> None:
         """Decide the outcome of a test that raised nothing: pass, fail, expected failure or skip.
 
-        A test with checks passes only if it ran to its end, and one of them passed or showed a fix.
+        A test passes only if it ran to its end, and one of its checks passed or showed a fix.
         """
         text = self.explain()
         verdicts = [result.verdict for result in self.checks]
@@ -67,8 +69,10 @@ class ItemResults:
             pytest.skip("none of its models has what --op and --issue select")
         if self.fix and self.fix.lacking:
             pytest.xfail(printable(str(self.fix)))
-        if self.fix or not verdicts or any(v.status is Status.PASS for v in verdicts):
+        if self.fix or self.confirmed or any(v.status is Status.PASS for v in verdicts):
             return
+        if not verdicts:
+            pytest.skip("it checked no model")
         known = {finding.known for v in verdicts for finding in v.findings if finding.known}
         if known:
             pytest.xfail("known: " + ", ".join(sorted(known)))

@@ -21,11 +21,13 @@ Refusal = Callable[[Case], str | None]
 
 def has_a_port(model: Graph | Case, backend: str) -> bool:
     """Return whether any part of the model can be written for this back end."""
+    if BACKENDS[backend].traces:
+        return True
     if isinstance(model, Graph):
         return bool(_portable(model, backend))
     ours = model.path is not None and Path(model.path).is_relative_to(CASES)
     calls_tensorflow = re.search(r"(?m)^(import|from) tensorflow\b", model.source)
-    return BACKENDS[backend].traces or (model.keras == 3 and not (ours and calls_tensorflow))
+    return model.keras == 3 and not (ours and calls_tensorflow)
 
 
 def ported(model: Graph | Case, backend: str, refusal: Refusal) -> Case:
