@@ -42,6 +42,7 @@ def _suppressed(boxes: Any, sigma: float) -> Any:
 
 _ROWS, _IMAGES, _COUNTS = _floats(128, 768), _floats(1, 56, 56, 32), _integers(99, 128, 768)
 _KERNEL, _MATRIX = _floats(3, 3, 32, 32), _integers(99, 768, 768).astype("int8")
+_BOXES = _floats(100, 4) / 2
 _PLACES = _RNG.permutation(1000)[:128, None].astype("int32")
 
 
@@ -58,12 +59,14 @@ def _on_counts(function: Callable[..., Any]) -> Workload:
 
 
 WORKLOADS = {
+    "broadcast_by_tile": _on_rows(lambda x: tf.maximum(x[:, :1], tf.zeros(768))),
     "channels_last": _on_images(lambda x: tf.nn.bias_add(x, _floats(56), "NCHW")),
     "clamped_classes": Workload(lambda n: tf.one_hot(n, 99), (_COUNTS[:8].astype("int64"),)),
     "clamped_shift": _on_counts(lambda n: tf.bitwise.right_shift(n, n)),
     "copy_carried_values": _on_rows(_exchanging),
     "corrected_floor_division": _on_counts(lambda n: n // 7),
     "count_by_comparison": Workload(lambda n: tf.one_hot(n, 1000), (_integers(1000, 128),)),
+    "crop_by_gather": _on_images(lambda x: tf.image.crop_and_resize(x, _BOXES, [0] * 100, (7, 7))),
     "count_kept_boxes": Workload(lambda boxes: _suppressed(boxes, 0.0), (_floats(2000, 4),)),
     "exact_remainder": _on_rows(lambda x: x % 0.3),
     "expm1_by_tanh": _on_rows(tf.math.expm1),

@@ -12,6 +12,7 @@ from fixtures import sweep
 from fixtures.operators import CATALOGUE
 from kconform.checking.explain.explainer import Explainer, Policy
 from kconform.checking.explain.explanation import Reproduction
+from kconform.checking.explain.fault import Fault
 from kconform.checking.explain.script import script
 from kconform.checking.explain.verification import ScriptRun, verify
 from kconform.core.case import Case, load_case
@@ -197,3 +198,9 @@ def test_a_finding_in_a_sweep_leaves_out_the_neighbour_that_has_another_fault(ex
     [graph] = sweep.side_by_side(samples)
     explanation = explain(as_case(graph), planted("onnx", "reciprocal_does_nothing"), known=())
     assert explanation.ops == ("ops.reciprocal",) and "floor_divide" not in explanation.source
+
+
+def test_each_op_that_xla_lacks_is_a_cause_of_its_own():
+    lacks = "InvalidArgumentError: Detected unsupported ops on XLA_CPU_JIT: {} (No registered"
+    first, second = (raised(lacks.format(op)).findings[0] for op in ("Dilation2D", "ResizeV2"))
+    assert Fault.of(first) != Fault.of(second)

@@ -168,6 +168,12 @@ def test_allowance_is_a_multiple_of_the_largest_deviation():
     assert allowance(clean, [floats(1)]) is None
 
 
+def test_only_an_element_that_stays_huge_as_it_changes_sign_has_crossed_a_pole():
+    clean, run = floats(1, 1, 1, 0.5, 1, 90, 90, 90), floats(1, 1, 1, -50, -1, -1, 40, -40)
+    assert np.isinf(allowance(clean, [run])).tolist() == [False] * 7 + [True]
+    assert np.isfinite(allowance(floats(0, 0, 1e-7), [floats(0, 0, -1e-7)])).all()
+
+
 @pytest.mark.parametrize(
     ("actual", "preview", "mismatch", "measured"),
     [

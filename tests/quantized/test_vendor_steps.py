@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from kconform.core.result import Status
+from kconform.routes import ROUTES
+
 ROWS = """
 def inputs(seed=0):
     return {{"x": np.random.default_rng(seed).normal(size={}).astype("float32")}}
@@ -183,3 +186,17 @@ print(json.dumps([node.op_type for node in onnx.load_model_from_string(content).
 def test_the_gemm_that_tf2onnx_makes_of_an_einsum_is_quantized(script):
     ops = script(UNBIASED_GEMM)
     assert "MatMulInteger" in ops and "Gemm" not in ops
+
+
+@pytest.mark.parametrize("route", ["litert_dynamic", "onnx_dynamic"])
+def test_a_learned_range_may_clip_the_input(real_checker, make_case, route):
+    case = make_case("""
+        def build():
+            x = keras.Input((8,), name="x")
+            fake = tf.quantization.fake_quant_with_min_max_args
+            return keras.Model(x, {"y": layers.Lambda(lambda x: fake(x, -1, 1))(x)})
+
+        def inputs():
+            return {"x": np.linspace(-2, 2, 16, dtype="float32").reshape(2, 8)}
+    """)
+    assert real_checker.check(case, ROUTES[route]).verdict.status is Status.PASS

@@ -129,6 +129,7 @@ def patched(width, stride, rate, padding, x):
 
 
 WARP = "ImageProjectiveTransformV3"
+SOFT = "NonMaxSuppressionV5"
 
 
 def warped(way, mode, x):
@@ -159,6 +160,11 @@ def suppressed(rows, sigma=None):
     if sigma is None:
         return tf.image.non_max_suppression(*given)
     return tf.image.non_max_suppression_with_scores(*given, sigma)
+
+
+def cropped(method, size, x):
+    boxes = [[0.1, 0.2, 0.8, 0.9], [0, 0, 1, 1], [0.9, 0.8, 0.1, 0.2], [-0.3, 0.4, 0.7, 1.3]]
+    return tf.image.crop_and_resize(x, boxes, [0, 1, 1, 0], size, method, 0.5)
 
 
 def dilated(x):
@@ -312,7 +318,7 @@ USES = [
     ),
     *(
         Use("refined_division", each, (integers(dtype, 2, 8), integers(dtype, 2, 8, never=(0, -1))))
-        for each in (tf.math.floordiv, tf.math.floormod)
+        for each in (tf.math.floordiv, tf.math.floormod, tf.truncatediv, tf.truncatemod)
         for dtype in ("int32", "int64")
     ),
     Use("whole_quotients", tf.math.floordiv, (floats(2, 8), floats(2, 8))),
@@ -432,6 +438,15 @@ USES = [
         lambda x: tf.broadcast_to(x, [3, tf.shape(x)[0], 4]),
         (floats(2, 1),),
         "BroadcastTo",
+    ),
+    Use(
+        "broadcast_by_tile",
+        lambda x: tf.maximum(np.zeros((4, 1, 3), "f"), x),
+        (floats(2, 1),),
+        "Maximum",
+    ),
+    Use(
+        "select_by_gather", tf.compat.v1.where, (bools(2, 8), floats(2, 8), floats(2, 8)), "Select"
     ),
     Use("select_by_gather", tf.where, (bools(2, 1), ROW, floats(1, 8)), "SelectV2"),
     Use(
@@ -581,10 +596,24 @@ USES = [
         for side, op in (("left", "LowerBound"), ("right", "UpperBound"))
     ),
     Use("scatter_by_sums", scattered, (ordinary(3, 2),), "ScatterNd", atol=1e-6),
+    Use(
+        "scatter_by_sums",
+        lambda x: tf.tensor_scatter_nd_add(x, [[1], [1]], x[:2]),
+        (ordinary(3, 2),),
+        "TensorScatterAdd",
+        atol=1e-6,
+    ),
     Use("lrn_by_hand", partial(tf.nn.lrn, depth_radius=2, alpha=0.3), (IMAGE,), "LRN", 1e-5),
     Use("count_kept_boxes", suppressed, (ordinary(6, 5),), "NonMaxSuppressionV3"),
     Use("count_kept_boxes", partial(suppressed, sigma=0.5), (ordinary(6, 5),)),
-    Use("no_overlap_limit", partial(suppressed, sigma=0.5), (ordinary(6, 5),)),
+    Use("no_overlap_limit", partial(suppressed, sigma=0.5), (ordinary(6, 5),), SOFT, 1e-5),
+    *(
+        Use(
+            "crop_by_gather", partial(cropped, method, size), (IMAGE,), "CropAndResize", CLOSE, 2e-5
+        )
+        for method in ("bilinear", "nearest")
+        for size in ((3, 4), (1, 7))
+    ),
     *(
         Use(
             "suppress_in_a_loop", partial(combined, **how), (DISTINCT,), "CombinedNonMaxSuppression"

@@ -1,5 +1,7 @@
 """The interpreter computes what TensorFlow does, and noise lands only where rounding does."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -239,6 +241,57 @@ def test_a_long_einsum_in_fp16_may_add_its_terms_in_another_order():
     allowed = allowance(clean, runs)
     assert (np.abs(np.array(products(x[:, ::-1]), float) - clean) <= allowed).all()
     assert np.median(allowed / clean) < 0.03
+
+
+def test_a_scale_in_fp16_may_be_folded_into_the_kernel_before_it():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-100, 100, (500, 9)).astype("float16")
+    kernel, bias, scale = (rng.uniform(-1, 1, each).astype("float16") for each in [(9, 4), 4, 4])
+
+    def allowed(function):
+        traced = program(function, x)
+        clean = np.array(traced.run([x])[0].tensor, float)
+        runs = [np.array(traced.run([x], HalfNoise(n))[0].tensor) for n in range(48)]
+        return clean, allowance(clean, runs)
+
+    clean, with_a_scale = allowed(lambda x: (x @ kernel + bias) * scale)
+    folded = x.astype(float) @ (kernel * scale).astype(float) + bias * scale
+    assert (np.abs(folded - clean) <= with_a_scale).all()
+    assert np.median(with_a_scale / np.abs(clean)) < 0.01
+
+    # No converter folds a scale through a ReLU, so there the allowance stays too narrow for it.
+    clean, past_a_relu = allowed(lambda x: tf.nn.relu(x @ kernel + bias) * scale)
+    assert (np.abs(folded - clean) > past_a_relu)[clean != 0].any()
+
+
+@pytest.mark.parametrize(
+    "squares", [lambda x: tf.matmul(x, x, transpose_b=True), lambda x: tf.einsum("ik,jk->ij", x, x)]
+)
+def test_a_long_product_of_two_inputs_may_add_one_term_after_another(squares):
+    x = np.resize(np.float32([0.1, 2.5, 1.5]), (1, 16000))
+    clean, allowed = measured(squares, x)
+    assert 100 * EPS * clean < np.abs(np.cumsum(x * x)[-1] - clean) < allowed < 3e-4 * clean
+
+
+def test_a_long_product_with_a_weight_gets_no_more_allowance_than_a_short_one():
+    x = np.resize(np.float32([0.1, 2.5, 1.5]), (1, 16000))
+    clean, allowed = measured(lambda row: row @ x.T, x)
+    assert allowed < 20 * EPS * clean
+
+
+def test_a_fake_quantization_of_zeros_may_be_off_by_the_last_bit_of_its_range():
+    quantized = partial(tf.quantization.fake_quant_with_min_max_args, min=-1.3, max=2.1)
+    _, allowed = measured(quantized, np.zeros(3, "float32"))
+    assert allowed.min() > EPS and allowed.max() < 1e-5
+
+
+def test_only_the_scores_that_a_soft_suppression_lowered_are_inexact():
+    boxes = [[0, 0, 1, 1], [2, 2, 3, 3], [0, 0, 1, 0.9]]
+    _, allowed = measured(
+        lambda x: tf.image.non_max_suppression_with_scores(boxes, x, 3, soft_nms_sigma=0.5)[1],
+        np.float32([0.9, 0.8, 0.7]),
+    )
+    assert allowed[:2].max() <= np.finfo("float32").tiny < allowed[2] < 1e-5
 
 
 def test_a_chaotic_result_gets_no_narrow_allowance_by_chance():

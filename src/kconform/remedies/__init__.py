@@ -136,6 +136,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     },
     "sampling": {
         "patches_by_gather": "Patches are cut out with a gather on each axis.",
+        "crop_by_gather": "crop_and_resize gathers each pixel's neighbours.",
         "warp_by_gather": "An affine or projective warp gathers each pixel's neighbours.",
     },
     "sequences": {
@@ -145,7 +146,7 @@ _SUMMARIES: dict[str | None, dict[str, str]] = {
     "detection": {
         "count_kept_boxes": "Non-max suppression gives its count too, and only so many are taken.",
         "suppress_in_a_loop": "Combined non-max suppression is a loop that keeps one box a trip.",
-        "no_overlap_limit": "Soft non-max suppression gets an overlap limit of 1, which is none.",
+        "no_overlap_limit": "Soft non-max suppression is a loop that only lowers scores.",
     },
     "barriers": {
         "unfused": "An op's result goes through min(x, abs(x)), which no optimizer fuses across.",
@@ -171,6 +172,7 @@ _PRICES = {
     FLOAT32: "Activations take twice the memory, and fp16 hardware gives no speed.",
     "count_trips_first": "The loop runs twice, first to find that length.",
     "suppress_in_a_loop": "Each box that is kept takes a pass over all the scores.",
+    "no_overlap_limit": "Each box that is kept takes a pass over all the scores.",
     "scatter_by_sums": "It takes a comparison for each row and update.",
     "enlarge_small_images": "An image that is large enough is copied once more.",
     "exact_remainder": "A device without float64 leaves those ops to the CPU.",

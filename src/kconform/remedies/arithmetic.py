@@ -15,7 +15,7 @@ from kconform.remedies import FLOAT32
 from kconform.remedies.constants import constant
 from kconform.remedies.replay import OldOp, copy
 from kconform.remedies.rules import ones_where, rewrites, size, widened
-from kconform.remedies.trace import source
+from kconform.remedies.trace import SELECTS, source
 
 
 @rewrites("powers_by_products", "Pow")
@@ -171,7 +171,7 @@ def less_by_negation(node: OldOp, a: Any, b: Any) -> Any:
     return ~(a >= b) if node.op.type == "Less" else ~(a <= b)
 
 
-@rewrites("own_operand", "Max", "Min", "AvgPool", "MaxPool", "Maximum", "Minimum", "SelectV2")
+@rewrites("own_operand", "Max", "Min", "AvgPool", "MaxPool", "Maximum", "Minimum", *SELECTS)
 def on_own_copies(node: OldOp, *operands: Any) -> Any:
     """Scale the float operands down and the result up, so that the op reads tensors of its own.
 

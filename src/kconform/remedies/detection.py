@@ -34,15 +34,47 @@ def soft_suppression(node: OldOp, *operands: Any) -> Any:
 
 
 @rewrites("no_overlap_limit", "NonMaxSuppressionV5")
-def unlimited(node: OldOp, *operands: Any) -> Any:
-    """Set the overlap limit of a soft suppression to 1, which no overlap exceeds.
+def decaying_suppression(node: OldOp, boxes: Any, scores: Any, most: Any, *limits: Any) -> Any:
+    """Suppress softly in a loop. Each trip keeps the best box, and lowers its neighbours' scores.
 
-    TensorFlow ignores the limit when sigma is not 0, so this changes nothing there.
+    TensorFlow ignores the limit on the overlap here. Even a limit of 1 would not do for LiteRT,
+    which then still drops a box that equals a better one.
     """
-    if not constant(node.op.inputs[_SIGMA]):
+    _, least, sigma = limits
+    if scores.dtype != tf.float32 or not constant(node.op.inputs[_SIGMA]):
         return None
-    *first, limit, least, sigma = operands
-    return node.again(*first, tf.constant(1, limit.dtype), least, sigma)
+    boxes, places = tf.expand_dims(boxes, 0), tf.range(size(scores, 0))
+
+    def keep_best(count: Any, left: Any, decayed: Any, picks: Any, kept: Any) -> list[Any]:
+        pick = tf.reshape(tf.argmax(left, 0, tf.int32), [1])
+        is_next = tf.equal(tf.range(most), count)
+        picks += pick * tf.cast(is_next, tf.int32)
+        kept = tf.where(is_next, tf.gather(decayed, pick), kept)
+        # It is repeated for each box, since LiteRT does not broadcast a maximum with fixed zeros.
+        best = tf.gather(boxes, tf.zeros_like(places) + pick, axis=1)
+        overlaps = tf.reshape(_overlaps(best, boxes), [-1])
+        decayed *= tf.exp(-0.5 / sigma * overlaps * overlaps)
+        # A negative score rises as it decays, but TensorFlow leaves it in its place in the order.
+        left = tf.minimum(left, decayed)
+        left = tf.where((left > least) & tf.not_equal(places, pick), left, _GONE)
+        return [count + 1, left, decayed, picks, kept]
+
+    start = [
+        tf.constant(0),
+        tf.where(scores > least, scores, _GONE),
+        scores,
+        tf.zeros([most], tf.int32),
+        tf.zeros([most], scores.dtype),
+    ]
+    count, *_, picks, kept = tf.while_loop(
+        lambda count, left, *_: (count < most) & (tf.reduce_max(left) > _GONE),
+        keep_best,
+        start,
+        [tf.TensorShape([None] * each.shape.rank) for each in start],
+    )
+    if node.attr("pad_to_max_output_size"):
+        return [picks, kept, count]
+    return [tf.gather(picks, tf.range(count)), tf.gather(kept, tf.range(count)), count]
 
 
 @rewrites("suppress_in_a_loop", "CombinedNonMaxSuppression")

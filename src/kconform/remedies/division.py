@@ -11,6 +11,9 @@ from kconform.remedies.constants import constant
 from kconform.remedies.replay import OldOp
 from kconform.remedies.rules import ones_where, rewrites
 
+#: On integers, these round their quotient towards zero.
+_TRUNCATING = ("Div", "Mod", "TruncateDiv", "TruncateMod")
+
 
 @rewrites("corrected_floor_division", "FloorDiv", "FloorMod")
 def floor_division(node: OldOp, a: Any, b: Any) -> Any:
@@ -51,7 +54,7 @@ def repeated_remainder(node: OldOp, a: Any, b: Any) -> Any:
     return tf.where(outside, rest % b, rest)
 
 
-@rewrites("refined_division", "FloorDiv", "FloorMod")
+@rewrites("refined_division", "FloorDiv", "FloorMod", *_TRUNCATING)
 def refined_division(node: OldOp, a: Any, b: Any) -> Any:
     """Divide, divide the remainder too, and then correct the quotient by one if need be.
 
@@ -71,7 +74,9 @@ def refined_division(node: OldOp, a: Any, b: Any) -> Any:
     # Where the quotient is too high, this difference can wrap around.
     too_low = ones_where(opposes(b - rest) | tf.equal(b - rest, 0), a) * (1 - too_high)
     quotient += too_low - too_high
-    return quotient if node.op.type == "FloorDiv" else a - quotient * b
+    if node.op.type in _TRUNCATING:
+        quotient += ones_where((quotient < 0) & tf.not_equal(a - quotient * b, 0), a)
+    return quotient if node.op.type.endswith("Div") else a - quotient * b
 
 
 @rewrites("whole_quotients", "FloorDiv")

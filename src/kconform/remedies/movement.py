@@ -13,7 +13,7 @@ from kconform.remedies.constants import constant
 from kconform.remedies.replay import OldOp
 from kconform.remedies.rules import rewrites, size, sizes
 from kconform.remedies.slices import slice_key, without_ellipsis
-from kconform.remedies.trace import reads_state
+from kconform.remedies.trace import SELECTS, reads_state
 
 
 def take(x: Any, indices: Any, axis: int) -> Any:
@@ -257,6 +257,19 @@ def broadcast(node: OldOp, x: Any, shape: Any) -> Any:
     return tf.tile(x, tf.maximum(tf.cast(shape, tf.int32) // tf.maximum(tf.shape(x), 1), 0))
 
 
+@rewrites("broadcast_by_tile", "Maximum")
+def at_least_zeros(node: OldOp, a: Any, b: Any) -> Any:
+    """Tile the operand of a maximum with zeros, which a converter may take for a plain ReLU."""
+    for x, zeros in ((a, b), (b, a)):
+        value = constant(zeros)
+        if value is not None and not np.any(value) and x.shape.rank is not None:
+            rank = max(x.shape.rank, value.ndim)
+            x = tf.reshape(x, [1] * (rank - x.shape.rank) + sizes(x))
+            lengths = [1] * (rank - value.ndim) + list(value.shape)
+            return tf.nn.relu(tf.tile(x, tf.where(tf.equal(tf.shape(x), 1), lengths, 1)))
+    return None
+
+
 @rewrites("flat_gather", "GatherV2")
 def batched_gather(node: OldOp, x: Any, indices: Any, axis: Any) -> Any:
     """Merge the batch axes with the gathered axis, and add each row's offset to its indices."""
@@ -270,7 +283,7 @@ def batched_gather(node: OldOp, x: Any, indices: Any, axis: Any) -> Any:
     return tf.gather(tf.reshape(x, [-1, *shape[batch + 1 :]]), tf.cast(indices, tf.int32) + offsets)
 
 
-@rewrites("select_by_gather", "SelectV2")
+@rewrites("select_by_gather", *SELECTS)
 def select(node: OldOp, condition: Any, a: Any, b: Any) -> Any:
     """Choose each element's position in a and b joined, and gather from there.
 
@@ -280,6 +293,9 @@ def select(node: OldOp, condition: Any, a: Any, b: Any) -> Any:
     def positions(x: Any) -> Any:
         return tf.reshape(tf.range(tf.size(x)), tf.shape(x))
 
+    if node.op.type == "Select" and condition.shape.rank != a.shape.rank:
+        # Here a vector chooses whole rows, and is not broadcast from the last axis.
+        return None
     chosen = tf.cast(condition, tf.int32)
     at = chosen * positions(a) + (1 - chosen) * (positions(b) + tf.size(a))
     return tf.gather(tf.concat([tf.reshape(a, [-1]), tf.reshape(b, [-1])], 0), at)
@@ -311,6 +327,12 @@ def scatter_sums(node: OldOp, indices: Any, updates: Any, shape: Any) -> Any:
     hits = tf.equal(tf.range(int(math.prod(known[:depth])))[:, None, None], places[:, None])
     rows = tf.reshape(updates, [-1, math.prod(known[depth:])])
     return tf.reshape(tf.reduce_sum(tf.where(hits, rows, tf.zeros((), rows.dtype)), 1), known)
+
+
+@rewrites("scatter_by_sums", "TensorScatterAdd")
+def added_sums(node: OldOp, x: Any, indices: Any, updates: Any) -> Any:
+    added = scatter_sums(node, indices, updates, tf.shape(x))
+    return None if added is None else x + added
 
 
 @rewrites("no_shape_checks", "EnsureShape")

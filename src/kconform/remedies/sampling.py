@@ -1,7 +1,8 @@
-"""Remedies for ops that read an image at other places: patches and warps."""
+"""Remedies for ops that read an image at other places: patches, crops and warps."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,44 @@ def patches(node: OldOp, x: Any) -> Any:
     batch, row = size(x, 0), kernel[1] * size(x, 3)
     x = tf.reshape(x, [batch, counts[0], kernel[0], counts[1], row])
     return tf.reshape(tf.transpose(x, [0, 1, 3, 2, 4]), [batch, *counts, kernel[0] * row])
+
+
+@rewrites("crop_by_gather", "CropAndResize")
+def crop(node: OldOp, images: Any, boxes: Any, owners: Any, new_size: Any) -> Any:
+    """Find each pixel's source as TensorFlow's kernel does, and gather its neighbours."""
+    known = constant(new_size)
+    if images.dtype != tf.float32 or known is None:
+        return None
+    height, width, channels = (size(images, axis) for axis in (1, 2, 3))
+    top, left, bottom, right = tf.split(boxes, 4, 1)
+    y = tf.expand_dims(_spread(top, bottom, height, int(known[0])), 2)
+    x = tf.expand_dims(_spread(left, right, width, int(known[1])), 1)
+    inside = tf.equal(_clamped(y, height), y) & tf.equal(_clamped(x, width), x)
+    y, x = _clamped(y, height), _clamped(x, width)
+    pixels, firsts = tf.reshape(images, [-1, channels]), tf.reshape(owners, [-1, 1, 1]) * height
+
+    def read(row: Any, column: Any) -> Any:
+        places = (firsts + tf.cast(row, tf.int32)) * width + tf.cast(column, tf.int32)
+        return tf.gather(pixels, places)
+
+    def between(place: Any, at: Callable[[Any], Any]) -> Any:
+        low = tf.floor(place)
+        first = at(low)
+        return first + (at(tf.math.ceil(place)) - first) * tf.expand_dims(place - low, 3)
+
+    if node.attr("method") == "nearest":
+        found = read(_rounded(y), _rounded(x))
+    else:
+        found = between(y, lambda row: between(x, lambda column: read(row, column)))
+    return tf.where(tf.expand_dims(inside, 3), found, node.attr("extrapolation_value"))
+
+
+def _spread(start: Any, end: Any, length: Any, count: int) -> Any:
+    """Return `count` even places from `start` to `end`, which are shares of an axis' length."""
+    last = tf.cast(length - 1, tf.float32)
+    if count == 1:
+        return 0.5 * (start + end) * last
+    return start * last + tf.range(count, dtype=tf.float32) * ((end - start) * last / (count - 1))
 
 
 @rewrites("warp_by_gather", "ImageProjectiveTransformV3")

@@ -10,6 +10,7 @@ from tensorflow.python.ops.control_flow_util_v2 import get_func_graph
 
 LOOPS = frozenset({"While", "StatelessWhile"})
 IFS = frozenset({"If", "StatelessIf"})
+SELECTS = ("Select", "SelectV2")
 CASES = frozenset({"Case", "StatelessCase"})
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 

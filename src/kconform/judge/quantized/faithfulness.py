@@ -91,6 +91,9 @@ class Faithfulness:
         self._compare_twin()
         if self._twin_is_wrong():
             self._find_own_bounds(clips())
+        if quantizes and self._twin_is_wrong():
+            # The model's own fake quantization can also set the range of an input.
+            self._try_bounds(pruned_bounds(simulation, self._distance, simulation.bounds))
         others = [n for n in range(len(reference.samples)) if n not in calibrated]
         self._spreads: dict[int, tuple[Spread, int]] = {}
         for samples in filter(None, (sorted(calibrated), others)):

@@ -50,5 +50,6 @@ TOOLCHAIN = Toolchain(
     ),
     converter="tensorflow",
     runtime="tensorflow",
+    refusals=(r"_JIT: ([A-Z]\w+) \(No registered",),
     artifact=SAVED_MODEL,
 )

@@ -6,7 +6,6 @@ are rounded too, so their errors add up in sums as they do on the device, and ne
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,11 +15,13 @@ import tensorflow as tf
 
 from kconform.core.precision import FP16
 from kconform.judge.evidence import Array
-from kconform.worker.reference.interpreter import Op, Value
+from kconform.worker.reference.interpreter import Op, Value, contracted
 from kconform.worker.reference.noise import EXACT, FOURIER, REMAINDERS, Noise, op_names
 
 #: The most that rounding moves a sine or a cosine.
 _SINE_ROUNDING = 2.0**-12
+#: The usual error of rounding a weight, as a share of it.
+_WEIGHT_ROUNDING = 2.0**-12
 #: On top of the rounding, for ops that a device approximates or splits into several.
 _APPROXIMATION = 2.0**-11
 #: The usual rounding error of one partial sum, as a share of the sum of the terms' sizes.
@@ -79,9 +80,16 @@ class HalfNoise:
             fine = [tf.cast(*tensors, tf.float32)]
         else:
             fine = [_widened(each) for each in op(tensors)]
-        if op.type == "Einsum" and (terms := _contracted(op, tensors)) > _LONG_SUM:
+        if op.type == "Einsum" and (terms := contracted(op, tensors)) > _LONG_SUM:
             fine = [fine[0] + self._partial_sum_error(op, tensors, terms)]
+        if op.type == "Mul" and (product := operands[0].product) and not operands[1].fed:
+            fine = [fine[0] + self._kernel_rounding_error(*product) * tensors[1]]
         return [tf.cast((self(op, wide, fine) or fine)[0], tf.float16), *results[1:]]
+
+    def _kernel_rounding_error(self, product: Op, x: Any, kernel: Any) -> Any:
+        """Converters fold a scale into the kernel before it, and round each weight once more."""
+        signs = 1 - 2 * self._rng.integers(0, 2, kernel.shape).astype(np.float32)
+        return product([_widened(x), _widened(kernel) * signs * _WEIGHT_ROUNDING])[0]
 
     def _partial_sum_error(self, op: Op, tensors: Sequence[Any], terms: int) -> Any:
         """TensorFlow's einsum rounds each partial sum to fp16, and these errors add up at random.
@@ -127,17 +135,6 @@ class MixedNoise:
         if not stored or not results or results[0].dtype != tf.float32:
             return False
         return bool(np.isin(_nearest(np.asarray(results[0])), self._half_values).all())
-
-
-def _contracted(einsum: Op, tensors: Sequence[Any]) -> int:
-    """Return how many terms an einsum adds up for each element of its result."""
-    operands, _, result = einsum.attrs["equation"].decode().partition("->")
-    sizes: dict[str, int] = {}
-    for labels, tensor in zip(operands.split(","), tensors, strict=True):
-        before, _, after = labels.partition("...")
-        sizes.update(zip(before, tensor.shape, strict=False))
-        sizes.update(zip(after[::-1], tensor.shape[::-1], strict=False))
-    return math.prod(size for label, size in sizes.items() if label not in result)
 
 
 def _is_half(results: Sequence[Any]) -> bool:

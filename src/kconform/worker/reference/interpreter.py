@@ -26,6 +26,7 @@ _CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 _PASS_THROUGH = frozenset({"Identity", "IdentityN", "StopGradient", "Snapshot"})
 _SHAPE_ONLY = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
 _LAYOUTS = frozenset({"Reshape", "Squeeze", "Transpose", "BatchToSpaceND"})
+_PRODUCTS = frozenset({"Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2"})
 #: With a weight as their second operand, converters merge these into the product before them.
 _FOLDED_INTO_A_PRODUCT = frozenset({"Mul", "AddV2", "BiasAdd"})
 #: In a hurried run, a loop is interpreted for this many trips, and TensorFlow runs the rest.
@@ -45,6 +46,8 @@ class Value:
     loops: frozenset[int] = frozenset()
     #: If it is the result of a product of matrices or a convolution, the terms in each element.
     terms: int = 0
+    #: If it is a product with a kernel, perhaps plus a bias: that op, its input and its kernel.
+    product: tuple[Op, Any, Any] | None = None
 
 
 @dataclass
@@ -194,9 +197,9 @@ class Program:
         self.elements += sum(tensor.shape.num_elements() or 0 for tensor in tensors)
         changed = self._hook(op, operands, tensors) if self._hook else None
         fed = any(operand.fed for operand in operands)
-        loops, terms = _loops_of(operands), _terms_of(op, operands)
+        origin = _loops_of(operands), _terms_of(op, operands), _product_of(op, operands)
         return [
-            Value(tensor) if 0 in tuple(tensor.shape) else Value(tensor, fed, loops, terms)
+            Value(tensor) if 0 in tuple(tensor.shape) else Value(tensor, fed, *origin)
             for tensor in changed or tensors
         ]
 
@@ -263,14 +266,41 @@ def _loops_of(values: Iterable[Value]) -> frozenset[int]:
     return frozenset().union(*(value.loops for value in values))
 
 
+def contracted(op: Op, tensors: Sequence[Any]) -> int:
+    """Return how many terms a matrix product or an einsum adds up, or 0 for any other op."""
+    if _is_matmul(op):
+        transposed = op.attrs.get("transpose_a") or op.attrs.get("adj_x")
+        return int(tensors[0].shape[-2 if transposed else -1])
+    if op.type != "Einsum":
+        return 0
+    operands, _, result = op.attrs["equation"].decode().partition("->")
+    sizes: dict[str, int] = {}
+    for labels, tensor in zip(operands.split(","), tensors, strict=True):
+        before, _, after = labels.partition("...")
+        sizes.update(zip(before, tensor.shape, strict=False))
+        sizes.update(zip(after[::-1], tensor.shape[::-1], strict=False))
+    return math.prod(size for label, size in sizes.items() if label not in result)
+
+
+def _is_matmul(op: Op) -> bool:
+    return op.type == "MatMul" or op.type.startswith("BatchMatMul")
+
+
 def _terms_of(op: Op, operands: Sequence[Value]) -> int:
     if op.type in ("Conv2D", "Conv3D"):
         return math.prod(operands[1].tensor.shape[:-1])
-    if op.type == "MatMul" or op.type.startswith("BatchMatMul"):
-        transposed = op.attrs.get("transpose_a") or op.attrs.get("adj_x")
-        return int(operands[0].tensor.shape[-2 if transposed else -1])
+    if _is_matmul(op):
+        return contracted(op, [each.tensor for each in operands])
     folds = op.type in _FOLDED_INTO_A_PRODUCT and not any(each.fed for each in operands[1:])
     return operands[0].terms if folds or op.type in _LAYOUTS else 0
+
+
+def _product_of(op: Op, operands: Sequence[Value]) -> tuple[Op, Any, Any] | None:
+    if len(operands) != 2 or operands[1].fed:
+        return None
+    if op.type in _PRODUCTS:
+        return op, operands[0].tensor, operands[1].tensor
+    return operands[0].product if op.type in ("AddV2", "BiasAdd") else None
 
 
 def _truth(value: Value) -> bool:

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from kconform.core.precision import Precision
 from kconform.judge.evidence import Array
-from kconform.worker.reference.interpreter import Op, Value
+from kconform.worker.reference.interpreter import Op, Value, contracted
 
 ULPS = 4.0
 #: Runtimes approximate saturating functions to an absolute error, that of a result this large.
@@ -90,6 +90,8 @@ class Noise:
         if FOURIER.fullmatch(op.type):
             share = ULPS * _epsilon(results[0].dtype.real_dtype)
             return [self.transformed(op, np.asarray(operands[0].tensor), results[0], share)]
+        if op.type == "NonMaxSuppressionV5":
+            return [results[0], self._decayed(operands, *results[:2]), results[2]]
         if op.type in EXACT or not results or not results[0].dtype.is_floating:
             return None
         if op.type == "Cast" and not _narrows(operands[0].tensor.dtype, results[0].dtype):
@@ -101,7 +103,8 @@ class Noise:
         else:
             tensors = [operand.tensor for operand in operands]
             with np.errstate(all="ignore"):
-                noisy = self._disturb(op, tensors, results, _lost_on_a_bias(op, operands))
+                more = _lost_on_a_bias(op, operands) + _lost_over_inputs(op, operands, clean)
+                noisy = self._disturb(op, tensors, results, more)
                 if op.type in _ARITHMETIC or (self.exact_divisions and op.type in _DIVISIONS):
                     noisy = np.where(_is_exact(op, tensors, clean), clean, noisy)
         with np.errstate(over="ignore"):
@@ -127,6 +130,16 @@ class Noise:
         real, imaginary = signs if self._run > 1 else [1 - 2 * self._run] * 2
         direction = real + 1j * imaginary if result.dtype.is_complex else real
         return tf.convert_to_tensor((clean + direction * share * total).astype(clean.dtype))
+
+    def _decayed(self, operands: Sequence[Value], picks: Any, scores: Any) -> Any:
+        """Return the noisy scores of a soft suppression, which each earlier box has multiplied."""
+        clean, given, sigma = _wide(scores), _wide(operands[1].tensor), float(operands[5].tensor)
+        if not sigma or not given.size:
+            return scores
+        factors = np.arange(clean.size) * (clean != given[picks])
+        sign = 1 - 2 * (self._rng.integers(0, 2, clean.shape) if self._run > 1 else self._run)
+        share = ULPS * _epsilon(scores.dtype) * max(1, 0.5 / sigma)
+        return tf.cast(clean * (1 + sign * share * np.sqrt(factors)), scores.dtype)
 
     def _disturb(self, op: Op, operands: list[Any], results: list[Any], more: Any) -> Array:
         clean = _wide(results[0])
@@ -191,7 +204,9 @@ def _scale(op: Op, operands: list[Any], results: list[Any]) -> Any:
         image = np.abs(_wide(operands[0]))
         return np.maximum(size, image.max(initial=0) * max(1, max(image.shape[1:3]) / ULPS))
     if op.type.startswith("FakeQuant"):
-        return size.max(initial=0)
+        # A level is counted from the end of the range, so even a zero can be off by its last bit.
+        ends = [_wide(each) for each in operands[1:]] or [op.attrs["min"], op.attrs["max"]]
+        return max(np.abs(each).max() for each in ends)
     if op.type == "Exp":
         return size * np.maximum(1, np.abs(_wide(operands[0])))
     if op.type == "Tan":
@@ -215,6 +230,19 @@ def _lost_on_a_bias(op: Op, operands: Sequence[Value]) -> Any:
     (spread,) = op([tf.zeros_like(product.tensor), tf.abs(bias.tensor)])
     return (
         ULPS * _epsilon(tf.float32) * ((product.terms / _RUN_ON_A_BIAS) ** 0.5 - 1) * _wide(spread)
+    )
+
+
+def _lost_over_inputs(op: Op, operands: Sequence[Value], result: Array) -> Any:
+    """Return the further error of a long product in which neither operand is a weight.
+
+    Its terms can all have one sign, and their errors then add up as those of a long sum do.
+    """
+    if result.dtype != np.float32 or not all(each.fed for each in operands):
+        return 0.0
+    terms = contracted(op, [each.tensor for each in operands])
+    return (
+        ULPS * _epsilon(tf.float32) * (terms / _RUN - 1) * np.abs(result) if terms > _RUN else 0.0
     )
 
 

@@ -210,12 +210,19 @@ def _particular(op: Any, trace: Trace) -> Iterator[tuple[str, Fact]]:
         yield "many_results", len(op.outputs) > _FEW_RESULTS
     elif op.type == "SelectV2":
         yield "condition_broadcasts", _shape(op.inputs[0]) != _shape(op.outputs[0])
+    elif op.type == "Maximum":
+        pairs = ((x, constant(other)) for x, other in (op.inputs, op.inputs[::-1]))
+        floored = [x for x, other in pairs if other is not None and not np.any(other)]
+        yield "wider_zeros", any(_shape(x) != _shape(op.outputs[0]) for x in floored)
     elif op.type == "LeakyRelu":
         yield "usual_slope", 0 <= op.get_attr("alpha") <= 1
     elif op.type.startswith("Resize"):
         before, after = _shape(op.inputs[0])[1:3], _shape(op.outputs[0])[1:3]
         centred = bool(dict(_attributes(op)).get("half_pixel_centers"))
         yield from _resize_facts(before, after, centred).items()
+    elif op.type == "CropAndResize":
+        lengths = zip(_shape(op.inputs[0])[1:3], _shape(op.outputs[0])[1:3], strict=False)
+        yield "may_keep_a_length", any(None in pair or pair[0] == pair[1] for pair in lengths)
     elif op.type == "StridedSlice":
         bounds = [constant(tensor) for tensor in op.inputs[1:]]
         yield "tensor_bounds", any(tf.get_static_value(t) is None for t in op.inputs[1:])
