@@ -319,20 +319,26 @@ def scatter(node: OldOp, x: Any, indices: Any, updates: Any) -> Any:
 
 @rewrites("scatter_by_sums", "ScatterNd")
 def scatter_sums(node: OldOp, indices: Any, updates: Any, shape: Any) -> Any:
-    """Write scatter_nd as a sum, for each row, of the updates that go there."""
-    if (known := constant(shape)) is None or not (depth := indices.shape[-1]):
+    if (known := constant(shape)) is None or not indices.shape[-1]:
         return None
-    strides = [math.prod(known[axis + 1 : depth]) for axis in range(depth)]
-    places = tf.reduce_sum(tf.reshape(tf.cast(indices, tf.int32), [-1, depth]) * strides, 1)
-    hits = tf.equal(tf.range(int(math.prod(known[:depth])))[:, None, None], places[:, None])
-    rows = tf.reshape(updates, [-1, math.prod(known[depth:])])
-    return tf.reshape(tf.reduce_sum(tf.where(hits, rows, tf.zeros((), rows.dtype)), 1), known)
+    return _summed(indices, updates, known.tolist())
 
 
 @rewrites("scatter_by_sums", "TensorScatterAdd")
 def added_sums(node: OldOp, x: Any, indices: Any, updates: Any) -> Any:
-    added = scatter_sums(node, indices, updates, tf.shape(x))
-    return None if added is None else x + added
+    if x.shape.rank is None or not indices.shape[-1]:
+        return None
+    return x + _summed(indices, updates, sizes(x))
+
+
+def _summed(indices: Any, updates: Any, shape: list[Any]) -> Any:
+    """Return a tensor that has, in each row, the sum of the updates that go there."""
+    depth = indices.shape[-1]
+    strides = [math.prod(shape[axis + 1 : depth]) for axis in range(depth)]
+    places = tf.reduce_sum(tf.reshape(tf.cast(indices, tf.int32), [-1, depth]) * strides, 1)
+    hits = tf.equal(tf.range(math.prod(shape[:depth]))[:, None, None], places[:, None])
+    rows = tf.reshape(updates, [-1, math.prod(shape[depth:])])
+    return tf.reshape(tf.reduce_sum(tf.where(hits, rows, tf.zeros((), rows.dtype)), 1), shape)
 
 
 @rewrites("no_shape_checks", "EnsureShape")
