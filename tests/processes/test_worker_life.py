@@ -136,6 +136,28 @@ def test_a_death_of_its_own_stays_a_finding(new_workers, planted, mortal, action
     assert words in finding.detail
 
 
+def test_a_crash_of_the_judge_that_needs_the_runtime_is_the_runtimes(new_workers, planted, mortal):
+    case = mortal("judging", 99, "os.abort()")
+    [finding] = new_workers().check(case, planted("concrete", "killed")).verdict.findings
+    assert (finding.kind, finding.stage) == (Kind.CRASH, Stage.RUN)
+    assert finding.detail == "the worker was killed by SIGABRT soon after the run"
+
+
+def test_a_judge_that_crashes_alone_too_blames_no_runtime(new_workers, planted, make_case):
+    case = make_case("""
+        import os
+        from kconform.worker.reference.sensitivity import Sensitivity
+
+        def build():
+            Sensitivity.measured = lambda *_: os.abort()
+            x = keras.Input((3,), name="x")
+            return keras.Model(x, {"y": ops.tanh(x)})
+    """)
+    verdict = new_workers().check(case, planted("concrete", "tenth_of_a_percent")).verdict
+    assert verdict.status is Status.INCONCLUSIVE and not verdict.findings
+    assert "the judge was killed by SIGABRT" in verdict.reason.text
+
+
 def test_only_a_worker_that_has_grown_is_retired(pool, module):
     module("leaky", "kept = []\ndef keep(size): kept.append(b'x' * size)")
     first = pool.ask("os:getpid", {})

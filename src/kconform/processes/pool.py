@@ -54,6 +54,8 @@ class _Request:
     how: str = ""
     #: Whether it was ended from outside.
     killed: bool = False
+    #: Whether the judge's present work can be done again without the route.
+    can_repeat_alone: bool = False
 
 
 class Pool:
@@ -91,12 +93,26 @@ class Pool:
         # Graph mode cannot be switched back off.
         requests = self._persist(kind, "kconform.worker.check:run", arguments, case.graph_mode)
         last = requests[-1]
+        if self._died_of_the_runtime(last, kind, check):
+            last.doing, last.how = Stage.RUN, f"{last.how} soon after the run"
         reply = replace(last.reply, verdict=_verdict(check, requests))
         in_keras = all(request.doing == "reference" for request in requests)
         if last.answer is None and in_keras:
             # Keras itself failed, so the other routes reuse this reply and do not wait again.
             self._without_reference[case, check.original] = reply
         return reply
+
+    def _died_of_the_runtime(self, request: _Request, kind: WorkerKind, check: Check) -> bool:
+        """Return whether a worker crashed while it judged, though the judge alone does not.
+
+        A runtime that writes past a buffer returns as usual, and the next allocations crash.
+        """
+        crashed = request.answer is None and request.death is Kind.CRASH and not request.killed
+        if not (crashed and request.doing == "judging" and request.can_repeat_alone):
+            return False
+        task, arguments = "kconform.worker.check:measure_alone", {"check": check.to_json()}
+        answer = self._persist(kind, task, arguments, throwaway=True)[-1].answer
+        return answer is not None and answer["event"] == "answer"
 
     def expect(self, route: Route, device: str, framework: Framework) -> WorkerKind:
         """Return the kind of worker that a route needs, and have its modules imported ahead.
@@ -269,6 +285,7 @@ class Pool:
             elif event in ("started", "reference", "model", "judging"):
                 # Keras, the route and the judge each get the whole timeout.
                 request.doing = event
+                request.can_repeat_alone = message.get("can_repeat_alone", False)
                 deadline = time.monotonic() + timeout
             elif event in ("answer", "disk full", "import failed", "bad input", "bug"):
                 request.answer = {"event": event, **message}

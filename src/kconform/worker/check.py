@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -16,9 +17,11 @@ from kconform.core.case import Case
 from kconform.core.errors import DiskFull, InputError
 from kconform.core.finding import LOST_IN_A_TRACE, Stage
 from kconform.core.layers import layer_settings
+from kconform.core.precision import PRECISIONS
 from kconform.core.reason import Reason, Why
 from kconform.core.result import Status, Verdict
 from kconform.core.route import Check, Route
+from kconform.judge.allowance import Unmeasurable
 from kconform.judge.evidence import NotJudged, Reference, comparable
 from kconform.judge.training import Trained, judge_training
 from kconform.worker import bundling
@@ -36,9 +39,10 @@ from kconform.worker.model.holdout import counted_rows, rows_in
 from kconform.worker.model.loading import NotLoaded
 from kconform.worker.model.portion import ways_around
 from kconform.worker.observation import logged
+from kconform.worker.reference.outputs import in_precision
 from kconform.worker.reference.sensitivity import Sensitivity
 from kconform.worker.search.search import Searcher
-from kconform.worker.server import emit, imported
+from kconform.worker.server import emit, imported, progress
 from kconform.worker.steps import Breakdown
 from kconform.worker.trace.changes import CannotChange
 
@@ -49,6 +53,18 @@ def run(check: dict[str, Any], record: bool) -> dict[str, Any]:
         return asdict(_checked(Check.from_json(check), record))
     except MemoryError:
         return asdict(Verdict.inconclusive(Reason.of(Why.OUT_OF_MEMORY)))
+
+
+def measure_alone(check: dict[str, Any]) -> None:
+    """Measure every allowance that the judge of a float file may ask for, and run no route."""
+    asked = Check.from_json(check)
+    original = prepare(asked.original or reference_of(asked.case))
+    for precision in PRECISIONS:
+        for sample in in_precision(original.computed[0], original.sensitivity, precision).samples:
+            for expected in sample.outputs:
+                progress()
+                with contextlib.suppress(Unmeasurable):
+                    expected.allowance(False)
 
 
 def _checked(asked: Check, record: bool) -> Verdict:

@@ -60,10 +60,11 @@ def _run_and_judged(
         job.emit("reached", stage=Stage.COMPARE.value)
     # The artifact may share its variables with the model.
     job.subject.reset()
-    job.emit("judging")
+    quantized = bool(seen.answers and (artifact.twin or QUANTIZE in job.options))
+    job.emit("judging", can_repeat_alone=not quantized)
     if artifact.loops is not None and expected.samples:
         seen = replace(seen, loops=(sensitivity.loops(len(expected.outputs)), artifact.loops))
-    if seen.answers and (artifact.twin or QUANTIZE in job.options):
+    if quantized:
         verdict = judge_quantized(job, sensitivity, artifact, expected, seen)
     else:
         verdict = judge(expected, seen)
