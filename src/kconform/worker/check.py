@@ -56,7 +56,7 @@ def run(check: dict[str, Any], record: bool) -> dict[str, Any]:
 
 
 def measure_alone(check: dict[str, Any]) -> None:
-    """Measure every allowance that the judge of a float file may ask for, and run no route."""
+    """Measure each output's allowance in each precision, as the judge does, but run no route."""
     asked = Check.from_json(check)
     original = prepare(asked.original or reference_of(asked.case))
     for precision in PRECISIONS:
